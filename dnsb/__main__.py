@@ -1,0 +1,5 @@
+import sys
+
+from dnsb.cli import main
+
+sys.exit(main())

@@ -1,0 +1,133 @@
+"""What a software is: a few methods that turn a service into data. None has a side effect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dnsb.model import Edge, File, Image, Service, Tree
+from dnsb.paths import TEMPLATES
+from dnsb.problems import error
+from dnsb.schema import Schema
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+    from dnsb.context import Context
+
+# What the user put into a service, by path in the container. None stands for an uncopied mount.
+Placed = Mapping[str, File | None]
+
+
+class Container(NamedTuple):
+    """What a software needs in a service's container. Text here is literal: dnsb escapes it for Compose."""
+
+    # By absolute path in the container. The user's file at the same path replaces one of these.
+    files: Tree = {}
+    # Folders to mount read-only: path in the container -> subfolder of SERVICE/contents ("" for all of it).
+    # Only a file inside one of them may have the effect "reload" or "live".
+    folders: Mapping[str, str] = {}
+    # Compose keys, such as `command`. The user's own are merged over them.
+    compose: Mapping[str, Any] = {}
+    # Named volumes for what the server writes and must keep: short name -> path in the container.
+    volumes: Mapping[str, str] = {}
+    # A shell command that succeeds only while the service really serves, and how long it may first fail.
+    probe: str | None = None
+    start_seconds: int = 60
+    # Run in the container: `reload` returns once changed "reload" files are served; `flush` empties caches.
+    reload: Sequence[str] = ()
+    flush: Sequence[str] = ()
+
+
+class Software:
+    """A module in `dnsb.images` holds an instance of a subclass as `SOFTWARE`."""
+
+    name: str
+    # Series -> the base image whose packages have it. The first is the default.
+    releases: Mapping[str, str] = {}
+    # The maker's tarball, with `{version}`. Without one, an exact version is an error.
+    source_url: str | None = None
+    # Matches the name, without the tag, of a registry image that holds this software.
+    registry_pattern: str | None = None
+    # The service keys that this software reads, each with its schema.
+    options: Mapping[str, Schema] = {}
+
+    @property
+    def templates(self) -> Path:
+        """Holds `roles.yml`, `Dockerfile.j2`, other templates, and `image/`: files for the build context."""
+        return TEMPLATES / self.name
+
+    def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
+        """The image's build context. By default a series is Debian's package, and an exact version is compiled."""
+        version = image.version or ""
+        compiled = version not in self.releases
+        packaged = ", ".join(self.releases)
+        if not compiled and image.source:
+            hint = f"name the version that the tarball holds, such as {self.name}:{version}.0"
+            raise error(f"'source' needs an exact version, and {version} is a series", image.source, hint)
+        if compiled and not re.fullmatch(r"\d+\.\d+\.\d+\S*", version):
+            exact = ", or an exact version to compile" if self.source_url else ""
+            raise error(f"no package has {self.name} {version}", image.version, f"use {packaged}{exact}")
+        if compiled and not self.source_url:
+            message = f"dnsb cannot compile {self.name}, so it cannot run exactly {version}"
+            raise error(message, image.version, f"use a packaged series: {packaged}")
+        series = ".".join(version.split(".")[:2])
+        base = self.releases.get(version) or self.releases.get(series) or next(iter(self.releases.values()))
+        return self.build_context(image, context, base=base, compiled=compiled, roles=roles)
+
+    def edges(self, service: Service, context: Context) -> Iterable[Edge]:
+        """Whom this service relies on. Mistakes are found here; the kept state is not touched yet."""
+        return ()
+
+    def after(self, service: Service, context: Context) -> Iterable[str]:
+        """The services that must be ready before this one starts, beyond its resolver and its master."""
+        return ()
+
+    def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
+        """What the graph shows about the service, such as {"zones": ["example.com"]}."""
+        return {}
+
+    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+        raise NotImplementedError
+
+    # For subclasses.
+
+    def template(self, name: str, /, **values: Any) -> str:
+        """Renders a file of this software's folder, or `common/NAME`."""
+        return self._environment.get_template(name).render(values)
+
+    def build_context(self, image: Image, context: Context, *, base: str, **values: Any) -> Tree:
+        """`Dockerfile.j2` rendered with `image`, `base` and `values`, and the files that it may copy."""
+        tree: Tree = {}
+        if context.inputs.kind(self.templates / "image") == "folder":
+            for name, file in context.inputs.tree(self.templates / "image").items():
+                # Fixed modes: an installer's umask must not change the image's tag.
+                runs = name.endswith("/") or file.data.startswith(b"#!")
+                tree[name] = File(file.data, 0o755 if runs else 0o644)
+        if bundle := image.mirror.ca_bundle:
+            tree["ca-bundle.crt"] = File(context.inputs.file(context.inputs.locate(bundle), bundle).data)
+        url = image.source or (self.source_url or "").format(version=image.version)
+        if image.source and not re.match(r"https?://", image.source):
+            url = ""
+            tree["source.tar"] = File(context.inputs.file(context.inputs.locate(image.source), image.source).data)
+            _verify(tree["source.tar"].data, image)
+        text = self.template("Dockerfile.j2", image=image, base=image.base or base, url=url, **values)
+        tree["Dockerfile"] = File(text.encode())
+        return tree
+
+    @cached_property
+    def _environment(self) -> Environment:
+        from dnsb.images.templating import environment
+
+        return environment(self.templates)
+
+
+def _verify(tarball: bytes, image: Image) -> None:
+    from hashlib import sha256
+
+    actual = sha256(tarball).hexdigest()
+    if image.sha256 and image.sha256.lower() != actual:
+        raise error(f"'{image.source}' has another SHA-256: {actual}", image.sha256)

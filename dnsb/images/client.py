@@ -1,0 +1,22 @@
+"""A small Debian host with dig, curl and ping, which stays up."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dnsb.images.base import Container, Placed, Software
+from dnsb.model import Service
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+
+class Client(Software):
+    name = "client"
+    releases = {"12": "debian:12", "13": "debian:13"}
+
+    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+        return Container()
+
+
+SOFTWARE = Client()

@@ -1,0 +1,32 @@
+"""A client with Python: Debian's where the series matches, else the official image's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dnsb.images.client import Client
+from dnsb.model import Image, Tree
+from dnsb.problems import error
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+
+class Python(Client):
+    name = "python"
+    releases = {"3.11": "debian:12", "3.13": "debian:13"}
+
+    def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
+        version = image.version or ""
+        if not re.fullmatch(r"3\.\d+(\.\d+)?", version):
+            raise error(f"'{version}' is not a Python version", image.version, "write one like 3.12 or 3.12.4")
+        if image.source:
+            raise error("dnsb does not compile Python", image.source, "name the version alone")
+        base = self.releases.get(version, f"python:{version}-slim")
+        packaged = not (image.base or base).rpartition("/")[2].startswith("python:")
+        return self.build_context(image, context, base=base, packaged=packaged)
+
+
+SOFTWARE = Python()

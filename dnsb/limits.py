@@ -1,0 +1,16 @@
+"""Bounds on input, each far above real use. `docs/performance.md` lists them."""
+
+FILE_BYTES = 64 << 20
+COPIED_BYTES = 512 << 20
+COPIED_FILES = 100_000
+NESTING = 64
+VALUES = 2_000_000
+INCLUDE_DEPTH = 32
+REF_DEPTH = 64
+COUNT = 10_000
+SERVICES = 50_000
+VARIABLE_DEPTH = 10
+VARIABLE_CHARS = 16 << 20
+FILLED_CHARS = 256 << 20
+SCRIPT_SECONDS = 10
+SCRIPT_MIB = 1024

@@ -1,0 +1,43 @@
+"""Writes that leave the old file or the new one, never a part of either."""
+
+from __future__ import annotations
+
+import os
+
+# One fixed name for each folder, so that the next build finds what a killed one left.
+SCRATCH = ".dnsb-tmp"
+
+
+def write_new(path: str, data: bytes, mode: int, *, durable: bool = False) -> None:
+    """Creates `path`, which must not exist, not even as a link."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        os.fchmod(descriptor, mode)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        if durable:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def discard(path: str) -> None:
+    try:  # noqa: SIM105 (this runs once for each file, where a context manager shows in the time)
+        os.unlink(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+
+
+def replace(path: str, data: bytes, mode: int = 0o644, *, durable: bool = False) -> None:
+    scratch = f"{path.rpartition('/')[0]}/{SCRATCH}"
+    try:
+        try:
+            write_new(scratch, data, mode, durable=durable)
+        except FileExistsError:
+            os.unlink(scratch)
+            write_new(scratch, data, mode, durable=durable)
+        os.replace(scratch, path)
+    except BaseException:
+        discard(scratch)
+        raise

@@ -1,0 +1,78 @@
+"""What must outlive a build: addresses, keys, serials. `docs/output.md` gives the format."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from dnsb.inputs import digest, display
+from dnsb.output import atomic
+from dnsb.problems import Problems, error
+
+FOLDER = ".dnsb"
+FORMAT = 1
+# The same bytes twice, so that damage to one file loses nothing.
+NAMES = ("state.json", "state.copy.json")
+
+
+def _checksum(sections: dict[str, Any]) -> str:
+    return digest(json.dumps(sections, sort_keys=True).encode())
+
+
+class State:
+    def __init__(self, sections: dict[str, dict[str, Any]] | None = None) -> None:
+        self._sections = sections or {}
+
+    def section(self, name: str) -> dict[str, Any]:
+        """A mapping of JSON data to read and change. It is stored if the build succeeds."""
+        return self._sections.setdefault(name, {})
+
+    @classmethod
+    def load(cls, project: Path, problems: Problems) -> State:
+        folder = project / FOLDER
+        paths = [folder / name for name in NAMES]
+        found = [_parse(path) for path in paths]
+        good = next((sections for sections in found if sections is not None), None)
+        if good is not None:
+            if found[0] is None:
+                message = f"'{display(paths[0])}' is damaged or missing; its intact copy is used"
+                problems.warn(message)
+            return cls(good)
+        if any(path.exists() for path in (*paths, folder / "manifest.json")):
+            raise error(
+                f"the lab's addresses and keys in '{display(paths[0])}' are damaged or missing, "
+                "and so is their copy",
+                hint=f"restore the file from a backup, or delete '{display(folder)}' to get new ones",
+            )
+        return cls()
+
+    def save(self, project: Path) -> dict[str, str]:
+        """Writes each file that differs. Returns their digests, by path within the project."""
+        sections = {name: section for name, section in self._sections.items() if section}
+        stored = {"format": FORMAT, "checksum": _checksum(sections), "sections": sections}
+        data = json.dumps(stored, sort_keys=True).encode() + b"\n"
+        for name in NAMES:
+            path = project / FOLDER / name
+            if not path.is_file() or path.read_bytes() != data:
+                atomic.replace(str(path), data, 0o600, durable=True)
+        return {f"{FOLDER}/{name}": digest(data) for name in NAMES}
+
+
+def _parse(path: Path) -> dict[str, dict[str, Any]] | None:
+    """The file's sections, or None if it is missing or damaged."""
+    try:
+        stored = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        return None
+    except OSError as failure:
+        raise error(f"cannot read '{display(path)}': {failure.strerror}") from None
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        return None
+    if stored["format"] > FORMAT:
+        raise error(
+            f"'{display(path)}' has format {stored['format']}, from a newer dnsb; this one reads {FORMAT}",
+            hint="upgrade dnsb, or build into another folder with -o",
+        )
+    sections = stored.get("sections")
+    return sections if isinstance(sections, dict) and stored.get("checksum") == _checksum(sections) else None

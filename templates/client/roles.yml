@@ -1,0 +1,1 @@
+# A client has no roles.

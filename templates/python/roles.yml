@@ -1,0 +1,1 @@
+# A Python host has no roles.
