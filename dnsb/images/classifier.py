@@ -51,8 +51,11 @@ def install(value: Text | Map, folder: str, software: Software, context: Context
     The command is the same for any value, so that a change of classifier restarts nothing.
     """
     program = _table(value, software, context) if isinstance(value, dict) else _executable(value, context)
-    command = f"{folder}/classify"
-    return Classifier({command: File(program, 0o755, "live")}, command)
+    return Classifier({command(folder): File(program, 0o755, "live")}, command(folder))
+
+
+def command(folder: str) -> str:
+    return f"{folder}/classify"
 
 
 def environments(value: Text | Map | None) -> list[Text]:
