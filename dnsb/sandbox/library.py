@@ -1,0 +1,146 @@
+"""The builtins and modules of a confined script: chosen functions, since a whole module leads to `os`."""
+
+from __future__ import annotations
+
+import builtins
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from string import Formatter
+from types import CodeType, FrameType, ModuleType, SimpleNamespace, TracebackType
+from typing import Any
+
+from dnsb.sandbox.policy import Refused, check_attribute
+
+_BUILTINS = """
+    abs all any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate filter float format
+    frozenset hash hex int isinstance issubclass iter len list map max min next object oct ord pow print range
+    repr reversed round set slice sorted str sum tuple zip
+    ArithmeticError AssertionError AttributeError Exception FileNotFoundError ImportError IndexError
+    IsADirectoryError KeyError LookupError NameError NotImplementedError OSError OverflowError PermissionError
+    RuntimeError StopIteration TypeError UnicodeDecodeError UnicodeEncodeError UnicodeError ValueError
+    ZeroDivisionError
+"""
+_WITHHELD = "breakpoint compile delattr dir eval exec globals id input locals open setattr vars"
+# "*" is every public name, for the two modules that hold nothing but functions and numbers.
+MODULES = {
+    "base64": """b16decode b16encode b32decode b32encode b32hexdecode b32hexencode b64decode b64encode
+        b85decode b85encode standard_b64decode standard_b64encode urlsafe_b64decode urlsafe_b64encode""",
+    "collections": "ChainMap Counter OrderedDict defaultdict deque namedtuple",
+    "copy": "copy deepcopy",
+    "csv": "DictReader Error QUOTE_ALL QUOTE_MINIMAL QUOTE_NONE QUOTE_NONNUMERIC reader",
+    "hashlib": """blake2b blake2s md5 new pbkdf2_hmac sha1 sha224 sha256 sha384 sha512 sha3_224
+        sha3_256 sha3_384 sha3_512""",
+    "ipaddress": """AddressValueError IPv4Address IPv4Interface IPv4Network IPv6Address IPv6Interface
+        IPv6Network NetmaskValueError collapse_addresses ip_address ip_interface ip_network
+        summarize_address_range""",
+    "itertools": "*",
+    "json": "JSONDecodeError dumps loads",
+    "math": "*",
+    "re": """A ASCII DOTALL I IGNORECASE M MULTILINE Match Pattern S VERBOSE X compile error escape findall
+        finditer fullmatch match search split sub subn""",
+    "string": """Template ascii_letters ascii_lowercase ascii_uppercase capwords digits hexdigits octdigits
+        printable punctuation whitespace""",
+    "textwrap": "dedent fill indent shorten wrap",
+    "yaml": "YAMLError safe_dump safe_dump_all safe_load safe_load_all",
+}
+
+
+class _Module(SimpleNamespace):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        offered = ", ".join(vars(self))
+        raise AttributeError(f"a script has no '{name}' in this module, only: {offered}")
+
+
+@cache
+def _module(name: str) -> _Module:
+    real = import_module(name)
+    names = [word for word in dir(real) if word[0] != "_"] if MODULES[name] == "*" else MODULES[name].split()
+    members = {word: getattr(real, word) for word in names}
+    if name == "yaml":
+        members.update(dump=real.safe_dump, load=real.safe_load)
+    return _Module(**members)
+
+
+def _import(name: str, _globals: Any = None, _locals: Any = None, wanted: Any = None, level: int = 0) -> Any:
+    if isinstance(wanted, list):
+        # No import statement passes a list. This is C code, which takes the module from `sys.modules`.
+        import_module(name)
+        return None
+    if level or name not in MODULES:
+        raise Refused(f"a script cannot import '{'.' * level}{name}', only: {', '.join(MODULES)}")
+    for member in wanted or ():
+        getattr(_module(name), member)
+    return _module(name)
+
+
+def _checked(template: str) -> str:
+    """`str.format` follows attributes by itself, so its fields are checked as a script's own are."""
+    for _, field, specification, _ in Formatter().parse(template):
+        for attribute in re.findall(r"\.([^.\[]*)", re.sub(r"\[[^\]]*\]", "[", field or "")):
+            check_attribute(attribute)
+        _checked(specification or "")
+    return template
+
+
+def _format(template: str, /, *args: Any, **kwargs: Any) -> str:
+    return _checked(template).format(*args, **kwargs)
+
+
+def _format_map(template: str, mapping: Any, /) -> str:
+    return _checked(template).format_map(mapping)
+
+
+_FORMATS: dict[str, Callable[..., str]] = {"format": _format, "format_map": _format_map}
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """Every `owner.name` of a script. The name was checked when the script was compiled."""
+    value = getattr(owner, name)
+    if name in _FORMATS:
+        if value is getattr(str, name):
+            return _FORMATS[name]
+        if isinstance(text := getattr(value, "__self__", None), str):
+            return partial(_FORMATS[name], text)
+    if isinstance(value, (ModuleType, FrameType, CodeType, TracebackType)):
+        raise Refused(f"a script cannot use the attribute '{name}'")
+    return value
+
+
+def _getattr(owner: Any, name: str, *default: Any) -> Any:
+    if type(name) is not str:
+        raise TypeError("an attribute's name must be a string")
+    check_attribute(name)
+    return _attribute(owner, name) if not default or hasattr(owner, name) else default[0]
+
+
+def _hasattr(owner: Any, name: str) -> bool:
+    return hasattr(owner, name)
+
+
+def _type(value: Any, *rest: Any) -> type:
+    if rest or isinstance(value, type):
+        raise Refused("a script can use type() only to ask for the type of a value")
+    return type(value)
+
+
+def _withheld(name: str) -> Callable[..., None]:
+    def refuse(*_args: Any, **_kwargs: Any) -> None:
+        instead = "; fs.read_text(path) reads a file of the lab" if name == "open" else ""
+        raise Refused(f"a script cannot call {name}(){instead}")
+
+    return refuse
+
+
+BUILTINS = {
+    **{name: getattr(builtins, name) for name in _BUILTINS.split()},
+    **{name: _withheld(name) for name in _WITHHELD.split()},
+    "__import__": _import,
+    "_getattr_": _attribute,
+    "getattr": _getattr,
+    "hasattr": _hasattr,
+    "type": _type,
+}
