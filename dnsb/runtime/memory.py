@@ -1,0 +1,29 @@
+"""What `up` did inside running containers. Their labels cannot change, so they cannot tell."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from dnsb.output import atomic
+
+
+class Memory:
+    """Losing it is harmless: the next `up` reloads and flushes once more."""
+
+    def __init__(self, project: Path) -> None:
+        self._path = project / ".dnsb" / "running" / "memory.json"
+        # Container id -> [when it started, the `dnsb.data` that it was last made to load]
+        self.reloaded: dict[str, list[str]] = {}
+        # A digest of the lab's DNS data when its caches were last empty.
+        self.flushed = ""
+        try:
+            stored = json.loads(self._path.read_bytes())
+            self.reloaded, self.flushed = dict(stored["reloaded"]), str(stored["flushed"])
+        except (OSError, ValueError, LookupError, TypeError):
+            pass
+
+    def save(self) -> None:
+        self._path.parent.mkdir(exist_ok=True)
+        data = json.dumps({"reloaded": self.reloaded, "flushed": self.flushed})
+        atomic.replace(str(self._path), data.encode())

@@ -1,0 +1,97 @@
+"""Waits until services are ready, and says which one failed and why."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+
+from docker.errors import NotFound
+
+from dnsb.problems import LabError, Pos, Problem
+from dnsb.runtime.compose import quoted
+from dnsb.runtime.deployment import Deployment, Instance
+from dnsb.runtime.progress import some
+
+_LOG_LINES = 15
+_MOST_FAILURES = 3
+# Without a healthcheck, a service counts as ready once it has stayed up this long.
+_SETTLE_SECONDS = 0.5
+
+
+def finished(instance: Instance, checked: bool) -> bool:
+    """Whether it is a job that has done its work: it has no healthcheck, and exited with 0."""
+    return instance.state == "exited" and instance.exit_code == 0 and not checked
+
+
+class Readiness:
+    """Follows the services in `places`. Those in `checked` have a healthcheck."""
+
+    def __init__(self, lab: Deployment, places: Mapping[str, Pos | None], checked: Collection[str]) -> None:
+        self.lab = lab
+        self.places = places
+        self.checked = checked
+        self._earlier: dict[str, str] = {}
+
+    def excuse(self, instances: Sequence[Instance]) -> None:
+        """These are about to be replaced or started again: how their present run ends is no failure."""
+        self._earlier = {one.id: self._started(one) for one in instances}
+
+    def _started(self, instance: Instance) -> str:
+        try:
+            return str(self.lab.api.inspect_container(instance.id)["State"]["StartedAt"])
+        except NotFound:
+            return self._earlier.get(instance.id, "")
+
+    def _failed(self, one: Instance) -> bool:
+        if one.health != "unhealthy" and one.state not in ("exited", "restarting", "dead"):
+            return False
+        if finished(one, one.service in self.checked):
+            return False
+        return one.id not in self._earlier or self._earlier[one.id] != self._started(one)
+
+    def look(self) -> list[str]:
+        """The services that are not ready yet. Raises if one has failed."""
+        instances = self.lab.instances()
+        present = [instances[name] for name in self.places if name in instances]
+        if failed := [one for one in present if self._failed(one)]:
+            raise LabError(self._problem(one) for one in failed[:_MOST_FAILURES])
+        done = {
+            one.service
+            for one in present
+            if (one.ready or finished(one, one.service in self.checked))
+            and (one.id not in self._earlier or self._earlier[one.id] != self._started(one))
+        }
+        waiting = [name for name in self.places if name not in done]
+        if waiting:
+            self.lab.reporter.status(f"{len(done)}/{len(self.places)} ready; waiting for {some(waiting)}")
+        return waiting
+
+    def wait(self, *, settle: bool) -> None:
+        """Call it once all were told to start. `settle` gives one with no healthcheck the time to fail."""
+        self._earlier = {}
+        settled = time.monotonic() + (_SETTLE_SECONDS if settle else 0)
+        pause = 0.05
+        while (waiting := self.look()) or time.monotonic() < settled:
+            instances = self.lab.instances()
+            for name in waiting:
+                state = instances[name].state if name in instances else "removed"
+                if state in ("created", "paused", "removed"):
+                    raise LabError([Problem("error", f"the service '{name}' is {state}, not running")])
+            time.sleep(pause)
+            pause = min(0.25, pause * 1.5)
+
+    def _problem(self, instance: Instance) -> Problem:
+        state = self.lab.api.inspect_container(instance.id)["State"]
+        if instance.health == "unhealthy":
+            probes = (state.get("Health") or {}).get("Log") or [{}]
+            said = probes[-1].get("Output", "").strip().splitlines()[-3:]
+            what = "fails its healthcheck" + (f" ({' '.join(said)})" if said else "")
+        elif state.get("OOMKilled"):
+            what = "ran out of memory"
+        else:
+            what = f"exited with status {instance.exit_code}"
+        lines = self.lab.logs(instance.service, _LOG_LINES).rstrip().splitlines()
+        log = f"; its log ends:{quoted(lines)}" if lines else ", and its log is empty"
+        place = self.places[instance.service]
+        hint = f"the service is defined at {place}" if place else None
+        return Problem("error", f"the service '{instance.service}' {what}{log}", None, hint)

@@ -1,0 +1,56 @@
+"""A running lab, as the `dnsb_lab` pytest fixture hands it to a test."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dnsb.pipeline.options import Options
+from dnsb.runtime.checks import Verdict, run_checks
+from dnsb.runtime.dig import Reply, query
+from dnsb.runtime.execute import Result
+from dnsb.runtime.running import open_lab
+from dnsb.runtime.update import Changes
+
+
+class Lab:
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path = path
+        self._options = options
+        self.running = open_lab(path, options)
+
+    def update(self) -> Changes:
+        """Builds the lab file again, and returns when the containers have caught up."""
+        self.running = open_lab(self.path, self._options)
+        return self.running.up()
+
+    def run(
+        self,
+        node: str,
+        command: str | Sequence[str],
+        *,
+        stdin: bytes | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """Runs a shell command, or a list of arguments, in a service."""
+        argv = ["sh", "-c", command] if isinstance(command, str) else command
+        return self.running.exec(node, argv, stdin=stdin, timeout=timeout)
+
+    def dig(self, name: str, rdtype: str = "A", *, via: str, **switches: Any) -> Reply:
+        """Asks the service `via`. The switches are `recurse`, `dnssec`, `validate`, `tcp` and `timeout`."""
+        return query(self.running, via, name, rdtype, **switches)
+
+    def address(self, node: str) -> str | None:
+        return self.running.running(node).address
+
+    def logs(self, node: str, tail: int | None = None) -> str:
+        return self.running.logs(node, tail)
+
+    def check(self) -> list[Verdict]:
+        """Runs the lab's own `checks:`, and fails the test if one of them fails."""
+        __tracebackhide__ = True
+        verdicts = list(run_checks(self.running))
+        if failed := [f"{verdict.name}\n{verdict.detail}" for verdict in verdicts if not verdict.ok]:
+            raise AssertionError("\n\n".join(failed))
+        return verdicts

@@ -1,0 +1,63 @@
+"""Tests that start containers. Each lab must be isolated, so that none can reach a real server."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from dnsb.pipeline import compile_lab
+from dnsb.pipeline.options import Options
+from dnsb.pytest_plugin import require_docker
+from dnsb.runtime.deployment import Deployment
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.live)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _docker():
+    require_docker()
+
+
+@pytest.fixture(scope="module")
+def place_lab(tmp_path_factory):
+    """`place_lab(text, files, name)` writes a lab without starting it, and takes it down afterwards."""
+    placed = []
+
+    def place(text: str, files: dict[str, str | bytes] | None = None, name: str | None = None) -> Path:
+        folder = tmp_path_factory.mktemp(name or "lab")
+        text = dedent(text)
+        if name and not re.search(r"^name:", text, re.M):
+            text = f"name: {name}\n{text}"
+        for relative, content in {"lab.yml": text, **(files or {})}.items():
+            path = folder / relative
+            path.parent.mkdir(parents=True, exist_ok=True)
+            data = dedent(content).encode() if isinstance(content, str) else content
+            path.write_bytes(data)
+            path.chmod(0o755 if data.startswith(b"#!") else 0o644)
+        compiled = compile_lab(folder / "lab.yml", Options())
+        assert compiled.lab.isolated, "a lab that a test starts needs 'isolated: true'"
+        placed.append(Deployment(str(compiled.lab.name), compiled.project))
+        return folder / "lab.yml"
+
+    yield place
+    for deployment in placed:
+        if deployment.instances() or deployment.networks() or deployment.volumes():
+            deployment.down(volumes=True)
+
+
+@pytest.fixture(scope="module")
+def start_lab(place_lab, dnsb_lab):
+    """`start_lab(text, files, name)` returns a ready `dnsb.testing.Lab`, which lasts to the module's end."""
+
+    def start(text: str, files: dict[str, str | bytes] | None = None, name: str | None = None):
+        return dnsb_lab(place_lab(text, files, name))
+
+    return start

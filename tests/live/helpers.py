@@ -1,0 +1,51 @@
+"""Runs dnsb and plain Compose as a user would: as programs."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from dnsb.runtime.compose import find_compose
+
+DNSB = [sys.executable, "-m", "dnsb"]
+
+
+def run_dnsb(*args, cwd=None, env=None, stdin="", check=False) -> subprocess.CompletedProcess[str]:
+    """`env` adds to the environment. With `check`, a failure shows all that was printed."""
+    return _run([*DNSB, *args], cwd, env, stdin, check)
+
+
+def compose(project: Path, *args, check=True, program=None) -> subprocess.CompletedProcess[str]:
+    """Plain Compose in a generated project, with nothing of dnsb's."""
+    return _run([*(program or find_compose().argv), *args], project, None, "", check)
+
+
+def _run(argv, cwd, env, stdin, check):
+    argv = [str(word) for word in argv]
+    done = subprocess.run(
+        argv, cwd=cwd, env=os.environ | (env or {}), input=stdin, capture_output=True, text=True
+    )
+    if check:
+        assert done.returncode == 0, f"{argv} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+def eventually(probe: Callable[[], object], expected: object = True, seconds: float = 60) -> None:
+    """Asks until `probe()` gives what is expected."""
+    deadline = time.monotonic() + seconds
+    while (actual := probe()) != expected and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert actual == expected, f"after {seconds} s, expected {expected!r} but got {actual!r}"
+
+
+def edit(path: Path, old: str, new: str) -> None:
+    """Changes a file as editors do: by renaming a new one over it."""
+    text = path.read_text()
+    assert old in text, f"{old!r} is not in {path}"
+    scratch = path.with_name(f".{path.name}.swp")
+    scratch.write_text(text.replace(old, new))
+    scratch.replace(path)
