@@ -1,0 +1,1 @@
+"""What dnsb tells about a lab without running it."""
