@@ -7,3 +7,4 @@ PACKAGE = Path(__file__).resolve().parent
 _DATA = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
 TEMPLATES = _DATA / "templates"
 RESOURCES = _DATA / "resources"
+EXAMPLES = _DATA / "examples"
