@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dnsb.doc import BOOLEANS, flag, listed, to_plain
 from dnsb.images import classifier
 from dnsb.images.base import Container, Placed, Software
-from dnsb.images.salt_fleet import SCHEMA, block, fleet, minion_id
+from dnsb.images.salt_fleet import SCHEMA, block, by_environment, fleet, minion_id
 from dnsb.keys import KeyPair
 from dnsb.model import FOLDER, Edge, File, Image, Service, Tree
 from dnsb.problems import error, suggest
@@ -45,7 +45,7 @@ class Salt(Software):
         return [Edge("agent", service.name, master.name, "salt", getattr(named, "pos", service.pos))]
 
     def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
-        facts = {"environments": list(_by_environment(block(service).get("states")))}
+        facts = {"environments": list(by_environment(block(service).get("states")))}
         if block(service).get("id"):
             facts["id"] = [minion_id(service)]
         return {name: values for name, values in facts.items() if values}
@@ -149,13 +149,9 @@ def _merge(ours: Any, theirs: Any) -> Any:
     return theirs
 
 
-def _by_environment(roots: Any) -> Mapping[str, Any]:
-    return roots if isinstance(roots, dict) else {"base": roots} if roots else {}
-
-
 def _copy_roots(roots: Any, home: str, context: Context, files: Tree) -> dict[str, list[str]]:
     copied: dict[str, list[str]] = {}
-    for environment, names in _by_environment(roots).items():
+    for environment, names in by_environment(roots).items():
         folders = copied[str(environment)] = []
         for number, name in enumerate(listed(names), 1):
             with context.problems.collect():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb import schema
 from dnsb.doc import Map
@@ -71,6 +72,11 @@ def block(service: Service) -> Map:
 
 def minion_id(service: Service) -> str:
     return block(service).get("id") or service.hostname
+
+
+def by_environment(roots: Any) -> Mapping[str, Any]:
+    """The value of `states` or `pillar` in its longest form."""
+    return roots if isinstance(roots, dict) else {"base": roots} if roots else {}
 
 
 def fleet(context: Context) -> Fleet:
