@@ -1,0 +1,1 @@
+profile::web::greeting: Hello from production

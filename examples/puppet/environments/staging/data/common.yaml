@@ -1,0 +1,2 @@
+profile::web::greeting: Hello from staging
+profile::web::port: 8081

@@ -1,0 +1,3 @@
+server: {}
+agent: {}
+db: {}
