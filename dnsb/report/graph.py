@@ -1,0 +1,36 @@
+"""A lab's services and their relations, as DOT, Mermaid or a web page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dnsb.report import diagram
+from dnsb.report.diagram import Diagram, Link, Node
+from dnsb.report.survey import FILLS, Survey, some, survey
+
+if TYPE_CHECKING:
+    from dnsb.pipeline import Compiled
+
+
+def _diagram(lab: Survey) -> Diagram:
+    nodes = [Node(card.name, card.lines(4), FILLS[card.family]) for card in lab.cards]
+    links = [
+        Link(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
+        for kind, source, target, subjects in lab.relations
+    ]
+    return Diagram(nodes, links, lab.name)
+
+
+def render_graph(compiled: Compiled, form: str) -> str:
+    """`form` is 'dot', 'mermaid', 'markdown' or 'html'."""
+    if form == "html":
+        from dnsb.report.page import to_html
+
+        return to_html(survey(compiled))
+    return diagram.render(_diagram(survey(compiled)), form)
+
+
+def write_graph(compiled: Compiled, path: Path, form: str | None = None) -> None:
+    """Without `form`, the file's suffix chooses it."""
+    diagram.save(path, render_graph(compiled, form or diagram.format_of(path)))

@@ -1,0 +1,98 @@
+"""What a picture of a lab shows: a card for each service, and the relations between them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.model import Service
+
+if TYPE_CHECKING:
+    from dnsb.pipeline import Compiled
+
+# What a card is, for its colour. Any other role is "other".
+_FAMILIES = {"auth": "authoritative", "recursor": "resolver", "forwarder": "resolver"}
+FILLS = {
+    "authoritative": "#dbeafe",
+    "resolver": "#d1fae5",
+    "salt": "#fef3c7",
+    "puppet": "#ede9fe",
+    "other": "#f1f5f9",
+    "outside": "#ffffff",
+}
+_LONGEST_NAME = 32
+
+
+class Card(NamedTuple):
+    name: str
+    family: str
+    role: str = ""
+    software: str = ""
+    address: str = ""
+    facts: Mapping[str, Sequence[str]] = {}
+
+    def lines(self, most: int) -> list[str]:
+        """What stands under the name, with at most `most` values of each fact."""
+        what = " · ".join(filter(None, [self.role, shortened(self.software)]))
+        facts = [f"{name}: {some(values, most)}" for name, values in self.facts.items()]
+        return [line for line in (what, self.address, *facts) if line]
+
+
+class Relation(NamedTuple):
+    """All edges of one kind between two cards. `subjects` are their labels, mostly zones."""
+
+    kind: str
+    source: str
+    target: str
+    subjects: Sequence[str]
+
+
+class Survey(NamedTuple):
+    name: str
+    network: str
+    cards: list[Card]
+    relations: list[Relation]
+
+
+def shortened(text: str) -> str:
+    half = _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def some(values: Sequence[str], most: int) -> str:
+    shown = ", ".join(". (root)" if value == "." else shortened(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} +{len(values) - most}"
+
+
+def _card(service: Service, compiled: Compiled) -> Card:
+    from dnsb import images
+
+    image = service.image
+    made = " ".join(filter(None, [image.software, image.version]))
+    address = service.ip or service.config.get("network_mode") or "dynamic address"
+    if service.rip != service.ip:
+        address = f"{service.ip} (really {service.rip})"
+    family = next((_FAMILIES[role] for role in service.roles if role in _FAMILIES), "other")
+    if service.software in ("salt", "puppet"):
+        family = service.software
+    facts = images.software(service.software).facts(service, compiled.context) if service.software else {}
+    facts = {name: values for name, values in facts.items() if values}
+    software = image.registry or image.dockerfile or made
+    return Card(service.name, family, ", ".join(service.roles), software, address, facts)
+
+
+def survey(compiled: Compiled) -> Survey:
+    lab = compiled.lab
+    cards = {name: _card(service, compiled) for name, service in lab.services.items()}
+    subjects: dict[tuple[str, str, str], dict[str, None]] = {}
+    for edge in compiled.edges:
+        if edge.target not in cards:
+            cards[edge.target] = Card(edge.target, "outside", "no service of this lab")
+        found = subjects.setdefault((edge.kind, edge.source, edge.target), {})
+        # A hint is always for the root.
+        if edge.label and edge.kind != "hint":
+            found[edge.label] = None
+    relations = [Relation(*ends, list(found)) for ends, found in subjects.items()]
+    return Survey(
+        lab.name, f"{lab.inet}{', isolated' if lab.isolated else ''}", list(cards.values()), relations
+    )
