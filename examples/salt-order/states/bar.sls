@@ -1,0 +1,5 @@
+include:
+  - quo
+
+bar:
+  test.nop

@@ -1,0 +1,5 @@
+include:
+  - qux
+
+baz:
+  test.nop

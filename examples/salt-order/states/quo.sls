@@ -1,0 +1,2 @@
+quo:
+  test.nop

@@ -1,0 +1,11 @@
+base:
+  tour:
+    - foo
+    - definition
+    - flags
+    - ties
+    - web
+    - requisites
+    - prereq
+  unordered:
+    - definition

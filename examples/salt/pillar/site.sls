@@ -1,0 +1,1 @@
+site: the shop

@@ -1,0 +1,6 @@
+base:
+  '*':
+    - site
+  'role:database':
+    - match: grain
+    - database

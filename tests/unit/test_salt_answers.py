@@ -1,0 +1,88 @@
+"""How Salt's answers are read: classifier output, run results and the reasons for an order."""
+
+import pytest
+
+from dnsb.runtime.agents import Run
+from dnsb.runtime.salt import summarise
+from dnsb.runtime.salt.classifier import answer_fault
+from dnsb.runtime.salt.order import explain
+
+
+@pytest.mark.parametrize(
+    ("output", "fault"),
+    [
+        ("classes: [a]", ""),
+        ("classes: {a: }\nenvironment: dev", ""),
+        ("classes:", ""),
+        ("{}", ""),
+        ("# only a comment", "printed nothing"),
+        ("no such node", "printed YAML that is not a mapping"),
+        ("classes: a", "printed 'classes' that is neither a list nor a mapping"),
+        ("classes: [{a: 1}]", "printed a class that is not a name"),
+        ("classes: [a]\nenvironment:", "printed an 'environment' that is not a name"),
+        ("classes: [a]\nclasses: [b]", "printed bad YAML: repeated key 'classes' on line 2"),
+    ],
+)
+def test_classifier_output(output, fault):
+    assert answer_fault(output) == fault
+
+
+def test_a_failed_state_is_not_counted_as_changed():
+    results = {
+        "cmd_|-b_|-false_|-run": {
+            "result": False,
+            "changes": {"retcode": 1},
+            "comment": ["x", "y"],
+            "__run_num__": 2,
+        },
+        "file_|-a_|-/a_|-managed": {"result": None, "changes": {}, "__run_num__": 1, "__sls__": "s"},
+        "test_|-c_|-c_|-nop": {"result": True, "changes": {}, "__run_num__": 0},
+    }
+    detail = "would change: a (file.managed in SLS s)\nfailed: b (cmd.run): x\n  y"
+    assert summarise(results) == Run(False, 1, 1, detail)
+
+
+def reasons(defined, ran):
+    """`defined` gives each id's arguments, in the order written. `ran` is the order of the run."""
+    low = [
+        {
+            "state": "test",
+            "fun": "nop",
+            "__id__": name,
+            "name": name,
+            "__sls__": "s",
+            "order": 10000 + n,
+            **more,
+        }
+        for n, (name, more) in enumerate(defined.items())
+    ]
+    high = {chunk["__id__"]: {"test": ["nop", {"order": chunk["order"]}]} for chunk in low}
+    run = {f"test_|-{name}_|-{name}_|-nop": {"__run_num__": 2 * n} for n, name in enumerate(ran)}
+    return [step.reason for step in explain(high, low, run, False).steps]
+
+
+@pytest.mark.parametrize(
+    "reference", ["b", {"test": "b"}, {"test.nop": "b"}, {"id": "[b]*"}, {"sls": "other"}]
+)
+def test_each_way_to_name_a_requisite(reference):
+    assert reasons({"a": {"onchanges": [reference]}, "b": {"__sls__": "other"}}, "ba") == [
+        "onchanges: pulled forward to run before a",
+        "definition: in the order written; waits for b (onchanges)",
+    ]
+
+
+def test_a_requisite_that_moves_nothing_is_not_the_reason():
+    assert set(reasons({"a": {}, "b": {"require": ["a"]}}, "ab")) == {"definition: in the order written"}
+
+
+def test_the_earliest_dependant_is_the_one_that_pulls():
+    defined = {"a": {"watch": ["c"]}, "b": {"require": ["c"]}, "c": {}}
+    assert reasons(defined, "cab")[0] == "watch: pulled forward to run before a"
+
+
+def test_a_prereq_pulls_what_its_target_requires():
+    defined = {"a": {"prereq": ["c"]}, "b": {}, "c": {"require": ["b"]}}
+    assert (
+        reasons(defined, "bac")[0]
+        == "require: pulled forward to run before c, which the prereq of a tries out"
+    )
