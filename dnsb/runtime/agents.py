@@ -98,7 +98,10 @@ def _each(services: Sequence[Service], work: Callable[[Service], T]) -> Iterator
 
 
 def _describe(failure: LabError) -> str:
-    return "\n".join(p.message + (f"\nhint: {p.hint}" if p.hint else "") for p in failure.problems)
+    return "\n".join(
+        (f"{p.pos}: " if p.pos else "") + p.message + (f"\nhint: {p.hint}" if p.hint else "")
+        for p in failure.problems
+    )
 
 
 # Each of the following returns what is wrong with one node, or "".
