@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from secrets import token_hex
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from dnsb.doc import to_plain
+from dnsb.pipeline.build import build_lab
+from dnsb.pipeline.options import Options
+from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.engine import engine_errors
 from dnsb.runtime.execute import Result, execute
+from dnsb.runtime.images import build_missing, has_image
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -36,8 +44,32 @@ def run_tool(running: RunningLab, service: str, argv: Sequence[str], *, timeout:
 
 
 def tool_image(running: RunningLab) -> str:
-    """An image that has dig: any that dnsb made for the lab."""
+    """An image that has dig: any that dnsb made for the lab, else `client`, which is built if need be."""
     for name, service in running.lab.services.items():
-        if service.image.generated:
+        if service.image.generated and has_image(running.api, running.entries[name]["image"]):
             return str(running.entries[name]["image"])
-    raise NotImplementedError
+    return client_image(running)
+
+
+def client_image(running: RunningLab) -> str:
+    """The `client` image, which has tcpdump too."""
+    mirror = to_plain(running.lab.doc.get("mirror") or {})
+    if mirror.get("ca_bundle"):
+        mirror["ca_bundle"] = str(
+            running.compiled.context.inputs.locate(running.lab.doc["mirror"]["ca_bundle"])
+        )
+    # A lab of one client gives the very image that a user's client would have. It is never started.
+    lab = {
+        "name": "dnsb-tool",
+        "inet": "10.0.0.0/24",
+        "mirror": mirror,
+        "builds": {"tool": {"image": "client"}},
+    }
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "lab.yml")
+        path.write_text(json.dumps(lab))
+        built = build_lab(path, Options(force=True))
+        assert built.compiled
+        entries = built.compiled.output.compose["services"]
+        build_missing(Deployment(built.name, built.project, running.reporter), entries)
+    return str(entries["tool"]["image"])
