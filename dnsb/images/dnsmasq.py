@@ -1,0 +1,19 @@
+"""dnsmasq, a forwarder."""
+
+from __future__ import annotations
+
+from dnsb.images.dns_server import DnsServer
+from dnsb.images.dns_view import ETC
+
+
+class Dnsmasq(DnsServer):
+    name = "dnsmasq"
+    releases = {"2.90": "debian:12", "2.91": "debian:13"}
+    registry_pattern = r"(.*[/_-])?dnsmasq([_-].*)?"
+    rules = frozenset({"forward"})
+    config = "dnsmasq.conf"
+    command = ("dnsmasq", "--keep-in-foreground", f"--conf-file={ETC}/{config}")
+    flush_command = 'kill -HUP "$(cat /tmp/dnsmasq.pid)"'
+
+
+SOFTWARE = Dnsmasq()

@@ -1,0 +1,31 @@
+"""Knot DNS, an authoritative server."""
+
+from __future__ import annotations
+
+from textwrap import dedent
+from typing import Any
+
+from dnsb.images.base import Placed
+from dnsb.images.dns_server import AUTHORITATIVE, DnsServer, inlined
+from dnsb.images.dns_view import ETC, View
+
+
+class Knot(DnsServer):
+    name = "knot"
+    releases = {"3.2": "debian:12", "3.4": "debian:13"}
+    registry_pattern = r"(.*[/_-])?knot([_-]?dns)?"
+    rules = AUTHORITATIVE
+    config = "knot/knot.conf"
+    command = ("knotd", "-c", f"{ETC}/{config}")
+    reload_command = "knotc -s /tmp/knot.sock zone-reload"
+
+    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+        lists = [zone.secondaries for zone in view.zones] + [c.primaries + c.secondaries for c in view.copies]
+        return {
+            "peers": sorted({address for addresses in lists for address in addresses}),
+            # Knot's `include` works only between sections.
+            "own_settings": dedent(inlined(view.section_includes, placed, view.service)),
+        }
+
+
+SOFTWARE = Knot()

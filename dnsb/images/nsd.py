@@ -1,0 +1,19 @@
+"""NSD, an authoritative server."""
+
+from __future__ import annotations
+
+from dnsb.images.dns_server import AUTHORITATIVE, DnsServer
+from dnsb.images.dns_view import ETC
+
+
+class Nsd(DnsServer):
+    name = "nsd"
+    releases = {"4.6": "debian:12", "4.12": "debian:13"}
+    registry_pattern = r"(.*[/_-])?nsd([_-].*)?"
+    rules = AUTHORITATIVE
+    config = "nsd/nsd.conf"
+    command = ("nsd", "-d", "-c", f"{ETC}/{config}")
+    reload_command = f"nsd-control -c {ETC}/{config} reload"
+
+
+SOFTWARE = Nsd()

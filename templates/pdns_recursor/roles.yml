@@ -1,0 +1,2 @@
+recursor: {}
+forwarder: {}

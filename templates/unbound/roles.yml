@@ -1,0 +1,4 @@
+# A role only says whether the server recurses: its behavior does the rest.
+auth: {}
+recursor: {}
+forwarder: {}

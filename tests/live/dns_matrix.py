@@ -1,0 +1,150 @@
+"""Labs that hold every DNS server at once, and the questions to put to them."""
+
+from __future__ import annotations
+
+import json
+import re
+
+AUTHORITIES = ("bind", "unbound", "nsd", "knot", "pdns")
+RECURSORS = ("bind", "unbound", "pdns_recursor", "knot_resolver")
+FAULTS = ("expired", "wrong-ds", "missing-ds", "missing-rrsig")
+# A service has one `dnssec` key, so each way of signing takes a server of its own.
+SIGNING = {"plain": None, "nsec": {}, "nsec3": {"nsec3": True}}
+ALGORITHMS = ("ecdsa", "ed25519", "rsa", "ECDSAP384SHA384", "RSASHA512")
+
+RECORDS = f"""\
+www A 192.0.2.1, 192.0.2.2
+www AAAA 2001:db8::1
+@ MX 10 mail
+mail A 300 192.0.2.25
+_sip._udp SRV 0 5 5060 www
+spaces TXT "two words, and a comma"
+quotes TXT "say \\"hi\\"; (twice) # \\\\ caf\u00e9"
+long TXT "{"0123456789" * 30}"
+alias CNAME www
+*.wild A 192.0.2.9
+b\u00fccher A 192.0.2.7
+@ CAA 0 issue "ca.test"
+"""
+# question -> rcode and the data of the type asked for
+ANSWERS = {
+    ("www", "A"): ("NOERROR", ["192.0.2.1", "192.0.2.2"]),
+    ("www", "AAAA"): ("NOERROR", ["2001:db8::1"]),
+    ("", "MX"): ("NOERROR", ["10 mail.{zone}."]),
+    ("_sip._udp", "SRV"): ("NOERROR", ["0 5 5060 www.{zone}."]),
+    ("spaces", "TXT"): ("NOERROR", ['"two words, and a comma"']),
+    ("quotes", "TXT"): ("NOERROR", ['"say \\"hi\\"; (twice) # \\\\ caf\\195\\169"']),
+    ("long", "TXT"): ("NOERROR", [f'"{("0123456789" * 30)[:255]}" "{("0123456789" * 30)[255:]}"']),
+    ("alias", "A"): ("NOERROR", ["192.0.2.1", "192.0.2.2"]),
+    ("any.wild", "A"): ("NOERROR", ["192.0.2.9"]),
+    ("xn--bcher-kva", "A"): ("NOERROR", ["192.0.2.7"]),
+    ("", "CAA"): ("NOERROR", ['0 issue "ca.test"']),
+    ("nothing", "A"): ("NXDOMAIN", []),
+    ("www", "MX"): ("NOERROR", []),
+    ("_udp", "A"): ("NOERROR", []),
+    ("any.wild", "MX"): ("NOERROR", []),
+}
+
+
+def service_name(software: str, suffix: str) -> str:
+    return f"{software.replace('_', '-')}-{suffix}"
+
+
+def reverse_zone(software: str, mode: str) -> str:
+    return f"{AUTHORITIES.index(software)}.{list(SIGNING).index(mode)}.10.in-addr.arpa"
+
+
+def matrix_lab(name: str, inet: str, modes, faults=(), versions=None) -> str:
+    """The zone `SOFTWARE-MODE.test` on each server. The root is signed if any zone is."""
+    signed = any(SIGNING[mode] is not None for mode in modes)
+    builds, top = {}, []
+    for index, software in enumerate(AUTHORITIES):
+        for mode in modes:
+            server, reverse = service_name(software, mode), reverse_zone(software, mode)
+            rules = [f"{server}.test master {record}" for record in RECORDS.splitlines()]
+            builds[server] = {
+                "image": software,
+                "behavior": "\n".join([*rules, f"{reverse} master 1 PTR www.test."]),
+            }
+            if SIGNING[mode] is not None:
+                builds[server]["dnssec"] = {"algorithm": ALGORITHMS[index], **SIGNING[mode]}
+            top += [f". master {server}.test NS {server}", f". master {reverse} NS {server}"]
+    for software, fault in faults:
+        server = service_name(software, fault)
+        behavior = f"{server}.test master www A 192.0.2.1"
+        builds[server] = {"image": software, "dnssec": {"fault": fault}, "behavior": behavior}
+        top.append(f". master {server}.test NS {server}")
+    for zone in ("home.arpa", "lab.invalid", "lab.onion", "lab.local", "2.0.192.in-addr.arpa"):
+        top += [f". master {zone} NS root", f"{zone} master 1 TXT special"]
+    builds["root"] = {"image": "bind", "dnssec": signed, "behavior": "\n".join(top)}
+    for software in RECURSORS:
+        builds[service_name(software, "rec")] = {
+            "image": software,
+            "ref": "std:recursor",
+            "behavior": ". hint root",
+        }
+    for software in (*RECURSORS, "dnsmasq"):
+        behavior = ". forward unbound-rec"
+        builds[service_name(software, "fwd")] = {
+            "image": software,
+            "ref": "std:forwarder",
+            "behavior": behavior,
+        }
+    images = {software: {"ref": f"{software}:{version}"} for software, version in (versions or {}).items()}
+    lab = {"name": name, "inet": inet, "isolated": True, "images": images, "builds": builds}
+    return json.dumps(lab, ensure_ascii=False)
+
+
+def ask_all(lab, via: str, questions) -> dict:
+    """question -> (rcode, sorted data, AD). One dig asks them all, which is far quicker than one each."""
+    words = [word for name, kind in questions for word in ("-q", name, "-t", kind)]
+    output = lab.run(
+        via, ["dig", "@127.0.0.1", "+adflag", "+time=10", "+tries=1", "+noauthority", *words]
+    ).stdout
+    replies = output.split(";; Got answer:")[1:]
+    assert len(replies) == len(questions), output
+    found = {}
+    for (name, kind), reply in zip(questions, replies, strict=True):
+        answer = reply.partition(";; ANSWER SECTION:")[2].partition("\n\n")[0]
+        data = sorted(re.findall(rf"^\S+\s+\d+\s+IN\s+{kind}\s+(.*)", answer, re.M))
+        secure = "ad" in re.search(r";; flags:(.*?);", reply)[1].split()
+        found[name, kind] = (re.search(r"status: (\w+)", reply)[1], data, secure)
+    return found
+
+
+def assert_resolves(lab, via: str, software: str, mode: str) -> None:
+    zone, secure = f"{service_name(software, mode)}.test", SIGNING[mode] is not None
+    expected = {
+        (f"{name}.{zone}".lstrip("."), kind): (rcode, [item.replace("{zone}", zone) for item in data], secure)
+        for (name, kind), (rcode, data) in ANSWERS.items()
+    }
+    expected[f"1.{reverse_zone(software, mode)}", "PTR"] = ("NOERROR", ["www.test."], secure)
+    assert ask_all(lab, via, list(expected)) == expected
+
+
+def assert_special_names_resolve(lab, via: str, secure: bool) -> None:
+    zones = ("home.arpa", "lab.invalid", "lab.onion", "lab.local", "2.0.192.in-addr.arpa")
+    expected = {(f"1.{zone}", "TXT"): ("NOERROR", ['"special"'], secure) for zone in zones}
+    assert ask_all(lab, via, list(expected)) == expected
+
+
+ETC = "/usr/local/etc"
+_EACH_ZONE = f'for file in {ETC}/zones/db.*; do [ -e "$file" ] || continue; zone="${{file##*/db.}}"; %s || exit 1; done'
+CHECKERS = {
+    "bind": f"named-checkconf -z {ETC}/named.conf",
+    "unbound": f"unbound-checkconf {ETC}/unbound/unbound.conf",
+    "nsd": f"nsd-checkconf {ETC}/nsd/nsd.conf && " + _EACH_ZONE % 'nsd-checkzone "$zone" "$file"',
+    "knot": f"knotc -c {ETC}/knot/knot.conf conf-check && " + _EACH_ZONE % 'kzonecheck -o "$zone" "$file"',
+    "pdns": f"pdns_server --config-dir={ETC}/pdns --config=check && pdnsutil --config-dir={ETC}/pdns check-all-zones",
+    "pdns_recursor": f"run-recursor --config-dir={ETC}/pdns --config=check",
+    "dnsmasq": f"dnsmasq --test --conf-file={ETC}/dnsmasq.conf",
+}
+
+
+def assert_checker_accepts(lab, software: str) -> None:
+    services = [name for name, service in lab.running.lab.services.items() if service.software == software]
+    services = [name for name in services if not name.endswith(FAULTS)]
+    assert services
+    for name in services:
+        result = lab.run(name, CHECKERS[software])
+        assert result.code == 0, f"{name}: {result.stdout}{result.stderr}"
