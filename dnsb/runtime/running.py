@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dnsb.pipeline import Compiled, compile_lab
+from dnsb.pipeline import compile_lab
 from dnsb.pipeline.build import Built, build_lab
 from dnsb.pipeline.options import Options
+from dnsb.pipeline.run import Compiled
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.engine import engine_errors
 from dnsb.runtime.execute import Result
