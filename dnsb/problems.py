@@ -18,12 +18,16 @@ class Source:
         self.name = name
         self.text = text
         self.path = path
+        # Stands in for `text` where only the lines that messages quote were kept.
+        self.known_lines: dict[int, str] = {}
 
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
     def line(self, number: int) -> str:
+        if number in self.known_lines:
+            return self.known_lines[number]
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
 
 
@@ -105,18 +109,22 @@ class Problems:
 
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
+        # Counts repeats too, so that a caller can tell whether a step reported anything.
+        self.errors = 0
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(self._found)
 
     def extend(self, problems: Iterable[Problem]) -> None:
-        self._found.update(dict.fromkeys(problems))
+        for problem in problems:
+            self._found[problem] = None
+            self.errors += problem.severity == "error"
 
     def error(self, message: str, at: object = None, hint: str | None = None) -> None:
-        self._found[Problem("error", message, position(at), hint)] = None
+        self.extend([Problem("error", message, position(at), hint)])
 
     def warn(self, message: str, at: object = None, hint: str | None = None) -> None:
-        self._found[Problem("warning", message, position(at), hint)] = None
+        self.extend([Problem("warning", message, position(at), hint)])
 
     @contextmanager
     def collect(self) -> Iterator[None]:
@@ -128,7 +136,7 @@ class Problems:
 
     def check(self) -> None:
         """Raises if there was any error."""
-        if any(problem.severity == "error" for problem in self._found):
+        if self.errors:
             raise LabError(self._found)
 
 

@@ -59,7 +59,10 @@ def list_of(item: Schema, description: str = "") -> Schema:
     return _schema(description, type=["array", "null"], items=item)
 
 
-def map_of(value: Schema, description: str = "") -> Schema:
+def map_of(value: Schema, description: str = "", *, empty: bool = False) -> Schema:
+    """A mapping with any keys. With `empty`, a key may have no value."""
+    if empty:
+        value = {**value, "type": [*value["type"], "null"]}
     return _schema(description, type=["object", "null"], additionalProperties=value)
 
 
@@ -97,27 +100,33 @@ def shape(value: object) -> str:
     return "a list" if isinstance(value, list) else "empty" if value is None else "a single value"
 
 
-def conform(value: Any, schema: Schema, name: str, problems: Problems, at: object = None) -> None:
-    """Reports where `value`, known to the user as `name`, departs from `schema`.
+def conform(value: Any, schema: Schema, name: str, problems: Problems, at: object = None) -> bool:
+    """Whether `value`, known to the user as `name`, fits `schema`. Each departure is reported.
 
     A scalar that still holds a variable passes: it is checked again once that is filled in.
     """
+    before = problems.errors
+    _conform(value, schema, name, problems, at)
+    return problems.errors == before
+
+
+def _conform(value: Any, schema: Schema, name: str, problems: Problems, at: object) -> None:
     shapes = _shapes(schema)
     if not shapes:
         return
     found = shape(value)
     if found not in shapes:
-        if value is not None or "a single value" in shapes:
+        if value is not None or ("a single value" in shapes and "null" not in schema.get("type", ())):
             wanted = " or ".join(dict.fromkeys(shapes))
             where = value if isinstance(value, Text) or position(at) is None else at
             problems.error(f"'{name}' must be {wanted}, but it is {found}", where, _shape_hint(value, shapes))
     elif "type" not in schema:
-        conform(value, next(form for form in schema["anyOf"] if found in _shapes(form)), name, problems, at)
+        _conform(value, next(form for form in schema["anyOf"] if found in _shapes(form)), name, problems, at)
     elif isinstance(value, Map):
         _conform_map(value, schema, name, problems, at)
     elif isinstance(value, Seq):
         for index, item in enumerate(value):
-            conform(item, schema["items"], f"{name}[{index}]", problems, item or value)
+            _conform(item, schema["items"], f"{name}[{index}]", problems, item or value)
     elif type(value) is not Text or "$" not in value or not re.search(_VARIABLE, value):
         _conform_scalar(value, schema, name, problems)
 
@@ -138,7 +147,7 @@ def _conform_map(value: Map, schema: Schema, name: str, problems: Problems, at: 
         if inner is False:
             problems.error(f"unknown key '{key}' in '{name}'", key, suggest(key, known))
         elif inner is not True and (item is not None or key not in known):
-            conform(item, inner, f"{name}.{key}" if name else key, problems, key)
+            _conform(item, inner, f"{name}.{key}" if name else key, problems, key)
     for key in schema.get("required", ()):
         if value.get(key) is None:
             problems.error(f"'{name}' needs the key '{key}'", at if position(at) else value)

@@ -79,6 +79,10 @@ def _as_problems(failure: Exception) -> list[Problem]:
     if isinstance(failure, LabError):
         return failure.problems
     if isinstance(failure, OSError) and failure.strerror:
-        return [Problem("error", f"{failure.strerror}: '{failure.filename}'" if failure.filename else failure.strerror)]
+        return [
+            Problem(
+                "error", f"{failure.strerror}: '{failure.filename}'" if failure.filename else failure.strerror
+            )
+        ]
     hint = "this is a bug in dnsb; --debug shows the traceback"
     return [Problem("error", f"internal error: {failure!r}", None, hint)]

@@ -61,7 +61,7 @@ class Software:
         return TEMPLATES / self.name
 
     def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
-        """The image's build context. By default a series is Debian's package, and an exact version is compiled."""
+        """The image's build context. By default a series is a package, and an exact version is compiled."""
         version = image.version or ""
         compiled = version not in self.releases
         packaged = ", ".join(self.releases)
@@ -112,7 +112,9 @@ class Software:
         url = image.source or (self.source_url or "").format(version=image.version)
         if image.source and not re.match(r"https?://", image.source):
             url = ""
-            tree["source.tar"] = File(context.inputs.file(context.inputs.locate(image.source), image.source).data)
+            tree["source.tar"] = File(
+                context.inputs.file(context.inputs.locate(image.source), image.source).data
+            )
             _verify(tree["source.tar"].data, image)
         text = self.template("Dockerfile.j2", image=image, base=image.base or base, url=url, **values)
         tree["Dockerfile"] = File(text.encode())

@@ -21,7 +21,9 @@ class Python(Client):
     def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
         version = image.version or ""
         if not re.fullmatch(r"3\.\d+(\.\d+)?", version):
-            raise error(f"'{version}' is not a Python version", image.version, "write one like 3.12 or 3.12.4")
+            raise error(
+                f"'{version}' is not a Python version", image.version, "write one like 3.12 or 3.12.4"
+            )
         if image.source:
             raise error("dnsb does not compile Python", image.source, "name the version alone")
         base = self.releases.get(version, f"python:{version}-slim")

@@ -8,9 +8,9 @@ from typing import Any
 
 from dnsb.inputs import digest, display
 from dnsb.output import atomic
+from dnsb.output.project import FOLDER, MANIFEST, fingerprint, on_disk
 from dnsb.problems import Problems, error
 
-FOLDER = ".dnsb"
 FORMAT = 1
 # The same bytes twice, so that damage to one file loses nothing.
 NAMES = ("state.json", "state.copy.json")
@@ -23,6 +23,7 @@ def _checksum(sections: dict[str, Any]) -> str:
 class State:
     def __init__(self, sections: dict[str, dict[str, Any]] | None = None) -> None:
         self._sections = sections or {}
+        self._loaded = _checksum(self._sections)
 
     def section(self, name: str) -> dict[str, Any]:
         """A mapping of JSON data to read and change. It is stored if the build succeeds."""
@@ -32,31 +33,35 @@ class State:
     def load(cls, project: Path, problems: Problems) -> State:
         folder = project / FOLDER
         paths = [folder / name for name in NAMES]
+        if not any(path.exists() for path in (*paths, project / MANIFEST)):
+            return cls()
         found = [_parse(path) for path in paths]
         good = next((sections for sections in found if sections is not None), None)
-        if good is not None:
-            if found[0] is None:
-                message = f"'{display(paths[0])}' is damaged or missing; its intact copy is used"
-                problems.warn(message)
-            return cls(good)
-        if any(path.exists() for path in (*paths, folder / "manifest.json")):
+        if good is None:
             raise error(
                 f"the lab's addresses and keys in '{display(paths[0])}' are damaged or missing, "
                 "and so is their copy",
                 hint=f"restore the file from a backup, or delete '{display(folder)}' to get new ones",
             )
-        return cls()
+        if found[0] is None:
+            problems.warn(f"'{display(paths[0])}' is damaged or missing; its intact copy is used")
+        return cls(good)
+
+    def is_current(self, project: Path) -> bool:
+        """Whether the stored state is still the one that was loaded: another build may have been quicker."""
+        return State.load(project, Problems())._loaded == self._loaded
 
     def save(self, project: Path) -> dict[str, str]:
-        """Writes each file that differs. Returns their digests, by path within the project."""
+        """Writes each file that differs. Returns their fingerprints, by path within the project."""
         sections = {name: section for name, section in self._sections.items() if section}
         stored = {"format": FORMAT, "checksum": _checksum(sections), "sections": sections}
         data = json.dumps(stored, sort_keys=True).encode() + b"\n"
+        wanted = fingerprint(data, 0o600)
         for name in NAMES:
             path = project / FOLDER / name
-            if not path.is_file() or path.read_bytes() != data:
+            if on_disk(str(path)) != wanted:
                 atomic.replace(str(path), data, 0o600, durable=True)
-        return {f"{FOLDER}/{name}": digest(data) for name in NAMES}
+        return {f"{FOLDER}/{name}": wanted for name in NAMES}
 
 
 def _parse(path: Path) -> dict[str, dict[str, Any]] | None:

@@ -1,0 +1,92 @@
+"""`dnsb build` and `dnsb validate`."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from dnsb.cli.console import plural, print_json, show_problems
+from dnsb.cli.options import lab_arguments, lab_options
+from dnsb.inputs import display
+from dnsb.output.plan import Plan
+from dnsb.pipeline import compile_lab
+from dnsb.pipeline.build import Built, build_lab, plan_lab
+from dnsb.problems import LabError, Problem
+
+_MOST_NAMES = 8
+
+
+def build_arguments(parser: ArgumentParser) -> None:
+    lab_arguments(parser)
+    parser.add_argument(
+        "-g", "--graph", metavar="FILE", type=Path, help="also draw the lab: .dot, .mmd or .html"
+    )
+    parser.add_argument("--vfs", action="store_true", help="do all but write the output")
+    parser.add_argument("--json", action="store_true", help="print what changed as JSON")
+
+
+def build_command(args: Namespace) -> int:
+    options = lab_options(args)
+    if args.graph:
+        options = options._replace(force=True)
+    built = plan_lab(args.lab, options) if args.vfs else build_lab(args.lab, options)
+    show_problems(built.warnings)
+    if args.graph and built.compiled:
+        from dnsb.report.graph import write_graph
+
+        write_graph(built.compiled, args.graph)
+    if args.json:
+        print_json({"output": str(built.project), **plan_json(built.plan)})
+        return 0
+    print(summary(built))
+    if args.vfs:
+        print("nothing was written (--vfs)")
+    else:
+        print(f"output: {display(built.project)}")
+        print(f"next:   cd {shlex.quote(display(built.project))} && docker compose up -d")
+    return 0
+
+
+def plan_json(plan: Plan) -> dict[str, object]:
+    return {"added": plan.added, "changed": plan.changed, "removed": plan.removed, "reasons": plan.reasons}
+
+
+def summary(built: Built) -> str:
+    """One line on what a build changed."""
+    plan = built.plan
+    parts = [
+        f"{verb} {', '.join(names) if len(names) <= _MOST_NAMES else plural(len(names), 'service')}"
+        for verb, names in (("added", plan.added), ("changed", plan.changed), ("removed", plan.removed))
+        if names
+    ]
+    if not parts and (files := len(plan.write) + len(plan.delete)):
+        parts = [f"updated {plural(files, 'file')}"]
+    return f"{built.name}: {'; '.join(parts) or 'up to date'}"
+
+
+def validate_arguments(parser: ArgumentParser) -> None:
+    lab_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the problems as JSON")
+
+
+def validate_command(args: Namespace) -> int:
+    try:
+        compiled = compile_lab(args.lab, lab_options(args))
+    except LabError as failure:
+        if not args.json:
+            raise
+        print_json({"ok": False, "problems": [_problem_json(problem) for problem in failure.problems]})
+        return 1
+    if args.json:
+        print_json({"ok": True, "problems": [_problem_json(problem) for problem in compiled.warnings]})
+    else:
+        show_problems(compiled.warnings)
+        print(f"{compiled.lab.name}: valid, {plural(len(compiled.lab.services), 'service')}")
+    return 0
+
+
+def _problem_json(problem: Problem) -> dict[str, object]:
+    pos = problem.pos
+    place = {"file": pos and pos.source.name, "line": pos and pos.line, "column": pos and pos.column}
+    return {"severity": problem.severity, "message": problem.message, **place, "hint": problem.hint}

@@ -1,0 +1,113 @@
+"""What differs between the output in memory and the folder on disk. Reads only."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.output.project import FOLDER_PRINT, Manifest, Output, fingerprint, on_disk
+
+
+class Plan(NamedTuple):
+    # Service names, and why each is listed.
+    added: list[str] = []
+    changed: list[str] = []
+    removed: list[str] = []
+    reasons: dict[str, list[str]] = {}
+    # Paths in the project. A folder's ends in "/"; `write` has parents before their children.
+    write: list[str] = []
+    delete: list[str] = []
+    # What is in the way or due to go, but is not as dnsb left it: it is backed up first.
+    rescue: list[str] = []
+    # The fingerprint of all that the project is to hold.
+    prints: dict[str, str] = {}
+
+
+def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
+    prints = _prints(output)
+    root = f"{project}/"
+    write, delete, rescue = [], [], []
+    # Folders that will be made anew, so have nothing in them to compare.
+    absent = set() if os.path.isdir(project) else {""}
+    for path, wanted in prints.items():
+        found = None if _parent(path) in absent else on_disk(root + path)
+        if found == wanted:
+            continue
+        if wanted == FOLDER_PRINT:
+            absent.add(path)
+        write.append(path)
+        # A file that became a folder, or the reverse, is stale under its other name.
+        other = path[:-1] if path.endswith("/") else f"{path}/"
+        if found is not None and other not in before.files and not _is_ours(path, found, before):
+            rescue.append(path)
+    for path in {**before.files, **before.pending}:
+        if (
+            path not in prints
+            and _behind_no_link(project, path)
+            and (found := on_disk(root + path)) is not None
+        ):
+            if path.endswith("/") != (found == FOLDER_PRINT):
+                continue
+            (delete if _is_ours(path, found, before) else rescue).append(path)
+    return _by_service(Plan(write=write, delete=delete, rescue=rescue, prints=prints), output, before)
+
+
+def _prints(output: Output) -> dict[str, str]:
+    prints: dict[str, str] = {}
+    for path, file in output.files.items():
+        missing = []
+        parent = _parent(path)
+        while parent and parent not in prints:
+            missing.append(parent)
+            parent = _parent(parent)
+        for folder in reversed(missing):
+            prints[folder] = FOLDER_PRINT
+        prints[path] = FOLDER_PRINT if path[-1] == "/" else fingerprint(file.data, file.mode)
+    return prints
+
+
+def _parent(path: str) -> str:
+    return path[: path.rfind("/", 0, -1) + 1]
+
+
+def _behind_no_link(project: Path, path: str) -> bool:
+    while path := _parent(path):
+        if os.path.islink(f"{project}/{path[:-1]}"):
+            return False
+    return True
+
+
+def _is_ours(path: str, found: str, before: Manifest) -> bool:
+    # A first build writes in place, so a killed one may have left a part of a file.
+    partial = path in before.pending and not before.files
+    content = found.partition(":")[2] or found
+    known = (record.get(path, "") for record in (before.files, before.post, before.pending))
+    return partial or any((print_.partition(":")[2] or print_) == content for print_ in known)
+
+
+def _by_service(plan: Plan, output: Output, before: Manifest) -> Plan:
+    added = [name for name in output.marks if name not in before.marks]
+    removed = [name for name in before.marks if name not in output.marks]
+    reasons = {name: ["new in the lab"] for name in added}
+    rescued = set(plan.rescue)
+    for path in dict.fromkeys((*plan.write, *plan.delete, *plan.rescue)) if before.marks else ():
+        name, _, rest = path.partition("/")
+        if name in output.marks and name in before.marks and not path.endswith("/"):
+            reasons.setdefault(name, []).append(f"{rest} {_why(path, plan, before, path in rescued)}")
+    for name, mark in output.marks.items():
+        if before.marks.get(name, mark) != mark:
+            reasons.setdefault(name, ["its Compose entry changes"])
+    changed = [name for name in output.marks if name in reasons and name in before.marks]
+    reasons.update((name, ["no longer in the lab"]) for name in removed)
+    return plan._replace(added=added, changed=changed, removed=removed, reasons=reasons)
+
+
+def _why(path: str, plan: Plan, before: Manifest, rescued: bool) -> str:
+    if path not in plan.prints:
+        return "is removed"
+    if path not in before.files:
+        return "is new"
+    if before.files[path] != plan.prints[path]:
+        return "changes"
+    return "was edited by hand, and is restored" if rescued else "is restored"

@@ -1,0 +1,88 @@
+"""The output in memory, and the record of the last one that was written."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dnsb.inputs import digest
+from dnsb.model import Tree
+from dnsb.output import atomic
+
+COMPOSE_FILE = "docker-compose.yml"
+FOLDER = ".dnsb"
+MANIFEST = f"{FOLDER}/manifest.json"
+FOLDER_PRINT = "folder"
+_FORMAT = 1
+
+
+class Output(NamedTuple):
+    files: Tree
+    # The Compose file's data, with `$` not yet doubled.
+    compose: dict[str, Any]
+    # For each service: its software's `Container`, and a hash of its Compose entry.
+    containers: Mapping[str, Any]
+    marks: dict[str, str]
+
+
+class Manifest(NamedTuple):
+    """What dnsb wrote. It is only a cache: without it, files that differ are backed up and written again."""
+
+    # The lab file, relative to the project.
+    lab: str = ""
+    name: str = ""
+    # Fingerprints by path: of generated files, of those that post scripts wrote, and of those that an
+    # unfinished build was about to write.
+    files: dict[str, str] = {}
+    post: dict[str, str] = {}
+    pending: dict[str, str] = {}
+    marks: dict[str, str] = {}
+    # All that the build depended on, if the next may be skipped; see `skip`.
+    stamp: dict[str, Any] = {}
+
+    @classmethod
+    def load(cls, project: Path) -> Manifest:
+        try:
+            stored = json.loads((project / MANIFEST).read_bytes())
+            body = stored["body"]
+            if stored["format"] == _FORMAT and stored["checksum"] == digest(json.dumps(body).encode()):
+                manifest = cls(**body)
+                if all(map(_stays_inside, (*manifest.files, *manifest.post, *manifest.pending))):
+                    return manifest
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            pass
+        return cls()
+
+    def save(self, project: Path) -> None:
+        body = json.dumps(self._asdict())
+        text = f'{{"format": {_FORMAT}, "checksum": "{digest(body.encode())}", "body": {body}}}\n'
+        atomic.replace(str(project / MANIFEST), text.encode(), 0o600)
+
+
+def _stays_inside(path: str) -> bool:
+    return not path.startswith("/") and "/../" not in f"/{path}/"
+
+
+def fingerprint(data: bytes, mode: int) -> str:
+    return f"{mode:o}:{digest(data)}"
+
+
+def on_disk(path: str) -> str | None:
+    """The fingerprint of what is at `path`; None if nothing is. A link is never followed."""
+    try:
+        descriptor = os.open(path.rstrip("/"), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return "foreign"
+    try:
+        status = os.fstat(descriptor)
+        kind = status.st_mode & 0o170000
+        if kind != 0o100000:
+            return FOLDER_PRINT if kind == 0o040000 else "foreign"
+        return fingerprint(os.read(descriptor, status.st_size + 1), status.st_mode & 0o777)
+    finally:
+        os.close(descriptor)

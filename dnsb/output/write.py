@@ -1,0 +1,111 @@
+"""Carries out a plan. A failure leaves the last output whole; a kill leaves one that can be mended."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from dnsb.inputs import display
+from dnsb.model import Tree
+from dnsb.output import atomic
+from dnsb.output.plan import Plan
+from dnsb.output.project import FOLDER, Manifest
+from dnsb.output.state import State
+from dnsb.problems import Problems
+
+
+@contextmanager
+def locked(project: Path, say: Callable[[str], None]) -> Iterator[None]:
+    """Keeps other builds out of the project. The kernel drops the lock if this process dies."""
+    folder = project / FOLDER
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"waiting for another build of '{display(project)}'")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def apply(
+    plan: Plan, files: Tree, state: State, project: Path, before: Manifest, problems: Problems
+) -> dict[str, str]:
+    """Returns the fingerprints of the state's files. The caller then saves the final manifest."""
+    root = f"{project}/"
+    staging = f"{root}{FOLDER}/staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    # With no earlier output to protect, files go straight to their place, which is quicker.
+    direct = not before.files and not before.pending
+    try:
+        # All that takes room comes first, so a full disk stops the build before the output is touched.
+        if plan.write and not direct:
+            os.mkdir(staging)
+            for number, path in enumerate(plan.write):
+                if path[-1] != "/":
+                    atomic.write_new(f"{staging}/{number}", files[path].data, files[path].mode)
+        # Keys are stored before any file that holds one.
+        stored = state.save(project)
+        if plan.write or plan.delete or plan.rescue:
+            _journal(plan, before).save(project)
+        for path in plan.rescue:
+            _back_up(project, path.rstrip("/"), path in before.files, problems)
+        for path in sorted(plan.delete, reverse=True):
+            if path[-1] != "/":
+                atomic.discard(root + path)
+            else:
+                # It stays if it holds a file that is not dnsb's.
+                with suppress(OSError):
+                    os.rmdir(root + path)
+        for number, path in enumerate(plan.write):
+            try:
+                _put(root, path, files, None if direct else f"{staging}/{number}")
+            except (FileExistsError, IsADirectoryError):
+                _back_up(project, path.rstrip("/"), False, problems)
+                _put(root, path, files, None if direct else f"{staging}/{number}")
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    return stored
+
+
+def _journal(plan: Plan, before: Manifest) -> Manifest:
+    """The manifest to find after a kill: it knows each file both as it was and as it may be by then."""
+    files = {**before.files, **before.pending} if before.files else {}
+    earlier = {path: print_ for path, print_ in before.files.items() if files[path] != print_}
+    pending = {**({} if before.files else before.pending), **{path: plan.prints[path] for path in plan.write}}
+    return before._replace(files=files, post={**earlier, **before.post}, pending=pending, stamp={})
+
+
+def _put(root: str, path: str, files: Tree, staged: str | None) -> None:
+    if path[-1] == "/":
+        # Containers may run as any user, whatever the umask here.
+        os.mkdir(root + path)
+        os.chmod(root + path, 0o755)
+    elif staged:
+        os.replace(staged, root + path)
+    else:
+        atomic.write_new(root + path, files[path].data, files[path].mode)
+
+
+def _back_up(project: Path, path: str, generated: bool, problems: Problems) -> None:
+    source = project / path
+    if source.is_dir() and not source.is_symlink() and not any(source.iterdir()):
+        # Docker makes an empty folder where a mounted file is missing.
+        source.rmdir()
+        return
+    places = (project / FOLDER / "backup" / str(number) / path for number in count(1))
+    backup = next(
+        place for place in places if not os.path.lexists(place) and not any(map(Path.is_file, place.parents))
+    )
+    backup.parent.mkdir(parents=True, exist_ok=True)
+    os.rename(source, backup)
+    what = "was edited by hand" if generated else "was not written by dnsb, and is in its way"
+    problems.warn(f"'{display(source)}' {what}; that version is now '{display(backup)}'")

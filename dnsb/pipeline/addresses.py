@@ -1,0 +1,208 @@
+"""Stage 6: the IPv4 plan. A service keeps its address from one build to the next."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv4Network
+from itertools import chain
+
+from dnsb.doc import Map, Text
+from dnsb.output.state import State
+from dnsb.pipeline.keys_check import check_lab, check_lab_keys, misspelling, require
+from dnsb.pipeline.run import Compiled
+from dnsb.pipeline.variables import Filler
+from dnsb.problems import LabError, error, position
+
+# The network's own address, the gateway, and .2, which is left for a static address.
+_FIRST_FREE = 3
+
+
+class Planned(Text):
+    """An address that dnsb chose, so a later pass may choose again."""
+
+    __slots__ = ()
+
+
+def plan(run: Compiled) -> None:
+    check_lab_keys(run)
+    _fill_in(run, "name", "demo")
+    run.project = run.options.project(run.path, run.doc["name"])
+    run.state = State.load(run.project, run.problems)
+    assign(run)
+
+
+def _fill_in(run: Compiled, key: str, example: str) -> None:
+    if key not in run.doc and misspelling(run.doc, key):
+        raise LabError([])
+    require(run.doc, key, example)
+    run.put(key, Filler(run).text(run.doc[key]))
+    check_lab(run)
+
+
+def network(inet: str) -> IPv4Network:
+    try:
+        found = IPv4Network(inet, strict=False)
+    except ValueError:
+        found = None
+    if found is None or "/" not in inet:
+        raise error(f"'{inet}' is not an IPv4 network", inet, "write one like 10.88.0.0/24")
+    if str(found.network_address) != inet.partition("/")[0]:
+        raise error(f"'{inet}' does not start its network", inet, f"did you mean '{found}'?")
+    unusable = found.is_loopback or found.is_link_local or found.is_reserved or inet.startswith("0.")
+    if not found.is_private or unusable:
+        hint = "use a part of 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16"
+        raise error(f"'{inet}' is not a private network", inet, hint)
+    return found
+
+
+def uses_lab_network(config: Map) -> bool:
+    extra = config.get("compose")
+    return not (config.get("network_mode") or (isinstance(extra, Map) and extra.get("network_mode")))
+
+
+def assign(run: Compiled) -> None:
+    _fill_in(run, "inet", "10.88.0.0/24")
+    inet = network(run.doc["inet"])
+    static, automatic, dynamic, written = _requests(run, inet)
+    kept = run.state.section("addresses")
+    usable = range(int(inet.network_address) + 2, int(inet.broadcast_address))
+    remembered = {name: number for name, text in kept.items() if (number := _number(text)) in usable}
+    holders = dict(static)
+    waiting = []
+    for name in automatic:
+        number = remembered.get(name)
+        if number is not None and number not in holders:
+            holders[number] = name
+        else:
+            waiting.append(name)
+            if number is not None:
+                run.problems.warn(f"'{name}' gets a new address: '{holders[number]}' now has {_text(number)}")
+    reserved = _dynamic_range(run, inet, dynamic, holders) if dynamic else range(0)
+    free = _free(usable, holders, set(remembered.values()), reserved)
+    for name in waiting:
+        if (number := next(free, None)) is None:
+            raise _too_small(run, inet, len(static) + len(automatic) + len(reserved), len(reserved))
+        holders[number] = name
+    run.dynamic_range = f"{_text(reserved.start)}/{33 - len(reserved).bit_length()}" if reserved else None
+    run.real_addresses = {name: _text(number) for number, name in holders.items()}
+    for name in list(kept):
+        if name not in remembered or remembered[name] in holders or remembered[name] in reserved:
+            del kept[name]
+    kept.update(run.real_addresses)
+    builds = run.builds.copy()
+    for name, address in run.real_addresses.items():
+        config = builds[name] = builds[name].copy()
+        config["address"] = written.get(name) or Planned.at(address, position(name))
+    run.put("builds", builds)
+
+
+def _requests(run: Compiled, inet: IPv4Network) -> tuple[dict[int, str], list[str], int, dict[str, Text]]:
+    """Static addresses with their holders; who needs one; how many are left to Docker; what users wrote."""
+    static: dict[int, str] = {}
+    automatic: list[str] = []
+    dynamic = 0
+    written: dict[str, Text] = {}
+    filler = Filler(run)
+    for name, config in run.builds.items():
+        address = config.get("address")
+        if isinstance(address, Planned) or not isinstance(address, str):
+            address = None
+        if not uses_lab_network(config):
+            if address:
+                run.problems.error(f"'{name}' has a 'network_mode', so it cannot have an address", address)
+            continue
+        if address is not None:
+            with run.problems.collect():
+                address = filler.text(address, name)
+                if not address:
+                    dynamic += 1
+                    continue
+                number = _static(run, address, inet, static)
+                written[name] = address
+                if number is not None:
+                    static[number] = name
+                    continue
+        elif config.get("address") is not None and not isinstance(config["address"], str):
+            run.problems.error("'address' must be a single value", config.key("address"))
+        automatic.append(name)
+    _refuse_shared_outside(run, written, static)
+    return static, automatic, dynamic, written
+
+
+def _static(run: Compiled, text: Text, inet: IPv4Network, static: dict[int, str]) -> int | None:
+    """The address as a number; None if it lies outside the network."""
+    try:
+        address = IPv4Address(text)
+    except ValueError:
+        raise error(
+            f"'{text}' is not an IPv4 address", text, f"write one like {inet.network_address + 2}"
+        ) from None
+    if address not in inet:
+        hint = "${ip} and DNS data keep it; the container gets another, ${rip}"
+        run.problems.warn(f"{text} is outside the lab's network {inet}", text, hint)
+        return None
+    special = {
+        inet.network_address: "network",
+        inet.network_address + 1: "gateway",
+        inet.broadcast_address: "broadcast",
+    }
+    if address in special:
+        raise error(f"{text} is the {special[address]} address of {inet}", text)
+    if int(address) in static:
+        raise _duplicate(run, text, static[int(address)])
+    return int(address)
+
+
+def _refuse_shared_outside(run: Compiled, written: dict[str, Text], static: dict[int, str]) -> None:
+    inside = set(static.values())
+    holders: dict[str, str] = {}
+    for name, address in written.items():
+        if name not in inside and holders.setdefault(address, name) != name:
+            run.problems.extend(_duplicate(run, address, holders[address]).problems)
+
+
+def _duplicate(run: Compiled, address: Text, holder: str) -> LabError:
+    first = position(run.builds[holder]["address"])
+    hint = "with 'count', put ${index} in the address" if first == address.pos else f"that is at {first}"
+    return error(f"{address} is already the address of '{holder}'", address, hint)
+
+
+def _free(usable: range, holders: dict[int, str], remembered: set[int], reserved: range) -> Iterator[int]:
+    """A removed service's address comes last: it may return, and its container may still be running."""
+    fresh = (number for number in usable[1:] if number not in remembered)
+    return (
+        number
+        for number in chain(fresh, sorted(remembered))
+        if number not in holders and number not in reserved
+    )
+
+
+def _dynamic_range(run: Compiled, inet: IPv4Network, needed: int, holders: dict[int, str]) -> range:
+    """The highest aligned block that holds no planned address. Docker skips a block's first and last."""
+    start, end = int(inet.network_address), int(inet.broadcast_address) + 1
+    least = 1 << (needed + 1).bit_length()
+    # Roomy where that is possible, since a change of the range recreates the whole network.
+    for size in (max(least, min(inet.num_addresses // 16, 256)), least):
+        for low in range(end - size, start + _FIRST_FREE - 1, -size):
+            if not any(number in holders for number in range(low, low + size)):
+                return range(low, low + size)
+    raise _too_small(run, inet, len(run.builds) - needed + least, least)
+
+
+def _too_small(run: Compiled, inet: IPv4Network, needed: int, reserved: int) -> LabError:
+    prefix = min(32 - (needed + _FIRST_FREE).bit_length(), inet.prefixlen - 1)
+    room = max(0, inet.num_addresses - _FIRST_FREE - 1)
+    part = f" ({reserved} of them in one block, for 'address: \"\"')" if reserved else ""
+    message = f"{inet} is too small: the lab needs {needed} addresses{part}, and it has room for {room}"
+    return error(
+        message, run.doc["inet"], f"a /{prefix} would fit, such as {inet.supernet(new_prefix=prefix)}"
+    )
+
+
+def _text(number: int) -> str:
+    return socket.inet_ntoa(number.to_bytes(4, "big"))
+
+
+def _number(text: str) -> int:
+    return int.from_bytes(socket.inet_aton(text), "big")

@@ -1,0 +1,139 @@
+"""The keys of a lab file: the one source of both validation and the editors' schema."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dnsb import images, limits
+from dnsb.pipeline.checks import CHECK
+from dnsb.pipeline.compose_keys import COMPOSE_KEYS
+from dnsb.schema import (
+    Schema,
+    anything,
+    boolean,
+    either,
+    for_editors,
+    integer,
+    list_of,
+    map_of,
+    one_or_list,
+    record,
+    text,
+)
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
+NAME_MEANS = "up to 63 ASCII letters, digits, '_', '.' and '-', with a letter or digit first"
+PHASES = {
+    "setup": "Runs first, and may shape the lab.",
+    "modify": "Runs once refs, addresses and variables are resolved.",
+    "restrict": 'Refuses the lab unless it sets result = "PASS".',
+    "post": "Runs after the output is written.",
+}
+_URL = r"[A-Za-z0-9\[][A-Za-z0-9._~:/@%+=\[\]-]*"
+_URL_MEANS = "a host name or a URL"
+_PACKAGES = list_of(text(pattern=r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", means="the name of a Debian package"))
+
+_SCRIPT = either(
+    text(),
+    record({"content": text("The script."), "type": text("Only python.")}, required=["content"]),
+)
+_AUTO = record(
+    {
+        phase: either(*_SCRIPT["anyOf"], list_of(_SCRIPT), description=about)
+        for phase, about in PHASES.items()
+    },
+    "Python scripts that run during the build.",
+)
+MIRROR_ALIASES = {"apt_mirror": "apt", "apt_host": "apt", "pip_index_url": "pip", "pip_index": "pip"}
+_MIRROR_KEYS = {
+    "apt": text("Stands in for deb.debian.org.", pattern=_URL, means=_URL_MEANS),
+    "pip": text("The index URL for pip.", pattern=_URL, means=_URL_MEANS),
+    "ca_bundle": text("A file of CA certificates that image builds trust."),
+    "network": text("The Docker network of image builds, such as host.", pattern=r"[\w.-]+", means="a name"),
+}
+_MIRROR = record(
+    {**_MIRROR_KEYS, **{alias: _MIRROR_KEYS[key] for alias, key in MIRROR_ALIASES.items()}},
+    "Where image builds get their packages.",
+)
+_VARS = map_of(anything(), "Your own values, for ${vars.NAME}.")
+
+IMAGE = record(
+    {
+        "ref": text("SOFTWARE, SOFTWARE:VERSION, or another entry."),
+        "software": text("A software that dnsb knows, such as bind or salt."),
+        "version": text("A series takes Debian's package; an exact version is compiled."),
+        "from": text("The base image.", pattern=r"[a-z0-9][A-Za-z0-9._:/@-]*", means="the name of an image"),
+        "dependency": {**_PACKAGES, "description": "More packages for the build."},
+        "util": {**_PACKAGES, "description": "More packages for the running container."},
+        "mirror": _MIRROR,
+        "source": either(
+            text(),
+            record({"url": text(), "path": text(), "sha256": text()}),
+            description="A tarball to compile: a URL or a local file.",
+        ),
+        "sha256": text("The checksum of the tarball.", pattern="[0-9a-fA-F]{64}", means="64 hex digits"),
+    },
+    "An image that dnsb makes.",
+)
+
+# The keys that shape the lab, so are needed before variables are filled in.
+SHAPING_KEYS: dict[str, Schema] = {
+    "image": text("An entry of images, a software, a folder with a Dockerfile, or a registry image."),
+    "ref": text("What to inherit: std:ROLE, SOFTWARE:ROLE or another service."),
+    "mixins": one_or_list(text(), "More to inherit, over ref."),
+    "build": boolean("false marks a template, which gets no container."),
+    "count": integer("Makes NAME-1 to NAME-N.", maximum=limits.COUNT),
+}
+SERVICE_KEYS: dict[str, Schema] = {
+    **SHAPING_KEYS,
+    "address": text('A fixed IPv4 address; "" leaves it to Docker.'),
+    "resolver": text("The service that is this container's DNS server."),
+    "files": map_of(text(), "Files to write, by path in the container."),
+    "volumes": list_of(either(text(), map_of(anything())), "As in Compose; relative sources are copied."),
+    "mounts": list_of(either(text(), map_of(anything())), "Volumes that are passed on as written."),
+    "vars": _VARS,
+    "auto": _AUTO,
+    "mirror": _MIRROR,
+    "compose": map_of(anything(), "Compose keys that are passed on unchecked."),
+    "index": integer("Set by count: this service's number."),
+    "software_roles": list_of(text(), "Set by ref and mixins: the SOFTWARE:ROLE pairs that apply."),
+    **COMPOSE_KEYS,
+}
+COMPOSE_SECTIONS = ("volumes", "networks", "configs", "secrets")
+LAB_KEYS: dict[str, Schema] = {
+    "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
+    "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
+    "isolated": boolean("Cuts the lab off from every other network."),
+    "domain": text("Gives each service the host name SERVICE.DOMAIN."),
+    "include": one_or_list(text(), "Files to merge under this one: paths, or resource:/includes/NAME.yml."),
+    "images": map_of(map_of(anything())),
+    "builds": map_of(map_of(anything())),
+    "vars": _VARS,
+    "auto": _AUTO,
+    "mirror": _MIRROR,
+    "checks": list_of(map_of(anything())),
+    **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in COMPOSE_SECTIONS},
+}
+
+
+def software_keys() -> dict[str, Schema]:
+    """The service keys of every software. This loads them all."""
+    return {key: form for name in images.names() for key, form in images.software(name).options.items()}
+
+
+def editor_schema() -> dict[str, Any]:
+    def section(entry: Schema, description: str) -> Schema:
+        return either(map_of(entry), list_of(map_of(anything())), description=description)
+
+    service = record(
+        {**software_keys(), **SERVICE_KEYS}, "A container, or a template for others.", closed=False
+    )
+    keys = {
+        **LAB_KEYS,
+        "images": section(IMAGE, "Images that dnsb makes, by name."),
+        "builds": section(service, "The lab's services, by name."),
+        "checks": list_of(CHECK, "What `dnsb test` verifies."),
+    }
+    # Nothing is required, since any key may come from an included file.
+    lab = for_editors(record(keys, "A lab of DNS, Salt and Puppet servers.", closed=False))
+    return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "dnsb lab file", **lab}

@@ -1,0 +1,196 @@
+"""Stage 5: services inherit from roles and from each other; templates go, and `count` multiplies."""
+
+from __future__ import annotations
+
+from dnsb import images, limits
+from dnsb.doc import Map, Seq, Text, flag, listed
+from dnsb.pipeline.keys_check import misspelling, sound
+from dnsb.pipeline.lab_schema import SHAPING_KEYS
+from dnsb.pipeline.load import parse
+from dnsb.pipeline.merge import merge
+from dnsb.pipeline.run import Compiled
+from dnsb.pipeline.variables import Filler
+from dnsb.problems import LabError, error, position, suggest
+
+_NOT_INHERITED = ("ref", "mixins", "build", "count", "address", "index")
+# A role's ref, or the name of a service.
+Lineage = list[Text]
+
+
+def resolve(run: Compiled) -> None:
+    resolver = _Resolver(run)
+    builds = Map(pos=run.builds.pos)
+    for name, own in resolver.written.items():
+        is_template = not flag(own.get("build"), True)
+        try:
+            config = resolver.inherited(name, is_template)
+        except LabError as failure:
+            run.problems.extend(failure.problems)
+            run.broken.add(name)
+            config = _without(own, ("ref", "mixins", "build", "count"))
+        if is_template:
+            run.templates[name] = config
+        elif "count" not in own:
+            builds[name] = config
+        else:
+            _multiply(run, name, config, own["count"], builds)
+        if len(builds) > limits.SERVICES:
+            raise error(f"the lab has more than the limit of {limits.SERVICES:,} services", name)
+    run.put("builds", builds)
+
+
+def _multiply(run: Compiled, name: str, config: Map, count: Text, builds: Map) -> None:
+    for index in range(1, int(count) + 1):
+        instance = Text.at(f"{name}-{index}", position(name))
+        if instance in run.builds:
+            run.problems.error(
+                f"'count' makes '{instance}', and there is already a service of that name", count
+            )
+            continue
+        builds[instance] = config.copy()
+        builds[instance]["index"] = Text.at(str(index), count.pos, True)
+        run.ancestry[instance] = run.ancestry.get(name, [])
+        if name in run.broken:
+            run.broken.add(instance)
+
+
+def _without(config: Map, keys: tuple[str, ...]) -> Map:
+    result = config.copy()
+    for key in keys:
+        result.pop(key, None)
+    return result
+
+
+class _Resolver:
+    def __init__(self, run: Compiled) -> None:
+        self._run = run
+        self._lineages: dict[str, Lineage] = {}
+        self._roles: dict[str, Map] = {}
+        self._role_layers: dict[tuple[str, str], Map] = {}
+        self._filler = Filler(run)
+        self.written = {name: self._shaped(name, config) for name, config in run.builds.items()}
+
+    def _shaped(self, name: str, config: Map | None) -> Map:
+        """The service with the keys that shape the lab filled in and checked. `image` waits for `vars`."""
+        run = self._run
+        before = run.problems.errors
+        config = config.copy() if config is not None else Map(pos=position(name))
+        build = config.get("build")
+        if isinstance(build, Map) or (isinstance(build, str) and build.startswith((".", "/"))):
+            hint = "to build a Dockerfile, give its folder as 'image'"
+            run.problems.error("'build' must be true or false", config.key("build"), hint)
+            del config["build"]
+        for key in ("ref", "mixins", "build", "count"):
+            if key in config:
+                config[key] = self._filler.key(config[key], name, key)
+        config = sound(config, SHAPING_KEYS, run.problems)
+        if run.problems.errors > before:
+            run.broken.add(name)
+        return config
+
+    def inherited(self, name: str, is_template: bool) -> Map:
+        own = self.written[name]
+        lineage = self._lineage(name, [])
+        if is_template:
+            # Its roles are resolved by those who use it, since they may give the image.
+            lineage = [ref for ref in lineage if ref in self.written]
+        software = self._software(name, lineage) if any(ref not in self.written for ref in lineage) else ""
+        layers = [
+            (
+                ref,
+                _without(self.written[ref], _NOT_INHERITED)
+                if ref in self.written
+                else self._role(ref, software),
+            )
+            for ref in lineage
+        ]
+        # A modify script's pass has no refs left, and must not erase the first pass's record.
+        self._run.ancestry.setdefault(name, [*layers, (name, own)])
+        config = _without(own, ("ref", "mixins", "build", "count"))
+        if layers:
+            parent = layers[0][1]
+            for _, layer in layers[1:]:
+                parent = merge(parent, layer, ("builds", name))
+            config = merge(parent, config, ("builds", name))
+        if software and "image" not in config:
+            config["image"] = Text.at(software, position(lineage[0]))
+        return config
+
+    def _lineage(self, name: str, chain: list[str]) -> Lineage:
+        """All that the service inherits from, each once, the weakest first."""
+        if name not in self._lineages:
+            own = self.written[name]
+            found: Lineage = []
+            for ref in (*listed(own.get("ref")), *listed(own.get("mixins"))):
+                if ref in self.written:
+                    if ref in chain or ref == name:
+                        cycle = [*chain, name][[*chain, name].index(ref) :]
+                        raise error(f"refs form a cycle: {' -> '.join([*cycle, ref])}", ref)
+                    if len(chain) < limits.REF_DEPTH:
+                        found.extend(self._lineage(ref, [*chain, name]))
+                    if max(len(chain), len(found)) >= limits.REF_DEPTH:
+                        raise error(f"a service inherits from more than the limit of {limits.REF_DEPTH}", ref)
+                elif ":" not in ref:
+                    roles = [
+                        f"std:{role}" for software in images.names() for role in self._roles_of(software)
+                    ]
+                    hint = (
+                        f"did you mean 'std:{ref}'?" if f"std:{ref}" in roles else suggest(ref, self.written)
+                    )
+                    raise error(f"no service named '{ref}'", ref, hint)
+                found.append(ref)
+            self._lineages[name] = list(dict.fromkeys(found))
+        return self._lineages[name]
+
+    def _software(self, name: str, lineage: Lineage) -> str:
+        """The software whose roles apply: the image's, or else the one that a `SOFTWARE:ROLE` names."""
+        services = [self.written[ref] for ref in (*lineage, name) if ref in self.written]
+        written = next((config["image"] for config in reversed(services) if "image" in config), None)
+        software = None
+        if written is not None:
+            if "$" in written:
+                merged = Map()
+                for config in services:
+                    merged = merge(merged, config, ("builds", name))
+                written = Filler(self._run, Map({**self._run.doc, "builds": Map({name: merged})})).text(
+                    written, name
+                )
+            software = self._run.images.named(written).software
+        roles = [ref for ref in lineage if ref not in self.written]
+        for ref in roles:
+            owner = ref.partition(":")[0]
+            if owner != "std":
+                if not images.known(owner):
+                    images.software(ref.part(0, len(owner)))
+                if software not in (None, owner):
+                    hint = "'std:' takes the role from the image's software"
+                    raise error(f"'{ref}' is a role of {owner}, but '{name}' runs {software}", ref, hint)
+                software = owner
+        if software is not None:
+            return software
+        if written is not None:
+            hint = f"name it, as in 'ref: bind:{roles[0].partition(':')[2]}'"
+            raise error(f"'{roles[0]}' needs to know which software '{written}' holds", roles[0], hint)
+        if any(misspelling(config, "image") for config in services) or name in self._run.broken:
+            raise LabError([])
+        raise error(
+            f"'{roles[0]}' needs an image, and '{name}' has none", roles[0], "add one, like 'image: bind'"
+        )
+
+    def _roles_of(self, software: str) -> Map:
+        if software not in self._roles:
+            source = self._run.inputs.source(images.software(software).templates / "roles.yml")
+            self._roles[software] = parse(source, self._run.problems) or Map()
+        return self._roles[software]
+
+    def _role(self, ref: Text, software: str) -> Map:
+        role = ref.partition(":")[2]
+        if (software, role) not in self._role_layers:
+            roles = self._roles_of(software)
+            if role not in roles:
+                able = [other for other in images.names() if role in self._roles_of(other)]
+                hint = f"these have it: {', '.join(able)}" if able else suggest(role, roles)
+                raise error(f"{software} has no role '{role}'", ref, hint)
+            layer = self._role_layers[software, role] = (roles[role] or Map()).copy()
+            layer["software_roles"] = Seq([Text.at(f"{software}:{role}", position(roles.key(role)))])
+        return self._role_layers[software, role]
