@@ -34,7 +34,7 @@ def require_docker() -> None:
 
 @pytest.fixture(scope="module")
 def dnsb_lab(request: pytest.FixtureRequest) -> Iterator[Callable[..., Lab]]:
-    """`dnsb_lab("lab.yml")` starts a lab, and returns when it is ready. It goes down after the module's tests.
+    """`dnsb_lab("lab.yml")` starts a lab and returns when it is ready. It lasts for the test module.
 
     The path counts from the test file's folder. A lab that was up before is updated, and stays up.
     """

@@ -7,11 +7,11 @@ import signal
 import sys
 import threading
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from dnsb.cli.console import note, show_problems
-from dnsb.cli.options import lab_options
+from dnsb.cli.options import lab_arguments, lab_options
 from dnsb.runtime.progress import Reporter, some
 
 if TYPE_CHECKING:
@@ -45,6 +45,16 @@ class Console(Reporter):
             self.step(text)
 
 
+def json_argument(parser: ArgumentParser, meaning: str = "print the result as JSON") -> None:
+    parser.add_argument("--json", action="store_true", help=meaning)
+
+
+def optional_lab(parser: ArgumentParser) -> None:
+    lab_arguments(parser)
+    lab = next(action for action in parser._actions if action.dest == "lab")
+    lab.nargs, lab.required = "?", False
+
+
 def _console() -> Console:
     # Being told to end, as by a CI job's cancellation, cleans up just as Ctrl-C does.
     if threading.current_thread() is threading.main_thread():
@@ -68,7 +78,7 @@ def opened(args: Namespace, options: Options | None = None) -> RunningLab:
 def started(args: Namespace) -> RunningLab:
     """Builds the lab, brings it up to date, and returns when it is ready."""
     running = opened(args)
-    if summary := summarize(running.up()):
+    if summary := _summarize(running.up()):
         note(summary)
     return running
 
@@ -82,9 +92,17 @@ def deployed(args: Namespace) -> Deployment:
     options = lab_options(args)
     if project := find_project(args.lab, options):
         return Deployment.at(project, _console())
-    compiled = compile_lab(args.lab, options)
-    return Deployment(str(compiled.lab.name), compiled.project, _console())
+    # The output may have been deleted while the containers live on.
+    from dnsb.runtime.running import RunningLab
+
+    return RunningLab(compile_lab(args.lab, options), _console())
 
 
-def summarize(changes: Changes) -> str:
+def readied(running: RunningLab, began: float) -> str:
+    """Brings the lab up to date, and returns the line that says what it took."""
+    did = _summarize(running.up()) or "no container changed"
+    return f"{running.name} is ready ({time.monotonic() - began:.1f} s): {did}"
+
+
+def _summarize(changes: Changes) -> str:
     return "; ".join(f"{verb} {some(names)}" for verb, names in changes._asdict().items() if names)

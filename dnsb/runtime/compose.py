@@ -72,7 +72,7 @@ def run_compose(
     on_line: Callable[[str], None] = lambda line: None,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> None:
-    """Runs Compose to its end, calling `meanwhile` a few times a second. If that raises, Compose is stopped."""
+    """Runs Compose, calling `meanwhile` a few times a second. If that raises, Compose is stopped."""
     environment = {key: value for key, value in os.environ.items() if key not in _IGNORED}
     # A session of its own keeps the terminal's Ctrl-C from it: dnsb decides what is finished first.
     process = subprocess.Popen(

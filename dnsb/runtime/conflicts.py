@@ -23,14 +23,12 @@ if TYPE_CHECKING:
 _ANYWHERE = ("", "0.0.0.0", "::")
 
 
-def wanted_networks(running: RunningLab) -> dict[str, Mapping[str, Any]]:
-    """The networks that Compose makes, by their name on the engine."""
-    declared = {
-        key: entry or {} for key, entry in running.compiled.output.compose.get("networks", {}).items()
-    }
+def declared(running: RunningLab, section: str) -> dict[str, Mapping[str, Any]]:
+    """The `networks` or `volumes` that Compose makes, by their name on the engine."""
+    entries = {key: entry or {} for key, entry in running.compiled.output.compose.get(section, {}).items()}
     return {
         entry.get("name") or f"{running.name}_{key}": entry
-        for key, entry in declared.items()
+        for key, entry in entries.items()
         if not entry.get("external")
     }
 
@@ -56,37 +54,35 @@ def name_conflicts(running: RunningLab, everything: Sequence[Instance]) -> Itera
     if taken := [one.name for one in others if one.name in names]:
         message = f"a container that is not this lab's has a name that it needs: {some(taken)}"
         yield Problem("error", message, at, f"remove or rename that container, or {rename}")
-    wanted = wanted_networks(running)
-    for network in running.api.networks():
-        labelled = "dnsb.lab" in (wanted.get(network["Name"], {}).get("labels") or ())
-        if labelled and (network["Labels"] or {}).get("dnsb.lab") != running.name:
-            message = f"the Docker network '{network['Name']}' exists, and is not this lab's"
-            yield Problem("error", message, at, f"remove that network, or {rename}")
-    for volume in running.api.volumes()["Volumes"] or ():
-        entry = running.compiled.output.compose.get("volumes", {}).get(
-            volume["Name"].removeprefix(f"{running.name}_")
-        )
-        labelled = volume["Name"].startswith(f"{running.name}_") and "dnsb.lab" in (
-            (entry or {}).get("labels") or ()
-        )
-        if labelled and (volume["Labels"] or {}).get("dnsb.lab") != running.name:
-            message = f"the Docker volume '{volume['Name']}' exists, and is not this lab's"
-            yield Problem("error", message, at, f"remove that volume, or {rename}")
+    existing = {"network": running.api.networks(), "volume": running.api.volumes()["Volumes"] or []}
+    for kind, found in existing.items():
+        wanted = declared(running, f"{kind}s")
+        for item in found:
+            if item["Name"] in wanted and _lab_of(item) != running.name:
+                message = f"the Docker {kind} '{item['Name']}' exists, and is not this lab's"
+                remedy = "declare it 'external: true'" if "name" in wanted[item["Name"]] else rename
+                yield Problem("error", message, at, f"remove that {kind}, or {remedy}")
+
+
+def _lab_of(item: Mapping[str, Any]) -> str | None:
+    """The project of the lab that a network or volume belongs to, if it is a lab's."""
+    labels = item.get("Labels") or {}
+    return labels.get(PROJECT) if "dnsb.lab" in labels else None
 
 
 def subnet_conflicts(running: RunningLab) -> Iterator[Problem]:
-    wanted = wanted_networks(running)
+    wanted = declared(running, "networks")
     others = [
         (network, subnet)
         for network in running.api.networks()
-        if network["Name"] not in wanted and (network["Labels"] or {}).get("dnsb.lab") != running.name
+        if network["Name"] not in wanted and _lab_of(network) != running.name
         for subnet in subnets(network)
     ]
     for subnet in (subnet for entry in wanted.values() for subnet in subnets(entry)):
         if clash := next((pair for pair in others if pair[1].overlaps(subnet)), None):
             network, theirs = clash
-            lab = (network["Labels"] or {}).get("dnsb.lab")
-            remedy = f"take the lab '{lab}' down" if lab else "remove that network"
+            lab = _lab_of(network)
+            remedy = f"take that lab down ('docker compose -p {lab} down')" if lab else "remove that network"
             free = free_subnet(subnet, [used for _, used in others])
             yield Problem(
                 "error",

@@ -197,12 +197,12 @@ class Deployment:
 
     @engine_errors()
     def networks(self) -> list[dict[str, Any]]:
-        found = self.api.networks(filters={"label": f"dnsb.lab={self.name}"})
+        found = self.api.networks(filters={"label": ["dnsb.lab", f"{PROJECT}={self.name}"]})
         return [dict(network) for network in found]
 
     @engine_errors()
     def volumes(self) -> list[str]:
-        found = self.api.volumes(filters={"label": f"dnsb.lab={self.name}"})
+        found = self.api.volumes(filters={"label": ["dnsb.lab", f"{PROJECT}={self.name}"]})
         return [volume["Name"] for volume in found["Volumes"] or ()]
 
     @engine_errors()
@@ -223,7 +223,7 @@ class Deployment:
         """Keeps two commands from changing the lab at once, such as `watch` and `dig`."""
         import fcntl
 
-        if not self.project.is_dir():
+        if not (self.project / ".dnsb").is_dir():
             yield
             return
         with open(self.project / ".dnsb" / "up.lock", "a") as lock:

@@ -67,7 +67,7 @@ def _unreachable(failure: Exception) -> LabError:
     if cause and cause.errno in (errno.EACCES, errno.EPERM):
         return error(
             f"you have no permission to use the Docker engine at {endpoint()}",
-            hint="join its group with 'sudo usermod -aG docker $USER' and log in again, or use rootless Docker",
+            hint="run 'sudo usermod -aG docker $USER' and log in again, or use rootless Docker",
         )
     if cause and cause.errno in (errno.ENOENT, errno.ECONNREFUSED):
         return error(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from docker import APIClient
 from docker.errors import APIError, NotFound
 
+from dnsb.problems import error
 from dnsb.runtime import compose
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.engine import engine_errors
@@ -23,10 +24,9 @@ def builders(services: Mapping[str, Any]) -> dict[str, str]:
 
 def has_image(api: APIClient, tag: str) -> bool:
     try:
-        api.inspect_image(tag)
+        return bool(api.inspect_image(tag))  # type: ignore[no-untyped-call]
     except NotFound:
         return False
-    return True
 
 
 def build_missing(lab: Deployment, services: Mapping[str, Any]) -> None:
@@ -60,6 +60,8 @@ def project_images(project: Path) -> set[str]:
     """The tags that a generated project builds."""
     import yaml
 
+    if not (project / compose.FILE).is_file():
+        raise error("this lab has no output, so its images are not known", hint="build it, or use --all")
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     return set(builders(yaml.load((project / compose.FILE).read_bytes(), loader).get("services") or {}))
 

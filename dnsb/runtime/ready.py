@@ -9,8 +9,9 @@ from docker.errors import NotFound
 
 from dnsb.problems import LabError, Pos, Problem
 from dnsb.runtime.compose import quoted
-from dnsb.runtime.deployment import Deployment, Instance
-from dnsb.runtime.progress import some
+from dnsb.runtime.deployment import Deployment, Instance, in_parallel
+from dnsb.runtime.engine import engine_errors
+from dnsb.runtime.progress import some, uninterrupted
 
 _LOG_LINES = 15
 _MOST_FAILURES = 3
@@ -95,3 +96,24 @@ class Readiness:
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None
         return Problem("error", f"the service '{instance.service}' {what}{log}", None, hint)
+
+
+@engine_errors()
+def restart(lab: Deployment, globs: Sequence[str]) -> list[str]:
+    """Restarts services as they are, and returns their names when they are ready again."""
+    with lab.locked():
+        instances = lab.select(globs)
+        checked = {one.service for one in instances if "Health" in lab.api.inspect_container(one.id)["State"]}
+        with uninterrupted(lab.reporter, "the restart"):
+            lab.reporter.status(f"restarting {some([one.service for one in instances])}")
+            in_parallel(lambda one: lab.api.restart(one.id, _grace(lab, one)), instances)
+        Readiness(lab, {one.service: None for one in instances}, checked).wait(
+            settle=len(checked) < len(instances)
+        )
+    return [one.service for one in instances]
+
+
+def _grace(lab: Deployment, instance: Instance) -> int:
+    """Its `stop_grace_period`, which the SDK would replace with ten seconds."""
+    seconds = lab.api.inspect_container(instance.id)["Config"].get("StopTimeout")
+    return 10 if seconds is None else int(seconds)

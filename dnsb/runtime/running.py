@@ -8,6 +8,7 @@ from typing import Any
 
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.build import Built, build_lab
+from dnsb.pipeline.generate import project_name
 from dnsb.pipeline.options import Options
 from dnsb.pipeline.run import Compiled
 from dnsb.runtime.deployment import Deployment
@@ -23,7 +24,7 @@ class RunningLab(Deployment):
     """`exec`, `logs`, `container_id` and `down` come from `Deployment`. All may be called from any thread."""
 
     def __init__(self, compiled: Compiled, reporter: Reporter | None = None) -> None:
-        super().__init__(str(compiled.lab.name), compiled.project, reporter)
+        super().__init__(project_name(compiled.lab.name), compiled.project, reporter)
         self.compiled = compiled
         self.lab = compiled.lab
         # The services of the Compose file.

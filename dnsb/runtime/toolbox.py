@@ -71,5 +71,5 @@ def client_image(running: RunningLab) -> str:
         built = build_lab(path, Options(force=True))
         assert built.compiled
         entries = built.compiled.output.compose["services"]
-        build_missing(Deployment(built.name, built.project, running.reporter), entries)
+        build_missing(Deployment.at(built.project, running.reporter), entries)
     return str(entries["tool"]["image"])

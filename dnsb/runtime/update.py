@@ -74,7 +74,7 @@ def update(running: RunningLab) -> Changes:
     if not before:
         try:
             _replace(running, doomed, outdated)
-            _start(running, to_start, [], readiness)
+            _start(running, to_start, readiness)
             readiness.wait(settle=len(checked) < len(wanted))
         except KeyboardInterrupt:
             with uninterrupted(running.reporter, "the removal"):
@@ -92,7 +92,7 @@ def update(running: RunningLab) -> Changes:
             ):
                 (changes.reloaded if done else to_start).append(one.service)
             memory.save()
-            _start(running, to_start, [kept[name] for name in to_start if name in kept], readiness)
+            _start(running, to_start, readiness)
         if to_start or not all(kept[name].ready for name in wanted):
             readiness.wait(settle=not checked.issuperset(to_start))
 
@@ -114,7 +114,7 @@ def update(running: RunningLab) -> Changes:
 
 def _outdated_networks(running: RunningLab) -> list[dict[str, Any]]:
     """The lab's networks that differ from the output. Docker cannot change a network, only replace it."""
-    wanted = conflicts.wanted_networks(running)
+    wanted = conflicts.declared(running, "networks")
 
     def fits(network: Mapping[str, Any], entry: Mapping[str, Any]) -> bool:
         actual = {pool.get("Subnet"): pool for pool in network["IPAM"].get("Config") or ()}
@@ -179,7 +179,7 @@ def _prepare(
     for network in outdated:
         for guest in running.guests(network):
             problems.error(
-                f"the network {network['Name']} must be replaced, but the container '{guest}' is attached to it",
+                f"the network {network['Name']} must be replaced, but the container '{guest}' is on it",
                 hint=f"run 'docker network disconnect {network['Name']} {guest}'",
             )
     problems.check()
@@ -209,28 +209,23 @@ def _reload(running: RunningLab, one: Instance, memory: Memory) -> bool:
     return result.code == 0
 
 
-def _start(
-    running: RunningLab, names: Sequence[str], existing: Sequence[Instance], readiness: Readiness
-) -> None:
+def _start(running: RunningLab, names: Sequence[str], readiness: Readiness) -> None:
     if not names:
         return
     running.reporter.step(f"starting {some(names)}")
-    lab = running.lab.services
-    present = running.instances()
-    # Two services may trade addresses or ports, so each that changes its address lets go of it first.
-    running.remove(
-        [one for one in existing if one.running and lab[one.service].rip not in (None, one.address)]
-    )
+    existing = [one for name, one in running.instances().items() if name in names]
     for one in existing:
-        if present.get(one.service, one).id == one.id and lab[one.service].rip in (None, one.address):
-            if one.state == "paused":
-                running.api.unpause(one.id)
-            if one.health == "unhealthy" or one.state == "restarting":
-                running.api.stop(one.id)
+        if one.state == "paused":
+            running.api.unpause(one.id)
+    # Compose would leave a sick one as it is. And two services may trade addresses or ports.
+    in_parallel(lambda one: running.api.stop(one.id), [one for one in existing if _stops_first(running, one)])
     readiness.excuse(existing)
     # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
-    whole = not existing and not present
-    arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *names])]
+    arguments = [
+        "up",
+        "--detach",
+        *([] if len(names) == len(readiness.places) else ["--no-deps", "--", *names]),
+    ]
     try:
         compose.run_compose(
             running.project, running.name, arguments, f"starting '{running.name}'", meanwhile=readiness.look
@@ -239,6 +234,14 @@ def _start(
         # Compose says only that a dependency failed. The service's own log says why.
         readiness.look()
         raise
+
+
+def _stops_first(running: RunningLab, one: Instance) -> bool:
+    if one.health == "unhealthy" or one.state == "restarting":
+        return True
+    changed = one.labels.get("dnsb.config") != running.entries[one.service]["labels"]["dnsb.config"]
+    moves = bool(one.ports) or running.lab.services[one.service].rip != one.address
+    return one.running and changed and moves
 
 
 def _dns_data(running: RunningLab, instances: Mapping[str, Instance]) -> str:

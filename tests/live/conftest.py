@@ -11,7 +11,7 @@ import pytest
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.options import Options
 from dnsb.pytest_plugin import require_docker
-from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.running import RunningLab
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -44,7 +44,7 @@ def place_lab(tmp_path_factory):
             path.chmod(0o755 if data.startswith(b"#!") else 0o644)
         compiled = compile_lab(folder / "lab.yml", Options())
         assert compiled.lab.isolated, "a lab that a test starts needs 'isolated: true'"
-        placed.append(Deployment(str(compiled.lab.name), compiled.project))
+        placed.append(RunningLab(compiled))
         return folder / "lab.yml"
 
     yield place

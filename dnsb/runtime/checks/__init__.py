@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.doc import Map, listed
+from dnsb.pipeline.checks import kind_of
 from dnsb.problems import LabError, Pos
 from dnsb.runtime.checks.outcome import Outcome
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 __all__ = ["Outcome", "Verdict", "run_checks"]
 
 Kind = Callable[["RunningLab", Map], Outcome]
-KINDS = ("dns", "run", "converge", "classes", "order", "catalog")
 
 
 class Verdict(NamedTuple):
@@ -62,7 +62,7 @@ def describe(check: Map, kind: str) -> str:
 def run_checks(running: RunningLab, stop: Callable[[], bool] = lambda: False) -> Iterator[Verdict]:
     """In the lab's order, since a check may rely on an earlier `converge`. It ends early once `stop()`."""
     for check in listed(running.lab.doc.get("checks")):
-        kind = next(kind for kind in KINDS if check.get(kind) is not None)
+        kind = kind_of(check)
         name = describe(check, kind)
         running.reporter.status(f"checking {name}")
         began = time.monotonic()

@@ -1,0 +1,124 @@
+"""Tells when something that a build read has changed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import watchfiles
+
+from dnsb.inputs import Inputs
+from dnsb.paths import RESOURCES, TEMPLATES
+
+# An editor saves in several steps. A save is over when the folder has been quiet for this long.
+_QUIET_MS = 30
+
+
+def followed_mounts(entries: Mapping[str, Any], project: Path) -> list[Path]:
+    """The user's uncopied mounts, but for writable folders: a server's log there would look like an edit."""
+    found = []
+    for mount in (mount for entry in entries.values() for mount in entry.get("volumes") or ()):
+        if isinstance(mount, dict):
+            source, read_only = str(mount.get("source", "")), bool(mount.get("read_only"))
+        else:
+            source, *rest = str(mount).split(":")
+            read_only = bool(rest) and "ro" in rest[-1].split(",")
+        path = Path(os.path.normpath(project / source.replace("$$", "$")))
+        system = path == Path(path.anchor) or path.parts[1] in ("dev", "proc", "sys", "run")
+        users = source.startswith((".", "/")) and not path.is_relative_to(project) and not system
+        if users and (path.is_file() or (read_only and path.is_dir())):
+            found.append(path)
+    return found
+
+
+def _stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
+    stamps = {}
+    for mount in mounts:
+        for path in (str(mount), *(f"{folder}/{name}" for folder, names in _walk(mount) for name in names)):
+            with suppress(OSError):
+                status = os.stat(path)
+                stamps[path] = (0, 0) if os.path.isdir(path) else (status.st_mtime_ns, status.st_size)
+    return stamps
+
+
+def _walk(top: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder and its files, without version control and dnsb's output."""
+    seen = set()
+    for folder, inner, names in os.walk(top, followlinks=True):
+        real = os.path.realpath(folder)
+        if ".dnsb" in inner or real in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner[:] = [name for name in inner if name not in (".git", ".hg", ".svn", "__pycache__")]
+        yield folder, names
+
+
+class Watcher:
+    """Compares with what the build really read, so a save made during the build is not missed."""
+
+    def __init__(self, lab: Path, inputs: Inputs, mounts: Iterable[Path] = ()) -> None:
+        self._lab = lab
+        self._root = inputs.root
+        self._seen = {
+            (kind, subject): fingerprint
+            for (kind, subject), fingerprint in inputs.seen.items()
+            if not kind.startswith("env")
+            and not any(Path(subject).is_relative_to(shipped) for shipped in (RESOURCES, TEMPLATES))
+        }
+        self._mounts = list(mounts)
+        self._stamps = _stamps(self._mounts)
+
+    def changed(self) -> bool:
+        now = Inputs(self._root)
+        same = all(now.unchanged(*question, fingerprint) for question, fingerprint in self._seen.items())
+        return not same or _stamps(self._mounts) != self._stamps
+
+    def folders(self) -> set[str]:
+        """Folders are watched, not files, since editors save by putting a new file in the old one's place."""
+        paths = [self._lab.absolute(), *self._mounts]
+        trees = list(self._mounts)
+        for kind, subject in self._seen:
+            if kind == "glob":
+                fixed = Path(subject.partition("*")[0].partition("?")[0].partition("[")[0] + "x").parent
+                trees.append(fixed)
+                paths.append(fixed)
+            else:
+                paths.append(Path(subject))
+                trees += [Path(subject)] if kind == "tree" else []
+        folders = set()
+        for tree in trees:
+            for folder, names in _walk(tree):
+                folders.add(folder)
+                paths += [Path(folder, name) for name in names if os.path.islink(f"{folder}/{name}")]
+        for path in paths:
+            for form in (path, Path(os.path.realpath(path))):
+                folders.add(str(next((above for above in form.parents if os.path.isdir(above)), form.anchor)))
+        return {folder for folder in folders if os.access(folder, os.R_OK)}
+
+    def wait(self) -> None:
+        """Returns once something differs."""
+        while True:
+            folders = self.folders()
+            events = watchfiles.watch(
+                *folders,
+                watch_filter=None,
+                step=_QUIET_MS,
+                debounce=1000,
+                rust_timeout=200,
+                yield_on_timeout=True,
+                recursive=False,
+                ignore_permission_denied=True,
+            )
+            # A folder may vanish between being listed and being watched.
+            with suppress(FileNotFoundError):
+                for count, batch in enumerate(events):
+                    # The first look covers the time before the watch was in place.
+                    if batch or count == 0:
+                        if self.changed():
+                            return
+                        if self.folders() != folders:
+                            break

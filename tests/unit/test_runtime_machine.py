@@ -1,0 +1,265 @@
+"""What the runtime says about a machine that is not ready, shown with stand-ins for Docker."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from hashlib import sha256
+from ipaddress import IPv4Network
+from pathlib import Path
+
+import pytest
+from docker.errors import APIError
+from requests import Response
+
+from dnsb.problems import LabError
+from dnsb.runtime import conflicts, engine
+from dnsb.runtime.compose import find_compose, run_compose
+from dnsb.runtime.deployment import Instance
+from dnsb.runtime.doctor import judge_memory
+from dnsb.runtime.running import RunningLab
+
+LAB = "isolated: true\nbuilds: {a: {image: client}}\n"
+
+
+@pytest.fixture
+def no_engine(monkeypatch):
+    # A socket's path must be short, and pytest's folders are not.
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{folder}/docker.sock")
+        yield Path(folder, "docker.sock")
+
+
+@pytest.mark.parametrize("command", ["up", "test", "watch", "down", "ps", "logs", "restart", "clean"])
+def test_no_engine(command, no_engine, cli, write_lab):
+    status, _, said = cli(command, write_lab(LAB))
+    assert status == 1
+    message, hint = said.splitlines()
+    assert message == f"error: no Docker engine is running at unix://{no_engine}"
+    assert "start Docker Desktop" in hint
+
+
+def test_a_socket_that_nothing_listens_on(no_engine):
+    with socket.socket(socket.AF_UNIX) as dead:
+        dead.bind(str(no_engine))
+        with pytest.raises(LabError, match="no Docker engine is running"):
+            engine.connect()
+
+
+def test_no_permission_on_the_socket(no_engine, monkeypatch):
+    def refuse(self, address):
+        raise PermissionError(13, "Permission denied")
+
+    with socket.socket(socket.AF_UNIX) as private:
+        private.bind(str(no_engine))
+        no_engine.chmod(0)
+        if os.geteuid() == 0:
+            monkeypatch.setattr(socket.socket, "connect", refuse)
+        with pytest.raises(LabError, match="no permission to use the Docker engine(.|\n)*usermod -aG docker"):
+            engine.connect()
+
+
+def test_the_current_context_is_used(no_engine, tmp_path, monkeypatch):
+    meta = tmp_path / "contexts" / "meta" / sha256(b"mine").hexdigest()
+    meta.mkdir(parents=True)
+    endpoint = {"Host": f"unix://{no_engine}", "SkipTLSVerify": False}
+    (meta / "meta.json").write_text(
+        json.dumps({"Name": "mine", "Metadata": {}, "Endpoints": {"docker": endpoint}})
+    )
+    (tmp_path / "config.json").write_text('{"currentContext": "mine"}')
+    monkeypatch.delenv("DOCKER_HOST")
+    monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    with pytest.raises(LabError, match=f"no Docker engine is running at unix://{no_engine}"):
+        engine.connect()
+    monkeypatch.setenv("DOCKER_CONTEXT", "gone")
+    with pytest.raises(LabError, match="no Docker context is named 'gone'"):
+        engine.connect()
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """Makes PATH hold just these shell scripts."""
+
+    def install(**scripts):
+        for name, script in scripts.items():
+            path = tmp_path / name.replace("_", "-")
+            path.write_text(f"#!/bin/sh\n{script}\n")
+            path.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+
+    return install
+
+
+def test_the_compose_plugin_is_preferred(programs):
+    programs(docker="echo 2.30.1", docker_compose="echo 1.29.2")
+    assert (find_compose().argv[1:], find_compose().version) == (("compose",), "2.30.1")
+
+
+def test_standalone_compose_serves_where_docker_has_no_plugin(programs):
+    programs(docker="exit 1", docker_compose="echo 1.29.2")
+    assert find_compose().version == "1.29.2"
+
+
+@pytest.mark.parametrize(
+    ("scripts", "message"),
+    [
+        ({}, "not installed"),
+        ({"docker": "exit 1"}, "not installed"),
+        ({"docker_compose": "echo 1.25.0"}, "too old"),
+    ],
+)
+def test_no_usable_compose(programs, scripts, message):
+    programs(**scripts)
+    with pytest.raises(LabError, match=f"{message}.*\n.*install the Compose plugin"):
+        find_compose()
+
+
+def test_a_compose_failure_is_quoted_without_its_chatter(programs, tmp_path):
+    said = "echo ' Container x-a  Starting'; echo 'port is already allocated'; exit 1"
+    programs(docker=f'test "$2" = version && exit; {said}')
+    with pytest.raises(LabError) as caught:
+        run_compose(tmp_path, "x", ["up"], "starting 'x'")
+    (problem,) = caught.value.problems
+    assert problem.message == "starting 'x' failed:\n      | port is already allocated"
+    assert "a published port is busy" in problem.hint
+
+
+def test_doctor_reports_all_that_is_missing(no_engine, programs, cli, write_lab):
+    programs()
+    status, printed, _ = cli("doctor", write_lab("builds: {a: {image: client, adress: 1}}"), "--json")
+    findings = json.loads(printed)["findings"]
+    assert status == 1
+    assert [(found["name"], found["status"]) for found in findings] == [
+        (name, "error") for name in ("engine", "compose", "lab")
+    ]
+    assert all(found["hint"] for found in findings)
+
+
+def test_doctor_warns_of_too_little_memory(compile_text):
+    lab = compile_text("builds: {a: {image: client, count: 40}}").lab
+    assert judge_memory(lab, 4096).status == "ok"
+    assert judge_memory(lab, 1024)[1:3] == (
+        "warning",
+        "the lab needs about 1,200 MiB, and the engine has 1,024 MiB",
+    )
+
+
+class FakeEngine:
+    base_url = "http+docker://localhost"
+
+    def __init__(self, images=(), used=()):
+        self.held, self.used, self.removed = images, used, []
+
+    def containers(self, all):
+        return [{"ImageID": image} for image in self.used]
+
+    def images(self, filters):
+        return [
+            {"Id": key, "RepoTags": tags} for key, tags, labels in self.held if filters["label"] in labels
+        ]
+
+    def remove_image(self, tag):
+        if "parent" in tag:
+            response = Response()
+            response.status_code = 409
+            raise APIError("conflict", response)
+        self.removed.append(tag)
+
+
+def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
+    fake = FakeEngine(
+        [
+            ("1", ["dnsb/bind:9.18-a", "mine:copy"], ["dnsb.image"]),
+            ("2", ["dnsb/salt:3008-b"], ["dnsb.image"]),
+            ("3", ["derived:latest"], ["dnsb.image"]),
+            ("4", ["dnsb/namesake:1"], []),
+            ("5", None, ["dnsb.image"]),
+            ("6", ["dnsb/parent:1"], ["dnsb.image"]),
+        ],
+        used=["2"],
+    )
+    monkeypatch.setattr(engine, "connect", lambda: fake)
+    status, printed, _ = cli("clean", "--all", "--json")
+    assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a"])
+    assert json.loads(printed)["in_use"] == ["dnsb/salt:3008-b", "dnsb/parent:1"]
+
+
+def port_problems(compile_text, port, containers=()):
+    running = RunningLab(
+        compile_text(f"isolated: false\nbuilds: {{a: {{image: client, ports: ['{port}']}}}}")
+    )
+    running.api = FakeEngine()
+    return list(conflicts.port_conflicts(running, containers))
+
+
+@pytest.mark.parametrize(("protocol", "kind"), [("tcp", socket.SOCK_STREAM), ("udp", socket.SOCK_DGRAM)])
+def test_a_port_that_a_program_holds(compile_text, protocol, kind):
+    with socket.socket(type=kind) as held:
+        held.bind(("127.0.0.1", 0))
+        number = held.getsockname()[1]
+        if protocol == "tcp":
+            held.listen()
+        (problem,) = port_problems(compile_text, f"127.0.0.1:{number}:53/{protocol}")
+    assert problem.message == f"'a' publishes port {number}/{protocol}, which another program holds"
+    assert problem.pos and problem.hint
+    assert port_problems(compile_text, f"127.0.0.1:{number}:53/{protocol}") == []
+
+
+def test_a_port_that_another_container_holds(compile_text):
+    other = Instance("id", "web", {}, "running", None, None, 0, "", {}, [("0.0.0.0", 8080, 80, "tcp")])
+    (problem,) = port_problems(compile_text, "8080:80", [other])
+    assert problem.message == "'a' publishes port 8080/tcp, which the container 'web' holds"
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ("80", []),
+        (80, []),
+        ("127.0.0.1::80", []),
+        ("8000-8010:80", []),
+        ("5300:53/udp", [("", 5300, "udp")]),
+        ("[::1]:81:80", [("::1", 81, "tcp")]),
+        ("81-82:91-92", [("", 81, "tcp"), ("", 82, "tcp")]),
+        (
+            {"target": 53, "published": "54", "protocol": "udp", "host_ip": "10.0.0.1"},
+            [("10.0.0.1", 54, "udp")],
+        ),
+    ],
+)
+def test_published_ports(entry, expected):
+    assert list(conflicts.published(entry)) == expected
+
+
+def test_the_suggested_subnet_is_free_and_private():
+    used = [IPv4Network("10.1.0.0/16"), IPv4Network("192.168.0.0/16")]
+    assert conflicts.free_subnet(IPv4Network("10.1.2.0/24"), used) == IPv4Network("10.2.0.0/24")
+    assert conflicts.free_subnet(IPv4Network("192.168.2.0/24"), used) is None
+
+
+def run_pytest(folder, test, **environment):
+    (folder / "test_theirs.py").write_text(test)
+    argv = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider"]
+    return subprocess.run(
+        argv, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+    ).stdout
+
+
+def test_the_pytest_plugin_loads_nothing_until_it_is_used(tmp_path):
+    test = """
+import sys
+def test_modules():
+    assert {name for name in sys.modules if name.startswith("dnsb")} == {"dnsb", "dnsb.pytest_plugin"}
+    assert not {"docker", "yaml", "dns", "jinja2", "cryptography"} & set(sys.modules)
+"""
+    assert "1 passed" in run_pytest(tmp_path, test)
+
+
+@pytest.mark.parametrize(("ci", "outcome"), [("", "1 skipped"), ("true", "1 error")])
+def test_without_an_engine_the_fixture_skips_but_not_in_ci(tmp_path, no_engine, monkeypatch, ci, outcome):
+    monkeypatch.delenv("DNSB_REQUIRE_DOCKER", raising=False)
+    said = run_pytest(tmp_path, "def test_it(dnsb_lab): pass", CI=ci)
+    assert outcome in said and "no Docker engine is running" in said
