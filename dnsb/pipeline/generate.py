@@ -147,6 +147,14 @@ class _Project:
                 compose[str(key)] = {str(name): typed(item) for name, item in merged.items()}
             elif key.startswith("x-"):
                 compose[str(key)] = typed(value)
+        # `down` removes only what is labelled as the lab's.
+        for made in (compose["networks"], compose.get("volumes", {})):
+            for name, item in made.items():
+                if not (item := item or {}).get("external"):
+                    labels = merge(
+                        item.get("labels") or {}, {"dnsb.lab": str(run.lab.name)}, ("builds", name, "labels")
+                    )
+                    made[name] = {**item, "labels": dict(labels)}
         return compose
 
     def _with_own_keys(self, service: Service, entry: dict[str, Any]) -> dict[str, Any]:
