@@ -169,8 +169,12 @@ class Inputs:
                 self.env_names()
             elif kind == "glob":
                 self.glob(subject)
+            elif kind == "kind":
+                self.kind(Path(subject))
+            elif kind == "file":
+                self.file(Path(subject))
             else:
-                {"kind": self.kind, "file": self.file, "tree": self.tree}[kind](Path(subject))
+                self.tree(Path(subject))
         except LabError:
             pass
         return self.seen[kind, subject] == fingerprint

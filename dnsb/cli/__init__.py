@@ -11,7 +11,7 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from importlib import import_module
 
-from dnsb import __version__
+from dnsb.version import __version__
 
 COMMANDS = {
     "build": ("build", "generate the lab's Compose project (the default)"),

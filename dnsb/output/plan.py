@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from dnsb.output.project import FOLDER_PRINT, Manifest, Output, fingerprint, on_disk
 
+ENTRY_CHANGES = "its Compose entry changes"
+
 
 class Plan(NamedTuple):
     # Service names, and why each is listed.
@@ -27,7 +29,9 @@ class Plan(NamedTuple):
 def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
     prints = _prints(output)
     root = f"{project}/"
-    write, delete, rescue = [], [], []
+    write: list[str] = []
+    delete: list[str] = []
+    rescue: list[str] = []
     # Folders that will be made anew, so have nothing in them to compare.
     absent = set() if os.path.isdir(project) else {""}
     for path, wanted in prints.items():
@@ -97,7 +101,7 @@ def _by_service(plan: Plan, output: Output, before: Manifest) -> Plan:
             reasons.setdefault(name, []).append(f"{rest} {_why(path, plan, before, path in rescued)}")
     for name, mark in output.marks.items():
         if before.marks.get(name, mark) != mark:
-            reasons.setdefault(name, ["its Compose entry changes"])
+            reasons.setdefault(name, [ENTRY_CHANGES])
     changed = [name for name in output.marks if name in reasons and name in before.marks]
     reasons.update((name, ["no longer in the lab"]) for name in removed)
     return plan._replace(added=added, changed=changed, removed=removed, reasons=reasons)

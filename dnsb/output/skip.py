@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dnsb import __version__
 from dnsb.inputs import Inputs, digest, display
 from dnsb.output.project import FOLDER_PRINT, Manifest, on_disk
 from dnsb.paths import PACKAGE, RESOURCES, TEMPLATES
 from dnsb.problems import Pos, Problem, Source
+from dnsb.version import __version__
 
 
 def _program() -> str:

@@ -67,7 +67,7 @@ def assign(run: Compiled) -> None:
     static, automatic, dynamic, written = _requests(run, inet)
     kept = run.state.section("addresses")
     usable = range(int(inet.network_address) + 2, int(inet.broadcast_address))
-    remembered = {name: number for name, text in kept.items() if (number := _number(text)) in usable}
+    remembered = {name: _number(text) for name, text in kept.items() if _number(text) in usable}
     holders = dict(static)
     waiting = []
     for name in automatic:

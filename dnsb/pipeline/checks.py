@@ -105,7 +105,7 @@ def kind_of(check: Any) -> str:
 
 
 def verify(lab: Lab, problems: Problems) -> None:
-    checks = lab.doc.get("checks")
+    checks: Any = lab.doc.get("checks")
     for index, check in enumerate(listed(checks)):
         with problems.collect():
             kind = kind_of(check or Map(pos=position(checks)))

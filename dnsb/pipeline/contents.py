@@ -99,6 +99,7 @@ def _add_volume(volume: Text | Map, result: Given, declared: Map, inputs: Inputs
 
 def volume_name(volume: Any) -> str | None:
     """The named volume that a passed volume mounts, if it does."""
+    source: Any
     if isinstance(volume, str):
         source = volume.partition(":")[0]
     else:

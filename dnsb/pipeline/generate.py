@@ -132,7 +132,11 @@ class _Project:
         pool = {"subnet": str(run.lab.inet), "gateway": str(run.lab.inet.network_address + 1)}
         if run.dynamic_range:
             pool["ip_range"] = run.dynamic_range
-        network = {"driver": "bridge", "ipam": {"config": [pool]}, "labels": {"dnsb.lab": run.lab.name}}
+        network: dict[str, Any] = {
+            "driver": "bridge",
+            "ipam": {"config": [pool]},
+            "labels": {"dnsb.lab": run.lab.name},
+        }
         if run.lab.isolated:
             network["internal"] = True
         compose: dict[str, Any] = {

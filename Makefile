@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo install lint test test-full bench
+
+demo: install
+	@scripts/demo
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dnsb needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: install
+	@scripts/base-images 12 13
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-full: install
+	@scripts/base-images 12 13
+	$(BIN)/pytest -m '' $(PYTEST_ARGS)
+
+bench: install
+	$(BIN)/python benchmarks/build.py

@@ -1,0 +1,122 @@
+"""Traces a value of the resolved lab back through files, scripts, refs and variables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from dnsb.doc import Map, Seq, to_plain
+from dnsb.pipeline.run import Compiled
+from dnsb.problems import Pos, error, position, suggest
+
+_ABSENT = object()
+_LATE_STAGES = {
+    "addresses": "the address plan",
+    "variables": "variables filled in",
+    "modify": "a modify script",
+}
+
+
+class Step(NamedTuple):
+    """Something that set the value, or a part of it. Later steps win over earlier ones."""
+
+    by: str
+    pos: Pos | None
+    value: Any
+
+
+def explain(run: Compiled, path: str) -> tuple[Any, list[Step]]:
+    """The value at a dotted path, as plain data, and the steps that made it."""
+    keys = _keys(run.doc, path)
+    steps = list(_origins(run, keys))
+    last = to_plain(_at(run.history["refs" if keys[0] == "builds" else "setup"], keys))
+    for stage, by in _LATE_STAGES.items():
+        value = _at(run.history[stage], keys)
+        if value is not _ABSENT and to_plain(value) != last and (stage != "addresses" or keys[0] == "builds"):
+            steps.append(Step(by, _newest(value, steps), to_plain(value)))
+            last = to_plain(value)
+    return to_plain(_at(run.doc, keys)), steps
+
+
+def _origins(run: Compiled, keys: list[str]) -> Iterator[Step]:
+    if keys[0] != "builds" or len(keys) < 2:
+        yield from _written(run, keys, "")
+        return
+    name, rest = keys[1], keys[2:]
+    layers = run.ancestry.get(name, [])
+    for ref, layer in layers:
+        via = "" if layer is layers[-1][1] else f"ref '{ref}'"
+        if _at(layer, rest) is _ABSENT:
+            continue
+        if ref in run.history["setup"].get("builds", ()):
+            yield from _written(run, ["builds", ref, *rest], via)
+        elif via:
+            yield _step(f"role '{ref}'", layer, rest)
+    if layers and layers[-1][0] != name and rest == ["index"]:
+        yield _step(f"the count of '{layers[-1][0]}'", run.history["refs"], keys)
+
+
+def _written(run: Compiled, keys: list[str], via: str) -> Iterator[Step]:
+    """What the files and the setup scripts gave at `keys`."""
+    for doc in run.files:
+        if _at(doc, keys) is not _ABSENT:
+            by = "the lab file" if doc is run.files[-1] else "an included file"
+            yield _step(f"{via}, in {by}" if via else by, doc, keys)
+    value = _at(run.history["setup"], keys)
+    if value is not _ABSENT and to_plain(value) != to_plain(_at(run.history["include"], keys)):
+        known = set(_positions(_at(run.history["include"], keys)))
+        pos = next((pos for pos in _positions(value) if pos not in known), position(value))
+        yield Step(f"{via}, from a setup script" if via else "a setup script", pos, to_plain(value))
+
+
+def _step(by: str, doc: Map, keys: list[str]) -> Step:
+    value = _at(doc, keys)
+    return Step(by, position(value), to_plain(value))
+
+
+def _newest(value: Any, steps: list[Step]) -> Pos | None:
+    """Where a late change was made: at a script if one had a hand in it, else at the value."""
+    in_scripts = (pos for pos in _positions(value) if pos.end_line == 0)
+    return next((pos for pos in in_scripts if all(pos != step.pos for step in steps)), position(value))
+
+
+def _positions(value: Any) -> Iterator[Pos]:
+    if pos := position(value):
+        yield pos
+    for item in value.values() if isinstance(value, Map) else value if isinstance(value, Seq) else ():
+        yield from _positions(item)
+
+
+def _children(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {str(index): item for index, item in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
+
+def _at(value: Any, keys: list[str]) -> Any:
+    for key in keys:
+        children = _children(value)
+        if isinstance(value, list) and key not in children:
+            # A `K=V` list that a later merge turned into a mapping.
+            return next(
+                (item for item in value if isinstance(item, str) and item.startswith(f"{key}=")), _ABSENT
+            )
+        value = children.get(key, _ABSENT)
+    return value
+
+
+def _keys(doc: Map, path: str) -> list[str]:
+    """The path's keys. A key may hold dots itself, as a file's name does."""
+    words = re.sub(r"\[(\d+)\]", r".\1", path).split(".")
+    keys: list[str] = []
+    while words:
+        children = _children(_at(doc, keys))
+        length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in children), 0)
+        if length == 0:
+            raise error(
+                f"'{'.'.join(keys) or 'the lab'}' has no '{words[0]}'", hint=suggest(words[0], children)
+            )
+        keys.append(".".join(words[:length]))
+        words = words[length:]
+    return keys
