@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dnsb.problems import error
 from dnsb.report import diagram
 from dnsb.report.diagram import Diagram, Link, Node
 from dnsb.report.survey import FILLS, Survey, some, survey
 
 if TYPE_CHECKING:
-    from dnsb.pipeline import Compiled
+    from dnsb.pipeline.run import Compiled
 
 
 def _diagram(lab: Survey) -> Diagram:
@@ -33,4 +34,7 @@ def render_graph(compiled: Compiled, form: str) -> str:
 
 def write_graph(compiled: Compiled, path: Path, form: str | None = None) -> None:
     """Without `form`, the file's suffix chooses it."""
+    # As in `dnsb graph -o lab.yml lab.yml`.
+    if path.resolve() in {read.resolve() for read in compiled.inputs.paths() if read.name == path.name}:
+        raise error(f"'{path}' is a file of the lab, so the graph is not written over it")
     diagram.save(path, render_graph(compiled, form or diagram.format_of(path)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dnsb.model import Service
 
 if TYPE_CHECKING:
-    from dnsb.pipeline import Compiled
+    from dnsb.pipeline.run import Compiled
 
 # What a card is, for its colour. Any other role is "other".
 _FAMILIES = {"auth": "authoritative", "recursor": "resolver", "forwarder": "resolver"}
