@@ -100,6 +100,10 @@ class _Project:
             entry["networks"] = {NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
         if "resolver" in service.config:
             entry["dns"] = [lab.services[service.config["resolver"]].rip]
+            if lab.domain:
+                # Docker's own DNS would answer for the lab's host names, and never ask the resolver.
+                direct = File(f"nameserver {entry['dns'][0]}\nsearch {lab.domain}\n".encode())
+                container = container._replace(files={**container.files, "/etc/resolv.conf": direct})
         if "cap_add" not in service.config:
             entry["cap_add"] = ["NET_ADMIN"]
         tree, volumes = contents.lay_out(service, container, user, run.inputs)
