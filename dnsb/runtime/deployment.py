@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -25,6 +25,7 @@ from dnsb.runtime.progress import Reporter, uninterrupted
 
 PROJECT = "com.docker.compose.project"
 _FOLDER = "com.docker.compose.project.working_dir"
+_SERVICE = "com.docker.compose.service"
 _MOST_THREADS = 16
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,8 +34,14 @@ R = TypeVar("R")
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(_MOST_THREADS) as pool:
-        return list(pool.map(work, items))
+    pool = ThreadPoolExecutor(_MOST_THREADS)
+    try:
+        jobs = [pool.submit(work, item) for item in items]
+        wait(jobs)
+        return [job.result() for job in jobs]
+    finally:
+        # Only Ctrl-C gets here early, and should not have to wait.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Instance(NamedTuple):
@@ -78,12 +85,17 @@ class Instance(NamedTuple):
 
     @property
     def service(self) -> str:
-        return self.labels.get("com.docker.compose.service", self.name)
+        return self.labels.get(_SERVICE, self.name)
 
     @property
     def folder(self) -> str:
         """The Compose project's folder when the container was made."""
         return self.labels.get(_FOLDER, "")
+
+    @property
+    def one_off(self) -> bool:
+        """Whether `docker compose run` made it."""
+        return self.labels.get("com.docker.compose.oneoff") == "True"
 
     @property
     def running(self) -> bool:
@@ -132,20 +144,19 @@ class Deployment:
             return True
         return "dnsb.lab" in instance.labels and not os.path.exists(Path(instance.folder, compose.FILE))
 
-    @engine_errors()
     def listed(self, *, everything: bool = False) -> list[Instance]:
         """The containers of any Compose project with this name, or all that the engine has."""
-        filters = None if everything else {"label": f"{PROJECT}={self.name}"}
+        return self._list([] if everything else [f"{PROJECT}={self.name}"])
+
+    @engine_errors()
+    def _list(self, labels: list[str]) -> list[Instance]:
+        filters = {"label": labels} if labels else None
         return [Instance.parse(listed) for listed in self.api.containers(all=True, filters=filters)]
 
     def instances(self, among: Iterable[Instance] | None = None) -> dict[str, Instance]:
         """The lab's containers by service. Of two, as during a recreation, the newer counts."""
         found = sorted(self.listed() if among is None else among, key=lambda one: (one.service, one.created))
-        return {
-            one.service: one
-            for one in found
-            if self.owns(one) and one.labels.get("com.docker.compose.oneoff") != "True"
-        }
+        return {one.service: one for one in found if self.owns(one) and not one.one_off}
 
     def select(self, globs: Sequence[str]) -> list[Instance]:
         """The containers of the services that match any glob, or all of them if there is no glob."""
@@ -162,7 +173,9 @@ class Deployment:
         ]
 
     def running(self, service: str) -> Instance:
-        first, *others = self.select([service])
+        # Asking for the one service keeps a command on each of many from listing them all each time.
+        named = self.instances(self._list([f"{PROJECT}={self.name}", f"{_SERVICE}={service}"]))
+        first, *others = named.values() or self.select([service])
         if others:
             raise error(
                 f"'{service}' matches {len(others) + 1} services",
@@ -175,6 +188,13 @@ class Deployment:
                 f"the service '{first.service}' is not running: its state is {first.state}", hint=hint
             )
         return first
+
+    def started_at(self, container_id: str) -> str:
+        """When a container's present or last run began; empty if it is gone."""
+        try:
+            return str(self.api.inspect_container(container_id)["State"]["StartedAt"])
+        except NotFound:
+            return ""
 
     def container_id(self, name: str) -> str:
         return self.running(name).id

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from docker import APIClient
 from docker.errors import APIError, NotFound
 
-from dnsb.problems import error
+from dnsb.problems import LabError, error
 from dnsb.runtime import compose
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.engine import engine_errors
@@ -39,21 +40,35 @@ def build_missing(lab: Deployment, services: Mapping[str, Any]) -> None:
 
 def _build(lab: Deployment, tag: str, builder: str) -> None:
     began = time.monotonic()
-    step = "starting"
+    step, container = "starting", ""
 
     def on_line(line: str) -> None:
-        nonlocal step
+        nonlocal step, container
         # The classic builder's form, then BuildKit's.
         if found := re.match(r"(?:Step (\d+/\d+) :|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
             step = f"step {found[1] or found[2]}: {' '.join(found[3].split())[:70]}"
+            container = ""
+        elif not container and (found := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line)):
+            container = found[1]
 
     def meanwhile() -> None:
         lab.reporter.status(f"  {time.monotonic() - began:.0f} s, {step}")
 
-    doing = f"building the image {tag}"
-    compose.run_compose(
-        lab.project, lab.name, ["build", builder], doing, on_line=on_line, meanwhile=meanwhile
-    )
+    try:
+        compose.run_compose(
+            lab.project,
+            lab.name,
+            ["build", builder],
+            f"building the image {tag}",
+            on_line=on_line,
+            meanwhile=meanwhile,
+        )
+    except LabError:
+        # The classic builder keeps the container of the step that failed.
+        if container:
+            with suppress(APIError):
+                lab.api.remove_container(container, v=True)
+        raise
 
 
 def project_images(project: Path) -> set[str]:

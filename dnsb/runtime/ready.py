@@ -5,8 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from docker.errors import NotFound
-
 from dnsb.problems import LabError, Pos, Problem
 from dnsb.runtime.compose import quoted
 from dnsb.runtime.deployment import Deployment, Instance, in_parallel
@@ -31,41 +29,54 @@ class Readiness:
         self.lab = lab
         self.places = places
         self.checked = checked
+        # After how many seconds of starting a service's log is shown. Docker may take long to give up on it.
+        self.patience: dict[str, float] = {}
         self._earlier: dict[str, str] = {}
+        self._first_seen: dict[str, float] = {}
 
     def excuse(self, instances: Sequence[Instance]) -> None:
         """These are about to be replaced or started again: how their present run ends is no failure."""
-        self._earlier = {one.id: self._started(one) for one in instances}
-
-    def _started(self, instance: Instance) -> str:
-        try:
-            return str(self.lab.api.inspect_container(instance.id)["State"]["StartedAt"])
-        except NotFound:
-            return self._earlier.get(instance.id, "")
+        self._earlier = {one.id: self.lab.started_at(one.id) for one in instances}
 
     def _failed(self, one: Instance) -> bool:
         if one.health != "unhealthy" and one.state not in ("exited", "restarting", "dead"):
             return False
-        if finished(one, one.service in self.checked):
-            return False
-        return one.id not in self._earlier or self._earlier[one.id] != self._started(one)
+        return not finished(one, one.service in self.checked)
 
     def look(self) -> list[str]:
         """The services that are not ready yet. Raises if one has failed."""
+        # This comes first: a listing from before a new start would pass for that start's failure.
+        self._earlier = {
+            key: started
+            for key, started in self._earlier.items()
+            if self.lab.started_at(key) in (started, "")
+        }
         instances = self.lab.instances()
-        present = [instances[name] for name in self.places if name in instances]
+        present = [
+            instances[name]
+            for name in self.places
+            if name in instances and instances[name].id not in self._earlier
+        ]
         if failed := [one for one in present if self._failed(one)]:
             raise LabError(self._problem(one) for one in failed[:_MOST_FAILURES])
-        done = {
-            one.service
-            for one in present
-            if (one.ready or finished(one, one.service in self.checked))
-            and (one.id not in self._earlier or self._earlier[one.id] != self._started(one))
-        }
+        done = {one.service for one in present if one.ready or finished(one, one.service in self.checked)}
+        for one in present:
+            if one.health == "starting":
+                self._mention_if_slow(one.service)
         waiting = [name for name in self.places if name not in done]
         if waiting:
             self.lab.reporter.status(f"{len(done)}/{len(self.places)} ready; waiting for {some(waiting)}")
         return waiting
+
+    def _mention_if_slow(self, name: str) -> None:
+        waited = time.monotonic() - self._first_seen.setdefault(name, time.monotonic())
+        if name in self.patience and waited > self.patience[name]:
+            del self.patience[name]
+            self.lab.reporter.step(f"'{name}' is not ready after {waited:.0f} s{self._log_end(name)}")
+
+    def _log_end(self, name: str) -> str:
+        lines = self.lab.logs(name, _LOG_LINES).rstrip().splitlines()
+        return f"; its log ends:{quoted(lines)}" if lines else ", and its log is empty"
 
     def wait(self, *, settle: bool) -> None:
         """Call it once all were told to start. `settle` gives one with no healthcheck the time to fail."""
@@ -91,8 +102,7 @@ class Readiness:
             what = "ran out of memory"
         else:
             what = f"exited with status {instance.exit_code}"
-        lines = self.lab.logs(instance.service, _LOG_LINES).rstrip().splitlines()
-        log = f"; its log ends:{quoted(lines)}" if lines else ", and its log is empty"
+        log = self._log_end(instance.service)
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None
         return Problem("error", f"the service '{instance.service}' {what}{log}", None, hint)

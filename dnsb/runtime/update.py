@@ -70,8 +70,12 @@ def update(running: RunningLab) -> Changes:
         _prepare(running, everything, outdated)
     changes = Changes([], [], [], [one.service for one in doomed if one.service not in running.entries], [])
     readiness = Readiness(running, {name: running.lab.services[name].pos for name in wanted}, checked)
+    readiness.patience = {
+        name: running.compiled.output.containers[name].start_seconds / 4 for name in checked
+    }
 
     if not before:
+        fresh = not running.volumes()
         try:
             _replace(running, doomed, outdated)
             _start(running, to_start, readiness)
@@ -81,7 +85,7 @@ def update(running: RunningLab) -> Changes:
                 running.reporter.step("removing what was started")
                 # The engine may still be making a container that Compose had asked for.
                 time.sleep(0.5)
-                running.sweep()
+                running.sweep(volumes=fresh)
             raise
     else:
         with uninterrupted(running.reporter, "the update"):
@@ -136,9 +140,12 @@ def _must_go(running: RunningLab, one: Instance, current: Mapping[str, Instance]
     """Whether it has to be removed, because Compose would keep it or trip over it."""
     if networks.intersection(one.addresses):
         return True
-    if "dnsb.service" not in one.labels or one.labels.get("com.docker.compose.oneoff") == "True":
+    if "dnsb.service" not in one.labels or one.one_off:
         return False
     if one.service not in running.entries or current[one.service] != one or not running.made_here(one):
+        return True
+    # Compose was stopped in the middle of a recreation, and left the new container under a passing name.
+    if one.name != running.entries[one.service].get("container_name", one.name):
         return True
     # An output folder that was deleted and built again looks the same, but the mounts lead to the old one.
     return (running.project / ".gitignore").stat().st_mtime > one.created + 1
@@ -156,14 +163,10 @@ def _need(running: RunningLab, name: str, one: Instance | None, checked: bool, m
     if not one.running or one.health == "unhealthy" or (running.project / compose.OVERRIDE).exists():
         return "compose"
     if one.id in memory.reloaded:
-        same_data = memory.reloaded[one.id] == [_started(running, one), labels.get("dnsb.data")]
+        same_data = memory.reloaded[one.id] == [running.started_at(one.id), labels.get("dnsb.data")]
     if same_data:
         return None
     return "reload" if one.ready and running.compiled.output.containers[name].reload else "compose"
-
-
-def _started(running: RunningLab, one: Instance) -> str:
-    return str(running.api.inspect_container(one.id)["State"]["StartedAt"])
 
 
 def _prepare(
@@ -197,7 +200,7 @@ def _replace(running: RunningLab, doomed: Sequence[Instance], outdated: Sequence
 
 
 def _reload(running: RunningLab, one: Instance, memory: Memory) -> bool:
-    started = _started(running, one)
+    started = running.started_at(one.id)
     command = running.compiled.output.containers[one.service].reload
     result = execute(running.api, one.id, command, timeout=_COMMAND_SECONDS)
     if result.code == 0:

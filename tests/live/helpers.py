@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -17,6 +18,15 @@ DNSB = [sys.executable, "-m", "dnsb"]
 def run_dnsb(*args, cwd=None, env=None, stdin="", check=False) -> subprocess.CompletedProcess[str]:
     """`env` adds to the environment. With `check`, a failure shows all that was printed."""
     return _run([*DNSB, *args], cwd, env, stdin, check)
+
+
+def spawn_dnsb(*args, **options) -> subprocess.Popen[str]:
+    """dnsb in the background. Ctrl-C reaches it even if the tests inherited an order to ignore that."""
+
+    def heed():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return subprocess.Popen([*DNSB, *map(str, args)], text=True, preexec_fn=heed, **options)
 
 
 def compose(project: Path, *args, check=True, program=None) -> subprocess.CompletedProcess[str]:

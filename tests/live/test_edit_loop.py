@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.live.helpers import DNSB, compose, edit, eventually, run_dnsb
+from tests.live.helpers import compose, edit, eventually, run_dnsb, spawn_dnsb
 
 LAB = """
     name: loop
@@ -102,7 +102,9 @@ def test_a_reload_and_a_recreation_in_one_update(lab):
 
 
 def test_plain_compose_is_right_after_a_reloaded_edit_is_undone(lab):
+    before = ids(lab)
     compose(lab.running.project, "up", "-d")
+    assert ids(lab) | {"sld": ""} == before | {"sld": ""}, "Compose recreates only what was reloaded"
     lab.update()
     set_www(lab, 1, 4)
     assert lab.update().reloaded == ["sld"]
@@ -121,7 +123,7 @@ def test_plain_compose_is_right_after_a_reloaded_edit_is_undone(lab):
 def test_watch_follows_edits_and_outlives_a_broken_save(lab, tmp_path):
     log = tmp_path / "watch.log"
     with log.open("w") as stream:
-        watch = subprocess.Popen([*DNSB, "watch", lab.path], stdout=stream, stderr=stream)
+        watch = spawn_dnsb("watch", lab.path, stdout=stream, stderr=stream)
 
     def after(action, rounds):
         seen = len(log.read_text())
@@ -249,7 +251,7 @@ def test_commands_work_while_the_lab_file_is_broken(lab):
 
 def test_shell_gets_a_terminal(lab):
     ours, theirs = pty.openpty()
-    shell = subprocess.Popen([*DNSB, "shell", lab.path, "pc"], stdin=theirs, stdout=theirs, stderr=theirs)
+    shell = spawn_dnsb("shell", lab.path, "pc", stdin=theirs, stdout=theirs, stderr=theirs)
     try:
         said = b""
         while b"# " not in said:
@@ -263,9 +265,7 @@ def test_shell_gets_a_terminal(lab):
 
 
 def test_logs_follow_and_restart(lab):
-    with subprocess.Popen(
-        [*DNSB, "logs", "-f", "-t", "1", lab.path, "pc"], stdout=subprocess.PIPE, text=True
-    ) as logs:
+    with spawn_dnsb("logs", "-f", "-t", "1", lab.path, "pc", stdout=subprocess.PIPE) as logs:
         assert logs.stdout.readline() == "two\n"
         lab.run("pc", "echo later > /proc/1/fd/1")
         assert logs.stdout.readline() == "later\n"

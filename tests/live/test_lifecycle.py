@@ -1,6 +1,7 @@
 """Starting, changing and stopping small labs, and all that can go wrong on the way."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.engine import connect
 from dnsb.runtime.running import open_lab
-from tests.live.helpers import DNSB, compose, edit, eventually, run_dnsb
+from tests.live.helpers import compose, edit, eventually, run_dnsb, spawn_dnsb
 
 HEAD = "name: life\ninet: 10.81.4.0/24\nisolated: true\nbuilds:\n"
 
@@ -110,12 +111,21 @@ def test_an_unhealthy_service_fails_and_a_finished_job_does_not(place):
     assert not any(open_lab(path).up())
 
 
+@pytest.mark.full
+def test_a_server_that_never_answers_has_its_log_shown_early(place):
+    path, _ = place("ns: {image: bind, ref: std:auth, command: [sh, -c, 'echo stuck; exec sleep infinity']}")
+    with spawn_dnsb("up", path, stderr=subprocess.PIPE) as up:
+        assert "its log ends" in next(line for line in up.stderr if "'ns' is not ready after 1" in line)
+        assert up.stderr.readline() == "      | stuck\n"
+        up.terminate()
+
+
 def test_ctrl_c_during_a_first_start_leaves_nothing(place):
     path, lab = place(
         "slow: {image: client, healthcheck: {test: 'false', interval: 1s, start_period: 10m}}",
         "waiter: {image: client, depends_on: {slow: {condition: service_healthy}}}",
     )
-    with subprocess.Popen([*DNSB, "up", path], stderr=subprocess.PIPE, text=True) as up:
+    with spawn_dnsb("up", path, stderr=subprocess.PIPE) as up:
         eventually(lambda: bool(lab.listed()), seconds=600)
         up.send_signal(signal.SIGINT)
         assert up.wait(60) == 130
@@ -127,7 +137,7 @@ def test_ctrl_c_during_an_update_lets_it_finish(place):
     path, lab = place("a: {image: client, environment: {N: one}}")
     open_lab(path).up()
     edit(path, "N: one", "N: two")
-    with subprocess.Popen([*DNSB, "up", path], stderr=subprocess.PIPE, text=True) as up:
+    with spawn_dnsb("up", path, stderr=subprocess.PIPE) as up:
         assert up.stderr.readline() == "starting a\n"
         up.send_signal(signal.SIGINT)
         assert up.wait(60) == 130
@@ -191,13 +201,15 @@ def test_a_users_image_is_built_once_asked_without_dig_and_cleaned(place, api):
         }
     """
     dockerfile = (
-        f'FROM debian:12\nCOPY dns.pl /{token_hex(8)}.pl\nRUN false\nCMD ["sh", "-c", "exec perl /*.pl"]\n'
+        f'FROM debian:12\nRUN false\nCOPY dns.pl /{token_hex(8)}.pl\nCMD ["sh", "-c", "exec perl /*.pl"]\n'
     )
     path, lab = place("own: {image: ./own}", files={"own/Dockerfile": dockerfile, "own/dns.pl": server})
     path.write_text(path.read_text() + "checks: [{dns: any.test A, via: own, expect: [192.0.2.7]}]\n")
 
     done = run_dnsb("up", path)
     assert done.returncode == 1 and "failed:" in done.stderr and "RUN false" in done.stderr
+    for step in re.findall(r"Running in (\w+)", done.stderr):
+        assert not api.containers(all=True, filters={"id": step})
     edit(path.parent / "own" / "Dockerfile", "RUN false\n", "")
 
     assert "building the image" in run_dnsb("test", path, "--keep", check=True).stderr
