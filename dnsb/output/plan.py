@@ -43,7 +43,8 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
         write.append(path)
         # A file that became a folder, or the reverse, is stale under its other name.
         other = path[:-1] if path.endswith("/") else f"{path}/"
-        if found is not None and other not in before.files and not _is_ours(path, found, before):
+        stale = other in before.files or other in before.pending
+        if found is not None and not stale and not _is_ours(path, found, before):
             rescue.append(path)
     for path in {**before.files, **before.pending}:
         if (

@@ -50,8 +50,7 @@ def apply(
         if plan.write and not direct:
             os.mkdir(staging)
             for number, path in enumerate(plan.write):
-                if path[-1] != "/":
-                    atomic.write_new(f"{staging}/{number}", files[path].data, files[path].mode)
+                _create(f"{staging}/{number}", path, files)
         # Keys are stored before any file that holds one.
         stored = state.save(project)
         if plan.write or plan.delete or plan.rescue:
@@ -68,7 +67,7 @@ def apply(
         for number, path in enumerate(plan.write):
             try:
                 _put(root, path, files, None if direct else f"{staging}/{number}")
-            except (FileExistsError, IsADirectoryError):
+            except (FileExistsError, IsADirectoryError, NotADirectoryError):
                 _back_up(project, path.rstrip("/"), False, problems)
                 _put(root, path, files, None if direct else f"{staging}/{number}")
     finally:
@@ -85,14 +84,19 @@ def _journal(plan: Plan, before: Manifest) -> Manifest:
 
 
 def _put(root: str, path: str, files: Tree, staged: str | None) -> None:
+    if staged:
+        os.replace(staged, root + path.rstrip("/"))
+    else:
+        _create(root + path, path, files)
+
+
+def _create(place: str, path: str, files: Tree) -> None:
     if path[-1] == "/":
         # Containers may run as any user, whatever the umask here.
-        os.mkdir(root + path)
-        os.chmod(root + path, 0o755)
-    elif staged:
-        os.replace(staged, root + path)
+        os.mkdir(place)
+        os.chmod(place, 0o755)
     else:
-        atomic.write_new(root + path, files[path].data, files[path].mode)
+        atomic.write_new(place, files[path].data, files[path].mode)
 
 
 def _back_up(project: Path, path: str, generated: bool, problems: Problems) -> None:
