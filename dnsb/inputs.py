@@ -147,15 +147,20 @@ class Inputs:
         """All below a folder, with links followed, but for version control and dnsb's own output."""
         if path not in self._trees:
             self.seen["tree", str(path)] = "unreadable"
-            tree: Tree = {}
+            # Measured first, so that a folder past the limit is refused without being read.
+            names = []
             size = 0
-            for name, file in _walk(path, "", at, (os.path.realpath(path),)):
-                tree[name] = file
-                size += len(file.data)
-                if size > limits.COPIED_BYTES or len(tree) > limits.COPIED_FILES:
+            for name, length in _walk(str(path), "", at, ()):
+                names.append(name)
+                size += length
+                if size > limits.COPIED_BYTES or len(names) > limits.COPIED_FILES:
                     most = f"{limits.COPIED_BYTES >> 20} MiB or {limits.COPIED_FILES:,} files"
                     hint = "put it under 'mounts', which copies nothing"
                     raise error(f"'{display(path)}' holds more than the limit of {most}", at, hint)
+            tree = {
+                name: FOLDER if name[-1] == "/" else _read(path / name, at, limits.COPIED_BYTES)
+                for name in names
+            }
             summary = "".join(f"{name}\0{file.mode}{digest(file.data)}" for name, file in tree.items())
             self.seen["tree", str(path)] = digest(os.fsencode(summary))
             self._trees[path] = tree
@@ -209,22 +214,24 @@ def _read(path: Path, at: object, limit: int) -> File:
         raise error(f"cannot read '{display(path)}': {failure.strerror}", at) from None
 
 
-def _walk(folder: Path, prefix: str, at: object, above: tuple[str, ...]) -> Iterator[tuple[str, File]]:
+def _walk(folder: str, prefix: str, at: object, above: tuple[object, ...]) -> Iterator[tuple[str, int]]:
+    """The name and size of all that is to be copied. A folder's name ends in "/"."""
     try:
-        names = sorted(os.listdir(folder))
+        status = os.stat(folder)
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
     except OSError as failure:
-        raise error(f"cannot read the folder '{display(folder)}': {failure.strerror}", at) from None
-    for name in names:
-        path = folder / name
-        if name in _NEVER_COPIED:
+        raise error(f"cannot read the folder '{display(Path(folder))}': {failure.strerror}", at) from None
+    identity = status.st_dev, status.st_ino
+    if identity in above:
+        raise error(f"'{display(Path(folder))}' links to a folder that contains it", at)
+    for entry in entries:
+        if entry.name in _NEVER_COPIED:
             continue
-        if os.path.isdir(path):
-            real = os.path.realpath(path)
-            if real in above:
-                raise error(f"'{display(path)}' links to a folder that contains it", at)
-            if not _is_output(path):
-                yield f"{prefix}{name}/", FOLDER
-                yield from _walk(path, f"{prefix}{name}/", at, (*above, real))
+        if os.path.isdir(entry):
+            if not _is_output(Path(entry.path)):
+                yield f"{prefix}{entry.name}/", 0
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", at, (*above, identity))
         # What else there is cannot be copied: a socket, or a dangling link such as an editor's lock.
-        elif os.path.isfile(path):
-            yield prefix + name, _read(path, at, limits.COPIED_BYTES)
+        elif os.path.isfile(entry):
+            yield prefix + entry.name, entry.stat().st_size

@@ -20,6 +20,8 @@ Lineage = list[Text]
 def resolve(run: Compiled) -> None:
     resolver = _Resolver(run)
     builds = Map(pos=run.builds.pos)
+    weights: dict[int, tuple[int, object]] = {}
+    values = 0
     for name, own in resolver.written.items():
         is_template = not flag(own.get("build"), True)
         try:
@@ -36,7 +38,24 @@ def resolve(run: Compiled) -> None:
             _multiply(run, name, config, own["count"], builds)
         if len(builds) > limits.SERVICES:
             raise error(f"the lab has more than the limit of {limits.SERVICES:,} services", name)
+        if not is_template:
+            values += _weight(config, weights) * int(own.get("count", 1))
+            if values > limits.VALUES:
+                message = (
+                    f"refs and 'count' expand the lab to more than the limit of {limits.VALUES:,} values"
+                )
+                raise error(message, name)
     run.put("builds", builds)
+
+
+def _weight(value: object, known: dict[int, tuple[int, object]]) -> int:
+    """How many values this stands for, long text counting as several. What is shared is walked once."""
+    if not isinstance(value, (dict, list)):
+        return 1 + len(value) // 64 if isinstance(value, str) else 1
+    if id(value) not in known:
+        items = value.values() if isinstance(value, dict) else value
+        known[id(value)] = 1 + sum([_weight(item, known) for item in items]), value
+    return known[id(value)][0]
 
 
 def _multiply(run: Compiled, name: str, config: Map, count: Text, builds: Map) -> None:
