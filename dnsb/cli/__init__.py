@@ -82,7 +82,16 @@ def _with_command(words: list[str]) -> list[str]:
     return ["build", *words]
 
 
+def _restart_in_utf8() -> None:
+    """Docker reads the paths in a Compose file as UTF-8, so dnsb must too, whatever the locale."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.environ.setdefault("PYTHONIOENCODING", sys.stdout.encoding)
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        _restart_in_utf8()
     words = sys.argv[1:] if argv is None else argv
     if not words:
         make_parser([]).print_help(sys.stderr)

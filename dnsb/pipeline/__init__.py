@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dnsb.pipeline.options import Options
+from dnsb.problems import LabError
 
 if TYPE_CHECKING:
     from dnsb.pipeline.run import Compiled
@@ -35,6 +36,7 @@ def compile_lab(path: Path, options: Options | None = None, until: str = "restri
     from importlib import import_module
 
     from dnsb.pipeline.run import Compiled
+    from dnsb.pipeline.typos import with_lookalike
 
     run = Compiled(path, options or Options())
     try:
@@ -46,5 +48,6 @@ def compile_lab(path: Path, options: Options | None = None, until: str = "restri
                     break
     finally:
         run.close()
-    run.problems.check()
+    if run.problems.errors:
+        raise LabError(map(with_lookalike, run.problems))
     return run

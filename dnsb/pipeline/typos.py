@@ -6,8 +6,9 @@ import re
 
 import yaml
 
+from dnsb import limits
 from dnsb.doc import Text
-from dnsb.problems import LabError, Pos, Problems, Source, error
+from dnsb.problems import LabError, Pos, Problem, Problems, Source, error
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _SPACES = "\u00a0\u2002-\u200b\u202f\u2060\u3000\ufeff"
@@ -58,6 +59,24 @@ def check_scalar(text: Text, problems: Problems) -> None:
         )
 
 
+def with_lookalike(problem: Problem) -> Problem:
+    """The problem, with a word on a lookalike that may be its cause: any odd space on its line, or one in it."""
+    pos = problem.pos
+    if pos is None or problem.severity != "error":
+        return problem
+    line = pos.source.line(pos.line).partition(" #")[0]
+    end = pos.end_column - 1 if pos.end_line == pos.line else 0
+    found = re.search(f"[{_SPACES}]", line) or re.compile("|".join(_LOOKALIKES)).search(
+        line, pos.column - 1, end
+    )
+    if found is None:
+        return problem
+    what, remedy = _describe(found[0])
+    if what in problem.message:
+        return problem
+    return problem._replace(hint=f"column {found.end()} holds {what}; {remedy}")
+
+
 def syntax_error(source: Source, failure: yaml.MarkedYAMLError) -> LabError:
     mark = failure.problem_mark or failure.context_mark
     line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
@@ -74,6 +93,11 @@ def syntax_error(source: Source, failure: yaml.MarkedYAMLError) -> LabError:
             what, remedy = _describe(found[0])
             return error(f"invalid YAML: this is {what}", _at(source, number, found.end()), remedy)
     hint = None
+    if "nesting depth" in problem:
+        # The parser reads ahead, so on one line it meets its own limit before dnsb's is checked.
+        return error(
+            f"values are nested deeper than the limit of {limits.NESTING}", _at(source, line, column)
+        )
     if "${" in source.line(line) and "flow" in (failure.context or ""):
         hint = "inside {...} and [...], put quotes around text that holds ${...}"
     elif "mapping values" in problem:
