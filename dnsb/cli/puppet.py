@@ -65,7 +65,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def puppet_command(args: Namespace) -> int:
-    from dnsb.cli.session import opened, summarize
+    from dnsb.cli.session import opened
     from dnsb.runtime.puppet.node import find_node
 
     running = opened(args)
@@ -80,8 +80,7 @@ def puppet_command(args: Namespace) -> int:
     given = _read_facts(path, node) if path else None
     if getattr(args, "static", False) or getattr(args, "checksum_type", None):
         node.server.require_static()
-    if summary := summarize(running.up()):
-        note(summary)
+    running.up()
     args.answer(args, node, given)
     return 0
 

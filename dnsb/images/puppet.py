@@ -44,8 +44,10 @@ _KEYS_BY_ROLE = {
     "server": ("code", "modules", "classifier", "static_catalogs", "db"),
     "agent": ("server", "facts", "environment"),
 }
+_CONF = "/etc/puppet/puppet.conf"
 _SECTIONS = ("main", "server", "agent", "user")
 _START_SECONDS = 300
+_CURL = "curl -fsS -m 5 --noproxy '*'"
 
 
 class _Site(NamedTuple):
@@ -65,7 +67,7 @@ def _certified(context: Context) -> dict[str, Service]:
             name = nodes.certname(service)
             if found.setdefault(name, service) is not service:
                 at = nodes.options(service).get("certname") or service.pos
-                hint = "with 'count', put ${index} into it" if "count" in service.config else None
+                hint = "each node needs its own; with 'count', use ${index}"
                 raise error(
                     f"'{found[name].name}' and '{service.name}' share the certname '{name}'", at, hint
                 )
@@ -97,8 +99,8 @@ class Puppet(Software):
                 )
         if "agent" in service.roles:
             server = nodes.server_of(service, site.servers, context.lab)
-            if name := options.get("environment"):
-                _check_environment(name, server, context)
+            if environment := options.get("environment"):
+                _check_environment(environment, server, context)
             if server is not service:
                 pos = getattr(options.get("server"), "pos", service.pos)
                 yield Edge("agent", service.name, server.name, "puppet", pos)
@@ -112,17 +114,21 @@ class Puppet(Software):
 
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         if not service.roles:
-            return Container(self._puppet_conf(service, {}))
+            return Container(
+                {_CONF: self._puppet_conf(service, {})} if nodes.options(service).get("config") else {}
+            )
         certname = nodes.certname(service)
         issued = context.shared(_issued)
         files = {
-            f"{HOME}/start": self._file("start.sh.j2", 0o755, roles=service.roles, certname=certname),
+            f"{HOME}/start": self._file(
+                "start.sh.j2", 0o755, roles=service.roles, certname=certname, own_conf=_CONF not in placed
+            ),
             f"{HOME}/ssl/ca.pem": File(issued.ca.encode()),
             f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
             **_identity(issued.identities[certname], f"{HOME}/ssl"),
         }
         container = Container(
-            files, {HOME: "puppet"}, {"command": [f"{HOME}/start"]}, probe="test -e /run/dnsb-ready"
+            files, {HOME: "puppet"}, {"entrypoint": [f"{HOME}/start"]}, probe="test -e /run/dnsb-ready"
         )
         if "db" in service.roles:
             return self._db(container)
@@ -135,7 +141,9 @@ class Puppet(Software):
         if "server" in service.roles:
             settings["server"] = {}
             container = self._server(service, context, container, settings["server"])
-        return container._replace(files=container.files | self._puppet_conf(service, settings))
+        return container._replace(
+            files=container.files | {f"{HOME}/puppet.conf": self._puppet_conf(service, settings)}
+        )
 
     def _server(
         self, service: Service, context: Context, base: Container, settings: dict[str, str]
@@ -166,7 +174,7 @@ class Puppet(Software):
             files=files,
             folders={**base.folders, CODE: "code"},
             volumes={"data": "/var/lib/puppetserver/server_data"},
-            probe=f"curl -fsS -m 5 --noproxy '*' --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1: {status}",
+            probe=f"{_CURL} --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1: {status}",
             start_seconds=_START_SECONDS,
         )
 
@@ -178,11 +186,11 @@ class Puppet(Software):
         return base._replace(
             files=base.files | files,
             volumes={"data": "/var/lib/postgresql"},
-            probe="curl -fsS -m 5 --noproxy '*' http://127.0.0.1:8080/status/v1/simple",
+            probe=f"{_CURL} http://127.0.0.1:8080/status/v1/simple",
             start_seconds=_START_SECONDS,
         )
 
-    def _puppet_conf(self, service: Service, settings: dict[str, dict[str, str]]) -> Tree:
+    def _puppet_conf(self, service: Service, settings: dict[str, dict[str, str]]) -> File:
         for key, value in (nodes.options(service).get("config") or {}).items():
             if not isinstance(value, dict):
                 # A section beats [main], so the user's value goes wherever dnsb has one.
@@ -194,7 +202,7 @@ class Puppet(Software):
                     _set(settings.setdefault(key, {}), name, inner)
             else:
                 raise error(f"puppet.conf has no section '{key}'", key, suggest(key, _SECTIONS))
-        return {"/etc/puppet/puppet.conf": self._file("ini.j2", sections=settings)} if settings else {}
+        return self._file("ini.j2", sections=settings)
 
     def _file(self, template: str, mode: int = 0o644, **values: Any) -> File:
         return File(self.template(template, home=HOME, **values).encode(), mode)

@@ -37,7 +37,7 @@ class Issued(NamedTuple):
 
 
 def issue(context: Context, wanted: Mapping[str, Sequence[str]]) -> Issued:
-    """A certificate for each certname, valid for the DNS names given. A kept one serves until those change."""
+    """A certificate for each certname, valid for its DNS names. A kept one serves until those change."""
     algorithms: dict[str, Algorithm] = {_CA: "rsa-2048"}
     algorithms.update((f"puppet/{certname}", "rsa-2048") for certname in wanted)
     keys = context.keys(algorithms)

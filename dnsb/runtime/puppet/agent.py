@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 _REPORT = "/var/cache/puppet/state/last_run_report.yaml"
-_RUN = f'rm -f {_REPORT}; puppet agent --test --color=false --lastrunreport {_REPORT} "$@" >&2; cat {_REPORT} 2>&-'
+_RUN = f"""
+rm -f {_REPORT}
+puppet agent --test --color=false --lastrunreport {_REPORT} "$@" >&2
+cat {_REPORT} 2>/dev/null
+"""
 
 
 class PuppetAgent:

@@ -25,7 +25,7 @@ _SECONDS = 300
 
 
 class Query(NamedTuple):
-    """How a catalog is asked for. With `overrule`, `environment` holds even if the classifier names another."""
+    """How a catalog is asked for. With `overrule`, `environment` holds whatever the classifier says."""
 
     environment: str = DEFAULT_ENVIRONMENT
     configured_environment: str | None = None

@@ -44,7 +44,7 @@ def parse(source: Source, node: str, problems: Problems) -> dict[str, Any]:
             hint = "the schema wants a lower-case letter, then those, digits and '_'"
             problems.warn(f"the fact name '{name}' is outside Puppet's schema", _key(source, name), hint)
     problems.check()
-    return data
+    return dict(data)
 
 
 def _load(source: Source) -> Any:

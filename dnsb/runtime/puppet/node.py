@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 # Puppet refuses a second run at the same time, so each of dnsb's waits its turn.
-ALONE = ("flock", "/run/dnsb-puppet.lock")
+ALONE = ("flock", "--close", "/run/dnsb-puppet.lock")
 
 
 class Node(NamedTuple):
