@@ -64,7 +64,7 @@ def check_service_keys(
 
 def misspelling(config: Map, *keys: str) -> bool:
     """Whether `config` has a key that is reported as a misspelling of one of `keys`."""
-    return any(key not in keys and _meant(str(key), keys) for key in config)
+    return any(key not in keys and not key.startswith("x-") and _meant(str(key), keys) for key in config)
 
 
 def require(doc: Map, key: str, example: str) -> None:

@@ -190,7 +190,8 @@ class _Resolver:
         if written is not None:
             hint = f"name it, as in 'ref: bind:{roles[0].partition(':')[2]}'"
             raise error(f"'{roles[0]}' needs to know which software '{written}' holds", roles[0], hint)
-        if any(misspelling(config, "image") for config in services) or name in self._run.broken:
+        # A template's keys are never checked, so a misspelling there would go unreported.
+        if misspelling(self.written[name], "image") or name in self._run.broken:
             raise LabError([])
         raise error(
             f"'{roles[0]}' needs an image, and '{name}' has none", roles[0], "add one, like 'image: bind'"
