@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import NamedTuple
 
 from dnsb.context import Context
@@ -67,7 +68,10 @@ def publish(tree: Tree, context: Context) -> Published:
         serial = serial_of(soa) if zone.sound else None
         published.files[zone] = ZoneFile(as_text([soa]) + body, serial, signed, nsec3)
     if to_sign:
-        from dnsb.dns.dnssec import sign_zones
+        with warnings.catch_warnings():
+            # dnspython loads DSA, which dnsb never uses, and which cryptography warns of.
+            warnings.filterwarnings("ignore", "DSA is deprecated")
+            from dnsb.dns.dnssec import sign_zones
 
         sign_zones(to_sign, tree, context, published)
     return published

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dnsb import images
-from dnsb.dns.behavior import FORMS, Rule
+from dnsb.dns.behavior import Rule
 from dnsb.dns.names import Invalid, plain
 from dnsb.dns.options import OPTIONS
 from dnsb.dns.publish import Published, publish
@@ -169,7 +169,7 @@ def zone_tree(context: Context) -> Tree:
         kind = kinds[service.name]
         if rule.kind not in kind.rules:
             able = [other.name for other in _all_servers() if rule.kind in other.rules]
-            hint = f"these can: {', '.join(able)}; the rule is '{FORMS[rule.kind]}'"
+            hint = f"these can: {', '.join(able)}"
             raise Invalid(f"{kind.name} cannot follow a '{rule.kind}' rule", rule.kind, hint)
 
     tree = grow((lab.services[name] for name in kinds), context, permit)

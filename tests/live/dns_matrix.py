@@ -45,6 +45,40 @@ ANSWERS = {
     ("any.wild", "MX"): ("NOERROR", []),
 }
 
+EVERY_TYPE = [
+    "AFSDB 1 db.test.",
+    "APL 1:192.0.2.0/24 !2:2001:db8::/32",
+    'CAA 128 issue "ca.test; account=1"',
+    "CERT 1 2 8 AQID",
+    "CSYNC 1 3 A NS",
+    "DHCID AAIBY2/AuCccgoJbsaxcQc9TUapptP69lOjxfNuVAA2kjEA=",
+    "DNAME other.test.",
+    "EUI48 00-00-5e-00-53-2a",
+    "EUI64 00-00-5e-ef-10-00-00-2a",
+    'HINFO "a cpu" "an os"',
+    'HTTPS 1 . alpn="h2,h3" port=8443 ipv4hint=192.0.2.1',
+    "IPSECKEY 10 1 2 192.0.2.38 AQID",
+    "KX 10 kx.test.",
+    "L32 10 10.1.2.0",
+    "L64 10 2001:0db8:1140:1000",
+    "LOC 52 22 23.000 N 4 53 32.000 E -2.00m 1m 10000m 10m",
+    "LP 10 l64.test.",
+    'NAPTR 100 10 "u" "sip+E2U" "!^(.*)$!sip:\\\\1@a.test!" .',
+    "NID 10 0014:4fff:ff20:ee64",
+    "OPENPGPKEY AQIDBA==",
+    "RP admin.test. info.test.",
+    f"SMIMEA 3 1 1 {'ab' * 32}",
+    'SPF "v=spf1 -all"',
+    f"SSHFP 4 2 {'ab' * 32}",
+    "SVCB 0 svc.test.",
+    f"TLSA 3 1 1 {'ab' * 32}",
+    'TXT "" "a\\000b" "(x;y)"',
+    'URI 10 1 "https://a.test/?q=1"',
+    "TYPE65280 \\# 3 010203",
+    'X25 "311061700956"',
+    "AMTRELAY 10 0 1 192.0.2.1",
+]
+
 
 def service_name(software: str, suffix: str) -> str:
     return f"{software.replace('_', '-')}-{suffix}"
@@ -129,14 +163,15 @@ def assert_special_names_resolve(lab, via: str, secure: bool) -> None:
 
 
 ETC = "/usr/local/etc"
-_EACH_ZONE = f'for file in {ETC}/zones/db.*; do [ -e "$file" ] || continue; zone="${{file##*/db.}}"; %s || exit 1; done'
+_PDNS = f"--config-dir={ETC}/pdns"
+_EACH_ZONE = f'for file in {ETC}/zones/db.*; do zone="${{file##*/db.}}"; %s || exit 1; done'
 CHECKERS = {
     "bind": f"named-checkconf -z {ETC}/named.conf",
     "unbound": f"unbound-checkconf {ETC}/unbound/unbound.conf",
     "nsd": f"nsd-checkconf {ETC}/nsd/nsd.conf && " + _EACH_ZONE % 'nsd-checkzone "$zone" "$file"',
     "knot": f"knotc -c {ETC}/knot/knot.conf conf-check && " + _EACH_ZONE % 'kzonecheck -o "$zone" "$file"',
-    "pdns": f"pdns_server --config-dir={ETC}/pdns --config=check && pdnsutil --config-dir={ETC}/pdns check-all-zones",
-    "pdns_recursor": f"run-recursor --config-dir={ETC}/pdns --config=check",
+    "pdns": f"pdns_server {_PDNS} --config=check && pdnsutil {_PDNS} check-all-zones",
+    "pdns_recursor": f"run-recursor {_PDNS} --config=check",
     "dnsmasq": f"dnsmasq --test --conf-file={ETC}/dnsmasq.conf",
 }
 
