@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from dnsb.runtime.compose import compose_argv
+from dnsb.problems import error
 from dnsb.runtime.deployment import Deployment, Instance
 from dnsb.runtime.engine import engine_errors
 
@@ -24,11 +24,18 @@ def exec_argv(
 ) -> list[str]:
     """The command line that runs `command` in a service. Docker's own client deals with the terminal."""
     instance = lab.running(service)
-    as_user = ["--user", user] if user else []
-    if docker := shutil.which("docker"):
-        return [docker, "exec", "-it" if terminal else "-i", *as_user, instance.id, *command]
-    plain = [] if terminal else ["-T"]
-    return [*compose_argv(lab.project, lab.name), "exec", *plain, *as_user, instance.service, *command]
+    if not (docker := shutil.which("docker")):
+        raise error(
+            "the 'docker' command is not installed", hint="see https://docs.docker.com/engine/install/"
+        )
+    return [
+        docker,
+        "exec",
+        "-it" if terminal else "-i",
+        *(["--user", user] if user else []),
+        instance.id,
+        *command,
+    ]
 
 
 def _lines(service: str, chunks: Iterable[bytes]) -> Iterator[Line]:

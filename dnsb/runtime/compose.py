@@ -58,7 +58,7 @@ def _find(path: str) -> Compose:
     )
 
 
-def compose_argv(project: Path, name: str) -> list[str]:
+def _argv(project: Path, name: str) -> list[str]:
     files = [FILE, OVERRIDE] if (project / OVERRIDE).is_file() else [FILE]
     return [*find_compose().argv, "--project-name", name, *(f"--file={project / file}" for file in files)]
 
@@ -76,7 +76,7 @@ def run_compose(
     environment = {key: value for key, value in os.environ.items() if key not in _IGNORED}
     # A session of its own keeps the terminal's Ctrl-C from it: dnsb decides what is finished first.
     process = subprocess.Popen(
-        [*compose_argv(project, name), *arguments],
+        [*_argv(project, name), *arguments],
         cwd=project,
         env=environment | {"COMPOSE_ANSI": "never", "COMPOSE_HTTP_TIMEOUT": "600", "PYTHONUNBUFFERED": "1"},
         stdin=subprocess.DEVNULL,

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
+
+from docker.errors import APIError
 
 from dnsb.doc import to_plain
 from dnsb.pipeline.build import build_lab
@@ -40,7 +43,8 @@ def run_tool(running: RunningLab, service: str, argv: Sequence[str], *, timeout:
         running.api.start(sidecar)
         return execute(running.api, sidecar, argv, timeout=timeout)
     finally:
-        running.api.remove_container(sidecar, force=True, v=True)
+        with suppress(APIError):
+            running.api.remove_container(sidecar, force=True, v=True)
 
 
 def tool_image(running: RunningLab) -> str:

@@ -203,7 +203,9 @@ def test_a_users_image_is_built_once_asked_without_dig_and_cleaned(place, api):
     dockerfile = (
         f'FROM debian:12\nRUN false\nCOPY dns.pl /{token_hex(8)}.pl\nCMD ["sh", "-c", "exec perl /*.pl"]\n'
     )
-    path, lab = place("own: {image: ./own}", files={"own/Dockerfile": dockerfile, "own/dns.pl": server})
+    path, lab = place(
+        "own: {image: ./own, init: true}", files={"own/Dockerfile": dockerfile, "own/dns.pl": server}
+    )
     path.write_text(path.read_text() + "checks: [{dns: any.test A, via: own, expect: [192.0.2.7]}]\n")
 
     done = run_dnsb("up", path)
@@ -259,6 +261,6 @@ def test_dnsb_drives_compose_1_29(place, tmp_path):
     edit(path, "192.0.2.1", "192.0.2.2")
     edit(path, "resolver: ns", "resolver: ns, environment: {A: b}")
     assert "recreated pc; reloaded ns" in run_dnsb("up", path, **old).stdout
-    assert run_dnsb("exec", path, "pc", "dig", "+short", "www.test", **old).stdout == "192.0.2.2\n"
+    assert lab.exec("pc", ["dig", "+short", "www.test"]).stdout == "192.0.2.2\n"
     run_dnsb("down", path, **old)
     assert (lab.listed(), lab.networks()) == ([], [])
