@@ -56,11 +56,14 @@ def project_name(lab_name: str) -> str:
     return re.sub(r"[^a-z0-9_-]", "-", lab_name.lower())
 
 
+def healthcheck_test(probe: str | None, mark: str = _MARK) -> str:
+    """Probes each second until that passes, then rests between probes: each is a costly `docker exec`."""
+    return f"[ ! -e {mark} ] || {{ sleep {_REST_SECONDS}; rm {mark}; }}; ({probe}) && : >{mark}"
+
+
 def _healthcheck(container: Container) -> dict[str, Any]:
-    """Probes each second until it passes, then rests between probes: each is a costly `docker exec`."""
-    test = f"[ ! -e {_MARK} ] || {{ sleep {_REST_SECONDS}; rm {_MARK}; }}; ({container.probe}) && : >{_MARK}"
     return {
-        "test": ["CMD-SHELL", test],
+        "test": ["CMD-SHELL", healthcheck_test(container.probe)],
         "interval": "1s",
         "timeout": f"{_REST_SECONDS + 30}s",
         "retries": 5,

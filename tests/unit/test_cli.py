@@ -1,0 +1,165 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import dnsb
+from dnsb.cli import COMMANDS
+
+LAB = "vars: {h: host}\nbuilds:\n  a: {image: client, count: 1, hostname: '${vars.h}'}"
+
+
+def test_a_build_says_what_changed_where_it_is_and_what_is_next(write_lab, cli):
+    write_lab(LAB)
+    expected = "demo: added a-1\noutput: output/demo\nnext:   cd output/demo && docker compose up -d\n"
+    assert cli("lab.yml") == (0, expected, "")
+
+
+def test_version_and_help(cli):
+    assert cli("--version")[:2] == (0, f"dnsb {dnsb.__version__}\n")
+    assert all(f"\n  {name} " in cli("--help")[1] for name in COMMANDS)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_and_is_in_the_manual(cli, command):
+    status, printed, _ = cli(command, "--help")
+    assert (status, printed.split()[:3]) == (0, ["usage:", "dnsb", command])
+    assert f"dnsb {command}" in (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "args", [[], ["build"], ["lab.yml", "--nope"], ["config", "lab.yml", "--stage", "x"]]
+)
+def test_wrong_usage_exits_2(cli, args):
+    assert cli(*args)[:2] == (2, "")
+
+
+def test_a_mistyped_command_gets_a_suggestion(cli):
+    assert "did you mean 'validate'?" in cli("validat", "lab.yml")[2]
+
+
+@pytest.mark.parametrize("args", [["validate"], ["config"], ["plan"], ["--vfs"], ["build", "--vfs"]])
+def test_these_write_nothing(write_lab, cli, tmp_path, args):
+    lab = write_lab(LAB)
+    assert cli(*args, lab)[0] == 0
+    assert list(tmp_path.iterdir()) == [lab]
+
+
+def test_output_and_workdir(write_lab, cli):
+    lab = "name: demo\ninet: 10.88.0.0/24\nbuilds: {a: {image: client, volumes: [./f:/f]}}"
+    write_lab("", {"labs/lab.yml": lab, "f": "here"})
+    assert cli("labs/lab.yml", "-w", "@config")[0] == 1
+    assert cli("labs/lab.yml", "-w", "@cwd")[0] == 0
+    assert cli("labs/lab.yml", "-w", ".", "-o", "out")[0] == 0
+    assert all(
+        Path(project, "a/contents/_mounts/f").read_text() == "here" for project in ("output/demo", "out")
+    )
+
+
+def test_a_graph_is_drawn_even_if_the_lab_is_up_to_date(write_lab, cli):
+    lab = write_lab("include: resource:/includes/sld.yml")
+    cli(lab)
+    assert cli(lab, "-g", "lab.dot")[0] == 0
+    assert '"root" -> "tld"' in Path("lab.dot").read_text()
+
+
+def test_config_prints_the_lab_after_a_stage(write_lab, cli):
+    lab = write_lab(LAB)
+    resolved = {"image": "client", "hostname": "host", "index": 1, "address": "10.88.0.3"}
+    assert yaml.safe_load(cli("config", lab)[1])["builds"] == {"a-1": resolved}
+    assert list(json.loads(cli("config", lab, "--stage", "load", "--json")[1])["builds"]) == ["a"]
+    assert (
+        json.loads(cli("config", lab, "--stage", "6", "--json")[1])["builds"]["a-1"]["hostname"]
+        == "${vars.h}"
+    )
+
+
+def test_validate_as_json(write_lab, cli):
+    status, printed, _ = cli("validate", write_lab("builds:\n  a: {image: client, adress: x}"), "--json")
+    problem = {
+        "severity": "error",
+        "message": "unknown key 'adress'",
+        "file": "lab.yml",
+        "line": 2,
+        "column": 22,
+    }
+    assert (status, json.loads(printed)) == (
+        1,
+        {"ok": False, "problems": [{**problem, "hint": "did you mean 'address'?"}]},
+    )
+
+
+def test_only_debug_shows_a_traceback(write_lab, cli):
+    lab = write_lab("builds: x")
+    assert "Traceback" not in cli(lab)[2]
+    with pytest.raises(dnsb.LabError):
+        cli("--debug", lab)
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_needs_a_terminal_and_respects_no_color(write_lab, cli, monkeypatch, no_color, coloured):
+    lab = write_lab("builds: x")
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setenv("TERM", "xterm")
+    assert "\x1b[" not in cli(lab)[2]
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert ("\x1b[" in cli(lab)[2]) == coloured
+
+
+def test_explain_traces_a_value_through_an_include_a_ref_and_scripts(write_lab, cli):
+    lab = write_lab(
+        """
+        include: base.yml
+        builds:
+          base:
+            hostname: main
+          web:
+            ref: base
+            count: 1
+        auto:
+          setup: |
+            config["builds"]["web"]["hostname"] = "${name}"
+          modify: |
+            config["builds"]["web-1"]["hostname"] += "-x"
+        """,
+        {"base.yml": "builds:\n  base: {image: client, build: false, hostname: included}"},
+    )
+    assert cli("explain", lab, "builds.web-1.hostname")[1].splitlines() == [
+        "builds.web-1.hostname: web-1-x",
+        "  1. base.yml:2:49: ref 'base', in an included file: \"included\"",
+        "  2. lab.yml:4:15: ref 'base', in the lab file: \"main\"",
+        '  3. lab.yml:10:5: a setup script: "${name}"',
+        '  4. lab.yml:10:5: variables filled in: "web-1"',
+        '  5. lab.yml:12:5: a modify script: "web-1-x"',
+    ]
+    found = json.loads(cli("explain", lab, "builds.web-1.address", "--json")[1])
+    assert found["steps"] == [{"by": "the address plan", "file": "lab.yml", "line": 5, "value": "10.88.0.3"}]
+
+
+def test_the_public_api(write_lab, tmp_path):
+    lab = write_lab("builds: {a: {image: client, tier: gold}}")
+    assert dnsb.validate(lab)[0].startswith("lab.yml:1:29: warning: unknown key 'tier'")
+    assert dnsb.build(lab) == tmp_path / "output/demo"
+    assert (dnsb.build("lab.yml", output="out", force=True) / "docker-compose.yml").is_file()
+    with pytest.raises(dnsb.LabError, match="no such lab file"):
+        dnsb.build("missing.yml")
+
+
+def test_a_command_imports_only_what_it_uses(write_lab):
+    def imported(*args):
+        code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from dnsb.cli import main; main()"
+        return set(
+            subprocess.run([sys.executable, "-c", code, *args], capture_output=True, text=True)
+            .stdout.splitlines()[-1]
+            .split()
+        )
+
+    lab = write_lab("include: resource:/includes/sld.yml")
+    assert not imported("--help") & {"yaml", "dnsb.problems"}
+    first = imported(lab)
+    assert "jinja2" in first
+    assert not first & {"docker", "dns", "cryptography", "rich", "RestrictedPython"}
+    assert not imported(lab) & {"yaml", "jinja2"}
