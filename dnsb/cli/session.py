@@ -78,7 +78,7 @@ def opened(args: Namespace, options: Options | None = None) -> RunningLab:
 def started(args: Namespace) -> RunningLab:
     """Builds the lab, brings it up to date, and returns when it is ready."""
     running = opened(args)
-    if summary := _summarize(running.up()):
+    if summary := summarize(running.up()):
         note(summary)
     return running
 
@@ -100,9 +100,9 @@ def deployed(args: Namespace) -> Deployment:
 
 def readied(running: RunningLab, began: float) -> str:
     """Brings the lab up to date, and returns the line that says what it took."""
-    did = _summarize(running.up()) or "no container changed"
+    did = summarize(running.up()) or "no container changed"
     return f"{running.name} is ready ({time.monotonic() - began:.1f} s): {did}"
 
 
-def _summarize(changes: Changes) -> str:
+def summarize(changes: Changes) -> str:
     return "; ".join(f"{verb} {some(names)}" for verb, names in changes._asdict().items() if names)
