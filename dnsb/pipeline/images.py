@@ -17,7 +17,7 @@ from dnsb.problems import LabError, closest, error, position, suggest
 from dnsb.schema import conform
 
 _REGISTRY = re.compile(
-    r"(?P<name>([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*)(:(?P<tag>\w[\w.-]*))?(@\w+:\w+)?", re.ASCII
+    r"(?P<name>([\w.-]+(:\d+)?/)?[a-z0-9]([a-z0-9._/-]*[a-z0-9])?)(:(?P<tag>\w[\w.-]*))?(@\w+:\w+)?", re.ASCII
 )
 _ENVIRONMENT = {"ca_bundle": "DNSB_CA_BUNDLE", "network": "DNSB_BUILD_NETWORK"}
 

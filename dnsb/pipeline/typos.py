@@ -98,7 +98,9 @@ def syntax_error(source: Source, failure: yaml.MarkedYAMLError) -> LabError:
         return error(
             f"values are nested deeper than the limit of {limits.NESTING}", _at(source, line, column)
         )
-    if "${" in source.line(line) and "flow" in (failure.context or ""):
+    if source.line(line).startswith("```"):
+        hint = "this is Markdown's code fence; remove it"
+    elif "${" in source.line(line) and "flow" in (failure.context or ""):
         hint = "inside {...} and [...], put quotes around text that holds ${...}"
     elif "mapping values" in problem:
         hint = "check the indentation, and put quotes around text that holds ': '"
