@@ -20,6 +20,7 @@ FILLS = {
     "other": "#f1f5f9",
     "outside": "#ffffff",
 }
+_FOR_ZONES = ("delegation", "forward", "stub", "transfer")
 _LONGEST_NAME = 32
 
 
@@ -39,7 +40,7 @@ class Card(NamedTuple):
 
 
 class Relation(NamedTuple):
-    """All edges of one kind between two cards. `subjects` are their labels, mostly zones."""
+    """All edges of one kind between two cards. `subjects` are the zones that they are for."""
 
     kind: str
     source: str
@@ -89,8 +90,7 @@ def survey(compiled: Compiled) -> Survey:
         if edge.target not in cards:
             cards[edge.target] = Card(edge.target, "outside", "no service of this lab")
         found = subjects.setdefault((edge.kind, edge.source, edge.target), {})
-        # A hint is always for the root.
-        if edge.label and edge.kind != "hint":
+        if edge.label and edge.kind in _FOR_ZONES:
             found[edge.label] = None
     relations = [Relation(*ends, list(found)) for ends, found in subjects.items()]
     return Survey(

@@ -425,3 +425,16 @@ def test_a_trusted_script_is_plain_python(runner, tmp_path):
     assert run.said == ["said"]
     assert "SystemExit: no" in run.problem("raise SystemExit('no')").message
     assert "ended its process (exit status 3)" in run.problem("import os\nos._exit(3)").message
+
+
+def test_the_lab_in_the_manual_does_what_it_says(write_lab, cli, monkeypatch):
+    manual = (RESOURCES.parent / "docs/scripts.md").read_text(encoding="utf-8")
+    lab = write_lab(manual.split("```")[1].removeprefix("yaml"))
+    project = lab.parent / "output/sites"
+    monkeypatch.setenv("SITES", "21")
+    assert "at most 20 servers" in cli(lab)[2]
+    assert not project.exists()
+    monkeypatch.setenv("SITES", "2")
+    assert cli(lab)[0] == 0
+    assert (project / "hosts.txt").read_text() == "10.88.0.3 site-1\n10.88.0.4 site-2\n"
+    assert (project / "docker-compose.yml").read_text().count("256m") == 2
