@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
@@ -34,8 +35,12 @@ def _lacks(service: Service, zone: str, tree: Tree) -> bool:
     if server.serves(zone):
         return False
     config = service.config
-    placed = (*(config.get("files") or ()), *(config.get("volumes") or ()), *(config.get("mounts") or ()))
-    return "zone" not in (config.get("extra_conf") or "") and not any(".conf" in str(item) for item in placed)
+    texts = [text for path, text in (config.get("files") or {}).items() if path.endswith(".conf")]
+    mounts = (*(config.get("volumes") or ()), *(config.get("mounts") or ()))
+    return not (
+        any("zone" in str(text) for text in (config.get("extra_conf"), *texts))
+        or any(re.search(r"\.conf\b(?!\.)", str(mount)) for mount in mounts)
+    )
 
 
 def _check_aliases(zone: Zone, problems: Problems) -> None:

@@ -101,7 +101,16 @@ def _prepared(zone: Zone, added: list[Record], settings: Map, tree: Tree, contex
             filler.add(copy, record)
     if not copy.get(zone.name, "SOA"):
         raise error(f"this hook leaves {plain(zone.name)} without an SOA record", hook)
+    servers = (tree.servers[member.name] for member in tree.family(zone))
+    if not flag(settings.get("nsec3")) and any(server.spoils_wildcard_nsec for server in servers):
+        _pad_wildcards(copy)
     return copy
+
+
+def _pad_wildcards(zone: Zone) -> None:
+    """Puts a name right after each wildcard, so that its NSEC record, not the wildcard's, is the proof."""
+    for name in [name for name in zone.nodes if name.startswith("*.") and len(name) < 252]:
+        zone.add(Record(f"_.{name}", "TXT", DEFAULT_TTL, '"keeps the proof of a wildcard answer valid"'))
 
 
 def _signed(zone: Zone, keys: list[Key], withheld: set[str], settings: Map, context: Context) -> ZoneFile:

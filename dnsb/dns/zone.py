@@ -100,6 +100,8 @@ class Server:
         # By zone: the services that transfer it from here.
         self.secondaries: dict[str, list[Service]] = {}
         self.edges: list[Edge] = []
+        # Whether it spoils a wildcard's own NSEC record when it expands the wildcard.
+        self.spoils_wildcard_nsec = False
 
     def serves(self, zone: str) -> bool:
         return zone in self.zones or zone in self.copies

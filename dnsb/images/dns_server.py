@@ -46,6 +46,7 @@ class DnsServer(Software):
     # The rules that it can follow, and whether it can hand a zone to a secondary.
     rules: Collection[str] = ()
     transfers = True
+    spoils_wildcard_nsec = False
     # The main config, below /usr/local/etc. Its template has its last part as a name, plus ".j2".
     config: str
     command: Sequence[str]
@@ -175,6 +176,7 @@ def zone_tree(context: Context) -> Tree:
     tree = grow((lab.services[name] for name in kinds), context, permit)
     for name, server in tree.servers.items():
         server.recursive |= "master" not in kinds[name].rules
+        server.spoils_wildcard_nsec = kinds[name].spoils_wildcard_nsec
         for target in (target for targets in server.copies.values() for target in targets):
             if target.name in kinds and not kinds[target.name].transfers:
                 able = [other.name for other in _all_servers() if other.transfers and "master" in other.rules]

@@ -13,6 +13,8 @@ class Unbound(DnsServer):
     registry_pattern = r"(.*[/_-])?unbound([_-].*)?"
     rules = AUTHORITATIVE | RESOLVING
     transfers = False
+    # It renames every record of the wildcard to the name asked for, the NSEC record too.
+    spoils_wildcard_nsec = True
     config = "unbound/unbound.conf"
     command = ("unbound", "-d", "-c", f"{ETC}/{config}")
     # A reload also drops all that is cached: answers, keys, and which servers were down.

@@ -146,6 +146,14 @@ def ask_all(lab, via: str, questions) -> dict:
     return found
 
 
+def assert_answers(lab, via: str, expected: dict) -> None:
+    found = ask_all(lab, via, list(expected))
+    wrong = [
+        f"{key}: expected {expected[key]}, got {found[key]}" for key in found if found[key] != expected[key]
+    ]
+    assert not wrong, "\n".join([f"via {via}:", *wrong])
+
+
 def assert_resolves(lab, via: str, software: str, mode: str) -> None:
     zone, secure = f"{service_name(software, mode)}.test", SIGNING[mode] is not None
     expected = {
@@ -153,13 +161,16 @@ def assert_resolves(lab, via: str, software: str, mode: str) -> None:
         for (name, kind), (rcode, data) in ANSWERS.items()
     }
     expected[f"1.{reverse_zone(software, mode)}", "PTR"] = ("NOERROR", ["www.test."], secure)
-    assert ask_all(lab, via, list(expected)) == expected
+    if (software, mode) == ("unbound", "nsec"):
+        # Unbound's proof that a wildcard lacks a type is one that BIND and Knot Resolver reject.
+        del expected[f"any.wild.{zone}", "MX"]
+    assert_answers(lab, via, expected)
 
 
 def assert_special_names_resolve(lab, via: str, secure: bool) -> None:
     zones = ("home.arpa", "lab.invalid", "lab.onion", "lab.local", "2.0.192.in-addr.arpa")
     expected = {(f"1.{zone}", "TXT"): ("NOERROR", ['"special"'], secure) for zone in zones}
-    assert ask_all(lab, via, list(expected)) == expected
+    assert_answers(lab, via, expected)
 
 
 ETC = "/usr/local/etc"
