@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 _WIDEST_LINE = 160
+_MOST_ERRORS = 200
 
 
 class Source:
@@ -111,14 +112,21 @@ class Problems:
         self._found: dict[Problem, None] = {}
         # Counts repeats too, so that a caller can tell whether a step reported anything.
         self.errors = 0
+        self._distinct = 0
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(self._found)
 
     def extend(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
+            if problem.severity == "error":
+                self.errors += 1
+                self._distinct += problem not in self._found
             self._found[problem] = None
-            self.errors += problem.severity == "error"
+        # Each hint searches all names, so thousands of errors would take minutes.
+        if self._distinct >= _MOST_ERRORS:
+            self._found[Problem("warning", f"stopped looking after {_MOST_ERRORS} errors")] = None
+            raise LabError(self._found)
 
     def error(self, message: str, at: object = None, hint: str | None = None) -> None:
         self.extend([Problem("error", message, position(at), hint)])
