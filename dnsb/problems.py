@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 _WIDEST_LINE = 160
-_MOST_ERRORS = 200
+_MOST_ERRORS = 100
 
 
 class Source:

@@ -35,7 +35,8 @@ def completion_command(args: Namespace) -> int:
 
     parser = make_parser(list(COMMANDS))
     _add_hints(parser)
-    print(shtab.complete(parser, args.shell))
+    # Where bash has no other match it offers files, as `dnsb LAB` needs.
+    print(shtab.complete(parser, args.shell).replace(" -F _shtab_dnsb ", " -o default -F _shtab_dnsb "))
     return 0
 
 

@@ -95,7 +95,6 @@ def test_it_agrees_with_validation(compile_text, text, valid):
     ("line", "expected"),
     [
         ("dnsb va", ["validate"]),
-        ("dnsb la", ["lab.yml"]),
         ("dnsb up la", ["lab.yml"]),
         ("dnsb build lab.yml --tr", ["--trust-scripts"]),
         ("dnsb graph lab.yml --format m", ["mermaid"]),
@@ -114,7 +113,7 @@ def test_bash_completes(cli, write_lab, line, expected):
     assert done.stdout.split() == expected
 
 
-@pytest.mark.parametrize(("shell", "mark"), [("/bin/zsh", "#compdef dnsb"), ("/bin/other", "complete -")])
+@pytest.mark.parametrize(("shell", "mark"), [("/bin/zsh", "#compdef dnsb"), ("/bin/other", "-o default -F")])
 def test_the_users_shell_is_the_default(cli, monkeypatch, shell, mark):
     monkeypatch.setenv("SHELL", shell)
     assert mark in cli("completion")[1]

@@ -98,16 +98,29 @@ def cap():
         resource.setrlimit(resource.RLIMIT_AS, (CAP_MIB << 20, CAP_MIB << 20))
 
 
+def refusal():
+    command = [sys.executable, "-m", "dnsb", "lab.yml", "--script-seconds", "0.3"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
+    assert done.returncode == 1
+    assert len(done.stderr) < 20_000
+    assert not Path("output").exists()
+    return done.stderr
+
+
 def test_every_limit_has_a_case():
     assert {name for name in vars(limits) if name.isupper()} == {name for name, *_ in CASES}
+
+
+def test_a_mistake_in_each_of_thousands_of_services_is_reported_quickly(write_lab):
+    write_lab(
+        "inet: 10.0.0.0/8\nbuilds:\n" + levels(2000, "  s{this}: {{image: client, resolver: t{this}}}\n")
+    )
+    said = refusal()
+    assert "did you mean 's10'?" in said
+    assert "stopped looking after 100 errors" in said
 
 
 @pytest.mark.parametrize(("lab", "message"), [pytest.param(*case, id=name) for name, *case in CASES])
 def test_past_a_limit(write_lab, lab, message):
     write_lab(lab() if callable(lab) else lab)
-    command = [sys.executable, "-m", "dnsb", "lab.yml", "--script-seconds", "0.3"]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
-    assert done.returncode == 1
-    assert re.search(rf"\.yml:\d+:\d+: error: .*{message}", done.stderr), done.stderr[:2000]
-    assert len(done.stderr) < 20_000
-    assert not Path("output").exists()
+    assert re.search(rf"\.yml:\d+:\d+: error: .*{message}", refusal())
