@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -246,7 +246,9 @@ class Deployment:
         if not (self.project / ".dnsb").is_dir():
             yield
             return
-        with open(self.project / ".dnsb" / "up.lock", "a") as lock:
+        with ExitStack() as stack:
+            lock = stack.enter_context(open(self.project / ".dnsb" / "up.lock", "a"))
+            stack.callback(self.reporter.status, "")
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

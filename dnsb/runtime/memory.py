@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from dnsb.output import atomic
@@ -22,6 +23,9 @@ class Memory:
             self.reloaded, self.flushed = dict(stored["reloaded"]), str(stored["flushed"])
         except (OSError, ValueError, LookupError, TypeError):
             pass
+
+    def keep_only(self, container_ids: Iterable[str]) -> None:
+        self.reloaded = {key: self.reloaded[key] for key in container_ids if key in self.reloaded}
 
     def save(self) -> None:
         self._path.parent.mkdir(exist_ok=True)

@@ -35,11 +35,8 @@ class RunningLab(Deployment):
     @engine_errors()
     def up(self) -> Changes:
         """Starts or updates the lab, and returns when every service is ready."""
-        try:
-            with self.locked():
-                self.changes = update(self)
-        finally:
-            self.reporter.status("")
+        with self.locked():
+            self.changes = update(self)
         return self.changes
 
 

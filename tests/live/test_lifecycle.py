@@ -11,6 +11,7 @@ from secrets import token_hex
 import pytest
 
 from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.dig import query
 from dnsb.runtime.engine import connect
 from dnsb.runtime.running import open_lab
 from tests.live.helpers import compose, edit, eventually, run_dnsb, spawn_dnsb
@@ -82,6 +83,37 @@ def test_up_mends_a_stopped_service_and_a_rebuilt_output_folder(place):
     shutil.rmtree(path.parent / "output")
     assert open_lab(path).up().recreated == ["a"]
     assert lab.exec("a", ["cat", "/notes/n"]).stdout == "note\n"
+
+
+@pytest.mark.full
+def test_a_service_follows_the_one_whose_network_it_shares(place):
+    path, lab = place(
+        "a: {image: client, environment: {N: one}}", "b: {image: client, network_mode: 'service:a'}"
+    )
+    open_lab(path).up()
+    edit(path, "N: one", "N: two")
+    assert open_lab(path).up().recreated == ["a", "b"]
+    assert addresses(lab)["a"] in lab.exec("b", ["ip", "address"]).stdout
+
+
+@pytest.mark.full
+def test_a_paused_service_a_failed_reload_and_an_override_file(place):
+    path, lab = place("ns: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1}")
+    open_lab(path).up()
+    lab.api.pause(lab.container_id("ns"))
+    assert open_lab(path).up().started == ["ns"]
+
+    edit(path, "192.0.2.1", "192.0.2.2")
+    running = open_lab(path)
+    containers = running.compiled.output.containers
+    containers["ns"] = containers["ns"]._replace(reload=["false"])
+    assert running.up().recreated == ["ns"]
+    assert query(running, "ns", "www.test").values == ["192.0.2.2"]
+
+    (lab.project / "docker-compose.override.yml").write_text("services: {ns: {environment: {MINE: x}}}")
+    assert open_lab(path).up().recreated == ["ns"]
+    assert lab.exec("ns", ["printenv", "MINE"]).stdout == "x\n"
+    assert not any(open_lab(path).up())
 
 
 def test_a_failed_service_is_named_with_its_log_and_test_cleans_up(place):

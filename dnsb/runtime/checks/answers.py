@@ -14,9 +14,9 @@ from dns.rdtypes.txtbase import TXTBase
 from dnsb.doc import Map, flag, listed
 from dnsb.model import Lab
 from dnsb.problems import error
+from dnsb.runtime.caches import flush
 from dnsb.runtime.checks.outcome import Outcome
 from dnsb.runtime.dig import NO_REPLY, Reply, query
-from dnsb.runtime.update import flush
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
