@@ -133,9 +133,7 @@ def report(work, rounds):
         print(f"| {label} | {' | '.join(times)} | {costs['cold'].mib:.0f} MiB |")
     print(f"\n`import yaml`: {start['yaml'].seconds:.3f} s. `dnsb --help`: {start['help'].seconds:.3f} s.")
     cores = minions["cold"].cpu / minions["cold"].seconds
-    print(
-        f"500 minions: {cores:.1f} of {os.cpu_count()} cores busy; a forced rebuild, {forced.seconds:.2f} s.\n"
-    )
+    print(f"500 minions: {cores:.1f} of {os.cpu_count()} cores busy; with --force, {forced.seconds:.2f} s.\n")
 
     def growth(costs, field):
         small, large = (getattr(cost["cold"], field) for cost in list(costs.values())[-2:])

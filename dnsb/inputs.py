@@ -128,7 +128,7 @@ class Inputs:
             hint = "write paths with '/', not '\\'"
         for tried in self.candidates(name, at):
             if hint is None and os.path.isdir(tried.parent) and os.access(tried.parent, os.R_OK):
-                hint = suggest(tried.name, sorted(os.listdir(tried.parent)))
+                hint = suggest(tried.name, sorted(os.listdir(tried.parent)), listing=False)
         raise error(f"no such file or folder: '{name}'", at if position(at) else name, hint)
 
     def file(self, path: Path, at: object = None, limit: int = limits.COPIED_BYTES) -> File:

@@ -156,9 +156,9 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return by_lower[found[0]] if found else None
 
 
-def suggest(word: str, choices: Iterable[str]) -> str | None:
-    """A hint for a mistyped name: the closest choice, else all of them if they are few."""
+def suggest(word: str, choices: Iterable[str], listing: bool = True) -> str | None:
+    """A hint for a mistyped name: the closest choice, else, with `listing`, all of them if they are few."""
     names = list(choices)
     if match := closest(word, names):
         return f"did you mean '{match}'?"
-    return f"choose from: {', '.join(names)}" if 0 < len(names) <= 12 else None
+    return f"choose from: {', '.join(names)}" if listing and 0 < len(names) <= 12 else None

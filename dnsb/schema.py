@@ -15,6 +15,7 @@ from dnsb.problems import Problems, position, suggest
 
 Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
+_SHAPES = {"object": "a mapping", "array": "a list"}
 # Editors see a variable, or `yes`, as a string.
 _VARIABLE = r"\$[{<]"
 
@@ -91,7 +92,7 @@ def one_or_list(item: Schema, description: str = "") -> Schema:
 def _shapes(schema: Schema) -> list[str]:
     if "type" not in schema:
         return [shape for form in schema.get("anyOf", ()) for shape in _shapes(form)]
-    return [{"object": "a mapping", "array": "a list"}.get(schema["type"][0], "a single value")]
+    return [_SHAPES.get(schema["type"][0], "a single value")]
 
 
 def shape(value: object) -> str:
@@ -142,7 +143,7 @@ def _shape_hint(value: object, shapes: list[str]) -> str | None:
 def _conform_map(value: Map, schema: Schema, name: str, problems: Problems, at: object) -> None:
     known = schema.get("properties", {})
     others = schema["additionalProperties"]
-    for key, item in value.items():
+    for key, item in value.items() if known or others != {} else ():
         inner = known.get(key, others)
         if inner is False:
             problems.error(f"unknown key '{key}' in '{name}'", key, suggest(key, known))

@@ -14,6 +14,7 @@ from typing import Any
 _BARE = re.compile(r"(?:[A-Za-z/]|\./)(?:[\w./@=+-]|[:,](?=[\w/]))*", re.ASCII)
 _RESERVED = {"true", "false", "yes", "no", "on", "off", "y", "n", "null"}
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 # YAML allows a key on one line with its value only up to 1,024 characters.
 _LONGEST_KEY = 250
 
@@ -24,12 +25,21 @@ def _scalar(value: str | int | float | None) -> str:
         return re.sub(r"^(-?\d+)e", r"\1.0e", json.dumps(value))
     if _BARE.fullmatch(value) and value.lower() not in _RESERVED:
         return value
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", _quoted(value))
 
 
 def _is_block(text: str) -> bool:
     return (
         text[-1] == "\n" and text[0] not in " \n" and text[-2] not in " \n" and not _UNPRINTABLE.search(text)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _pair(key: str, text: str, dollar: str) -> str | None:
+    """A key with its text, if they fit one line. Most of a Compose file's lines recur in every service."""
+    name = _scalar(key)
+    return (
+        None if "\n" in text or len(name) > _LONGEST_KEY else f"{name}: {_scalar(text.replace('$', dollar))}"
     )
 
 
@@ -53,9 +63,12 @@ def _write(value: Any, lead: str, indent: str, lines: list[str], dollar: str) ->
         elif lead:
             lines.append(lead)
         for key, item in value.items():
-            name = _scalar(key)
-            name = f"? {name}\n{indent}" if len(name) > _LONGEST_KEY else name
-            _write(item, f"{start}{name}:", deeper, lines, dollar)
+            if type(item) is str and (line := _pair(key, item, dollar)):
+                lines.append(start + line)
+            else:
+                name = _scalar(key)
+                name = f"? {name}\n{indent}" if len(name) > _LONGEST_KEY else name
+                _write(item, f"{start}{name}:", deeper, lines, dollar)
             start = indent
     elif isinstance(value, list | tuple):
         if lead or not value:

@@ -6,6 +6,8 @@ second returns the exit status. Only the module of the command that was typed is
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -90,6 +92,8 @@ def _restart_in_utf8() -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
+    # Spares the collector's last passes over a large lab, when the process is ending anyway.
+    atexit.register(gc.freeze)
     if argv is None:
         _restart_in_utf8()
     words = sys.argv[1:] if argv is None else argv

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import socket
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
 from itertools import chain
@@ -201,8 +200,8 @@ def _too_small(run: Compiled, inet: IPv4Network, needed: int, reserved: int) -> 
 
 
 def _text(number: int) -> str:
-    return socket.inet_ntoa(number.to_bytes(4, "big"))
+    return ".".join(map(str, number.to_bytes(4)))
 
 
 def _number(text: str) -> int:
-    return int.from_bytes(socket.inet_aton(text), "big")
+    return int.from_bytes(map(int, text.split(".")))

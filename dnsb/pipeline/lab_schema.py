@@ -99,7 +99,7 @@ SERVICE_KEYS: dict[str, Schema] = {
     "software_roles": list_of(text(), "Set by ref and mixins: the SOFTWARE:ROLE pairs that apply."),
     **COMPOSE_KEYS,
 }
-COMPOSE_SECTIONS = ("volumes", "networks", "configs", "secrets")
+COMPOSE_SECTIONS = ("networks", "volumes", "configs", "secrets")
 LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.88.0.0/24."),

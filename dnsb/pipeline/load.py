@@ -46,12 +46,15 @@ def parse(source: Source, problems: Problems) -> Any:
     """The file's one document. A syntax error is raised; lesser mistakes go to `problems`."""
     typos.refuse_control_characters(source)
     parser = (yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)(source.text)
+    reader = _Reader(parser, source, problems)
     try:
-        documents = _Reader(parser, source, problems).documents()
+        documents = reader.documents()
     except yaml.MarkedYAMLError as failure:
+        reader.misread.check()
         raise typos.syntax_error(source, failure) from None
     finally:
         parser.dispose()
+    reader.misread.check()
     if len(documents) > 1:
         hint = "remove the '---' above it, or make it a file to include"
         raise error("a lab file holds one YAML document, and a second starts here", documents[1], hint)
@@ -65,6 +68,8 @@ class _Reader:
         self._next = parser.get_event
         self._source = source
         self._problems = problems
+        # Lookalike characters. They end the build here, as all that follows from one would be noise.
+        self.misread = Problems()
         self._ascii = source.text.isascii()
         # For each anchor: its value, how many values that expands to, and how deep it is.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
@@ -137,7 +142,7 @@ class _Reader:
         text.pos = self._pos(event)
         text.bare = not event.style and event.tag != "tag:yaml.org,2002:str"
         if not self._ascii and text.bare:
-            typos.check_scalar(text, self._problems)
+            typos.check_scalar(text, self.misread)
         if event.style == '"' and re.search("[\0\ud800-\udfff]", text):
             raise error("text cannot hold a NUL or half of a surrogate pair", text)
         return text

@@ -60,7 +60,7 @@ def check_scalar(text: Text, problems: Problems) -> None:
 
 
 def with_lookalike(problem: Problem) -> Problem:
-    """The problem, with a word on a lookalike that may be its cause: any odd space on its line, or one in it."""
+    """The problem, with a word on what may be its cause: an odd space on its line, or a lookalike in it."""
     pos = problem.pos
     if pos is None or problem.severity != "error":
         return problem

@@ -150,7 +150,7 @@ def test_the_public_api(write_lab, tmp_path):
 
 def test_a_command_imports_only_what_it_uses(write_lab):
     def imported(*args):
-        code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from dnsb.cli import main; main()"
+        code = "import sys, atexit, dnsb.cli; atexit.register(lambda: print(*sys.modules)); dnsb.cli.main()"
         return set(
             subprocess.run([sys.executable, "-c", code, *args], capture_output=True, text=True)
             .stdout.splitlines()[-1]

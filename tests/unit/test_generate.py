@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from dnsb.pipeline.generate import healthcheck_test
+from dnsb.pipeline.entries import healthcheck_test
 
 
 def entry(compiled, name="a"):

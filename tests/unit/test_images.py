@@ -47,13 +47,13 @@ def test_source_replaces_the_tarball(compile_text):
         f"""
         images:
           local: {{ref: "bind:9.18.0", source: b.tar.xz, sha256: "{checksum}"}}
-          remote: {{ref: "bind:9.18.0", source: {{url: "https://example.com/b.tar.xz", sha256: "{checksum}"}}}}
+          remote: {{ref: "bind:9.18.0", source: {{url: "https://example.com/b.xz", sha256: "{checksum}"}}}}
         builds: {{a: {{image: local}}, b: {{image: remote}}}}
         """,
         {"b.tar.xz": "tar"},
     )
     assert context(lab)[0]["source.tar"] == "tar"
-    assert "https://example.com/b.tar.xz" in dockerfile(lab, "b")
+    assert "https://example.com/b.xz" in dockerfile(lab, "b")
     assert f"{checksum}  /source.tar" in dockerfile(lab, "b")
 
 

@@ -45,9 +45,7 @@ def test_include_setup_images_modify_and_restrict_in_one_lab(compile_text):
                 errors.append(f"Service {svc_name} missing image")
             result = "ERROR: " + "; ".join(errors) if errors else "PASS"
         """,
-        {
-            "custom.yml": "name: overridden\nbuilds: {root: {ref: 'std:auth', behavior: . master a A 192.0.2.1}}"
-        },
+        {"custom.yml": "name: overridden\nbuilds: {root: {behavior: . master a A 192.0.2.1}}"},
     )
     services = lab.lab.services
     assert lab.lab.name == "demo"
@@ -93,7 +91,8 @@ def test_modify_sees_the_resolved_lab_and_inherited_scripts_run_for_each_service
             hostname: h-${name}
             auto:
               modify: |
-                config["labels"] = {"seen": f"{service_name} {config['address']} {config['hostname']} {'ref' in config}"}
+                seen = f"{service_name} {config['address']} {config['hostname']} {'ref' in config}"
+                config["labels"] = {"seen": seen}
           a: {ref: base, count: 2}
     """).doc["builds"]
     assert [config["labels"]["seen"] for config in builds.values()] == [

@@ -55,7 +55,8 @@ def test_paths(filled, text, expected):
 
 
 def test_the_shells_and_puppets_text_is_untouched(filled):
-    text = "${HOME} ${X:-d} ${name:-d} $1 ${1} $$ ${#a} ${f%.c} ${s:0:2} ${facts['os']} ${::fqdn} ${a::b} $< > x ${"
+    text = "${HOME} ${X:-d} ${name:-d} $1 ${1} $$ ${#a} ${f%.c} ${s:0:2}"
+    text += " ${facts['os']} ${::fqdn} ${a::b} $< > x ${"
     assert filled(text) == text
 
 
