@@ -9,7 +9,8 @@ from typing import Any
 
 from dnsb import limits
 from dnsb.inputs import RESOURCE, Inputs
-from dnsb.output import atomic, state
+from dnsb.output import atomic
+from dnsb.output.project import FOLDER
 from dnsb.paths import RESOURCES
 from dnsb.problems import LabError
 
@@ -17,7 +18,7 @@ from dnsb.problems import LabError
 def _within(path: Path, folder: Path) -> bool:
     """Whether `path`, with its links resolved, is in `folder`, and not among a lab's keys and state."""
     real, top = Path(os.path.realpath(path)), os.path.realpath(folder)
-    return real.is_relative_to(top) and state.FOLDER not in str(real.relative_to(top)).lower().split("/")
+    return real.is_relative_to(top) and FOLDER not in str(real.relative_to(top)).lower().split("/")
 
 
 class Access:
@@ -109,9 +110,7 @@ class Access:
             raise PermissionError("only a 'post' script can write files")
         target = self._output / name
         if name.startswith(RESOURCE) or not self._in_output(target):
-            raise PermissionError(
-                f"cannot write '{name}': only under output_dir, and not in its {state.FOLDER}"
-            )
+            raise PermissionError(f"cannot write '{name}': only under output_dir, and not in its {FOLDER}")
         path = self._output / Path(os.path.realpath(target)).relative_to(os.path.realpath(self._output))
         if path.is_dir():
             raise IsADirectoryError(f"'{name}' is a folder")

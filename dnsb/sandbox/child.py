@@ -174,7 +174,9 @@ def _run(job: dict[str, Any], given: dict[str, Any], trusted: bool) -> tuple[Any
     scope = {**job["variables"], **given}
     try:
         try:
-            exec(_compile(job["source"], trusted), scope)
+            code = _compile(job["source"], trusted)
+            signal.setitimer(signal.ITIMER_REAL, min(job["seconds"], 1e8))
+            exec(code, scope)
         except SystemExit as leaving:
             if leaving.code:
                 raise
@@ -213,7 +215,6 @@ def main(mib: int, trusted: bool) -> None:
             printer = sys.stdout = _Printer(parent)
             parent.send("started")
             confine.limit_processor(job["seconds"])
-            signal.setitimer(signal.ITIMER_REAL, min(job["seconds"], 1e8))
             ending = _run(job, given, trusted)
             signal.setitimer(signal.ITIMER_REAL, 0)
             printer.finish()

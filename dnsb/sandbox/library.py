@@ -62,6 +62,9 @@ def _module(name: str) -> _Module:
     members = {word: getattr(real, word) for word in names}
     if name == "yaml":
         members.update(dump=real.safe_dump, load=real.safe_load)
+    elif name == "copy":
+        # Without `memo`, which would collect the private insides of what is copied.
+        members.update(deepcopy=lambda value: real.deepcopy(value))
     return _Module(**members)
 
 
@@ -105,7 +108,9 @@ def _attribute(owner: Any, name: str) -> Any:
             return _FORMATS[name]
         if isinstance(text := getattr(value, "__self__", None), str):
             return partial(_FORMATS[name], text)
-    if isinstance(value, (ModuleType, FrameType, CodeType, TracebackType)):
+    # An AttributeError's `obj` may be any object from inside a library.
+    inner = name == "obj" and isinstance(owner, AttributeError)
+    if inner or isinstance(value, (ModuleType, FrameType, CodeType, TracebackType)):
         raise Refused(f"a script cannot use the attribute '{name}'")
     return value
 
