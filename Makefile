@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
+# Image builds reach packages as this host does: on its network, and trusting what its pip trusts.
+export DNSB_BUILD_NETWORK ?= host
+export DNSB_CA_BUNDLE ?= $(or $(PIP_CERT),$(REQUESTS_CA_BUNDLE),$(SSL_CERT_FILE))
+
 .PHONY: demo install lint test test-full bench
 
 demo: install

@@ -10,7 +10,8 @@ import atexit
 import gc
 import os
 import sys
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
 from importlib import import_module
 
 from dnsb.version import __version__
@@ -45,10 +46,20 @@ COMMANDS = {
 }
 
 
+class _Parser(ArgumentParser):
+    """Takes `LAB --flag NODE`. Older argparse leaves an optional argument empty at the first flag."""
+
+    def _match_arguments_partial(self, actions: Sequence[Action], arg_strings_pattern: str) -> list[int]:
+        counts = super()._match_arguments_partial(actions, arg_strings_pattern)
+        while counts and not counts[-1] and arg_strings_pattern[sum(counts) :].startswith("O"):
+            counts.pop()
+        return counts
+
+
 def make_parser(detailed: list[str]) -> ArgumentParser:
     """The parser, which knows the arguments of the `detailed` commands only."""
     listing = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
-    parser = ArgumentParser(
+    parser = _Parser(
         prog="dnsb",
         usage="dnsb LAB\n       dnsb COMMAND [ARGUMENTS]",
         description="Turns one YAML file into a Docker Compose lab of real DNS, Salt and Puppet servers.",

@@ -44,7 +44,10 @@ def build_command(args: Namespace) -> int:
         print("nothing was written (--vfs)")
     else:
         print(f"output: {display(built.project)}")
-        print(f"next:   cd {shlex.quote(display(built.project))} && docker compose up -d")
+        # The flags of this build would have to be repeated for `up`, so it is offered only without them.
+        plain = not (args.output_dir or args.workdir or args.trust_scripts)
+        up = f"dnsb up {shlex.quote(str(args.lab))}, or " if plain else ""
+        print(f"next:   {up}cd {shlex.quote(display(built.project))} && docker compose up -d")
     return 0
 
 

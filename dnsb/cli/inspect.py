@@ -54,11 +54,11 @@ def plan_command(args: Namespace) -> int:
     from dnsb.report.changes import diff, with_compose_keys
 
     built = plan_lab(args.lab, lab_options(args))
-    assert built.compiled is not None
     show_problems(built.warnings)
-    output = built.compiled.output
-    plan = with_compose_keys(built.plan, output, built.project)
-    lines = list(diff(plan, output, built.project)) if args.diff else []
+    plan, lines = built.plan, []
+    if built.compiled:
+        plan = with_compose_keys(plan, built.compiled.output, built.project)
+        lines = list(diff(plan, built.compiled.output, built.project)) if args.diff else []
     files = [path for path in dict.fromkeys((*plan.write, *plan.delete, *plan.rescue)) if path[-1] != "/"]
     if args.json:
         print_json({**plan_json(plan), "files": files, **({"diff": "\n".join(lines)} if args.diff else {})})

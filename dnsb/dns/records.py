@@ -102,6 +102,8 @@ class Filler:
 
         inputs, at = self.context.inputs, rule.at(rule.words[0])
         source = inputs.source(inputs.locate(zonefile.unquoted(rule.words[0]), at), at)
+        if not source.text.strip():
+            self.context.problems.warn(f"the zone file '{source.name}' is empty", at)
         for record in zonefile.read(source, zone.name, self.context):
             self.add(zone, record)
 

@@ -108,7 +108,7 @@ class Salt(Software):
     def _configure(self, role: str, settings: Settings, service: Service, files: Tree) -> Settings:
         from dnsb.yamlout import dump
 
-        merged = _merge(self._defaults[role] | settings, _native(service))
+        merged: Settings = _merge(self._defaults[role] | settings, _native(service))
         files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
         return merged
 

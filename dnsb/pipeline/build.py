@@ -62,19 +62,27 @@ def _settings(path: Path, project: Path, options: Options) -> list[Any]:
     ]
 
 
+def _skipped(path: Path, options: Options) -> Built | None:
+    """The result of a build that need not run, since nothing that it depends on has changed."""
+    # A trusted script may read anything, unseen.
+    if options.force or options.trust_scripts or not (last := _last_output(path, options)):
+        return None
+    project, manifest = last
+    inputs = Inputs(options.root(path))
+    now = time.time() if options.now is None else options.now
+    if not skip.is_fresh(manifest, project, _settings(path, project, options), inputs, now):
+        return None
+    if options.inputs:
+        options.inputs.seen.update(inputs.seen)
+    warnings = skip.stored_warnings(manifest)
+    return Built(project, manifest.name, list(manifest.marks), Plan(), warnings, inputs, None)
+
+
 def build_lab(path: Path, options: Options | None = None) -> Built:
     options = options or Options()
     path = absolute(path)
-    # A trusted script may read anything, unseen.
-    if not options.force and not options.trust_scripts and (last := _last_output(path, options)):
-        project, manifest = last
-        inputs = Inputs(options.root(path))
-        now = time.time() if options.now is None else options.now
-        if skip.is_fresh(manifest, project, _settings(path, project, options), inputs, now):
-            if options.inputs:
-                options.inputs.seen.update(inputs.seen)
-            warnings = skip.stored_warnings(manifest)
-            return Built(project, manifest.name, list(manifest.marks), Plan(), warnings, inputs, None)
+    if skipped := _skipped(path, options):
+        return skipped
     # A build makes many objects and next to no cycles; collecting would take a third of a large one's time.
     collecting = gc.isenabled()
     gc.disable()
@@ -87,6 +95,8 @@ def build_lab(path: Path, options: Options | None = None) -> Built:
 
 def plan_lab(path: Path, options: Options) -> Built:
     """What `build_lab` would do. Writes nothing."""
+    if skipped := _skipped(absolute(path), options):
+        return skipped
     run = compile_lab(path, options)
     return _built(run, make_plan(run.output, run.project, Manifest.load(run.project)))
 

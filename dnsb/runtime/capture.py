@@ -58,7 +58,7 @@ def capture(
 
     def relay(connection: object) -> None:
         try:
-            for stream, data in frames_iter(connection, tty=False):
+            for stream, data in frames_iter(connection, tty=False):  # type: ignore[no-untyped-call]
                 if stream == STDOUT:
                     out.write(data)
                     out.flush()

@@ -21,6 +21,7 @@ builds:
         dev: [./states/dev, ./states/base] # a file in dev hides the one in base
       pillar: ./pillar
       classifier: ./classify.sh
+      config: {state_top_saltenv: base} # Salt's own settings; this one reads only base's top.sls
 
   web:
     image: salt-nginx

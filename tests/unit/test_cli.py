@@ -14,7 +14,8 @@ LAB = "vars: {h: host}\nbuilds:\n  a: {image: client, count: 1, hostname: '${var
 
 def test_a_build_says_what_changed_where_it_is_and_what_is_next(write_lab, cli):
     write_lab(LAB)
-    expected = "demo: added a-1\noutput: output/demo\nnext:   cd output/demo && docker compose up -d\n"
+    expected = "demo: added a-1\noutput: output/demo\n"
+    expected += "next:   dnsb up lab.yml, or cd output/demo && docker compose up -d\n"
     assert cli("lab.yml") == (0, expected, "")
 
 

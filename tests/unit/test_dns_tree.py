@@ -62,8 +62,9 @@ def test_a_primary_that_the_parent_does_not_name_stays_hidden(compile_text):
 def test_two_views_of_a_zone_stay_apart(compile_text):
     compiled = compile_text(lab_text(**HIERARCHY, inner="example.com master www A 192.0.2.2"))
     assert records(compiled, "inner", "example.com", "NS") == ["example.com. 3600 NS ns-inner.example.com."]
-    assert records(compiled, "one", "example.com")[0] == "www.example.com. 3600 A 192.0.2.1"
-    assert records(compiled, "inner", "example.com")[0] == "www.example.com. 3600 A 192.0.2.2"
+    for service, address in (("one", "192.0.2.1"), ("inner", "192.0.2.2")):
+        found = [line for line in records(compiled, service, "example.com") if line.startswith("www.")]
+        assert found == [f"www.example.com. 3600 A {address}"]
 
 
 def test_a_zone_with_its_own_ns_still_knows_its_parents_name_for_it(compile_text):

@@ -165,6 +165,7 @@ def test_post_runs_after_writing_and_may_edit_a_generated_file(write_lab, cli):
     assert cli("validate", lab)[0] == 0
     assert not compose.exists()
     assert cli(lab)[0] == 0
+    assert "up to date" in cli("plan", lab)[1]
     assert "up to date" in cli(lab)[1]
     status, _, said = cli(write_lab(text.replace("one", "two")))
     assert (status, said) == (0, "")

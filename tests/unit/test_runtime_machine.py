@@ -252,7 +252,8 @@ def test_the_pytest_plugin_loads_nothing_until_it_is_used(tmp_path):
     test = """
 import sys
 def test_modules():
-    assert {name for name in sys.modules if name.startswith("dnsb")} == {"dnsb", "dnsb.pytest_plugin"}
+    ours = {name for name in sys.modules if name.startswith("dnsb")}
+    assert ours == {"dnsb", "dnsb.version", "dnsb.pytest_plugin"}
     assert not {"docker", "yaml", "dns", "jinja2", "cryptography"} & set(sys.modules)
 """
     assert "1 passed" in run_pytest(tmp_path, test)

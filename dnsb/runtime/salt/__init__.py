@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dnsb.images.salt import HOME
 from dnsb.images.salt_fleet import block
 from dnsb.model import Lab, Service
 from dnsb.problems import error, suggest
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # Salt's stand-in result for a run that has no states.
 _NO_STATES = "no_|-states_|-states_|-None"
+_CUSTOM_MODULE = re.compile(rf"{HOME}/states/[^/]+/\d+/_\w+/.*\.py$")
 
 
 def find_minion(lab: Lab, name: str) -> Service:
@@ -38,8 +41,7 @@ def find_minion(lab: Lab, name: str) -> Service:
 
 def top(running: RunningLab, minion: Service) -> dict[str, dict[str, str]]:
     """By environment, the minion's SLS in order, each with where it came from."""
-    check_classifier(running, minion)
-    answer = call(running, minion, "dnsb.top")
+    answer = _compile(running, minion, "dnsb.top", None, None)
     modules = (block(file_server(running, minion)).get("config") or {}).get("master_tops") or ()
     external = "classifier" if all(module == "ext_nodes" for module in modules) else "master_tops"
     parts = {"top.sls": answer["top_file"], external: answer["external"]}
@@ -74,6 +76,10 @@ def _compile(
 ) -> Any:
     if not sls:
         check_classifier(running, minion)
+    # A real run first fetches the tree's own modules and grains. Salt's `show` functions do not.
+    served = running.compiled.output.containers[file_server(running, minion).name].files
+    if any(_CUSTOM_MODULE.match(path) for path in served):
+        call(running, minion, "saltutil.sync_all")
     return call(running, minion, function, mods=sls or None, saltenv=environment)
 
 

@@ -52,7 +52,14 @@ def explain(high: Mapping[str, Any], low: Sequence[Chunk], run: Mapping[str, Chu
     chunks = [by_tag[tag] for tag in tags]
     requisites = _requisites(chunks)
     steps = [
-        Step(*(str(chunk.get(key, "")) for key in ("__id__", "state", "fun", "name", "__sls__")), reason)
+        Step(
+            str(chunk["__id__"]),
+            chunk["state"],
+            chunk["fun"],
+            str(chunk["name"]),
+            chunk.get("__sls__", ""),
+            reason,
+        )
         for chunk, reason in zip(chunks, _reasons(high, chunks, requisites), strict=True)
     ]
     for number, tag in enumerate(tags):

@@ -1,0 +1,3 @@
+/etc/motd:
+  file.managed:
+    - contents: {{ grains.id }} is managed by Salt

@@ -1,0 +1,229 @@
+"""One real Puppet server and two agents. A start is costly, so all cases share them."""
+
+import json
+from hashlib import md5, sha256
+
+import pytest
+
+from dnsb.problems import LabError
+from dnsb.runtime.checks import run_checks
+from dnsb.runtime.puppet.client import Query
+from dnsb.runtime.puppet.facts import document
+from dnsb.runtime.puppet.node import find_node
+from tests.live import puppet_lab
+from tests.live.helpers import run_dnsb
+from tests.live.puppet_lab import DEMO, MOTTO, SITE, ask
+
+LAB = f"""
+name: test-puppet
+inet: 10.84.10.0/24
+isolated: true
+include: resource:/includes/puppet.yml
+builds:
+  puppet:
+    puppet:
+      code: {{production: production, canary: canary}}
+      modules: shared
+      classifier: classify
+      static_catalogs: true
+  one: {{ref: agent, puppet: {{facts: {{motto: "{MOTTO}"}}}}}}
+  two: {{ref: agent}}
+"""
+FILES = {
+    **puppet_lab.FILES,
+    "canary/manifests/site.pp": "notify { 'facts': message => 'canary' } notify { 'new': }",
+    "shared/tier/manifests/init.pp": 'class tier (Integer $size) { notify { "tier ${size} ${::zone}": } }',
+    "classify": """\
+        #!/usr/bin/env python3
+        import sys, yaml
+        if sys.argv[1] == "guest-crash":
+            sys.exit("the inventory is down")
+        answer = {"classes": {"tier": {"size": 3}}, "environment": "canary", "parameters": {"zone": "east"}}
+        print(yaml.safe_dump(answer if sys.argv[1] == "guest-pinned" else {"classes": []}))
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def lab(start_lab):
+    return start_lab(LAB, FILES)
+
+
+@pytest.fixture
+def write(lab):
+    """Changes a file of the lab for one test."""
+    before = {}
+
+    def write(name, text):
+        path = lab.path.parent / name
+        before.setdefault(path, path.read_text())
+        path.write_text(text)
+
+    yield write
+    for path, text in before.items():
+        path.write_text(text)
+    lab.update()
+
+
+def parameters(catalog):
+    return {f"{r['type']}[{r['title']}]": r.get("parameters") for r in catalog["resources"]}
+
+
+def message(lab, *args):
+    return parameters(ask("puppet", "catalog", lab.path, *args))["Notify[facts]"]["message"]
+
+
+def failure(lab, question, *args):
+    done = run_dnsb("puppet", question, "lab.yml", *args, cwd=lab.path.parent)
+    assert (done.returncode, done.stdout) == (1, "")
+    return done.stderr
+
+
+def test_before_any_run_a_catalog_uses_the_agents_own_facts_and_stores_none(lab):
+    node = find_node(lab.running, "one")
+    assert parameters(node.catalog())["File[/etc/motd]"]["content"] == f"first {MOTTO}"
+    assert node.server.stored_facts("one") is None
+
+
+def test_two_agents_converge_and_then_change_nothing(lab):
+    puppet_lab.assert_converges(lab)
+
+
+def test_that_holds_after_recreation(lab):
+    puppet_lab.assert_converges_after_recreation(lab)
+
+
+def test_a_manifest_edit_needs_no_restart(lab):
+    puppet_lab.assert_edit_needs_no_restart(lab)
+
+
+def test_post_and_get_give_the_same_catalog(lab):
+    post, get = (ask("puppet", "catalog", lab.path, "one", "--method", method) for method in ("POST", "GET"))
+    assert (post["resources"], post["edges"]) == (get["resources"], get["edges"])
+    assert parameters(get)["File[/etc/motd]"]["content"].endswith(MOTTO)
+    log = lab.run("puppet", "cat /var/log/puppetserver/puppetserver-access.log").stdout
+    assert "GET /puppet/v3/catalog/one?" in log
+
+
+def test_a_static_catalog_has_checksums_and_a_code_id_that_follows_the_code(lab, write):
+    files = lab.path.parent / DEMO / "files"
+    catalog = ask("puppet", "catalog", lab.path, "two", "--static", "--job-id", "7")
+    checksum = catalog["metadata"]["/etc/ticker"]["checksum"]["value"]
+    assert checksum == "{sha256}" + sha256((files / "ticker.conf").read_bytes()).hexdigest()
+
+    node = find_node(lab.running, "two")
+    by_md5 = node.catalog(query=Query(static=True, checksum_types=["nonsense", "md5", "sha256"]))
+    entries = by_md5["recursive_metadata"]["/tmp/src"]["puppet:///modules/demo/src"]
+    assert {e["relative_path"]: e["checksum"]["value"] for e in entries if e["type"] == "file"} == {
+        name: "{md5}" + md5((files / "src" / name).read_bytes()).hexdigest()
+        for name in ("DEBIAN/control", "etc/init.d/ticker")
+    }
+    assert by_md5["code_id"] == catalog["code_id"]
+
+    write(f"{DEMO}/files/ticker.conf", "interval = 2\n")
+    code_id = ask("puppet", "catalog", lab.path, "two", "--static")["code_id"]
+    assert code_id not in (None, catalog["code_id"])
+    assert ask("converge", lab.path, "two")["two"]["ok"]
+    assert lab.run("two", "cat /etc/ticker").stdout == "interval = 2\n"
+    log = lab.run("puppet", "grep static_file_content /var/log/puppetserver/puppetserver-access.log").stdout
+    assert f"modules/demo/files/ticker.conf?environment=production&code_id={code_id}" in log
+
+
+def test_uploaded_facts_show_in_the_next_catalog_and_outlast_a_what_if(lab, tmp_path):
+    values = {"motto": MOTTO, "os": {"family": "Debian", "name": "Debian"}}
+    (tmp_path / "facts.json").write_text(json.dumps(values))
+    stored = ask("puppet", "facts", lab.path, "guest.example", "--put", tmp_path / "facts.json")
+    assert (stored["name"], stored["values"]) == ("guest.example", values)
+    assert message(lab, "guest.example") == ["guest.example", MOTTO, values["os"]]
+
+    what_if = message(lab, "guest.example", "--fact", "os.family=RedHat", "--fact", f"motto=={MOTTO}")
+    assert what_if[1:] == [f"={MOTTO}", {"family": "RedHat", "name": "Debian"}]
+    assert ask("puppet", "facts", lab.path, "guest.example") == stored
+
+
+def test_the_classifier_gives_parameters_and_an_environment(lab):
+    node = find_node(lab.running, "guest-pinned")
+    catalog = node.catalog()
+    assert catalog["environment"] == "canary"
+    assert "Notify[tier 3 east]" in parameters(catalog)
+    assert catalog["code_id"] == lab.run("puppet", "puppet-code-id canary").stdout.strip()
+
+
+def test_diff_compares_environments_even_for_a_node_that_the_classifier_pins(lab):
+    found = ask("puppet", "diff", lab.path, "guest-pinned", "--from", "production", "--to", "canary")
+    assert found == {
+        "added": ["Notify[new]"],
+        "removed": ["Node[__node_regexp__guest]"],
+        "changed": {"Notify[facts]": {"message": {"from": ["guest-pinned", None, None], "to": "canary"}}},
+    }
+
+
+def test_a_catalog_prints_with_the_users_paths_and_draws(lab):
+    done = run_dnsb(
+        "puppet", "catalog", "lab.yml", "one", "--graph", "one.dot", cwd=lab.path.parent, check=True
+    )
+    assert f'Service[ticker]  # {DEMO}/manifests/init.pp:3\n    ensure => "running"\n' in done.stdout
+    assert '"Package[ticker]" -> "Service[ticker]"' in (lab.path.parent / "one.dot").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "facts_of", "query", "expected"),
+    [
+        ("one", "two", Query(), "the facts are those of 'two', but the catalog is for 'one'"),
+        ("stranger", "stranger", Query(), "no 'node' block in the manifests matches 'stranger'"),
+        ("one", "one", Query("canery"), "no environment 'canery'\n   hint: did you mean 'canary'?"),
+        ("one", "one", Query(static=True, checksum_types=["crc"]), "knows none of the checksum types 'crc'"),
+        ("guest-crash", "guest-crash", Query(), "status 1 for 'guest-crash': the inventory is down"),
+    ],
+)
+def test_the_servers_errors_are_plain(lab, name, facts_of, query, expected):
+    with pytest.raises(LabError) as raised:
+        find_node(lab.running, name).catalog(document(facts_of, {}), query)
+    assert expected in str(raised.value)
+
+
+def test_a_syntax_error_points_at_the_users_manifest(lab, write):
+    write(SITE, "node default {\n  file { '/a' ensure => file }\n}\n")
+    assert failure(lab, "catalog", "one").endswith(
+        f"{SITE}:2:15: error: Syntax error at 'ensure'\n"
+        "    2 |   file { '/a' ensure => file }\n"
+        "      |               ^^^^^^^^^^^^^^^^\n"
+    )
+    done = run_dnsb("converge", "lab.yml", "one", cwd=lab.path.parent)
+    assert done.returncode == 1
+    assert f"{SITE}:2:15: Syntax error at 'ensure'" in done.stdout
+
+
+def test_an_agent_may_ask_for_its_own_catalog_only(lab):
+    def status(path):
+        ssl = "/var/lib/puppet/ssl"
+        identity = f"--cacert {ssl}/certs/ca.pem --cert {ssl}/certs/one.pem --key {ssl}/private_keys/one.pem"
+        options = "-s -o /dev/null -w '%{http_code}' -H 'Accept: application/json'"
+        return lab.run("one", f"curl {options} {identity} 'https://puppet:8140/{path}'").stdout
+
+    assert status("puppet/v3/catalog/one?environment=production") == "200"
+    assert status("puppet/v3/catalog/two?environment=production") == "403"
+    assert status("puppet-ca/v1/certificate_request/three") == "404"
+
+
+def test_each_kind_of_check_passes_and_fails(lab, write):
+    write(SITE, "include demo\nif $trusted['certname'] == 'two' { exec { '/bin/true': } }")
+    checks = """
+checks:
+  - {classes: [demo], node: one, environment: production}
+  - {catalog: "Service[ticker]", node: one, params: {ensure: running}}
+  - {order: ["File[/tmp/src]", "Package[ticker]", "File['/etc/ticker']", "Service[ticker]"], node: one}
+  - {classes: [demo, tier], node: one, timeout: 1}
+  - {catalog: "Service[ticker]", node: one, params: {ensure: stopped}, timeout: 1}
+  - {order: ["Service[ticker]", "Package[ticker]"], node: one, timeout: 1}
+  - {converge: "*"}
+"""
+    write("lab.yml", LAB + checks)
+    lab.update()
+    verdicts = list(run_checks(lab.running))
+    assert [verdict.ok for verdict in verdicts] == [True] * 3 + [False] * 4
+    classes, catalog, order, converge = (verdict.detail for verdict in verdicts[3:])
+    assert classes == "one: expected [demo, tier], got [demo] in production"
+    assert catalog == "one: expected ensure = 'stopped', got 'running'"
+    assert order == "one: expected [Service[ticker], Package[ticker]], got [Package[ticker], Service[ticker]]"
+    assert converge.startswith("two: expected a second run with 0 changes, got 1\nExec[/bin/true]")
