@@ -54,6 +54,9 @@ def absolute(word: str, origin: str = ROOT) -> str:
 def _unusual(word: str, origin: str) -> str:
     if '"' in word.replace('\\"', ""):
         raise Invalid(f"a name takes no quotes: {shown(word)}", word)
+    if control := re.search(r"[\0-\x1f\x7f]", word):
+        hint = f"if you mean it, write \\{ord(control[0]):03d}"
+        raise Invalid(f"the name {shown(word)} holds a control character", word, hint)
     text = re.sub("[\u3002\uff0e\uff61]", ".", word)
     backslashes = len(text[:-1]) - len(text[:-1].rstrip("\\"))
     if text.endswith("\\") and backslashes % 2 == 0:

@@ -228,3 +228,9 @@ def test_any_bare_word_is_kept_as_a_name_and_as_text_or_is_refused(compile_text,
         zone = dns.zone.from_text(zone_text(compiled, "ns", "a.test"), "a.test")
         (found,) = zone.find_rdataset(dns.name.Name([f"x{word}".encode()]), "TXT")
         assert found.strings == (f"x{word}".encode(),)
+
+
+@pytest.mark.parametrize("line", ["\x1b[32mwww A 192.0.2.1", "www CNAME mail\0"])
+def test_a_control_character_in_a_name_is_refused(compile_text, line):
+    with pytest.raises(LabError, match=r"(?s)db:1:\d+: error: .* holds a control character.*write \\0"):
+        compile_text(lab_text(ns="a.test file db"), {"db": f"{line}\n"})
