@@ -26,11 +26,9 @@ lint: install
 	$(BIN)/lint-imports
 
 test: install
-	@scripts/base-images 12 13
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-full: install
-	@scripts/base-images 12 13
 	$(BIN)/pytest -m '' $(PYTEST_ARGS)
 
 bench: install

@@ -12,6 +12,11 @@ from dnsb.pipeline import compile_lab
 from dnsb.pipeline.options import Options
 from dnsb.pytest_plugin import require_docker
 from dnsb.runtime.running import RunningLab
+from tests.live.prebuild import Prebuild
+
+PREBUILD = pytest.StashKey[Prebuild]()
+# These need the Salt or Puppet images, which take minutes to build.
+WITH_AGENTS = ("test_examples", "test_plain_compose", "test_puppet", "test_salt")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -19,11 +24,29 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.live)
+    items.sort(key=_turn)
+
+
+def _turn(node):
+    """Tests that need no image run first, and those that need the slow ones last."""
+    if not node.path.is_relative_to(Path(__file__).parent):
+        return 0
+    return 2 if node.path.name.startswith(WITH_AGENTS) else 1
+
+
+def pytest_collection_finish(session):
+    turns = {_turn(item) for item in session.items}
+    if any(turns) and not session.config.option.collectonly:
+        full = any(item.get_closest_marker("full") for item in session.items)
+        session.config.stash[PREBUILD] = prebuild = Prebuild(full=full, agents=2 in turns and len(turns) > 1)
+        session.config.add_cleanup(prebuild.stop)
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _docker():
+def _docker(request):
     require_docker()
+    prebuild = request.config.stash[PREBUILD]
+    prebuild.await_agents() if _turn(request.node) == 2 else prebuild.await_base()
 
 
 @pytest.fixture(scope="module")

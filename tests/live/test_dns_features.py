@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.live.dns_matrix import RECURSORS, ask_all, service_name
-from tests.live.helpers import DNSB, edit, eventually, run_dnsb
+from tests.live.helpers import edit, eventually, run_dnsb, spawn_dnsb
 
 # secondary -> primary. Unbound cannot be a primary.
 PAIRS = {"nsd": "bind", "knot": "nsd", "pdns": "knot", "bind": "pdns", "unbound": "bind"}
@@ -168,8 +168,8 @@ def test_a_trace_names_each_service(lab):
 
 def test_capture_writes_the_packets_until_interrupted(lab, tmp_path):
     file = tmp_path / "hidden.pcap"
-    argv = [*DNSB, "capture", lab.path, "hidden", "-o", file, "--filter", "udp port 53"]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
+    words = ["capture", lab.path, "hidden", "-o", file, "--filter", "udp port 53"]
+    with spawn_dnsb(*words, stderr=subprocess.PIPE) as process:
         try:
             assert any("capturing on hidden" in line for line in process.stderr)
             lab.run("desk", ["dig", f"@{lab.address('hidden')}", "captured.private.corp"])
