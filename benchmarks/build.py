@@ -113,6 +113,7 @@ def report(work, rounds):
         n: builds(work / f"s{n}", hierarchy(n), rounds if n < 10_000 else few) for n in (4, 100, 1000, 10_000)
     }
     zones = {n: builds(work / f"r{n}", one_zone(n), few, floor=False) for n in (10_000, 100_000)}
+    signed = builds(work / "signed", one_zone(1000) + "    dnssec: true\n", few, floor=False)
     fleet = (
         HEAD + "  salt: {image: salt, ref: std:master}\n  web: {image: salt, ref: std:minion, count: 500}\n"
     )
@@ -125,6 +126,7 @@ def report(work, rounds):
     rows = {
         **{f"{n:,} services": costs for n, costs in labs.items()},
         **{f"{n:,} records in one zone": costs for n, costs in zones.items()},
+        "1,000 records in one signed zone": signed,
         "1,000 services, a script in each": scripted,
         "500 minions": minions,
     }
