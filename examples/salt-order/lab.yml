@@ -33,7 +33,7 @@ checks:
     order: [at-first, at-1, quo, bar, qux, baz, foo, zebra, apple, at-20000, at-minus-2, at-minus-1, at-last]
   - name: requisites beat definition order
     node: tour
-    order: ["pkg:web", web-conf, "service:web", schema, settings, app, drain, upgrade]
+    order: ["pkg:web", web-conf, "service:web", storage, schema, app, drain, upgrade]
   - name: without definition order, states are sorted by name
     node: unordered
     order: [apple, mango, zebra]

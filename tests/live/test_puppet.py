@@ -89,6 +89,7 @@ def test_two_agents_converge_and_then_change_nothing(lab):
     puppet_lab.assert_converges(lab)
 
 
+@pytest.mark.full
 def test_that_holds_after_recreation(lab):
     puppet_lab.assert_converges_after_recreation(lab)
 
@@ -206,6 +207,7 @@ def test_an_agent_may_ask_for_its_own_catalog_only(lab):
     assert status("puppet-ca/v1/certificate_request/three") == "404"
 
 
+@pytest.mark.full
 def test_each_kind_of_check_passes_and_fails(lab, write):
     write(SITE, "include demo\nif $trusted['certname'] == 'two' { exec { '/bin/true': } }")
     checks = """

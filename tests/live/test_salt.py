@@ -103,6 +103,7 @@ def containers(lab):
     }
 
 
+@pytest.mark.full
 def test_minions_answer_and_apply_states_before_and_after_recreation(lab):
     def apply():
         results = salt(lab, "*", "state.apply", "hello")
