@@ -12,7 +12,7 @@ from dnsb.images.dns_view import ETC, View
 
 class PdnsRecursor(DnsServer):
     name = "pdns_recursor"
-    releases = {"4.8": "debian:12", "5.2": "debian:13"}
+    releases = {"4.8": "debian:12", "5.2": "debian:13", "5.4": "debian:13"}
     rules = RESOLVING
     config = "pdns/recursor.conf"
     command = ("run-recursor", f"--config-dir={ETC}/pdns")

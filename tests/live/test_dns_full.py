@@ -73,7 +73,7 @@ def test_compiled_from_source(start_lab, tmp_path, software, package):
 
 
 def test_the_newer_series_pass_the_matrix(start_lab):
-    newer = {name: list(images.software(name).releases)[1] for name in (*AUTHORITIES, *RECURSORS, "dnsmasq")}
+    newer = {name: list(images.software(name).releases)[-1] for name in (*AUTHORITIES, *RECURSORS, "dnsmasq")}
     broken = list(zip(("pdns", "knot", "nsd", "bind"), FAULTS, strict=True))
     lab = start_lab(matrix_lab("dns-newer", "10.82.15.0/24", SIGNING, broken, newer))
     assert '"9.20.' in lab.run("bind-rec", "dig @127.0.0.1 +short version.bind CH TXT").stdout
@@ -88,6 +88,21 @@ def test_the_newer_series_pass_the_matrix(start_lab):
         assert_resolves(lab, service_name(forwarder, "fwd"), "nsd", "nsec")
     for software in CHECKERS:
         assert_checker_accepts(lab, software)
+    lab.running.down()
+
+
+def test_a_series_is_kept_when_a_security_update_brings_a_later_one(start_lab):
+    lab = start_lab("""
+        name: dns-superseded
+        inet: 10.82.20.0/24
+        isolated: true
+        builds:
+          root: {image: bind, dnssec: true, behavior: . master www.test A 192.0.2.1}
+          recursor: {image: "pdns_recursor:5.2", behavior: . hint root}
+    """)
+    assert "Recursor 5.2." in lab.run("recursor", "dig @127.0.0.1 +short version.bind CH TXT").stdout
+    reply = lab.dig("www.test", via="recursor")
+    assert (reply.values, reply.secure) == (["192.0.2.1"], True)
     lab.running.down()
 
 
