@@ -9,6 +9,7 @@ a client container says when the new answer is served, so no way is credited wit
 from __future__ import annotations
 
 import argparse
+import compileall
 import itertools
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ import threading
 import time
 from pathlib import Path
 
+import dnsb
 from dnsb.runtime.compose import find_compose
 from dnsb.runtime.running import open_lab
 
@@ -33,7 +35,8 @@ builds:
   sld: {{image: {server}, ref: std:auth, behavior: example.com master www A {address}}}
   pc: {{image: client}}
 """
-ASK = 'until dig +short +tries=1 +time=1 "@$0" www.example.com | grep -qx "$1"; do sleep 0.03; done'
+# A question lost while the server is down must not cost dig's shortest timeout, a whole second.
+ASK = 'until timeout 0.1 dig +short "@$0" www.example.com | grep -qx "$1"; do sleep 0.03; done'
 
 
 class Bench:
@@ -94,6 +97,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--server", default="bind")
     args = parser.parse_args()
+    # An installed package has its bytecode; a checkout may not.
+    compileall.compile_dir(Path(dnsb.__file__).parent, quiet=1)
     compose = list(find_compose().argv)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder, "lab.yml"), args.server)
