@@ -17,7 +17,7 @@ from docker import APIClient
 from docker.errors import APIError, NotFound
 
 from dnsb.inputs import display
-from dnsb.problems import error, suggest
+from dnsb.problems import LabError, error, suggest
 from dnsb.runtime import compose
 from dnsb.runtime.engine import connect, engine_errors
 from dnsb.runtime.execute import Result, execute
@@ -27,6 +27,8 @@ PROJECT = "com.docker.compose.project"
 _FOLDER = "com.docker.compose.project.working_dir"
 _SERVICE = "com.docker.compose.service"
 _MOST_THREADS = 16
+# When many containers stop at once, an engine can lose count of a network's members until it restarts.
+_MISCOUNTED = "has active endpoints"
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -282,7 +284,12 @@ class Deployment:
 
     def _compose_down(self, volumes: bool) -> None:
         arguments = ["down", "--remove-orphans", *(["--volumes"] if volumes else [])]
-        compose.run_compose(self.project, self.name, arguments, f"stopping '{self.name}'")
+        try:
+            compose.run_compose(self.project, self.name, arguments, f"stopping '{self.name}'")
+        except LabError as failure:
+            # The sweep that follows says why a network stays.
+            if _MISCOUNTED not in str(failure):
+                raise
 
     @engine_errors()
     def sweep(self, volumes: bool = False) -> None:
@@ -307,11 +314,22 @@ class Deployment:
         return [one.name for one in everything if network["Name"] in one.addresses and not self.owns(one)]
 
     @engine_errors()
-    def remove_network(self, network: Mapping[str, Any]) -> None:
+    def remove_network(self, network: Mapping[str, Any]) -> bool:
+        """Returns whether it is gone, and says why if it is not."""
         if guests := self.guests(network):
             self.reporter.step(
                 f"the network {network['Name']} stays, since {', '.join(guests)} is attached to it"
             )
-            return
-        with suppress(NotFound):
-            self.api.remove_network(network["Id"])
+            return False
+        try:
+            with suppress(NotFound):
+                self.api.remove_network(network["Id"])
+        except APIError as failure:
+            if _MISCOUNTED not in str(failure):
+                raise
+            self.reporter.step(
+                f"the network {network['Name']} stays: it is empty, but Docker counts it as in use "
+                "until Docker restarts. This lab can use it again."
+            )
+            return False
+        return True

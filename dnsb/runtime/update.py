@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.problems import LabError, Problems
+from dnsb.problems import LabError, Problems, error
 from dnsb.runtime import compose, conflicts
 from dnsb.runtime.caches import dns_data, flush
 from dnsb.runtime.deployment import Instance, in_parallel
@@ -130,7 +130,9 @@ def _clear(running: RunningLab, drift: Drift) -> None:
         running.reporter.status(f"removing {some([one.service for one in drift.doomed])}")
         running.remove(drift.doomed)
     for network in drift.networks:
-        running.remove_network(network)
+        if not running.remove_network(network):
+            hint = "restart Docker, or give the lab another 'name' and 'inet'"
+            raise error(f"the network {network['Name']} must be replaced, but Docker keeps it", hint=hint)
 
 
 def _reload(running: RunningLab, one: Instance, memory: Memory) -> bool:

@@ -14,10 +14,10 @@ import pytest
 from docker.errors import APIError
 from requests import Response
 
-from dnsb.problems import LabError
+from dnsb.problems import LabError, error
 from dnsb.runtime import conflicts, engine
 from dnsb.runtime.compose import find_compose, run_compose
-from dnsb.runtime.deployment import Instance
+from dnsb.runtime.deployment import Deployment, Instance
 from dnsb.runtime.doctor import judge_memory
 from dnsb.runtime.running import RunningLab
 
@@ -185,6 +185,45 @@ def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
     status, printed, _ = cli("clean", "--all", "--json")
     assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a"])
     assert json.loads(printed)["in_use"] == ["dnsb/salt:3008-b", "dnsb/parent:1"]
+
+
+class MiscountingEngine:
+    """Holds a volume, and a network that it will not remove even when that is empty."""
+
+    refusal = "error while removing network: network lab_app_net id 5b49 has active endpoints"
+
+    def __init__(self):
+        self.held = ["lab_data"]
+
+    def networks(self, **_):
+        return [{"Name": "lab_app_net", "Id": "5b49"}]
+
+    def remove_network(self, key):
+        response = Response()
+        response.status_code = 403
+        raise APIError("forbidden", response, self.refusal)
+
+    def volumes(self, **_):
+        return {"Volumes": [{"Name": name} for name in self.held]}
+
+    def remove_volume(self, name):
+        self.held.remove(name)
+
+
+def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path, monkeypatch):
+    labels = {"com.docker.compose.project": "lab", "com.docker.compose.project.working_dir": str(tmp_path)}
+    containers, said = [Instance("id", "lab-a", labels, "running", None, None, 0, "", {}, [])], []
+
+    def compose_down(*_):
+        containers.clear()
+        raise error(MiscountingEngine.refusal)
+
+    (tmp_path / "docker-compose.yml").touch()
+    lab = Deployment("lab", tmp_path)
+    lab.api, lab.reporter.step, lab.listed = MiscountingEngine(), said.append, lambda **_: list(containers)
+    monkeypatch.setattr("dnsb.runtime.compose.run_compose", compose_down)
+    assert (lab.down(volumes=True), lab.api.held) == (1, [])
+    assert len(said) == 1 and said[0].startswith("the network lab_app_net stays: it is empty")
 
 
 def port_problems(compile_text, port, containers=()):
