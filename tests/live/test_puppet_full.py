@@ -20,6 +20,9 @@ builds:
   puppet: {{image: eight, ref: std:server, puppet: {{code: production}}}}
   one: {{image: eight, ref: std:agent, puppet: {{facts: {{motto: "{MOTTO}"}}}}}}
   two: {{image: eight, ref: std:agent}}
+checks:
+  - {{order: ["Exec[pack]", "Package[ticker]", "File[/etc/ticker]", "Service[ticker]"], node: one}}
+  - {{classes: [demo], node: one}}
 """
 WITH_DB = """
 name: test-puppetdb
@@ -43,6 +46,7 @@ def test_puppet_8_converges(start_lab):
     lab = start_lab(EIGHT, puppet_lab.FILES)
     assert lab.run("one", "puppet --version").stdout.startswith("8.")
     puppet_lab.assert_converges(lab)
+    assert len(lab.check()) == 2
     puppet_lab.assert_converges_after_recreation(lab)
     puppet_lab.assert_edit_needs_no_restart(lab)
     assert "second rack 7" in run_dnsb("puppet", "catalog", lab.path, "one", "--fact", "motto=rack 7").stdout

@@ -152,7 +152,7 @@ def test_errors_name_the_sls(lab):
         "bad.jinja": ["'base:bad.jinja'", "'nowhere' is undefined", "states/bad/jinja.sls"],
         "bad.yaml": ["'base:bad.yaml'", "states/bad/yaml.sls"],
         "bad.missing": ["bad.missing", "lonely", "ghost"],
-        "bad.cycle": ["SLS bad.cycle", "hen"],
+        "bad.cycle": ["form a cycle", "SLS bad.cycle", "hen", "egg"],
         "bad.absent": ["No matching sls found for 'bad.absent'"],
     }
     with ThreadPoolExecutor(2) as pool:

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 _REPORT = "/var/cache/puppet/state/last_run_report.yaml"
+# Puppet 8 would leave unchanged resources out of the report, and with them their order.
 _RUN = f"""
 rm -f {_REPORT}
-puppet agent --test --color=false --lastrunreport {_REPORT} "$@" >&2
+puppet agent --test --color=false --no-exclude_unchanged_resources --lastrunreport {_REPORT} "$@" >&2
 cat {_REPORT} 2>/dev/null
 """
 

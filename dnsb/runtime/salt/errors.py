@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+|During handling of the above.*\n")
 _STATE = r"\{'SLS': '(.*?)', 'ID': '(.*?)'(?:, 'NAME': .*?)?\}"
 _CYCLE_LINK = re.compile(rf"\({_STATE}, '(\w+)', {_STATE}\)")
+_PAIR_BEFORE_3008 = re.compile(r'A recursive requisite was found, SLS "(.*?)" ID "(.*?)" ID "(.*?)"')
 _RENDERING = re.compile(r"Rendering SLS '([^:']+):([^']+)' failed")
 # Before 3008 these two fail single states. Since then they stop the compiler.
 _BAD_REQUISITE = ("The following requisites were not found", "Recursive requisite found")
@@ -65,6 +66,8 @@ def _tidy(message: str) -> str:
             f"  {a} (SLS {a_sls}) has '{kind}' on {b} (SLS {b_sls})" for a_sls, a, kind, b_sls, b in links
         )
         return "\n".join(["the requisites form a cycle:", *lines])
+    if pair := _PAIR_BEFORE_3008.match(message):
+        return f"the requisites form a cycle:\n  {pair[2]} (SLS {pair[1]}) and {pair[3]} need each other"
     return re.sub(r"\n\s*\n", "\n", _TRACEBACK.sub("", message)).strip()
 
 
