@@ -4,7 +4,8 @@
 
 Both run from one image, with no network. CPU time and peak resident memory are the Java process's, read
 when /status/v1/simple first says "running". The stock server runs its systemd unit's command on the
-package's own configuration files, with only the update check and dropsonde turned off.
+package's own configuration files, with analytics, the update check and dropsonde turned off. As in any
+new container, it makes its CA first.
 """
 
 import json
@@ -29,9 +30,8 @@ builds:
 """
 STOCK = """
 cd /etc/puppet/puppetserver
-for edited in */*.dpkg-dist; do mv "$edited" "${edited%.dpkg-dist}"; done
+sed -i '/^puppetlabs/s/-disabled-service/-service/g' services.d/ca.cfg
 printf 'product.check-for-updates: false\\ndropsonde.enabled: false\\n' > conf.d/offline.conf
-sed -i /analytics/d services.d/bootstrap.cfg
 install -d -o puppet -g puppet /run/puppetserver
 . /etc/default/puppetserver
 exec setpriv --reuid=puppet --regid=puppet --init-groups env HOME=/var/lib/puppetserver \\
