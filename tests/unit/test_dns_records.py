@@ -7,15 +7,16 @@ import dns.name
 import dns.rdata
 import dns.zone
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dnsb.dns import rdata
 from dnsb.problems import LabError
 from tests.live.dns_matrix import EVERY_TYPE
 from tests.unit.dns_labs import lab_text, records, zone_text
+from tests.unit.projects import seeded
 
-SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+SEEDED = seeded(100)
 WEB = {"web": {"image": "client", "address": "10.88.0.80"}}
 
 

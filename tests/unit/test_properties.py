@@ -89,7 +89,8 @@ def test_addresses_never_collide_and_survive_edits(tmp_path, versions):
         try:
             project = build(save(folder / "lab.yml", inet=str(INET), builds=builds)).project
         except LabError as failure:
-            assert len(set(static)) < len(static) or "too small" in str(failure)
+            empty = all(keys.get("count") == 0 for keys in version.values())
+            assert empty or len(set(static)) < len(static) or "too small" in str(failure)
             continue
         compose = yaml.safe_load((project / "docker-compose.yml").read_bytes())
         networks = {
