@@ -84,6 +84,10 @@ def _words(line: str) -> list[str]:
         if mark in words:
             hint = f"put quotes around text that holds '{mark}'; a comment starts with '#'"
             raise Invalid(f"'{mark}' is outside quotes", mark, hint)
+    brackets = [word for word in words if word in ("(", ")")]
+    if brackets and (brackets != ["(", ")"] * (len(brackets) // 2) or {"(", ")"}.intersection(words[:4])):
+        hint = "brackets may only stand in pairs, around a record's data"
+        raise Invalid(f"unexpected '{brackets[-1]}'", brackets[-1], hint)
     return [word for word in words if word not in ("(", ")")]
 
 

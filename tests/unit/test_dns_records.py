@@ -224,6 +224,8 @@ def test_any_quoted_text_reaches_the_zone(compile_text, text):
 
 @SEEDED
 @given(st.text(st.characters(codec="ascii", exclude_characters="\n\r\t \\.$"), min_size=1, max_size=8))
+@example(")")
+@example("()")
 def test_any_bare_word_is_kept_as_a_name_and_as_text_or_is_refused(compile_text, word):
     if compiled := compiled_or_refused(compile_text, f"a.test master x{word} TXT x{word}"):
         zone = dns.zone.from_text(zone_text(compiled, "ns", "a.test"), "a.test")
