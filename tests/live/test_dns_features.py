@@ -10,6 +10,8 @@ import pytest
 from tests.live.dns_matrix import RECURSORS, ask_all, service_name
 from tests.live.helpers import edit, eventually, run_dnsb, spawn_dnsb
 
+pytestmark = pytest.mark.full
+
 # secondary -> primary. Unbound cannot be a primary.
 PAIRS = {"nsd": "bind", "knot": "nsd", "pdns": "knot", "bind": "pdns", "unbound": "bind"}
 

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.live.helpers import run_dnsb
+
+pytestmark = pytest.mark.full
 
 LAB = """\
 name: dns-outside

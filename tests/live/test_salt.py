@@ -173,6 +173,7 @@ def test_a_broken_classifier_fails_visibly(lab, write, body, shown):
         assert all(text in done.stdout + done.stderr for text in shown), done
 
 
+@pytest.mark.full
 def test_nginx_converges_and_an_edited_template_is_live_with_no_restart(lab, write):
     def converge(*flags):
         return dnsb_json("converge", lab.path, "w*", *flags)["web"]
@@ -189,6 +190,7 @@ def test_nginx_converges_and_an_edited_template_is_live_with_no_restart(lab, wri
     assert containers(lab) == before
 
 
+@pytest.mark.full
 def test_each_check_fails_with_expected_beside_actual(lab, write):
     write("base/c.sls", "c: test.succeed_with_changes")
     write(

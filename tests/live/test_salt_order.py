@@ -162,6 +162,7 @@ def test_errors_name_the_sls(lab):
         assert all(word in done.stderr for word in words) and "Traceback" not in done.stderr, done.stderr
 
 
+@pytest.mark.full
 def test_state_auto_order_and_failhard_on_the_master(lab):
     lab.path.write_text(
         lab.path.read_text().replace("config: {}", "config: {state_auto_order: no, failhard: yes}")
