@@ -14,6 +14,8 @@ from tests.live import puppet_lab
 from tests.live.helpers import run_dnsb
 from tests.live.puppet_lab import DEMO, MOTTO, SITE, ask
 
+pytestmark = pytest.mark.full
+
 LAB = f"""
 name: test-puppet
 inet: 10.84.10.0/24
@@ -89,7 +91,6 @@ def test_two_agents_converge_and_then_change_nothing(lab):
     puppet_lab.assert_converges(lab)
 
 
-@pytest.mark.full
 def test_that_holds_after_recreation(lab):
     puppet_lab.assert_converges_after_recreation(lab)
 
@@ -207,7 +208,6 @@ def test_an_agent_may_ask_for_its_own_catalog_only(lab):
     assert status("puppet-ca/v1/certificate_request/three") == "404"
 
 
-@pytest.mark.full
 def test_each_kind_of_check_passes_and_fails(lab, write):
     write(SITE, "include demo\nif $trusted['certname'] == 'two' { exec { '/bin/true': } }")
     checks = """

@@ -10,6 +10,8 @@ from dnsb.pipeline.options import Options
 from dnsb.testing import Lab
 from tests.live.helpers import compose, edit, eventually, run_dnsb
 
+pytestmark = pytest.mark.full
+
 NGINX = Path(__file__).parents[2] / "examples/salt/states/base/nginx"
 LAB = """
 name: test-salt
@@ -103,7 +105,6 @@ def containers(lab):
     }
 
 
-@pytest.mark.full
 def test_minions_answer_and_apply_states_before_and_after_recreation(lab):
     def apply():
         results = salt(lab, "*", "state.apply", "hello")
@@ -173,7 +174,6 @@ def test_a_broken_classifier_fails_visibly(lab, write, body, shown):
         assert all(text in done.stdout + done.stderr for text in shown), done
 
 
-@pytest.mark.full
 def test_nginx_converges_and_an_edited_template_is_live_with_no_restart(lab, write):
     def converge(*flags):
         return dnsb_json("converge", lab.path, "w*", *flags)["web"]
@@ -190,7 +190,6 @@ def test_nginx_converges_and_an_edited_template_is_live_with_no_restart(lab, wri
     assert containers(lab) == before
 
 
-@pytest.mark.full
 def test_each_check_fails_with_expected_beside_actual(lab, write):
     write("base/c.sls", "c: test.succeed_with_changes")
     write(

@@ -9,6 +9,8 @@ import pytest
 
 from tests.live.helpers import run_dnsb
 
+pytestmark = pytest.mark.full
+
 TOUR = Path(__file__).parents[2] / "examples/salt-order/states"
 LAB = """
 name: test-order-{series}
@@ -30,7 +32,7 @@ BROKEN = {
 }
 
 
-@pytest.fixture(scope="module", params=["3008", pytest.param("3007", marks=pytest.mark.full)])
+@pytest.fixture(scope="module", params=["3008", "3007"])
 def series(request):
     return request.param
 
@@ -162,7 +164,6 @@ def test_errors_name_the_sls(lab):
         assert all(word in done.stderr for word in words) and "Traceback" not in done.stderr, done.stderr
 
 
-@pytest.mark.full
 def test_state_auto_order_and_failhard_on_the_master(lab):
     lab.path.write_text(
         lab.path.read_text().replace("config: {}", "config: {state_auto_order: no, failhard: yes}")
