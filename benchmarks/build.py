@@ -118,6 +118,8 @@ def report(work, rounds):
         HEAD + "  salt: {image: salt, ref: std:master}\n  web: {image: salt, ref: std:minion, count: 500}\n"
     )
     minions = builds(work / "minions", fleet, 1, floor=False)
+    (work / "unbuilt.yml").write_text(fleet)
+    checked = in_turn(few, {"validate": lambda _: (DNSB, "validate", f"{work}/unbuilt.yml")})["validate"]
     forced = measure(DNSB, "--force", f"{work}/minions/0/lab.yml")
     script = "    auto: {modify: \"config['labels'] = {'seen': service_name}\"}\n    behavior: |"
     scripted = builds(work / "scripts", hierarchy(1000).replace("    behavior: |", script), few, floor=False)
@@ -135,7 +137,8 @@ def report(work, rounds):
         print(f"| {label} | {' | '.join(times)} | {costs['cold'].mib:.0f} MiB |")
     print(f"\n`import yaml`: {start['yaml'].seconds:.3f} s. `dnsb --help`: {start['help'].seconds:.3f} s.")
     cores = minions["cold"].cpu / minions["cold"].seconds
-    print(f"500 minions: {cores:.1f} of {os.cpu_count()} cores busy; with --force, {forced.seconds:.2f} s.\n")
+    print(f"500 minions: {cores:.1f} of {os.cpu_count()} cores busy; with --force, {forced.seconds:.2f} s.")
+    print(f"500 minions, `validate` before any build: {checked.seconds:.2f} s.\n")
 
     def growth(costs, field):
         small, large = (getattr(cost["cold"], field) for cost in list(costs.values())[-2:])
@@ -150,6 +153,7 @@ def report(work, rounds):
         ("10,000 / 1,000 services, memory", growth(labs, "mib"), 12),
         ("100,000 / 10,000 records, time", growth(zones, "seconds"), 12),
         ("100,000 / 10,000 records, memory", growth(zones, "mib"), 12),
+        ("500 minions, `validate` / build with kept keys", checked.seconds / forced.seconds, 2),
         ("4 services, cold / `import yaml`", labs[4]["cold"].seconds / bare, 7),
         ("`dnsb --help` / `import yaml`", start["help"].seconds / bare, 2),
     ]

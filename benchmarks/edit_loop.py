@@ -20,8 +20,8 @@ import time
 from pathlib import Path
 
 import dnsb
-from dnsb.runtime.compose import find_compose
-from dnsb.runtime.running import open_lab
+from dnsb.targets.compose.program import find_compose
+from dnsb.workflow import Workflow
 
 DNSB = [sys.executable, "-m", "dnsb"]
 LAB = """\
@@ -44,7 +44,7 @@ class Bench:
         self.path, self.server = path, server
         self.addresses = (f"198.51.{number // 250}.{number % 250 + 1}" for number in itertools.count())
         self.save(next(self.addresses))
-        self.lab = open_lab(path)
+        self.lab = Workflow(path).open()
 
     def save(self, address: str) -> None:
         self.path.write_text(LAB.format(server=self.server, address=address))
@@ -115,7 +115,7 @@ def main() -> None:
         times = {name: [] for name in ways}
         with bench.lab.borrowed():
             for _, (name, way) in itertools.product(range(args.rounds), ways.items()):
-                open_lab(bench.path).up()
+                Workflow(bench.path).open().up()
                 times[name].append(way())
     print(
         f"{args.server}, {args.rounds} rounds: seconds to the new answer (median, range), and to the prompt"

@@ -16,8 +16,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from dnsb.pipeline.options import Options
-from dnsb.runtime.running import open_lab
+import yaml
+
+from dnsb.workflow import Workflow
 
 LAB = """
 name: puppet-benchmark
@@ -71,13 +72,13 @@ def measure(version):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "lab.yml")
         path.write_text(LAB % version)
-        running = open_lab(path, Options())
+        running = Workflow(path).open()
         try:
             # This builds the image, and brings its files into the page cache for both.
             running.up()
         finally:
             running.down(volumes=True)
-        entry = running.entries["puppet"]
+        entry = yaml.safe_load((running.project / "docker-compose.yml").read_text())["services"]["puppet"]
         mounts = [f"--volume={running.project}/{v[2:]}" for v in entry["volumes"] if v.startswith("./")]
         tuned = cost(*mounts, entry["image"], *entry["entrypoint"])
         stock = cost(entry["image"], "sh", "-ec", STOCK)

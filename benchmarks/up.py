@@ -17,9 +17,8 @@ from pathlib import Path
 
 import yaml
 
-from dnsb.runtime.compose import find_compose
-from dnsb.runtime.images import build_missing
-from dnsb.runtime.running import open_lab
+from dnsb.targets.compose.program import find_compose
+from dnsb.workflow import Workflow
 
 
 def lab(count: int) -> dict:
@@ -54,8 +53,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "lab.yml")
         path.write_text(yaml.safe_dump(lab(args.services), sort_keys=False))
-        running = open_lab(path)
-        build_missing(running, running.entries)
+        running = Workflow(path).open()
+        running.runtime.build(running.blueprint.wanted)
         bare = without_healthchecks(running.project / "docker-compose.yml")
         ways = {
             "docker compose up -d, no healthchecks": [*find_compose().argv, "-f", bare, "up", "-d"],

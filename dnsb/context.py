@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dnsb.inputs import Inputs
-from dnsb.keys import Algorithm, KeyPair, make_keys
-from dnsb.model import Lab
+from dnsb.core.inputs import Inputs
+from dnsb.core.keys import Algorithm, KeyPair, make_keys, stand_in
+from dnsb.core.model import Lab
+from dnsb.core.problems import LabError, Problems, error
 from dnsb.output.state import State
-from dnsb.problems import LabError, Problems
 
 if TYPE_CHECKING:
-    from dnsb.sandbox import Sandbox
+    from dnsb.sandbox.parent import Sandbox
 
 T = TypeVar("T")
 # Called with what is being done, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int], None]
+
+
+def _no_sandbox() -> Sandbox:
+    raise error("scripts run only while the lab is built")
 
 
 class Context:
@@ -27,8 +31,10 @@ class Context:
         inputs: Inputs,
         state: State,
         now: int,
-        sandbox: Callable[[], Sandbox],
-        progress: Progress,
+        sandbox: Callable[[], Sandbox] = _no_sandbox,
+        progress: Progress = lambda doing, done, total: None,
+        *,
+        makes_keys: bool = False,
     ) -> None:
         self.lab = lab
         self.problems = problems
@@ -38,10 +44,11 @@ class Context:
         self.sandbox = sandbox
         self.due: int | None = None
         self._progress = progress
+        self._makes_keys = makes_keys
         self._shared: dict[Callable[[Context], Any], Any] = {}
 
     def shared(self, compute: Callable[[Context], T]) -> T:
-        """The result of `compute(self)`, worked out once: for what spans the lab, like its zone tree."""
+        """The result of `compute(self)`, worked out once: for what spans the lab, like its zones."""
         if compute not in self._shared:
             try:
                 self._shared[compute] = compute(self)
@@ -56,7 +63,10 @@ class Context:
         """Kept key pairs by name. Ask for all at once: the missing ones are made in parallel."""
         kept = self.state.section("keys")
         missing = [name for name, algorithm in wanted.items() if f"{name}:{algorithm}" not in kept]
-        if missing:
+        if missing and not self._makes_keys:
+            # They stay out of the state, so that none can ever be stored.
+            kept = {**kept, **{f"{name}:{wanted[name]}": stand_in(wanted[name]) for name in missing}}
+        elif missing:
             pairs = make_keys([wanted[name] for name in missing])
             for done, (name, pair) in enumerate(zip(missing, pairs, strict=True), 1):
                 kept[f"{name}:{wanted[name]}"] = list(pair)

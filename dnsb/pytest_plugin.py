@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from dnsb.core import lazy
+
 if TYPE_CHECKING:
-    from dnsb.testing import Lab
+    from dnsb import targets, testing
+    from dnsb.core import problems
+else:
+    targets, testing, problems = map(lazy.Module, ("dnsb.targets", "dnsb.testing", "dnsb.core.problems"))
 
 
 def require_docker() -> None:
     """Skips the test where no lab can start. In CI that would hide the tests, so there it fails."""
-    from dnsb.problems import LabError
-    from dnsb.runtime.compose import find_compose
-    from dnsb.runtime.engine import connect
-
     try:
-        connect().close()
-        find_compose()
-    except LabError as failure:
+        targets.require()
+    except problems.LabError as failure:
         reason = failure.problems[0].message
     else:
         return
@@ -33,26 +33,18 @@ def require_docker() -> None:
 
 
 @pytest.fixture(scope="module")
-def dnsb_lab(request: pytest.FixtureRequest) -> Iterator[Callable[..., Lab]]:
+def dnsb_lab(request: pytest.FixtureRequest) -> Iterator[Callable[..., testing.LiveLab]]:
     """`dnsb_lab("lab.yml")` starts a lab and returns when it is ready. It lasts for the test module.
 
     The path counts from the test file's folder. A lab that was up before is updated, and stays up.
     """
     require_docker()
-
-    from dnsb.pipeline.options import Options
-    from dnsb.problems import LabError
-    from dnsb.testing import Lab
-
     with ExitStack() as cleanup:
 
-        def start(path: str | os.PathLike[str], *, keep: bool = False) -> Lab:
+        def start(path: str | os.PathLike[str], *, keep: bool = False) -> testing.LiveLab:
             try:
-                lab = Lab(request.path.parent / path, Options())
-                cleanup.enter_context(lab.running.borrowed(keep=keep))
-                lab.running.up()
-                return lab
-            except LabError as failure:
+                return cleanup.enter_context(testing.started(request.path.parent / path, keep=keep))
+            except problems.LabError as failure:
                 message = str(failure)
             pytest.fail(message, pytrace=False)
 

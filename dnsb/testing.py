@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dnsb.pipeline.options import Options
-from dnsb.runtime.checks import Verdict, run_checks
-from dnsb.runtime.dig import Reply, query
-from dnsb.runtime.execute import Result
-from dnsb.runtime.running import open_lab
+from dnsb.checks.runner import Verdict
+from dnsb.images.dns.dig import Reply, query
+from dnsb.runtime.base import Result
+from dnsb.runtime.running import RunningLab
 from dnsb.runtime.update import Changes
+from dnsb.workflow import Workflow
 
 
-class Lab:
-    def __init__(self, path: Path, options: Options) -> None:
+@contextmanager
+def started(path: Path, *, keep: bool = False) -> Iterator[LiveLab]:
+    workflow = Workflow(path)
+    with workflow.borrowed(keep=keep) as running:
+        yield LiveLab(path, workflow, running)
+
+
+class LiveLab:
+    def __init__(self, path: Path, workflow: Workflow, running: RunningLab) -> None:
         self.path = path
-        self._options = options
-        self.running = open_lab(path, options)
+        self._workflow = workflow
+        self.running = running
 
     def update(self) -> Changes:
         """Builds the lab file again, and returns when the containers have caught up."""
-        self.running = open_lab(self.path, self._options)
-        return self.running.up()
+        self.running = self._workflow.open()
+        return self._workflow.up(self.running).changes
 
     def run(
         self,
@@ -50,7 +58,7 @@ class Lab:
     def check(self) -> list[Verdict]:
         """Runs the lab's own `checks:`, and fails the test if one of them fails."""
         __tracebackhide__ = True
-        verdicts = list(run_checks(self.running))
+        verdicts = self._workflow.check(self.running)
         if failed := [f"{verdict.name}\n{verdict.detail}" for verdict in verdicts if not verdict.ok]:
             raise AssertionError("\n\n".join(failed))
         return verdicts

@@ -1,13 +1,15 @@
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from dnsb.cli import main
+from dnsb.core.options import Options
 from dnsb.pipeline import compile_lab
-from dnsb.pipeline.options import Options
 
 DEFAULTS = {"name": "demo", "inet": "10.88.0.0/24"}
 
@@ -51,7 +53,7 @@ def write_lab(tmp_path, monkeypatch):
 @pytest.fixture
 def compile_text(write_lab):
     def compile_(text, files=None, **options):
-        return compile_lab(write_lab(text, files), Options(**options))
+        return compile_lab(write_lab(text, files), Options(**options), makes_keys=True)
 
     return compile_
 
@@ -67,5 +69,27 @@ def cli(capsys):
         except SystemExit as stop:
             status = stop.code
         return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """Runs the command line of the first release, from git's history."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(
+        ["git", "archive", "457da0d"], cwd=Path(__file__).parents[1], capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("this copy has no git history")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+
+    def run(*args, site=""):
+        # -P keeps the current folder, which may be the checkout, off the path.
+        path = os.pathsep.join(filter(None, [str(folder), site]))
+        argv = [sys.executable, "-P", "-m", "dnsb", *map(str, args)]
+        done = subprocess.run(argv, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done
 
     return run

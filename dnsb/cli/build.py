@@ -1,18 +1,26 @@
-"""`dnsb build` and `dnsb validate`."""
+"""`dnsb build`."""
 
 from __future__ import annotations
 
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dnsb.cli.console import plural, print_json, show_problems
-from dnsb.cli.options import lab_arguments, lab_options
-from dnsb.inputs import display
+from dnsb import targets
+from dnsb.builder import Built, build_lab, plan_lab
+from dnsb.console.arguments import lab_arguments, lab_options
+from dnsb.console.printing import print_json, show_problems
+from dnsb.core import lazy
+from dnsb.core.inputs import display
+from dnsb.core.words import plural
+from dnsb.interfaces.command import Command, Session
 from dnsb.output.plan import Plan
-from dnsb.pipeline import compile_lab
-from dnsb.pipeline.build import Built, build_lab, plan_lab
-from dnsb.problems import LabError, Problem
+
+if TYPE_CHECKING:
+    from dnsb.report import graph
+else:
+    graph = lazy.Module("dnsb.report.graph")
 
 _MOST_NAMES = 8
 
@@ -26,16 +34,14 @@ def build_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print what changed as JSON")
 
 
-def build_command(args: Namespace) -> int:
+def build_command(args: Namespace, session: Session) -> int:
     options = lab_options(args)
     if args.graph:
         options = options._replace(force=True)
     built = plan_lab(args.lab, options) if args.vfs else build_lab(args.lab, options)
     show_problems(built.warnings)
     if args.graph and built.compiled:
-        from dnsb.report.graph import write_graph
-
-        write_graph(built.compiled, args.graph)
+        graph.write_graph(built.compiled.resolved, args.graph)
     if args.json:
         print_json({"output": str(built.project), **plan_json(built.plan)})
         return 0
@@ -47,7 +53,7 @@ def build_command(args: Namespace) -> int:
         # The flags of this build would have to be repeated for `up`, so it is offered only without them.
         plain = not (args.output_dir or args.workdir or args.trust_scripts)
         up = f"dnsb up {shlex.quote(str(args.lab))}, or " if plain else ""
-        print(f"next:   {up}cd {shlex.quote(display(built.project))} && docker compose up -d")
+        print(f"next:   {up}cd {shlex.quote(display(built.project))} && {targets.START_COMMAND}")
     return 0
 
 
@@ -68,28 +74,4 @@ def summary(built: Built) -> str:
     return f"{built.name}: {'; '.join(parts) or 'up to date'}"
 
 
-def validate_arguments(parser: ArgumentParser) -> None:
-    lab_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print the problems as JSON")
-
-
-def validate_command(args: Namespace) -> int:
-    try:
-        compiled = compile_lab(args.lab, lab_options(args))
-    except LabError as failure:
-        if not args.json:
-            raise
-        print_json({"ok": False, "problems": [_problem_json(problem) for problem in failure.problems]})
-        return 1
-    if args.json:
-        print_json({"ok": True, "problems": [_problem_json(problem) for problem in compiled.warnings]})
-    else:
-        show_problems(compiled.warnings)
-        print(f"{compiled.lab.name}: valid, {plural(len(compiled.lab.services), 'service')}")
-    return 0
-
-
-def _problem_json(problem: Problem) -> dict[str, object]:
-    pos = problem.pos
-    place = {"file": pos and pos.source.name, "line": pos and pos.line, "column": pos and pos.column}
-    return {"severity": problem.severity, "message": problem.message, **place, "hint": problem.hint}
+BUILD = Command(build_arguments, build_command)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
-from dnsb.cli.console import colourful, note, print_json
-from dnsb.cli.options import lab_arguments
-from dnsb.cli.session import deployed, json_argument
+from dnsb.console.arguments import json_argument, lab_arguments
+from dnsb.console.printing import colourful, note, print_json, print_table
+from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.logs import log_lines
 
 
 def ps_arguments(parser: ArgumentParser) -> None:
@@ -17,8 +19,8 @@ def ps_arguments(parser: ArgumentParser) -> None:
     json_argument(parser)
 
 
-def ps_command(args: Namespace) -> int:
-    lab = deployed(args)
+def ps_command(args: Namespace, session: Session) -> int:
+    lab = session.find()
     instances = lab.instances().values()
     ports = {
         one.id: sorted({f"{outer}->{inner}/{protocol}" for _, outer, inner, protocol in one.ports})
@@ -42,9 +44,7 @@ def ps_command(args: Namespace) -> int:
         state = one.state if one.exit_code is None else f"{one.state} ({one.exit_code})"
         state = (one.health or state) if one.running else state
         rows.append((one.service, state, one.address or "-", one.name, ", ".join(ports[one.id])))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_table(rows)
     return 0
 
 
@@ -62,12 +62,9 @@ def logs_arguments(parser: ArgumentParser) -> None:
     json_argument(parser, "print each line as a JSON object")
 
 
-def logs_command(args: Namespace) -> int:
-    import json
+def logs_command(args: Namespace, session: Session) -> int:
 
-    from dnsb.runtime.attach import log_lines
-
-    lab = deployed(args)
+    lab = session.find()
     instances = lab.select(args.nodes)
     width = max(len(one.service) for one in instances)
     prefixes = {one.service: f"{one.service:<{width}} | " if len(instances) > 1 else "" for one in instances}
@@ -94,11 +91,11 @@ def exec_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(usage_error=parser.error)
 
 
-def exec_command(args: Namespace) -> int:
+def exec_command(args: Namespace, session: Session) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         args.usage_error("give a command to run, or use 'dnsb shell'")
-    return _become(args, command)
+    return _become(args, session, command)
 
 
 def shell_arguments(parser: ArgumentParser) -> None:
@@ -106,15 +103,20 @@ def shell_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("shell", nargs="?", metavar="SHELL", help="default: bash if it has one, else sh")
 
 
-def shell_command(args: Namespace) -> int:
+def shell_command(args: Namespace, session: Session) -> int:
     best = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
-    return _become(args, [args.shell] if args.shell else best)
+    return _become(args, session, [args.shell] if args.shell else best)
 
 
-def _become(args: Namespace, command: Sequence[str]) -> int:
+def _become(args: Namespace, session: Session, command: Sequence[str]) -> int:
     """Replaces this process, so that signals and the exit status are the command's own."""
-    from dnsb.runtime.attach import exec_argv
-
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    argv = exec_argv(deployed(args), args.service, command, terminal=terminal, user=args.user)
+    lab = session.find()
+    argv = lab.runtime.attach(lab.running(args.service), command, terminal=terminal, user=args.user)
     os.execv(argv[0], argv)
+
+
+PS = Command(ps_arguments, ps_command)
+LOGS = Command(logs_arguments, logs_command)
+EXEC = Command(exec_arguments, exec_command)
+SHELL = Command(shell_arguments, shell_command)

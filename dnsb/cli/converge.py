@@ -1,12 +1,15 @@
-"""`dnsb converge`: runs Salt minions and Puppet agents."""
+"""`dnsb converge`: runs the lab's agents."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from textwrap import indent
 
-from dnsb.cli.console import note, print_json
-from dnsb.cli.options import lab_arguments
+from dnsb.cli.events import show, workflow_for
+from dnsb.console.arguments import lab_arguments
+from dnsb.console.printing import note, print_json
+from dnsb.interfaces.command import Command, Session
+from dnsb.workflow import Converged, Event
 
 
 def converge_arguments(parser: ArgumentParser) -> None:
@@ -16,24 +19,27 @@ def converge_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
 
 
-def converge_command(args: Namespace) -> int:
-    from dnsb.cli.session import started
-    from dnsb.runtime.agents import converge, select_agents
+def converge_command(args: Namespace, session: Session) -> int:
+    def tell(event: Event) -> None:
+        if not isinstance(event, Converged):
+            show(event)
+        elif not args.json:
+            print(_report(event, args.dry_run), flush=True)
+        elif not event.run.ok:
+            note(_report(event, args.dry_run))
 
-    running = started(args)
-    services = select_agents(running.lab, args.nodes)
-    width = max(len(service.name) for service in services)
-    results = {}
-    for name, run in converge(running, services, args.dry_run):
-        results[name] = {"ok": run.ok, "changed": run.changed, "failed": run.failed}
-        counts = f"{run.changed} {'would change' if args.dry_run else 'changed'}, {run.failed} failed"
-        report = (
-            f"{name:<{width}}  {'ok    ' if run.ok else 'FAILED'}  {counts}\n{indent(run.detail, '    ')}"
-        )
-        if not args.json:
-            print(report.rstrip(), flush=True)
-        elif not run.ok:
-            note(report.rstrip())
+    runs = workflow_for(args, tell).converge(args.nodes, dry_run=args.dry_run)
     if args.json:
-        print_json(results)
-    return 0 if all(result["ok"] for result in results.values()) else 1
+        print_json(
+            {name: {"ok": run.ok, "changed": run.changed, "failed": run.failed} for name, run in runs.items()}
+        )
+    return 0 if all(run.ok for run in runs.values()) else 1
+
+
+def _report(event: Converged, dry_run: bool) -> str:
+    run, name = event.run, event.service.ljust(max(map(len, event.among)))
+    counts = f"{run.changed} {'would change' if dry_run else 'changed'}, {run.failed} failed"
+    return f"{name}  {'ok    ' if run.ok else 'FAILED'}  {counts}\n{indent(run.detail, '    ')}".rstrip()
+
+
+CONVERGE = Command(converge_arguments, converge_command)

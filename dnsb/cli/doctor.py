@@ -5,22 +5,22 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
-from dnsb.cli.console import colourful, print_json
-from dnsb.cli.options import lab_options
-from dnsb.cli.session import json_argument, optional_lab
+from dnsb.console.arguments import json_argument, lab_arguments, lab_options
+from dnsb.console.printing import colourful, print_json
+from dnsb.interfaces.command import Command, Session
+from dnsb.report.doctor import examine
 
 _TONES = {"ok": "32", "warning": "1;33", "error": "1;31"}
 
 
 def doctor_arguments(parser: ArgumentParser) -> None:
-    optional_lab(parser)
+    lab_arguments(parser, optional=True)
     json_argument(parser)
 
 
-def doctor_command(args: Namespace) -> int:
-    from dnsb.runtime.doctor import examine
+def doctor_command(args: Namespace, session: Session) -> int:
 
-    findings = list(examine(args.lab, lab_options(args)))
+    findings = examine(args.lab, lab_options(args))
     ok = all(finding.status != "error" for finding in findings)
     if args.json:
         print_json({"ok": ok, "findings": [finding._asdict() for finding in findings]})
@@ -33,3 +33,6 @@ def doctor_command(args: Namespace) -> int:
         if finding.hint:
             print(f"{'':<17}hint: {finding.hint}")
     return 0 if ok else 1
+
+
+DOCTOR = Command(doctor_arguments, doctor_command)

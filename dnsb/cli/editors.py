@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
-from dnsb.cli import COMMANDS, make_parser
+import shtab
+
+from dnsb.cli.parser import Parser, make_parser, summaries
+from dnsb.interfaces.command import Command, Session
 from dnsb.report.starter import STARTERS, schema_text
 
 _SHELLS = ("bash", "zsh", "tcsh")
@@ -18,7 +22,7 @@ def schema_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def schema_command(args: Namespace) -> int:
+def schema_command(args: Namespace, session: Session) -> int:
     print(schema_text(), end="")
     return 0
 
@@ -30,25 +34,29 @@ def completion_arguments(parser: ArgumentParser) -> None:
     parser.epilog = 'For bash, add this to ~/.bashrc: eval "$(dnsb completion bash)"'
 
 
-def completion_command(args: Namespace) -> int:
-    import shtab
-
-    parser = make_parser(list(COMMANDS))
-    _add_hints(parser)
+def completion_command(args: Namespace, session: Session) -> int:
+    parser = make_parser(list(summaries()), _HintingParser)
     # Where bash has no other match it offers files, as `dnsb LAB` needs.
     print(shtab.complete(parser, args.shell).replace(" -F _shtab_dnsb ", " -o default -F _shtab_dnsb "))
     return 0
 
 
-def _add_hints(parser: ArgumentParser) -> None:
-    """Tells shtab which arguments are paths."""
-    import shtab
+class _Hinted(Action):
+    """An argument that tells shtab whether it is a path. It is only described, never parsed."""
 
-    for action in parser._actions:
-        if isinstance(action.choices, dict):
-            for command in action.choices.values():
-                _add_hints(command)
-        elif action.dest == "starter":
-            action.choices = STARTERS
-        elif action.type is Path or action.metavar in ("LAB", "FILE", "DIR"):
-            vars(action)["complete"] = shtab.DIRECTORY if action.metavar == "DIR" else shtab.FILE
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        if self.dest == "starter":
+            self.choices = STARTERS
+        elif self.type is Path or self.metavar in ("LAB", "FILE", "DIR"):
+            self.complete = shtab.DIRECTORY if self.metavar == "DIR" else shtab.FILE
+
+
+class _HintingParser(Parser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _Hinted)
+
+
+SCHEMA = Command(schema_arguments, schema_command)
+COMPLETION = Command(completion_arguments, completion_command)

@@ -7,8 +7,9 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from dnsb.cli.console import plural
-from dnsb.problems import closest, suggest
+from dnsb.core.problems import closest, suggest
+from dnsb.core.words import plural
+from dnsb.interfaces.command import Command, Session
 from dnsb.report.starter import LAB_FILE, STARTERS, write_starter
 
 
@@ -20,7 +21,7 @@ def init_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(usage_error=parser.error)
 
 
-def init_command(args: Namespace) -> int:
+def init_command(args: Namespace, session: Session) -> int:
     starter, folder = args.starter or STARTERS[0], args.folder
     if starter not in STARTERS:
         # A word by itself is the folder, unless it looks like a mistyped starter.
@@ -33,3 +34,6 @@ def init_command(args: Namespace) -> int:
     print(f"wrote {lab} and {plural(len(written) - 1, 'more file')}")
     print(f"next: dnsb test {lab}")
     return 0
+
+
+INIT = Command(init_arguments, init_command)

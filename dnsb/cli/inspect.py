@@ -1,19 +1,48 @@
-"""`dnsb config`, `plan` and `explain`: they look at the lab and write nothing."""
+"""`dnsb validate`, `config` and `explain`: they look at the lab and write nothing."""
 
 from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
 
-from dnsb import yamlout
-from dnsb.cli.build import plan_json
-from dnsb.cli.console import plural, print_json, show_problems
-from dnsb.cli.options import lab_arguments, lab_options
-from dnsb.doc import to_plain
-from dnsb.pipeline import STAGES, compile_lab
-from dnsb.pipeline.build import plan_lab
+from dnsb.console.arguments import lab_arguments, lab_options
+from dnsb.console.printing import print_json, show_problems
+from dnsb.core import yamlout
+from dnsb.core.doc import to_plain
+from dnsb.core.problems import LabError, Problem
+from dnsb.core.words import plural
+from dnsb.interfaces.command import Command, Session
+from dnsb.pipeline import STAGES, compile_lab, lab_after, resolve_lab
+from dnsb.report.explain import explain
 
 _WIDEST_VALUE = 100
+
+
+def validate_arguments(parser: ArgumentParser) -> None:
+    lab_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the problems as JSON")
+
+
+def validate_command(args: Namespace, session: Session) -> int:
+    try:
+        compiled = compile_lab(args.lab, lab_options(args))
+    except LabError as failure:
+        if not args.json:
+            raise
+        print_json({"ok": False, "problems": [_problem_json(problem) for problem in failure.problems]})
+        return 1
+    if args.json:
+        print_json({"ok": True, "problems": [_problem_json(problem) for problem in compiled.warnings]})
+    else:
+        show_problems(compiled.warnings)
+        print(f"{compiled.lab.name}: valid, {plural(len(compiled.lab.services), 'service')}")
+    return 0
+
+
+def _problem_json(problem: Problem) -> dict[str, object]:
+    pos = problem.pos
+    place = {"file": pos and pos.source.name, "line": pos and pos.line, "column": pos and pos.column}
+    return {"severity": problem.severity, "message": problem.message, **place, "hint": problem.hint}
 
 
 def _stage(text: str) -> str:
@@ -34,41 +63,13 @@ def config_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of YAML")
 
 
-def config_command(args: Namespace) -> int:
-    compiled = compile_lab(args.lab, lab_options(args), until=args.stage)
-    show_problems(compiled.warnings)
+def config_command(args: Namespace, session: Session) -> int:
+    doc, job = lab_after(args.stage, args.lab, lab_options(args))
+    show_problems(job.problems)
     if args.json:
-        print_json(to_plain(compiled.doc))
+        print_json(to_plain(doc))
     else:
-        print(yamlout.dump(to_plain(compiled.doc)), end="")
-    return 0
-
-
-def plan_arguments(parser: ArgumentParser) -> None:
-    lab_arguments(parser)
-    parser.add_argument("--diff", action="store_true", help="also show each file's differences")
-    parser.add_argument("--json", action="store_true", help="print the plan as JSON")
-
-
-def plan_command(args: Namespace) -> int:
-    from dnsb.report.changes import diff, with_compose_keys
-
-    built = plan_lab(args.lab, lab_options(args))
-    show_problems(built.warnings)
-    plan, lines = built.plan, []
-    if built.compiled:
-        plan = with_compose_keys(plan, built.compiled.output, built.project)
-        lines = list(diff(plan, built.compiled.output, built.project)) if args.diff else []
-    files = [path for path in dict.fromkeys((*plan.write, *plan.delete, *plan.rescue)) if path[-1] != "/"]
-    if args.json:
-        print_json({**plan_json(plan), "files": files, **({"diff": "\n".join(lines)} if args.diff else {})})
-        return 0
-    for sign, names in (("+", plan.added), ("~", plan.changed), ("-", plan.removed)):
-        for name in names:
-            print(f"{sign} {name}: {'; '.join(plan.reasons[name])}")
-    print(f"{built.name}: {plural(len(files), 'file') + ' would change' if files else 'up to date'}")
-    for line in lines:
-        print(line)
+        print(yamlout.dump(to_plain(doc)), end="")
     return 0
 
 
@@ -80,12 +81,11 @@ def explain_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the value and its steps as JSON")
 
 
-def explain_command(args: Namespace) -> int:
-    from dnsb.report.explain import explain
+def explain_command(args: Namespace, session: Session) -> int:
 
-    compiled = compile_lab(args.lab, lab_options(args), until="modify")
-    show_problems(compiled.warnings)
-    value, steps = explain(compiled, args.path)
+    resolved = resolve_lab(args.lab, lab_options(args))
+    show_problems(resolved.warnings)
+    value, steps = explain(resolved, args.path)
     if args.json:
         listing = [
             {
@@ -104,3 +104,8 @@ def explain_command(args: Namespace) -> int:
         shown = shown if len(shown) <= _WIDEST_VALUE else f"{shown[:_WIDEST_VALUE]}..."
         print(f"  {number}. {f'{step.pos}: ' if step.pos else ''}{step.by}: {shown}")
     return 0
+
+
+VALIDATE = Command(validate_arguments, validate_command)
+CONFIG = Command(config_arguments, config_command)
+EXPLAIN = Command(explain_arguments, explain_command)

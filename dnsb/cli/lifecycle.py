@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import time
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from dnsb.cli.console import note, plural, print_json
-from dnsb.cli.options import lab_arguments
-from dnsb.cli.session import deployed, json_argument, opened, optional_lab, readied
-from dnsb.runtime.progress import some
+from dnsb import targets
+from dnsb.cli.events import ready_line, show, workflow_for
+from dnsb.console.arguments import json_argument, lab_arguments
+from dnsb.console.printing import note, print_json
+from dnsb.core.words import plural, some
+from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.ready import restart
+from dnsb.workflow import Event, Ready
 
 if TYPE_CHECKING:
     from dnsb.runtime.deployment import Deployment
@@ -22,19 +25,20 @@ def up_arguments(parser: ArgumentParser) -> None:
     json_argument(parser)
 
 
-def up_command(args: Namespace) -> int:
-    began = time.monotonic()
-    running = opened(args)
-    line = readied(running, began)
-    if args.json:
-        print_json({"name": running.name, "project": str(running.project), **running.changes._asdict()})
-    else:
-        print(line)
+def up_command(args: Namespace, session: Session) -> int:
+    def tell(event: Event) -> None:
+        if not isinstance(event, Ready):
+            show(event)
+        elif args.json:
+            running = event.running
+            place = {"name": running.name, "project": str(running.project)}
+            reasons = {action.subject: action.reason for action in running.actions}
+            print_json({**place, **running.changes._asdict(), "reasons": reasons})
+        else:
+            print(ready_line(event))
+
+    workflow_for(args, tell).up()
     return 0
-
-
-run_arguments = up_arguments
-run_command = up_command
 
 
 def down_arguments(parser: ArgumentParser) -> None:
@@ -43,8 +47,8 @@ def down_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--clean", action="store_true", help="remove its images too, as 'clean' does")
 
 
-def down_command(args: Namespace) -> int:
-    lab = deployed(args)
+def down_command(args: Namespace, session: Session) -> int:
+    lab = session.find()
     count = lab.down(args.volumes)
     print(f"{lab.name} is down: removed {plural(count, 'container')}" if count else f"{lab.name} was not up")
     if args.clean:
@@ -57,35 +61,38 @@ def restart_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("nodes", nargs="*", metavar="NODES", help="names or globs (default: all)")
 
 
-def restart_command(args: Namespace) -> int:
-    from dnsb.runtime.ready import restart
+def restart_command(args: Namespace, session: Session) -> int:
 
-    print(f"restarted {some(restart(deployed(args), args.nodes))}")
+    print(f"restarted {some(restart(session.find(), args.nodes))}")
     return 0
 
 
 def clean_arguments(parser: ArgumentParser) -> None:
-    optional_lab(parser)
+    lab_arguments(parser, optional=True)
     parser.add_argument("--all", action="store_true", help="remove the images of every lab")
     json_argument(parser)
     parser.set_defaults(usage_error=parser.error)
 
 
-def clean_command(args: Namespace) -> int:
+def clean_command(args: Namespace, session: Session) -> int:
     if not args.all and args.lab is None:
         args.usage_error("give a LAB, or --all")
-    _clean(None if args.all else deployed(args), as_json=args.json)
+    _clean(None if args.all else session.find(), as_json=args.json)
     return 0
 
 
 def _clean(lab: Deployment | None, *, as_json: bool) -> None:
-    from dnsb.runtime.engine import connect
-    from dnsb.runtime.images import clean, project_images
 
-    cleaned = clean(connect(), project_images(lab.project) if lab else None)
+    cleaned = targets.clean(lab.project if lab else None)
     if as_json:
         print_json(cleaned._asdict())
         return
     print("\n".join(f"removed {tag}" for tag in cleaned.removed) or "no image was removed")
     for tag in cleaned.in_use:
         note(f"kept {tag}, which is in use")
+
+
+UP = Command(up_arguments, up_command)
+DOWN = Command(down_arguments, down_command)
+RESTART = Command(restart_arguments, restart_command)
+CLEAN = Command(clean_arguments, clean_command)

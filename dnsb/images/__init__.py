@@ -1,58 +1,43 @@
-"""Finds software: a module here with a template folder of its name, or a `dnsb.software` entry point."""
+"""Finds a software by name. `base` says what one is; each has its own module or folder here."""
 
 from __future__ import annotations
 
-import os
-from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from dnsb.core import plugins
+from dnsb.core.model import Service
 from dnsb.images.base import Software
-from dnsb.paths import TEMPLATES
-from dnsb.problems import error, suggest
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
-
-@cache
-def shipped() -> list[str]:
-    return sorted(name for name in os.listdir(TEMPLATES) if (TEMPLATES / name / "roles.yml").is_file())
-
-
-@cache
-def _outside() -> dict[str, EntryPoint]:
-    # Scanning the installed packages is slow, so it is done only for a name that is not shipped.
-    from importlib.metadata import entry_points
-
-    return {point.name: point for point in entry_points(group="dnsb.software") if point.name not in shipped()}
+SOFTWARE: plugins.Table[Software] = plugins.SOFTWARE
 
 
 def names() -> list[str]:
-    return [*shipped(), *sorted(_outside())]
+    return sorted(SOFTWARE.names())
 
 
 def known(name: str) -> bool:
-    return name in shipped() or name in _outside()
+    return name in SOFTWARE
 
 
 def software(name: str) -> Software:
     """The software of this name, or an error that points at `name`."""
-    if not known(name):
-        raise error(f"no software named '{name}'", name, suggest(name, names()))
-    return _load(str(name))
+    return SOFTWARE.get(name)
 
 
-@cache
-def _load(name: str) -> Software:
-    if name in shipped():
-        found = import_module(f"dnsb.images.{name}").SOFTWARE
-    else:
-        point = _outside()[name]
-        try:
-            found = point.load()
-        except Exception as failure:
-            raise error(f"the software '{name}' ({point.value}) failed to load: {failure!r}") from failure
-    if not isinstance(found, Software) or found.name != name:
-        raise error(f"the entry point '{name}' must be an instance of Software whose name is '{name}'")
-    return found
+def working() -> dict[str, Software]:
+    """Every software that loads, by name."""
+    return dict(sorted(SOFTWARE.working().items()))
+
+
+def takes_version(name: str) -> bool:
+    """Whether `image: NAME:VERSION` means this software, and not a registry's image."""
+    return SOFTWARE.is_shipped(name) and not software(name).has_namesake
+
+
+@contextmanager
+def software_of(service: Service) -> Iterator[Software]:
+    """The service's software. If it is an outside package's and crashes, the error points at the service."""
+    name = str(service.software)
+    with SOFTWARE.blame(name, service.config.get("image") or service.pos):
+        yield software(name)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from dnsb.model import Edge, File, Image, Service, Tree
-from dnsb.paths import TEMPLATES
-from dnsb.problems import error
-from dnsb.schema import Schema
+from dnsb.core.files import File, Tree
+from dnsb.core.model import Edge, Image, Service
+from dnsb.core.paths import TEMPLATES
+from dnsb.core.problems import error
+from dnsb.core.schema import Schema
+from dnsb.core.workload import Container as Container
+from dnsb.images.templating import environment
+from dnsb.interfaces.agent import Agent
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -22,28 +27,8 @@ if TYPE_CHECKING:
 Placed = Mapping[str, File | None]
 
 
-class Container(NamedTuple):
-    """What a software needs in a service's container. Text here is literal: dnsb escapes it for Compose."""
-
-    # By absolute path in the container. The user's file at the same path replaces one of these.
-    files: Tree = {}
-    # Folders to mount read-only: path in the container -> subfolder of SERVICE/contents ("" for all of it).
-    # Only a file inside one of them may have the effect "reload" or "live".
-    folders: Mapping[str, str] = {}
-    # Compose keys, such as `command`. The user's own are merged over them.
-    compose: Mapping[str, Any] = {}
-    # Named volumes for what the server writes and must keep: short name -> path in the container.
-    volumes: Mapping[str, str] = {}
-    # A shell command that succeeds only while the service really serves, and how long it may first fail.
-    probe: str | None = None
-    start_seconds: int = 60
-    # Run in the container: `reload` returns once changed "reload" files are served; `flush` empties caches.
-    reload: Sequence[str] = ()
-    flush: Sequence[str] = ()
-
-
 class Software:
-    """A module in `dnsb.images` holds an instance of a subclass as `SOFTWARE`."""
+    """An entry point of the group `dnsb.software` names an instance of a subclass."""
 
     name: str
     # Series -> the base image whose packages have it. The first is the default.
@@ -54,6 +39,15 @@ class Software:
     registry_pattern: str | None = None
     # The service keys that this software reads, each with its schema.
     options: Mapping[str, Schema] = {}
+    # Lets `dnsb converge` and the `converge` check run its services.
+    agent: Agent | None = None
+    # Roughly what a service takes at work, in MiB, by role.
+    memory: Mapping[str, int] = {}
+    # For the graph, by role: the heading that a service goes under, then a light and a strong colour as
+    # `#rrggbb`. "*" stands for any role, or none.
+    families: Mapping[str, tuple[str, str, str]] = {}
+    # Whether registries have an image of this very name.
+    has_namesake = False
 
     @property
     def templates(self) -> Path:
@@ -93,6 +87,12 @@ class Software:
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         raise NotImplementedError
 
+    def load_templates(self) -> None:
+        """Compiles them now, and not at their first use."""
+        for folder, prefix in ((self.templates, ""), (TEMPLATES / "common", "common/")):
+            for path in folder.glob("*.j2"):
+                self._environment.get_template(prefix + path.name)
+
     # For subclasses.
 
     def template(self, name: str, /, **values: Any) -> str:
@@ -122,13 +122,11 @@ class Software:
 
     @cached_property
     def _environment(self) -> Environment:
-        from dnsb.images.templating import environment
 
         return environment(self.templates)
 
 
 def _verify(tarball: bytes, image: Image) -> None:
-    from hashlib import sha256
 
     actual = sha256(tarball).hexdigest()
     if image.sha256 and image.sha256.lower() != actual:

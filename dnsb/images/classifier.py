@@ -6,10 +6,11 @@ import re
 import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb import schema
-from dnsb.doc import Map, Text, listed, to_plain
-from dnsb.model import File, Tree
-from dnsb.problems import error
+from dnsb.core import schema
+from dnsb.core.doc import Map, Text, listed, to_plain
+from dnsb.core.files import File, Tree
+from dnsb.core.problems import error
+from dnsb.core.yamlout import dump
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -73,7 +74,6 @@ def _executable(name: Text, context: Context) -> bytes:
 
 
 def _table(table: Map, software: Software, context: Context) -> bytes:
-    from dnsb.yamlout import dump
 
     globs = list(table)
     if "*" in globs[:-1]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from dnsb.core.model import Service
 from dnsb.images.base import Container, Placed, Software
-from dnsb.model import Service
+from dnsb.images.distro import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 class Client(Software):
     name = "client"
-    releases = {"12": "debian:12", "13": "debian:13"}
+    releases = {"12": BOOKWORM, "13": TRIXIE}
 
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         return Container()

@@ -6,9 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dnsb.core.files import Tree
+from dnsb.core.model import Image
+from dnsb.core.problems import error
 from dnsb.images.client import Client
-from dnsb.model import Image, Tree
-from dnsb.problems import error
+from dnsb.images.distro import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 
 class Python(Client):
     name = "python"
-    releases = {"3.11": "debian:12", "3.13": "debian:13"}
+    has_namesake = True
+    releases = {"3.11": BOOKWORM, "3.13": TRIXIE}
 
     def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
         version = image.version or ""

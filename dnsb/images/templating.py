@@ -7,19 +7,20 @@ import re
 import shlex
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from dnsb.core import slow
+from dnsb.core.paths import TEMPLATES
+from dnsb.images import distro
 
-from dnsb.paths import TEMPLATES
 
-
-def environment(folder: Path) -> Environment:
-    jinja = Environment(
-        loader=FileSystemLoader([folder, TEMPLATES]),
-        undefined=StrictUndefined,
+def environment(folder: Path) -> slow.jinja2.Environment:
+    jinja = slow.jinja2.Environment(
+        loader=slow.jinja2.FileSystemLoader([folder, TEMPLATES]),
+        undefined=slow.jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
     )
     jinja.filters.update(sh=lambda word: shlex.quote(str(word)), json=json.dumps, regex=re.escape)
+    jinja.globals["distro"] = distro
     return jinja

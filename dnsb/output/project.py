@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.inputs import digest
-from dnsb.model import Tree
+from dnsb.core.inputs import digest
 from dnsb.output import atomic
 
-COMPOSE_FILE = "docker-compose.yml"
-FOLDER = ".dnsb"
-MANIFEST = f"{FOLDER}/manifest.json"
+if TYPE_CHECKING:
+    from dnsb.core.blueprint import Wanted
+    from dnsb.core.files import Tree
+
+KEPT = ".dnsb"
+MANIFEST = f"{KEPT}/manifest.json"
 FOLDER_PRINT = "folder"
 _FORMAT = 1
 
 
 class Output(NamedTuple):
     files: Tree
-    # The Compose file's data, with `$` not yet doubled.
-    compose: dict[str, Any]
-    # For each service: its software's `Container`, and a hash of its Compose entry.
-    containers: Mapping[str, Any]
+    wanted: Wanted
+    # For each service, a hash of all that the target wrote for it.
     marks: dict[str, str]
 
 

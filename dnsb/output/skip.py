@@ -3,37 +3,40 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from dnsb.inputs import Inputs, digest, display
+from dnsb.core import plugins
+from dnsb.core.inputs import Inputs, digest, display
+from dnsb.core.options import Options
+from dnsb.core.paths import PACKAGE, RESOURCES, TEMPLATES, marks
+from dnsb.core.problems import Pos, Problem, Source
 from dnsb.output.project import FOLDER_PRINT, Manifest, on_disk
-from dnsb.paths import PACKAGE, RESOURCES, TEMPLATES
-from dnsb.problems import Pos, Problem, Source
 from dnsb.version import __version__
 
 
 def _program() -> str:
-    """dnsb's version, and the state of its files: in a checkout they change under one version."""
-    files = sorted(mark for folder in (PACKAGE, TEMPLATES, RESOURCES) for mark in _marks(str(folder)))
-    return digest(ascii([__version__, files]).encode())
+    """dnsb and its plugins, as they are installed now."""
+    files = sorted(mark for folder in (PACKAGE, TEMPLATES, RESOURCES) for mark in marks(str(folder)))
+    return digest(ascii([__version__, files, plugins.fingerprint()]).encode())
 
 
-def _marks(folder: str) -> Iterator[tuple[str, int, int]]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                status = entry.stat()
-                yield entry.path, status.st_size, status.st_mtime_ns
-            elif entry.name not in ("__pycache__", "_data"):
-                yield from _marks(entry.path)
+def settings_of(path: Path, project: Path, options: Options) -> list[Any]:
+    return [
+        str(path),
+        str(project),
+        str(options.root(path)),
+        options.output is None,
+        options.script_seconds,
+        options.script_mib,
+    ]
 
 
 def make_stamp(
     settings: list[Any], inputs: Inputs, stored: dict[str, str], due: int | None, warnings: Iterable[Problem]
 ) -> dict[str, Any]:
-    """`settings` is all else that the build depended on; `stored` has the state's fingerprints."""
+    """`settings` is all else that the build depended on; `stored` has the kept files' fingerprints."""
     return {
         "program": _program(),
         "settings": settings,

@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dnsb.inputs import digest, display
+from dnsb.core.inputs import digest, display
+from dnsb.core.problems import Problems, error
 from dnsb.output import atomic
-from dnsb.output.project import FOLDER, MANIFEST, fingerprint, on_disk
-from dnsb.problems import Problems, error
+from dnsb.output.project import KEPT, MANIFEST, fingerprint, on_disk
 
 FORMAT = 1
 # The same bytes twice, so that damage to one file loses nothing.
@@ -31,7 +31,7 @@ class State:
 
     @classmethod
     def load(cls, project: Path, problems: Problems) -> State:
-        folder = project / FOLDER
+        folder = project / KEPT
         paths = [folder / name for name in NAMES]
         if not any(path.exists() for path in (*paths, project / MANIFEST)):
             return cls()
@@ -58,10 +58,10 @@ class State:
         data = json.dumps(stored, sort_keys=True).encode() + b"\n"
         wanted = fingerprint(data, 0o600)
         for name in NAMES:
-            path = project / FOLDER / name
+            path = project / KEPT / name
             if on_disk(str(path)) != wanted:
                 atomic.replace(str(path), data, 0o600, durable=True)
-        return {f"{FOLDER}/{name}": wanted for name in NAMES}
+        return {f"{KEPT}/{name}": wanted for name in NAMES}
 
 
 def _parse(path: Path) -> dict[str, dict[str, Any]] | None:

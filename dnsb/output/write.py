@@ -2,38 +2,19 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from dnsb.inputs import display
-from dnsb.model import Tree
+from dnsb.core.files import Tree
+from dnsb.core.inputs import display
+from dnsb.core.problems import Problems
 from dnsb.output import atomic
 from dnsb.output.plan import Plan
-from dnsb.output.project import FOLDER, Manifest
+from dnsb.output.project import KEPT, Manifest
 from dnsb.output.state import State
-from dnsb.problems import Problems
-
-
-@contextmanager
-def locked(project: Path, say: Callable[[str], None]) -> Iterator[None]:
-    """Keeps other builds out of the project. The kernel drops the lock if this process dies."""
-    folder = project / FOLDER
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say(f"waiting for another build of '{display(project)}'")
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def apply(
@@ -41,7 +22,7 @@ def apply(
 ) -> dict[str, str]:
     """Returns the fingerprints of the state's files. The caller then saves the final manifest."""
     root = f"{project}/"
-    staging = f"{root}{FOLDER}/staging"
+    staging = f"{root}{KEPT}/staging"
     shutil.rmtree(staging, ignore_errors=True)
     # With no earlier output to protect, files go straight to their place, which is quicker.
     direct = not before.files and not before.pending
@@ -105,7 +86,7 @@ def _back_up(project: Path, path: str, generated: bool, problems: Problems) -> N
         # Docker makes an empty folder where a mounted file is missing.
         source.rmdir()
         return
-    places = (project / FOLDER / "backup" / str(number) / path for number in count(1))
+    places = (project / KEPT / "backup" / str(number) / path for number in count(1))
     backup = next(
         place for place in places if not os.path.lexists(place) and not any(map(Path.is_file, place.parents))
     )

@@ -1,53 +1,120 @@
-"""From a lab file to its output. `stages` lists the twelve stages; `build` adds the last, which writes.
-
-Nothing is imported here up front, so that a skipped rebuild loads none of the stages.
-"""
+"""From a lab file to its output, in twelve stages."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from dnsb.pipeline.options import Options
-from dnsb.problems import LabError
+from dnsb.core import plugins
+from dnsb.core.doc import Map
+from dnsb.core.model import Lab
+from dnsb.core.options import Options
+from dnsb.core.problems import LabError
+from dnsb.images import SOFTWARE
+from dnsb.output.plan import Plan
+from dnsb.pipeline import (
+    addresses,
+    cache,
+    generate,
+    images,
+    include,
+    load,
+    modify,
+    refs,
+    scripts,
+    topology,
+    variables,
+)
+from dnsb.pipeline.job import Job, Reached
+from dnsb.pipeline.load.typos import with_lookalike
+from dnsb.pipeline.results import Compiled, Resolved
 
-if TYPE_CHECKING:
-    from dnsb.pipeline.run import Compiled
+__all__ = ["STAGES", "build", "compile_lab", "lab_after", "resolve_lab", "warm_up"]
 
-# Each is the module of this package that holds the stage, and the function in it.
-STAGES = {
-    "load": ("load", "load"),  # YAML -> values that know their place
-    "include": ("include", "include"),  # merge the included files
-    "setup": ("scripts", "setup"),  # scripts that shape the lab
-    "images": ("images", "define"),  # `images:` -> image objects
-    "refs": ("refs", "resolve"),  # roles, inheritance, `count`
-    "addresses": ("addresses", "plan"),  # the IPv4 plan
-    "variables": ("variables", "fill"),  # ${var} and $<var>
-    "topology": ("topology", "connect"),  # typed services, and the edges between them
-    "modify": ("modify", "modify"),  # scripts that edit the resolved lab; stages 4 to 8 again
-    "generate": ("generate", "generate"),  # Dockerfiles, configs and Compose, in memory
-    "restrict": ("scripts", "restrict"),  # scripts that may refuse the lab
-    # Stage 12, the cache, is `build.build_lab`: it writes what differs, then runs `post` scripts.
-}
+# Those after which the lab can be shown: all but the last.
+STAGES = (
+    *("load", "include", "setup", "images", "refs", "addresses", "variables"),
+    *("topology", "modify", "generate", "restrict"),
+)
 
 
-def compile_lab(path: Path, options: Options | None = None, until: str = "restrict") -> Compiled:
-    """Runs the stages up to and including `until`. Writes nothing."""
-    from importlib import import_module
+def _resolve(job: Job) -> Resolved:
+    doc = load.load(job)
+    job.passed("load", doc)
+    doc, files = include.include(job, doc)
+    job.passed("include", doc)
+    doc = scripts.setup(job, doc)
+    job.passed("setup", doc)
+    draft = images.define(job, doc)
+    job.passed("images", draft.doc)
+    draft = refs.resolve(job, draft)
+    job.passed("refs", draft.doc)
+    draft, home = addresses.plan(job, draft)
+    job.passed("addresses", draft.doc)
+    draft = variables.fill(job, draft)
+    job.passed("variables", draft.doc)
+    # A modify script may still add what is missing, so then the lab is judged after it.
+    found = None if modify.is_due(job, draft) else topology.connect(job, draft, home)
+    job.passed("topology", found.lab.doc if found else draft.doc)
+    if found is None:
+        draft = modify.modify(job, draft, home)
+        found = topology.connect(job, draft, home)
+    job.passed("modify", found.lab.doc)
+    return Resolved(job, files, draft, home, *found)
 
-    from dnsb.pipeline.run import Compiled
-    from dnsb.pipeline.typos import with_lookalike
 
-    run = Compiled(path, options or Options())
-    try:
-        with run.problems.collect():
-            for name, (module, function) in STAGES.items():
-                getattr(import_module(f"dnsb.pipeline.{module}"), function)(run)
-                run.history[name] = run.doc
-                if name == until:
-                    break
-    finally:
-        run.close()
-    if run.problems.errors:
-        raise LabError(map(with_lookalike, run.problems))
-    return run
+def _compile(job: Job) -> Compiled:
+    resolved = _resolve(job)
+    workloads, output = generate.generate(job, resolved)
+    job.passed("generate", resolved.lab.doc)
+    scripts.restrict(job, resolved.lab.doc)
+    job.passed("restrict", resolved.lab.doc)
+    return Compiled(resolved, workloads, output)
+
+
+def build(path: Path, options: Options) -> tuple[Compiled, Plan]:
+    """Runs every stage, and so writes the output."""
+    return cache.store(lambda: compile_lab(path, options, makes_keys=True))
+
+
+def resolve_lab(path: Path, options: Options | None = None) -> Resolved:
+    """Runs the stages up to `modify`. Writes nothing."""
+    with _judged(Job(path, options or Options())) as job:
+        return _resolve(job)
+
+
+def compile_lab(path: Path, options: Options | None = None, *, makes_keys: bool = False) -> Compiled:
+    """Runs all stages but the last. Only output that is to be written needs `makes_keys`."""
+    with _judged(Job(path, options or Options(), makes_keys=makes_keys)) as job:
+        return _compile(job)
+
+
+def lab_after(stage: str, path: Path, options: Options | None = None) -> tuple[Map, Job]:
+    """The lab as it stands after one of `STAGES`."""
+    with _judged(Job(path, options or Options(), until=stage)) as job, suppress(Reached):
+        _compile(job)
+    return job.history[stage], job
+
+
+def warm_up(lab: Lab) -> None:
+    """Loads the stages, and the lab's software with its templates. It runs no stage."""
+    for name in {service.software for service in lab.services.values() if service.software}:
+        with SOFTWARE.blame(name):
+            SOFTWARE.get(name).load_templates()
+
+
+@contextmanager
+def _judged(job: Job) -> Iterator[Job]:
+    """Ends with one error that holds all that the stages found, if they found any."""
+    plugins.look_again()
+    failed = True
+    # Past a hundred errors, collecting one more raises.
+    with closing(job), suppress(LabError), job.problems.collect():
+        yield job
+        failed = False
+    said = {problem.message for problem in job.problems}
+    found = [trouble for trouble in plugins.troubles() if trouble.message not in said]
+    if failed or job.problems.errors:
+        raise LabError([*found, *map(with_lookalike, job.problems)])
+    job.problems.extend(found)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
 from itertools import chain
 
-from dnsb.doc import Map, Text
+from dnsb.core.doc import Map, Text
+from dnsb.core.problems import LabError, error, position
 from dnsb.output.state import State
+from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab, check_lab_keys, misspelling, require
-from dnsb.pipeline.run import Compiled
+from dnsb.pipeline.results import Addresses, Draft, Home
 from dnsb.pipeline.variables import Filler
-from dnsb.problems import LabError, error, position
 
 # The network's own address, the gateway, and .2, which is left for a static address.
 _FIRST_FREE = 3
@@ -23,20 +24,20 @@ class Planned(Text):
     __slots__ = ()
 
 
-def plan(run: Compiled) -> None:
-    check_lab_keys(run)
-    _fill_in(run, "name", "demo")
-    run.project = run.options.project(run.path, run.doc["name"])
-    run.state = State.load(run.project, run.problems)
-    assign(run)
+def plan(job: Job, draft: Draft) -> tuple[Draft, Home]:
+    check_lab_keys(draft.doc, job.problems)
+    draft = _fill_in(job, draft, "name", "demo")
+    project = job.options.project(job.path, draft.doc["name"])
+    home = Home(project, State.load(project, job.problems))
+    return assign(job, draft, home.state), home
 
 
-def _fill_in(run: Compiled, key: str, example: str) -> None:
-    if key not in run.doc and misspelling(run.doc, key):
+def _fill_in(job: Job, draft: Draft, key: str, example: str) -> Draft:
+    doc = draft.doc
+    if key not in doc and misspelling(doc, key):
         raise LabError([])
-    require(run.doc, key, example)
-    run.put(key, Filler(run).text(run.doc[key]))
-    check_lab(run)
+    require(doc, key, example)
+    return draft._replace(doc=check_lab(doc.put(key, Filler(job, doc, draft).text(doc[key]))))
 
 
 def network(inet: str) -> IPv4Network:
@@ -60,11 +61,11 @@ def uses_lab_network(config: Map) -> bool:
     return not (config.get("network_mode") or (isinstance(extra, Map) and extra.get("network_mode")))
 
 
-def assign(run: Compiled) -> None:
-    _fill_in(run, "inet", "10.88.0.0/24")
-    inet = network(run.doc["inet"])
-    static, automatic, dynamic, written = _requests(run, inet)
-    kept = run.state.section("addresses")
+def assign(job: Job, draft: Draft, state: State) -> Draft:
+    draft = _fill_in(job, draft, "inet", "10.88.0.0/24")
+    inet = network(draft.doc["inet"])
+    static, automatic, dynamic, written = _requests(job, draft, inet)
+    kept = state.section("addresses")
     usable = range(int(inet.network_address) + 2, int(inet.broadcast_address))
     remembered = {name: _number(text) for name, text in kept.items() if _number(text) in usable}
     holders = dict(static)
@@ -76,60 +77,62 @@ def assign(run: Compiled) -> None:
         else:
             waiting.append(name)
             if number is not None:
-                run.problems.warn(f"'{name}' gets a new address: '{holders[number]}' now has {_text(number)}")
-    reserved = _dynamic_range(run, inet, dynamic, holders) if dynamic else range(0)
+                job.problems.warn(f"'{name}' gets a new address: '{holders[number]}' now has {_text(number)}")
+    reserved = _dynamic_range(draft, inet, dynamic, holders) if dynamic else range(0)
     free = _free(usable, holders, set(remembered.values()), reserved)
     for name in waiting:
         if (number := next(free, None)) is None:
-            raise _too_small(run, inet, len(static) + len(automatic) + len(reserved), len(reserved))
+            raise _too_small(draft, inet, len(static) + len(automatic) + len(reserved), len(reserved))
         holders[number] = name
-    run.dynamic_range = f"{_text(reserved.start)}/{33 - len(reserved).bit_length()}" if reserved else None
-    run.real_addresses = {name: _text(number) for number, name in holders.items()}
+    dynamic_range = f"{_text(reserved.start)}/{33 - len(reserved).bit_length()}" if reserved else None
+    real = {name: _text(number) for number, name in holders.items()}
     for name in list(kept):
         if name not in remembered or remembered[name] in holders or remembered[name] in reserved:
             del kept[name]
-    kept.update(run.real_addresses)
-    builds = run.builds.copy()
-    for name, address in run.real_addresses.items():
+    kept.update(real)
+    builds = draft.builds.copy()
+    for name, address in real.items():
         config = builds[name] = builds[name].copy()
         config["address"] = written.get(name) or Planned.at(address, position(name))
-    run.put("builds", builds)
+    return draft.put("builds", builds)._replace(addresses=Addresses(real, dynamic_range))
 
 
-def _requests(run: Compiled, inet: IPv4Network) -> tuple[dict[int, str], list[str], int, dict[str, Text]]:
+def _requests(
+    job: Job, draft: Draft, inet: IPv4Network
+) -> tuple[dict[int, str], list[str], int, dict[str, Text]]:
     """Static addresses with their holders; who needs one; how many are left to Docker; what users wrote."""
     static: dict[int, str] = {}
     automatic: list[str] = []
     dynamic = 0
     written: dict[str, Text] = {}
-    filler = Filler(run)
-    for name, config in run.builds.items():
+    filler = Filler(job, draft.doc, draft)
+    for name, config in draft.builds.items():
         address = config.get("address")
         if isinstance(address, Planned) or not isinstance(address, str):
             address = None
         if not uses_lab_network(config):
             if address:
-                run.problems.error(f"'{name}' has a 'network_mode', so it cannot have an address", address)
+                job.problems.error(f"'{name}' has a 'network_mode', so it cannot have an address", address)
             continue
         if address is not None:
-            with run.problems.collect():
+            with job.problems.collect():
                 address = filler.text(address, name)
                 if not address:
                     dynamic += 1
                     continue
-                number = _static(run, address, inet, static)
+                number = _static(job, draft, address, inet, static)
                 written[name] = address
                 if number is not None:
                     static[number] = name
                     continue
         elif config.get("address") is not None and not isinstance(config["address"], str):
-            run.problems.error("'address' must be a single value", config.key("address"))
+            job.problems.error("'address' must be a single value", config.key("address"))
         automatic.append(name)
-    _refuse_shared_outside(run, written, static)
+    _refuse_shared_outside(job, draft, written, static)
     return static, automatic, dynamic, written
 
 
-def _static(run: Compiled, text: Text, inet: IPv4Network, static: dict[int, str]) -> int | None:
+def _static(job: Job, draft: Draft, text: Text, inet: IPv4Network, static: dict[int, str]) -> int | None:
     """The address as a number; None if it lies outside the network."""
     try:
         address = IPv4Address(text)
@@ -139,7 +142,7 @@ def _static(run: Compiled, text: Text, inet: IPv4Network, static: dict[int, str]
         ) from None
     if address not in inet:
         hint = "${ip} and DNS data keep it; the container gets another, ${rip}"
-        run.problems.warn(f"{text} is outside the lab's network {inet}", text, hint)
+        job.problems.warn(f"{text} is outside the lab's network {inet}", text, hint)
         return None
     special = {
         inet.network_address: "network",
@@ -149,20 +152,20 @@ def _static(run: Compiled, text: Text, inet: IPv4Network, static: dict[int, str]
     if address in special:
         raise error(f"{text} is the {special[address]} address of {inet}", text)
     if int(address) in static:
-        raise _duplicate(run, text, static[int(address)])
+        raise _duplicate(draft, text, static[int(address)])
     return int(address)
 
 
-def _refuse_shared_outside(run: Compiled, written: dict[str, Text], static: dict[int, str]) -> None:
+def _refuse_shared_outside(job: Job, draft: Draft, written: dict[str, Text], static: dict[int, str]) -> None:
     inside = set(static.values())
     holders: dict[str, str] = {}
     for name, address in written.items():
         if name not in inside and holders.setdefault(address, name) != name:
-            run.problems.extend(_duplicate(run, address, holders[address]).problems)
+            job.problems.extend(_duplicate(draft, address, holders[address]).problems)
 
 
-def _duplicate(run: Compiled, address: Text, holder: str) -> LabError:
-    first = position(run.builds[holder]["address"])
+def _duplicate(draft: Draft, address: Text, holder: str) -> LabError:
+    first = position(draft.builds[holder]["address"])
     hint = "with 'count', put ${index} in the address" if first == address.pos else f"that is at {first}"
     return error(f"{address} is already the address of '{holder}'", address, hint)
 
@@ -177,7 +180,7 @@ def _free(usable: range, holders: dict[int, str], remembered: set[int], reserved
     )
 
 
-def _dynamic_range(run: Compiled, inet: IPv4Network, needed: int, holders: dict[int, str]) -> range:
+def _dynamic_range(draft: Draft, inet: IPv4Network, needed: int, holders: dict[int, str]) -> range:
     """The highest aligned block that holds no planned address. Docker skips a block's first and last."""
     start, end = int(inet.network_address), int(inet.broadcast_address) + 1
     least = 1 << (needed + 1).bit_length()
@@ -186,16 +189,16 @@ def _dynamic_range(run: Compiled, inet: IPv4Network, needed: int, holders: dict[
         for low in range(end - size, start + _FIRST_FREE - 1, -size):
             if not any(number in holders for number in range(low, low + size)):
                 return range(low, low + size)
-    raise _too_small(run, inet, len(run.builds) - needed + least, least)
+    raise _too_small(draft, inet, len(draft.builds) - needed + least, least)
 
 
-def _too_small(run: Compiled, inet: IPv4Network, needed: int, reserved: int) -> LabError:
+def _too_small(draft: Draft, inet: IPv4Network, needed: int, reserved: int) -> LabError:
     prefix = min(32 - (needed + _FIRST_FREE).bit_length(), inet.prefixlen - 1)
     room = max(0, inet.num_addresses - _FIRST_FREE - 1)
     part = f" ({reserved} of them in one block, for 'address: \"\"')" if reserved else ""
     message = f"{inet} is too small: the lab needs {needed} addresses{part}, and it has room for {room}"
     return error(
-        message, run.doc["inet"], f"a /{prefix} would fit, such as {inet.supernet(new_prefix=prefix)}"
+        message, draft.doc["inet"], f"a /{prefix} would fit, such as {inet.supernet(new_prefix=prefix)}"
     )
 
 

@@ -1,169 +1,22 @@
-"""Stage 4: the entries of `images:`, and each service's `image`, become image objects."""
+"""Stage 4: the entries of `images:` become image objects."""
 
 from __future__ import annotations
 
-import re
-from typing import Any
-
-from dnsb import images, limits
-from dnsb.doc import Map, Text, listed
-from dnsb.model import Image, Mirror
+from dnsb.core.doc import Map
+from dnsb.pipeline.catalog import Images
+from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import sound
-from dnsb.pipeline.lab_schema import IMAGE, LAB_KEYS, MIRROR_ALIASES
-from dnsb.pipeline.merge import merge
-from dnsb.pipeline.run import Compiled
+from dnsb.pipeline.lab_schema import LAB_KEYS
+from dnsb.pipeline.results import Draft
 from dnsb.pipeline.variables import Filler
-from dnsb.problems import LabError, closest, error, position, suggest
-from dnsb.schema import conform
-
-_REGISTRY = re.compile(
-    r"(?P<name>([\w.-]+(:\d+)?/)?[a-z0-9]([a-z0-9._/-]*[a-z0-9])?)(:(?P<tag>\w[\w.-]*))?(@\w+:\w+)?", re.ASCII
-)
-_ENVIRONMENT = {"ca_bundle": "DNSB_CA_BUNDLE", "network": "DNSB_BUILD_NETWORK"}
 
 
-def define(run: Compiled) -> None:
-    filler = Filler(run)
+def define(job: Job, doc: Map, earlier: Draft | None = None) -> Draft:
+    """`earlier` is the first pass's result, where scripts have modified the lab since."""
+    filler = Filler(job, doc, earlier)
     for section in ("images", "mirror"):
-        if section in run.doc:
-            run.put(section, filler.value(run.doc[section]))
-    run.doc = sound(run.doc, {"mirror": LAB_KEYS["mirror"]}, run.problems)
-    run.images = Images(run)
-
-
-def with_mirror(mirror: Mirror, config: Map | None) -> Mirror:
-    if not config:
-        return mirror
-    given: dict[str, Any] = {
-        MIRROR_ALIASES.get(key, str(key)): value for key, value in config.items() if value
-    }
-    if apt := given.get("apt"):
-        # Debian's own paths follow the mirror's root, however the user wrote that.
-        root = re.sub(r"(/(debian|ubuntu))?/*$", "", apt if "://" in apt else f"http://{apt}", count=1)
-        given["apt"] = Text.at(root, position(apt))
-    return mirror._replace(**given)
-
-
-class Images:
-    def __init__(self, run: Compiled) -> None:
-        self._run = run
-        self._written: Map = run.doc.get("images") or Map()
-        self._entries: dict[str, Map | None] = {}
-        self._named: dict[tuple[str, object], Image] = {}
-        mirror = Mirror()
-        for key, variable in _ENVIRONMENT.items():
-            if value := run.inputs.env(variable):
-                mirror = with_mirror(mirror, Map({key: self._from_environment(key, variable, value)}))
-        self._mirror = with_mirror(mirror, run.doc.get("mirror"))
-        for name in self._written:
-            self._entries[name] = None
-            with run.problems.collect():
-                self._entries[name] = self._flatten(name, [])
-
-    def _from_environment(self, key: str, variable: str, value: str) -> Text:
-        if key == "ca_bundle":
-            from os.path import abspath, isfile
-
-            value = abspath(value)
-            if not isfile(value):
-                raise error(f"{variable} names '{value}', which is not a file")
-        return Text.at(value, None)
-
-    def _flatten(self, name: str, chain: list[str]) -> Map:
-        """The entry with its refs merged in, and `software` set."""
-        key, entry = self._written.key(name), (self._written[name] or Map()).copy()
-        if not conform(entry, IMAGE, f"images.{name}", self._run.problems, key):
-            raise LabError([])
-        if ref := entry.pop("ref", None):
-            if ref in chain or len(chain) > limits.REF_DEPTH:
-                raise error(f"image refs form a cycle: {' -> '.join([*chain, name, ref])}", ref)
-            if ref in self._written and ref != name:
-                parent = self._flatten(ref, [*chain, name])
-            else:
-                software, _, version = ref.partition(":")
-                if not images.known(software):
-                    choices = [*images.names(), *(other for other in self._written if other != name)]
-                    message = f"no software or image entry named '{software}'"
-                    raise error(message, ref.part(0, len(software)), suggest(software, choices))
-                parent = Map({"software": software, "version": ref.part(len(software) + 1, len(ref)) or None})
-            entry = merge(parent, entry)
-        if not entry.get("software"):
-            raise error(f"the image '{name}' needs 'ref' or 'software'", key, "for example 'ref: bind:9.18'")
-        if not images.known(entry["software"]):
-            images.software(entry["software"])
-        version = entry.get("version")
-        if version is not None and not re.fullmatch(r"[0-9][A-Za-z0-9.+~-]{0,39}", version):
-            raise error(f"'{version}' is not a version", version, "leave it out to get the default")
-        return entry
-
-    def named(self, name: Text) -> Image:
-        """What a service's `image` stands for."""
-        # The same words in another file may be another folder.
-        key = (str(name), name.pos and name.pos.source)
-        if key not in self._named:
-            self._named[key] = self._look_up(name)
-        return self._named[key]
-
-    def _look_up(self, name: Text) -> Image:
-        if name in self._entries:
-            if (entry := self._entries[name]) is None:
-                raise LabError([])
-            return self._made(name, entry)
-        software, _, version = name.partition(":")
-        # `python:3.12` is the registry's image; no registry has one named `bind:9.18`.
-        if software in images.shipped() and software != "python" and re.fullmatch(r"\d[\w.]*", version):
-            return self._made(
-                name, Map({"software": software, "version": name.part(len(software) + 1, len(name))})
-            )
-        if images.known(name):
-            return self._made(name, Map({"software": name}))
-        inputs = self._run.inputs
-        path = inputs.find(name) if name else None
-        spelled_as_path = name.startswith((".", "/", "~", "resource:"))
-        if spelled_as_path or (
-            path and (inputs.kind(path / "Dockerfile") == "file" or "Dockerfile" in path.name)
-        ):
-            path = inputs.locate(name)
-            if inputs.kind(path) == "folder" and inputs.kind(path / "Dockerfile") != "file":
-                raise error(f"the folder '{name}' has no Dockerfile", name)
-            return Image(str(name), mirror=self._mirror, dockerfile=name)
-        return self._from_registry(name)
-
-    def _made(self, name: str, entry: Map) -> Image:
-        software = images.software(entry["software"])
-        source, sha256 = entry.get("source"), entry.get("sha256")
-        if isinstance(source, Map):
-            sha256 = source.get("sha256") or sha256
-            if sha256 and not conform(sha256, IMAGE["properties"]["sha256"], "sha256", self._run.problems):
-                raise LabError([])
-            if not (source.get("url") or source.get("path")):
-                raise error("'source' needs a 'url' or a 'path'", entry.key("source"))
-            source = source.get("url") or source["path"]
-        if source and re.match(r"https?://.*\s", source, re.DOTALL):
-            raise error("a URL cannot hold spaces or line breaks", source)
-        return Image(
-            name=str(name),
-            software=software.name,
-            version=entry.get("version") or next(iter(software.releases), None),
-            base=entry.get("from"),
-            dependency=tuple(listed(entry.get("dependency"))),
-            util=tuple(listed(entry.get("util"))),
-            mirror=with_mirror(self._mirror, entry.get("mirror")),
-            source=source,
-            sha256=sha256,
-        )
-
-    def _from_registry(self, name: Text) -> Image:
-        local = [*self._entries, *images.names()]
-        parts = _REGISTRY.fullmatch(name)
-        if parts is None:
-            message = f"'{name}' is not an entry of 'images', a software, a folder or the name of an image"
-            raise error(message, name, suggest(name, local))
-        for software in map(images.software, images.names()):
-            if software.registry_pattern and re.search(software.registry_pattern, parts["name"]):
-                return Image(str(name), software.name, parts["tag"], registry=str(name))
-        if re.fullmatch(r"[\w-]+", name) and (meant := closest(name, local, 0.8)):
-            self._run.problems.warn(
-                f"'{name}' is taken for a registry's image", name, f"did you mean '{meant}'?"
-            )
-        return Image(str(name), version=parts["tag"], registry=str(name))
+        if section in doc:
+            doc = doc.put(section, filler.value(doc[section]))
+    doc = sound(doc, {"mirror": LAB_KEYS["mirror"]}, job.problems)
+    images = Images(job, doc)
+    return earlier._replace(doc=doc, images=images) if earlier else Draft(doc, images)

@@ -6,36 +6,39 @@ import os
 import re
 from pathlib import Path
 
-from dnsb import limits
-from dnsb.doc import Map, Text, listed
-from dnsb.inputs import display
+from dnsb.core import limits
+from dnsb.core.doc import Map, Text, listed
+from dnsb.core.inputs import display
+from dnsb.core.merge import merge
+from dnsb.core.problems import error
+from dnsb.core.schema import conform
+from dnsb.pipeline.job import Job
 from dnsb.pipeline.lab_schema import LAB_KEYS
 from dnsb.pipeline.load import read_lab_file
-from dnsb.pipeline.merge import merge
-from dnsb.pipeline.run import Compiled
 from dnsb.pipeline.variables import Filler
-from dnsb.problems import error
-from dnsb.schema import conform
 
 
-def include(run: Compiled) -> None:
-    run.doc = _Includer(run).expand(run.doc, [run.path])
+def include(job: Job, doc: Map) -> tuple[Map, list[Map]]:
+    """The merged lab, and each file that went into it, the weakest first."""
+    includer = _Includer(job)
+    return includer.expand(doc, [job.path]), includer.files
 
 
 class _Includer:
-    def __init__(self, run: Compiled) -> None:
-        self._run = run
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self._done: dict[str, Map] = {}
+        self.files: list[Map] = []
 
     def expand(self, doc: Map, chain: list[Path]) -> Map:
-        run = self._run
+        job = self._job
         own = doc.copy()
         names = own.pop("include", None)
-        if names is not None and not conform(names, LAB_KEYS["include"], "include", run.problems, doc):
-            run.problems.check()
+        if names is not None and not conform(names, LAB_KEYS["include"], "include", job.problems, doc):
+            job.problems.check()
         # The weakest comes first, as `explain` lists them.
         parts = [self._included(name, doc, chain) for name in reversed(listed(names))]
-        run.files.append(own)
+        self.files.append(own)
         if not parts:
             return own
         result = Map()
@@ -44,19 +47,19 @@ class _Includer:
         return _in_written_order(result, [*reversed(parts), own])
 
     def _included(self, written: Text, doc: Map, chain: list[Path]) -> Map:
-        run = self._run
-        name = Filler(run, doc).text(written)
+        job = self._job
+        name = Filler(job, doc).text(written)
         if re.match(r"[a-z+]+://", name):
             hint = "fetch the file, and include it by its path"
             raise error("including from a URL or a git repository is not supported", name, hint)
-        path = run.inputs.locate(name)
+        path = job.inputs.locate(name)
         real = os.path.realpath(path)
         if real in map(os.path.realpath, chain):
             raise error(f"include cycle: {' -> '.join(display(step) for step in (*chain, path))}", name)
         if len(chain) > limits.INCLUDE_DEPTH:
             raise error(f"includes are nested deeper than the limit of {limits.INCLUDE_DEPTH}", name)
         if real not in self._done:
-            self._done[real] = self.expand(read_lab_file(path, run, name), [*chain, path])
+            self._done[real] = self.expand(read_lab_file(path, job, name), [*chain, path])
         return self._done[real]
 
 

@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from dnsb import images
-from dnsb.doc import Map
+from dnsb.core.doc import Map
+from dnsb.core.problems import Problems, closest, error
+from dnsb.core.schema import Schema, conform
 from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
-from dnsb.pipeline.run import Compiled
-from dnsb.problems import Problems, closest, error
-from dnsb.schema import Schema, conform
 
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
 _UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}
@@ -31,19 +30,20 @@ def sound(config: Map, keys: Mapping[str, Schema], problems: Problems) -> Map:
     return config
 
 
-def check_lab(run: Compiled) -> None:
-    """Stops the build if the lab's outline is wrong, since no later stage could read it."""
+def check_lab(doc: Map) -> Map:
+    """The lab without its empty keys. A wrong outline stops the build, since no later stage could read it."""
     found = Problems()
-    run.doc = sound(run.doc, LAB_KEYS, found)
+    doc = sound(doc, LAB_KEYS, found)
     found.check()
+    return doc
 
 
-def check_lab_keys(run: Compiled) -> None:
-    for key in run.doc:
+def check_lab_keys(doc: Map, problems: Problems) -> None:
+    for key in doc:
         if key in _UNSUPPORTED:
-            run.problems.error(f"DNSB's '{key}' is not supported", key, _UNSUPPORTED[key])
+            problems.error(f"DNSB's '{key}' is not supported", key, _UNSUPPORTED[key])
         elif key not in LAB_KEYS:
-            _unknown(key, tuple(LAB_KEYS), run.problems)
+            _unknown(key, tuple(LAB_KEYS), problems)
 
 
 def check_service_keys(
@@ -57,7 +57,7 @@ def check_service_keys(
         if key not in others:
             _unknown(key, (*SERVICE_KEYS, *others), problems)
         elif config[key] is not None:
-            takers = ", ".join(name for name in images.names() if key in images.software(name).options)
+            takers = ", ".join(name for name, kind in images.working().items() if key in kind.options)
             subject = software or "an image whose software dnsb does not know"
             problems.error(f"'{key}' does not apply to {subject}", key, f"it is for: {takers}")
 

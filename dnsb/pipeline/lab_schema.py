@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from dnsb import images, limits
-from dnsb.pipeline.checks import CHECK
-from dnsb.pipeline.compose_keys import COMPOSE_KEYS
-from dnsb.schema import (
+from dnsb import images, targets
+from dnsb.checks.kinds import check_schema
+from dnsb.core import limits
+from dnsb.core.schema import (
     Schema,
     anything,
     boolean,
@@ -20,6 +20,7 @@ from dnsb.schema import (
     record,
     text,
 )
+from dnsb.images import distro
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 NAME_MEANS = "up to 63 ASCII letters, digits, '_', '.' and '-', with a letter or digit first"
@@ -31,7 +32,7 @@ PHASES = {
 }
 _URL = r"[A-Za-z0-9\[][A-Za-z0-9._~:/@%+=\[\]-]*"
 _URL_MEANS = "a host name or a URL"
-_PACKAGES = list_of(text(pattern=r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", means="the name of a Debian package"))
+_PACKAGES = list_of(distro.PACKAGE)
 
 _SCRIPT = either(
     text(),
@@ -97,9 +98,8 @@ SERVICE_KEYS: dict[str, Schema] = {
     "compose": map_of(anything(), "Compose keys that are passed on unchecked."),
     "index": integer("Set by count: this service's number."),
     "software_roles": list_of(text(), "Set by ref and mixins: the SOFTWARE:ROLE pairs that apply."),
-    **COMPOSE_KEYS,
+    **targets.SERVICE_KEYS,
 }
-COMPOSE_SECTIONS = ("networks", "volumes", "configs", "secrets")
 LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
@@ -112,13 +112,13 @@ LAB_KEYS: dict[str, Schema] = {
     "auto": _AUTO,
     "mirror": _MIRROR,
     "checks": list_of(map_of(anything())),
-    **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in COMPOSE_SECTIONS},
+    **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in targets.SECTIONS},
 }
 
 
 def software_keys() -> dict[str, Schema]:
     """The service keys of every software. This loads them all."""
-    return {key: form for name in images.names() for key, form in images.software(name).options.items()}
+    return {key: form for kind in images.working().values() for key, form in kind.options.items()}
 
 
 def editor_schema() -> dict[str, Any]:
@@ -132,7 +132,7 @@ def editor_schema() -> dict[str, Any]:
         **LAB_KEYS,
         "images": section(IMAGE, "Images that dnsb makes, by name."),
         "builds": section(service, "The lab's services, by name."),
-        "checks": list_of(CHECK, "What `dnsb test` verifies."),
+        "checks": list_of(check_schema(), "What `dnsb test` verifies."),
     }
     # Nothing is required, since any key may come from an included file.
     lab = for_editors(record(keys, "A lab of DNS, Salt and Puppet servers.", closed=False))

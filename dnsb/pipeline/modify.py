@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from dnsb.doc import Map
-from dnsb.pipeline import addresses, images, refs, scripts, topology, variables
-from dnsb.pipeline.run import Compiled
+from dnsb.core.doc import Map
+from dnsb.pipeline import addresses, images, refs, scripts, variables
+from dnsb.pipeline.job import Job
+from dnsb.pipeline.results import Draft, Home, builds_of
 
 
-def modify(run: Compiled) -> None:
-    if not any(scripts.each_script(run, "modify")):
-        return
-    before, name = run.builds, run.doc["name"]
-    scripts.edit(run, "modify", ("include", "ref", "mixins"))
-    if run.doc.get("name") != name:
+def is_due(job: Job, draft: Draft) -> bool:
+    return not job.problems.errors and any(scripts.each_script(draft.doc, "modify"))
+
+
+def modify(job: Job, before: Draft, home: Home) -> Draft:
+    doc = scripts.edit(job, before.doc, "modify", ("include", "ref", "mixins"))
+    if doc.get("name") != before.doc["name"]:
         hint = "set it in a setup script"
-        run.problems.error("a modify script cannot change 'name'", run.doc.get("name") or run.doc, hint)
-        run.problems.check()
-    _drop_copied_addresses(run, before)
-    images.define(run)
-    refs.resolve(run)
-    addresses.assign(run)
-    variables.fill(run)
-    topology.survey(run)
+        job.problems.error("a modify script cannot change 'name'", doc.get("name") or doc, hint)
+        job.problems.check()
+    draft = images.define(job, _without_copied_addresses(doc, before.builds), before)
+    draft = refs.resolve(job, draft)
+    draft = addresses.assign(job, draft, home.state)
+    return variables.fill(job, draft)
 
 
-def _drop_copied_addresses(run: Compiled, before: Map) -> None:
+def _without_copied_addresses(doc: Map, before: Map) -> Map:
     """A script that copies a service copies its address too; the copy needs one of its own."""
-    builds = run.builds.copy()
+    builds = builds_of(doc).copy()
     held = {str(builds[name].get("address")) for name in before if builds.get(name)}
     for name, config in builds.items():
         if name not in before and config and config.get("address") and str(config["address"]) in held:
             builds[name] = config.copy()
             del builds[name]["address"]
-    run.put("builds", builds)
+    return doc.put("builds", builds)

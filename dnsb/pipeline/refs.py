@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from dnsb import images, limits
-from dnsb.doc import Map, Seq, Text, flag, listed
+from collections.abc import Iterator
+
+from dnsb import images
+from dnsb.core import limits
+from dnsb.core.doc import Map, Seq, Text, flag, listed
+from dnsb.core.merge import merge
+from dnsb.core.problems import LabError, error, position, suggest
+from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import misspelling, sound
 from dnsb.pipeline.lab_schema import SHAPING_KEYS
 from dnsb.pipeline.load import parse
-from dnsb.pipeline.merge import merge
-from dnsb.pipeline.run import Compiled
+from dnsb.pipeline.results import Draft
 from dnsb.pipeline.variables import Filler
-from dnsb.problems import LabError, error, position, suggest
 
 _NOT_INHERITED = ("ref", "mixins", "build", "count", "address", "index")
 # A role's ref, or the name of a service.
 Lineage = list[Text]
 
 
-def resolve(run: Compiled) -> None:
-    resolver = _Resolver(run)
-    builds = Map(pos=run.builds.pos)
+def resolve(job: Job, draft: Draft) -> Draft:
+    resolver = _Resolver(job, draft)
+    builds = Map(pos=draft.builds.pos)
     weights: dict[int, tuple[int, object]] = {}
     values = 0
     for name, own in resolver.written.items():
@@ -27,15 +31,15 @@ def resolve(run: Compiled) -> None:
         try:
             config = resolver.inherited(name, is_template)
         except LabError as failure:
-            run.problems.extend(failure.problems)
-            run.broken.add(name)
+            job.problems.extend(failure.problems)
+            resolver.broken.add(name)
             config = _without(own, ("ref", "mixins", "build", "count"))
         if is_template:
-            run.templates[name] = config
+            resolver.templates[name] = config
         elif "count" not in own:
             builds[name] = config
         else:
-            _multiply(run, name, config, own["count"], builds)
+            builds.update(resolver.multiplied(name, config, own["count"]))
         if len(builds) > limits.SERVICES:
             raise error(f"the lab has more than the limit of {limits.SERVICES:,} services", name)
         if not is_template:
@@ -45,7 +49,9 @@ def resolve(run: Compiled) -> None:
                     f"refs and 'count' expand the lab to more than the limit of {limits.VALUES:,} values"
                 )
                 raise error(message, name)
-    run.put("builds", builds)
+    return draft.put("builds", builds)._replace(
+        templates=resolver.templates, broken=frozenset(resolver.broken), ancestry=resolver.ancestry
+    )
 
 
 def _weight(value: object, known: dict[int, tuple[int, object]]) -> int:
@@ -58,21 +64,6 @@ def _weight(value: object, known: dict[int, tuple[int, object]]) -> int:
     return known[id(value)][0]
 
 
-def _multiply(run: Compiled, name: str, config: Map, count: Text, builds: Map) -> None:
-    for index in range(1, int(count) + 1):
-        instance = Text.at(f"{name}-{index}", position(name))
-        if instance in run.builds:
-            run.problems.error(
-                f"'count' makes '{instance}', and there is already a service of that name", count
-            )
-            continue
-        builds[instance] = config.copy()
-        builds[instance]["index"] = Text.at(str(index), count.pos, True)
-        run.ancestry[instance] = run.ancestry.get(name, [])
-        if name in run.broken:
-            run.broken.add(instance)
-
-
 def _without(config: Map, keys: tuple[str, ...]) -> Map:
     result = config.copy()
     for key in keys:
@@ -81,30 +72,34 @@ def _without(config: Map, keys: tuple[str, ...]) -> Map:
 
 
 class _Resolver:
-    def __init__(self, run: Compiled) -> None:
-        self._run = run
+    def __init__(self, job: Job, draft: Draft) -> None:
+        self._job = job
+        self.templates = draft.templates.copy()
+        self.broken = set(draft.broken)
+        self.ancestry = dict(draft.ancestry)
+        self._draft = draft._replace(templates=self.templates)
         self._lineages: dict[str, Lineage] = {}
         self._roles: dict[str, Map] = {}
         self._role_layers: dict[tuple[str, str], Map] = {}
-        self._filler = Filler(run)
-        self.written = {name: self._shaped(name, config) for name, config in run.builds.items()}
+        self._filler = Filler(job, draft.doc, draft)
+        self.written = {name: self._shaped(name, config) for name, config in draft.builds.items()}
 
     def _shaped(self, name: str, config: Map | None) -> Map:
         """The service with the keys that shape the lab filled in and checked. `image` waits for `vars`."""
-        run = self._run
-        before = run.problems.errors
+        job = self._job
+        before = job.problems.errors
         config = config.copy() if config is not None else Map(pos=position(name))
         build = config.get("build")
         if isinstance(build, Map) or (isinstance(build, str) and build.startswith((".", "/"))):
             hint = "to build a Dockerfile, give its folder as 'image'"
-            run.problems.error("'build' must be true or false", config.key("build"), hint)
+            job.problems.error("'build' must be true or false", config.key("build"), hint)
             del config["build"]
         for key in ("ref", "mixins", "build", "count"):
             if key in config:
                 config[key] = self._filler.key(config[key], name, key)
-        config = sound(config, SHAPING_KEYS, run.problems)
-        if run.problems.errors > before:
-            run.broken.add(name)
+        config = sound(config, SHAPING_KEYS, job.problems)
+        if job.problems.errors > before:
+            self.broken.add(name)
         return config
 
     def inherited(self, name: str, is_template: bool) -> Map:
@@ -124,7 +119,7 @@ class _Resolver:
             for ref in lineage
         ]
         # A modify script's pass has no refs left, and must not erase the first pass's record.
-        self._run.ancestry.setdefault(name, [*layers, (name, own)])
+        self.ancestry.setdefault(name, [*layers, (name, own)])
         config = _without(own, ("ref", "mixins", "build", "count"))
         if layers:
             parent = layers[0][1]
@@ -134,6 +129,18 @@ class _Resolver:
         if software and "image" not in config:
             config["image"] = Text.at(software, position(lineage[0]))
         return config
+
+    def multiplied(self, name: str, config: Map, count: Text) -> Iterator[tuple[Text, Map]]:
+        for index in range(1, int(count) + 1):
+            instance = Text.at(f"{name}-{index}", position(name))
+            if instance in self.written:
+                message = f"'count' makes '{instance}', and there is already a service of that name"
+                self._job.problems.error(message, count)
+                continue
+            self.ancestry[instance] = self.ancestry.get(name, [])
+            if name in self.broken:
+                self.broken.add(instance)
+            yield instance, config.put("index", Text.at(str(index), count.pos, True))
 
     def _lineage(self, name: str, chain: list[str]) -> Lineage:
         """All that the service inherits from, each once, the weakest first."""
@@ -151,7 +158,7 @@ class _Resolver:
                         raise error(f"a service inherits from more than the limit of {limits.REF_DEPTH}", ref)
                 elif ":" not in ref:
                     roles = [
-                        f"std:{role}" for software in images.names() for role in self._roles_of(software)
+                        f"std:{role}" for software in images.working() for role in self._roles_of(software)
                     ]
                     hint = (
                         f"did you mean 'std:{ref}'?" if f"std:{ref}" in roles else suggest(ref, self.written)
@@ -171,15 +178,15 @@ class _Resolver:
                 merged = Map()
                 for config in services:
                     merged = merge(merged, config, ("builds", name))
-                written = Filler(self._run, Map({**self._run.doc, "builds": Map({name: merged})})).text(
-                    written, name
-                )
-            software = self._run.images.named(written).software
+                written = Filler(
+                    self._job, self._draft.doc.put("builds", Map({name: merged})), self._draft
+                ).text(written, name)
+            software = self._draft.images.named(written).software
         roles = [ref for ref in lineage if ref not in self.written]
         for ref in roles:
             owner = ref.partition(":")[0]
             if owner != "std":
-                if not images.known(owner):
+                if not images.SOFTWARE.is_shipped(owner):
                     images.software(ref.part(0, len(owner)))
                 if software not in (None, owner):
                     hint = "'std:' takes the role from the image's software"
@@ -191,7 +198,7 @@ class _Resolver:
             hint = f"name it, as in 'ref: bind:{roles[0].partition(':')[2]}'"
             raise error(f"'{roles[0]}' needs to know which software '{written}' holds", roles[0], hint)
         # A template's keys are never checked, so a misspelling there would go unreported.
-        if misspelling(self.written[name], "image") or name in self._run.broken:
+        if misspelling(self.written[name], "image") or name in self.broken:
             raise LabError([])
         raise error(
             f"'{roles[0]}' needs an image, and '{name}' has none", roles[0], "add one, like 'image: bind'"
@@ -199,8 +206,9 @@ class _Resolver:
 
     def _roles_of(self, software: str) -> Map:
         if software not in self._roles:
-            source = self._run.inputs.source(images.software(software).templates / "roles.yml")
-            self._roles[software] = parse(source, self._run.problems) or Map()
+            inputs, path = self._job.inputs, images.software(software).templates / "roles.yml"
+            roles = parse(inputs.source(path), self._job.problems) if inputs.kind(path) == "file" else None
+            self._roles[software] = roles or Map()
         return self._roles[software]
 
     def _role(self, ref: Text, software: str) -> Map:
@@ -208,7 +216,7 @@ class _Resolver:
         if (software, role) not in self._role_layers:
             roles = self._roles_of(software)
             if role not in roles:
-                able = [other for other in images.names() if role in self._roles_of(other)]
+                able = [other for other in images.working() if role in self._roles_of(other)]
                 hint = f"these have it: {', '.join(able)}" if able else suggest(role, roles)
                 raise error(f"{software} has no role '{role}'", ref, hint)
             layer = self._role_layers[software, role] = (roles[role] or Map()).copy()

@@ -6,62 +6,60 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dnsb.doc import Map, Text, from_plain, listed, to_plain
+from dnsb.core.doc import Map, Text, from_plain, listed, to_plain
+from dnsb.core.problems import Problems, error
+from dnsb.core.schema import conform
+from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab
 from dnsb.pipeline.lab_schema import LAB_KEYS
-from dnsb.pipeline.list_forms import as_mappings
-from dnsb.pipeline.run import Compiled
-from dnsb.problems import Problems, error
-from dnsb.schema import conform
+from dnsb.pipeline.load.list_forms import as_mappings
+from dnsb.pipeline.results import builds_of
 
 
-def setup(run: Compiled) -> None:
-    check_lab(run)
-    edit(run, "setup", ("include",))
+def setup(job: Job, doc: Map) -> Map:
+    return edit(job, check_lab(doc), "setup", ("include",))
 
 
-def edit(run: Compiled, phase: str, forbidden: tuple[str, ...]) -> None:
+def edit(job: Job, doc: Map, phase: str, forbidden: tuple[str, ...]) -> Map:
     """Runs the scripts of a phase that may change the lab, but not add the `forbidden` keys."""
-    for script in scripts_of(run.doc, phase):
-        run.doc = as_mappings(_edited(run, script, phase, run.doc, None), run.problems)
-        check_lab(run)
-        for config in (run.doc, *run.builds.values()):
+    for script in scripts_of(doc, phase):
+        doc = check_lab(as_mappings(_edited(job, script, phase, doc, None), job.problems))
+        for config in (doc, *builds_of(doc).values()):
             _forbid(config, forbidden, phase, script)
-    edited = {}
-    for name, config in run.builds.items():
+    builds, edited = builds_of(doc), {}
+    for name, config in builds.items():
         for script in scripts_of(config, phase):
-            config = edited[name] = _edited(run, script, phase, config, name)
+            config = edited[name] = _edited(job, script, phase, config, name)
             _forbid(config, forbidden, phase, script)
-    if edited:
-        run.put("builds", Map({**run.builds, **edited}, run.builds.pos))
+    return doc.put("builds", Map({**builds, **edited}, builds.pos)) if edited else doc
 
 
-def restrict(run: Compiled) -> None:
-    for name, config, script in each_script(run, "restrict"):
-        result = _run(run, script, "restrict", config, name, "result")
+def restrict(job: Job, doc: Map) -> None:
+    for name, config, script in each_script(doc, "restrict"):
+        result = _run(job, script, "restrict", config, name, "result")
         if result != "PASS" and result is not True:
             whose = f"'{name}'" if name else "the lab"
             if result is None:
                 hint = 'set result = "PASS" to accept it'
-                run.problems.error(f"the restrict script set no result for {whose}", script.line_pos(1), hint)
+                job.problems.error(f"the restrict script set no result for {whose}", script.line_pos(1), hint)
             else:
-                run.problems.error(f"the restrict script refused {whose}: {result}", script.line_pos(1))
+                job.problems.error(f"the restrict script refused {whose}: {result}", script.line_pos(1))
 
 
-def post(run: Compiled, written: set[Path]) -> None:
+def post(job: Job, doc: Map, project: Path, written: set[Path]) -> None:
     """Adds the files that the scripts wrote to `written`, even if one fails."""
     try:
-        for name, config, script in each_script(run, "post"):
+        for name, config, script in each_script(doc, "post"):
             try:
-                _run(run, script, "post", config, name, "result", run.project)
+                _run(job, script, "post", config, name, "result", project)
             finally:
-                written.update(run.sandbox().written)
+                written.update(job.sandbox().written)
     finally:
-        run.close()
+        job.close()
 
 
-def each_script(run: Compiled, phase: str) -> Iterator[tuple[str | None, Map, Text]]:
-    for name, config in ((None, run.doc), *run.builds.items()):
+def each_script(doc: Map, phase: str) -> Iterator[tuple[str | None, Map, Text]]:
+    for name, config in ((None, doc), *builds_of(doc).items()):
         for script in scripts_of(config, phase):
             yield name, config, script
 
@@ -81,7 +79,7 @@ def scripts_of(config: Map | None, phase: str) -> list[Text]:
 
 
 def _run(
-    run: Compiled,
+    job: Job,
     script: Text,
     phase: str,
     config: Map,
@@ -91,18 +89,18 @@ def _run(
 ) -> Any:
     variables = {"config": to_plain(config), "service_name": name and str(name), "result": None}
     return (
-        run.sandbox()
+        job.sandbox()
         .run(script, variables, want=[want], label=f"{phase} script", output_dir=output)
         .get(want)
     )
 
 
-def _edited(run: Compiled, script: Text, phase: str, config: Map, name: str | None) -> Map:
+def _edited(job: Job, script: Text, phase: str, config: Map, name: str | None) -> Map:
     given = config
     if name is None:
         # So that a script can add to them without asking whether they exist.
         given = Map({**config, **{key: config.get(key) or Map() for key in ("images", "builds")}}, config.pos)
-    result = _run(run, script, phase, given, name, "config")
+    result = _run(job, script, phase, given, name, "config")
     if not isinstance(result, dict):
         raise error(f"the {phase} script must leave 'config' a dict", script.line_pos(1))
     edited: Map = from_plain(result, script.line_pos(1), config)

@@ -1,50 +1,13 @@
-"""A plan in detail: which Compose keys change, and the files' differences."""
+"""The differences of a plan's files."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from dnsb.output.plan import ENTRY_CHANGES, Plan
-from dnsb.output.project import COMPOSE_FILE, Output
-
-
-def with_compose_keys(plan: Plan, output: Output, project: Path) -> Plan:
-    """The plan, with the keys named in each reason that is about a Compose entry."""
-    if not plan.changed:
-        return plan
-    old, new = _entries(_read(project / COMPOSE_FILE)), _entries(output.files[COMPOSE_FILE].data)
-    reasons = dict(plan.reasons)
-    for name in plan.changed:
-        before, after = old.get(name, {}), new[name]
-        keys = [key for key in {**after, **before} if _own(key, before) != _own(key, after)]
-        if before and keys:
-            others = [reason for reason in reasons[name] if reason != ENTRY_CHANGES]
-            reasons[name] = [*others, f"Compose keys change: {', '.join(keys)}"]
-    return plan._replace(reasons=reasons)
-
-
-def _entries(data: bytes) -> dict[str, dict[str, Any]]:
-    try:
-        services = yaml.load(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["services"]
-        return {name: dict(entry) for name, entry in services.items()}
-    except (yaml.YAMLError, TypeError, ValueError, LookupError, AttributeError):
-        # The file is missing or was edited by hand, which the plan already says.
-        return {}
-
-
-def _own(key: str, entry: dict[str, Any]) -> Any:
-    """An entry's value without what merely follows from another change: dnsb's hashes and builders."""
-    value = entry.get(key)
-    if key in ("labels", "depends_on") and isinstance(value, dict):
-        return {
-            name: item for name, item in value.items() if not str(name).startswith(("dnsb.", "dnsb-image-"))
-        }
-    return value
+from dnsb.output.plan import Plan
+from dnsb.output.project import Output
 
 
 def diff(plan: Plan, output: Output, project: Path) -> Iterator[str]:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from dnsb.doc import Map, Seq, to_plain
-from dnsb.pipeline.run import Compiled
-from dnsb.problems import Pos, error, position, suggest
+from dnsb.core.doc import Map, Seq, to_plain
+from dnsb.core.problems import Pos, error, position, suggest
+from dnsb.pipeline.results import Resolved
 
 _ABSENT = object()
 _LATE_STAGES = {
@@ -26,46 +26,46 @@ class Step(NamedTuple):
     value: Any
 
 
-def explain(run: Compiled, path: str) -> tuple[Any, list[Step]]:
+def explain(resolved: Resolved, path: str) -> tuple[Any, list[Step]]:
     """The value at a dotted path, as plain data, and the steps that made it."""
-    keys = _keys(run.doc, path)
-    steps = list(_origins(run, keys))
-    last = to_plain(_at(run.history["refs" if keys[0] == "builds" else "setup"], keys))
+    keys = _keys(resolved.lab.doc, path)
+    steps = list(_origins(resolved, keys))
+    last = to_plain(_at(resolved.job.history["refs" if keys[0] == "builds" else "setup"], keys))
     for stage, by in _LATE_STAGES.items():
-        value = _at(run.history[stage], keys)
+        value = _at(resolved.job.history[stage], keys)
         if value is not _ABSENT and to_plain(value) != last and (stage != "addresses" or keys[0] == "builds"):
             steps.append(Step(by, _newest(value, steps), to_plain(value)))
             last = to_plain(value)
-    return to_plain(_at(run.doc, keys)), steps
+    return to_plain(_at(resolved.lab.doc, keys)), steps
 
 
-def _origins(run: Compiled, keys: list[str]) -> Iterator[Step]:
+def _origins(resolved: Resolved, keys: list[str]) -> Iterator[Step]:
     if keys[0] != "builds" or len(keys) < 2:
-        yield from _written(run, keys, "")
+        yield from _written(resolved, keys, "")
         return
     name, rest = keys[1], keys[2:]
-    layers = run.ancestry.get(name, [])
+    layers = resolved.draft.ancestry.get(name, [])
     for ref, layer in layers:
         via = "" if layer is layers[-1][1] else f"ref '{ref}'"
         if _at(layer, rest) is _ABSENT:
             continue
-        if ref in run.history["setup"].get("builds", ()):
-            yield from _written(run, ["builds", ref, *rest], via)
+        if ref in resolved.job.history["setup"].get("builds", ()):
+            yield from _written(resolved, ["builds", ref, *rest], via)
         elif via:
             yield _step(f"role '{ref}'", layer, rest)
     if layers and layers[-1][0] != name and rest == ["index"]:
-        yield _step(f"the count of '{layers[-1][0]}'", run.history["refs"], keys)
+        yield _step(f"the count of '{layers[-1][0]}'", resolved.job.history["refs"], keys)
 
 
-def _written(run: Compiled, keys: list[str], via: str) -> Iterator[Step]:
+def _written(resolved: Resolved, keys: list[str], via: str) -> Iterator[Step]:
     """What the files and the setup scripts gave at `keys`."""
-    for doc in run.files:
+    for doc in resolved.files:
         if _at(doc, keys) is not _ABSENT:
-            by = "the lab file" if doc is run.files[-1] else "an included file"
+            by = "the lab file" if doc is resolved.files[-1] else "an included file"
             yield _step(f"{via}, in {by}" if via else by, doc, keys)
-    value = _at(run.history["setup"], keys)
-    if value is not _ABSENT and to_plain(value) != to_plain(_at(run.history["include"], keys)):
-        known = set(_positions(_at(run.history["include"], keys)))
+    value = _at(resolved.job.history["setup"], keys)
+    if value is not _ABSENT and to_plain(value) != to_plain(_at(resolved.job.history["include"], keys)):
+        known = set(_positions(_at(resolved.job.history["include"], keys)))
         pos = next((pos for pos in _positions(value) if pos not in known), position(value))
         yield Step(f"{via}, from a setup script" if via else "a setup script", pos, to_plain(value))
 

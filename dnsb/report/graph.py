@@ -5,17 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dnsb.problems import error
-from dnsb.report import diagram
-from dnsb.report.diagram import Diagram, Link, Node
-from dnsb.report.survey import FILLS, Survey, some, survey
+from dnsb.core import diagram
+from dnsb.core.diagram import Diagram, Link, Node
+from dnsb.core.problems import error
+from dnsb.report.page import to_html
+from dnsb.report.survey import Survey, some, survey
 
 if TYPE_CHECKING:
-    from dnsb.pipeline.run import Compiled
+    from dnsb.pipeline.results import Resolved
 
 
 def _diagram(lab: Survey) -> Diagram:
-    nodes = [Node(card.name, card.lines(4), FILLS[card.family]) for card in lab.cards]
+    nodes = [Node(card.name, card.lines(4), card.fill) for card in lab.cards]
     links = [
         Link(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
         for kind, source, target, subjects in lab.relations
@@ -23,18 +24,16 @@ def _diagram(lab: Survey) -> Diagram:
     return Diagram(nodes, links, lab.name)
 
 
-def render_graph(compiled: Compiled, form: str) -> str:
+def render_graph(resolved: Resolved, form: str) -> str:
     """`form` is 'dot', 'mermaid', 'markdown' or 'html'."""
     if form == "html":
-        from dnsb.report.page import to_html
-
-        return to_html(survey(compiled))
-    return diagram.render(_diagram(survey(compiled)), form)
+        return to_html(survey(resolved))
+    return diagram.render(_diagram(survey(resolved)), form)
 
 
-def write_graph(compiled: Compiled, path: Path, form: str | None = None) -> None:
+def write_graph(resolved: Resolved, path: Path, form: str | None = None) -> None:
     """Without `form`, the file's suffix chooses it."""
     # As in `dnsb graph -o lab.yml lab.yml`.
-    if path.resolve() in {read.resolve() for read in compiled.inputs.paths() if read.name == path.name}:
+    if path.resolve() in {read.resolve() for read in resolved.job.inputs.paths() if read.name == path.name}:
         raise error(f"'{path}' is a file of the lab, so the graph is not written over it")
-    diagram.save(path, render_graph(compiled, form or diagram.format_of(path)))
+    diagram.save(path, render_graph(resolved, form or diagram.format_of(path)))

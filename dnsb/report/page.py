@@ -11,8 +11,8 @@ from math import ceil, sqrt
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
+from dnsb.core.paths import TEMPLATES
 from dnsb.images.templating import environment
-from dnsb.paths import TEMPLATES
 from dnsb.report.layout import Layout, Point, Route, Size, lay_out
 from dnsb.report.survey import Card, Relation, Survey, shortened, some
 

@@ -9,11 +9,12 @@ import unicodedata
 from contextlib import ExitStack
 from pathlib import Path
 
-from dnsb.inputs import Inputs, display
-from dnsb.model import FOLDER, File, Tree
+from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.inputs import Inputs, display
+from dnsb.core.paths import EXAMPLES
+from dnsb.core.problems import error
 from dnsb.output import atomic
-from dnsb.paths import EXAMPLES
-from dnsb.problems import error
+from dnsb.pipeline.lab_schema import editor_schema
 
 # pyproject.toml puts these examples into the wheel.
 STARTERS = ("dns", "salt", "puppet", "full")
@@ -23,7 +24,6 @@ _LONGEST_NAME = 30
 
 
 def schema_text() -> str:
-    from dnsb.pipeline.lab_schema import editor_schema
 
     return json.dumps(editor_schema(), indent=2) + "\n"
 

@@ -5,21 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.model import Service
+from dnsb import images
+from dnsb.core.model import Service
 
 if TYPE_CHECKING:
-    from dnsb.pipeline.run import Compiled
+    from dnsb.pipeline.results import Resolved
 
-# What a card is, for its colour. Any other role is "other".
-_FAMILIES = {"auth": "authoritative", "recursor": "resolver", "forwarder": "resolver"}
-FILLS = {
-    "authoritative": "#dbeafe",
-    "resolver": "#d1fae5",
-    "salt": "#fef3c7",
-    "puppet": "#ede9fe",
-    "other": "#f1f5f9",
-    "outside": "#ffffff",
-}
+# What a card is, and its colours, where its software does not say.
+_OTHER = ("other", "#f1f5f9", "#76828f")
+_OUTSIDE = ("outside", "#ffffff", "#76828f")
 _FOR_ZONES = ("delegation", "forward", "stub", "transfer")
 _LONGEST_NAME = 32
 
@@ -27,6 +21,8 @@ _LONGEST_NAME = 32
 class Card(NamedTuple):
     name: str
     family: str
+    fill: str
+    tone: str
     role: str = ""
     software: str = ""
     address: str = ""
@@ -65,30 +61,32 @@ def some(values: Sequence[str], most: int) -> str:
     return shown if len(values) <= most else f"{shown} +{len(values) - most}"
 
 
-def _card(service: Service, compiled: Compiled) -> Card:
-    from dnsb import images
+def _card(service: Service, resolved: Resolved) -> Card:
 
     image = service.image
     made = " ".join(filter(None, [image.software, image.version]))
     address = service.ip or service.config.get("network_mode") or "dynamic address"
     if service.rip != service.ip:
         address = f"{service.ip} (really {service.rip})"
-    family = next((_FAMILIES[role] for role in service.roles if role in _FAMILIES), "other")
-    if service.software in ("salt", "puppet"):
-        family = service.software
-    facts = images.software(service.software).facts(service, compiled.context) if service.software else {}
+    family, facts = _OTHER, {}
+    if service.software:
+        with images.software_of(service) as kind:
+            family = next(
+                (kind.families[role] for role in (*service.roles, "*") if role in kind.families), _OTHER
+            )
+            facts = dict(kind.facts(service, resolved.context))
     facts = {name: values for name, values in facts.items() if values}
     software = image.registry or image.dockerfile or made
-    return Card(service.name, family, ", ".join(service.roles), software, address, facts)
+    return Card(service.name, *family, ", ".join(service.roles), software, address, facts)
 
 
-def survey(compiled: Compiled) -> Survey:
-    lab = compiled.lab
-    cards = {name: _card(service, compiled) for name, service in lab.services.items()}
+def survey(resolved: Resolved) -> Survey:
+    lab = resolved.lab
+    cards = {name: _card(service, resolved) for name, service in lab.services.items()}
     subjects: dict[tuple[str, str, str], dict[str, None]] = {}
-    for edge in compiled.edges:
+    for edge in resolved.edges:
         if edge.target not in cards:
-            cards[edge.target] = Card(edge.target, "outside", "no service of this lab")
+            cards[edge.target] = Card(edge.target, *_OUTSIDE, "no service of this lab")
         found = subjects.setdefault((edge.kind, edge.source, edge.target), {})
         if edge.label and edge.kind in _FOR_ZONES:
             found[edge.label] = None

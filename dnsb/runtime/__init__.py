@@ -1,1 +1,1 @@
-"""The only code that talks to Docker."""
+"""Runs a built lab on any target: decides what must change, has a `Runtime` do it, and waits."""

@@ -1,55 +1,50 @@
-"""Empties the caches of a lab's DNS servers, so that they give the answers that the lab now has."""
+"""Empties the caches of a lab's servers, so that they give the answers that the lab now has."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from dnsb.inputs import digest
-from dnsb.problems import error
-from dnsb.runtime import compose
-from dnsb.runtime.deployment import Instance, in_parallel
-from dnsb.runtime.execute import execute
-
-if TYPE_CHECKING:
-    from dnsb.runtime.running import RunningLab
+from dnsb.core.blueprint import Blueprint
+from dnsb.core.inputs import digest
+from dnsb.core.parallel import in_parallel
+from dnsb.core.problems import error
+from dnsb.core.words import quoted
+from dnsb.runtime.base import Instance
+from dnsb.runtime.deployment import Deployment
 
 _FLUSH_SECONDS = 60
-_DNS_EDGES = ("hint", "delegation", "forward", "stub", "transfer")
+_ASKING = ("hint", "delegation", "forward", "stub", "transfer")
 
 
-def dns_data(running: RunningLab, instances: Mapping[str, Instance]) -> str:
+def sources(blueprint: Blueprint, instances: Mapping[str, Instance]) -> str:
     """A digest of all that a caching server may have learnt from."""
-    asked = {edge.target for edge in running.compiled.edges if edge.kind in _DNS_EDGES}
-    containers = running.compiled.output.containers
-    sources = [
-        (instances[name].id, running.entries[name]["labels"].get("dnsb.data"))
-        for name, service in running.lab.services.items()
-        if name in instances and (name in asked or service.config.get("behavior") or containers[name].flush)
+    asked = {edge.target for edge in blueprint.edges if edge.kind in _ASKING}
+    found = [
+        (instances[name].id, unit.data)
+        for name, unit in blueprint.wanted.units.items()
+        if name in instances and (name in asked or unit.cached or unit.flush)
     ]
-    return digest(repr(sorted(sources, key=str)).encode())
+    return digest(repr(sorted(found, key=str)).encode())
 
 
-def flush(running: RunningLab) -> list[str]:
-    """Empties the cache of each running DNS server that has one, and returns their names."""
-    containers = running.compiled.output.containers
+def flush(lab: Deployment, blueprint: Blueprint) -> list[str]:
+    """Empties the cache of each running server that has one, and returns their names."""
+    units = blueprint.wanted.units
     caches = [
-        one
-        for name, one in running.instances().items()
-        if one.ready and name in containers and containers[name].flush
+        one for name, one in lab.instances().items() if one.ready and name in units and units[name].flush
     ]
-    # A forwarder that is emptied first could fill again from a stale recursor.
-    forwarders = {edge.source for edge in running.compiled.edges if edge.kind == "forward"}
 
     def flush_one(one: Instance) -> None:
-        result = execute(running.api, one.id, containers[one.service].flush, timeout=_FLUSH_SECONDS)
+        result = lab.runtime.exec(one, units[one.service].flush, timeout=_FLUSH_SECONDS)
         if result.code != 0:
-            said = compose.quoted(result.output.strip().splitlines()[-5:])
+            said = quoted(result.output.strip().splitlines()[-5:])
             hint = "'dnsb restart' empties it too"
             raise error(
                 f"'{one.service}' could not empty its cache, and may give old answers{said}", hint=hint
             )
 
+    # A forwarder that is emptied first could fill again from a stale recursor.
+    forwarders = blueprint.forwarders()
     for later in (False, True):
         in_parallel(flush_one, [one for one in caches if (one.service in forwarders) == later])
     return [one.service for one in caches]

@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dnsb.output import atomic
+from dnsb.output.project import KEPT
 
 
 class Memory:
     """Losing it is harmless: the next `up` reloads and flushes once more."""
 
     def __init__(self, project: Path) -> None:
-        self._path = project / ".dnsb" / "running" / "memory.json"
-        # Container id -> [when it started, the `dnsb.data` that it was last made to load]
-        self.reloaded: dict[str, list[str]] = {}
+        self._path = project / KEPT / "running" / "memory.json"
+        # Container id -> [when it started, the digest of the data that it was last made to load]
+        self.reloaded: dict[str, list[str | None]] = {}
         # A digest of the lab's DNS data when its caches were last empty.
         self.flushed = ""
         try:

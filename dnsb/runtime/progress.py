@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 
@@ -16,13 +16,6 @@ class Reporter:
 
     def status(self, text: str) -> None:
         """What is going on now. It replaces the last status; empty text clears that."""
-
-
-def some(names: Sequence[str], most: int = 6) -> str:
-    """A list of names that fits on a line."""
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
 
 
 @contextmanager

@@ -5,21 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from dnsb.problems import LabError, Pos, Problem
-from dnsb.runtime.compose import quoted
-from dnsb.runtime.deployment import Deployment, Instance, in_parallel
-from dnsb.runtime.engine import engine_errors
-from dnsb.runtime.progress import some, uninterrupted
+from dnsb.core.problems import LabError, Pos, Problem
+from dnsb.core.words import quoted, some
+from dnsb.runtime.base import Action, Instance
+from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.progress import uninterrupted
 
 _LOG_LINES = 15
 _MOST_FAILURES = 3
 # Without a healthcheck, a service counts as ready once it has stayed up this long.
 _SETTLE_SECONDS = 0.5
-
-
-def finished(instance: Instance, checked: bool) -> bool:
-    """Whether it is a job that has done its work: it has no healthcheck, and exited with 0."""
-    return instance.state == "exited" and instance.exit_code == 0 and not checked
 
 
 class Readiness:
@@ -29,37 +24,33 @@ class Readiness:
         self.lab = lab
         self.places = places
         self.checked = checked
-        # After how many seconds of starting a service's log is shown. Docker may take long to give up on it.
+        # After how many seconds of starting a service's log is shown. The engine is slow to give up.
         self.patience: dict[str, float] = {}
-        self._earlier: dict[str, str] = {}
+        self._earlier: list[tuple[Instance, str]] = []
         self._first_seen: dict[str, float] = {}
 
     def excuse(self, instances: Sequence[Instance]) -> None:
         """These are about to be replaced or started again: how their present run ends is no failure."""
-        self._earlier = {one.id: self.lab.started_at(one.id) for one in instances}
+        self._earlier = [(one, self.lab.runtime.inspect(one).started) for one in instances]
 
     def _failed(self, one: Instance) -> bool:
         if one.health != "unhealthy" and one.state not in ("exited", "restarting", "dead"):
             return False
-        return not finished(one, one.service in self.checked)
+        return not one.finished(one.service in self.checked)
 
     def look(self) -> list[str]:
         """The services that are not ready yet. Raises if one has failed."""
         # This comes first: a listing from before a new start would pass for that start's failure.
-        self._earlier = {
-            key: started
-            for key, started in self._earlier.items()
-            if self.lab.started_at(key) in (started, "")
-        }
+        inspect = self.lab.runtime.inspect
+        self._earlier = [(one, began) for one, began in self._earlier if inspect(one).started in (began, "")]
+        excused = {one.id for one, _ in self._earlier}
         instances = self.lab.instances()
         present = [
-            instances[name]
-            for name in self.places
-            if name in instances and instances[name].id not in self._earlier
+            instances[name] for name in self.places if name in instances and instances[name].id not in excused
         ]
         if failed := [one for one in present if self._failed(one)]:
             raise LabError(self._problem(one) for one in failed[:_MOST_FAILURES])
-        done = {one.service for one in present if one.ready or finished(one, one.service in self.checked)}
+        done = {one.service for one in present if one.ready or one.finished(one.service in self.checked)}
         for one in present:
             if one.health == "starting":
                 self._mention_if_slow(one.service)
@@ -80,7 +71,7 @@ class Readiness:
 
     def wait(self, *, settle: bool) -> None:
         """Call it once all were told to start. `settle` gives one with no healthcheck the time to fail."""
-        self._earlier = {}
+        self._earlier = []
         settled = time.monotonic() + (_SETTLE_SECONDS if settle else 0)
         pause = 0.05
         while (waiting := self.look()) or time.monotonic() < settled:
@@ -93,12 +84,11 @@ class Readiness:
             pause = min(0.25, pause * 1.5)
 
     def _problem(self, instance: Instance) -> Problem:
-        state = self.lab.api.inspect_container(instance.id)["State"]
+        details = self.lab.runtime.inspect(instance)
         if instance.health == "unhealthy":
-            probes = (state.get("Health") or {}).get("Log") or [{}]
-            said = probes[-1].get("Output", "").strip().splitlines()[-3:]
+            said = details.last_probe.strip().splitlines()[-3:]
             what = "fails its healthcheck" + (f" ({' '.join(said)})" if said else "")
-        elif state.get("OOMKilled"):
+        elif details.out_of_memory:
             what = "ran out of memory"
         else:
             what = f"exited with status {instance.exit_code}"
@@ -108,22 +98,15 @@ class Readiness:
         return Problem("error", f"the service '{instance.service}' {what}{log}", None, hint)
 
 
-@engine_errors()
 def restart(lab: Deployment, globs: Sequence[str]) -> list[str]:
     """Restarts services as they are, and returns their names when they are ready again."""
     with lab.locked():
         instances = lab.select(globs)
-        checked = {one.service for one in instances if "Health" in lab.api.inspect_container(one.id)["State"]}
+        checked = {one.service for one in instances if lab.runtime.inspect(one).checked}
         with uninterrupted(lab.reporter, "the restart"):
             lab.reporter.status(f"restarting {some([one.service for one in instances])}")
-            in_parallel(lambda one: lab.api.restart(one.id, _grace(lab, one)), instances)
+            lab.runtime.apply([Action("restart", one.service, "it was asked for", one) for one in instances])
         Readiness(lab, {one.service: None for one in instances}, checked).wait(
             settle=len(checked) < len(instances)
         )
     return [one.service for one in instances]
-
-
-def _grace(lab: Deployment, instance: Instance) -> int:
-    """Its `stop_grace_period`, which the SDK would replace with ten seconds."""
-    seconds = lab.api.inspect_container(instance.id)["Config"].get("StopTimeout")
-    return 10 if seconds is None else int(seconds)

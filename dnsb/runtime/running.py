@@ -1,50 +1,70 @@
-"""A built lab together with its containers."""
+"""A built lab together with its containers: what agents, checks and commands work on."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from dnsb.pipeline import compile_lab
-from dnsb.pipeline.build import Built, build_lab
-from dnsb.pipeline.generate import project_name
-from dnsb.pipeline.options import Options
-from dnsb.pipeline.run import Compiled
+from dnsb.context import Context
+from dnsb.core.blueprint import Blueprint
+from dnsb.runtime import caches
+from dnsb.runtime.base import Action, Capture, Result
 from dnsb.runtime.deployment import Deployment
-from dnsb.runtime.engine import engine_errors
-from dnsb.runtime.execute import Result
-from dnsb.runtime.progress import Reporter
-from dnsb.runtime.update import Changes, update
+from dnsb.runtime.update import Changes, Update
 
-__all__ = ["Result", "RunningLab", "open_built", "open_lab"]
+# A shell's statuses for a program that is not there, or cannot be run.
+_NO_PROGRAM = (126, 127)
 
 
 class RunningLab(Deployment):
-    """`exec`, `logs`, `container_id` and `down` come from `Deployment`. All may be called from any thread."""
+    """Outside packages may use `lab`, `context`, `exec` and `logs`, from any thread."""
 
-    def __init__(self, compiled: Compiled, reporter: Reporter | None = None) -> None:
-        super().__init__(project_name(compiled.lab.name), compiled.project, reporter)
-        self.compiled = compiled
-        self.lab = compiled.lab
-        # The services of the Compose file.
-        self.entries: Mapping[str, Any] = compiled.output.compose["services"]
-        # What the last `up` did.
+    def __init__(
+        self, place: Deployment, blueprint: Blueprint, context: Context, toolbox: Callable[[], str]
+    ) -> None:
+        """`toolbox` gives an image with network tools, and builds it if need be."""
+        super().__init__(place.name, place.project, place.runtime, place.reporter)
+        self.blueprint = blueprint
+        self.lab = blueprint.lab
+        self.units = blueprint.wanted.units
+        self.context = context
+        self._toolbox = toolbox
+        # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
+        self.actions: Sequence[Action] = ()
 
-    @engine_errors()
     def up(self) -> Changes:
         """Starts or updates the lab, and returns when every service is ready."""
         with self.locked():
-            self.changes = update(self)
+            update = Update(self, self.blueprint)
+            self.changes, self.actions = update.run(), update.actions
         return self.changes
 
+    def flush(self) -> list[str]:
+        return caches.flush(self, self.blueprint)
 
-def open_lab(path: Path, options: Options | None = None, reporter: Reporter | None = None) -> RunningLab:
-    """Builds the lab. It is not started yet."""
-    options = options or Options()
-    return open_built(build_lab(path, options), path, options, reporter)
+    def run_tool(self, service: str, argv: Sequence[str], *, timeout: float) -> Result:
+        """Runs a program that dnsb's images have on a service's network stack, whatever its image."""
+        instance = self.running(service)
+        if self.lab.services[service].image.generated:
+            result = self.runtime.exec(instance, argv, timeout=timeout)
+            # An outside package's image need not be built on Debian.
+            if result.code not in _NO_PROGRAM:
+                return result
+            image = self._toolbox()
+        else:
+            image = self._any_generated_image() or self._toolbox()
+        with self.runtime.sidecar(instance, image, timeout + 30) as sidecar:
+            return self.runtime.exec(sidecar, argv, timeout=timeout)
 
+    def capture(self, service: str, capture: Capture) -> int:
+        return self.runtime.capture(self.running(service), self._toolbox(), capture)
 
-def open_built(built: Built, path: Path, options: Options, reporter: Reporter | None = None) -> RunningLab:
-    return RunningLab(built.compiled or compile_lab(path, options), reporter)
+    def _any_generated_image(self) -> str | None:
+        """One that a container runs on, so needs no building."""
+        present = self.instances()
+        made = (
+            name for name, service in self.lab.services.items() if service.image.generated and name in present
+        )
+        return next(
+            (self.units[name].image for name in made if present[name].config == self.units[name].config), None
+        )

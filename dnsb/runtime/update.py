@@ -1,24 +1,21 @@
-"""Brings the containers in line with the output, doing as little as that takes."""
+"""Carries out what `decide` found, and waits until the lab is ready."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from dnsb.problems import LabError, Problems, error
-from dnsb.runtime import compose, conflicts
-from dnsb.runtime.caches import dns_data, flush
-from dnsb.runtime.deployment import Instance, in_parallel
-from dnsb.runtime.drift import Drift, find_drift
-from dnsb.runtime.execute import execute
-from dnsb.runtime.images import build_missing
+from dnsb.core.blueprint import Blueprint
+from dnsb.core.parallel import in_parallel
+from dnsb.core.words import quoted, some
+from dnsb.runtime import caches
+from dnsb.runtime.base import Action, Instance, Verb, by_service
+from dnsb.runtime.decide import active, decide
+from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.memory import Memory
-from dnsb.runtime.progress import some, uninterrupted
+from dnsb.runtime.progress import uninterrupted
 from dnsb.runtime.ready import Readiness
-
-if TYPE_CHECKING:
-    from dnsb.runtime.running import RunningLab
 
 _RELOAD_SECONDS = 120
 
@@ -33,154 +30,133 @@ class Changes(NamedTuple):
     flushed: list[str]
 
 
-def update(running: RunningLab) -> Changes:
-    everything = running.listed(everything=True)
-    before = running.instances(everything)
-    memory = Memory(running.project)
-    drift = find_drift(running, everything, memory)
-    if drift.to_start:
-        _prepare(running, everything, drift.networks)
-    readiness = Readiness(
-        running, {name: running.lab.services[name].pos for name in drift.wanted}, drift.checked
-    )
-    containers = running.compiled.output.containers
-    readiness.patience = {name: containers[name].start_seconds / 4 for name in drift.checked}
-    reloaded = []
-    if before:
-        reloaded = _change(running, drift, readiness, memory)
-    else:
-        _first_start(running, drift, readiness)
+class Update:
+    """One `up`. Making it looks at the lab and decides; `run` acts."""
 
-    after = running.instances()
-    same = {name for name, one in after.items() if name in before and before[name].id == one.id}
-    data = dns_data(running, after)
-    stale = data != memory.flushed and any(one.running for one in drift.kept.values())
-    changes = Changes(
-        started=[
-            name for name in drift.to_start if name not in before or (name in same and not before[name].ready)
-        ],
-        recreated=[name for name in drift.wanted if name in before and name not in same],
-        reloaded=reloaded,
-        removed=[name for name in before if name not in after],
-        flushed=flush(running) if stale else [],
-    )
-    memory.flushed = data
-    memory.keep_only(one.id for one in after.values())
-    memory.save()
-    return changes
+    def __init__(self, lab: Deployment, blueprint: Blueprint) -> None:
+        self._lab = lab
+        self._blueprint = blueprint
+        self._units = units = blueprint.wanted.units
+        self._found = found = lab.runtime.survey()
+        self._memory = Memory(lab.project)
+        self.actions = decide(blueprint.wanted, found, self._loaded())
+        self._active = active(blueprint.wanted, found.profiles)
+        self._checked = {name for name in self._active if units[name].checked}
+        places = {name: blueprint.lab.services[name].pos for name in self._active}
+        self._readiness = Readiness(lab, places, self._checked)
+        self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
 
+    def run(self) -> Changes:
+        lab, memory = self._lab, self._memory
+        before = by_service(self._found.instances)
+        doomed = {one.id for one in self._instances("remove")}
+        had_running = any(one.running and one.id not in doomed for one in before.values())
+        starts = self._subjects("start")
+        if starts:
+            # All that can fail, or take long, comes before any container is touched.
+            lab.runtime.prepare(self._blueprint, self.actions)
+            lab.runtime.build(self._blueprint.wanted)
+        if before:
+            self._change()
+        else:
+            self._first_start()
 
-def _first_start(running: RunningLab, drift: Drift, readiness: Readiness) -> None:
-    """Ctrl-C undoes it."""
-    fresh = not running.volumes()
-    try:
-        _clear(running, drift)
-        _start(running, drift.to_start, readiness)
-        readiness.wait(settle=not drift.checked.issuperset(drift.to_start))
-    except KeyboardInterrupt:
-        with uninterrupted(running.reporter, "the removal"):
-            running.reporter.step("removing what was started")
-            # The engine may still be making a container that Compose had asked for.
-            time.sleep(0.5)
-            running.sweep(volumes=fresh)
-        raise
-
-
-def _change(running: RunningLab, drift: Drift, readiness: Readiness, memory: Memory) -> list[str]:
-    """Ctrl-C lets it finish, since it cannot be undone. Returns the services that were reloaded."""
-    reloaded: list[str] = []
-    to_start = list(drift.to_start)
-    with uninterrupted(running.reporter, "the update"):
-        _clear(running, drift)
-        results = in_parallel(lambda one: _reload(running, one, memory), drift.to_reload)
-        for one, done in zip(drift.to_reload, results, strict=True):
-            (reloaded if done else to_start).append(one.service)
+        after = lab.instances()
+        same = {name for name, one in after.items() if name in before and before[name].id == one.id}
+        sources = caches.sources(self._blueprint, after)
+        changes = Changes(
+            started=[
+                name for name in starts if name not in before or (name in same and not before[name].ready)
+            ],
+            recreated=[name for name in self._active if name in before and name not in same],
+            reloaded=self._subjects("reload"),
+            removed=[name for name in before if name not in after],
+            flushed=caches.flush(lab, self._blueprint) if had_running and sources != memory.flushed else [],
+        )
+        memory.flushed = sources
+        memory.keep_only(one.id for one in after.values())
         memory.save()
-        _start(running, to_start, readiness)
-    readiness.wait(settle=not drift.checked.issuperset(to_start))
-    return reloaded
+        return changes
 
+    def _loaded(self) -> dict[str, str | None]:
+        loaded = {}
+        for one in self._found.instances:
+            if one.id in self._memory.reloaded:
+                started, data = self._memory.reloaded[one.id]
+                # One that has started again since has read whatever was there at the time.
+                loaded[one.id] = data if self._lab.runtime.inspect(one).started == started else "unknown"
+        return loaded
 
-def _prepare(
-    running: RunningLab, everything: Sequence[Instance], outdated: Sequence[Mapping[str, Any]]
-) -> None:
-    """All that can fail, or take long, before any container is touched."""
-    compose.find_compose()
-    problems = Problems()
-    problems.extend(conflicts.name_conflicts(running, everything))
-    problems.check()
-    problems.extend(conflicts.subnet_conflicts(running))
-    problems.extend(conflicts.port_conflicts(running, everything))
-    for network in outdated:
-        for guest in running.guests(network):
-            problems.error(
-                f"the network {network['Name']} must be replaced, but the container '{guest}' is on it",
-                hint=f"run 'docker network disconnect {network['Name']} {guest}'",
-            )
-    problems.check()
-    build_missing(running, running.entries)
+    def _of(self, *verbs: Verb) -> list[Action]:
+        return [action for action in self.actions if action.verb in verbs]
 
+    def _subjects(self, verb: Verb) -> list[str]:
+        return [action.subject for action in self._of(verb)]
 
-def _clear(running: RunningLab, drift: Drift) -> None:
-    if drift.networks:
-        running.reporter.step(
-            f"replacing the network {some([network['Name'] for network in drift.networks])}"
-        )
-    if drift.doomed:
-        running.reporter.status(f"removing {some([one.service for one in drift.doomed])}")
-        running.remove(drift.doomed)
-    for network in drift.networks:
-        if not running.remove_network(network):
-            hint = "restart Docker, or give the lab another 'name' and 'inet'"
-            raise error(f"the network {network['Name']} must be replaced, but Docker keeps it", hint=hint)
+    def _instances(self, verb: Verb) -> list[Instance]:
+        return [action.instance for action in self._of(verb) if action.instance]
 
+    def _first_start(self) -> None:
+        """Ctrl-C undoes it."""
+        try:
+            self._clear()
+            self._start()
+            self._wait()
+        except KeyboardInterrupt:
+            with uninterrupted(self._lab.reporter, "the removal"):
+                self._lab.reporter.step("removing what was started")
+                # The engine may still be making a container that it was asked for.
+                time.sleep(0.5)
+                self._lab.runtime.down(not self._found.volumes, orderly=False)
+            raise
 
-def _reload(running: RunningLab, one: Instance, memory: Memory) -> bool:
-    started = running.started_at(one.id)
-    command = running.compiled.output.containers[one.service].reload
-    result = execute(running.api, one.id, command, timeout=_RELOAD_SECONDS)
-    if result.code == 0:
-        memory.reloaded[one.id] = [started, running.entries[one.service]["labels"].get("dnsb.data")]
-    else:
-        said = compose.quoted(result.output.strip().splitlines()[-5:])
-        running.reporter.step(f"{one.service} could not reload, so it is recreated{said}")
-        running.remove([one])
-    return result.code == 0
+    def _change(self) -> None:
+        """Ctrl-C lets it finish, since it cannot be undone."""
+        with uninterrupted(self._lab.reporter, "the update"):
+            self._clear()
+            reloads = self._instances("reload")
+            done = in_parallel(self._reload, reloads)
+            self._memory.save()
+            self._recreate([one for one, ok in zip(reloads, done, strict=True) if not ok])
+            self._start()
+        self._wait()
 
+    def _clear(self) -> None:
+        if networks := self._subjects("remove network"):
+            self._lab.reporter.step(f"replacing the network {some(networks)}")
+        if services := self._subjects("remove"):
+            self._lab.reporter.status(f"removing {some(services)}")
+        self._lab.runtime.apply(self._of("remove", "remove network"))
 
-def _start(running: RunningLab, names: Sequence[str], readiness: Readiness) -> None:
-    if not names:
-        return
-    running.reporter.step(f"starting {some(names)}")
-    existing = [one for name, one in running.instances().items() if name in names]
-    for one in existing:
-        if one.state == "paused":
-            running.api.unpause(one.id)
-    # Compose would leave a sick one as it is. And two services may trade addresses or ports.
-    in_parallel(lambda one: running.api.stop(one.id), [one for one in existing if _stops_first(running, one)])
-    readiness.excuse(existing)
-    # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
-    arguments = [
-        "up",
-        "--detach",
-        *([] if len(names) == len(readiness.places) else ["--no-deps", "--", *names]),
-    ]
-    try:
-        compose.run_compose(
-            running.project, running.name, arguments, f"starting '{running.name}'", meanwhile=readiness.look
-        )
-    except LabError:
-        # Compose says only that a dependency failed. The service's own log says why.
-        readiness.look()
-        raise
+    def _reload(self, one: Instance) -> bool:
+        runtime, unit = self._lab.runtime, self._units[one.service]
+        started = runtime.inspect(one).started
+        result = runtime.exec(one, unit.reload, timeout=_RELOAD_SECONDS)
+        if result.code == 0:
+            self._memory.reloaded[one.id] = [started, unit.data]
+        else:
+            said = quoted(result.output.strip().splitlines()[-5:])
+            self._lab.reporter.step(f"{one.service} could not reload, so it is recreated{said}")
+        return result.code == 0
 
+    def _recreate(self, failed: Sequence[Instance]) -> None:
+        removals = [Action("remove", one.service, "it could not reload", one) for one in failed]
+        self._lab.runtime.apply(removals)
+        kept = [action for action in self.actions if action.instance not in failed]
+        self.actions = [
+            *kept,
+            *removals,
+            *(Action("start", action.subject, action.reason) for action in removals),
+        ]
 
-def _stops_first(running: RunningLab, one: Instance) -> bool:
-    if one.health == "unhealthy" or one.state == "restarting":
-        return True
-    # Docker counts a container as unhealthy from its pause until its next probe, which may be far off.
-    if one.state == "paused":
-        return "healthcheck" in running.entries[one.service]
-    changed = one.labels.get("dnsb.config") != running.entries[one.service]["labels"]["dnsb.config"]
-    moves = bool(one.ports) or running.lab.services[one.service].rip != one.address
-    return one.running and changed and moves
+    def _start(self) -> None:
+        if not (names := self._subjects("start")):
+            return
+        lab, readiness = self._lab, self._readiness
+        lab.reporter.step(f"starting {some(names)}")
+        lab.runtime.apply(self._of("resume", "stop"))
+        readiness.excuse(self._instances("start"))
+        lab.runtime.start(names, whole=len(names) == len(self._active), meanwhile=readiness.look)
+
+    def _wait(self) -> None:
+        self._readiness.wait(settle=not self._checked.issuperset(self._subjects("start")))

@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import watchfiles
 
-from dnsb.inputs import Inputs
-from dnsb.paths import RESOURCES, TEMPLATES
+from dnsb.core.blueprint import Unit
+from dnsb.core.inputs import Inputs
+from dnsb.core.paths import RESOURCES, TEMPLATES
 
 # An editor saves in several steps. A save is over when the folder has been quiet for this long.
 _QUIET_MS = 30
 
 
-def followed_mounts(entries: Mapping[str, Any], project: Path) -> list[Path]:
+def followed_mounts(units: Iterable[Unit], project: Path) -> list[Path]:
     """The user's uncopied mounts, but for writable folders: a server's log there would look like an edit."""
     found = []
-    for mount in (mount for entry in entries.values() for mount in entry.get("volumes") or ()):
-        if isinstance(mount, dict):
-            source, read_only = str(mount.get("source", "")), bool(mount.get("read_only"))
-        else:
-            source, *rest = str(mount).split(":")
-            read_only = bool(rest) and "ro" in rest[-1].split(",")
-        path = Path(os.path.normpath(project / source.replace("$$", "$")))
+    for source, read_only in (mount for unit in units for mount in unit.mounts):
+        path = Path(os.path.normpath(project / source))
         system = path == Path(path.anchor) or path.parts[1] in ("dev", "proc", "sys", "run")
-        users = source.startswith((".", "/")) and not path.is_relative_to(project) and not system
+        users = not path.is_relative_to(project) and not system
         if users and (path.is_file() or (read_only and path.is_dir())):
             found.append(path)
     return found

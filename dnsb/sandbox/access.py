@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dnsb import limits
-from dnsb.inputs import RESOURCE, Inputs
+from dnsb.core import limits
+from dnsb.core.inputs import RESOURCE, Inputs
+from dnsb.core.paths import RESOURCES
+from dnsb.core.problems import LabError
 from dnsb.output import atomic
-from dnsb.output.project import FOLDER
-from dnsb.paths import RESOURCES
-from dnsb.problems import LabError
+from dnsb.output.project import KEPT
 
 
 def _within(path: Path, folder: Path) -> bool:
     """Whether `path`, with its links resolved, is in `folder`, and not among a lab's keys and state."""
     real, top = Path(os.path.realpath(path)), os.path.realpath(folder)
-    return real.is_relative_to(top) and FOLDER not in str(real.relative_to(top)).lower().split("/")
+    return real.is_relative_to(top) and KEPT not in str(real.relative_to(top)).lower().split("/")
 
 
 class Access:
@@ -81,7 +82,6 @@ class Access:
 
     def _glob(self, pattern: str) -> list[str]:
         """Matches, spelled as the pattern is: relative, absolute, or with `resource:`."""
-        import glob
 
         words = pattern.split("/")
         fixed = next((index for index, word in enumerate(words) if glob.has_magic(word)), len(words))
@@ -110,7 +110,7 @@ class Access:
             raise PermissionError("only a 'post' script can write files")
         target = self._output / name
         if name.startswith(RESOURCE) or not self._in_output(target):
-            raise PermissionError(f"cannot write '{name}': only under output_dir, and not in its {FOLDER}")
+            raise PermissionError(f"cannot write '{name}': only under output_dir, and not in its {KEPT}")
         path = self._output / Path(os.path.realpath(target)).relative_to(os.path.realpath(self._output))
         if path.is_dir():
             raise IsADirectoryError(f"'{name}' is a folder")

@@ -15,7 +15,7 @@ from functools import cache
 from types import CodeType, FrameType
 from typing import Any
 
-from dnsb.problems import closest
+from dnsb.core.problems import closest
 from dnsb.sandbox import confine, library, values
 from dnsb.sandbox.policy import Refused, compile_confined
 

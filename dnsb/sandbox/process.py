@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from selectors import EVENT_READ, DefaultSelector
 from time import monotonic
 from typing import Any
 
-from dnsb.paths import PACKAGE
+from dnsb.core.paths import PACKAGE
 
 # What an interpreter may need in order to start. A script's `env` is served by the parent.
 _KEPT_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
@@ -18,8 +20,6 @@ _KEPT_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 class Child:
     def __init__(self, folder: Path, mib: int, trusted: bool) -> None:
-        from selectors import EVENT_READ, DefaultSelector
-        from subprocess import PIPE, Popen
 
         environment = {
             name: value for name, value in os.environ.items() if trusted or name in _KEPT_VARIABLES
@@ -27,7 +27,7 @@ class Child:
         path = [*(os.path.abspath(entry) for entry in sys.path), str(PACKAGE.parent)]
         # A fixed hash seed gives sets the same order in every build.
         environment.update(PYTHONPATH=os.pathsep.join(path), PYTHONHASHSEED="0", PYTHONUTF8="1")
-        self._process = Popen(
+        self._process = subprocess.Popen(
             [
                 sys.executable,
                 "-P",
@@ -36,8 +36,8 @@ class Child:
                 str(mib),
                 "trusted" if trusted else "confined",
             ],
-            stdin=PIPE,
-            stdout=PIPE,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             cwd=folder if folder.is_dir() else None,
             env=environment,
         )

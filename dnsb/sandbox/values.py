@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from dnsb import limits
+from dnsb.core import limits
 
 # Addresses, networks and the dates that `yaml.safe_load` makes stand for their text.
 _TEXT_MODULES = ("ipaddress", "datetime")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from dnsb.core.options import Options
 from dnsb.pipeline import compile_lab
-from dnsb.pipeline.options import Options
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/lab.yml"))
 NOW = 1_800_000_000
@@ -37,12 +37,12 @@ def listing(files):
 
 @pytest.mark.parametrize("lab", EXAMPLES, ids=lambda lab: lab.parent.name)
 def test_output(lab, request, tmp_path):
-    compiled = compile_lab(lab, Options(output=tmp_path, now=NOW))
+    compiled = compile_lab(lab, Options(output=tmp_path, now=NOW), makes_keys=True)
     golden = Path(__file__).with_name(f"{lab.parent.name}.txt")
     found = "".join(listing(compiled.output.files))
     if request.config.getoption("--update-golden"):
         golden.write_text(found, encoding="utf-8")
     assert found == golden.read_text(encoding="utf-8")
     assert compiled.lab.isolated
-    assert compiled.doc["checks"]
+    assert compiled.lab.doc["checks"]
     assert [warning.render() for warning in compiled.warnings] == []

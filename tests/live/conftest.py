@@ -8,10 +8,10 @@ from textwrap import dedent
 
 import pytest
 
+from dnsb.core.options import Options
 from dnsb.pipeline import compile_lab
-from dnsb.pipeline.options import Options
 from dnsb.pytest_plugin import require_docker
-from dnsb.runtime.running import RunningLab
+from tests.live.helpers import deployment
 from tests.live.prebuild import Prebuild
 
 PREBUILD = pytest.StashKey[Prebuild]()
@@ -67,18 +67,19 @@ def place_lab(tmp_path_factory):
             path.chmod(0o755 if data.startswith(b"#!") else 0o644)
         compiled = compile_lab(folder / "lab.yml", Options())
         assert compiled.lab.isolated, "a lab that a test starts needs 'isolated: true'"
-        placed.append(RunningLab(compiled))
+        placed.append(deployment(compiled.output.wanted.name, compiled.project))
         return folder / "lab.yml"
 
     yield place
-    for deployment in placed:
-        if deployment.instances() or deployment.networks() or deployment.volumes():
-            deployment.down(volumes=True)
+    for lab in placed:
+        found = lab.runtime.survey()
+        if found.instances or found.networks or found.volumes:
+            lab.down(volumes=True)
 
 
 @pytest.fixture(scope="module")
 def start_lab(place_lab, dnsb_lab):
-    """`start_lab(text, files, name)` returns a ready `dnsb.testing.Lab`, which lasts to the module's end."""
+    """`start_lab(text, files, name)` returns a ready `LiveLab`, which lasts to the module's end."""
 
     def start(text: str, files: dict[str, str | bytes] | None = None, name: str | None = None):
         return dnsb_lab(place_lab(text, files, name))

@@ -10,7 +10,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from dnsb.runtime.compose import find_compose
+from dnsb import targets
+from dnsb.core.options import Options
+from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.progress import Reporter
+from dnsb.runtime.running import RunningLab
+from dnsb.targets.compose.program import find_compose
+from dnsb.workflow import Workflow
 
 DNSB = [sys.executable, "-m", "dnsb"]
 
@@ -59,3 +65,16 @@ def edit(path: Path, old: str, new: str) -> None:
     scratch = path.with_name(f".{path.name}.swp")
     scratch.write_text(text.replace(old, new))
     scratch.replace(path)
+
+
+def open_lab(path: Path, options: Options | None = None) -> RunningLab:
+    return Workflow(path, options).open()
+
+
+def deployment(name: str, project: Path) -> Deployment:
+    """A lab on the engine, whether or not it has been built."""
+    return Deployment(name, project, targets.connect(name, project, Reporter()), Reporter())
+
+
+def container_id(lab, service: str) -> str:
+    return lab.running.running(service).id

@@ -12,6 +12,10 @@ from pathlib import Path
 from signal import SIGTERM
 from tempfile import TemporaryDirectory
 
+from dnsb.core.options import Options
+from dnsb.core.problems import LabError
+from tests.live.helpers import open_lab
+
 ROOT = Path(__file__).parents[2]
 CLIENT = "name: prebuild\ninet: 10.80.0.0/24\nbuilds: {pc: {image: client}}\n"
 AGENT_EXAMPLES = ("full", "salt", "puppet")
@@ -46,14 +50,9 @@ class Prebuild:
 
 
 def build(path, output, wanted):
-    from dnsb.pipeline.options import Options
-    from dnsb.runtime.images import build_missing
-    from dnsb.runtime.running import open_lab
-
     lab = open_lab(path, Options(output=output))
-    build_missing(
-        lab, {name: entry for name, entry in lab.entries.items() if entry["image"].startswith(wanted)}
-    )
+    images = {tag: builder for tag, builder in lab.blueprint.wanted.images.items() if tag.startswith(wanted)}
+    lab.runtime.build(lab.blueprint.wanted._replace(images=images))
 
 
 def main(releases, *examples):
@@ -67,8 +66,6 @@ def main(releases, *examples):
 
 
 if __name__ == "__main__":
-    from dnsb.problems import LabError
-
     try:
         main(*sys.argv[1:])
     except LabError:

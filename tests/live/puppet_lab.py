@@ -2,7 +2,7 @@
 
 import json
 
-from tests.live.helpers import compose, edit, eventually, run_dnsb
+from tests.live.helpers import compose, container_id, edit, eventually, run_dnsb
 
 SITE = "production/manifests/site.pp"
 DEMO = "production/modules/demo"
@@ -65,16 +65,16 @@ def assert_converges(lab):
 
 
 def assert_converges_after_recreation(lab):
-    before = lab.running.container_id("puppet")
+    before = container_id(lab, "puppet")
     compose(lab.running.project, "up", "-d", "--force-recreate", "--pull", "never")
     eventually(lambda: lab.run("one", "test -e /run/dnsb-ready -a ! -e /etc/ticker").code, 0)
-    assert lab.running.container_id("puppet") != before
+    assert container_id(lab, "puppet") != before
     assert_converges(lab)
 
 
 def assert_edit_needs_no_restart(lab):
     def server():
-        return lab.running.container_id("puppet"), lab.run("puppet", "pgrep java").stdout
+        return container_id(lab, "puppet"), lab.run("puppet", "pgrep java").stdout
 
     before = server()
     edit(lab.path.parent / DEMO / "manifests/init.pp", "first", "second")

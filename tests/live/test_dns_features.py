@@ -7,10 +7,9 @@ import subprocess
 
 import pytest
 
+import dnsb
 from tests.live.dns_matrix import RECURSORS, ask_all, service_name
-from tests.live.helpers import edit, eventually, run_dnsb, spawn_dnsb
-
-pytestmark = pytest.mark.full
+from tests.live.helpers import container_id, edit, eventually, run_dnsb, spawn_dnsb
 
 # secondary -> primary. Unbound cannot be a primary.
 PAIRS = {"nsd": "bind", "knot": "nsd", "pdns": "knot", "bind": "pdns", "unbound": "bind"}
@@ -137,7 +136,7 @@ def test_an_authoritative_server_does_not_recurse(lab):
 
 
 def test_broken_dns_is_warned_of_and_still_starts(lab):
-    warnings = " ".join(warning.message for warning in lab.running.compiled.warnings)
+    warnings = " ".join(dnsb.validate(lab.path))
     assert "lame delegation: 'knot'" in warnings
     assert "CNAME beside other data" in warnings
     assert lab.dig("www.lame", via="unbound-rec", timeout=10).rcode == "SERVFAIL"
@@ -187,7 +186,7 @@ def test_capture_writes_the_packets_until_interrupted(lab, tmp_path):
     refused = run_dnsb("capture", lab.path, "hidden", "-o", file, "--filter", "no such filter")
     assert refused.returncode == 1
     assert "cannot capture in 'hidden': tcpdump:" in refused.stderr
-    assert not lab.running.api.containers(all=True, filters={"label": "dnsb.tool=dns-features"})
+    assert not lab.running.runtime.api.containers(all=True, filters={"label": "dnsb.tool=dns-features"})
 
 
 def test_an_edit_reaches_primaries_secondaries_and_caches_with_no_restart(lab):
@@ -196,7 +195,7 @@ def test_an_edit_reaches_primaries_secondaries_and_caches_with_no_restart(lab):
         eventually(lambda s=secondary, p=primary: served(lab, s, p), ["192.0.2.1"])
     for resolver in resolvers:
         assert lab.dig("www.pdns.test", via=resolver).values == ["192.0.2.1"]
-    before = {service: lab.running.container_id(service) for service in (*PAIRS, *resolvers)}
+    before = {service: container_id(lab, service) for service in (*PAIRS, *resolvers)}
 
     edit(lab.path, "www A 192.0.2.1", "www A 192.0.2.2")
     lab.update()
@@ -207,7 +206,7 @@ def test_an_edit_reaches_primaries_secondaries_and_caches_with_no_restart(lab):
         assert lab.dig("www.pdns.test", via=resolver).values == ["192.0.2.2"], resolver
     for secondary, primary in PAIRS.items():
         eventually(lambda s=secondary, p=primary: served(lab, s, p), ["192.0.2.2"], seconds=30)
-    assert before == {service: lab.running.container_id(service) for service in before}
+    assert before == {service: container_id(lab, service) for service in before}
 
 
 def test_a_signed_zone_stays_signed_on_a_secondary(lab):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from dnsb.core.options import Options
 from dnsb.pipeline import compile_lab
-from dnsb.pipeline.options import Options
 from tests.live.helpers import run_dnsb
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,8 +7,6 @@ import pytest
 
 from tests.live.helpers import compose, run_dnsb
 
-pytestmark = pytest.mark.full
-
 LAB = """
 name: hosts
 inet: 10.80.30.0/24

@@ -10,11 +10,9 @@ from secrets import token_hex
 
 import pytest
 
-from dnsb.runtime.deployment import Deployment
-from dnsb.runtime.dig import query
-from dnsb.runtime.engine import connect
-from dnsb.runtime.running import open_lab
-from tests.live.helpers import compose, edit, eventually, run_dnsb, spawn_dnsb
+from dnsb.images.dns.dig import query
+from dnsb.targets.compose.engine import connect
+from tests.live.helpers import compose, deployment, edit, eventually, open_lab, run_dnsb, spawn_dnsb
 
 HEAD = "name: life\ninet: 10.81.4.0/24\nisolated: true\nbuilds:\n"
 
@@ -25,7 +23,7 @@ def place(place_lab):
 
     def write(*services, files=None):
         path = place_lab(HEAD + "".join(f"  {service}\n" for service in services), files)
-        labs.append(Deployment("life", path.parent / "output" / "life"))
+        labs.append(deployment("life", path.parent / "output" / "life"))
         return path, labs[-1]
 
     yield write
@@ -36,6 +34,10 @@ def place(place_lab):
 @pytest.fixture
 def api():
     return connect()
+
+
+def leftovers(lab):
+    return [one.instance.service for one in lab.runtime.namesakes()], lab.runtime.networks()
 
 
 def addresses(lab):
@@ -60,7 +62,7 @@ def test_up_follows_changes_to_services_addresses_and_the_subnet(place):
     # A service with no address gives the network a range for such addresses.
     edit(path, "address: 10.81.4.10", "address: ''")
     open_lab(path).up()
-    assert lab.networks()[0]["IPAM"]["Config"][0]["IPRange"]
+    assert lab.runtime.networks()["life_app_net"].pools[0].dynamic
     assert lab.exec("a", ["ping", "-c1", addresses(lab)["b"]]).code == 0
 
     edit(path, "10.81.4.", "10.81.5.")
@@ -69,13 +71,13 @@ def test_up_follows_changes_to_services_addresses_and_the_subnet(place):
 
     edit(path, "builds:", "builds: [")
     assert run_dnsb("down", path, check=True).stdout == "life is down: removed 2 containers\n"
-    assert (lab.listed(), lab.networks()) == ([], [])
+    assert leftovers(lab) == ([], {})
 
 
 def test_up_mends_a_stopped_service_and_a_rebuilt_output_folder(place):
     path, lab = place("a: {image: client, volumes: ['./notes:/notes']}", files={"notes/n": "note\n"})
     open_lab(path).up()
-    lab.api.kill(lab.container_id("a"))
+    lab.runtime.api.kill(lab.running("a").id)
     eventually(lambda: lab.instances()["a"].state, "exited")
     assert open_lab(path).up().started == ["a"]
 
@@ -85,7 +87,6 @@ def test_up_mends_a_stopped_service_and_a_rebuilt_output_folder(place):
     assert lab.exec("a", ["cat", "/notes/n"]).stdout == "note\n"
 
 
-@pytest.mark.full
 def test_a_service_follows_the_one_whose_network_it_shares(place):
     path, lab = place(
         "a: {image: client, environment: {N: one}}", "b: {image: client, network_mode: 'service:a'}"
@@ -96,17 +97,15 @@ def test_a_service_follows_the_one_whose_network_it_shares(place):
     assert addresses(lab)["a"] in lab.exec("b", ["ip", "address"]).stdout
 
 
-@pytest.mark.full
 def test_a_paused_service_a_failed_reload_and_an_override_file(place):
     path, lab = place("ns: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1}")
     open_lab(path).up()
-    lab.api.pause(lab.container_id("ns"))
+    lab.runtime.api.pause(lab.running("ns").id)
     assert open_lab(path).up().started == ["ns"]
 
     edit(path, "192.0.2.1", "192.0.2.2")
     running = open_lab(path)
-    containers = running.compiled.output.containers
-    containers["ns"] = containers["ns"]._replace(reload=["false"])
+    running.units["ns"] = running.units["ns"]._replace(reload=["false"])
     assert running.up().recreated == ["ns"]
     assert query(running, "ns", "www.test").values == ["192.0.2.2"]
 
@@ -126,7 +125,7 @@ def test_a_failed_service_is_named_with_its_log_and_test_cleans_up(place):
     assert done.returncode == 1
     assert "the service 'bad' exited with status 3; its log ends:\n      | no such luck\n" in done.stderr
     assert json.loads(done.stdout)["ok"] is False
-    assert (lab.listed(), lab.networks()) == ([], [])
+    assert leftovers(lab) == ([], {})
 
 
 def test_an_unhealthy_service_fails_and_a_finished_job_does_not(place):
@@ -158,11 +157,11 @@ def test_ctrl_c_during_a_first_start_leaves_nothing(place):
         "waiter: {image: client, depends_on: {slow: {condition: service_healthy}}}",
     )
     with spawn_dnsb("up", path, stderr=subprocess.PIPE) as up:
-        eventually(lambda: bool(lab.listed()), seconds=600)
+        eventually(lambda: bool(lab.instances()), seconds=600)
         up.send_signal(signal.SIGINT)
         assert up.wait(60) == 130
         assert "Traceback" not in up.stderr.read()
-    assert (lab.listed(), lab.networks()) == ([], [])
+    assert leftovers(lab) == ([], {})
 
 
 def test_ctrl_c_during_an_update_lets_it_finish(place):
@@ -173,7 +172,7 @@ def test_ctrl_c_during_an_update_lets_it_finish(place):
         assert up.stderr.readline() == "starting a\n"
         up.send_signal(signal.SIGINT)
         assert up.wait(60) == 130
-    assert [one.name for one in lab.listed()] == ["life-a"]
+    assert [one.name for one in lab.runtime.instances()] == ["life-a"]
     assert lab.exec("a", ["printenv", "N"]).stdout == "two\n"
 
 
@@ -215,7 +214,7 @@ def test_containers_that_are_not_the_labs_are_left_alone(place, api, tmp_path):
     compose(tmp_path, "-p", "life", "up", "--no-start")
     try:
         run_dnsb("down", path, "-v", check=True)
-        assert ([one.service for one in lab.listed()], lab.networks()) == (["theirs"], [])
+        assert leftovers(lab) == (["theirs"], {})
         assert "another Compose project named 'life'" in run_dnsb("up", path).stderr
     finally:
         compose(tmp_path, "-p", "life", "down")
@@ -248,7 +247,7 @@ def test_a_users_image_is_built_once_asked_without_dig_and_cleaned(place, api):
 
     assert "building the image" in run_dnsb("test", path, "--keep", check=True).stderr
     assert not api.containers(all=True, filters={"label": "dnsb.tool=life"})
-    tag = open_lab(path).entries["own"]["image"]
+    tag = open_lab(path).units["own"].image
     assert json.loads(run_dnsb("clean", path, "--json", check=True).stdout) == {
         "removed": [],
         "in_use": [tag],
@@ -269,9 +268,9 @@ def test_down_keeps_volumes_unless_told(place):
 
     path.write_text(path.read_text() + "checks: [{run: ls /data, node: a, contains: kept}]\n")
     run_dnsb("test", path, check=True)
-    assert lab.volumes() == ["life_data"], "it was there before the test"
+    assert lab.runtime.volumes() == ["life_data"], "it was there before the test"
     run_dnsb("down", path, "-v", check=True)
-    assert lab.volumes() == []
+    assert lab.runtime.volumes() == []
 
 
 @pytest.mark.full
@@ -288,11 +287,26 @@ def test_dnsb_drives_compose_1_29(place, tmp_path):
         "pc: {image: client, resolver: ns}",
     )
     run_dnsb("up", path, **old)
-    assert lab.instances()["pc"].labels["com.docker.compose.version"].startswith("1.29")
+    assert lab.runtime.namesakes("pc")[0].labels["com.docker.compose.version"].startswith("1.29")
 
     edit(path, "192.0.2.1", "192.0.2.2")
     edit(path, "resolver: ns", "resolver: ns, environment: {A: b}")
     assert "recreated pc; reloaded ns" in run_dnsb("up", path, **old).stdout
     assert lab.exec("pc", ["dig", "+short", "www.test"]).stdout == "192.0.2.2\n"
     run_dnsb("down", path, **old)
-    assert (lab.listed(), lab.networks()) == ([], [])
+    assert leftovers(lab) == ([], {})
+
+
+def test_a_lab_that_the_first_release_started_is_taken_over_as_it_runs(place, first_release):
+    path, lab = place(
+        "ns: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1}",
+        "rec: {image: unbound, behavior: test stub ns}",
+    )
+    first_release("up", path)
+    edit(path, "192.0.2.1", "192.0.2.2")
+    assert "reloaded ns" in first_release("up", path).stdout
+    before = lab.instances()
+    running = open_lab(path)
+    assert not any(running.up())
+    assert lab.instances() == before
+    assert query(running, "rec", "www.test").values == ["192.0.2.2"]

@@ -5,16 +5,14 @@ from hashlib import md5, sha256
 
 import pytest
 
-from dnsb.problems import LabError
-from dnsb.runtime.checks import run_checks
-from dnsb.runtime.puppet.client import Query
-from dnsb.runtime.puppet.facts import document
-from dnsb.runtime.puppet.node import find_node
+from dnsb.checks.runner import run_checks
+from dnsb.core.problems import LabError
+from dnsb.images.puppet.client import Query
+from dnsb.images.puppet.facts import document
+from dnsb.images.puppet.node import find_node
 from tests.live import puppet_lab
 from tests.live.helpers import run_dnsb
 from tests.live.puppet_lab import DEMO, MOTTO, SITE, ask
-
-pytestmark = pytest.mark.full
 
 LAB = f"""
 name: test-puppet

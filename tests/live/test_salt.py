@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from dnsb.pipeline.options import Options
-from dnsb.testing import Lab
-from tests.live.helpers import compose, edit, eventually, run_dnsb
-
-pytestmark = pytest.mark.full
+from dnsb.testing import LiveLab
+from dnsb.workflow import Workflow
+from tests.live.helpers import compose, container_id, edit, eventually, run_dnsb
 
 NGINX = Path(__file__).parents[2] / "examples/salt/states/base/nginx"
 LAB = """
@@ -60,7 +58,8 @@ def lab(place_lab):
     """Started by plain Compose."""
     path = place_lab(LAB, FILES)
     shutil.copytree(NGINX, path.parent / "base/nginx")
-    lab = Lab(path, Options())
+    workflow = Workflow(path)
+    lab = LiveLab(path, workflow, workflow.open())
     compose(lab.running.project, "up", "-d", "--pull", "never")
     eventually(lambda: answering(lab), {"one", "web"}, 120)
     return lab
@@ -99,10 +98,7 @@ def dnsb_json(*args):
 def containers(lab):
     """Each container's id and start time, which a restart would change."""
     stamp = "cut -d' ' -f22 /proc/1/stat"
-    return {
-        name: (lab.running.container_id(name), lab.run(name, stamp).stdout)
-        for name in lab.running.lab.services
-    }
+    return {name: (container_id(lab, name), lab.run(name, stamp).stdout) for name in lab.running.lab.services}
 
 
 def test_minions_answer_and_apply_states_before_and_after_recreation(lab):

@@ -9,8 +9,6 @@ import pytest
 
 from tests.live.helpers import run_dnsb
 
-pytestmark = pytest.mark.full
-
 TOUR = Path(__file__).parents[2] / "examples/salt-order/states"
 LAB = """
 name: test-order-{series}
@@ -32,7 +30,7 @@ BROKEN = {
 }
 
 
-@pytest.fixture(scope="module", params=["3008", "3007"])
+@pytest.fixture(scope="module", params=["3008", pytest.param("3007", marks=pytest.mark.full)])
 def series(request):
     return request.param
 

@@ -6,10 +6,11 @@ import shutil
 import stat
 from pathlib import Path
 
+import yaml
 from hypothesis import HealthCheck, settings
 
-from dnsb.pipeline.build import build_lab
-from dnsb.pipeline.options import Options
+from dnsb.builder import build_lab
+from dnsb.core.options import Options
 
 NOW = 1_800_000_000
 
@@ -66,3 +67,8 @@ def restore(folder, found):
 def kept(project):
     """The state's sections: addresses, keys and so on."""
     return json.loads((project / ".dnsb/state.json").read_bytes())["sections"]
+
+
+def compose_in(compiled):
+    """The Compose file's data, with each `$` single again."""
+    return yaml.safe_load(compiled.output.files["docker-compose.yml"].data.replace(b"$$", b"$"))

@@ -9,8 +9,8 @@ from itertools import count
 
 import pytest
 
-from dnsb.output.write import locked
-from dnsb.problems import LabError
+from dnsb.core.problems import LabError
+from dnsb.output.lock import locked
 from tests.unit.projects import build, kept, restore, save, snapshot
 
 SIGNED = {"image": "bind", "ref": "std:auth", "dnssec": True, "behavior": "test master www A 192.0.2.1"}
@@ -88,7 +88,12 @@ def test_a_first_build_killed_at_any_write_is_mended(lab, project):
         assert complaints(build(lab)) == []
         # Once any file has been written, its keys must be the ones that stay.
         assert snapshot(project) == finished if had_files else snapshot(project).keys() == finished.keys()
-        assert sorted(os.listdir(project / ".dnsb")) == ["manifest.json", "state.copy.json", "state.json"]
+        assert sorted(os.listdir(project / ".dnsb")) == [
+            "blueprint",
+            "manifest.json",
+            "state.copy.json",
+            "state.json",
+        ]
 
 
 def test_a_rebuild_killed_at_any_write_is_mended(lab, project):
@@ -149,7 +154,8 @@ def start_build(lab):
 
 def test_two_builds_at_once_agree_on_one_set_of_keys(lab, project):
     # Both have made keys of their own by the time that they wait for the lock.
-    with locked(project, print):
+    (project / ".dnsb").mkdir(parents=True)
+    with locked(project / ".dnsb", print):
         builds = [start_build(lab), start_build(lab)]
         for process in builds:
             assert "waiting for another build" in process.stderr.readline()
@@ -173,7 +179,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("name", ["state.json", "state.copy.json", "manifest.json"])
+@pytest.mark.parametrize("name", ["state.json", "state.copy.json", "manifest.json", "blueprint"])
 def test_one_damaged_or_missing_file_loses_nothing(lab, project, name):
     build(lab)
     whole = snapshot(project, state=True)

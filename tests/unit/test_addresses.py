@@ -2,8 +2,9 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from dnsb.pipeline.build import build_lab
-from dnsb.pipeline.options import Options
+from dnsb.builder import build_lab
+from dnsb.core.options import Options
+from tests.unit.projects import compose_in
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_a_new_subnet_is_planned_afresh_and_a_wider_one_is_not(plan):
 
 def test_dockers_own_range_holds_no_planned_address(plan):
     assert plan('a b="" c=10.88.0.250') == {"a": 3, "b": None, "c": 250}
-    compose = plan.last.compiled.output.compose
+    compose = compose_in(plan.last.compiled)
     pool = compose["networks"]["app_net"]["ipam"]["config"][0]
     assert compose["services"]["b"]["networks"] == {"app_net": {}}
     assert pool == {"subnet": "10.88.0.0/24", "gateway": "10.88.0.1", "ip_range": "10.88.0.224/28"}
@@ -60,21 +61,21 @@ def test_dockers_own_range_holds_no_planned_address(plan):
 
 def test_an_outside_address_is_kept_for_ip_and_the_container_gets_rip(compile_text):
     lab = compile_text("builds: {a: {image: client, address: 192.0.2.1, command: '${ip} ${rip}'}}")
-    entry = lab.output.compose["services"]["a"]
+    entry = compose_in(lab)["services"]["a"]
     assert entry["command"] == "192.0.2.1 10.88.0.3"
     assert entry["networks"]["app_net"] == {"ipv4_address": "10.88.0.3"}
 
 
 def test_network_mode_means_no_address(compile_text):
     lab = compile_text("builds: {a: {image: client, network_mode: 'service:b'}, b: {image: client}}")
-    assert not {"networks", "hostname"} & set(lab.output.compose["services"]["a"])
+    assert not {"networks", "hostname"} & set(compose_in(lab)["services"]["a"])
     assert [service.ip for service in lab.lab.services.values()] == [None, "10.88.0.3"]
 
 
 def test_isolated_domain_and_resolver(compile_text):
     builds = "builds: {a: {image: client, resolver: dns}, dns: {image: bind}}"
-    assert "internal" not in compile_text(builds).output.compose["networks"]["app_net"]
-    compose = compile_text(f"isolated: true\ndomain: Bücher.Test.\n{builds}").output.compose
+    assert "internal" not in compose_in(compile_text(builds))["networks"]["app_net"]
+    compose = compose_in(compile_text(f"isolated: true\ndomain: Bücher.Test.\n{builds}"))
     entry = compose["services"]["a"]
     assert compose["networks"]["app_net"]["internal"] is True
     assert (entry["hostname"], entry["dns"]) == ("a.xn--bcher-kva.test", ["10.88.0.4"])

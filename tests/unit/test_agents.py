@@ -4,9 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from dnsb.problems import LabError, error
-from dnsb.runtime import agents
-from dnsb.runtime.agents import CHECKS, Run, select_agents
+from dnsb.checks.kinds import KINDS
+from dnsb.core.problems import LabError, error
+from dnsb.images import agents
+from dnsb.images.agents import select_agents
+from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.interfaces.agent import Agent, Run
 
 LAB = """
 builds:
@@ -23,9 +26,10 @@ def check(compile_text, monkeypatch):
         def method(answer):
             return lambda *args: answer() if callable(answer) else answer
 
-        agent = SimpleNamespace(ordered_classes=ordered, **{name: method(a) for name, a in answers.items()})
+        agent = PuppetAgent() if "catalog" in answers else Agent()
+        vars(agent).update(ordered_classes=ordered, **{name: method(a) for name, a in answers.items()})
         monkeypatch.setattr(agents, "agent_of", lambda service: agent)
-        outcome = CHECKS[next(iter(given))](running, {"node": "web-1", **given})
+        outcome = KINDS.get(next(iter(given))).run(running, {"node": "web-1", **given})
         return "ok" if outcome.ok else outcome.detail.removeprefix("web-1: ")
 
     return run

@@ -111,7 +111,8 @@ def test_kept_state_gives_equal_bytes_in_a_moved_folder(build, tmp_path):
     build(extra=extra)
     shutil.copytree(PROJECT / ".dnsb", "elsewhere/.dnsb")
     build("-o", "elsewhere", extra=extra)
-    files = [path.relative_to(PROJECT) for path in identities() if path.name != "manifest.json"]
+    caches = ("manifest.json", "blueprint")
+    files = [path.relative_to(PROJECT) for path in identities() if path.name not in caches]
     assert all((PROJECT / path).read_bytes() == ("elsewhere" / path).read_bytes() for path in files)
     assert not any(str(tmp_path).encode() in (PROJECT / path).read_bytes() for path in files)
 

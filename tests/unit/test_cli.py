@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 import dnsb
-from dnsb.cli import COMMANDS
+from dnsb.cli.parser import make_parser
+from dnsb.core.keys import stand_in
+from dnsb.shipped import COMMANDS
 
 LAB = "vars: {h: host}\nbuilds:\n  a: {image: client, count: 1, hostname: '${vars.h}'}"
 
@@ -159,8 +161,48 @@ def test_a_command_imports_only_what_it_uses(write_lab):
         )
 
     lab = write_lab("include: resource:/includes/sld.yml")
-    assert not imported("--help") & {"yaml", "dnsb.problems"}
+    assert not imported("--help") & {"yaml", "dnsb.core.problems"}
     first = imported(lab)
     assert "jinja2" in first
-    assert not first & {"docker", "dns", "cryptography", "rich", "RestrictedPython"}
-    assert not imported(lab) & {"yaml", "jinja2"}
+    assert not first & {"docker", "dns", "cryptography", "importlib.metadata", "RestrictedPython"}
+    assert not imported(lab) & {"yaml", "jinja2", "dnsb.pipeline"}
+
+
+@pytest.mark.parametrize("args", [["validate"], ["plan"], ["--vfs"], ["config", "--stage", "restrict"]])
+def test_these_make_no_keys(write_lab, cli, monkeypatch, args):
+    monkeypatch.delattr("dnsb.core.keys.make_key")
+    signed = "".join(
+        f"  {kind}: {{image: bind, dnssec: {{algorithm: {kind}}}, behavior: {kind} master www A 192.0.2.1}}\n"
+        for kind in ("rsa", "ecdsa", "ed25519", "ecdsap384sha384")
+    )
+    agents = "  salt: {image: salt, ref: std:master}\n  puppet: {image: puppet, ref: std:server}\n"
+    lab = write_lab(f"builds:\n{signed}{agents}  web: {{image: salt, ref: std:minion, count: 3}}")
+    assert cli(*args, lab)[::2] == (0, "")
+
+
+def test_a_stand_in_is_never_written(write_lab, cli):
+    lab = write_lab("builds: {salt: {image: salt, ref: std:master}, web: {image: salt, ref: std:minion}}")
+    assert [cli(command, lab)[0] for command in ("validate", "plan", "build")] == [0, 0, 0]
+    written = {path.read_text() for path in Path("output").rglob("*.pem")}
+    assert len(written) == 2 and stand_in("rsa-2048").private not in written
+    assert cli("plan", lab, "--force")[1] == "demo: up to date\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("logs lab.yml -f a -t 2 b", {"nodes": ["a", "b"], "follow": True, "tail": 2}),
+        ("dig lab.yml www --via a AAAA", {"name": "www", "type": "AAAA", "via": "a"}),
+        ("salt --debug order lab.yml web --json top", {"node": "web", "sls": "top", "debug": True}),
+        (
+            "puppet catalog lab.yml --fact a=1 web --fact b=2",
+            {"node": "web", "fact": [("a", "1"), ("b", "2")]},
+        ),
+        ("exec -u me lab.yml web ls -u --json", {"user": "me", "command": ["ls", "-u", "--json"]}),
+        ("shell lab.yml web -u me zsh", {"user": "me", "shell": "zsh"}),
+        ("clean --json lab.yml", {"lab": Path("lab.yml")}),
+    ],
+)
+def test_flags_may_stand_between_arguments(line, expected):
+    words = line.split()
+    assert vars(make_parser(words[:1]).parse_args(words)).items() >= expected.items()

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dnsb.problems import LabError
-from dnsb.report.diagram import Diagram, Link, Node, to_dot, to_mermaid, write_diagram
+from dnsb.core.diagram import Diagram, Link, Node, to_dot, to_mermaid, write_diagram
+from dnsb.core.problems import LabError
 from dnsb.report.layout import lay_out
 
 AWKWARD = [

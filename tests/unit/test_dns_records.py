@@ -10,8 +10,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dnsb.dns import rdata
-from dnsb.problems import LabError
+from dnsb.core.problems import LabError
+from dnsb.images.dns import rdata
 from tests.live.dns_matrix import EVERY_TYPE
 from tests.unit.dns_labs import lab_text, records, zone_text
 from tests.unit.projects import seeded

@@ -4,10 +4,11 @@ import pytest
 import yaml
 
 from dnsb import images
-from dnsb.images.dns_server import DnsServer
-from dnsb.pipeline.build import build_lab
-from dnsb.pipeline.options import Options
+from dnsb.builder import build_lab
+from dnsb.core.options import Options
+from dnsb.images.dns.server import DnsServer
 from tests.unit.dns_labs import content, lab_text, records, zone_text
+from tests.unit.projects import compose_in
 
 SERVERS = [name for name in images.names() if isinstance(images.software(name), DnsServer)]
 RECURSORS = [name for name in SERVERS if "hint" in images.software(name).rules]
@@ -40,7 +41,7 @@ def test_parent_child_and_hints_agree(compile_text):
 
 def test_edges_and_start_order(compile_text):
     compiled = compile_text(lab_text(**HIERARCHY))
-    assert {edge[:4] for edge in compiled.edges} == {
+    assert {edge[:4] for edge in compiled.resolved.edges} == {
         ("delegation", "root", "tld", "com"),
         ("delegation", "tld", "one", "example.com"),
         ("delegation", "tld", "two", "example.com"),
@@ -49,7 +50,7 @@ def test_edges_and_start_order(compile_text):
         ("stub", "rec", "one", "example.com"),
         ("forward", "fwd", "rec", "."),
     }
-    services = compiled.output.compose["services"]
+    services = compose_in(compiled)["services"]
     waits = {name: set(services[name]["depends_on"]) & set(HIERARCHY) for name in HIERARCHY}
     assert (waits["root"], waits["two"], waits["rec"]) == (set(), {"one"}, {"root", "tld", "one", "two"})
 
@@ -167,15 +168,17 @@ def test_every_software_keeps_the_contract(write_lab, name):
     for series in software.releases:
         builds = {role: {"image": "it", "ref": f"std:{role}"} for role in roles} or {"one": {"image": "it"}}
         path = write_lab(lab_text({"images": {"it": {"ref": f"{name}:{series}"}}}, **builds))
-        first, second = (build_lab(path, Options(force=True)).compiled.output for _ in range(2))
-        assert first.files == second.files
-        recipes = [file.data.decode() for path, file in first.files.items() if path.endswith("Dockerfile")]
+        first, second = (build_lab(path, Options(force=True)).compiled for _ in range(2))
+        assert first.output.files == second.output.files
+        recipes = [
+            file.data.decode() for path, file in first.output.files.items() if path.endswith("Dockerfile")
+        ]
         assert recipes
         assert all(
             f"FROM {software.releases[series]}" in recipe and "dnsb.image=" in recipe for recipe in recipes
         )
         for role in roles:
-            container = first.containers[role]
+            container = first.workloads[role].container
             assert container.probe or role == "masterless"
             assert all(path.startswith("/") for path in container.files)
             assert container.reload or all(file.effect != "reload" for file in container.files.values())

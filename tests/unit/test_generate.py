@@ -3,11 +3,12 @@ import subprocess
 
 import pytest
 
-from dnsb.pipeline.entries import healthcheck_test
+from dnsb.targets.compose.entries import healthcheck_test
+from tests.unit.projects import compose_in
 
 
 def entry(compiled, name="a"):
-    return compiled.output.compose["services"][name]
+    return compose_in(compiled)["services"][name]
 
 
 def mounted(compiled, path, name="a"):
@@ -74,7 +75,7 @@ def test_other_volumes_pass_through(compile_text):
         {"type": "bind", "source": "./x", "target": "/e", "read_only": True},
         "./live:/f",
     ]
-    assert lab.output.compose["volumes"] == {
+    assert compose_in(lab)["volumes"] == {
         "data": {"labels": {"dnsb.lab": "demo"}},
         "kept": {"external": True},
     }
@@ -104,7 +105,7 @@ def test_compose_keys_are_merged_with_the_generated_ones(compile_text):
           b: {image: client}
           c: {image: client, healthcheck: {test: "true"}}
     """)
-    compose, a = lab.output.compose, entry(lab)
+    compose, a = compose_in(lab), entry(lab)
     assert a["networks"] == {"app_net": {"ipv4_address": "10.88.0.3"}, "back": {}}
     assert (a["labels"]["mine"], a["labels"]["dnsb.service"]) == ("1", "a")
     assert [a["depends_on"][name]["condition"] for name in "bc"] == ["service_started", "service_healthy"]

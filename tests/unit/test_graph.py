@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dnsb.paths import EXAMPLES
+from dnsb.core.paths import EXAMPLES
 
 LAB = """
 builds:

@@ -3,11 +3,12 @@ import hashlib
 import pytest
 
 from dnsb import LabError
+from tests.unit.projects import compose_in
 
 
 def context(compiled, service="a"):
     """The files of the service's image build, and the builder's Compose entry."""
-    services = compiled.output.compose["services"]
+    services = compose_in(compiled)["services"]
     builder = next(
         entry
         for entry in services.values()
@@ -90,7 +91,7 @@ def test_an_entry_then_a_software_then_a_folder_then_a_registry(compile_text):
         """,
         {**files, "app/run.sh": "#!/bin/sh\n", "other/Dockerfile.dev": "FROM dev\n", "nginx/site.conf": ""},
     )
-    services = lab.output.compose["services"]
+    services = compose_in(lab)["services"]
     assert services["entry"]["image"].startswith("dnsb/client:")
     assert services["software"]["image"].startswith("dnsb/unbound:")
     assert context(lab, "folder")[0] == {"Dockerfile": "FROM app\n", "run.sh": "#!/bin/sh\n"}
@@ -114,7 +115,7 @@ def test_equal_images_are_built_once_and_tagged_by_content(compile_text):
         images: {one: {ref: client}, two: {ref: "client:12"}, other: {ref: client, util: [vim]}}
         builds: {a: {image: one}, b: {image: two}, c: {image: other}}
     """)
-    services = lab.output.compose["services"]
+    services = compose_in(lab)["services"]
     assert services["a"]["image"] == services["b"]["image"] != services["c"]["image"]
     assert sum("build" in entry for entry in services.values()) == 2
     assert context(lab)[1]["deploy"] == {"replicas": 0}
@@ -144,14 +145,16 @@ def test_the_environment_sets_the_builds_trust_and_network(compile_text, monkeyp
     lab = compile_text(text, {"ca.pem": "certificates"})
     files, builder = context(lab)
     assert (files["ca-bundle.crt"], builder["build"]["network"]) == ("certificates", "host")
-    assert "network_mode" not in lab.output.compose["services"]["a"]
+    assert "network_mode" not in compose_in(lab)["services"]["a"]
 
 
 def test_a_registry_image_is_configured_only_if_the_lab_asks(compile_text):
-    services = compile_text("""
+    services = compose_in(
+        compile_text("""
         builds:
           plain: {image: "example/bind9:9.18"}
           role: {image: "example/bind9:9.18", ref: "std:auth", behavior: a.test master www A 192.0.2.1}
-    """).output.compose["services"]
+    """)
+    )["services"]
     assert "volumes" not in services["plain"]
     assert "/usr/local/etc/named.conf" in services["role"]["entrypoint"]

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dnsb.core.paths import EXAMPLES
 from dnsb.output import atomic
-from dnsb.paths import EXAMPLES
 from dnsb.pipeline import compile_lab
 from dnsb.report import starter
 
@@ -29,7 +29,7 @@ def test_a_starter_is_a_valid_isolated_lab_with_checks_and_a_schema(cli, kind):
     compiled = compile_lab(Path("labs/first/lab.yml"))
     assert (compiled.lab.name, compiled.lab.isolated, list(compiled.warnings)) == ("first", True, [])
     assert compiled.lab.doc["checks"]
-    text = compiled.path.read_text()
+    text = compiled.resolved.job.path.read_text()
     assert text.startswith("# yaml-language-server: $schema=./lab.schema.json\n")
     assert "examples/" not in text
     assert json.loads(Path("labs/first/lab.schema.json").read_text()) == json.loads(cli("schema")[1])

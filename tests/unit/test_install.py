@@ -45,7 +45,10 @@ def test_an_installed_copy_generates_the_quick_start(source, tmp_path):
     next(venv.glob("lib/*/site-packages")).joinpath("lent.pth").write_text("\n".join(site.getsitepackages()))
     shutil.copytree(ROOT / "examples/quickstart", work, ignore=shutil.ignore_patterns("output"))
 
-    assert run(python, "-c", "import dnsb.paths as p; print(p.TEMPLATES)", cwd=work).startswith(str(venv))
+    assert run(python, "-c", "import dnsb.core.paths as p; print(p.TEMPLATES)", cwd=work).startswith(
+        str(venv)
+    )
+    assert list(venv.glob("lib/*/site-packages/dnsb/py.typed"))
     assert run(venv / "bin/dnsb", "lab.yml", cwd=work).startswith("quickstart: added recursor, root")
     assert "192.0.2.80" in (work / "output/quickstart/sld/contents/zones/db.example.com").read_text()
     run(venv / "bin/dnsb", "init", "dns", "starter", cwd=work)

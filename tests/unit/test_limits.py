@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dnsb import limits
+from dnsb.core import limits
 
 CAP_MIB = 1024
 CAP_SECONDS = 10

@@ -3,10 +3,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dnsb import yamlout
-from dnsb.doc import Text, from_plain, to_plain
+from dnsb.core import yamlout
+from dnsb.core.doc import Text, from_plain, to_plain
+from dnsb.core.problems import Problems, Source
 from dnsb.pipeline.load import parse
-from dnsb.problems import Problems, Source
+from tests.unit.projects import compose_in
 
 
 @pytest.fixture(params=[True, False], ids=["libyaml", "pure Python"])
@@ -75,7 +76,7 @@ def test_yes_and_no_work_where_a_boolean_is_expected(compile_text):
             environment: {A: yes, B: true, C: 010, D: 1}
             healthcheck: {disable: yes, retries: 3}
     """)
-    entry = lab.output.compose["services"]["a"]
+    entry = compose_in(lab)["services"]["a"]
     assert lab.lab.isolated
     assert list(lab.lab.services) == ["a"]
     assert (entry["privileged"], entry["restart"], entry["ports"], entry["user"]) == (

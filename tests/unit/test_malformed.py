@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnsb import context, keys
-from dnsb.doc import to_plain
-from dnsb.paths import EXAMPLES
+from dnsb.core.doc import to_plain
+from dnsb.core.paths import EXAMPLES
+from dnsb.core.problems import LabError, Problems, Source
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.lab_schema import IMAGE, LAB_KEYS, SERVICE_KEYS, software_keys
 from dnsb.pipeline.load import parse
-from dnsb.problems import LabError, Problems, Source
 from tests.unit.projects import save, seeded
 
 NAMES = sorted(lab.parent.name for lab in EXAMPLES.glob("*/lab.yml"))
@@ -69,21 +68,10 @@ def examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("malformed") / "examples"
     shutil.copytree(EXAMPLES, folder, ignore=shutil.ignore_patterns("output"))
     texts = {name: (folder / name / "lab.yml").read_text(encoding="utf-8") for name in NAMES}
-    made = {}
-
-    def reused_keys(algorithms):
-        # Making RSA keys would take nearly all of the time.
-        for algorithm in algorithms:
-            if algorithm not in made:
-                (made[algorithm],) = keys.make_keys([algorithm])
-            yield made[algorithm]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(context, "make_keys", reused_keys)
-        yield {
-            name: (folder / name / "lab.yml", text, to_plain(parse(Source(name, text), Problems())))
-            for name, text in texts.items()
-        }.get
+    return {
+        name: (folder / name / "lab.yml", text, to_plain(parse(Source(name, text), Problems())))
+        for name, text in texts.items()
+    }.get
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ from textwrap import indent
 
 import pytest
 
-from dnsb.doc import to_plain
-from dnsb.pipeline import compile_lab
+from dnsb.core.doc import to_plain
+from dnsb.pipeline import lab_after
+from tests.unit.projects import compose_in
 
 
 @pytest.fixture(params=["include", "ref"])
@@ -16,7 +17,7 @@ def merged(request, write_lab):
             lab = write_lab(f"include: p.yml\nbuilds:\n  a:\n{child}", {"p.yml": f"builds:\n  a:\n{parent}"})
         else:
             lab = write_lab(f"builds:\n  p:\n{parent}\n  a:\n    ref: p\n{child}")
-        return to_plain(compile_lab(lab, until="refs").doc["builds"]["a"])
+        return to_plain(lab_after("refs", lab)[0]["builds"]["a"])
 
     return merge
 
@@ -99,7 +100,7 @@ def test_a_file_that_is_included_twice_runs_its_script_once(compile_text):
         "shared.yml": "vars: {runs: 0}\nauto: {setup: \"config['vars']['runs'] += 1\"}",
     }
     assert (
-        compile_text("include: [a.yml, b.yml]\nbuilds: {a: {image: client}}", files).doc["vars"]["runs"]
+        compile_text("include: [a.yml, b.yml]\nbuilds: {a: {image: client}}", files).lab.doc["vars"]["runs"]
         == "1"
     )
 
@@ -108,6 +109,6 @@ def test_tags_also_act_on_what_is_generated(compile_text):
     lab = compile_text(
         "builds:\n  a: {image: bind, cap_add: !reset [], healthcheck: !override {test: 'true'}}"
     )
-    entry = lab.output.compose["services"]["a"]
+    entry = compose_in(lab)["services"]["a"]
     assert "cap_add" not in entry
     assert entry["healthcheck"] == {"test": "true"}

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import dnsb
-from dnsb.doc import to_plain
+from dnsb.core.doc import to_plain
+from tests.unit.projects import compose_in
 
 
 def test_include_setup_images_modify_and_restrict_in_one_lab(compile_text):
@@ -58,7 +59,7 @@ def test_include_setup_images_modify_and_restrict_in_one_lab(compile_text):
     }
     assert (services["root"].image.version, services["root"].image.base) == ("1.19.0", "debian:12")
     assert services["root"].config["files"]["/note"] == "server 127.0.0.1@53 9.18.0"
-    assert all(lab.output.compose["services"][name]["cap_add"] == ["NET_ADMIN"] for name in services)
+    assert all(compose_in(lab)["services"][name]["cap_add"] == ["NET_ADMIN"] for name in services)
 
 
 def test_a_services_scripts_see_that_service_after_the_labs_scripts(compile_text):
@@ -73,7 +74,7 @@ def test_a_services_scripts_see_that_service_after_the_labs_scripts(compile_text
             auto:
               setup: config['vars']['order'].append(service_name)
     """)
-    assert lab.doc["builds"]["a"]["vars"]["order"] == ["lab", "None", "a"]
+    assert lab.lab.doc["builds"]["a"]["vars"]["order"] == ["lab", "None", "a"]
 
 
 def test_setup_may_write_the_whole_lab(write_lab):
@@ -94,7 +95,7 @@ def test_modify_sees_the_resolved_lab_and_inherited_scripts_run_for_each_service
                 seen = f"{service_name} {config['address']} {config['hostname']} {'ref' in config}"
                 config["labels"] = {"seen": seen}
           a: {ref: base, count: 2}
-    """).doc["builds"]
+    """).lab.doc["builds"]
     assert [config["labels"]["seen"] for config in builds.values()] == [
         "a-1 10.88.0.3 h-a-1 False",
         "a-2 10.88.0.4 h-a-2 False",
@@ -116,8 +117,11 @@ def test_what_modify_adds_gets_an_address_and_a_place_in_the_topology(compile_te
         "copy": "10.88.0.4",
         "dns": "10.88.0.5",
     }
-    assert [(edge.kind, edge.source) for edge in lab.edges] == [("resolver", "a"), ("resolver", "copy")]
-    assert [lab.doc["builds"][name]["command"] for name in ("a", "copy")] == [
+    assert [(edge.kind, edge.source) for edge in lab.resolved.edges] == [
+        ("resolver", "a"),
+        ("resolver", "copy"),
+    ]
+    assert [lab.lab.doc["builds"][name]["command"] for name in ("a", "copy")] == [
         "echo ${ip} 10.88.0.3",
         "echo 10.88.0.4",
     ]
@@ -131,7 +135,7 @@ def test_variables_follow_an_address_that_modify_changes(compile_text):
         auto:
           modify: config["builds"]["b"]["address"] = "10.88.0.99"
     """)
-    assert lab.doc["builds"]["a"]["command"] == "ping 10.88.0.99"
+    assert lab.lab.doc["builds"]["a"]["command"] == "ping 10.88.0.99"
 
 
 def test_restrict_passes_on_true_and_cannot_change_the_lab(compile_text):
@@ -142,7 +146,7 @@ def test_restrict_passes_on_true_and_cannot_change_the_lab(compile_text):
             - config["builds"].clear(); result = True
             - result = "PASS" if config["builds"] else "it was changed"
     """)
-    assert list(to_plain(lab.doc["builds"])) == ["a"]
+    assert list(to_plain(lab.lab.doc["builds"])) == ["a"]
 
 
 def test_a_failing_restrict_writes_nothing(write_lab, tmp_path):

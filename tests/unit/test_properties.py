@@ -10,8 +10,8 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from dnsb.core.problems import LabError
 from dnsb.pipeline import compile_lab
-from dnsb.problems import LabError
 from tests.unit.projects import build, restore, save, seeded, snapshot
 
 INET = IPv4Network("10.85.0.0/27")

@@ -8,8 +8,9 @@ from configparser import ConfigParser
 import pytest
 from cryptography import x509
 
-from dnsb.pipeline.build import build_lab
-from dnsb.pipeline.options import Options
+from dnsb.builder import build_lab
+from dnsb.core.options import Options
+from tests.unit.projects import compose_in
 
 HOME = "/etc/dnsb/puppet"
 LAB = """
@@ -26,7 +27,7 @@ def build(path):
 
 
 def file(compiled, service, path):
-    return compiled.output.containers[service].files[path]
+    return compiled.workloads[service].container.files[path]
 
 
 def certificate(compiled, service, name="ssl/cert.pem"):
@@ -63,7 +64,7 @@ def test_keys_are_private_and_the_ca_key_is_in_no_container(compile_text):
         "puppet/contents/puppet/ssl/key.pem": 0o600,
         "web/contents/puppet/ssl/key.pem": 0o600,
     }
-    ca = compiled.context.keys({"puppet-ca": "rsa-2048"})["puppet-ca"]
+    ca = compiled.resolved.context.keys({"puppet-ca": "rsa-2048"})["puppet-ca"]
     assert ca.private.encode() not in [f.data for f in keys.values()]
 
 
@@ -77,7 +78,7 @@ def test_a_certificate_is_reissued_only_when_its_names_change(write_lab):
 
 def test_agents_code_facts_and_rules_change_no_container(write_lab):
     def entries(built):
-        return {name: built.compiled.output.compose["services"][name] for name in ("puppet", "web")}
+        return {name: compose_in(built.compiled)["services"][name] for name in ("puppet", "web")}
 
     before = entries(build(write_lab(LAB, FILES)))
     edited = LAB.replace("[base]", "[other]").replace("rack: 7", "rack: 8") + "  db: {ref: agent}\n"
@@ -112,7 +113,7 @@ def test_modules_come_from_folders_or_checkouts_and_the_first_wins(write_lab):
     }
     path = write_lab(LAB.replace("code: env", "modules: [site, vendor, acme-ntp]"), files)
     (path.parent / "site/apt/manifests/init.pp").chmod(0o600)
-    placed = build(path).compiled.output.containers["puppet"].files
+    placed = build(path).compiled.workloads["puppet"].container.files
     modules = {p: (f.data, f.mode) for p, f in placed.items() if "/modules/" in p and not p.endswith("/")}
     assert modules == {
         "/etc/puppet/code/modules/apt/manifests/init.pp": (b"mine", 0o644),
@@ -141,7 +142,7 @@ def test_native_settings_win_and_facts_keep_their_types(compile_text):
 
 def test_edges_lead_from_agent_to_server_to_the_only_db(compile_text):
     compiled = compile_text(LAB + "  store: {image: puppet, ref: std:db}\n", FILES)
-    assert {edge[:3] for edge in compiled.edges} == {
+    assert {edge[:3] for edge in compiled.resolved.edges} == {
         ("agent", "web", "puppet"),
         ("database", "puppet", "store"),
     }

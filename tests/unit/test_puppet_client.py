@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnsb.images.puppet_code import Code
-from dnsb.problems import LabError, Problems, Source
-from dnsb.runtime.puppet import catalog, facts
-from dnsb.runtime.puppet.client import Query, catalog_form
-from dnsb.runtime.puppet.errors import explain
+from dnsb.core.problems import LabError, Problems, Source
+from dnsb.images.puppet import catalog, facts
+from dnsb.images.puppet.client import Query, catalog_form
+from dnsb.images.puppet.code import Code
+from dnsb.images.puppet.errors import explain
 
 
 @given(st.text())

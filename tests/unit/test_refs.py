@@ -1,5 +1,9 @@
+from tests.unit.projects import compose_in
+
+
 def test_a_role_comes_from_the_images_software_or_names_it(compile_text):
     services = compile_text("""
+
         builds:
           template: {build: false, ref: "std:auth"}
           a: {ref: template, image: unbound}
@@ -23,7 +27,7 @@ def test_mixins_go_over_the_ref_and_under_the_service(compile_text):
           one: {build: false, vars: {a: one, b: one, c: one}}
           two: {build: false, vars: {a: two, b: two}}
           a: {ref: base, mixins: [one, two], vars: {a: own}}
-    """).doc["builds"]["a"]
+    """).lab.doc["builds"]["a"]
     assert config["vars"] == {"a": "own", "b": "two", "c": "one", "d": "base"}
     assert "ref" not in config
 
@@ -76,7 +80,7 @@ def test_an_unknown_key_serves_variables_and_stays_out_of_the_output(compile_tex
         builds:
           a: {image: client, role: web, hostname: "${role}", x-note: kept, compose: {made_up: 1, init: false}}
     """)
-    entry = lab.output.compose["services"]["a"]
+    entry = compose_in(lab)["services"]["a"]
     assert (entry["hostname"], entry["x-note"], entry["made_up"], entry["init"]) == ("web", "kept", 1, False)
     assert "role" not in entry
     assert [warning.message for warning in lab.warnings] == ["unknown key 'role' is left out of the output"]

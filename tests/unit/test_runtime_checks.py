@@ -2,59 +2,60 @@
 
 import threading
 
+import dns.edns
+import dns.message
 import dns.name
 import dns.rdata
 import pytest
 
-from dnsb.doc import from_plain
-from dnsb.inputs import Inputs
-from dnsb.model import Lab
-from dnsb.problems import LabError
-from dnsb.runtime.checks.answers import judge
-from dnsb.runtime.dig import NO_REPLY, Record, Reply, parse_reply
+from dnsb.core.doc import from_plain
+from dnsb.core.inputs import Inputs
+from dnsb.core.model import Lab
+from dnsb.core.problems import LabError
+from dnsb.images.dns.answers import judge
+from dnsb.images.dns.dig import NO_REPLY, Reply, ReplyRecord, read_reply
 from dnsb.runtime.watch import Watcher, followed_mounts
 
-DIG = r"""
-; <<>> DiG 9.18 <<>> @10.0.0.3 -q alias.test. -t TYPE1 +unknownformat
-;; ->>HEADER<<- opcode: QUERY, status: NOERROR, id: 1
-;; flags: qr rd ra ad; QUERY: 1, ANSWER: 2, AUTHORITY: 1, ADDITIONAL: 1
-
-;; OPT PSEUDOSECTION:
-; EDNS: version: 0, flags:; udp: 1232
-; EDE: 3 (Stale Answer)
-;; QUESTION SECTION:
-;alias.test.			CLASS1	TYPE1
-
-;; ANSWER SECTION:
-alias.test.		60	CLASS1	TYPE5	\# 10 037777770474657374 00
-www.test.		60	CLASS1	TYPE1	\# 4 C0000201
-
-;; AUTHORITY SECTION:
-test.		60	CLASS1	TYPE65280	\# 0
-
-;; Query time: 4 msec
+REPLY = """\
+id 1
+flags QR RD RA AD
+edns 0
+;QUESTION
+alias.test. IN A
+;ANSWER
+alias.test. 60 IN CNAME www.test.
+www.test. 60 IN A 192.0.2.1
+;AUTHORITY
+test. 60 IN TYPE65280 \\# 0
 """
 
 
+def wire():
+    message = dns.message.from_text(REPLY)
+    message.use_edns(0, options=[dns.edns.EDEOption(3, "since noon")])
+    return message.to_wire()
+
+
 def test_a_reply_is_read():
-    reply = parse_reply(DIG, "A")
-    assert (reply.rcode, reply.values, reply.secure, reply.milliseconds) == (
-        "NOERROR",
-        ["192.0.2.1"],
-        True,
-        4,
-    )
+    reply = read_reply([wire()], "A")
+    assert (reply.rcode, reply.values, reply.flags) == ("NOERROR", ["192.0.2.1"], {"qr", "rd", "ra", "ad"})
     assert str(reply.answer[0]) == "alias.test. 60 IN CNAME www.test."
-    assert (reply.authority[0].type, reply.errors) == ("TYPE65280", ["3 (Stale Answer)"])
+    assert (reply.authority[0].type, reply.errors) == ("TYPE65280", ["3 (Stale Answer): since noon"])
 
 
-def test_no_reply_says_what_happened():
-    reply = parse_reply(";; communications error to 10.0.0.3#53: timed out\n\n; <<>> DiG <<>>\n", "A")
-    assert (reply.rcode, reply.failure) == (NO_REPLY, "communications error to 10.0.0.3#53: timed out")
+def test_bytes_after_the_message_do_no_harm():
+    header = bytes.fromhex("641e 8105 0000 0000 0000 0000")
+    assert read_reply([header + b"\3www\0"], "A").rcode == "REFUSED"
+
+
+def test_a_malformed_reply_is_no_answer():
+    reply = read_reply([wire()[:-9]], "A")
+    assert (reply.rcode, reply.answer) == (NO_REPLY, ())
+    assert reply.failure.startswith("the reply is malformed")
 
 
 def passes(rdtype, served, rcode="NOERROR", flags=(), **check):
-    records = [Record(dns.name.root, 1, dns.rdata.from_text("IN", rdtype, text)) for text in served]
+    records = [ReplyRecord(dns.name.root, 1, dns.rdata.from_text("IN", rdtype, text)) for text in served]
     reply = Reply(rcode, rdtype, frozenset(flags), records)
     return judge(Lab("t", None, True, None, {}, None), from_plain(check, None), reply).ok
 
@@ -145,13 +146,14 @@ def test_watch_ignores_other_files_and_a_save_that_changes_nothing(watcher, tmp_
     assert not watcher.changed()
 
 
-def test_writable_folders_are_not_followed(watcher, tmp_path):
-    volumes = [
+def test_writable_folders_are_not_followed(watcher, tmp_path, compile_text):
+    mounts = [
         f"{tmp_path}/code:/a",
         f"{tmp_path}/mounted:/b:z,ro",
         "../../lab.yml:/c",
         "./a/contents:/d:ro",
         "v:/e",
     ]
-    found = followed_mounts({"a": {"volumes": volumes}}, tmp_path / "output" / "t")
+    compiled = compile_text(f"builds: {{a: {{image: client, mounts: {mounts}}}}}")
+    found = followed_mounts(compiled.output.wanted.units.values(), compiled.project)
     assert found == [tmp_path / "mounted", tmp_path / "lab.yml"]

@@ -14,12 +14,15 @@ import pytest
 from docker.errors import APIError
 from requests import Response
 
-from dnsb.problems import LabError, error
-from dnsb.runtime import conflicts, engine
-from dnsb.runtime.compose import find_compose, run_compose
-from dnsb.runtime.deployment import Deployment, Instance
-from dnsb.runtime.doctor import judge_memory
-from dnsb.runtime.running import RunningLab
+from dnsb.core.problems import LabError, error
+from dnsb.report.doctor import judge_memory
+from dnsb.runtime.base import Instance
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose import conflicts, engine, images
+from dnsb.targets.compose.listing import Listed, Listing
+from dnsb.targets.compose.program import find_compose, run_compose
+from dnsb.targets.compose.runtime import ComposeRuntime
+from dnsb.targets.compose.units import published
 
 LAB = "isolated: true\nbuilds: {a: {image: client}}\n"
 
@@ -181,7 +184,7 @@ def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
         ],
         used=["2"],
     )
-    monkeypatch.setattr(engine, "connect", lambda: fake)
+    monkeypatch.setattr(images, "connect", lambda: fake)
     status, printed, _ = cli("clean", "--all", "--json")
     assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a"])
     assert json.loads(printed)["in_use"] == ["dnsb/salt:3008-b", "dnsb/parent:1"]
@@ -211,27 +214,26 @@ class MiscountingEngine:
 
 
 def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path, monkeypatch):
-    labels = {"com.docker.compose.project": "lab", "com.docker.compose.project.working_dir": str(tmp_path)}
-    containers, said = [Instance("id", "lab-a", labels, "running", None, None, 0, "", {}, [])], []
+    containers, said, reporter = [Listed(Instance("id", "lab-a", "a", "running"), {}, True)], [], Reporter()
 
     def compose_down(*_):
         containers.clear()
         raise error(MiscountingEngine.refusal)
 
     (tmp_path / "docker-compose.yml").touch()
-    lab = Deployment("lab", tmp_path)
-    lab.api, lab.reporter.step, lab.listed = MiscountingEngine(), said.append, lambda **_: list(containers)
-    monkeypatch.setattr("dnsb.runtime.compose.run_compose", compose_down)
+    lab = ComposeRuntime("lab", tmp_path, reporter)
+    lab.api, reporter.step = MiscountingEngine(), said.append
+    lab.namesakes = lab.everything = lambda: list(containers)
+    monkeypatch.setattr("dnsb.targets.compose.runtime.run_compose", compose_down)
     assert (lab.down(volumes=True), lab.api.held) == (1, [])
     assert len(said) == 1 and said[0].startswith("the network lab_app_net stays: it is empty")
 
 
 def port_problems(compile_text, port, containers=()):
-    running = RunningLab(
-        compile_text(f"isolated: false\nbuilds: {{a: {{image: client, ports: ['{port}']}}}}")
-    )
-    running.api = FakeEngine()
-    return list(conflicts.port_conflicts(running, containers))
+    compiled = compile_text(f"isolated: false\nbuilds: {{a: {{image: client, ports: ['{port}']}}}}")
+    listing = Listing("demo", compiled.project)
+    listing.api = FakeEngine()
+    return list(conflicts.port_conflicts(listing, compiled.blueprint, containers))
 
 
 @pytest.mark.parametrize(("protocol", "kind"), [("tcp", socket.SOCK_STREAM), ("udp", socket.SOCK_DGRAM)])
@@ -248,7 +250,7 @@ def test_a_port_that_a_program_holds(compile_text, protocol, kind):
 
 
 def test_a_port_that_another_container_holds(compile_text):
-    other = Instance("id", "web", {}, "running", None, None, 0, "", {}, [("0.0.0.0", 8080, 80, "tcp")])
+    other = Listed(Instance("id", "web", "web", "running", ports=[("0.0.0.0", 8080, 80, "tcp")]), {}, False)
     (problem,) = port_problems(compile_text, "8080:80", [other])
     assert problem.message == "'a' publishes port 8080/tcp, which the container 'web' holds"
 
@@ -256,21 +258,21 @@ def test_a_port_that_another_container_holds(compile_text):
 @pytest.mark.parametrize(
     ("entry", "expected"),
     [
-        ("80", []),
-        (80, []),
-        ("127.0.0.1::80", []),
-        ("8000-8010:80", []),
-        ("5300:53/udp", [("", 5300, "udp")]),
-        ("[::1]:81:80", [("::1", 81, "tcp")]),
-        ("81-82:91-92", [("", 81, "tcp"), ("", 82, "tcp")]),
+        ("80", None),
+        (80, None),
+        ("127.0.0.1::80", None),
+        ("8000-8010:80", None),
+        ("5300:53/udp", ("", 5300, 5300, "udp")),
+        ("[::1]:81:80", ("::1", 81, 81, "tcp")),
+        ("81-82:91-92", ("", 81, 82, "tcp")),
         (
             {"target": 53, "published": "54", "protocol": "udp", "host_ip": "10.0.0.1"},
-            [("10.0.0.1", 54, "udp")],
+            ("10.0.0.1", 54, 54, "udp"),
         ),
     ],
 )
 def test_published_ports(entry, expected):
-    assert list(conflicts.published(entry)) == expected
+    assert published(entry) == expected
 
 
 def test_the_suggested_subnet_is_free_and_private():
@@ -292,7 +294,7 @@ def test_the_pytest_plugin_loads_nothing_until_it_is_used(tmp_path):
 import sys
 def test_modules():
     ours = {name for name in sys.modules if name.startswith("dnsb")}
-    assert ours == {"dnsb", "dnsb.version", "dnsb.pytest_plugin"}
+    assert ours == {"dnsb", "dnsb.version", "dnsb.core", "dnsb.core.lazy", "dnsb.pytest_plugin"}
     assert not {"docker", "yaml", "dns", "jinja2", "cryptography"} & set(sys.modules)
 """
     assert "1 passed" in run_pytest(tmp_path, test)

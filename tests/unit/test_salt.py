@@ -6,10 +6,10 @@ import sys
 import pytest
 import yaml
 
+from dnsb.core.problems import LabError
 from dnsb.images import software
-from dnsb.images.salt import HOME, classifier_command
-from dnsb.problems import LabError
-from dnsb.runtime.salt import find_minion
+from dnsb.images.salt.agent import find_minion
+from dnsb.images.salt.settings import HOME, classifier_command
 
 PAIR = """
 builds:
@@ -19,7 +19,7 @@ builds:
 
 
 def files(compiled, service):
-    return compiled.output.containers[service].files
+    return compiled.workloads[service].container.files
 
 
 def settings(compiled, service, role="minion"):
@@ -84,7 +84,7 @@ def test_how_a_minion_finds_its_master(compile_text):
     found = [settings(compiled, name)["master"] for name in ("plain", "named", "other")]
     assert found == [compiled.lab.services["salt"].rip, "salt.lab.test", "floating"]
     assert settings(compiled, "plain")["id"] == "plain.lab.test"
-    assert {(edge.source, edge.target) for edge in compiled.edges if edge.kind == "agent"} == {
+    assert {(edge.source, edge.target) for edge in compiled.resolved.edges if edge.kind == "agent"} == {
         ("plain", "salt"),
         ("named", "salt"),
         ("other", "floating"),
@@ -117,14 +117,14 @@ def test_util_packages_come_after_the_pip_stage(compile_text, version, requireme
         images: {{mine: {{ref: "salt:{version}", util: [nginx]}}}}
         builds: {{solo: {{image: mine, ref: std:masterless}}}}
     """)
-    recipe = software("salt").recipe(compiled.lab.services["solo"].image, (), compiled.context)
+    recipe = software("salt").recipe(compiled.lab.services["solo"].image, (), compiled.resolved.context)
     text = recipe["Dockerfile"].data.decode()
     assert text.index(requirement) < text.index("COPY --from") < text.index("nginx")
 
 
 def test_the_shipped_include(compile_text):
     compiled = compile_text("include: resource:/includes/salt.yml\nbuilds: {minion: {count: 3}}")
-    assert [(edge.source, edge.target) for edge in compiled.edges] == [
+    assert [(edge.source, edge.target) for edge in compiled.resolved.edges] == [
         (f"minion-{n}", "salt") for n in (1, 2, 3)
     ]
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from dnsb.runtime.agents import Run
-from dnsb.runtime.salt import summarise
-from dnsb.runtime.salt.classifier import answer_fault
-from dnsb.runtime.salt.order import explain
+from dnsb.images.salt.agent import summarise
+from dnsb.images.salt.classifier import answer_fault
+from dnsb.images.salt.order import explain
+from dnsb.interfaces.agent import Run
 
 
 @pytest.mark.parametrize(

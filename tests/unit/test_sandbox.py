@@ -8,13 +8,13 @@ import time
 
 import pytest
 
-from dnsb import limits
-from dnsb.doc import Text
-from dnsb.inputs import Inputs
-from dnsb.paths import RESOURCES
-from dnsb.problems import LabError, Pos, Source
-from dnsb.sandbox import Sandbox
+from dnsb.core import limits
+from dnsb.core.doc import Text
+from dnsb.core.inputs import Inputs
+from dnsb.core.paths import RESOURCES
+from dnsb.core.problems import LabError, Pos, Source
 from dnsb.sandbox.library import MODULES
+from dnsb.sandbox.parent import Sandbox
 
 
 def block(code, path=None):

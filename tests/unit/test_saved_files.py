@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from dnsb.paths import PACKAGE
+from dnsb.core.paths import PACKAGE
 from tests.unit.projects import build, snapshot
 
 LAB = """\

@@ -150,7 +150,7 @@ def test_another_dnsb_builds_again(built, monkeypatch, change):
 
 def test_due_signatures_are_renewed(built):
     lab, _ = built(SIGNED)
-    due = build(lab, force=True).compiled.context.due
+    due = build(lab, force=True).compiled.resolved.context.due
     assert build(lab, now=due - 1).compiled is None
     assert build(lab, now=due).plan.changed == ["ns"]
 

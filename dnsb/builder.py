@@ -1,0 +1,102 @@
+"""Builds a lab, or finds that it need not. A skipped build does not even import the pipeline."""
+
+from __future__ import annotations
+
+import gc
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.core import lazy, plugins
+from dnsb.core.inputs import Inputs
+from dnsb.core.options import Options, absolute
+from dnsb.core.problems import Problem
+from dnsb.output import skip
+from dnsb.output.plan import Plan, make_plan
+from dnsb.output.project import Manifest
+
+if TYPE_CHECKING:
+    from dnsb import pipeline
+    from dnsb.pipeline.results import Compiled
+else:
+    pipeline = lazy.Module("dnsb.pipeline")
+
+
+class Built(NamedTuple):
+    project: Path
+    name: str
+    services: list[str]
+    plan: Plan
+    warnings: list[Problem]
+    inputs: Inputs
+    # None if the build was skipped.
+    compiled: Compiled | None
+
+
+def find_project(path: Path, options: Options) -> Path | None:
+    """The folder of this lab file's last output. The lab is not read, so it may be broken."""
+    found = _last_output(absolute(path), options)
+    return found[0] if found else None
+
+
+def _last_output(path: Path, options: Options) -> tuple[Path, Manifest] | None:
+    if options.output:
+        folders = [absolute(options.output)]
+    else:
+        # Renaming a lab leaves its earlier output behind, so the newest counts.
+        manifests = options.root(path).glob("output/*/.dnsb/manifest.json")
+        folders = [file.parents[1] for file in sorted(manifests, key=os.path.getmtime, reverse=True)]
+    for project in folders:
+        manifest = Manifest.load(project)
+        if manifest.lab == os.path.relpath(path, project):
+            return project, manifest
+    return None
+
+
+def _skipped(path: Path, options: Options) -> Built | None:
+    """The result of a build that need not run, since nothing that it depends on has changed."""
+    # A trusted script may read anything, unseen.
+    if options.force or options.trust_scripts or not (last := _last_output(path, options)):
+        return None
+    project, manifest = last
+    plugins.look_again()
+    inputs = Inputs(options.root(path))
+    now = time.time() if options.now is None else options.now
+    if not skip.is_fresh(manifest, project, skip.settings_of(path, project, options), inputs, now):
+        return None
+    if options.inputs:
+        options.inputs.seen.update(inputs.seen)
+    warnings = [*skip.stored_warnings(manifest), *plugins.troubles()]
+    return Built(project, manifest.name, list(manifest.marks), Plan(), warnings, inputs, None)
+
+
+def build_lab(path: Path, options: Options | None = None) -> Built:
+    options = options or Options()
+    path = absolute(path)
+    if skipped := _skipped(path, options):
+        return skipped
+    # A build makes many objects and next to no cycles; collecting would take a third of a large one's time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _built(*pipeline.build(path, options))
+    finally:
+        if collecting:
+            # This counts all new objects as old. Otherwise the collector would go through them at once.
+            gc.freeze()
+            gc.unfreeze()
+            gc.enable()
+
+
+def plan_lab(path: Path, options: Options) -> Built:
+    """What `build_lab` would do. Writes nothing, and makes no keys."""
+    if skipped := _skipped(absolute(path), options):
+        return skipped
+    compiled = pipeline.compile_lab(path, options)
+    return _built(compiled, make_plan(compiled.output, compiled.project, Manifest.load(compiled.project)))
+
+
+def _built(compiled: Compiled, plan: Plan) -> Built:
+    lab, inputs = compiled.lab, compiled.resolved.job.inputs
+    return Built(compiled.project, lab.name, list(lab.services), plan, compiled.warnings, inputs, compiled)

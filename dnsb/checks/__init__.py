@@ -1,0 +1,1 @@
+"""Verifies and runs a lab's checks. The kinds that belong to no software are here too."""

@@ -1,0 +1,85 @@
+"""The checks that fit any agent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from dnsb.core.doc import Map, listed
+from dnsb.core.model import Service
+from dnsb.core.schema import list_of, one_or_list, text
+from dnsb.images.agents import AgentCheck, run_agent, unknown
+from dnsb.interfaces.agent import Agent
+from dnsb.interfaces.check import NODE
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+
+class Converge(AgentCheck):
+    name = nodes_key = "converge"
+    keys = {
+        "converge": one_or_list(text(), "Agents whose run succeeds, and whose second run changes nothing.")
+    }
+    required = ()
+    # Another try would pass code that needs several runs, which is just what this is there to find.
+    retries = False
+
+    def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
+        first = run_agent(running, service)
+        if not first.ok:
+            return f"expected a run that succeeds, got a failure\n{first.detail}"
+        second = run_agent(running, service)
+        if not second.ok:
+            return f"expected a second run that succeeds, got a failure\n{second.detail}"
+        if second.changed:
+            return f"expected a second run with 0 changes, got {second.changed}\n{second.detail}"
+        return ""
+
+
+class Classes(AgentCheck):
+    name = "classes"
+    keys = {
+        "classes": list_of(text(), "Exactly what the node gets; in this order for Salt."),
+        "node": NODE,
+        "environment": text("The environment that they come from."),
+    }
+
+    def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
+        by_environment = agent.classes(running, service)
+        expected = [str(name) for name in listed(check["classes"])]
+        environment = check.get("environment")
+        # A minion can draw on several environments at once; naming one looks at that one alone.
+        chosen = [names for name, names in by_environment.items() if environment in (None, name)]
+        actual = [name for names in chosen for name in names]
+        same = actual == expected if agent.ordered_classes else set(actual) == set(expected)
+        if same and (chosen or environment is None):
+            return ""
+        got = ", ".join(f"{_list(names)} in {name}" for name, names in by_environment.items()) or "[]"
+        return f"expected {_list(expected)}{f' in {environment}' if environment else ''}, got {got}"
+
+
+class Order(AgentCheck):
+    name = "order"
+    keys = {"order": list_of(text(), "Salt state ids or Puppet resources, in running order."), "node": NODE}
+
+    def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
+        steps = agent.order(running, service)
+        expected = [str(name) for name in listed(check["order"])]
+        known = {name for step in steps for name in step}
+        if missing := [name for name in expected if name not in known]:
+            return f"expected {_list(expected)}, got a run without {unknown(missing[0], known)}"
+        # One name can stand for several steps; all of them must come before those of the next name.
+        actual: list[str] = []
+        for step in steps:
+            name = next((name for name in reversed(step) if name in expected), None)
+            if name is not None and actual[-1:] != [name]:
+                actual.append(name)
+        return "" if actual == expected else f"expected {_list(expected)}, got {_list(actual)}"
+
+
+def _list(names: Iterable[str]) -> str:
+    return f"[{', '.join(names)}]"
+
+
+CONVERGE, CLASSES, ORDER = Converge(), Classes(), Order()

@@ -1,0 +1,58 @@
+"""Which kind each entry of `checks:` is of, and whether it is sound."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dnsb.core import plugins
+from dnsb.core.doc import Map, listed
+from dnsb.core.model import Lab
+from dnsb.core.problems import LabError, Problems, error, position, suggest
+from dnsb.core.schema import Schema, conform, record, text
+from dnsb.interfaces.check import CheckKind
+
+KINDS: plugins.Table[CheckKind] = plugins.CHECKS
+
+_COMMON = {
+    "name": text("What reports call this check."),
+    "timeout": text(
+        "How long to retry, in seconds.", pattern=r"[0-9]{1,6}(\.[0-9]+)?", means="a number of seconds"
+    ),
+}
+
+
+def check_schema() -> Schema:
+    return {"description": "One check.", "anyOf": [_schema(kind) for kind in KINDS.working().values()]}
+
+
+def _schema(kind: CheckKind) -> Schema:
+    return record({**kind.keys, **_COMMON}, required=[kind.name, *kind.required])
+
+
+def kind_of(check: Map) -> CheckKind:
+    names = [key for key in check if key not in _COMMON and key in KINDS]
+    if len(names) > 1:
+        # One kind may have a key that another has as its name.
+        taken = {key for name in names for key in _other_keys(name)}
+        names = [name for name in names if name not in taken]
+    if len(names) != 1:
+        hint = suggest(next(iter(check)), KINDS.names()) if check and not names else None
+        raise error(f"a check needs exactly one of the keys {', '.join(KINDS.names())}", check, hint)
+    return KINDS.get(names[0])
+
+
+def _other_keys(name: str) -> set[str]:
+    try:
+        return set(KINDS.get(name).keys) - {name}
+    except LabError:
+        return set()
+
+
+def verify(lab: Lab, problems: Problems) -> None:
+    checks: Any = lab.doc.get("checks")
+    for index, check in enumerate(listed(checks)):
+        with problems.collect():
+            kind = kind_of(check or Map(pos=position(checks)))
+            with KINDS.blame(kind.name, check.key(kind.name)):
+                if conform(check, _schema(kind), f"checks[{index}]", problems):
+                    kind.verify(lab, check)

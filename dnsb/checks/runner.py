@@ -1,0 +1,69 @@
+"""Runs a lab's checks, and tries each again for as long as that may help."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from dnsb.checks.kinds import KINDS, kind_of
+from dnsb.core.doc import Map, listed
+from dnsb.core.problems import LabError, Pos
+from dnsb.interfaces.check import CheckKind, Outcome
+from dnsb.runtime.running import RunningLab
+
+
+class Verdict(NamedTuple):
+    name: str
+    kind: str
+    ok: bool
+    detail: str
+    seconds: float
+    pos: Pos | None
+    # Whether `detail` is worth printing even though the check passed.
+    shows_result: bool = False
+
+
+def describe(check: Map, kind: str) -> str:
+    if check.get("name"):
+        return str(check["name"])
+    subject = " ".join(_joined(check[kind]).split())
+    where = [
+        f"{word} {_joined(check[key])}" for key, word in (("via", "via"), ("node", "on")) if check.get(key)
+    ]
+    return " ".join([kind, subject if len(subject) <= 60 else f"{subject[:57]}...", *where])
+
+
+def _joined(value: object) -> str:
+    return ", ".join(map(str, listed(value)))
+
+
+def run_checks(running: RunningLab, stop: Callable[[], bool] = lambda: False) -> Iterator[Verdict]:
+    """In the lab's order, since a check may rely on an earlier `converge`. It ends early once `stop()`."""
+    for check in listed(running.lab.doc.get("checks")):
+        kind = kind_of(check)
+        name = describe(check, kind.name)
+        running.reporter.status(f"checking {name}")
+        began = time.monotonic()
+        pause = 0.1
+        while not (outcome := _attempt(running, check, kind)).ok and kind.retries and not outcome.final:
+            if stop():
+                return
+            if time.monotonic() + pause > began + kind.timeout(check):
+                break
+            time.sleep(pause)
+            pause = min(1.0, pause * 2)
+        running.reporter.status("")
+        seconds = time.monotonic() - began
+        yield Verdict(name, kind.name, outcome.ok, outcome.detail, seconds, check.pos, kind.shows_result)
+        if stop():
+            return
+
+
+def _attempt(running: RunningLab, check: Map, kind: CheckKind) -> Outcome:
+    try:
+        with KINDS.blame(kind.name):
+            return Outcome(*kind.run(running, check))
+    except LabError as failure:
+        # Such as a service that has stopped. The other checks still run.
+        return Outcome(False, "\n".join(problem.message for problem in failure.problems), final=True)

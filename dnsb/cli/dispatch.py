@@ -1,0 +1,75 @@
+"""Loads a command, runs it, and turns problems into an exit status."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+from dnsb import shipped
+from dnsb.cli.session import LabSession
+from dnsb.console.printing import note, show_problems
+from dnsb.core import plugins
+from dnsb.core.problems import LabError, Problem, closest
+from dnsb.interfaces.command import Command
+
+COMMANDS: plugins.Table[Command] = plugins.COMMANDS
+
+
+def outside_summaries() -> dict[str, str]:
+    return {name: command.summary for name, command in COMMANDS.outside().items()}
+
+
+def add_command(name: str, add_parser: Callable[..., ArgumentParser]) -> None:
+    command = COMMANDS.get(name)
+    summary = shipped.COMMANDS[name][1] if name in shipped.COMMANDS else command.summary
+    parser = add_parser(name, help=summary, description=summary and f"{summary[0].upper()}{summary[1:]}.")
+    parser.add_argument("--debug", action="store_true", help="show a traceback with an error")
+    with COMMANDS.blame(name):
+        command.arguments(parser)
+
+
+def mistyped(word: str) -> str:
+    match = closest(word, COMMANDS.names())
+    return f"'{word}' is neither a command nor a file" + (f"; did you mean '{match}'?" if match else "")
+
+
+def run(name: str, parse: Callable[[], Namespace]) -> int:
+    """Runs the command. Only `--debug` lets a traceback through."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    args = Namespace(debug=False)
+    try:
+        args = parse()
+        with COMMANDS.blame(name):
+            status = COMMANDS.get(name).run(args, LabSession(args))
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        note("interrupted")
+        return 130
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as failure:
+        if args.debug:
+            raise
+        show_problems(_as_problems(failure))
+        return 1
+
+
+def _as_problems(failure: Exception) -> list[Problem]:
+    if isinstance(failure, LabError):
+        return failure.problems
+    if isinstance(failure, OSError) and failure.strerror:
+        return [
+            Problem(
+                "error", f"{failure.strerror}: '{failure.filename}'" if failure.filename else failure.strerror
+            )
+        ]
+    hint = "this is a bug in dnsb; --debug shows the traceback"
+    return [Problem("error", f"internal error: {failure!r}", None, hint)]

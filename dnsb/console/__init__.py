@@ -1,0 +1,1 @@
+"""What commands share, shipped or not: their common arguments, and printing."""

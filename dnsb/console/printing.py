@@ -1,0 +1,55 @@
+"""Printing: results go to stdout; problems and progress go to stderr."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from dnsb.core.problems import Problem
+from dnsb.core.words import plural
+
+_MOST_PROBLEMS = 50
+
+
+def colourful(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def show_problems(problems: Iterable[Problem]) -> None:
+    """Prints warnings, then errors, which so stay nearest to the prompt; each kind by file and line."""
+    found = list(problems)
+    files = list(dict.fromkeys(problem.pos and problem.pos.source.name for problem in found))
+    found.sort(key=lambda p: (files.index(p.pos and p.pos.source.name), p.pos[1:3] if p.pos else ()))
+    for severity in ("warning", "error"):
+        chosen = [problem for problem in found if problem.severity == severity]
+        for problem in chosen[:_MOST_PROBLEMS]:
+            note(problem.render(colourful(sys.stderr)))
+        if len(chosen) > _MOST_PROBLEMS:
+            note(f"... and {plural(len(chosen) - _MOST_PROBLEMS, f'more {severity}')}")
+
+
+def show_progress(doing: str, done: int, total: int) -> None:
+    """A counter for slow work: in place on a terminal, else one line."""
+    if total < 20:
+        return
+    if sys.stderr.isatty():
+        print(f"\r{doing}: {done}/{total}", end="\n" if done == total else "", file=sys.stderr, flush=True)
+    elif done == 1:
+        note(f"{doing}: {total} to do")

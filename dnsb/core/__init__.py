@@ -1,0 +1,1 @@
+"""What every other package builds on: located values, problems, schemas, inputs and the typed model."""

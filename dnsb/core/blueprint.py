@@ -1,0 +1,79 @@
+"""A built lab, as the commands that run it need it: what the engine should have once it is up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from dnsb.core.model import Edge, Lab
+
+
+class Ports(NamedTuple):
+    """Ports of the host, from `first` to `last`. `host` is its address, or empty for all of them."""
+
+    host: str
+    first: int
+    last: int
+    protocol: str
+
+
+class Unit(NamedTuple):
+    """A workload as the target wrote it out, with the user's own keys taken into account."""
+
+    # The container's name. Empty if the engine chooses it.
+    container: str
+    image: str
+    # Digests: of all that it reads only at start, and of the files that it can reload.
+    config: str
+    data: str | None = None
+    address: str | None = None
+    # Whether it has a healthcheck.
+    checked: bool = False
+    # As in `Container`.
+    start_seconds: int = 60
+    reload: Sequence[str] = ()
+    flush: Sequence[str] = ()
+    caches: bool = False
+    cached: bool = False
+    # It starts only if it is not scaled to zero, and has no profiles or an active one.
+    scaled_to_zero: bool = False
+    profiles: Sequence[str] = ()
+    # The services whose network, process or IPC namespace it shares.
+    hosts: Sequence[str] = ()
+    ports: Sequence[Ports] = ()
+    # Mounted paths of the host, absolute or from the project's folder, and whether each is read-only.
+    mounts: Sequence[tuple[str, bool]] = ()
+
+
+class Pool(NamedTuple):
+    subnet: str
+    gateway: str | None = None
+    # Where addresses that are left to the engine come from.
+    dynamic: str | None = None
+
+
+class Network(NamedTuple):
+    internal: bool
+    pools: Sequence[Pool]
+
+
+class Wanted(NamedTuple):
+    """`name` is the lab's name on the engine. Networks and volumes go by their names there too."""
+
+    name: str
+    units: Mapping[str, Unit]
+    networks: Mapping[str, Network]
+    volumes: Sequence[str] = ()
+    # Those of the networks and volumes whose whole name the user chose.
+    named: Sequence[str] = ()
+    # The images to build: by tag, what the target builds it with.
+    images: Mapping[str, str] = {}
+
+
+class Blueprint(NamedTuple):
+    lab: Lab
+    edges: Sequence[Edge]
+    wanted: Wanted
+
+    def forwarders(self) -> set[str]:
+        return {edge.source for edge in self.edges if edge.kind == "forward"}

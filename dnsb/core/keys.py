@@ -1,0 +1,71 @@
+"""Makes key pairs, on all cores when there are many."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from dnsb.core import slow
+
+Algorithm = Literal["rsa-2048", "ecdsa-p256", "ecdsa-p384", "ed25519"]
+
+_EXPONENT = 65537
+# The two largest primes below 2**1024.
+_KNOWN_PRIMES = (2**1024 - 105, 2**1024 - 179)
+
+
+class KeyPair(NamedTuple):
+    """PEM text. `private` is PKCS#1 for RSA, else PKCS#8; `public` is SubjectPublicKeyInfo."""
+
+    private: str
+    public: str
+
+
+def make_key(algorithm: Algorithm) -> KeyPair:
+    if algorithm == "rsa-2048":
+        return _pair(slow.rsa.generate_private_key(_EXPONENT, 2048))
+    if algorithm == "ed25519":
+        return _pair(slow.ed25519.Ed25519PrivateKey.generate())
+    return _pair(slow.ec.generate_private_key(_curve(algorithm)))
+
+
+def make_keys(algorithms: Sequence[Algorithm]) -> Iterator[KeyPair]:
+    """One pair for each algorithm, in order."""
+    # Threads suffice: OpenSSL searches for primes with the interpreter's lock released.
+    pool = slow.futures.ThreadPoolExecutor(os.cpu_count())
+    try:
+        yield from pool.map(make_key, algorithms)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def stand_in(algorithm: Algorithm) -> KeyPair:
+    """A pair that signs like any other, but is no secret. Only for output that is not written."""
+    if algorithm == "ed25519":
+        return _pair(slow.ed25519.Ed25519PrivateKey.from_private_bytes(bytes(32)))
+    if algorithm != "rsa-2048":
+        return _pair(slow.ec.derive_private_key(2, _curve(algorithm)))
+    p, q = _KNOWN_PRIMES
+    d = pow(_EXPONENT, -1, (p - 1) * (q - 1))
+    public = slow.rsa.RSAPublicNumbers(_EXPONENT, p * q)
+    numbers = slow.rsa.RSAPrivateNumbers(p, q, d, d % (p - 1), d % (q - 1), pow(q, -1, p), public)
+    return _pair(numbers.private_key(unsafe_skip_rsa_key_validation=True))
+
+
+def _curve(algorithm: Algorithm) -> slow.ec.EllipticCurve:
+    return slow.ec.SECP256R1() if algorithm == "ecdsa-p256" else slow.ec.SECP384R1()
+
+
+def _pair(
+    key: slow.rsa.RSAPrivateKey | slow.ec.EllipticCurvePrivateKey | slow.ed25519.Ed25519PrivateKey,
+) -> KeyPair:
+    pem = slow.serialization
+    is_rsa = isinstance(key, slow.rsa.RSAPrivateKey)
+    form = pem.PrivateFormat.TraditionalOpenSSL if is_rsa else pem.PrivateFormat.PKCS8
+    return KeyPair(
+        key.private_bytes(pem.Encoding.PEM, form, pem.NoEncryption()).decode(),
+        key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode(),
+    )

@@ -1,0 +1,96 @@
+"""The lab once it is resolved: what software and the runtime work from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from ipaddress import IPv4Network
+from typing import Literal, NamedTuple
+
+from dnsb.core.doc import Map, Text
+from dnsb.core.problems import Pos, error, suggest
+
+EdgeKind = Literal["hint", "delegation", "forward", "stub", "transfer", "resolver", "agent", "database"]
+
+
+class Mirror(NamedTuple):
+    """Where an image build gets packages, whom it trusts, and on which network it runs."""
+
+    apt: Text | None = None
+    pip: Text | None = None
+    ca_bundle: Text | None = None
+    network: Text | None = None
+
+
+class Image(NamedTuple):
+    """What a service runs on: `registry`, a user's `dockerfile`, or else an image made for `software`."""
+
+    name: str
+    software: str | None = None
+    version: str | None = None
+    base: str | None = None
+    dependency: tuple[str, ...] = ()
+    util: tuple[str, ...] = ()
+    mirror: Mirror = Mirror()
+    source: Text | None = None
+    sha256: str | None = None
+    registry: str | None = None
+    dockerfile: Text | None = None
+
+    @property
+    def generated(self) -> bool:
+        return self.registry is None and self.dockerfile is None
+
+
+class Service(NamedTuple):
+    """One container. `config` holds its keys, checked, with refs merged and variables filled in."""
+
+    name: str
+    pos: Pos | None
+    config: Map
+    image: Image
+    software: str | None
+    roles: tuple[str, ...]
+    hostname: str
+    # `ip` is the address that DNS data gives; `rip` is the container's own. They differ only where the
+    # user's address is outside `inet`. Both are None for `address: ""` and for `network_mode`.
+    ip: str | None
+    rip: str | None
+
+
+class Edge(NamedTuple):
+    """`source` relies on `target`, a service's name or an outside address. `label` is often a zone."""
+
+    kind: EdgeKind
+    source: str
+    target: str
+    label: str = ""
+    pos: Pos | None = None
+
+
+class Lab(NamedTuple):
+    name: str
+    inet: IPv4Network
+    isolated: bool
+    domain: str | None
+    services: Mapping[str, Service]
+    doc: Map
+
+    def service(self, name: str) -> Service:
+        """The service that `name` names, or an error that points at `name`."""
+        if name not in self.services:
+            raise error(f"no service named '{name}'", name, suggest(name, self.services))
+        return self.services[name]
+
+    def select(self, globs: Iterable[str]) -> list[Service]:
+        """The services that match any glob, in the lab's order. A glob that matches none is an error."""
+        chosen: set[str] = set()
+        for glob in globs:
+            matches = [name for name in self.services if fnmatchcase(name, glob)]
+            if not matches:
+                raise error(f"no service matches '{glob}'", glob, suggest(glob, self.services))
+            chosen.update(matches)
+        return [service for name, service in self.services.items() if name in chosen]
+
+    def container(self, service: Service) -> str:
+        return str(service.config.get("container_name") or f"{self.name}-{service.name}")

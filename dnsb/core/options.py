@@ -1,0 +1,38 @@
+"""How to build, as the flags give it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.core import limits
+from dnsb.core.inputs import Inputs
+
+
+class Options(NamedTuple):
+    # The project's own folder, in place of output/NAME.
+    output: Path | None = None
+    # Where relative paths start, in place of the lab file's folder.
+    workdir: Path | None = None
+    force: bool = False
+    trust_scripts: bool = False
+    script_seconds: float = limits.SCRIPT_SECONDS
+    script_mib: int = limits.SCRIPT_MIB
+    # Unix time, in place of the clock's.
+    now: int | None = None
+    # The caller's own record, to learn what a build read even if it fails.
+    inputs: Inputs | None = None
+    say: Callable[[str], None] = lambda text: None
+    progress: Callable[[str, int, int], None] = lambda doing, done, total: None
+
+    def root(self, lab: Path) -> Path:
+        return absolute(self.workdir or lab.parent)
+
+    def project(self, lab: Path, name: str) -> Path:
+        return absolute(self.output) if self.output else self.root(lab) / "output" / name
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))

@@ -1,0 +1,174 @@
+"""The door through which each software, kind of check and command comes: shipped, or from another package."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+from dnsb import shipped
+from dnsb.core import lazy, slow
+from dnsb.core.installed import may_have_plugins
+from dnsb.core.paths import marks
+from dnsb.core.problems import LabError, Problem, error, suggest
+
+T = TypeVar("T")
+
+
+class _Claim(NamedTuple):
+    """An entry point, once it was tried. `fault` says why it cannot be used."""
+
+    package: str
+    found: object
+    fault: str
+    # The version and the files that were loaded.
+    code: object
+
+
+class Table(Generic[T]):
+    """All that the entry points of one group offer. `interface` is the class that each must be of."""
+
+    def __init__(self, group: str, noun: str, ours: Mapping[str, str], interface: str) -> None:
+        self.group = group
+        self._noun = noun
+        self._ours = ours
+        self._interface = interface
+        self._loaded: dict[str, T] = {}
+        self._outside: dict[str, list[_Claim]] | None = None
+        self._tried: dict[tuple[str, str, str], _Claim] = {}
+
+    def is_shipped(self, name: str) -> bool:
+        return name in self._ours
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._ours or name in self._claims()
+
+    def names(self) -> list[str]:
+        return [*self._ours, *sorted(self._claims().keys() - self._ours.keys())]
+
+    def get(self, name: str) -> T:
+        """What has this name, or an error that points at `name`."""
+        if name in self._ours:
+            if name not in self._loaded:
+                self._loaded[str(name)] = cast(T, lazy.load(self._ours[name]))
+            return self._loaded[name]
+        if name not in self._claims():
+            raise error(f"no {self._noun} named '{name}'", name, suggest(name, sorted(self.names())))
+        if trouble := self._trouble(name):
+            raise error(trouble.message, name, trouble.hint)
+        return cast(T, self._claims()[name][0].found)
+
+    def working(self) -> dict[str, T]:
+        """All that can be used, by name. This loads the shipped ones too."""
+        return {**{name: self.get(name) for name in self._ours}, **self.outside()}
+
+    def outside(self) -> dict[str, T]:
+        return {name: self.get(name) for name in sorted(self._claims()) if not self._trouble(name)}
+
+    @contextmanager
+    def blame(self, name: str, at: object = None) -> Iterator[None]:
+        """Makes a crash in an outside package's code an error that names the package."""
+        try:
+            yield
+        except Exception as failure:
+            if name in self._ours or isinstance(failure, LabError | BrokenPipeError):
+                raise
+            package = self._claims()[name][0].package
+            message = f"the {self._noun} '{name}' of the package {package} failed: {failure!r}"
+            raise error(message, at) from failure
+
+    def troubles(self) -> list[Problem]:
+        return [trouble for name in sorted(self._claims()) if (trouble := self._trouble(name))]
+
+    def fingerprint(self) -> list[object]:
+        claims = sorted(self._claims().items())
+        return [(name, claim.package, claim.fault, claim.code) for name, found in claims for claim in found]
+
+    def forget(self) -> None:
+        self._outside = None
+
+    def _trouble(self, name: str) -> Problem | None:
+        first, *others = claims = self._claims()[name]
+        packages = " and ".join(claim.package for claim in claims)
+        subject = f"the {self._noun} '{name}'"
+        if name in self._ours:
+            message = f"{subject} of the package {packages} is not used, since dnsb has its own of that name"
+            return Problem("warning", message, None, "give the entry point another name")
+        if others:
+            message = f"the packages {packages} each offer {subject}"
+            return Problem("warning", message, None, "uninstall all but one of them")
+        if first.fault:
+            message = f"{subject} of the package {first.package} {first.fault}"
+            return Problem("warning", message, None, "upgrade or uninstall that package")
+        return None
+
+    def _claims(self) -> dict[str, list[_Claim]]:
+        if self._outside is None:
+            found: dict[str, list[_Claim]] = {}
+            # At once, since a plugin may look up a name while it loads.
+            self._outside = found
+            points = slow.metadata.entry_points(group=self.group) if may_have_plugins() else ()
+            for point in sorted(points, key=_package):
+                # Python loads a module once, so what was noted then stays true for this process.
+                key = (_package(point), point.name, point.value)
+                self._tried[key] = self._tried.get(key) or self._try(point)
+                found.setdefault(point.name, []).append(self._tried[key])
+        return self._outside
+
+    def _try(self, point: slow.metadata.EntryPoint) -> _Claim:
+        try:
+            found = point.load()
+        except (Exception, SystemExit) as failure:
+            return _Claim(_package(point), None, f"failed to load from {point.value}: {failure!r}", None)
+        interface = cast(type, lazy.load(self._interface))
+        fault = ""
+        if not isinstance(found, interface):
+            fault = f"is not an instance of {interface.__name__}"
+        elif "name" in interface.__annotations__ and getattr(found, "name", None) != point.name:
+            fault = f"must have '{point.name}' as its name, like its entry point"
+        code = [point.value, point.dist and point.dist.version, _files(point.module)]
+        return _Claim(_package(point), found, fault, code)
+
+
+def _package(point: slow.metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def _files(module: str) -> list[tuple[str, int, int]]:
+    top = sys.modules[module.partition(".")[0]]
+    if hasattr(top, "__path__"):
+        return sorted(mark for folder in top.__path__ if Path(folder).is_dir() for mark in marks(folder))
+    # A lone module may import those beside it.
+    beside = sorted(path for path in Path(top.__file__ or "").parent.glob("*.py") if path.is_file())
+    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in beside]
+
+
+# The module that owns an interface gives each table its type.
+SOFTWARE: Table[Any] = Table("dnsb.software", "software", shipped.SOFTWARE, "dnsb.images.base:Software")
+CHECKS: Table[Any] = Table("dnsb.checks", "kind of check", shipped.CHECKS, "dnsb.interfaces.check:CheckKind")
+COMMANDS: Table[Any] = Table(
+    "dnsb.commands",
+    "command",
+    {name: reference for name, (reference, _) in shipped.COMMANDS.items()},
+    "dnsb.interfaces.command:Command",
+)
+_TABLES = (SOFTWARE, CHECKS, COMMANDS)
+
+
+def look_again() -> None:
+    """For a process that builds more than once: a package may have come or gone since."""
+    may_have_plugins.cache_clear()
+    for table in _TABLES:
+        table.forget()
+
+
+def troubles() -> list[Problem]:
+    """A warning for each plugin that cannot be used."""
+    return [trouble for table in _TABLES for trouble in table.troubles()]
+
+
+def fingerprint() -> list[object]:
+    """Changes when a plugin is installed, changed or removed."""
+    return [table.fingerprint() for table in _TABLES]

@@ -1,0 +1,73 @@
+"""What each service is to run, in terms that belong to no target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dnsb.core.doc import Map
+from dnsb.core.files import Tree
+from dnsb.core.model import Service
+
+
+class Container(NamedTuple):
+    """What a software needs in a service's container. Text here is literal: dnsb escapes it."""
+
+    # By absolute path in the container. The user's file at the same path replaces one of these.
+    files: Tree = {}
+    # Folders to mount read-only: path in the container -> subfolder of SERVICE/contents ("" for all of it).
+    # Only a file inside one of them may have the effect "reload" or "live".
+    folders: Mapping[str, str] = {}
+    # Compose keys, for what no field here can say. The user's own are merged over them.
+    compose: Mapping[str, Any] = {}
+    # Named volumes for what the server writes and must keep: short name -> path in the container.
+    volumes: Mapping[str, str] = {}
+    # A shell command that succeeds only while the service really serves, and how long it may first fail.
+    probe: str | None = None
+    start_seconds: int = 60
+    # Run in the container: `reload` returns once changed "reload" files are served; `flush` empties caches.
+    reload: Sequence[str] = ()
+    flush: Sequence[str] = ()
+    # In place of the image's own.
+    command: Sequence[str] = ()
+    entrypoint: Sequence[str] = ()
+    # Whether it keeps what others answered, and whether others may keep what it answers.
+    caches: bool = False
+    cached: bool = False
+
+
+class Recipe(NamedTuple):
+    """An image to build from `files`. Without `software`, they are the user's."""
+
+    software: str | None
+    version: str | None
+    files: Tree
+    # The Dockerfile's name, where it is not the usual one.
+    dockerfile: str | None = None
+    network: str | None = None
+
+
+class Passed(NamedTuple):
+    """A volume that is not copied. Only the target opens `written`."""
+
+    written: str | Map
+    is_file: bool
+
+
+class Workload(NamedTuple):
+    """One service, whole. `container.files` has the user's files too."""
+
+    service: Service
+    # A recipe, or the name of a registry's image.
+    image: Recipe | str
+    container: Container
+    # By path in the container: the options of each copied volume, and the other volumes.
+    copied: Mapping[str, Sequence[str]]
+    passed: Mapping[str, Passed]
+    # Whether it is on the lab's network, and the address of its DNS server.
+    attached: bool
+    resolver: str | None
+    # The services that must be ready first.
+    after: Sequence[str]
+    # The user's keys for the target, the weakest first. Only the target opens them.
+    native: Sequence[Map]

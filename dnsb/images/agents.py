@@ -1,0 +1,101 @@
+"""Finds and runs a lab's agents, whatever their software."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from dnsb import images
+from dnsb.core.doc import Map, listed
+from dnsb.core.model import Lab, Service
+from dnsb.core.parallel import as_ready
+from dnsb.core.problems import LabError, closest, error
+from dnsb.interfaces.agent import Agent, Run
+from dnsb.interfaces.check import CheckKind, Outcome
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+T = TypeVar("T")
+
+# Each run takes about 100 MB and keeps a core busy.
+_AT_ONCE = 8
+
+
+def agent_of(service: Service) -> Agent | None:
+    agent = images.software(service.software).agent if service.software else None
+    return agent if agent and any(role in agent.roles for role in service.roles) else None
+
+
+def select_agents(lab: Lab, globs: Iterable[str] = ()) -> list[Service]:
+    """The agents that match any glob; all of them if there is no glob. Other services are passed over."""
+    agents = [service for service in lab.services.values() if agent_of(service)]
+    if not agents:
+        raise error(f"this lab has no {_nouns()}")
+    chosen: set[str] = set()
+    for glob in globs:
+        matches = [service.name for service in lab.select([glob]) if agent_of(service)]
+        if not matches:
+            raise error(f"no {_nouns()} matches '{glob}'", glob)
+        chosen.update(matches)
+    return [service for service in agents if service.name in chosen or not chosen]
+
+
+def _nouns() -> str:
+    return " or ".join(kind.agent.noun for kind in images.SOFTWARE.working().values() if kind.agent)
+
+
+def converge(running: RunningLab, services: Sequence[Service], dry_run: bool) -> Iterator[tuple[str, Run]]:
+    """Runs the agents in parallel, and yields each one's name and result in the order given."""
+    return _each(services, lambda service: run_agent(running, service, dry_run))
+
+
+def run_agent(running: RunningLab, service: Service, dry_run: bool = False) -> Run:
+    try:
+        return _ask(service, lambda agent: agent.converge(running, service, dry_run))
+    except LabError as failure:
+        return Run(False, detail=_describe(failure))
+
+
+def _ask(service: Service, question: Callable[[Agent], T]) -> T:
+    agent = agent_of(service)
+    assert agent
+    with images.software_of(service):
+        return question(agent)
+
+
+def _each(services: Sequence[Service], work: Callable[[Service], T]) -> Iterator[tuple[str, T]]:
+    return zip((service.name for service in services), as_ready(work, services, _AT_ONCE), strict=True)
+
+
+def _describe(failure: LabError) -> str:
+    return "\n".join(
+        (f"{p.pos}: " if p.pos else "") + p.message + (f"\nhint: {p.hint}" if p.hint else "")
+        for p in failure.problems
+    )
+
+
+class AgentCheck(CheckKind):
+    """A check that every agent among its nodes must pass."""
+
+    required: Sequence[str] = ("node",)
+
+    def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
+        """What is wrong with one node, or ""."""
+        raise NotImplementedError
+
+    def run(self, running: RunningLab, check: Map) -> Outcome:
+        def attempt(service: Service) -> str:
+            try:
+                return _ask(service, lambda agent: self.fault(running, check, service, agent))
+            except LabError as failure:
+                return _describe(failure)
+
+        services = select_agents(running.lab, listed(check[self.nodes_key]))
+        faults = [f"{name}: {found}".rstrip() for name, found in _each(services, attempt) if found]
+        return Outcome(not faults, "\n".join(faults) or ", ".join(service.name for service in services))
+
+
+def unknown(name: str, known: Collection[str]) -> str:
+    match = closest(name, known)
+    return f"'{name}'" + (f" (did you mean '{match}'?)" if match else "")

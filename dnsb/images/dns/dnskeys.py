@@ -1,0 +1,154 @@
+"""A zone's DNSSEC keys: made and kept by dnsb, or read from BIND's key files."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64decode
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import dns.dnssec
+import dns.rdata
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from dns.dnssecalgs import get_algorithm_cls
+from dns.dnssecalgs.base import GenericPrivateKey
+from dns.rdtypes.ANY.DNSKEY import DNSKEY
+
+from dnsb.context import Context
+from dnsb.core.doc import Map, Text
+from dnsb.core.inputs import display
+from dnsb.core.keys import Algorithm
+from dnsb.core.problems import error
+from dnsb.images.dns import zonefile
+from dnsb.images.dns.names import plain
+from dnsb.images.dns.options import ALGORITHMS
+from dnsb.images.dns.published import Anchor
+from dnsb.images.dns.zone import Zone
+
+_ZONE_KEY, _ENTRY_POINT = 256, 1
+_KINDS: dict[int, Algorithm] = {
+    8: "rsa-2048",
+    10: "rsa-2048",
+    13: "ecdsa-p256",
+    14: "ecdsa-p384",
+    15: "ed25519",
+}
+
+
+class Key(NamedTuple):
+    dnskey: DNSKEY
+    # None for a key that is only published, as during a rollover.
+    private: GenericPrivateKey | None
+
+    @property
+    def is_ksk(self) -> bool:
+        return bool(self.dnskey.flags & _ENTRY_POINT)
+
+
+def signers(keys: list[Key], ksk: bool) -> list[Key]:
+    """The keys for one job. Each algorithm must sign everything, so a lone key does both jobs."""
+    usable = [key for key in keys if key.private]
+    chosen = [key for key in usable if key.is_ksk == ksk]
+    covered = {key.dnskey.algorithm for key in chosen}
+    return chosen + [key for key in usable if key.dnskey.algorithm not in covered]
+
+
+def anchors(zone: str, keys: list[Key]) -> list[Anchor]:
+    found = (dns.dnssec.make_ds(zone, key.dnskey, "SHA256") for key in signers(keys, ksk=True))
+    return [Anchor(zone, ds.key_tag, int(ds.algorithm), 2, ds.digest.hex().upper()) for ds in found]
+
+
+def keys_for(zones: Mapping[Zone, Map], context: Context) -> dict[Zone, list[Key]]:
+    """Made keys belong to the zone's name, so that all its primaries share them, and they move with it."""
+    folders = {
+        settings["include"].pos: settings["include"] for settings in zones.values() if settings.get("include")
+    }
+    imported = {pos: _read_folder(folder, context) for pos, folder in folders.items()}
+    keys: dict[Zone, list[Key]] = {}
+    algorithms: dict[Zone, int] = {}
+    for zone, settings in zones.items():
+        if folder := settings.get("include"):
+            keys[zone] = imported[folder.pos].get(zone.name, [])
+            if any(key.private for key in keys[zone]):
+                continue
+            message = f"'{folder}' has no private key for {plain(zone.name)}, so dnsb makes keys for it"
+            context.problems.warn(message, folder)
+        algorithms[zone] = ALGORITHMS[(settings.get("algorithm") or "ecdsa").lower()]
+
+    jobs = {"ksk": _ZONE_KEY | _ENTRY_POINT, "zsk": _ZONE_KEY}
+    pairs = context.keys(
+        {
+            f"dnssec {zone.name} {code} {job}": _KINDS[code]
+            for zone, code in algorithms.items()
+            for job in jobs
+        }
+    )
+    for zone, code in algorithms.items():
+        for job, flags in jobs.items():
+            pem = pairs[f"dnssec {zone.name} {code} {job}"].private.encode()
+            # Checking an RSA key takes 50 ms, and this one is our own.
+            private = _wrap(code, load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True))
+            keys[zone] = [*keys.get(zone, ()), Key(private.public_key().to_dnskey(flags), private)]
+    return keys
+
+
+def _wrap(algorithm: int, key: object) -> GenericPrivateKey:
+    return get_algorithm_cls(algorithm)(key=key)
+
+
+def _read_folder(folder: Text, context: Context) -> dict[str, list[Key]]:
+    """The keys in a folder of NAME.key and NAME.private files, by zone."""
+    inputs = context.inputs
+    path = inputs.locate(folder)
+    if inputs.kind(path) != "folder":
+        raise error(f"'{folder}' is not a folder", folder, "name the folder that holds the K*.key files")
+    files = inputs.tree(path, folder)
+    found: dict[str, list[Key]] = {}
+    for name in (name for name in files if name.endswith(".key")):
+        for record in zonefile.read(inputs.source(path / name, folder), ".", context):
+            if record.kind != "DNSKEY":
+                continue
+            dnskey = dns.rdata.from_text("IN", "DNSKEY", record.data)
+            assert isinstance(dnskey, DNSKEY)
+            secret = f"{name.removesuffix('.key')}.private"
+            private = None
+            if secret in files:
+                try:
+                    private = _private(inputs.source(path / secret, folder).text, dnskey)
+                except ValueError as failure:
+                    raise error(f"cannot use '{display(path / secret)}': {failure}", folder) from None
+            found.setdefault(record.name, []).append(Key(dnskey, private))
+    return found
+
+
+def _private(text: str, dnskey: DNSKEY) -> GenericPrivateKey:
+    fields = dict(re.findall(r"^(\w+):[ \t]*(\S+)", text, re.M))
+
+    def field(name: str) -> bytes:
+        if name not in fields:
+            raise ValueError(f"it has no '{name}' line")
+        return b64decode(fields[name])
+
+    code = int(dnskey.algorithm)
+    key: Any
+    if code in (8, 10):
+        parts = ("Prime1", "Prime2", "PrivateExponent", "Exponent1", "Exponent2", "Coefficient")
+        p, q, d, dp, dq, inverse = (int.from_bytes(field(part)) for part in parts)
+        public = rsa.RSAPublicNumbers(
+            int.from_bytes(field("PublicExponent")), int.from_bytes(field("Modulus"))
+        )
+        key = rsa.RSAPrivateNumbers(p, q, d, dp, dq, inverse, public).private_key()
+    elif code in (13, 14):
+        curve = ec.SECP256R1() if code == 13 else ec.SECP384R1()
+        key = ec.derive_private_key(int.from_bytes(field("PrivateKey")), curve)
+    elif code == 15:
+        key = ed25519.Ed25519PrivateKey.from_private_bytes(field("PrivateKey"))
+    elif code == 16:
+        key = ed448.Ed448PrivateKey.from_private_bytes(field("PrivateKey"))
+    else:
+        raise ValueError(f"algorithm {code} is not one of 8, 10, 13, 14, 15 and 16")
+    private = _wrap(code, key)
+    if private.public_key().to_dnskey(dnskey.flags).key != dnskey.key:
+        raise ValueError("it does not belong to the public key beside it")
+    return private

@@ -1,0 +1,212 @@
+"""Grows the lab's hierarchy from the behaviors of its DNS servers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+
+from dnsb.context import Context
+from dnsb.core.model import Edge, EdgeKind, Service
+from dnsb.core.problems import LabError, position
+from dnsb.images.dns import behavior, names
+from dnsb.images.dns.behavior import Rule
+from dnsb.images.dns.diagnose import diagnose
+from dnsb.images.dns.names import ROOT, Invalid, plain
+from dnsb.images.dns.rdata import DEFAULT_TTL
+from dnsb.images.dns.records import RecordMaker, is_domain, reverse_zone
+from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
+
+# Refresh and retry are short, so that a secondary that missed a NOTIFY still follows an edit soon.
+_SOA_TIMERS = "10 5 2419200 60"
+_EDGES: dict[str, EdgeKind] = {"hint": "hint", "forward": "forward", "stub": "stub", "secondary": "transfer"}
+_OWN_ZONE = ("master", "file", "hosts")
+
+
+def grow(services: Iterable[Service], context: Context, permit: Callable[[Service, Rule], None]) -> Hierarchy:
+    """The hierarchy of these services. `permit` raises `Invalid` for a rule that a service cannot follow."""
+    hierarchy = Hierarchy(context.lab.services.values())
+    maker = RecordMaker(hierarchy, context)
+    hosts: list[tuple[Zone, Rule]] = []
+    for service in services:
+        server = hierarchy.servers[service.name] = Server(service)
+        text = service.config.get("behavior")
+        for rule in behavior.parse(text, context.problems) if text else ():
+            try:
+                permit(service, rule)
+                if rule.kind not in _OWN_ZONE:
+                    _point(server, rule, maker)
+                    continue
+                zone = server.zones.get(rule.zone) or _own(hierarchy, server, rule.zone, rule)
+                if rule.kind == "master":
+                    maker.master(zone, rule)
+                elif rule.kind == "file":
+                    maker.file(zone, rule)
+                else:
+                    hosts.append((zone, rule))
+            except Invalid as failure:
+                rule.report(failure, context.problems)
+            except LabError as failure:
+                context.problems.extend(failure.problems)
+
+    _link_secondaries(hierarchy)
+    _name_hosts(hierarchy, hosts, maker, context)
+    _find_delegated(hierarchy)
+    _complete(hierarchy, maker, context)
+    hierarchy.authorities = [
+        name
+        for name, server in hierarchy.servers.items()
+        if (server.zones or server.copies) and not server.recursive
+    ]
+    diagnose(hierarchy, context)
+    return hierarchy
+
+
+def _claim(server: Server, zone: str, rule: Rule, table: object) -> None:
+    """A server takes each zone in one way only."""
+    ways: dict[str, Container[str]] = {
+        "master": server.zones,
+        "secondary": server.copies,
+        "forward": server.forwards,
+        "stub": server.stubs,
+    }
+    for way, other in ways.items():
+        if other is not table and zone in other:
+            message = f"'{server.service.name}' already has a '{way}' rule for {plain(zone)}"
+            raise Invalid(message, rule.kind, "a server can take a zone in only one way")
+
+
+def _own(hierarchy: Hierarchy, server: Server, name: str, rule: Rule) -> Zone:
+    _claim(server, name, rule, server.zones)
+    zone = server.zones[name] = Zone(name, server.service.name, rule)
+    hierarchy.zones.setdefault(name, []).append(zone)
+    return zone
+
+
+def _point(server: Server, rule: Rule, maker: RecordMaker) -> None:
+    """Follows a rule that names other servers."""
+    tables = {
+        "hint": server.hints,
+        "forward": server.forwards,
+        "stub": server.stubs,
+        "secondary": server.copies,
+    }
+    if rule.kind != "hint":
+        _claim(server, rule.zone, rule, tables[rule.kind])
+    server.recursive |= rule.kind != "secondary"
+    targets = {target.address: target for target in tables[rule.kind].get(rule.zone, ())}
+    for word in behavior.items(rule.words):
+        address = maker.address(word)
+        target = Target(maker.hierarchy.by_address.get(address), address, word, rule)
+        if rule.kind == "secondary" and target.service is server.service:
+            raise Invalid(f"'{target.name}' cannot copy a zone from itself", word)
+        if rule.kind == "secondary" and target.service and not server.service.rip:
+            raise Invalid(f"'{server.service.name}' needs a fixed address to be a secondary", rule.kind)
+        if targets.setdefault(address, target) is target:
+            edge = Edge(_EDGES[rule.kind], server.service.name, target.name, plain(rule.zone), rule.pos)
+            server.edges.append(edge)
+    tables[rule.kind][rule.zone] = list(targets.values())
+
+
+def _link_secondaries(hierarchy: Hierarchy) -> None:
+    for server in hierarchy.servers.values():
+        for zone, targets in server.copies.items():
+            for target in targets:
+                if primary := hierarchy.servers.get(target.name):
+                    primary.secondaries.setdefault(zone, []).append(server.service)
+
+
+def _name_hosts(
+    hierarchy: Hierarchy, hosts: list[tuple[Zone, Rule]], maker: RecordMaker, context: Context
+) -> None:
+    """Fills the `hosts` zones, and delegates those that nobody does from the nearest zone above."""
+    made: list[tuple[Zone, Rule]] = []
+    # The lab's own domain comes first, so that addresses lead back to the containers' host names.
+    for zone, rule in sorted(hosts, key=lambda entry: not is_domain(entry[0], context.lab)):
+        server, name = hierarchy.servers[zone.server], reverse_zone(context.lab.inet)
+        try:
+            reverse = server.zones.get(name) or _own(hierarchy, server, name, rule)
+            maker.hosts(zone, reverse)
+            made += [(zone, rule), (reverse, rule)]
+        except Invalid as failure:
+            rule.report(failure, context.problems)
+    maker.settle()
+    for zone, rule in made:
+        above = next((name for name in names.ancestors(zone.name) if name in hierarchy.zones), None)
+        for parent in hierarchy.zones[above] if above else ():
+            if zone.name not in parent.nodes and not parent.cut_above(zone.name):
+                try:
+                    for member in hierarchy.family(zone):
+                        if member.ip:
+                            like = Record(zone.name, "NS", DEFAULT_TTL, "", rule)
+                            maker.name_server(parent, zone.name, member.ip, like)
+                except Invalid as failure:
+                    rule.report(failure, context.problems)
+
+
+def _find_delegated(hierarchy: Hierarchy) -> None:
+    for zone in hierarchy.all_zones():
+        edges = hierarchy.servers[zone.server].edges
+        for cut, addresses in zone.cuts.items():
+            hierarchy.parents.setdefault(cut, []).append(zone)
+            for record in zone.get(cut, "NS").values():
+                found = hierarchy.addresses_of(record.data, zone)
+                addresses += found
+                for address in found:
+                    service = hierarchy.by_address.get(address)
+                    target = service.name if service else address
+                    edges.append(Edge("delegation", zone.server, target, plain(cut), position(record.at)))
+
+
+def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> None:
+    """Gives each zone the SOA, NS and address records that the user did not, to agree with its parent."""
+    hinted = [
+        target.address for server in hierarchy.servers.values() for target in server.hints.get(ROOT, ())
+    ]
+    for name, copies in hierarchy.zones.items():
+        parents = hierarchy.parents.get(name, ())
+        named = dict.fromkeys(
+            hinted if name == ROOT else (a for parent in parents for a in parent.cuts[name])
+        )
+        listed = [
+            service.ip
+            for service in map(hierarchy.by_address.get, named)
+            if service
+            and service.ip
+            and service.name in hierarchy.servers
+            and hierarchy.servers[service.name].serves(name)
+        ]
+        for zone in copies:
+            family = [member.ip for member in hierarchy.family(zone) if member.ip]
+            # A primary that the parent does not name stays hidden.
+            public = [*listed, *family[1:]] if any(address in named for address in family) else family
+            try:
+                _complete_apex(zone, public, maker)
+            except Invalid:
+                message = f"the zone name {names.shown(plain(name))} leaves no room for its server's name"
+                context.problems.error(message, zone.at)
+                continue
+            for parent in parents:
+                _copy_glue(parent, zone)
+            if name == ROOT and not hierarchy.roots:
+                hierarchy.roots = [
+                    (ns, a) for ns in zone.get(ROOT, "NS") for a in hierarchy.addresses_of(ns, zone)
+                ]
+
+
+def _complete_apex(zone: Zone, servers: list[str], maker: RecordMaker) -> None:
+    apex = zone.nodes[zone.name]
+    if "NS" not in apex:
+        for address in servers:
+            maker.name_server(zone, zone.name, address)
+        if not servers:
+            zone.add(Record(zone.name, "NS", DEFAULT_TTL, "localhost."))
+    if "SOA" not in apex:
+        mailbox = names.absolute("hostmaster", zone.name)
+        zone.add(Record(zone.name, "SOA", DEFAULT_TTL, f"{next(iter(apex['NS']))} {mailbox} 1 {_SOA_TIMERS}"))
+
+
+def _copy_glue(parent: Zone, child: Zone) -> None:
+    """Resolvers ask the child for the addresses that glue gave them, and would believe an NXDOMAIN."""
+    for name in parent.get(child.name, "NS"):
+        if name not in child.nodes and names.within(name, child.name):
+            for record in parent.get(name, "A").values():
+                child.add(record)

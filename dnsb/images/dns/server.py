@@ -1,0 +1,200 @@
+"""What all DNS servers share. A subclass names its paths and commands; its templates hold the syntax."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dnsb import images
+from dnsb.core.files import File
+from dnsb.core.model import Edge, Service
+from dnsb.core.problems import error
+from dnsb.images import distro
+from dnsb.images.base import Container, Placed, Software
+from dnsb.images.dns.behavior import Rule
+from dnsb.images.dns.hierarchy import grow
+from dnsb.images.dns.names import Invalid, plain
+from dnsb.images.dns.options import OPTIONS
+from dnsb.images.dns.publish import publish
+from dnsb.images.dns.published import Published
+from dnsb.images.dns.view import ETC, View, view_of
+from dnsb.images.dns.zone import Hierarchy
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+AUTHORITATIVE = frozenset({"master", "file", "hosts", "secondary"})
+RESOLVING = frozenset({"hint", "forward", "stub"})
+# Beyond this many authoritative servers, a resolver waits only for those that its rules name.
+_MOST_AWAITED = 64
+_MOST_PROBED = 20
+_DIG = "dig +norecurse +time=1 +tries=1"
+_AWAIT_SERIALS = f"""\
+while [ $# -gt 0 ]; do tries=0
+  until {_DIG} +short @127.0.0.1 -q "$1" -t SOA | cut -d ' ' -f 3 | grep -qx "$2"; do
+    [ $((tries += 1)) -lt 300 ] || {{ echo "$1 did not reach serial $2" >&2; exit 1; }}; sleep 0.1
+  done; shift 2
+done"""
+# Files that end in .conf but are the system's, not the server's.
+_FOREIGN = re.compile(rf"{distro.SYSTEM_CONF}|.*/rndc\.conf")
+
+
+class DnsServer(Software):
+    options = OPTIONS
+    families = {
+        "auth": ("authoritative", "#dbeafe", "#2f6feb"),
+        **dict.fromkeys(("recursor", "forwarder"), ("resolver", "#d1fae5", "#12946b")),
+    }
+    # The rules that it can follow, and whether it can hand a zone to a secondary.
+    rules: Collection[str] = ()
+    transfers = True
+    spoils_wildcard_nsec = False
+    # The main config, below /usr/local/etc. Its template has its last part as a name, plus ".j2".
+    config: str
+    command: Sequence[str]
+    # Shell commands: one that makes it read its zone files again, and one that empties its cache.
+    reload_command = ""
+    flush_command = ""
+    # dig's arguments for a question that it answers by itself.
+    probe_query = "version.bind CH TXT"
+    # Whether it reads root hints from the file `root.hints`.
+    hints_file = False
+
+    def edges(self, service: Service, context: Context) -> Iterable[Edge]:
+        return context.shared(lab_hierarchy).servers[service.name].edges
+
+    def after(self, service: Service, context: Context) -> Iterable[str]:
+        hierarchy = context.shared(lab_hierarchy)
+        server = hierarchy.servers[service.name]
+        tables = (server.hints, server.forwards, server.stubs, server.copies)
+        named = [t.name for table in tables for targets in table.values() for t in targets if t.service]
+        # A resolver that finds a server down remembers that, for up to a minute.
+        if server.recursive and len(hierarchy.authorities) <= _MOST_AWAITED:
+            named += hierarchy.authorities
+        return [name for name in dict.fromkeys(named) if name != service.name]
+
+    def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
+        server = context.shared(lab_hierarchy).servers[service.name]
+        zones = [plain(zone) for zone in (*server.zones, *server.copies)]
+        return {"zones": zones} if zones else {}
+
+    def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
+        """Files beside the main config and the zones, by path below /usr/local/etc."""
+        return {}
+
+    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+        """What the templates see, beside the fields of `View`."""
+        return {}
+
+    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+        main = f"{ETC}/{self.config}"
+        own = [path for path in placed if path != main and ".conf" in path and not _FOREIGN.fullmatch(path)]
+        view = view_of(
+            service, context.shared(lab_hierarchy), context.shared(_published), context, _safe(own, service)
+        )
+        values = {**view._asdict(), **self.values(view, placed)}
+        texts = {self.config: self.template(f"{self.config.rpartition('/')[2]}.j2", **values)}
+        texts.update(self.more_files(values))
+        if view.hints and self.hints_file:
+            texts["root.hints"] = self.template("common/root.hints.j2", hints=view.hints)
+        files = {f"{ETC}/{path}": File(text.encode()) for path, text in texts.items()}
+
+        # With the user's own config or image, nothing but port 53 can be counted on.
+        standard = service.image.generated and main not in placed and "command" not in service.config
+        known = [zone for zone in view.zones if zone.serial is not None and zone.file not in placed]
+        reloads = standard and self.reload_command and 0 < len(known) == len(view.zones)
+        for zone in view.zones:
+            files[zone.file] = File(zone.text.encode(), effect="reload" if reloads else "recreate")
+        serials = [word for zone in known for word in (zone.name, str(zone.serial))]
+        awaited = [zone.name for zone in known] or [copy.name for copy in view.copies if copy.certain]
+        return Container(
+            files=files,
+            folders={ETC: ""},
+            command=self.command if service.image.generated else (),
+            # Another image's entrypoint may be the server itself, with arguments that clash with these.
+            entrypoint=() if service.image.generated else self.command,
+            caches=view.recursive,
+            cached=bool(service.config.get("behavior")),
+            probe=self._probe(service, awaited) if standard else _any_reply(service),
+            reload=["sh", "-ec", f"{self.reload_command}\n{_AWAIT_SERIALS}", "reload", *serials]
+            if reloads
+            else (),
+            flush=["sh", "-ec", self.flush_command]
+            if standard and view.recursive and self.flush_command
+            else (),
+        )
+
+    def _probe(self, service: Service, zones: Sequence[str]) -> str:
+        if zones:
+            questions = " ".join(f"-q {shlex.quote(zone)} -t SOA" for zone in zones[-_MOST_PROBED:])
+            count = min(len(zones), _MOST_PROBED)
+            return f"{_DIG} @127.0.0.1 {questions} | grep -c 'flags: qr aa.*ANSWER: 1,' | grep -qx {count}"
+        if any(service.config.get(key) for key in ("extra_conf", "files", "volumes")):
+            return _any_reply(service)  # The user may have hidden the version, or refused this host.
+        return f"{_DIG} +recurse @127.0.0.1 {self.probe_query} | grep -q 'status: NOERROR'"
+
+
+def _any_reply(service: Service) -> str:
+    asks = f"{_DIG} @{service.rip or '127.0.0.1'} version.bind CH TXT | grep -q 'status: '"
+    return (
+        f"if command -v dig >/dev/null; then {asks}; else grep -q ':0035 ' /proc/net/udp /proc/net/udp6; fi"
+    )
+
+
+def _safe(paths: list[str], service: Service) -> list[str]:
+    for path in paths:
+        if re.search(r"""["'\\*?\[\]{}#,\x00-\x1f]""", path):
+            hint = "rename it, without quotes, brackets or any of \\ * ? # ,"
+            raise error(f"a server's config cannot include a file named {path!r}", service.pos, hint)
+    return sorted(paths)
+
+
+def inlined(paths: Iterable[str], placed: Placed, service: Service) -> str:
+    """The text of the user's files, for a server that cannot include a file."""
+    texts = []
+    for path in paths:
+        file = placed[path]
+        if file is None:
+            message = f"{service.software} cannot include '{path}', since it is mounted without being copied"
+            raise error(message, service.pos, "give it under 'files', or as a volume with a relative source")
+        texts.append(file.data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    return "\n".join(texts)
+
+
+def dns_software(service: Service) -> DnsServer | None:
+    found = images.software(service.software) if service.software else None
+    return found if isinstance(found, DnsServer) else None
+
+
+def lab_hierarchy(context: Context) -> Hierarchy:
+    """The lab's DNS. Get it with `context.shared(lab_hierarchy)`."""
+    lab = context.lab
+    kinds = {name: kind for name, service in lab.services.items() if (kind := dns_software(service))}
+
+    def permit(service: Service, rule: Rule) -> None:
+        kind = kinds[service.name]
+        if rule.kind not in kind.rules:
+            able = [other.name for other in _all_servers() if rule.kind in other.rules]
+            hint = f"these can: {', '.join(able)}"
+            raise Invalid(f"{kind.name} cannot follow a '{rule.kind}' rule", rule.kind, hint)
+
+    hierarchy = grow((lab.services[name] for name in kinds), context, permit)
+    for name, server in hierarchy.servers.items():
+        server.recursive |= "master" not in kinds[name].rules
+        server.spoils_wildcard_nsec = kinds[name].spoils_wildcard_nsec
+        for target in (target for targets in server.copies.values() for target in targets):
+            if target.name in kinds and not kinds[target.name].transfers:
+                able = [other.name for other in _all_servers() if other.transfers and "master" in other.rules]
+                message = f"'{target.name}' runs {kinds[target.name].name}, which cannot send a zone transfer"
+                context.problems.error(message, target.rule.at(target.word), f"these can: {', '.join(able)}")
+    return hierarchy
+
+
+def _all_servers() -> list[DnsServer]:
+    return [kind for kind in images.working().values() if isinstance(kind, DnsServer)]
+
+
+def _published(context: Context) -> Published:
+    return publish(context.shared(lab_hierarchy), context)

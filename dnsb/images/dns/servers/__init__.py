@@ -1,0 +1,1 @@
+"""One module for each DNS server. Its syntax is in `templates/NAME/`."""

@@ -1,0 +1,36 @@
+"""BIND 9, in all three roles."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from dnsb.images.base import Placed
+from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
+from dnsb.images.dns.view import ETC, View
+
+_COMMENT = re.compile(rb"/\*.*?\*/|(?://|#)[^\n]*", re.S)
+_OPTION = re.compile(rb"(?:^|;)\s*([a-z][a-z0-9-]*)")
+
+
+class Bind(DnsServer):
+    name = "bind"
+    releases = {"9.18": BOOKWORM, "9.20": TRIXIE}
+    source_url = "https://downloads.isc.org/isc/bind9/{version}/bind-{version}.tar.xz"
+    registry_pattern = r"(.*[/_-])?bind9?([_-].*)?"
+    rules = AUTHORITATIVE | RESOLVING
+    config = "named.conf"
+    command = ("named", "-g", "-4", "-n", "1", "-u", "bind", "-c", f"{ETC}/named.conf")
+    reload_command = "rndc reload"
+    flush_command = "rndc flush"
+    hints_file = True
+
+    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+        # named refuses an option that is given twice, so ours give way to the user's.
+        files = (placed[path] for path in view.section_includes)
+        texts = (_COMMENT.sub(b"", file.data) for file in files if file)
+        return {"given": {option.decode() for text in texts for option in _OPTION.findall(text)}}
+
+
+SOFTWARE = Bind()

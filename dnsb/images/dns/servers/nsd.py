@@ -1,0 +1,20 @@
+"""NSD, an authoritative server."""
+
+from __future__ import annotations
+
+from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns.server import AUTHORITATIVE, DnsServer
+from dnsb.images.dns.view import ETC
+
+
+class Nsd(DnsServer):
+    name = "nsd"
+    releases = {"4.6": BOOKWORM, "4.12": TRIXIE}
+    registry_pattern = r"(.*[/_-])?nsd([_-].*)?"
+    rules = AUTHORITATIVE
+    config = "nsd/nsd.conf"
+    command = ("nsd", "-d", "-c", f"{ETC}/{config}")
+    reload_command = f"nsd-control -c {ETC}/{config} reload"
+
+
+SOFTWARE = Nsd()

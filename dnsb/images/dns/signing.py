@@ -1,0 +1,82 @@
+"""Signs one zone. Equal input gives equal signatures, ECDSA's included (RFC 6979)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import dns.dnssec
+import dns.name
+import dns.rdata
+import dns.rdataset
+import dns.rdatatype
+
+from dnsb.images.dns import names
+from dnsb.images.dns.dnskeys import Key, signers
+from dnsb.images.dns.zone import Record, Zone
+
+# SHA-1, no opt-out, no extra rounds and no salt, as RFC 9276 advises.
+NSEC3_PARAMETERS = "1 0 0 -"
+_BY_KSK = ("DNSKEY", "CDS", "CDNSKEY")
+
+
+def sign(zone: Zone, keys: list[Key], nsec3: bool, inception: int, expiration: int) -> Iterator[Record]:
+    """The zone's records, each set followed by its signatures. Adds the keys and the chain to `zone`."""
+    (soa,) = zone.get(zone.name, "SOA").values()
+    for key in keys:
+        zone.add(Record(zone.name, "DNSKEY", soa.ttl, key.dnskey.to_text(chunksize=0)))
+    if nsec3:
+        zone.add(Record(zone.name, "NSEC3PARAM", 0, NSEC3_PARAMETERS))
+    # What lies below a delegation or a DNAME is not this zone's own data.
+    ends = {*zone.cuts, *(name for name, node in zone.nodes.items() if "DNAME" in node)}
+    own = [name for name, node in zone.nodes.items() if node and ends.isdisjoint(names.ancestors(name))]
+    hidden = zone.nodes.keys() - own
+    ttl = min(soa.ttl, int(soa.data.split()[-1]))
+    for record in list((_nsec3_chain if nsec3 else _nsec_chain)(zone, own, ttl)):
+        zone.add(record)
+
+    sets: dict[tuple[str, str], list[Record]] = {}
+    for record in zone.records():
+        sets.setdefault((record.name, record.kind), []).append(record)
+    apex = dns.name.from_text(zone.name)
+    by_job = {ksk: signers(keys, ksk) for ksk in (True, False)}
+    for (name, kind), records in sets.items():
+        yield from records
+        if name in hidden or (name in zone.cuts and kind not in ("DS", "NSEC")):
+            continue
+        data = dns.rdataset.from_text_list("IN", kind, records[0].ttl, [record.data for record in records])
+        for key in by_job[kind in _BY_KSK]:
+            assert key.private
+            rrset = (dns.name.from_text(name), data)
+            signature = dns.dnssec.sign(rrset, key.private, apex, key.dnskey, inception, expiration)
+            # The type as the zone file spells it, which for a rare one is TYPEnn.
+            rest = signature.to_text(chunksize=0).partition(" ")[2]
+            yield Record(name, "RRSIG", data.ttl, f"{kind} {rest}")
+
+
+def _kinds(zone: Zone, name: str) -> set[str]:
+    kinds = set(zone.nodes.get(name, ()))
+    return kinds & {"NS", "DS"} if name in zone.cuts else kinds
+
+
+def _bitmap(kinds: set[str]) -> list[str]:
+    return sorted(kinds, key=dns.rdatatype.from_text)
+
+
+def _nsec_chain(zone: Zone, own: list[str], ttl: int) -> Iterator[Record]:
+    ordered = sorted(own, key=lambda name: dns.name.from_text(name).labels[::-1])
+    for name, following in zip(ordered, [*ordered[1:], ordered[0]], strict=True):
+        yield Record(
+            name, "NSEC", ttl, " ".join([following, *_bitmap(_kinds(zone, name) | {"RRSIG", "NSEC"})])
+        )
+
+
+def _nsec3_chain(zone: Zone, own: list[str], ttl: int) -> Iterator[Record]:
+    # A name with no records, but with names below it, is in the chain too.
+    between = {above for name in own for above in names.ancestors(name) if names.within(above, zone.name)}
+    hashed = sorted((dns.dnssec.nsec3_hash(name, None, 0, 1).lower(), name) for name in {*own, *between})
+    for (label, name), (following, _) in zip(hashed, [*hashed[1:], hashed[0]], strict=True):
+        kinds = _kinds(zone, name)
+        if kinds and (name not in zone.cuts or "DS" in kinds):
+            kinds.add("RRSIG")
+        data = " ".join([NSEC3_PARAMETERS, following, *_bitmap(kinds)])
+        yield Record(names.join(label, zone.name), "NSEC3", ttl, data)

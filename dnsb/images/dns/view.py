@@ -1,0 +1,151 @@
+"""One DNS server's part of the hierarchy, as its templates see it.
+
+Zone names have no final dot, but for the root's. They hold only letters, digits and `-_/.`, and addresses
+are IPv4, so none needs escaping.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.core.inputs import digest
+from dnsb.core.model import Service
+from dnsb.images.dns import names
+from dnsb.images.dns.names import ROOT, plain
+from dnsb.images.dns.publish import dnssec_settings
+from dnsb.images.dns.published import Anchor, Published
+from dnsb.images.dns.zone import Hierarchy, Server, Target
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+ETC = "/usr/local/etc"
+# Recursion is offered to these alone, so that a published port does not make an open resolver.
+_PRIVATE = ("127.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
+# With no hints at all, a resolver would turn to the real root servers. This one leads nowhere.
+_NO_ROOT = [("no-root.invalid.", "127.0.0.1")]
+_SECTIONS = (".conf.options", ".conf.server")
+
+
+class Primary(NamedTuple):
+    name: str
+    file: str
+    text: str
+    serial: int | None
+    signed: bool
+    nsec3: str
+    secondaries: list[str]
+
+
+class Copy(NamedTuple):
+    name: str
+    # Where the server may write it.
+    file: str
+    primaries: list[str]
+    secondaries: list[str]
+    # Whether a primary is sure to be up first, and to have the zone.
+    certain: bool
+
+
+class Upstream(NamedTuple):
+    name: str
+    addresses: list[str]
+
+
+class View(NamedTuple):
+    service: Service
+    recursive: bool
+    clients: list[str]
+    zones: list[Primary]
+    copies: list[Copy]
+    # Names and addresses. Empty only where the resolver is to use the real root servers.
+    hints: list[tuple[str, str]]
+    forwards: list[Upstream]
+    stubs: list[Upstream]
+    # Empty if it does not validate. `insecure` zones are exempt.
+    anchors: list[Anchor]
+    insecure: list[str]
+    # The user's config: files to include at the top level and in the main section, and `extra_conf`.
+    includes: list[str]
+    section_includes: list[str]
+    extra_conf: str
+
+
+def view_of(
+    service: Service, hierarchy: Hierarchy, published: Published, context: Context, own: list[str]
+) -> View:
+    server = hierarchy.servers[service.name]
+
+    def secondaries(zone: str) -> list[str]:
+        return [secondary.rip for secondary in server.secondaries.get(zone, ()) if secondary.rip]
+
+    zones = [
+        Primary(plain(name), f"{ETC}/zones/{_file_name(name)}", *published.files[zone], secondaries(name))
+        for name, zone in server.zones.items()
+    ]
+    copies = [
+        Copy(
+            plain(name),
+            f"/tmp/{_file_name(name)}",
+            [target.reach for target in targets],
+            secondaries(name),
+            any(_delivers(target, name, hierarchy, published) for target in targets),
+        )
+        for name, targets in server.copies.items()
+    ]
+    validates = server.recursive and (
+        service.config.get("dnssec") is None or dnssec_settings(service) is not None
+    )
+    anchors = published.anchors if validates else []
+    # The signed zones above would prove that such a zone does not exist.
+    insecure = [plain(z) for z in (*server.forwards, *server.stubs) if anchors and z not in published.secured]
+    return View(
+        service,
+        server.recursive,
+        _clients(context) if server.recursive else [],
+        zones,
+        copies,
+        _hints(server, hierarchy, context),
+        _upstreams(server.forwards),
+        _upstreams(server.stubs),
+        anchors,
+        insecure,
+        [path for path in own if path.endswith(".conf")],
+        [path for path in own if path.endswith(_SECTIONS)],
+        service.config.get("extra_conf") or "",
+    )
+
+
+def _file_name(zone: str) -> str:
+    # The zone `root` must not take the root zone's file.
+    name = "root" if zone == ROOT else "root+" if zone == "root." else plain(zone).replace("/", "+")
+    return f"db.{name}" if len(name) < 200 else f"db.{name[:160]}+{digest(name.encode())}"
+
+
+def _delivers(target: Target, name: str, hierarchy: Hierarchy, published: Published) -> bool:
+    primary = hierarchy.servers.get(target.name)
+    # A primary with upstreams of its own may be waiting for this very server.
+    if primary is None or primary.recursive or primary.copies or primary.service.config.get("resolver"):
+        return False
+    own_config = any(key in primary.service.config for key in ("files", "volumes", "mounts", "command"))
+    return (
+        not own_config and name in primary.zones and published.files[primary.zones[name]].serial is not None
+    )
+
+
+def _clients(context: Context) -> list[str]:
+    first = context.lab.inet.network_address.packed
+    covered = first[0] in (10, 100, 172) or first[:2] == b"\xc0\xa8"
+    return [*_PRIVATE] if covered else [*_PRIVATE, str(context.lab.inet)]
+
+
+def _hints(server: Server, hierarchy: Hierarchy, context: Context) -> list[tuple[str, str]]:
+    if not server.recursive:
+        return []
+    if targets := server.hints.get(ROOT):
+        return [(names.host("ns-", target.name, ROOT), target.address) for target in targets]
+    return hierarchy.roots or (_NO_ROOT if context.lab.isolated or ROOT in server.forwards else [])
+
+
+def _upstreams(table: dict[str, list[Target]]) -> list[Upstream]:
+    return [Upstream(plain(zone), [target.reach for target in targets]) for zone, targets in table.items()]

@@ -1,0 +1,147 @@
+"""The parts of the hierarchy: a server, its zones and its upstreams."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from dnsb.core.model import Edge, Service
+from dnsb.core.problems import Pos
+from dnsb.images.dns.behavior import Rule
+from dnsb.images.dns.names import ancestors
+
+# Where a record was written; None if it was generated.
+Origin = Rule | Pos | None
+
+
+class Record(NamedTuple):
+    name: str
+    kind: str
+    ttl: int
+    data: str
+    at: Origin = None
+
+
+class Zone:
+    """One server's own copy of a zone. Two servers may hold different zones of one name."""
+
+    def __init__(self, name: str, server: str, at: Origin) -> None:
+        self.name = name
+        self.server = server
+        self.at = at
+        # owner -> type -> data -> record
+        self.nodes: dict[str, dict[str, dict[str, Record]]] = {name: {}}
+        # Each delegated name, with the addresses of its servers as far as the lab knows them.
+        self.cuts: dict[str, list[str]] = {}
+        # False if the zone is so odd that a server may refuse to load it.
+        self.sound = True
+
+    def add(self, record: Record) -> None:
+        self.nodes.setdefault(record.name, {}).setdefault(record.kind, {}).setdefault(record.data, record)
+        if record.kind == "NS" and record.name != self.name:
+            self.cuts.setdefault(record.name, [])
+
+    def get(self, name: str, kind: str) -> dict[str, Record]:
+        node = self.nodes.get(name)
+        return node.get(kind, {}) if node else {}
+
+    def cut_above(self, name: str) -> str | None:
+        """The delegation that `name` lies strictly below, if any."""
+        return next((above for above in ancestors(name) if above in self.cuts), None) if self.cuts else None
+
+    def records(self) -> Iterator[Record]:
+        """All records, the SOA first. A set has the TTL of its first record, as RFC 2181 demands."""
+        yield from self.get(self.name, "SOA").values()
+        for node in self.nodes.values():
+            for kind, records in node.items():
+                if kind == "SOA":
+                    continue
+                if len(records) == 1 or kind == "RRSIG":
+                    yield from records.values()
+                else:
+                    ttl = next(iter(records.values())).ttl
+                    yield from (record._replace(ttl=ttl) for record in records.values())
+
+
+def as_text(records: Iterable[Record]) -> str:
+    return "".join([f"{name} {ttl} IN {kind} {data}\n" for name, kind, ttl, data, _ in records])
+
+
+class Target(NamedTuple):
+    """A server that a rule names. `service` is None for an address that no service has."""
+
+    service: Service | None
+    address: str
+    word: str
+    rule: Rule
+
+    @property
+    def name(self) -> str:
+        return self.service.name if self.service else self.address
+
+    @property
+    def reach(self) -> str:
+        """The address to connect to, which differs from `address` if that is outside `inet`."""
+        return (self.service.rip if self.service else None) or self.address
+
+
+class Server:
+    """What one service does."""
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.recursive = "recursor" in service.roles or "forwarder" in service.roles
+        self.zones: dict[str, Zone] = {}
+        # By zone: the targets of the rules hint, forward, stub and secondary.
+        self.hints: dict[str, list[Target]] = {}
+        self.forwards: dict[str, list[Target]] = {}
+        self.stubs: dict[str, list[Target]] = {}
+        self.copies: dict[str, list[Target]] = {}
+        # By zone: the services that transfer it from here.
+        self.secondaries: dict[str, list[Service]] = {}
+        self.edges: list[Edge] = []
+        # Whether it spoils a wildcard's own NSEC record when it expands the wildcard.
+        self.spoils_wildcard_nsec = False
+
+    def serves(self, zone: str) -> bool:
+        return zone in self.zones or zone in self.copies
+
+
+class Hierarchy:
+    """All DNS of the lab."""
+
+    def __init__(self, services: Iterable[Service]) -> None:
+        self.by_address = {ip: service for service in services for ip in (service.rip, service.ip) if ip}
+        self.servers: dict[str, Server] = {}
+        # By name: each server's copy of the zone, and the zones that delegate it.
+        self.zones: dict[str, list[Zone]] = {}
+        self.parents: dict[str, list[Zone]] = {}
+        # The names and addresses of the root zone's servers, for a resolver that has no hint.
+        self.roots: list[tuple[str, str]] = []
+        # The servers that have zones and do not recurse.
+        self.authorities: list[str] = []
+
+    def all_zones(self) -> Iterator[Zone]:
+        return (zone for copies in self.zones.values() for zone in copies)
+
+    def family(self, zone: Zone) -> list[Service]:
+        """The zone's primary, then all that copy it, directly or not."""
+        found = [self.servers[zone.server].service]
+        seen = {zone.server}
+        for member in found:
+            for secondary in self.servers[member.name].secondaries.get(zone.name, ()):
+                if secondary.name not in seen:
+                    seen.add(secondary.name)
+                    found.append(secondary)
+        return found
+
+    def holder(self, name: str) -> str | None:
+        """The deepest zone of the lab that `name` lies in."""
+        return next((zone for zone in (name, *ancestors(name)) if zone in self.zones), None)
+
+    def addresses_of(self, name: str, zone: Zone) -> list[str]:
+        """A name server's addresses: its glue in `zone`, else what the zone that holds the name says."""
+        if glue := zone.get(name, "A"):
+            return list(glue)
+        copies = self.zones.get(self.holder(name) or "", ())
+        return list(dict.fromkeys(address for copy in copies for address in copy.get(name, "A")))

@@ -1,0 +1,1 @@
+"""All of Puppet. `software` describes its containers; `agent`, `check` and `command` ask running ones."""

@@ -1,0 +1,141 @@
+"""The lab's Puppet CA. It signs at build time, so its key never enters a container."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from dnsb.core import slow
+from dnsb.core.inputs import digest
+from dnsb.core.keys import Algorithm, KeyPair
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, RSAPublicKey
+
+    from dnsb.context import Context
+
+_CA = "puppet-ca"
+_CA_NAME = "Puppet CA: dnsb"
+_DAY = 86_400
+# Nothing renews a certificate, so it has to outlast the lab.
+_LIFETIME = 20 * 365 * _DAY
+
+
+class Identity(NamedTuple):
+    certificate: str
+    key: str
+
+
+class Issued(NamedTuple):
+    """PEM text. `identities` is by certname."""
+
+    ca: str
+    crl: str
+    identities: dict[str, Identity]
+
+
+def issue(context: Context, wanted: Mapping[str, Sequence[str]]) -> Issued:
+    """A certificate for each certname, valid for its DNS names. A kept one serves until those change."""
+    algorithms: dict[str, Algorithm] = {_CA: "rsa-2048"}
+    algorithms.update((f"puppet/{certname}", "rsa-2048") for certname in wanted)
+    keys = context.keys(algorithms)
+    signer = _Signer(keys[_CA], context.now)
+
+    kept = context.state.section("puppet")
+    if kept.get("key") != digest(keys[_CA].public.encode()):
+        kept.update(key=digest(keys[_CA].public.encode()), ca=signer.ca(), crl=signer.crl(), issued={})
+    identities = {}
+    for certname, names in wanted.items():
+        key = keys[f"puppet/{certname}"]
+        subject = [digest(key.public.encode()), *sorted(names)]
+        if kept["issued"].get(certname, {}).get("for") != subject:
+            kept["issued"][certname] = {"for": subject, "pem": signer.leaf(certname, sorted(names), key)}
+        identities[certname] = Identity(kept["issued"][certname]["pem"], key.private)
+    return Issued(kept["ca"], kept["crl"], identities)
+
+
+class _Signer:
+    """Imports cryptography, and parses the CA's key, only once there is something to sign."""
+
+    def __init__(self, pair: KeyPair, now: int) -> None:
+        self._pair = pair
+        # A day back, for an engine in a virtual machine whose clock lags.
+        self._start = datetime.fromtimestamp(now - _DAY, UTC)
+        self._end = datetime.fromtimestamp(now + _LIFETIME, UTC)
+
+    @cached_property
+    def _key(self) -> RSAPrivateKey:
+
+        # dnsb made this key itself, and checking its primes takes longer than all the signing.
+        key = slow.serialization.load_pem_private_key(
+            self._pair.private.encode(), None, unsafe_skip_rsa_key_validation=True
+        )
+        return cast("RSAPrivateKey", key)
+
+    def ca(self) -> str:
+        return self._certificate(_CA_NAME, self._pair, [], authority=True)
+
+    def leaf(self, certname: str, names: Sequence[str], pair: KeyPair) -> str:
+
+        purpose = slow.x509.oid.ExtendedKeyUsageOID
+        purposes = [purpose.CLIENT_AUTH, purpose.SERVER_AUTH] if names else [purpose.CLIENT_AUTH]
+        extensions: list[slow.x509.ExtensionType] = [slow.x509.ExtendedKeyUsage(purposes)]
+        if names:
+            extensions.append(slow.x509.SubjectAlternativeName([slow.x509.DNSName(name) for name in names]))
+        return self._certificate(certname, pair, extensions, authority=False)
+
+    def crl(self) -> str:
+
+        builder = slow.x509.CertificateRevocationListBuilder(_name(_CA_NAME), self._start, self._end)
+        return self._sign(builder.add_extension(slow.x509.CRLNumber(0), False))
+
+    def _certificate(
+        self, subject: str, pair: KeyPair, extensions: Sequence[slow.x509.ExtensionType], *, authority: bool
+    ) -> str:
+
+        public = cast("RSAPublicKey", slow.serialization.load_pem_public_key(pair.public.encode()))
+        usage = slow.x509.KeyUsage(
+            digital_signature=not authority,
+            key_encipherment=not authority,
+            key_cert_sign=authority,
+            crl_sign=authority,
+            content_commitment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
+        builder = (
+            slow.x509.CertificateBuilder()
+            .issuer_name(_name(_CA_NAME))
+            .subject_name(_name(subject))
+            .public_key(public)
+            .serial_number(slow.x509.random_serial_number())
+            .not_valid_before(self._start)
+            .not_valid_after(self._end)
+            .add_extension(slow.x509.BasicConstraints(authority, None), True)
+            .add_extension(usage, True)
+            .add_extension(slow.x509.SubjectKeyIdentifier.from_public_key(public), False)
+        )
+        for extension in extensions:
+            builder = builder.add_extension(extension, False)
+        return self._sign(builder)
+
+    def _sign(
+        self, builder: slow.x509.CertificateBuilder | slow.x509.CertificateRevocationListBuilder
+    ) -> str:
+
+        issuer = slow.x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        return (
+            builder.add_extension(issuer, False)
+            .sign(self._key, slow.hashes.SHA256())
+            .public_bytes(slow.serialization.Encoding.PEM)
+            .decode()
+        )
+
+
+def _name(common_name: str) -> slow.x509.Name:
+
+    return slow.x509.Name([slow.x509.NameAttribute(slow.x509.NameOID.COMMON_NAME, common_name)])

@@ -1,0 +1,111 @@
+"""Reads catalogs: their resources, classes, relationships and differences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dnsb.core.diagram import Diagram, Link, Node
+from dnsb.core.doc import listed
+
+Catalog = Mapping[str, Any]
+Contents = dict[str, dict[str, Any]]
+# Every catalog has these.
+_BUILT_IN = ("Stage[main]", "Class[Settings]", "Class[Main]", "Class[main]")
+# Metaparameter -> whether the resource that has it comes first.
+_RELATIONSHIPS = {"before": True, "notify": True, "require": False, "subscribe": False}
+
+
+@dataclass(frozen=True, repr=False)
+class _Secret:
+    """A Sensitive value: it can be compared, but does not print."""
+
+    value: Any
+
+    def __repr__(self) -> str:
+        return "(sensitive)"
+
+
+def reference(resource: Mapping[str, Any]) -> str:
+    return f"{resource['type']}[{resource['title']}]"
+
+
+def resources(catalog: Catalog) -> dict[str, Mapping[str, Any]]:
+    """The resources that the user's code declared, by reference."""
+    found = {reference(resource): resource for resource in catalog["resources"]}
+    return {name: resource for name, resource in found.items() if name not in _BUILT_IN}
+
+
+def parameters(catalog: Catalog) -> dict[str, dict[str, Any]]:
+    return {name: resource.get("parameters", {}) for name, resource in resources(catalog).items()}
+
+
+def classes(catalog: Catalog) -> list[str]:
+    """Unlike the catalog's own list, this leaves out `settings` and the name of the `node` block."""
+    return [found["title"].lower() for found in resources(catalog).values() if found["type"] == "Class"]
+
+
+def relationships(catalog: Catalog) -> Iterator[tuple[str, str, str]]:
+    """(from, to, kind): a container to what it holds, and an earlier resource to a later one."""
+    known = resources(catalog)
+    # A relationship may name a resource by its title, its namevar or an alias.
+    titles = {
+        f"{resource['type']}[{alias}]": name
+        for name, resource in known.items()
+        for key in ("name", "path", "alias")
+        for alias in listed(resource.get("parameters", {}).get(key))
+    } | {name: name for name in known}
+    for edge in catalog["edges"]:
+        if edge["source"] in known and edge["target"] in known:
+            yield edge["source"], edge["target"], "contains"
+    for name, values in parameters(catalog).items():
+        for kind, first in _RELATIONSHIPS.items():
+            for other in (titles[x] for x in listed(values.get(kind)) if isinstance(x, str) and x in titles):
+                yield (name, other, kind) if first else (other, name, kind)
+
+
+def diagram(catalog: Catalog) -> Diagram:
+    boxes = [Node(name, (), "#ddf4ff" if name.startswith("Class[") else None) for name in resources(catalog)]
+    links = [
+        Link(first, then, "" if kind == "contains" else kind, dashed=kind == "contains")
+        for first, then, kind in relationships(catalog)
+    ]
+    return Diagram(boxes, links, catalog["name"])
+
+
+def contents(catalog: Catalog) -> Contents:
+    """Each resource's parameters, for showing. A static catalog adds the checksums of a file's source."""
+    found = {}
+    for name, resource in resources(catalog).items():
+        secret = resource.get("sensitive_parameters", ())
+        values = {
+            key: _Secret(x) if key in secret else x for key, x in resource.get("parameters", {}).items()
+        }
+        if resource["type"] == "File":
+            entries = listed(catalog.get("metadata", {}).get(resource["title"]))
+            for source in catalog.get("recursive_metadata", {}).get(resource["title"], {}).values():
+                entries += source
+            for entry in entries:
+                if entry["type"] == "file":
+                    values[f"checksum of {entry['relative_path'] or 'source'}"] = entry["checksum"]["value"]
+        found[name] = values
+    return found
+
+
+def difference(old: Contents, new: Contents) -> dict[str, Any]:
+    """References that are `added` and `removed`, and under `changed` each parameter's `from` and `to`."""
+    changed = {
+        name: {
+            key: {"from": before.get(key), "to": new[name].get(key)}
+            for key in before | new[name]
+            if before.get(key) != new[name].get(key)
+        }
+        for name, before in old.items()
+        if name in new and before != new[name]
+    }
+    return {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": changed,
+    }

@@ -1,0 +1,63 @@
+"""The `catalog` check."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from dnsb.core.doc import Map, to_plain
+from dnsb.core.model import Service
+from dnsb.core.problems import error
+from dnsb.core.schema import anything, map_of, text
+from dnsb.images.agents import AgentCheck, unknown
+from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.interfaces.agent import Agent
+from dnsb.interfaces.check import NODE
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+
+class CatalogCheck(AgentCheck):
+    name = "catalog"
+    keys = {
+        "catalog": text("A resource in the node's catalog, such as File[/etc/motd]."),
+        "node": NODE,
+        "params": map_of(anything(), "Parameters that the resource has."),
+    }
+
+    def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
+        if not isinstance(agent, PuppetAgent):
+            raise error(f"only Puppet agents have a catalog, and this node runs {service.software}")
+        resources = agent.catalog(running, service)
+        reference = _canonical(check["catalog"])
+        if reference not in resources:
+            return f"expected {reference}, got a catalog without {unknown(reference, resources)}"
+        wrong = []
+        for name, expected in (check.get("params") or {}).items():
+            actual = resources[reference].get(name)
+            if _comparable(expected) != _comparable(actual):
+                got = "no such parameter" if actual is None else repr(actual)
+                wrong.append(f"expected {name} = {to_plain(expected)!r}, got {got}")
+        return "\n".join(wrong)
+
+
+def _canonical(reference: str) -> str:
+    """`file['/x']` as a catalog spells it: `File[/x]`."""
+    kind, bracket, title = reference.removesuffix("]").partition("[")
+    if len(title) > 1 and title[0] == title[-1] and title[0] in "'\"":
+        title = title[1:-1]
+    return f"{'::'.join(part.capitalize() for part in kind.split('::'))}[{title}]" if bracket else reference
+
+
+def _comparable(value: Any) -> Any:
+    """Scalars as text, since a lab file does not say whether `80` is a number."""
+    if isinstance(value, dict):
+        return {str(key): _comparable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_comparable(item) for item in value]
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
+
+
+CATALOG = CatalogCheck()

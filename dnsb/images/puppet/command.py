@@ -1,0 +1,199 @@
+"""`dnsb puppet`: asks the lab's Puppet server for catalogs and facts."""
+
+from __future__ import annotations
+
+import json
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator, Mapping
+from difflib import unified_diff
+from pathlib import Path
+from typing import Any
+
+from dnsb.console.arguments import lab_arguments
+from dnsb.console.printing import note, print_json, show_problems
+from dnsb.core.diagram import write_diagram
+from dnsb.core.inputs import Inputs
+from dnsb.core.problems import Problems, closest, error
+from dnsb.core.words import plural
+from dnsb.images.puppet.catalog import contents, diagram, difference, resources
+from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
+from dnsb.images.puppet.errors import users_paths
+from dnsb.images.puppet.facts import overlay, parse
+from dnsb.images.puppet.node import Node, find_node
+from dnsb.interfaces.command import Command, Session
+
+
+def puppet_arguments(parser: ArgumentParser) -> None:
+    questions = parser.add_subparsers(metavar="QUESTION", required=True)
+
+    def question(name: str, answer: object, summary: str) -> ArgumentParser:
+        inner = questions.add_parser(name, help=summary, description=f"Prints {summary}.")
+        lab_arguments(inner)
+        inner.add_argument("node", metavar="NODE", help="an agent's service name, or any certname")
+        inner.add_argument("--server", metavar="SERVICE", help="the server to ask, if the lab has several")
+        inner.add_argument("--json", action="store_true", help="print JSON")
+        inner.add_argument(
+            "--debug", action="store_true", default=SUPPRESS, help="show a traceback with an error"
+        )
+        inner.set_defaults(answer=answer)
+        return inner
+
+    catalog = question("catalog", _catalog, "the catalog that a node would get")
+    catalog.add_argument("--environment", metavar="E", help="compile in E, whatever the classifier says")
+    catalog.add_argument("--graph", metavar="FILE", type=Path, help="also draw it, as .dot, .mmd or .md")
+    _request_arguments(catalog)
+
+    facts = question("facts", _facts, "the facts that the server holds for a node")
+    facts.add_argument("--put", metavar="FILE", type=Path, help="upload these facts first")
+
+    diff = question("diff", _diff, "how a node's catalog differs between two environments")
+    diff.add_argument("--from", dest="old", metavar="E1", required=True, help="the first environment")
+    diff.add_argument("--to", dest="new", metavar="E2", required=True, help="the second environment")
+    _request_arguments(diff)
+
+
+def _request_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--facts", metavar="FILE", type=Path, help="use these facts, not the node's")
+    add("--fact", metavar="K=V", type=_pair, action="append", default=[], help="set a fact: os.family=RedHat")
+    add("--static", action="store_true", help="ask for a static catalog, with the checksums of files")
+    add("--checksum-type", metavar="T.T", help="for a static catalog, best first (default: sha256.md5)")
+    add("--job-id", metavar="ID", help="the job that the request belongs to")
+    add("--method", type=str.upper, choices=("POST", "GET"), default="POST", help="the HTTP method")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or "" in name.split("."):
+        raise ArgumentTypeError(f"'{text}' is not of the form NAME=VALUE")
+    return name, value
+
+
+def puppet_command(args: Namespace, session: Session) -> int:
+
+    running = session.open()
+    node = find_node(running, args.node, args.server)
+    if node.agent is None and (near := closest(args.node, running.lab.services, 0.75)) not in (
+        None,
+        args.node,
+    ):
+        note(f"note: '{args.node}' is not one of the lab's agents; did you mean '{near}'?")
+    # What can be refused without a server is refused before one is started.
+    path = getattr(args, "facts", None) or getattr(args, "put", None)
+    given = _read_facts(path, node) if path else None
+    if getattr(args, "static", False) or getattr(args, "checksum_type", None):
+        node.server.require_static()
+    session.start()
+    args.answer(args, node, given)
+    return 0
+
+
+def _read_facts(path: Path, node: Node) -> Json:
+
+    problems = Problems()
+    facts = parse(Inputs(Path.cwd()).source(path.absolute()), node.certname, problems)
+    show_problems(problems)
+    return facts
+
+
+def _what_if(args: Namespace, node: Node, given: Json | None) -> Json:
+
+    return overlay(given or node.facts(), args.fact)
+
+
+def _query(args: Namespace, node: Node, environment: str | None) -> Query:
+
+    return Query(
+        environment=environment or node.environment,
+        configured_environment=node.environment,
+        overrule=environment is not None,
+        static=args.static or bool(args.checksum_type),
+        checksum_types=args.checksum_type.replace(",", ".").split(".")
+        if args.checksum_type
+        else CHECKSUM_TYPES,
+        job_id=args.job_id,
+        method=args.method,
+    )
+
+
+def _catalog(args: Namespace, node: Node, given: Json | None) -> None:
+    catalog = node.catalog(_what_if(args, node, given), _query(args, node, args.environment))
+    if args.graph:
+        write_diagram(diagram(catalog), args.graph)
+    if args.json:
+        print_json(catalog)
+    else:
+        print("\n".join(_catalog_lines(catalog, node)))
+
+
+def _catalog_lines(catalog: Json, node: Node) -> Iterator[str]:
+
+    declared = resources(catalog)
+    code = f", code_id {catalog['code_id']}" if catalog["code_id"] else ""
+    yield f"{catalog['name']} in {catalog['environment']}: {plural(len(declared), 'resource')}{code}"
+    for name, values in contents(catalog).items():
+        resource = declared[name]
+        place = f"  # {resource['file']}:{resource.get('line')}" if resource.get("file") else ""
+        yield f"{name}{users_paths(place, node.server.code)}"
+        yield from (f"    {key} => {_show(value)}" for key, value in values.items())
+
+
+def _facts(args: Namespace, node: Node, given: Json | None) -> None:
+    if given:
+        node.server.put_facts(node.certname, given, node.environment)
+    facts = node.server.stored_facts(node.certname)
+    if facts is None:
+        hint = "'dnsb converge' sends them" if node.agent else "--put uploads some"
+        raise error(f"the server holds no facts for '{node.certname}'", hint=hint)
+    if args.json:
+        print_json({key: facts.get(key) for key in ("name", "values", "timestamp", "expiration")})
+    elif given:
+        print(f"stored {plural(len(facts['values']), 'fact')} for {node.certname}")
+    else:
+        print(f"{node.certname}, as of {facts.get('timestamp')}", *_fact_lines(facts["values"]), sep="\n")
+
+
+def _fact_lines(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in sorted(values.items()):
+        if isinstance(value, dict) and value:
+            yield from _fact_lines(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name} = {_show(value)}"
+
+
+def _diff(args: Namespace, node: Node, given: Json | None) -> None:
+
+    facts = _what_if(args, node, given)
+    old, new = (contents(node.catalog(facts, _query(args, node, name))) for name in (args.old, args.new))
+    found = difference(old, new)
+    if args.json:
+        print(json.dumps(found, indent=2, default=str))
+        return
+    for sign, names, side in (("-", found["removed"], old), ("+", found["added"], new)):
+        for name in names:
+            print(
+                f"{sign} {name}",
+                *(f"    {key} => {_show(value)}" for key, value in side[name].items()),
+                sep="\n",
+            )
+    for name, changes in found["changed"].items():
+        print(f"~ {name}")
+        for key, change in changes.items():
+            print(*_change_lines(key, change["from"], change["to"]), sep="\n")
+    if not any(found.values()):
+        print(f"{node.certname} gets the same in {args.old} and {args.new}")
+
+
+def _change_lines(key: str, old: Any, new: Any) -> list[str]:
+    if not (isinstance(old, str) and isinstance(new, str) and "\n" in old.strip() + new.strip()):
+        return [f"    {key}: {_show(old)} -> {_show(new)}"]
+
+    _, _, *lines = unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=1)
+    return [f"    {key}:", *(f"      {line}" for line in lines)]
+
+
+def _show(value: Any) -> str:
+    return "undef" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+PUPPET = Command(puppet_arguments, puppet_command)

@@ -1,0 +1,89 @@
+"""Puppet's messages in plain words, with paths as the user knows them."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from dnsb.core.inputs import display
+from dnsb.core.problems import Pos, Problem, Source, suggest
+from dnsb.images.puppet.code import CODE, Code
+
+_PLACE = re.compile(r" ?\(file: ([^\n]+?), line: (\d+)(?:, column: (\d+))?\)")
+_CODE_PATH = re.compile(rf"{CODE}/(?:environments|modules)/\w+")
+_WRAPPING = re.compile(
+    r"Could not retrieve catalog from remote server: |Error \d+ on SERVER: |(Internal )?Server Error: "
+    r"|Bad Request: |Not Found: |Could not parse for environment \w+: |Evaluation Error: "
+    r"|Error while evaluating an? [\w ]+, | on node \S+$"
+)
+# What Puppet says, what it means, and what to do.
+_KNOWN = (
+    (
+        r'Catalog for "(.*)" was requested with fact definition for the wrong node \("(.*)"\)',
+        "the facts are those of '{1}', but the catalog is for '{0}'",
+        None,
+    ),
+    (
+        r"Unable to find a common checksum type between agent '(.*)' and \w+ '(.*)'",
+        "the server knows none of the checksum types '{0}'",
+        "use sha256, sha384, sha512, sha224 or md5",
+    ),
+    (
+        r"Could not find node statement with name 'default' or '([^',]*)",
+        "no 'node' block in the manifests matches '{0}'",
+        "check the name, or add 'node default {}'",
+    ),
+    (
+        r"Could not find node '(.*)'; cannot compile",
+        "the classifier printed nothing for '{0}'",
+        "for a node without classes, it must print 'classes: []'",
+    ),
+    (
+        r"The request body is invalid: Could not intern from json: (.*)",
+        "the server refused the facts: {0}",
+        "write 'timestamp' and 'expiration' like 2030-01-31 12:00:00 +0000",
+    ),
+    (
+        r"(?s)Could not load external node results for (\S+): (.*)",
+        "the classifier's output for '{0}' is not a YAML mapping: {1}",
+        None,
+    ),
+)
+_NO_ENVIRONMENT = re.compile(r"Could not find (?:a directory )?environment (?:named )?'(.*?)'")
+
+
+def explain(message: str, code: Code) -> Problem:
+    if match := _NO_ENVIRONMENT.search(message):
+        name = match[1]
+        return Problem(
+            "error", f"the server has no environment '{name}'", None, suggest(name, code.environments)
+        )
+    for pattern, meaning, hint in _KNOWN:
+        if match := re.search(pattern, message):
+            return Problem("error", meaning.format(*match.groups()), None, hint)
+    text = _WRAPPING.sub("", message.strip())
+    # Of several places, the last is where the fault is; the others are, say, an earlier declaration.
+    places = list(_PLACE.finditer(text))
+    pos = _position(places[-1], code) if places else None
+    if pos:
+        text = text[: places[-1].start()] + text[places[-1].end() :]
+    return Problem("error", users_paths(text, code).strip(), pos)
+
+
+def users_paths(text: str, code: Code) -> str:
+    """`text` with the server's paths replaced by those that the code was copied from."""
+    folders = {target: display(path) for target, path in code.folders().items()}
+    text = _PLACE.sub(lambda place: f" ({place[1]}:{place[2]})", text)
+    return _CODE_PATH.sub(lambda folder: folders.get(folder[0], folder[0]), text)
+
+
+def _position(place: re.Match[str], code: Code) -> Pos | None:
+    folder = _CODE_PATH.match(place[1])
+    if folder is None or folder[0] not in code.folders():
+        return None
+    path = Path(f"{code.folders()[folder[0]]}{place[1][folder.end() :]}")
+    try:
+        text = path.read_text("utf-8", "replace")
+    except OSError:
+        text = ""
+    return Pos(Source(display(path), text, path), int(place[2]), int(place[3] or 1))

@@ -1,0 +1,86 @@
+"""A node as its server sees it: one of the lab's agents, or just a name."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.core.model import Lab, Service
+from dnsb.core.problems import error, suggest
+from dnsb.images.puppet import nodes
+from dnsb.images.puppet.client import Json, Query, Server
+from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
+from dnsb.images.puppet.facts import document
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+# Puppet refuses a second run at the same time, so each of dnsb's waits its turn.
+ALONE = ("flock", "--close", "/run/dnsb-puppet.lock")
+
+
+class Node(NamedTuple):
+    certname: str
+    server: Server
+    agent: Service | None
+
+    @property
+    def environment(self) -> str:
+        """The one that the node asks for. The classifier may put it in another."""
+        written = nodes.options(self.agent).get("environment") if self.agent else None
+        return str(written or DEFAULT_ENVIRONMENT)
+
+    def facts(self) -> Json:
+        """Those that the server holds; else the agent's own; else what the name alone tells."""
+        stored = self.server.stored_facts(self.certname)
+        if stored is not None:
+            return stored
+        if self.agent:
+            return document(self.certname, self._collect(self.agent))
+        hostname, _, domain = self.certname.partition(".")
+        names = {"fqdn": self.certname, "hostname": hostname, **({"domain": domain} if domain else {})}
+        return document(self.certname, {"clientcert": self.certname, "networking": names, **names})
+
+    def catalog(self, facts: Json | None = None, query: Query | None = None) -> Json:
+        return self.server.catalog(self.certname, facts or self.facts(), query or Query(self.environment))
+
+    def _collect(self, agent: Service) -> Json:
+        # Modules bring facts of their own.
+        script = "puppet plugin download >&2; exec puppet facts find --terminus facter --render-as json"
+        result = self.server.running.exec(agent.name, [*ALONE, "sh", "-c", script])
+        try:
+            values: Json = json.loads(result.stdout.strip().rpartition("\n")[2])["values"]
+        except (ValueError, KeyError, TypeError):
+            raise error(f"Facter failed on '{agent.name}': {result.stderr.strip()}") from None
+        return values
+
+
+def agent_node(running: RunningLab, agent: Service) -> Node:
+    server = nodes.server_of(agent, nodes.with_role(running.lab, "server"), running.lab)
+    return Node(nodes.certname(agent), Server(running, server), agent)
+
+
+def find_node(running: RunningLab, name: str, server: str | None = None) -> Node:
+    """The agent with this service name or certname, or else a node that is no container."""
+    agents = nodes.with_role(running.lab, "agent")
+    found = [a for a in agents if a.name == name] or [a for a in agents if nodes.certname(a) == name]
+    if found:
+        node = agent_node(running, found[0])
+        return node._replace(server=Server(running, _server(running.lab, server))) if server else node
+    chosen = _server(running.lab, server)
+    if not re.fullmatch(nodes.CERTNAME, name):
+        hint = suggest(name, (agent.name for agent in agents))
+        raise error(f"a node's name must be {nodes.CERTNAME_MEANS}, not '{name}'", hint=hint)
+    return Node(name, Server(running, chosen), None)
+
+
+def _server(lab: Lab, name: str | None) -> Service:
+    servers = {server.name: server for server in nodes.with_role(lab, "server")}
+    if not servers:
+        raise error("this lab has no Puppet server")
+    if name is None and len(servers) > 1:
+        raise error("this lab has several Puppet servers", hint=f"choose with --server: {', '.join(servers)}")
+    if name is not None and name not in servers:
+        raise error(f"no Puppet server is named '{name}'", hint=suggest(name, servers))
+    return servers[name or next(iter(servers))]

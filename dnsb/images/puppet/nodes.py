@@ -1,0 +1,85 @@
+"""Who is who among a lab's Puppet services: certnames, servers, and the names that reach them."""
+
+from __future__ import annotations
+
+import re
+
+from dnsb.core.doc import Map
+from dnsb.core.model import Lab, Service
+from dnsb.core.problems import error, suggest
+
+# The name on the certificate of dnsb's own calls.
+ADMIN = "dnsb-admin"
+# Where a container finds what dnsb made for it.
+HOME = "/etc/dnsb/puppet"
+SERVER_PORT = 8140
+DB_PORT = 8081
+CERTNAME = r"[a-z0-9_][a-z0-9._-]*"
+CERTNAME_MEANS = "lower-case letters, digits, '.', '_' and '-'"
+_LONGEST_CERTNAME = 64
+_TITLES = {"server": "Puppet server", "db": "PuppetDB"}
+
+
+def options(service: Service) -> Map:
+    return service.config.get("puppet") or Map()
+
+
+def with_role(lab: Lab, *roles: str) -> list[Service]:
+    puppets = (service for service in lab.services.values() if service.software == "puppet")
+    return [service for service in puppets if any(role in service.roles for role in roles)]
+
+
+def certname(service: Service) -> str:
+    written = options(service).get("certname")
+    name = str(written or service.hostname.lower())
+    at = written or service.pos
+    hint = "choose another with 'puppet.certname'"
+    if not re.fullmatch(CERTNAME, name):
+        raise error(f"a certname must be {CERTNAME_MEANS}, not '{name}'", at, hint)
+    if len(name) > _LONGEST_CERTNAME:
+        raise error(
+            f"the certname '{name}' is longer than a certificate's {_LONGEST_CERTNAME} characters", at, hint
+        )
+    if name == ADMIN:
+        raise error(f"the certname '{ADMIN}' is dnsb's own", at, hint)
+    return name
+
+
+def dns_names(service: Service, lab: Lab) -> list[str]:
+    """The names on a server's or PuppetDB's certificate. No other service has a say in them."""
+    if not {"server", "db"} & set(service.roles):
+        return []
+    names = {service.name, service.hostname, lab.container(service), certname(service)}
+    if "server" in service.roles:
+        names.add("puppet")
+    return sorted({name.lower() for name in names if name.isascii()})
+
+
+def name_for(client: Service, target: Service, lab: Lab) -> str:
+    """The name by which `client` finds `target`: through its resolver if that can know it, else Docker's."""
+    return (target.hostname if lab.domain and client.config.get("resolver") else target.name).lower()
+
+
+def peer(service: Service, role: str, candidates: list[Service], lab: Lab) -> Service | None:
+    """The service that `puppet.ROLE` names; without that key, the lab's only one with the role."""
+    written = options(service).get(role)
+    names = [candidate.name for candidate in candidates]
+    if written:
+        if written not in names:
+            lab.service(written)
+            hint = suggest(written, names) or f"give it 'image: puppet' and 'ref: std:{role}'"
+            raise error(f"'{written}' is not a {_TITLES[role]}", written, hint)
+        return lab.services[written]
+    if role in service.roles:
+        return service
+    if len(candidates) > 1:
+        hint = f"set 'puppet.{role}' to one of: {', '.join(names)}"
+        raise error(f"the lab has more than one {_TITLES[role]} for '{service.name}'", service.pos, hint)
+    return candidates[0] if candidates else None
+
+
+def server_of(agent: Service, servers: list[Service], lab: Lab) -> Service:
+    if server := peer(agent, "server", servers, lab):
+        return server
+    hint = "add a service with 'image: puppet' and 'ref: std:server'"
+    raise error(f"the Puppet agent '{agent.name}' has no server", agent.pos, hint)

@@ -1,0 +1,273 @@
+"""Puppet from Debian's packages: a server, its agents, and PuppetDB."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dnsb.core import schema
+from dnsb.core.doc import flag, listed, to_plain
+from dnsb.core.files import File, Tree
+from dnsb.core.model import Edge, Service
+from dnsb.core.problems import error, suggest
+from dnsb.images import classifier
+from dnsb.images.base import Container, Placed, Software
+from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.puppet import ca, nodes
+from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
+from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+_SETTING = schema.one_or_list(schema.text())
+_OPTIONS = {
+    "code": schema.either(
+        schema.text(),
+        schema.map_of(schema.text()),
+        description="Server: the folder of the environment 'production', or a folder for each environment.",
+    ),
+    "modules": schema.one_or_list(schema.text(), "Server: folders of modules that every environment sees."),
+    "classifier": classifier.SCHEMA,
+    "static_catalogs": schema.boolean("Server: put the checksums of files into catalogs."),
+    "db": schema.text("Server: its PuppetDB service. Optional if the lab has at most one."),
+    "server": schema.text("Agent: its server. Optional if the lab has one."),
+    "certname": schema.text("The name on the node's certificate. By default, its host name."),
+    "facts": schema.map_of(schema.anything(), "Agent: custom facts."),
+    "environment": schema.text("Agent: the environment that it asks for."),
+    "config": schema.map_of(
+        schema.either(schema.text(), schema.list_of(schema.text()), schema.map_of(_SETTING)),
+        "Settings for puppet.conf, merged last. A mapping is a section: main, server, agent or user.",
+    ),
+}
+_KEYS_BY_ROLE = {
+    "server": ("code", "modules", "classifier", "static_catalogs", "db"),
+    "agent": ("server", "facts", "environment"),
+}
+_CONF = "/etc/puppet/puppet.conf"
+_SECTIONS = ("main", "server", "agent", "user")
+_START_SECONDS = 300
+_CURL = "curl -fsS -m 5 --noproxy '*'"
+
+
+class _Site(NamedTuple):
+    servers: list[Service]
+    dbs: list[Service]
+
+
+def _site(context: Context) -> _Site:
+    return _Site(nodes.with_role(context.lab, "server"), nodes.with_role(context.lab, "db"))
+
+
+def _certified(context: Context) -> dict[str, Service]:
+    """The services that get a certificate, by certname."""
+    found: dict[str, Service] = {}
+    for service in nodes.with_role(context.lab, "server", "agent", "db"):
+        with context.problems.collect():
+            name = nodes.certname(service)
+            if found.setdefault(name, service) is not service:
+                at = nodes.options(service).get("certname") or service.pos
+                hint = "each node needs its own; with 'count', use ${index}"
+                raise error(
+                    f"'{found[name].name}' and '{service.name}' share the certname '{name}'", at, hint
+                )
+    return found
+
+
+def _issued(context: Context) -> ca.Issued:
+    services = context.shared(_certified)
+    wanted = {name: nodes.dns_names(service, context.lab) for name, service in services.items()}
+    return ca.issue(context, {ADMIN: [], **wanted})
+
+
+class Puppet(Software):
+    name = "puppet"
+    releases = {"7": BOOKWORM, "8": TRIXIE}
+    options = {"puppet": schema.record(_OPTIONS, "Settings of a Puppet server or agent.")}
+    agent = PuppetAgent()
+    memory = {"server": 800, "db": 600, "agent": 100}
+    families = {"*": ("puppet", "#ede9fe", "#8b5cf6")}
+
+    def edges(self, service: Service, context: Context) -> Iterable[Edge]:
+        _check_roles(service, context)
+        context.shared(_certified)
+        site, options = context.shared(_site), nodes.options(service)
+        if "server" in service.roles:
+            code_of(service, context)
+            for name in classifier.environments(options.get("classifier")):
+                _check_environment(name, service, context)
+            if db := nodes.peer(service, "db", site.dbs, context.lab):
+                yield Edge(
+                    "database", service.name, db.name, pos=getattr(options.get("db"), "pos", service.pos)
+                )
+        if "agent" in service.roles:
+            server = nodes.server_of(service, site.servers, context.lab)
+            if environment := options.get("environment"):
+                _check_environment(environment, server, context)
+            if server is not service:
+                pos = getattr(options.get("server"), "pos", service.pos)
+                yield Edge("agent", service.name, server.name, "puppet", pos)
+
+    def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
+        return (
+            {"environments": list(code_of(service, context).environments)}
+            if "server" in service.roles
+            else {}
+        )
+
+    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+        if not service.roles:
+            return Container(
+                {_CONF: self._puppet_conf(service, {})} if nodes.options(service).get("config") else {}
+            )
+        certname = nodes.certname(service)
+        issued = context.shared(_issued)
+        files = {
+            f"{HOME}/start": self._file(
+                "start.sh.j2", 0o755, roles=service.roles, certname=certname, own_conf=_CONF not in placed
+            ),
+            f"{HOME}/ssl/ca.pem": File(issued.ca.encode()),
+            f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
+            **_identity(issued.identities[certname], f"{HOME}/ssl"),
+        }
+        container = Container(
+            files, {HOME: "puppet"}, entrypoint=[f"{HOME}/start"], probe="test -e /run/dnsb-ready"
+        )
+        if "db" in service.roles:
+            return self._db(container)
+        # The start script puts the keys in `ssldir`.
+        settings = {"main": {"certname": certname, "ssldir": "/var/lib/puppet/ssl"}}
+        if "agent" in service.roles:
+            settings["agent"] = _agent_settings(service, context)
+            facts = json.dumps(to_plain(nodes.options(service).get("facts") or {}), indent=2)
+            files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
+        if "server" in service.roles:
+            settings["server"] = {}
+            container = self._server(service, context, container, settings["server"])
+        return container._replace(
+            files=container.files | {f"{HOME}/puppet.conf": self._puppet_conf(service, settings)}
+        )
+
+    def _server(
+        self, service: Service, context: Context, base: Container, settings: dict[str, str]
+    ) -> Container:
+        site, options, certname = context.shared(_site), nodes.options(service), nodes.certname(service)
+        static = flag(options.get("static_catalogs"))
+        db = nodes.peer(service, "db", site.dbs, context.lab)
+        code = code_files(code_of(service, context), context)
+        files = base.files | code | _identity(context.shared(_issued).identities[ADMIN], f"{HOME}/admin")
+        files["/etc/puppet/routes.yaml"] = self._file("routes.yaml.j2", db=db)
+        files["/etc/puppet/puppetserver/conf.d/dnsb.conf"] = self._file(
+            "server.conf.j2", certname=certname, static=static
+        )
+        settings.update(environment_timeout="0", static_catalogs=str(static).lower(), reports="none")
+        if static:
+            for name in code_of(service, context).environments:
+                files[f"{HOME}/code-ids/{name}"] = File(f"{code_id(name, code)}\n".encode(), effect="live")
+        if options.get("classifier") is not None:
+            enc = classifier.install(options["classifier"], HOME, self, context)
+            files |= enc.files
+            settings.update(node_terminus="exec", external_nodes=enc.command)
+        if db:
+            url = f"https://{nodes.name_for(service, db, context.lab)}:{DB_PORT}"
+            files["/etc/puppet/puppetdb.conf"] = self._file("ini.j2", sections={"main": {"server_urls": url}})
+            settings.update(storeconfigs="true", storeconfigs_backend="puppetdb", reports="puppetdb")
+        status = f"https://{certname}:{SERVER_PORT}/status/v1/simple"
+        return base._replace(
+            files=files,
+            folders={**base.folders, CODE: "code"},
+            volumes={"data": "/var/lib/puppetserver/server_data"},
+            probe=f"{_CURL} --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1: {status}",
+            start_seconds=_START_SECONDS,
+        )
+
+    def _db(self, base: Container) -> Container:
+        files = {
+            f"/etc/puppetdb/conf.d/{name}": self._file(f"db/{name}.j2")
+            for name in ("database.ini", "jetty.ini")
+        }
+        return base._replace(
+            files=base.files | files,
+            volumes={"data": "/var/lib/postgresql"},
+            probe=f"{_CURL} http://127.0.0.1:8080/status/v1/simple",
+            start_seconds=_START_SECONDS,
+        )
+
+    def _puppet_conf(self, service: Service, settings: dict[str, dict[str, str]]) -> File:
+        for key, value in (nodes.options(service).get("config") or {}).items():
+            if not isinstance(value, dict):
+                # A section beats [main], so the user's value goes wherever dnsb has one.
+                holders = [section for section in settings.values() if key in section]
+                for section in holders or [settings.setdefault("main", {})]:
+                    _set(section, key, value)
+            elif key in _SECTIONS:
+                for name, inner in value.items():
+                    _set(settings.setdefault(key, {}), name, inner)
+            else:
+                raise error(f"puppet.conf has no section '{key}'", key, suggest(key, _SECTIONS))
+        return self._file("ini.j2", sections=settings)
+
+    def _file(self, template: str, mode: int = 0o644, **values: Any) -> File:
+        return File(self.template(template, home=HOME, **values).encode(), mode)
+
+
+def _identity(identity: ca.Identity, folder: str) -> Tree:
+    return {
+        f"{folder}/cert.pem": File(identity.certificate.encode()),
+        f"{folder}/key.pem": File(identity.key.encode(), 0o600),
+    }
+
+
+def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
+    server = nodes.server_of(agent, context.shared(_site).servers, context.lab)
+    return {
+        "server": nodes.name_for(agent, server, context.lab),
+        "environment": str(nodes.options(agent).get("environment") or DEFAULT_ENVIRONMENT),
+        # Code that does not compile must fail the run, not bring back the last good catalog.
+        "usecacheonfailure": "false",
+        # Else a node stays where a classifier once put it, after that rule is gone.
+        "use_last_environment": "false",
+    }
+
+
+def _set(section: dict[str, str], key: str, value: Any) -> None:
+    if not re.fullmatch(r"\w+", key, re.ASCII):
+        raise error(f"'{key}' cannot be the name of a Puppet setting", key)
+    if key == "certname":
+        raise error("the certificate would not match this certname", key, "set 'puppet.certname' instead")
+    text = ",".join(listed(value))
+    if "\n" in text.strip() or "\r" in text:
+        raise error(f"the Puppet setting '{key}' must fit on one line", value)
+    if value is None:
+        section.pop(key, None)
+    else:
+        section[str(key)] = text.strip()
+
+
+def _check_roles(service: Service, context: Context) -> None:
+    options = nodes.options(service)
+    if "db" in service.roles and len(service.roles) > 1:
+        context.problems.error("PuppetDB needs a service of its own, with no other role", service.pos)
+    for role, keys in _KEYS_BY_ROLE.items():
+        for key in keys:
+            if options.get(key) is not None and role not in service.roles:
+                message = f"'puppet.{key}' is for a Puppet {role}, which '{service.name}' is not"
+                context.problems.error(
+                    message, options.key(key), f"move it to a service with 'ref: std:{role}'"
+                )
+    if "db" in service.roles and options.get("config"):
+        hint = "put a file into /etc/puppetdb/conf.d with 'files'"
+        context.problems.error("PuppetDB does not read puppet.conf", options.key("config"), hint)
+
+
+def _check_environment(name: str, server: Service, context: Context) -> None:
+    known = code_of(server, context).environments
+    if name not in known:
+        message = f"the Puppet server '{server.name}' has no environment '{name}'"
+        context.problems.error(message, name, suggest(name, known))
+
+
+SOFTWARE = Puppet()

@@ -1,0 +1,127 @@
+"""Asks a running minion what it gets and in what order, and applies it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dnsb.core.doc import listed
+from dnsb.core.model import Lab, Service
+from dnsb.core.problems import error, suggest
+from dnsb.images.agents import agent_of
+from dnsb.images.salt.call import call
+from dnsb.images.salt.classifier import check_classifier
+from dnsb.images.salt.errors import comment, compile_error, describe, file_server, requisite_errors
+from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.order import Order, explain
+from dnsb.interfaces.agent import Agent, Run
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+# Salt's stand-in result for a run that has no states.
+_NO_STATES = "no_|-states_|-states_|-None"
+_CUSTOM_MODULE = re.compile(r"_\w+/.*\.py$")
+
+
+def find_minion(lab: Lab, name: str) -> Service:
+    """The one minion that a service's name, a glob or a minion id stands for."""
+    minions = [
+        service for service in lab.services.values() if service.software == "salt" and agent_of(service)
+    ]
+    by_id = [minion for minion in minions if name in (block(minion).get("id"), minion.hostname)]
+    named = by_id if by_id and name not in lab.services else lab.select([name])
+    found = [minion for minion in minions if any(minion is service for service in named)]
+    if not found:
+        raise error(f"'{name}' is not a Salt minion", hint=suggest(name, (minion.name for minion in minions)))
+    if len(found) > 1:
+        raise error(f"'{name}' matches {len(found)} minions", hint=f"name one, such as '{found[0].name}'")
+    return found[0]
+
+
+def top(running: RunningLab, minion: Service) -> dict[str, dict[str, str]]:
+    """By environment, the minion's SLS in order, each with where it came from."""
+    answer = _compile(running, minion, "dnsb.top", None, None)
+    modules = (block(file_server(running, minion)).get("config") or {}).get("master_tops") or ()
+    external = "classifier" if all(module == "ext_nodes" for module in modules) else "master_tops"
+    parts = {"top.sls": answer["top_file"], external: answer["external"]}
+    return {
+        environment: {
+            sls: ", ".join(source for source, part in parts.items() if sls in part.get(environment, ()))
+            for sls in names
+        }
+        for environment, names in answer["merged"].items()
+    }
+
+
+def high_data(running: RunningLab, minion: Service, sls: str | None, environment: str | None) -> Any:
+    return _compile(running, minion, "state.show_sls" if sls else "state.show_highstate", sls, environment)
+
+
+def low_data(running: RunningLab, minion: Service, sls: str | None, environment: str | None) -> Any:
+    return _compile(running, minion, "state.show_low_sls" if sls else "state.show_lowstate", sls, environment)
+
+
+def order(
+    running: RunningLab, minion: Service, sls: str | None = None, environment: str | None = None
+) -> Order:
+    answer = _compile(running, minion, "dnsb.order", sls, environment)
+    if faults := requisite_errors(answer["run"]):
+        raise compile_error(running, minion, faults)
+    return explain(answer["high"], answer["low"], answer["run"], answer["failhard"])
+
+
+def _compile(
+    running: RunningLab, minion: Service, function: str, sls: str | None, environment: str | None
+) -> Any:
+    if not sls:
+        check_classifier(running, minion)
+    # A real run first fetches the tree's own modules and grains. Salt's `show` functions do not.
+    if _has_custom_modules(running, file_server(running, minion)):
+        call(running, minion, "saltutil.sync_all")
+    return call(running, minion, function, mods=sls or None, saltenv=environment)
+
+
+def _has_custom_modules(running: RunningLab, server: Service) -> bool:
+    inputs = running.context.inputs
+    roots = (root for roots in by_environment(block(server).get("states")).values() for root in listed(roots))
+    return any(
+        _CUSTOM_MODULE.match(path) for root in roots for path in inputs.tree(inputs.locate(root), root)
+    )
+
+
+def summarise(results: Mapping[str, Mapping[str, Any]]) -> Run:
+    """The results of `state.apply`. In a dry run, a state that would change has the result None."""
+    if _NO_STATES in results:
+        return Run(False, detail=comment(results[_NO_STATES]))
+    changed = failed = 0
+    lines = []
+    for tag, result in sorted(results.items(), key=lambda item: item[1].get("__run_num__", 0)):
+        if result.get("result") is False:
+            failed += 1
+            lines.append(f"failed: {describe(tag, result)}: " + comment(result).replace("\n", "\n  "))
+            said = result.get("changes")
+            if isinstance(said, dict) and said.get("stderr"):
+                lines += [f"  {line}" for line in str(said["stderr"]).splitlines()]
+        elif result.get("changes") or result.get("result") is None:
+            changed += 1
+            lines.append(f"{'changed' if result.get('result') else 'would change'}: {describe(tag, result)}")
+    return Run(not failed, changed, failed, "\n".join(lines))
+
+
+class Minion(Agent):
+    roles = ("minion", "masterless")
+    noun = "Salt minion"
+    ordered_classes = True
+
+    def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
+        check_classifier(running, service)
+        return summarise(call(running, service, "state.apply", test=dry_run or None, queue=True))
+
+    def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
+        return {environment: list(names) for environment, names in top(running, service).items()}
+
+    def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
+        found = order(running, service)
+        return [(step.id, f"{step.state}:{step.id}") for step in found.steps[: found.reached]]

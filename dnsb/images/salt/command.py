@@ -1,0 +1,90 @@
+"""`dnsb salt`: asks Salt what a minion gets, from where, and in what order."""
+
+from __future__ import annotations
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
+
+from dnsb.console.arguments import lab_arguments
+from dnsb.console.printing import note, print_json, print_table
+from dnsb.core.diagram import write_diagram
+from dnsb.core.model import Service
+from dnsb.core.words import plural
+from dnsb.core.yamlout import dump
+from dnsb.images.salt.agent import find_minion, high_data, low_data, order, top
+from dnsb.images.salt.graph import diagram
+from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.running import RunningLab
+
+
+def salt_arguments(parser: ArgumentParser) -> None:
+    questions = parser.add_subparsers(dest="question", metavar="QUESTION", required=True)
+    for name, summary, answer in (
+        ("top", "the minion's states, each from top.sls or the classifier", _top),
+        ("highstate", "its high data", _data),
+        ("lowstate", "its low data", _data),
+        ("order", "the order in which its states will run, with a reason for each", _order),
+    ):
+        question = questions.add_parser(name, help=summary, description=f"Shows {summary}.")
+        question.set_defaults(answer=answer)
+        lab_arguments(question)
+        question.add_argument("node", metavar="NODE", help="a minion: its service's name, or its id")
+        if name != "top":
+            question.add_argument(
+                "sls", nargs="?", metavar="SLS", help="such as 'web' or 'a,b' (default: all)"
+            )
+            question.add_argument("--environment", "--saltenv", metavar="E", help="use this environment only")
+        if name == "order":
+            question.add_argument("--graph", type=Path, metavar="FILE", help="draw it: .dot, .mmd or .md")
+        question.add_argument("--json", action="store_true", help="print JSON")
+        # SUPPRESS keeps a --debug that came before the question.
+        question.add_argument("--debug", action="store_true", default=SUPPRESS, help=SUPPRESS)
+
+
+def salt_command(args: Namespace, session: Session) -> int:
+
+    running = session.start()
+    args.answer(args, running, find_minion(running.lab, args.node))
+    return 0
+
+
+def _top(args: Namespace, running: RunningLab, minion: Service) -> None:
+
+    found = top(running, minion)
+    if args.json:
+        print_json({environment: list(states) for environment, states in found.items()})
+    elif any(found.values()):
+        rows = [(name, sls, source) for name, states in found.items() for sls, source in states.items()]
+        print_table([("ENVIRONMENT", "SLS", "FROM"), *rows])
+    else:
+        note(f"neither top.sls nor a classifier gives '{minion.name}' any state")
+
+
+def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
+
+    ask = high_data if args.question == "highstate" else low_data
+    data = ask(running, minion, args.sls, args.environment)
+    if args.json:
+        print_json(data)
+    else:
+        print(dump(data), end="")
+
+
+def _order(args: Namespace, running: RunningLab, minion: Service) -> None:
+
+    found = order(running, minion, args.sls, args.environment)
+    steps, left = found.steps[: found.reached], found.steps[found.reached :]
+    if args.json:
+        print_json([step._asdict() for step in steps])
+    elif steps:
+        rows = [(str(n), s.id, f"{s.state}.{s.fun}", s.sls, s.reason) for n, s in enumerate(steps, 1)]
+        print_table([("#", "ID", "STATE", "SLS", "REASON"), *rows])
+    else:
+        note(f"'{minion.name}' has no state to run")
+    if left:
+        note(f"failhard leaves out {plural(len(left), 'state')}: {', '.join(step.id for step in left)}")
+    if args.graph:
+        write_diagram(diagram(found, minion.name), args.graph)
+
+
+SALT = Command(salt_arguments, salt_command)

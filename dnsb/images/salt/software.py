@@ -1,0 +1,209 @@
+"""Salt from PyPI: masters, minions and masterless minions, on keys that are issued at build time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dnsb.core import slow
+from dnsb.core.doc import flag, listed, to_plain
+from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.keys import KeyPair
+from dnsb.core.model import Edge, Image, Service
+from dnsb.core.problems import error, suggest
+from dnsb.core.yamlout import dump
+from dnsb.images import classifier
+from dnsb.images.base import Container, Placed, Software
+from dnsb.images.distro import BOOKWORM
+from dnsb.images.salt.agent import Minion
+from dnsb.images.salt.fleet import SCHEMA, block, by_environment, fleet, minion_id
+from dnsb.images.salt.settings import HOME, Settings, merge_settings, native_settings
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+
+class Salt(Software):
+    name = "salt"
+    releases = dict.fromkeys(("3008", "3007", "3006"), BOOKWORM)
+    options = {"salt": SCHEMA}
+    agent = Minion()
+    memory = {"master": 250, "minion": 100, "masterless": 100}
+    families = {"*": ("salt", "#fef3c7", "#c98a04")}
+
+    def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
+        version = image.version or ""
+        match = re.fullmatch(r"(\d+)(\.\d+(rc\d+)?)?", version)
+        if not match or match[1] not in self.releases:
+            hint = f"use {', '.join(self.releases)}, or an exact version of one of them, such as 3007.16"
+            raise error(f"dnsb cannot run Salt {version}", image.version, hint)
+        requirement = "/src" if image.source else f"salt=={version}{'' if match[2] else '.*'}"
+        return self.build_context(image, context, base=self.releases[match[1]], requirement=requirement)
+
+    def edges(self, service: Service, context: Context) -> Iterable[Edge]:
+        master = context.shared(fleet).master.get(service.name)
+        if master is None or master.name == service.name:
+            return ()
+        named = block(service).get("master")
+        return [Edge("agent", service.name, master.name, "salt", getattr(named, "pos", service.pos))]
+
+    def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
+        facts = {"environments": list(by_environment(block(service).get("states")))}
+        if block(service).get("id"):
+            facts["id"] = [minion_id(service)]
+        return {name: values for name, values in facts.items() if values}
+
+    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+        if not service.roles:
+            return Container()
+        files: Tree = {}
+        probes = []
+        if "master" in service.roles:
+            settings = self._configure("master", self._serve(service, context, files), service, files)
+            files |= _master_keys(service, context)
+            probes += [_socket(port, listening=True) for port in _ports(settings)]
+        if "minion" in service.roles:
+            master = context.shared(fleet).master[service.name]
+            self._configure("minion", _identity(service) | _link(service, master, context), service, files)
+            files |= _minion_keys(service, master, context)
+            probes.append(_socket(_ports(native_settings(master))[0], listening=False))
+        if "masterless" in service.roles:
+            self._configure(
+                "masterless", _identity(service) | self._serve(service, context, files), service, files
+            )
+            probes.append("command -v salt-call")
+        daemons = [role for role in ("minion", "master") if role in service.roles]
+        files[f"{HOME}/start"] = File(
+            self.template("start.sh.j2", daemons=daemons, home=HOME).encode(), 0o755
+        )
+        return Container(
+            files,
+            folders={HOME: "salt"},
+            command=["sh", f"{HOME}/start"],
+            probe=" && ".join(probes),
+            start_seconds=300,
+        )
+
+    def _serve(self, service: Service, context: Context, files: Tree) -> Settings:
+        """Adds the states, pillar and classifier to `files`. Returns the settings that point at them."""
+        given = block(service)
+        settings: Settings = {}
+        for key, setting in (("states", "file_roots"), ("pillar", "pillar_roots")):
+            if given.get(key):
+                settings[setting] = _copy_roots(given[key], f"{HOME}/{key}", context, files)
+        if given.get("classifier"):
+            installed = classifier.install(given["classifier"], HOME, self, context)
+            files |= installed.files
+            settings["master_tops"] = {"ext_nodes": installed.command}
+        known = settings.get("file_roots", {})
+        if (
+            known
+            and "__env__" not in known
+            and not {"file_roots", "fileserver_backend"} & set(native_settings(service))
+        ):
+            for name in classifier.environments(given.get("classifier")):
+                if name not in known:
+                    context.problems.error(
+                        f"'states' has no environment '{name}'", name, suggest(name, known)
+                    )
+        return settings
+
+    def _configure(self, role: str, settings: Settings, service: Service, files: Tree) -> Settings:
+
+        merged: Settings = merge_settings(self._defaults[role] | settings, native_settings(service))
+        files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
+        return merged
+
+    @cached_property
+    def _defaults(self) -> dict[str, Settings]:
+        return dict(slow.yaml.safe_load((self.templates / "settings.yml").read_bytes()))
+
+
+def _copy_roots(roots: Any, home: str, context: Context, files: Tree) -> dict[str, list[str]]:
+    copied: dict[str, list[str]] = {}
+    for environment, names in by_environment(roots).items():
+        folders = copied[str(environment)] = []
+        for number, name in enumerate(listed(names), 1):
+            with context.problems.collect():
+                if not re.fullmatch(r"\w[\w.-]{0,99}", environment):
+                    hint = "use letters, digits and _ . -"
+                    raise error(f"'{environment}' cannot name an environment", environment, hint)
+                path = context.inputs.locate(name)
+                if context.inputs.kind(path) != "folder":
+                    raise error(f"'{name}' is not a folder", name, "name the folder that holds the SLS files")
+                folders.append(f"{home}/{environment}/{number}")
+                for inner, file in {"": FOLDER, **context.inputs.tree(path, name)}.items():
+                    files[f"{folders[-1]}/{inner}"] = file._replace(effect="live")
+    return copied
+
+
+def _identity(service: Service) -> Settings:
+    given = block(service)
+    settings: Settings = {"id": str(minion_id(service))}
+    if given.get("grains"):
+        settings["grains"] = to_plain(given["grains"])
+    if given.get("tops_first") is not None:
+        settings["master_tops_first"] = flag(given["tops_first"])
+    return settings
+
+
+def _link(minion: Service, master: Service, context: Context) -> Settings:
+    """How a minion reaches its master, and the master's settings that Salt reads on the minion."""
+    by_name = context.lab.domain and minion.config.get("resolver")
+    # Docker's own DNS knows a service that has no fixed address.
+    settings: Settings = {"master": str(master.hostname if by_name else master.rip or master.name)}
+    native = native_settings(master)
+    for theirs, ours in (("ret_port", "master_port"), ("publish_port",) * 2, ("transport",) * 2):
+        if theirs in native:
+            settings[ours] = native[theirs]
+    if block(minion).get("tops_first") is None and flag(block(master).get("tops_first")):
+        settings["master_tops_first"] = True
+    return settings
+
+
+def _ports(settings: Settings) -> list[int]:
+    return [int(settings.get("publish_port") or 4505), int(settings.get("ret_port") or 4506)]
+
+
+def _socket(port: int, listening: bool) -> str:
+    """A command that finds a TCP socket which listens on `port`, or is connected to it."""
+    row = f":{port:04X} [0-9A-F:]+ 0A " if listening else f":{port:04X} 01 "
+    return f"grep -Eqs '{row}' /proc/net/tcp /proc/net/tcp6"
+
+
+def _lab_keys(context: Context) -> dict[str, KeyPair]:
+    found = context.shared(fleet)
+    names = [f"salt-master/{name}" for name in found.minions] + [
+        f"salt-minion/{name}" for name in found.master
+    ]
+    return context.keys(dict.fromkeys(names, "rsa-2048"))
+
+
+def _key_files(role: str, service: Service, context: Context) -> Tree:
+    pair = context.shared(_lab_keys)[f"salt-{role}/{service.name}"]
+    return {
+        f"{HOME}/keys/{role}/{role}.pem": File(pair.private.encode(), 0o600),
+        f"{HOME}/keys/{role}/{role}.pub": File(pair.public.encode()),
+    }
+
+
+def _master_keys(master: Service, context: Context) -> Tree:
+    keys = context.shared(_lab_keys)
+    issued = "".join(
+        f"{name} " + keys[f"salt-minion/{minion.name}"].public.replace("\n", "\\n") + "\n"
+        for name, minion in sorted(context.shared(fleet).minions[master.name].items())
+    )
+    return _key_files("master", master, context) | {
+        f"{HOME}/keys/issued": File(issued.encode(), effect="live")
+    }
+
+
+def _minion_keys(minion: Service, master: Service, context: Context) -> Tree:
+    # With this file in place, the minion refuses a master that has any other key.
+    trusted = File(context.shared(_lab_keys)[f"salt-master/{master.name}"].public.encode())
+    return _key_files("minion", minion, context) | {f"{HOME}/keys/minion/minion_master.pub": trusted}
+
+
+SOFTWARE = Salt()

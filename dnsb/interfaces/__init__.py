@@ -1,0 +1,1 @@
+"""What an agent, a kind of check and a command are. Shipped ones and outside ones are built alike."""

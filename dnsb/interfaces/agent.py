@@ -1,0 +1,45 @@
+"""An agent: a service that applies the user's code to itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.core.model import Service
+from dnsb.core.problems import error
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+
+class Run(NamedTuple):
+    """`changed` and `failed` count states or resources. `detail` names them, or says what went wrong."""
+
+    ok: bool
+    changed: int = 0
+    failed: int = 0
+    detail: str = ""
+
+
+class Agent:
+    """A software's `agent`. A method raises `LabError` where it gets no answer, as for broken code.
+
+    Methods are called for several services at once, each in a thread of its own.
+    """
+
+    # The software's roles that are agents, and what messages call one.
+    roles: Collection[str] = ("agent",)
+    noun = "agent"
+    # Whether the order of a node's classes means anything.
+    ordered_classes = False
+
+    def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
+        raise NotImplementedError
+
+    def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
+        """The node's classes, by environment."""
+        raise error(f"{service.software} has no classes")
+
+    def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
+        """The steps of a run, in order. Each is the names that it goes by, the usual one first."""
+        raise error(f"{service.software} cannot tell the order of a run")

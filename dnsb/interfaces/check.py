@@ -1,0 +1,54 @@
+"""A kind of check: an entry of `checks:` is of the kind whose name is one of its keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.core.doc import Map, listed
+from dnsb.core.model import Lab, Service
+from dnsb.core.problems import error
+from dnsb.core.schema import Schema, one_or_list, text
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+NODE = one_or_list(text(), "The services to check: names or globs.")
+
+
+class Outcome(NamedTuple):
+    """`detail` gives expected beside actual. A `final` failure is not tried again."""
+
+    ok: bool
+    detail: str = ""
+    final: bool = False
+
+
+class CheckKind:
+    name: str
+    # Its keys, its own name among them, and which others a check must have. dnsb adds `name` and `timeout`.
+    keys: Mapping[str, Schema]
+    required: Sequence[str] = ()
+    # The key that names the services to check.
+    nodes_key = "node"
+    # Whether a failure is tried again, and for how long unless the check has a `timeout`.
+    retries = True
+    seconds: float = 30
+    # Whether the detail of a check that passes is worth printing.
+    shows_result = False
+
+    def verify(self, lab: Lab, check: Map) -> None:
+        """Raises `LabError` for a mistake that shows at build time. The keys have passed their schemas."""
+        if check.get(self.nodes_key) is not None and not self.nodes(lab, check):
+            message = f"'{self.nodes_key}' is empty, so this check would check nothing"
+            raise error(message, check.key(self.nodes_key))
+
+    def run(self, running: RunningLab, check: Map) -> Outcome:
+        """One attempt. A `LabError` counts as a final failure."""
+        raise NotImplementedError
+
+    def nodes(self, lab: Lab, check: Map) -> list[Service]:
+        return lab.select(listed(check.get(self.nodes_key)))
+
+    def timeout(self, check: Map) -> float:
+        return float(check.get("timeout") or self.seconds)

@@ -1,0 +1,76 @@
+"""Stage 12: writes what differs, runs the `post` scripts, and notes what the build depended on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from dnsb.core.inputs import display
+from dnsb.core.options import absolute
+from dnsb.core.problems import LabError, Problem, error
+from dnsb.output import skip, snapshot
+from dnsb.output.lock import locked
+from dnsb.output.plan import Plan, make_plan
+from dnsb.output.project import KEPT, Manifest, on_disk
+from dnsb.output.write import apply
+from dnsb.pipeline.results import Compiled
+from dnsb.pipeline.scripts import post
+
+
+def store(compile_: Callable[[], Compiled]) -> tuple[Compiled, Plan]:
+    """`compile_` runs the other stages. It is called again if another build was quicker."""
+    # The lock comes after the stages, because a lab that fails must leave no folder behind.
+    compiled = compile_()
+    job, project = compiled.resolved.job, compiled.project
+    if job.path.is_relative_to(project):
+        hint = "give -o a folder of its own"
+        raise error(f"the output folder '{display(project)}' would hold the lab file itself", hint=hint)
+    try:
+        (project / KEPT).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(
+            project / KEPT, lambda: job.options.say(f"waiting for another build of '{display(project)}'")
+        ):
+            if not compiled.resolved.home.state.is_current(project):
+                compiled = compile_()
+            return compiled, _write(compiled)
+    except OSError as failure:
+        hint = "no key or address is lost; mend this and build again"
+        message = f"cannot write '{display(Path(failure.filename2 or failure.filename or project))}'"
+        raise LabError(
+            [*compiled.warnings, Problem("error", f"{message}: {failure.strerror}", None, hint)]
+        ) from None
+
+
+def _write(compiled: Compiled) -> Plan:
+    resolved, output, project = compiled.resolved, compiled.output, compiled.project
+    job = resolved.job
+    before = Manifest.load(project)
+    lab = os.path.relpath(job.path, project)
+    if before.lab not in ("", lab) and (project / before.lab).exists():
+        other = display(absolute(project / before.lab))
+        job.problems.warn(
+            f"'{display(project)}' was built from '{other}', a lab of the same name; this one replaces it"
+        )
+    plan = make_plan(output, project, before)
+    stored = apply(plan, output.files, resolved.home.state, project, before._replace(lab=lab), job.problems)
+    manifest = Manifest(lab, compiled.lab.name, plan.prints, marks=output.marks)
+    written: set[Path] = set()
+    try:
+        with job.problems.collect():
+            post(job, compiled.lab.doc, project, written)
+        if not job.problems.errors and not job.options.trust_scripts:
+            stored |= snapshot.save(compiled.blueprint, project)
+            settings = skip.settings_of(job.path, project, job.options)
+            stamp = skip.make_stamp(settings, job.inputs, stored, resolved.context.due, job.problems)
+            manifest = manifest._replace(stamp=stamp)
+    finally:
+        real = os.path.realpath(project)
+        prints = {
+            os.path.relpath(os.path.realpath(file), real): on_disk(str(file)) for file in sorted(written)
+        }
+        manifest = manifest._replace(post={name: print_ for name, print_ in prints.items() if print_})
+        if manifest != before:
+            manifest.save(project)
+    job.problems.check()
+    return plan

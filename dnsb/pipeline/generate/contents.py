@@ -1,0 +1,102 @@
+"""The files and volumes that the user gave a service."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dnsb.core.doc import Map, Text, listed
+from dnsb.core.files import FOLDER, Tree
+from dnsb.core.inputs import Inputs, script_file
+from dnsb.core.merge import VOLUME_NAME, volume_parts, volume_target
+from dnsb.core.model import Service
+from dnsb.core.problems import Problems, error
+from dnsb.core.workload import Passed
+from dnsb.pipeline.variables import ORIGIN
+
+
+class Given(NamedTuple):
+    """What the user put into a service. Every key is a path in the container."""
+
+    files: Tree
+    # The options of each copied volume.
+    copied: dict[str, list[str]]
+    passed: dict[str, Passed]
+
+
+def given(service: Service, declared: Map, inputs: Inputs, problems: Problems) -> Given:
+    """`declared` holds the lab's top-level volumes."""
+    config = service.config
+    result = Given({}, {}, {})
+    volumes = {volume_target(volume): volume for volume in listed(config.get("volumes"))}
+    for volume in volumes.values():
+        with problems.collect():
+            _add_volume(volume, result, declared, inputs)
+    for volume in listed(config.get("mounts")):
+        with problems.collect():
+            _pass(volume, result, inputs)
+    for path, text in (config.get("files") or {}).items():
+        with problems.collect():
+            mode = 0o755 if text.startswith("#!") else 0o644
+            result.files[_container_path(path, path)] = script_file(text.encode(), mode)
+    return result
+
+
+def _container_path(path: str, at: object) -> str:
+    if not path.startswith("/"):
+        raise error(f"'{path}' must be an absolute path in the container", at)
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if (
+        not parts
+        or ".." in parts
+        or re.search(r"[:\\\x00-\x1f]", path)
+        or max(len(p.encode()) for p in parts) > 255
+    ):
+        hint = "it cannot be '/', or hold '..', ':', '\\', a control character or a name of over 255 bytes"
+        raise error(f"{str(path)!r} cannot be a path in the container", at, hint)
+    return "/" + "/".join(parts)
+
+
+def _pass(volume: Any, result: Given, inputs: Inputs) -> None:
+    if isinstance(volume, Map) and not isinstance(volume.get("target"), str):
+        raise error("a volume in Compose's long syntax needs a 'target'", volume)
+    target = _container_path(volume_target(volume), volume)
+    written = volume.removeprefix(ORIGIN) if isinstance(volume, str) else volume
+    source = written.partition(":")[0] if isinstance(written, str) else written.get("source")
+    on_host = isinstance(source, str) and source.startswith(("/", "~/"))
+    result.passed[target] = Passed(written, on_host and inputs.kind(Path(source).expanduser()) == "file")
+
+
+def _add_volume(volume: Text | Map, result: Given, declared: Map, inputs: Inputs) -> None:
+    if isinstance(volume, Map) or volume.startswith((ORIGIN, "/", "~")):
+        _pass(volume, result, inputs)
+        return
+    source, *rest = volume_parts(volume)
+    if not source or not 1 <= len(rest) <= 2:
+        raise error("a volume is SOURCE:TARGET or SOURCE:TARGET:OPTIONS", volume)
+    if source.startswith("$"):
+        hint = "for a variable of your environment, write ${env.NAME}"
+        raise error(f"the source '{source}' is not a path or a volume's name", volume, hint)
+    # As in Compose a plain word names a volume; but DNSB's users also write a file or folder that way.
+    is_word = VOLUME_NAME.fullmatch(source)
+    if source in declared or (is_word and "." not in source and not inputs.find(source, volume)):
+        _pass(volume, result, inputs)
+        return
+    target = _container_path(rest[0], volume)
+    path = inputs.find(source, volume) or inputs.locate(volume.part(0, len(source)))
+    result.copied[target] = rest[1].split(",") if len(rest) > 1 else []
+    if inputs.kind(path) == "folder":
+        result.files[target + "/"] = FOLDER
+        result.files.update((f"{target}/{name}", file) for name, file in inputs.tree(path, volume).items())
+    else:
+        result.files[target] = inputs.file(path, volume)
+
+
+def refuse_overlap(service: Service, paths: Iterable[str]) -> None:
+    files = {path for path in paths if not path.endswith("/")}
+    for path in paths:
+        while path := path.rpartition("/")[0]:
+            if path in files:
+                raise error(f"'{path}' is both a file and a folder in '{service.name}'", service)

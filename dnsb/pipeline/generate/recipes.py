@@ -1,0 +1,40 @@
+"""What each service's image is built from."""
+
+from __future__ import annotations
+
+from dnsb import images
+from dnsb.context import Context
+from dnsb.core.model import Image, Service
+from dnsb.core.problems import LabError
+from dnsb.core.workload import Recipe
+
+
+class Recipes:
+    """Services on equal images get the very same recipe."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._known: dict[tuple[Image, tuple[str, ...], object], Recipe | None] = {}
+
+    def of(self, service: Service) -> Recipe:
+        image = service.image
+        key = (image, service.roles, image.dockerfile and image.dockerfile.pos)
+        if key not in self._known:
+            # Stays None if the recipe fails, which is then reported once and not for each service.
+            self._known[key] = None
+            self._known[key] = self._make(service)
+        if (recipe := self._known[key]) is None:
+            raise LabError([])
+        return recipe
+
+    def _make(self, service: Service) -> Recipe:
+        image, inputs = service.image, self._context.inputs
+        network = str(image.mirror.network) if image.mirror.network else None
+        if image.dockerfile is None:
+            with images.software_of(service) as software:
+                files = software.recipe(image, service.roles, self._context)
+            return Recipe(software.name, image.version, files, None, network)
+        path, name = inputs.locate(image.dockerfile), None
+        if inputs.kind(path) == "file":
+            path, name = path.parent, path.name
+        return Recipe(None, None, inputs.tree(path, image.dockerfile), name, network)

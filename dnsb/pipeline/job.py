@@ -1,0 +1,60 @@
+"""What every stage may draw on. What a stage makes is passed on as its result, never left here."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dnsb.core import lazy
+from dnsb.core.doc import Map
+from dnsb.core.inputs import Inputs
+from dnsb.core.options import Options, absolute
+from dnsb.core.problems import Problems
+
+if TYPE_CHECKING:
+    from dnsb.sandbox import parent
+else:
+    parent = lazy.Module("dnsb.sandbox.parent")
+
+
+class Reached(Exception):
+    """The stage that the caller asked for is done."""
+
+
+class Job:
+    """One pass through the stages. Without `makes_keys`, stand-ins take the place of keys not yet kept."""
+
+    def __init__(self, path: Path, options: Options, *, makes_keys: bool = False, until: str = "") -> None:
+        self.path = absolute(path)
+        self.options = options
+        self.makes_keys = makes_keys
+        self.inputs = options.inputs or Inputs(options.root(path))
+        self.now = int(time.time()) if options.now is None else options.now
+        self.problems = Problems()
+        # The lab after each stage. A stage never changes a document in place, so this costs nothing.
+        self.history: dict[str, Map] = {}
+        self._until = until
+        self._sandbox: parent.Sandbox | None = None
+
+    def passed(self, stage: str, doc: Map) -> None:
+        self.history[stage] = doc
+        if stage == self._until:
+            raise Reached
+
+    def sandbox(self) -> parent.Sandbox:
+        if self._sandbox is None:
+            options = self.options
+            self._sandbox = parent.Sandbox(
+                self.inputs,
+                seconds=options.script_seconds,
+                mib=options.script_mib,
+                trusted=options.trust_scripts,
+                say=options.say,
+            )
+        return self._sandbox
+
+    def close(self) -> None:
+        if self._sandbox is not None:
+            self._sandbox.close()
+            self._sandbox = None

@@ -1,0 +1,104 @@
+"""What the stages hand to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.context import Context
+from dnsb.core.blueprint import Blueprint
+from dnsb.core.doc import Map
+from dnsb.core.model import Edge, Lab
+from dnsb.core.problems import Problem
+from dnsb.core.workload import Workload
+from dnsb.output.project import Output
+from dnsb.output.state import State
+from dnsb.pipeline.catalog import Images
+from dnsb.pipeline.job import Job
+
+
+def builds_of(doc: Map) -> Map:
+    builds: Map = doc.get("builds") or Map()
+    return builds
+
+
+class Addresses(NamedTuple):
+    # Each container's own address, and the range that the engine may choose from.
+    real: Mapping[str, str]
+    dynamic_range: str | None
+
+
+class Draft(NamedTuple):
+    """The lab from stage 4 to stage 7: still a document, with what is known about it so far."""
+
+    doc: Map
+    images: Images
+    # Services with `build: false`, which variables may still read.
+    templates: Map = Map()
+    # Services whose refs or image failed, so that what follows from that is not reported as well.
+    broken: frozenset[str] = frozenset()
+    # For `explain`: each service's refs, the weakest first.
+    ancestry: Mapping[str, list[tuple[str, Map]]] = {}
+    addresses: Addresses | None = None
+
+    @property
+    def builds(self) -> Map:
+        return builds_of(self.doc)
+
+    def put(self, key: str, value: object) -> Draft:
+        return self._replace(doc=self.doc.put(key, value))
+
+
+class Home(NamedTuple):
+    """The project's folder, and what earlier builds kept there."""
+
+    project: Path
+    state: State
+
+
+class Topology(NamedTuple):
+    lab: Lab
+    edges: Sequence[Edge]
+    context: Context
+
+
+class Resolved(NamedTuple):
+    """The lab after stage 9: checked and typed, with nothing generated yet."""
+
+    job: Job
+    # The lab file and its includes, the weakest first.
+    files: Sequence[Map]
+    draft: Draft
+    home: Home
+    lab: Lab
+    edges: Sequence[Edge]
+    context: Context
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return list(self.job.problems)
+
+
+class Compiled(NamedTuple):
+    """The lab after stage 11: its whole output, in memory."""
+
+    resolved: Resolved
+    workloads: Mapping[str, Workload]
+    output: Output
+
+    @property
+    def lab(self) -> Lab:
+        return self.resolved.lab
+
+    @property
+    def project(self) -> Path:
+        return self.resolved.home.project
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return self.resolved.warnings
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return Blueprint(self.lab, self.resolved.edges, self.output.wanted)

@@ -1,0 +1,53 @@
+"""Stage 8: the document becomes a typed lab, with who relies on whom."""
+
+from __future__ import annotations
+
+from dnsb import images
+from dnsb.checks import kinds
+from dnsb.context import Context
+from dnsb.core.model import Edge, Lab, Service
+from dnsb.core.problems import Problems, error, position
+from dnsb.pipeline.job import Job
+from dnsb.pipeline.results import Draft, Home, Topology
+from dnsb.pipeline.topology.order import written_dependencies
+from dnsb.pipeline.topology.services import make_lab
+
+
+def connect(job: Job, draft: Draft, home: Home) -> Topology:
+    lab = make_lab(job, draft)
+    found = Problems()
+    context = Context(
+        lab,
+        found,
+        job.inputs,
+        home.state,
+        job.now,
+        job.sandbox,
+        job.options.progress,
+        makes_keys=job.makes_keys,
+    )
+    edges: list[Edge] = []
+    for service in lab.services.values():
+        with found.collect():
+            if "resolver" in service.config:
+                edges.append(_resolver_edge(service, lab))
+            for name in written_dependencies(service):
+                lab.service(name)
+            if service.software:
+                with images.software_of(service) as software:
+                    edges.extend(software.edges(service, context))
+    kinds.verify(lab, found)
+    # After earlier errors the picture is partial, and what looks odd in it may not be.
+    job.problems.extend(
+        [problem for problem in found if problem.severity == "error" or not job.problems.errors]
+    )
+    context.problems = job.problems
+    job.problems.check()
+    return Topology(lab, edges, context)
+
+
+def _resolver_edge(service: Service, lab: Lab) -> Edge:
+    name = service.config["resolver"]
+    if lab.service(name).rip is None:
+        raise error(f"'{name}' has no fixed address, so it cannot be a resolver", name)
+    return Edge("resolver", service.name, str(name), "", position(name))

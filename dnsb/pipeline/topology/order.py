@@ -1,0 +1,80 @@
+"""In what order the services start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from dnsb import images
+from dnsb.context import Context
+from dnsb.core.doc import listed
+from dnsb.core.model import Edge, Service
+from dnsb.core.problems import error
+
+_MUST_BE_READY = ("resolver", "agent", "database")
+
+
+def written_dependencies(service: Service) -> list[str]:
+    written = service.config.get("depends_on")
+    return list(written) if isinstance(written, dict) else listed(written)
+
+
+def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]:
+    """For each service, those to wait for. One that would close a cycle is left out; the user's never is."""
+    lab = context.lab
+    written = {name: written_dependencies(service) for name, service in lab.services.items()}
+    for _, closing in _back_edges(written):
+        raise error(f"'depends_on' forms a cycle through '{closing}'", closing)
+    wanted: dict[str, dict[str, None]] = {name: {} for name in lab.services}
+    for name, service in lab.services.items():
+        if service.software:
+            with images.software_of(service) as software:
+                wanted[name].update(dict.fromkeys(software.after(service, context)))
+    order = _acyclic(written, wanted)
+    relied: dict[str, dict[str, None]] = {name: {} for name in lab.services}
+    for edge in edges:
+        if edge.kind in _MUST_BE_READY and edge.target in lab.services:
+            relied[edge.source][edge.target] = None
+    # Second, so that a server whose resolver needs that very server starts first.
+    return _acyclic(order, relied) if any(relied.values()) else order
+
+
+def _acyclic(firm: dict[str, list[str]], wanted: dict[str, dict[str, None]]) -> dict[str, list[str]]:
+    """`firm`, which has no cycle, with all of `wanted` that closes none."""
+    both = {name: list(dict.fromkeys([*firm[name], *wanted[name]])) for name in firm}
+    if not any(_back_edges(both)):
+        return both
+    result = {name: list(targets) for name, targets in firm.items()}
+    for name, targets in wanted.items():
+        result[name] += [
+            target for target in targets if target not in firm[name] and not _reaches(result, target, name)
+        ]
+    return result
+
+
+def _reaches(graph: dict[str, list[str]], start: str, goal: str) -> bool:
+    seen, waiting = {start}, [start]
+    while waiting and goal not in seen:
+        fresh = [name for name in graph[waiting.pop()] if name not in seen]
+        seen.update(fresh)
+        waiting += fresh
+    return goal in seen
+
+
+def _back_edges(graph: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
+    on_path: dict[str, bool] = {}
+    for root, first in graph.items():
+        if root in on_path or not first:
+            continue
+        on_path[root] = True
+        stack = [(root, iter(first))]
+        while stack:
+            name, targets = stack[-1]
+            target = next(targets, None)
+            if target is None:
+                on_path[name] = False
+                stack.pop()
+            elif target not in on_path:
+                on_path[target] = True
+                stack.append((target, iter(graph[target])))
+            elif on_path[target]:
+                yield name, target

@@ -1,0 +1,184 @@
+"""The `Runtime` that each target has, and what it reports. Only a runtime acts on containers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO, Literal, NamedTuple, Protocol
+
+from dnsb.core.blueprint import Blueprint, Network, Wanted
+from dnsb.core.problems import Problem
+
+
+class Instance(NamedTuple):
+    """A container, as the engine lists it."""
+
+    id: str
+    name: str
+    service: str
+    # "created", "running", "paused", "restarting", "exited" or "dead".
+    state: str
+    # "starting", "healthy" or "unhealthy"; None without a healthcheck, or while it is not running.
+    health: str | None = None
+    exit_code: int | None = None
+    # Unix time.
+    created: int = 0
+    # The digests of the `Unit` that it was made from. None if the user added it to the project.
+    config: str | None = None
+    data: str | None = None
+    # On the lab's network, else on any other.
+    address: str | None = None
+    networks: Collection[str] = ()
+    # (host address, host port, container port, protocol)
+    ports: Sequence[tuple[str, int, int, str]] = ()
+    # Whether it was made for one command, beside its service's container.
+    one_off: bool = False
+    # Whether the output folder was somewhere else when it was made.
+    moved: bool = False
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def ready(self) -> bool:
+        return self.running and self.health in (None, "healthy")
+
+    def finished(self, checked: bool) -> bool:
+        """Whether it is a job that has done its work: it has no healthcheck, and exited with 0."""
+        return self.state == "exited" and self.exit_code == 0 and not checked
+
+
+def by_service(instances: Iterable[Instance]) -> dict[str, Instance]:
+    """Of two, as during a recreation, the newer counts."""
+    ordered = sorted(instances, key=lambda one: (one.service, one.created))
+    return {one.service: one for one in ordered if not one.one_off}
+
+
+class Details(NamedTuple):
+    """What a listing does not tell about a container."""
+
+    # When its present or last run began. Empty if it is gone.
+    started: str = ""
+    checked: bool = False
+    last_probe: str = ""
+    out_of_memory: bool = False
+
+
+class Found(NamedTuple):
+    """All of the lab that there is."""
+
+    instances: Sequence[Instance] = ()
+    networks: Mapping[str, Network] = {}
+    volumes: Sequence[str] = ()
+    # The Unix time at which the output folder was made.
+    output_made: float = 0
+    # Whether the user changes the project in ways that no digest shows, and the profiles that are active.
+    overridden: bool = False
+    profiles: Collection[str] = ()
+
+
+Verb = Literal["remove", "remove network", "reload", "resume", "stop", "start", "restart"]
+
+
+class Action(NamedTuple):
+    """`subject` is a service's name, or a network's. `instance` is the container that there is, if any."""
+
+    verb: Verb
+    subject: str
+    reason: str
+    instance: Instance | None = None
+
+
+class Result(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+
+class Capture(NamedTuple):
+    """Which packets to record, and where to. Without `seconds`, it goes on until Ctrl-C."""
+
+    out: BinaryIO
+    interface: str
+    expression: Sequence[str]
+    seconds: float | None
+    listening: Callable[[], None]
+
+
+class Finding(NamedTuple):
+    """One line of `dnsb doctor`."""
+
+    name: str
+    status: Literal["ok", "warning", "error"]
+    detail: str
+    hint: str | None = None
+
+
+def findings(name: str, problems: Iterable[Problem], fine: str = "") -> list[Finding]:
+    found = [
+        Finding(name, p.severity, f"{p.pos}: {p.message}" if p.pos else p.message, p.hint) for p in problems
+    ]
+    return found or [Finding(name, "ok", fine)]
+
+
+class Runtime(Protocol):
+    """One lab on one target. It touches only what is that lab's. Any thread may call it."""
+
+    # Looking.
+
+    def instances(self, service: str | None = None) -> list[Instance]: ...
+
+    def survey(self) -> Found: ...
+
+    def inspect(self, instance: Instance) -> Details: ...
+
+    def logs(self, instance: Instance, tail: int | None, *, follow: bool, timed: bool) -> Iterator[bytes]:
+        """With `timed`, each line starts with its time and a space."""
+
+    # Changing.
+
+    def prepare(self, blueprint: Blueprint, actions: Sequence[Action]) -> None:
+        """Raises if something stands in the way of the actions. It changes nothing."""
+
+    def build(self, wanted: Wanted) -> None:
+        """Builds the images that are missing."""
+
+    def apply(self, actions: Sequence[Action]) -> None:
+        """Carries out any action but "reload" and "start", in order."""
+
+    def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
+        """Makes, recreates or starts these services, which with `whole` are all that the lab has.
+
+        It calls `meanwhile` a few times a second, and stops if that raises.
+        """
+
+    def down(self, volumes: bool, *, orderly: bool = True) -> int:
+        """Removes the lab, and returns how many containers it had."""
+
+    # Working in a container.
+
+    def exec(
+        self,
+        instance: Instance,
+        argv: Sequence[str],
+        *,
+        stdin: bytes | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """A command that outlasts `timeout` is killed, and has the code 124."""
+
+    def attach(
+        self, instance: Instance, argv: Sequence[str], *, terminal: bool, user: str | None
+    ) -> list[str]:
+        """The command line that runs `argv` in the container with the user's own streams."""
+
+    def sidecar(self, instance: Instance, image: str, seconds: float) -> AbstractContextManager[Instance]:
+        """An idle container on the instance's network stack, which ends by itself after `seconds`."""
+
+    def capture(self, instance: Instance, image: str, capture: Capture) -> int:
+        """Records packets with the tcpdump of `image`, and returns their number."""

@@ -1,0 +1,140 @@
+"""Decides what to remove, reload and start, and says why. It is pure: it neither looks nor acts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from dnsb.core.blueprint import Network, Unit, Wanted
+from dnsb.runtime.base import Action, Found, Instance, by_service
+
+
+def decide(wanted: Wanted, found: Found, loaded: Mapping[str, str | None]) -> list[Action]:
+    """The least that brings the lab in line, in the order in which it is to be done.
+
+    `loaded` has, by container id, the data that a container was made to load since it was created.
+    """
+    current = by_service(found.instances)
+    outdated = {
+        name: reason
+        for name, network in found.networks.items()
+        if (reason := _outdated(network, wanted.networks.get(name)))
+    }
+    doomed = {
+        one.id: Action("remove", one.service, reason, one)
+        for one in found.instances
+        if (reason := _must_go(one, wanted, found, current, outdated))
+    }
+    needs = {}
+    for name in active(wanted, found.profiles):
+        one = current.get(name)
+        if one is None or one.id in doomed:
+            needs[name] = Action("start", name, doomed[one.id].reason if one else "it has no container")
+        elif need := _need(wanted.units[name], one, found.overridden, loaded):
+            needs[name] = need
+    while guests := list(_left_behind(wanted, found, current, doomed, needs)):
+        for one, reason in guests:
+            doomed[one.id] = Action("remove", one.service, reason, one)
+            needs[one.service] = Action("start", one.service, reason)
+    ordered = [needs[name] for name in wanted.units if name in needs]
+    starts = [action for action in ordered if action.verb == "start"]
+    again = [(wanted.units[action.subject], action.instance) for action in starts if action.instance]
+    return [
+        *doomed.values(),
+        *(Action("remove network", name, reason) for name, reason in outdated.items()),
+        *(action for action in ordered if action.verb == "reload"),
+        *(Action("resume", one.service, "it is paused", one) for _, one in again if one.state == "paused"),
+        *(Action("stop", one.service, why, one) for unit, one in again if (why := _stops_first(unit, one))),
+        *starts,
+    ]
+
+
+def active(wanted: Wanted, profiles: Collection[str]) -> list[str]:
+    """The services that should run."""
+    return [
+        name
+        for name, unit in wanted.units.items()
+        if not unit.scaled_to_zero and (not unit.profiles or not {"*", *unit.profiles}.isdisjoint(profiles))
+    ]
+
+
+# Each of the following gives a reason, or "" if there is none.
+
+
+def _outdated(network: Network, wanted: Network | None) -> str:
+    """An engine cannot change a network, only replace it."""
+    if wanted is None:
+        return "it is no longer in the lab"
+    if wanted.internal != network.internal:
+        return "its isolation changed"
+    actual = {pool.subnet: pool for pool in network.pools}
+    for pool in wanted.pools:
+        same = actual.get(pool.subnet)
+        if same is None or same.dynamic != pool.dynamic or pool.gateway not in (None, same.gateway):
+            return "its addresses changed"
+    return ""
+
+
+def _must_go(
+    one: Instance, wanted: Wanted, found: Found, current: Mapping[str, Instance], outdated: Collection[str]
+) -> str:
+    """Why it has to be removed: a start would keep it, or trip over it."""
+    if any(name in outdated for name in one.networks):
+        return "its network is replaced"
+    if one.config is None or one.one_off:
+        return ""
+    if one.service not in wanted.units:
+        return "it is no longer in the lab"
+    if one.moved:
+        return "the output folder was moved"
+    # A recreation that is stopped halfway leaves two containers, or the new one under a passing name.
+    if current[one.service] != one or wanted.units[one.service].container not in ("", one.name):
+        return "its recreation was interrupted"
+    # Such a folder looks the same, but the mounts lead to the old one.
+    if found.output_made > one.created + 1:
+        return "the output folder was deleted and built again"
+    return ""
+
+
+def _stops_first(unit: Unit, one: Instance) -> str:
+    if one.health == "unhealthy" or one.state == "restarting":
+        return "a start would leave it as sick as it is"
+    if one.state == "paused" and unit.checked:
+        return "it would count as unhealthy until its next probe, which may be far off"
+    if one.running and one.config != unit.config and (one.ports or unit.address != one.address):
+        return "another service may need its address or ports"
+    return ""
+
+
+def _need(unit: Unit, one: Instance, overridden: bool, loaded: Mapping[str, str | None]) -> Action | None:
+    def start(reason: str) -> Action:
+        return Action("start", one.service, reason, one)
+
+    if one.config != unit.config:
+        return start("its settings or files changed")
+    if one.data == unit.data and one.finished(unit.checked):
+        return None
+    if not one.running:
+        return start(f"it is {one.state}")
+    if one.health == "unhealthy":
+        return start("it is unhealthy")
+    if overridden:
+        return start("an override file may change it")
+    if loaded.get(one.id, one.data) == unit.data:
+        return None
+    if one.ready and unit.reload:
+        return Action("reload", one.service, "its data changed", one)
+    return start("its data changed, and it cannot reload")
+
+
+def _left_behind(
+    wanted: Wanted,
+    found: Found,
+    current: Mapping[str, Instance],
+    doomed: Collection[str],
+    needs: Mapping[str, Action],
+) -> Iterator[tuple[Instance, str]]:
+    """Those that share a namespace with a service that starts anew, and would stay in the old one."""
+    for name in active(wanted, found.profiles):
+        anew = [host for host in wanted.units[name].hosts if host in needs and needs[host].verb == "start"]
+        if anew and name in current and current[name].id not in doomed:
+            yield current[name], f"it shares a namespace with '{anew[0]}', which starts anew"

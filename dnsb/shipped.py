@@ -1,0 +1,53 @@
+"""What ships with dnsb, declared as an outside package declares its entry points: `MODULE:NAME`.
+
+Nothing else names a module of Salt's or Puppet's, and none is imported before it is needed.
+"""
+
+_SERVERS = ("bind", "dnsmasq", "knot", "knot_resolver", "nsd", "pdns", "pdns_recursor", "unbound")
+
+SOFTWARE = {
+    **{name: f"dnsb.images.dns.servers.{name}:SOFTWARE" for name in _SERVERS},
+    "salt": "dnsb.images.salt.software:SOFTWARE",
+    "puppet": "dnsb.images.puppet.software:SOFTWARE",
+    "client": "dnsb.images.client:SOFTWARE",
+    "python": "dnsb.images.python:SOFTWARE",
+}
+
+CHECKS = {
+    "dns": "dnsb.images.dns.check:DNS",
+    "run": "dnsb.checks.command:RUN",
+    "converge": "dnsb.checks.agents:CONVERGE",
+    "classes": "dnsb.checks.agents:CLASSES",
+    "order": "dnsb.checks.agents:ORDER",
+    "catalog": "dnsb.images.puppet.check:CATALOG",
+}
+
+# With its line in `dnsb --help`, which so loads no command.
+COMMANDS = {
+    "build": ("dnsb.cli.build:BUILD", "generate the lab's Compose project (the default)"),
+    "validate": ("dnsb.cli.inspect:VALIDATE", "run every stage and write nothing"),
+    "config": ("dnsb.cli.inspect:CONFIG", "print the lab, resolved or after a stage"),
+    "plan": ("dnsb.cli.plan:PLAN", "show what a build would change, and why"),
+    "explain": ("dnsb.cli.inspect:EXPLAIN", "show where a value came from"),
+    "graph": ("dnsb.cli.graph:GRAPH", "draw the lab as DOT, Mermaid or HTML"),
+    "init": ("dnsb.cli.init:INIT", "write a starter lab"),
+    "schema": ("dnsb.cli.editors:SCHEMA", "print the JSON Schema of a lab file"),
+    "completion": ("dnsb.cli.editors:COMPLETION", "print a shell's completion script"),
+    "up": ("dnsb.cli.lifecycle:UP", "start or update the lab, and wait until it is ready"),
+    "run": ("dnsb.cli.lifecycle:UP", "the same as up"),
+    "down": ("dnsb.cli.lifecycle:DOWN", "stop and remove the lab's containers"),
+    "restart": ("dnsb.cli.lifecycle:RESTART", "restart services"),
+    "clean": ("dnsb.cli.lifecycle:CLEAN", "remove dnsb's images"),
+    "ps": ("dnsb.cli.containers:PS", "list the services and their state"),
+    "logs": ("dnsb.cli.containers:LOGS", "show the services' logs"),
+    "exec": ("dnsb.cli.containers:EXEC", "run a command in a service"),
+    "shell": ("dnsb.cli.containers:SHELL", "open a shell in a service"),
+    "test": ("dnsb.cli.checks:TEST", "start the lab and run its checks"),
+    "watch": ("dnsb.cli.checks:WATCH", "rebuild, update and check on each save"),
+    "doctor": ("dnsb.cli.doctor:DOCTOR", "find what would keep a lab from starting"),
+    "dig": ("dnsb.images.dns.commands:DIG", "ask the lab's DNS servers"),
+    "capture": ("dnsb.images.dns.commands:CAPTURE", "capture a service's packets"),
+    "converge": ("dnsb.cli.converge:CONVERGE", "run Salt and Puppet agents"),
+    "salt": ("dnsb.images.salt.command:SALT", "ask Salt what a minion gets, and in what order"),
+    "puppet": ("dnsb.images.puppet.command:PUPPET", "ask Puppet for catalogs and facts"),
+}

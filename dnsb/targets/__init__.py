@@ -1,0 +1,53 @@
+"""Where a lab runs. Only this package knows Compose and Docker; the rest uses just these names."""
+
+from typing import TYPE_CHECKING
+
+from dnsb.core import lazy
+
+# Starts a generated project, from its folder, without dnsb.
+START_COMMAND = "docker compose up -d"
+
+if TYPE_CHECKING:
+    from dnsb.targets.compose.changes import with_reasons
+    from dnsb.targets.compose.doctor import examine_lab, examine_machine, require
+    from dnsb.targets.compose.emit import emit
+    from dnsb.targets.compose.entries import native_keys
+    from dnsb.targets.compose.images import clean
+    from dnsb.targets.compose.keys import SECTIONS, SERVICE_KEYS
+    from dnsb.targets.compose.project import RESERVED, name_in, project_name
+    from dnsb.targets.compose.runtime import ComposeRuntime as connect
+
+    __all__ = [
+        "RESERVED",
+        "SECTIONS",
+        "SERVICE_KEYS",
+        "START_COMMAND",
+        "clean",
+        "connect",
+        "emit",
+        "examine_lab",
+        "examine_machine",
+        "name_in",
+        "native_keys",
+        "project_name",
+        "require",
+        "with_reasons",
+    ]
+else:
+    __getattr__ = lazy.table(
+        {
+            "SECTIONS": "dnsb.targets.compose.keys:SECTIONS",
+            "SERVICE_KEYS": "dnsb.targets.compose.keys:SERVICE_KEYS",
+            "RESERVED": "dnsb.targets.compose.project:RESERVED",
+            "project_name": "dnsb.targets.compose.project:project_name",
+            "name_in": "dnsb.targets.compose.project:name_in",
+            "native_keys": "dnsb.targets.compose.entries:native_keys",
+            "emit": "dnsb.targets.compose.emit:emit",
+            "with_reasons": "dnsb.targets.compose.changes:with_reasons",
+            "connect": "dnsb.targets.compose.runtime:ComposeRuntime",
+            "clean": "dnsb.targets.compose.images:clean",
+            "require": "dnsb.targets.compose.doctor:require",
+            "examine_machine": "dnsb.targets.compose.doctor:examine_machine",
+            "examine_lab": "dnsb.targets.compose.doctor:examine_lab",
+        }
+    )

@@ -1,0 +1,1 @@
+"""Docker Compose: `emit` turns workloads into a project, and `runtime` drives it."""

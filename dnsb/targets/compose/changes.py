@@ -1,0 +1,47 @@
+"""Says which Compose keys a plan changes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dnsb.output.plan import ENTRY_CHANGES, Plan
+from dnsb.output.project import Output
+from dnsb.targets.compose.project import FILE
+
+
+def with_reasons(plan: Plan, output: Output, project: Path) -> Plan:
+    """The plan, with the keys named in each reason that is about a Compose entry."""
+    if not plan.changed:
+        return plan
+    file = project / FILE
+    old, new = _entries(file.read_bytes()) if file.is_file() else {}, _entries(output.files[FILE].data)
+    reasons = dict(plan.reasons)
+    for name in plan.changed:
+        before, after = old.get(name, {}), new[name]
+        keys = [key for key in {**after, **before} if _own(key, before) != _own(key, after)]
+        if before and keys:
+            others = [reason for reason in reasons[name] if reason != ENTRY_CHANGES]
+            reasons[name] = [*others, f"Compose keys change: {', '.join(keys)}"]
+    return plan._replace(reasons=reasons)
+
+
+def _entries(data: bytes) -> dict[str, dict[str, Any]]:
+    try:
+        services = yaml.load(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["services"]
+        return {name: dict(entry) for name, entry in services.items()}
+    except (yaml.YAMLError, TypeError, ValueError, LookupError, AttributeError):
+        # The file is missing or was edited by hand, which the plan already says.
+        return {}
+
+
+def _own(key: str, entry: dict[str, Any]) -> Any:
+    """An entry's value without what merely follows from another change: dnsb's hashes and builders."""
+    value = entry.get(key)
+    if key in ("labels", "depends_on") and isinstance(value, dict):
+        return {
+            name: item for name, item in value.items() if not str(name).startswith(("dnsb.", "dnsb-image-"))
+        }
+    return value

@@ -1,0 +1,67 @@
+"""What in Docker would keep a lab from starting."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from dnsb.core.blueprint import Blueprint
+from dnsb.core.problems import LabError
+from dnsb.runtime.base import Finding, findings
+from dnsb.targets.compose import conflicts
+from dnsb.targets.compose.engine import connect, endpoint, engine_errors, is_local
+from dnsb.targets.compose.images import has_image
+from dnsb.targets.compose.listing import Listing
+from dnsb.targets.compose.program import find_compose
+
+
+def require(*, to_start: bool = True) -> None:
+    """Raises if the engine does not answer, or lacks what it takes to start a lab."""
+    connect().close()
+    if to_start:
+        find_compose()
+
+
+def examine_machine() -> tuple[list[Finding], int | None]:
+    """Also the engine's memory in MiB, if it answers."""
+    memory = None
+    try:
+        with engine_errors():
+            api = connect()
+            info = api.info()
+        memory = int(info["MemTotal"]) >> 20
+        engine = f"Docker {info['ServerVersion']} at {endpoint()}"
+        if info.get("OSType", "linux") != "linux":
+            hint = "switch it to Linux containers"
+            found = [Finding("engine", "error", "the engine runs Windows containers", hint)]
+        elif is_local(api):
+            found = [Finding("engine", "ok", engine)]
+        else:
+            hint = "a lab mounts its output folder, so the engine's machine must have that at the same path"
+            found = [Finding("engine", "warning", f"{engine} may be remote", hint)]
+    except LabError as failure:
+        found = findings("engine", failure.problems)
+    try:
+        compose = find_compose()
+        command = " ".join([Path(compose.argv[0]).name, *compose.argv[1:]])
+        found.append(Finding("compose", "ok", f"'{command}', version {compose.version}"))
+    except LabError as failure:
+        found += findings("compose", failure.problems)
+    return found, memory
+
+
+@engine_errors()
+def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
+    lab, engine = blueprint.lab, Listing(blueprint.wanted.name, project)
+    everything = engine.everything()
+    missing = [tag for tag in blueprint.wanted.images if not has_image(engine.api, tag)]
+    ports = "an isolated lab publishes none" if lab.isolated else "none that it publishes is busy"
+    return [
+        *findings(
+            "names", conflicts.name_conflicts(engine, blueprint, everything), "none that it needs is taken"
+        ),
+        *findings(
+            "subnet", conflicts.subnet_conflicts(engine, blueprint), f"{lab.inet} overlaps no other network"
+        ),
+        *findings("ports", conflicts.port_conflicts(engine, blueprint, everything), ports),
+        Finding("images", "ok", f"'dnsb up' will build {', '.join(missing)}" if missing else "all are built"),
+    ]

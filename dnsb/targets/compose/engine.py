@@ -1,0 +1,81 @@
+"""The connection to the Docker engine, and its failures as messages that give the remedy."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import docker
+from docker import APIClient
+from docker.errors import APIError, DockerException
+from requests import RequestException
+
+from dnsb.core.problems import LabError, error
+
+# Enough for every thread of a parallel command to keep its connection.
+_CONNECTIONS = 64
+
+
+def connect() -> APIClient:
+    """A client for the engine that the `docker` command would use: DOCKER_HOST, else the current context."""
+    context = os.environ.get("DOCKER_CONTEXT")
+    try:
+        if context and not os.environ.get("DOCKER_HOST") and docker.ContextAPI.get_context(context) is None:
+            raise error(f"no Docker context is named '{context}'", hint="'docker context ls' lists them")
+        return docker.from_env(max_pool_size=_CONNECTIONS).api
+    except (DockerException, OSError, ValueError) as failure:
+        raise _unreachable(failure) from failure
+
+
+def endpoint() -> str:
+    if host := os.environ.get("DOCKER_HOST"):
+        return host
+    try:
+        context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+    except (DockerException, OSError, ValueError):
+        context = None
+    return str(context.Host if context else "its default socket").replace("http+unix:", "unix:")
+
+
+def is_local(api: APIClient) -> bool:
+    return api.base_url.startswith("http+docker://local")
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    """Turns what the SDK raises into a `LabError`. It also works as a decorator."""
+    try:
+        yield
+    except APIError as failure:
+        raise error(f"Docker refused: {failure.explanation or failure}") from failure
+    except (DockerException, RequestException) as failure:
+        raise _unreachable(failure) from failure
+
+
+def _system_error(failure: BaseException) -> OSError | None:
+    """The operating system's error, which the SDK wraps in three layers of its own."""
+    cause: BaseException | None = failure
+    while cause is not None and not (isinstance(cause, OSError) and isinstance(cause.errno, int)):
+        cause = cause.__cause__ or cause.__context__
+    return cause
+
+
+def _unreachable(failure: Exception) -> LabError:
+    cause = _system_error(failure)
+    if cause and cause.errno in (errno.EACCES, errno.EPERM):
+        return error(
+            f"you have no permission to use the Docker engine at {endpoint()}",
+            hint="run 'sudo usermod -aG docker $USER' and log in again, or use rootless Docker",
+        )
+    if cause and cause.errno in (errno.ENOENT, errno.ECONNREFUSED):
+        return error(
+            f"no Docker engine is running at {endpoint()}",
+            hint="start Docker Desktop or run 'sudo systemctl start docker'; "
+            "to install Docker, see https://docs.docker.com/engine/install/",
+        )
+    return error(
+        f"cannot talk to the Docker engine at {endpoint()}: {cause.strerror if cause else failure}",
+        hint="check DOCKER_HOST and 'docker context ls', and that 'docker info' works",
+    )

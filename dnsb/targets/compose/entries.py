@@ -1,0 +1,104 @@
+"""A service's Compose entry: what dnsb gives it, then what its software needs, then the user's own keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dnsb.core.doc import Map, listed
+from dnsb.core.merge import merge
+from dnsb.core.model import Lab, Service
+from dnsb.core.problems import error, suggest
+from dnsb.core.workload import Workload
+from dnsb.targets.compose.keys import SERVICE_KEYS, typed
+from dnsb.targets.compose.project import NETWORK
+
+Entry = dict[str, Any]
+# /dev/shm is empty at each start, so the mark means "has passed since it started".
+_MARK = "/dev/shm/.dnsb-ready"
+_REST_SECONDS = 30
+
+
+def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -> Entry:
+    """`image` holds the keys that say where the image comes from."""
+    service, container = workload.service, workload.container
+    entry: Entry = {**image, "container_name": f"{lab.name}-{service.name}"}
+    if service.software:
+        entry.update(init=True, stop_grace_period="2s")
+    if workload.attached:
+        entry["hostname"] = service.hostname
+        entry["networks"] = {NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
+    if workload.resolver:
+        entry["dns"] = [workload.resolver]
+    if "cap_add" not in service.config:
+        entry["cap_add"] = ["NET_ADMIN"]
+    if volumes:
+        entry["volumes"] = volumes
+    if container.probe:
+        entry["healthcheck"] = {
+            "test": ["CMD-SHELL", healthcheck_test(container.probe)],
+            "interval": "1s",
+            "timeout": f"{_REST_SECONDS + 30}s",
+            "retries": 5,
+            "start_period": f"{container.start_seconds}s",
+        }
+    if container.command:
+        entry["command"] = list(container.command)
+    if container.entrypoint:
+        entry["entrypoint"] = list(container.entrypoint)
+    if not workload.native and entry.keys().isdisjoint(container.compose):
+        return {**entry, **container.compose}
+    for keys in (dict(container.compose), *workload.native):
+        entry = merge(entry, keys, ("builds", service.name))
+    return dict(typed(entry))
+
+
+def healthcheck_test(probe: str, mark: str = _MARK) -> str:
+    """Probes each second until that passes, then rests between probes: each is a costly `docker exec`."""
+    return f"[ ! -e {mark} ] || {{ sleep {_REST_SECONDS}; rm {mark}; }}; ({probe}) && : >{mark}"
+
+
+def native_keys(service: Service, lab: Lab) -> list[Map]:
+    """The Compose keys that the user gave a service, the weakest first."""
+    config = service.config
+    own = Map(item for item in config.items() if item[0] in SERVICE_KEYS or item[0].startswith("x-"))
+    if config.tags:
+        own.tags = {key: tag for key, tag in config.tags.items() if key in SERVICE_KEYS}
+    for name in own.get("networks", ()):
+        known = [NETWORK, "default", *(lab.doc.get("networks") or ())]
+        if name not in known:
+            raise error(f"no network named '{name}' is declared under 'networks'", name, suggest(name, known))
+    layers = [keys.copy() for keys in (own, config.get("compose", Map())) if keys or keys.tags]
+    for keys in layers:
+        for key in ("networks", "depends_on"):
+            if isinstance(keys.get(key), list):
+                keys[key] = {name: {} for name in keys[key] if isinstance(name, str)}
+    return layers
+
+
+def add_waits(entries: dict[str, Entry], workloads: Mapping[str, Workload]) -> None:
+    """Makes each service wait for those before it: until they are healthy, where they can tell."""
+    healthy = {name for name, entry in entries.items() if _has_healthcheck(entry)}
+    for name, entry in entries.items():
+        for other in workloads[name].after:
+            if isinstance(waits := entry.setdefault("depends_on", {}), dict):
+                waits.setdefault(str(other), None)
+        if isinstance(waits := entry.get("depends_on"), dict):
+            entry["depends_on"] = {
+                other: {
+                    "condition": "service_healthy" if other in healthy else "service_started",
+                    **(how or {}),
+                }
+                if isinstance(how, dict | None)
+                else how
+                for other, how in waits.items()
+            }
+
+
+def _has_healthcheck(entry: Entry) -> bool:
+    check = entry.get("healthcheck")
+    return (
+        isinstance(check, dict)
+        and not check.get("disable")
+        and listed(check.get("test"))[:1] not in ([], ["NONE"])
+    )

@@ -1,0 +1,109 @@
+"""Builds the images that a lab lacks, and removes those that dnsb made."""
+
+from __future__ import annotations
+
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from docker import APIClient
+from docker.errors import APIError, NotFound
+
+from dnsb.core import slow
+from dnsb.core.blueprint import Wanted
+from dnsb.core.problems import LabError, error
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose.engine import connect, engine_errors
+from dnsb.targets.compose.listing import Listing
+from dnsb.targets.compose.program import run_compose
+from dnsb.targets.compose.project import FILE
+from dnsb.targets.compose.units import builders_in
+
+
+def has_image(api: APIClient, tag: str) -> bool:
+    try:
+        return bool(api.inspect_image(tag))  # type: ignore[no-untyped-call]
+    except NotFound:
+        return False
+
+
+def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
+    """One at a time: the images share their first layers, which parallel builds would each make."""
+    missing = {tag: name for tag, name in wanted.images.items() if not has_image(lab.api, tag)}
+    for number, (tag, name) in enumerate(missing.items(), 1):
+        reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
+        _build(lab, tag, name, reporter)
+
+
+def _build(lab: Listing, tag: str, builder: str, reporter: Reporter) -> None:
+    began = time.monotonic()
+    step, container = "starting", ""
+
+    def on_line(line: str) -> None:
+        nonlocal step, container
+        # The classic builder's form, then BuildKit's.
+        if found := re.match(r"(?:Step (\d+/\d+) :|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
+            step = f"step {found[1] or found[2]}: {' '.join(found[3].split())[:70]}"
+            container = ""
+        elif not container and (found := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line)):
+            container = found[1]
+
+    def meanwhile() -> None:
+        reporter.status(f"  {time.monotonic() - began:.0f} s, {step}")
+
+    try:
+        run_compose(
+            lab.project,
+            lab.name,
+            ["build", builder],
+            f"building the image {tag}",
+            on_line=on_line,
+            meanwhile=meanwhile,
+        )
+    except LabError:
+        # The classic builder keeps the container of the step that failed.
+        if container:
+            with suppress(APIError):
+                lab.api.remove_container(container, v=True)
+        raise
+
+
+def _built_by(project: Path) -> set[str]:
+    """The tags that a generated project builds."""
+    yaml = slow.yaml
+
+    if not (project / FILE).is_file():
+        raise error("this lab has no output, so its images are not known", hint="build it, or use --all")
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return set(builders_in(yaml.load((project / FILE).read_bytes(), loader).get("services") or {}))
+
+
+class Cleaned(NamedTuple):
+    removed: list[str]
+    in_use: list[str]
+
+
+@engine_errors()
+def clean(project: Path | None) -> Cleaned:
+    """Removes dnsb's images that no container uses: those that a generated project builds, or all of them."""
+    api = connect()
+    chosen = _built_by(project) if project else None
+    used = {container["ImageID"] for container in api.containers(all=True)}
+    cleaned = Cleaned([], [])
+    # The label alone is not enough: an image that a user built on one of dnsb's inherits it.
+    for image in api.images(filters={"label": "dnsb.image"}):
+        for tag in sorted(image["RepoTags"] or ()):
+            if not tag.startswith("dnsb/") or (chosen is not None and tag not in chosen):
+                continue
+            try:
+                if image["Id"] not in used:
+                    api.remove_image(tag)
+                    cleaned.removed.append(tag)
+                    continue
+            except APIError as failure:
+                if failure.status_code != 409:
+                    raise
+            cleaned.in_use.append(tag)
+    return cleaned

@@ -1,0 +1,142 @@
+"""Finds and runs the Compose command line."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.core.problems import LabError, error
+from dnsb.core.words import quoted
+from dnsb.targets.compose.project import FILE, OVERRIDE
+
+_OLDEST = (1, 29)
+_POLL_SECONDS = 0.3
+_INSTALL = "install the Compose plugin: https://docs.docker.com/compose/install/"
+# These would point Compose at other files or another project, or make it ask or skip something.
+_IGNORED = ("COMPOSE_FILE", "COMPOSE_PROJECT_NAME", "COMPOSE_IGNORE_ORPHANS", "COMPOSE_REMOVE_ORPHANS")
+
+
+class Compose(NamedTuple):
+    argv: tuple[str, ...]
+    version: str
+
+
+def find_compose() -> Compose:
+    """The `docker compose` plugin if there is one, else `docker-compose`."""
+    return _find(os.environ.get("PATH", os.defpath))
+
+
+@cache
+def _find(path: str) -> Compose:
+    for program, *words in (("docker", "compose"), ("docker-compose",)):
+        if not (found := shutil.which(program, path=path)):
+            continue
+        try:
+            asked = subprocess.run(
+                [found, *words, "version", "--short"], capture_output=True, text=True, errors="replace"
+            )
+        except OSError:
+            continue
+        if asked.returncode == 0:
+            version = asked.stdout.strip()
+            numbers = re.match(r"v?(\d+)\.(\d+)", version)
+            if numbers and (int(numbers[1]), int(numbers[2])) < _OLDEST:
+                raise error(f"Docker Compose {version} is too old: dnsb needs 1.29 or later", hint=_INSTALL)
+            return Compose((found, *words), version)
+    raise error(
+        "Docker Compose is not installed: neither 'docker compose' nor 'docker-compose' runs", hint=_INSTALL
+    )
+
+
+def _argv(project: Path, name: str) -> list[str]:
+    files = [FILE, OVERRIDE] if (project / OVERRIDE).is_file() else [FILE]
+    return [*find_compose().argv, "--project-name", name, *(f"--file={project / file}" for file in files)]
+
+
+def run_compose(
+    project: Path,
+    name: str,
+    arguments: Sequence[str],
+    doing: str,
+    *,
+    on_line: Callable[[str], None] = lambda line: None,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> None:
+    """Runs Compose, calling `meanwhile` a few times a second. If that raises, Compose is stopped."""
+    environment = {key: value for key, value in os.environ.items() if key not in _IGNORED}
+    # A session of its own keeps the terminal's Ctrl-C from it: dnsb decides what is finished first.
+    process = subprocess.Popen(
+        [*_argv(project, name), *arguments],
+        cwd=project,
+        env=environment | {"COMPOSE_ANSI": "never", "COMPOSE_HTTP_TIMEOUT": "600", "PYTHONUNBUFFERED": "1"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    )
+    tail: deque[str] = deque(maxlen=20)
+
+    def read() -> None:
+        with process.stdout or open(os.devnull) as lines:
+            for line in lines:
+                if text := re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", line).strip():
+                    tail.append(text)
+                    on_line(text)
+
+    reader = threading.Thread(target=read, daemon=True)
+    try:
+        reader.start()
+        reader.join(_POLL_SECONDS)
+        while reader.is_alive():
+            meanwhile()
+            reader.join(_POLL_SECONDS)
+        process.wait()
+    finally:
+        _stop(process)
+    if process.returncode != 0:
+        raise _failure(doing, list(tail))
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if process.poll() is None:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, number)
+                process.wait(5)
+
+
+def _failure(doing: str, lines: list[str]) -> LabError:
+    output = "\n".join(lines)
+    remedies = {
+        r"port is already allocated|bind: address already in use|ports are not available": (
+            "a published port is busy: stop what holds it, or change the host's side of 'ports'"
+        ),
+        r"Pool overlaps": "the subnet overlaps another Docker network: choose another 'inet'",
+        r"no space left on device": "Docker's disk is full: 'dnsb clean --all' removes dnsb's unused images",
+        r"Temporary failure resolving|Could not resolve": (
+            "the image build cannot reach its packages: set 'mirror', or try DNSB_BUILD_NETWORK=host"
+        ),
+        r"CERTIFICATE_VERIFY_FAILED|certificate is NOT trusted": (
+            "the image build does not trust its package source: name your CA file in DNSB_CA_BUNDLE"
+        ),
+    }
+    hint = next((text for pattern, text in remedies.items() if re.search(pattern, output, re.I)), None)
+    # Compose tells each step of each container, which would bury the cause.
+    chatter = (
+        r"(Container|Network|Volume) \S+ +[A-Z][a-z]+$|(Creating|Starting|Recreating) \S+ +\.\.\.( done)?$"
+    )
+    return error(
+        f"{doing} failed:{quoted([line for line in lines if not re.match(chatter, line)])}", hint=hint
+    )

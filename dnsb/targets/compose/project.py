@@ -1,0 +1,25 @@
+"""The names in a generated Compose project."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+FILE = "docker-compose.yml"
+OVERRIDE = "docker-compose.override.yml"
+NETWORK = "app_net"
+
+# A service's folder lies beside these, and its Compose entry beside the builders'.
+RESERVED = re.compile(r"docker-compose\..*|compose\.(override\.)?ya?ml|dnsb-image-.*", re.IGNORECASE)
+
+
+def project_name(lab_name: str) -> str:
+    return re.sub(r"[^a-z0-9_-]", "-", lab_name.lower())
+
+
+def name_in(project: Path) -> str:
+    """A generated project names itself in `.env`."""
+    settings = project / ".env"
+    text = settings.read_text(errors="replace") if settings.is_file() else ""
+    named = re.search(r"^COMPOSE_PROJECT_NAME=['\"]?([\w.-]+)", text, re.M)
+    return named[1] if named else project.name

@@ -1,0 +1,229 @@
+"""The `Runtime` of a Compose project on one Docker engine."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from pathlib import Path
+from secrets import token_hex
+
+from docker.errors import APIError, NotFound
+
+from dnsb.core.blueprint import Blueprint, Wanted
+from dnsb.core.inputs import display
+from dnsb.core.parallel import in_parallel
+from dnsb.core.problems import LabError, Problems, error
+from dnsb.runtime.base import Action, Capture, Details, Found, Instance, Result
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose import conflicts
+from dnsb.targets.compose.capture import record_packets
+from dnsb.targets.compose.engine import engine_errors
+from dnsb.targets.compose.execute import docker_exec, execute
+from dnsb.targets.compose.images import build_missing
+from dnsb.targets.compose.listing import Listing
+from dnsb.targets.compose.program import find_compose, run_compose
+from dnsb.targets.compose.project import FILE, OVERRIDE
+
+# When many containers stop at once, an engine can lose count of a network's members until it restarts.
+_MISCOUNTED = "has active endpoints"
+
+
+class ComposeRuntime(Listing):
+    def __init__(self, name: str, project: Path, reporter: Reporter) -> None:
+        super().__init__(name, project)
+        self._reporter = reporter
+
+    def instances(self, service: str | None = None) -> list[Instance]:
+        return [one.instance for one in self.namesakes(service) if one.ours]
+
+    def survey(self) -> Found:
+        # A build writes it first, and never again.
+        marker = self.project / ".gitignore"
+        return Found(
+            self.instances(),
+            self.networks(),
+            self.volumes(),
+            marker.stat().st_mtime if marker.exists() else 0,
+            (self.project / OVERRIDE).exists(),
+            os.environ.get("COMPOSE_PROFILES", "").split(","),
+        )
+
+    @engine_errors()
+    def inspect(self, instance: Instance) -> Details:
+        try:
+            state = self.api.inspect_container(instance.id)["State"]
+        except NotFound:
+            return Details()
+        probes = (state.get("Health") or {}).get("Log") or [{}]
+        return Details(
+            state["StartedAt"], "Health" in state, probes[-1].get("Output", ""), bool(state.get("OOMKilled"))
+        )
+
+    def logs(self, instance: Instance, tail: int | None, *, follow: bool, timed: bool) -> Iterator[bytes]:
+        with engine_errors():
+            yield from self.api.logs(
+                instance.id,
+                stream=True,
+                follow=follow,
+                timestamps=timed,
+                tail="all" if tail is None else tail,
+            )
+
+    @engine_errors()
+    def prepare(self, blueprint: Blueprint, actions: Sequence[Action]) -> None:
+        find_compose()
+        everything = self.everything()
+        problems = Problems()
+        problems.extend(conflicts.name_conflicts(self, blueprint, everything))
+        problems.check()
+        problems.extend(conflicts.subnet_conflicts(self, blueprint))
+        problems.extend(conflicts.port_conflicts(self, blueprint, everything))
+        for network in (action.subject for action in actions if action.verb == "remove network"):
+            for guest in self.guests(network):
+                problems.error(
+                    f"the network {network} must be replaced, but the container '{guest}' is on it",
+                    hint=f"run 'docker network disconnect {network} {guest}'",
+                )
+        problems.check()
+
+    @engine_errors()
+    def build(self, wanted: Wanted) -> None:
+        build_missing(self, wanted, self._reporter)
+
+    @engine_errors()
+    def apply(self, actions: Sequence[Action]) -> None:
+        for _, alike in groupby(actions, lambda action: action.verb):
+            in_parallel(self._act, list(alike))
+
+    def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
+        # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
+        arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
+        try:
+            run_compose(self.project, self.name, arguments, f"starting '{self.name}'", meanwhile=meanwhile)
+        except LabError:
+            # Compose says only that a dependency failed. A last look finds the service, whose log says why.
+            meanwhile()
+            raise
+
+    @engine_errors()
+    def down(self, volumes: bool, *, orderly: bool = True) -> int:
+        listed = self.namesakes()
+        count = sum(one.ours for one in listed)
+        # Compose goes by the project's name alone, so it would remove a namesake's containers too.
+        if orderly and 0 < count == len(listed) and (self.project / FILE).is_file():
+            self._reporter.status(f"stopping {self.name}")
+            arguments = ["down", "--remove-orphans", *(["--volumes"] if volumes else [])]
+            try:
+                run_compose(self.project, self.name, arguments, f"stopping '{self.name}'")
+            except LabError as failure:
+                # The sweep says why a network stays.
+                if _MISCOUNTED not in str(failure):
+                    raise
+        self._sweep(volumes)
+        return count
+
+    def exec(
+        self,
+        instance: Instance,
+        argv: Sequence[str],
+        *,
+        stdin: bytes | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        return execute(self.api, instance.id, argv, stdin, timeout)
+
+    def attach(
+        self, instance: Instance, argv: Sequence[str], *, terminal: bool, user: str | None
+    ) -> list[str]:
+        return docker_exec(
+            "-it" if terminal else "-i", *(["--user", user] if user else []), instance.id, *argv
+        )
+
+    @contextmanager
+    def sidecar(self, instance: Instance, image: str, seconds: float) -> Iterator[Instance]:
+        name = f"dnsb-tool-{token_hex(6)}"
+        with engine_errors():
+            # It ends, and is then removed, by itself: a killed dnsb leaves nothing behind.
+            key = self.api.create_container(
+                image,
+                name=name,
+                entrypoint=["sleep", str(int(seconds))],
+                labels={"dnsb.tool": self.name},
+                healthcheck={"test": ["NONE"]},
+                host_config=self.api.create_host_config(
+                    network_mode=f"container:{instance.id}", auto_remove=True
+                ),
+            )["Id"]
+            try:
+                self.api.start(key)
+                yield Instance(key, name, instance.service, "running")
+            finally:
+                with suppress(APIError):
+                    self.api.remove_container(key, force=True, v=True)
+
+    def capture(self, instance: Instance, image: str, capture: Capture) -> int:
+        return record_packets(self.api, self.name, instance, image, capture)
+
+    def _act(self, action: Action) -> None:
+        if action.instance:
+            ways: dict[str, Callable[[str], object]] = {
+                "remove": self._remove,
+                "resume": self.api.unpause,
+                "stop": self.api.stop,
+                "restart": self._restart,
+            }
+            ways[action.verb](action.instance.id)
+        elif not self._remove_network(action.subject):
+            hint = "restart Docker, or give the lab another 'name' and 'inet'"
+            raise error(f"the network {action.subject} must be replaced, but Docker keeps it", hint=hint)
+
+    def _restart(self, key: str) -> None:
+        # The SDK would put ten seconds in place of the container's `stop_grace_period`.
+        grace = self.api.inspect_container(key)["Config"].get("StopTimeout")
+        self.api.restart(key, 10 if grace is None else int(grace))
+
+    def _remove(self, key: str) -> None:
+        try:
+            with suppress(NotFound):
+                self.api.stop(key)
+                self.api.remove_container(key, v=True, force=True)
+        except APIError as failure:
+            if "already in progress" not in str(failure):
+                raise
+
+    def _sweep(self, volumes: bool) -> None:
+        """Removes what is the lab's by its labels, also if the Compose file no longer names it."""
+        for attempt in range(50):
+            listed = self.namesakes()
+            if not (ours := [one.instance.id for one in listed if one.ours]):
+                break
+            time.sleep(0.1 if attempt else 0)
+            in_parallel(self._remove, ours)
+        if twin := next((one for one in listed if "dnsb.lab" in one.labels and not one.ours), None):
+            self._reporter.step(f"another lab named '{self.name}' is left up: {display(Path(twin.folder))}")
+            return
+        for network in self.networks():
+            self._remove_network(network)
+        for name in self.volumes() if volumes else ():
+            self.api.remove_volume(name)
+
+    def _remove_network(self, name: str) -> bool:
+        """Returns whether it is gone, and says why if it is not."""
+        if guests := self.guests(name):
+            self._reporter.step(f"the network {name} stays, since {', '.join(guests)} is attached to it")
+            return False
+        try:
+            with suppress(NotFound):
+                self.api.remove_network(name)
+        except APIError as failure:
+            if _MISCOUNTED not in str(failure):
+                raise
+            self._reporter.step(
+                f"the network {name} stays: it is empty, but Docker counts it as in use "
+                "until Docker restarts. This lab can use it again."
+            )
+            return False
+        return True

@@ -1,0 +1,103 @@
+"""What a Compose file asks the engine for, as typed values. Keys under `compose:` may hold anything."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dnsb.core.blueprint import Network, Pool, Ports, Unit, Wanted
+from dnsb.core.doc import listed
+from dnsb.core.workload import Workload
+
+
+def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Workload]) -> Wanted:
+    services = compose["services"]
+    networks, volumes = (_declared(compose.get(section, {}), name) for section in ("networks", "volumes"))
+    return Wanted(
+        name,
+        {service: _unit(services[service], workload) for service, workload in workloads.items()},
+        {key: _network(entry) for key, entry in networks.items()},
+        list(volumes),
+        [key for key, entry in (*networks.items(), *volumes.items()) if "name" in entry],
+        builders_in(services),
+    )
+
+
+def builders_in(services: Mapping[str, Any]) -> dict[str, str]:
+    """The Compose service that builds each image, by the image's tag."""
+    return {
+        str(entry["image"]): name for name, entry in services.items() if "build" in entry and "image" in entry
+    }
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _declared(section: Mapping[str, Any], project: str) -> dict[str, Mapping[str, Any]]:
+    """The networks or volumes that Compose makes, by their name on the engine."""
+    return {
+        str(entry.get("name") or f"{project}_{key}"): entry
+        for key, entry in section.items()
+        if not entry.get("external")
+    }
+
+
+def _network(entry: Mapping[str, Any]) -> Network:
+    pools = map(_mapping, listed(_mapping(entry.get("ipam")).get("config")))
+    return Network(
+        bool(entry.get("internal")),
+        [Pool(str(pool.get("subnet")), pool.get("gateway"), pool.get("ip_range")) for pool in pools],
+    )
+
+
+def _unit(entry: Mapping[str, Any], workload: Workload) -> Unit:
+    container, check = workload.container, _mapping(entry.get("healthcheck"))
+    shared = (str(entry[key]).partition(":") for key in ("network_mode", "ipc", "pid") if key in entry)
+    return Unit(
+        container=str(entry.get("container_name", "")),
+        image=str(entry.get("image")),
+        config=entry["labels"]["dnsb.config"],
+        data=entry["labels"].get("dnsb.data"),
+        address=workload.service.rip,
+        checked=bool(check) and not check.get("disable") and check.get("test") not in (["NONE"], "NONE"),
+        start_seconds=container.start_seconds,
+        reload=tuple(map(str, container.reload)),
+        flush=tuple(map(str, container.flush)),
+        caches=container.caches,
+        cached=container.cached,
+        scaled_to_zero=str(entry.get("scale", _mapping(entry.get("deploy")).get("replicas"))) == "0",
+        profiles=tuple(map(str, listed(entry.get("profiles")))),
+        hosts=tuple(host for kind, _, host in shared if kind == "service"),
+        ports=tuple(filter(None, map(published, listed(entry.get("ports"))))),
+        mounts=tuple(_host_paths(listed(entry.get("volumes")), f"./{workload.service.name}/contents")),
+    )
+
+
+def published(port: Any) -> Ports | None:
+    """The fixed ports of the host in an entry of Compose's `ports`."""
+    if isinstance(port, dict):
+        host, ports, protocol = port.get("host_ip", ""), port.get("published", ""), port.get("protocol", "")
+        targets = str(port.get("target", ""))
+    else:
+        text, _, protocol = str(port).partition("/")
+        rest, _, targets = text.rpartition(":")
+        host, _, ports = rest.rpartition(":")
+    span = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", str(ports))
+    # A range for one container port lets Docker pick whichever is free.
+    if span and (not span[2] or "-" in targets):
+        first, last = max(1, int(span[1])), min(65535, int(span[2] or span[1]))
+        return Ports(str(host).strip("[]"), first, last, str(protocol or "tcp"))
+    return None
+
+
+def _host_paths(volumes: list[Any], own: str) -> Iterator[tuple[str, bool]]:
+    for volume in volumes:
+        if isinstance(volume, dict):
+            source, read_only = str(volume.get("source", "")), bool(volume.get("read_only"))
+        else:
+            source, *rest = str(volume).split(":")
+            read_only = bool(rest) and "ro" in rest[-1].split(",")
+        if source.startswith((".", "/")) and not source.startswith(own):
+            yield source, read_only

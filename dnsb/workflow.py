@@ -1,0 +1,219 @@
+"""Up, test, watch and converge: one flow, for the command line and for the pytest fixture.
+
+It prints nothing. Whoever drives it is told of each `Event`.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb import targets
+from dnsb.builder import Built, build_lab, find_project
+from dnsb.checks.runner import Verdict, run_checks
+from dnsb.context import Context
+from dnsb.core import lazy
+from dnsb.core.blueprint import Blueprint
+from dnsb.core.doc import listed, to_plain
+from dnsb.core.inputs import Inputs
+from dnsb.core.options import Options
+from dnsb.core.problems import LabError, Problem, Problems
+from dnsb.interfaces.agent import Run
+from dnsb.output.state import State
+from dnsb.runtime.base import Runtime
+from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.progress import Reporter
+from dnsb.runtime.running import RunningLab
+
+if TYPE_CHECKING:
+    from dnsb import pipeline
+    from dnsb.images import agents
+    from dnsb.output import snapshot
+    from dnsb.runtime import watch
+else:
+    pipeline = lazy.Module("dnsb.pipeline")
+    agents = lazy.Module("dnsb.images.agents")
+    snapshot = lazy.Module("dnsb.output.snapshot")
+    watch = lazy.Module("dnsb.runtime.watch")
+
+
+class Opened(NamedTuple):
+    name: str
+    warnings: Sequence[Problem]
+
+
+class Ready(NamedTuple):
+    """`seconds` counts from before the build."""
+
+    running: RunningLab
+    seconds: float
+
+
+class Checked(NamedTuple):
+    """A round of checks is over. It has fewer verdicts than `total` if a save cut it short."""
+
+    name: str
+    verdicts: Sequence[Verdict]
+    total: int
+
+
+class Converged(NamedTuple):
+    """`among` names all the agents that were asked."""
+
+    service: str
+    run: Run
+    among: Sequence[str]
+
+
+class Renamed(NamedTuple):
+    old: str
+    new: str
+
+
+class Failed(NamedTuple):
+    """A round of `watch` went wrong: in the build, which leaves the lab as it is, or after it."""
+
+    problems: Sequence[Problem]
+    built: bool
+
+
+class Waiting(NamedTuple):
+    """`watch` waits for the next save."""
+
+
+Event = Opened | Ready | Verdict | Checked | Converged | Renamed | Failed | Waiting
+# Gives the runtime for a lab's name on the engine and its output folder.
+Connect = Callable[[str, Path, Reporter], Runtime]
+
+
+class Workflow:
+    def __init__(
+        self,
+        path: Path,
+        options: Options | None = None,
+        *,
+        tell: Callable[[Event], None] = lambda event: None,
+        reporter: Reporter | None = None,
+        connect: Connect | None = None,
+    ) -> None:
+        self._path = path
+        self._options = options or Options()
+        self._tell = tell
+        self._reporter = reporter or Reporter()
+        self._connect = connect
+        self._began = time.monotonic()
+
+    def open(self, inputs: Inputs | None = None) -> RunningLab:
+        """Builds the lab. It is not started yet. `inputs` learns what was read, even if the build fails."""
+        self._began = time.monotonic()
+        options = self._options._replace(inputs=inputs)
+        built = build_lab(self._path, options)
+        blueprint, context = self._blueprint(built, options)
+        self._tell(Opened(blueprint.wanted.name, built.warnings))
+        place = self._deployment(blueprint.wanted.name, built.project)
+        return RunningLab(place, blueprint, context, lambda: self._toolbox(context))
+
+    def find(self) -> Deployment:
+        """The lab as it was last built, which is found even while its file is broken."""
+        if project := find_project(self._path, self._options):
+            return self._deployment(targets.name_in(project), project)
+        # The output may have been deleted while the containers live on.
+        resolved = pipeline.resolve_lab(self._path, self._options)
+        return self._deployment(targets.project_name(resolved.lab.name), resolved.home.project)
+
+    def up(self, running: RunningLab | None = None) -> RunningLab:
+        """Starts or updates the lab, and returns when it is ready. Without `running`, it is built first."""
+        running = running or self.open()
+        running.up()
+        self._tell(Ready(running, time.monotonic() - self._began))
+        return running
+
+    @contextmanager
+    def borrowed(self, *, keep: bool = False) -> Iterator[RunningLab]:
+        """The lab, ready. It goes down after the block, unless it was up before."""
+        running = self.open()
+        with running.borrowed(keep=keep):
+            yield self.up(running)
+
+    def check(self, running: RunningLab, stop: Callable[[], bool] = lambda: False) -> list[Verdict]:
+        verdicts = []
+        for verdict in run_checks(running, stop):
+            verdicts.append(verdict)
+            self._tell(verdict)
+        self._tell(Checked(running.name, verdicts, len(listed(running.lab.doc.get("checks")))))
+        return verdicts
+
+    def test(self, *, keep: bool = False) -> list[Verdict]:
+        with self.borrowed(keep=keep) as running:
+            return self.check(running)
+
+    def converge(self, globs: Sequence[str] = (), *, dry_run: bool = False) -> dict[str, Run]:
+        running = self.open()
+        services = agents.select_agents(running.lab, globs)
+        self.up(running)
+        runs = {}
+        for name, run in agents.converge(running, services, dry_run):
+            runs[name] = run
+            self._tell(Converged(name, run, [service.name for service in services]))
+        return runs
+
+    def watch(self) -> None:
+        """Builds, updates and checks on each save. Returns at a Ctrl-C between two rounds."""
+        last: RunningLab | None = None
+        while True:
+            inputs = Inputs(self._options.root(self._path))
+            watcher = None
+            try:
+                running = self.open(inputs)
+                mounts = watch.followed_mounts(running.units.values(), running.project)
+                watcher = watch.Watcher(self._path, inputs, mounts)
+                if last and (last.name, last.project) != (running.name, running.project):
+                    self._tell(Renamed(last.name, running.name))
+                    last.down()
+                last = running
+                self.check(self.up(running), stop=watcher.changed)
+                # If this build was skipped, the first save would have to wait for the imports.
+                pipeline.warm_up(running.lab)
+            except LabError as failure:
+                self._tell(Failed(failure.problems, watcher is not None))
+            try:
+                self._tell(Waiting())
+                (watcher or watch.Watcher(self._path, inputs)).wait()
+            except KeyboardInterrupt:
+                return
+
+    def _blueprint(self, built: Built, options: Options) -> tuple[Blueprint, Context]:
+        """After a skipped build, it comes from the last one that ran."""
+        if built.compiled is None and (blueprint := snapshot.load(built.project)):
+            state = State.load(built.project, Problems())
+            return blueprint, Context(blueprint.lab, Problems(), built.inputs, state, int(time.time()))
+        compiled = built.compiled or pipeline.compile_lab(self._path, options)
+        return compiled.blueprint, compiled.resolved.context
+
+    def _deployment(self, name: str, project: Path) -> Deployment:
+        runtime = (self._connect or targets.connect)(name, project, self._reporter)
+        return Deployment(name, project, runtime, self._reporter)
+
+    def _toolbox(self, context: Context) -> str:
+        """The `client` image. A lab of one client gives the very image that a user's client would have."""
+        written = context.lab.doc.get("mirror") or {}
+        mirror = to_plain(written)
+        if mirror.get("ca_bundle"):
+            mirror["ca_bundle"] = str(context.inputs.locate(written["ca_bundle"]))
+        lab = {
+            "name": "dnsb-tool",
+            "inet": "10.0.0.0/24",
+            "mirror": mirror,
+            "builds": {"tool": {"image": "client"}},
+        }
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "lab.yml")
+            path.write_text(json.dumps(lab))
+            tool = Workflow(path, reporter=self._reporter, connect=self._connect).open()
+            tool.runtime.build(tool.blueprint.wanted)
+        return tool.units["tool"].image

@@ -1,0 +1,69 @@
+"""Packages that dnsb does not know add software, an agent, a kind of check and a command."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.live.helpers import edit, run_dnsb
+
+LAB = """\
+name: outside
+inet: 10.82.11.0/24
+isolated: true
+builds:
+  auth: {image: nsd, behavior: lab.test master www A 192.0.2.1}
+  toy: {image: toydns, ref: std:forwarder, behavior: lab.test forward auth}
+  web: {image: nginx, ref: std:web, greeting: good day}
+  desk: {image: notes, ref: std:agent, count: 2, notes: {motd: "I am ${name}", todo: nothing}}
+checks:
+  - {dns: www.lab.test A, via: toy, expect: [192.0.2.1]}
+  - {dns: greeting.toy TXT, via: toy, expect: ['"hello"']}
+  - {run: curl -s http://web/, node: desk-1, contains: good day}
+  - {converge: "*"}
+  - {note: motd, says: I am desk-2, node: desk-2}
+"""
+
+
+@pytest.fixture(scope="module")
+def dnsb(tmp_path_factory):
+    """Runs a command on the lab, with the packages installed."""
+    folder = tmp_path_factory.mktemp("outside")
+    (folder / "lab.yml").write_text(LAB)
+    packages = sorted(Path(__file__).parents[1].glob("packages/*/"))
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder / "site"]
+    subprocess.run([*install, *packages], check=True)
+
+    def run(command, *args):
+        return run_dnsb(command, "lab.yml", *args, cwd=folder, env={"PYTHONPATH": str(folder / "site")})
+
+    run.lab = folder / "lab.yml"
+    yield run
+    assert run("down", "-v").returncode == 0
+
+
+def changed(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {name: run["changed"] for name, run in json.loads(done.stdout).items()}
+
+
+def test_without_the_packages_the_lab_is_refused(dnsb):
+    assert run_dnsb("validate", dnsb.lab).returncode == 1
+
+
+def test_a_toy_agent_converges_and_all_checks_pass(dnsb):
+    assert changed(dnsb("converge", "--dry-run", "--json")) == {"desk-1": 2, "desk-2": 2}
+    assert dnsb("notes", "desk-1").stdout == ""
+    done = dnsb("test")
+    assert done.stdout.endswith("ok    converge *\nok    note motd on desk-2\n5 checks passed\n"), done
+    assert dnsb("notes", "desk-1").stdout == "motd\ntodo\n"
+
+
+def test_an_edit_is_live_and_the_outside_check_can_fail(dnsb):
+    dnsb("converge")
+    edit(dnsb.lab, "I am ${name}", "gone")
+    assert changed(dnsb("converge", "desk-2", "--json")) == {"desk-2": 1}
+    done = dnsb("test")
+    assert done.returncode == 1 and "desk-2: expected 'I am desk-2', got 'gone'" in done.stdout

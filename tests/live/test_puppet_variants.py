@@ -1,0 +1,75 @@
+"""Puppet 8, and exported resources through PuppetDB. Each starts servers of its own."""
+
+import json
+
+import pytest
+
+from tests.live import puppet_lab
+from tests.live.helpers import edit, eventually, run_dnsb
+from tests.live.puppet_lab import MOTTO, SITE, ask
+
+EIGHT = f"""
+name: test-puppet8
+inet: 10.84.11.0/24
+isolated: true
+images:
+  eight: {{ref: "puppet:8"}}
+builds:
+  puppet: {{image: eight, ref: std:server, puppet: {{code: production}}}}
+  one: {{image: eight, ref: std:agent, puppet: {{facts: {{motto: "{MOTTO}"}}}}}}
+  two: {{image: eight, ref: std:agent}}
+checks:
+  - {{order: ["Exec[pack]", "Package[ticker]", "File[/etc/ticker]", "Service[ticker]"], node: one}}
+  - {{classes: [demo], node: one}}
+"""
+WITH_DB = """
+name: test-puppetdb
+inet: 10.84.12.0/24
+isolated: true
+images:
+  chosen: {ref: "puppet:VERSION"}
+builds:
+  puppet: {image: chosen, ref: std:server, puppet: {code: production, db: the_db}}
+  the_db: {image: chosen, ref: std:db}
+  one: {image: chosen, ref: std:agent, puppet: {facts: {word: hello}}}
+  two: {image: chosen, ref: std:agent}
+"""
+EXPORTS = """
+    node one { @@file { '/tmp/from-one': content => $facts['word'] } }
+    node two { File <<| |>> }
+"""
+
+
+@pytest.mark.full
+def test_puppet_8_converges(start_lab):
+    lab = start_lab(EIGHT, puppet_lab.FILES)
+    assert lab.run("one", "puppet --version").stdout.startswith("8.")
+    puppet_lab.assert_converges(lab)
+    assert len(lab.check()) == 2
+    puppet_lab.assert_converges_after_recreation(lab)
+    puppet_lab.assert_edit_needs_no_restart(lab)
+    assert "second rack 7" in run_dnsb("puppet", "catalog", lab.path, "one", "--fact", "motto=rack 7").stdout
+    assert ask("puppet", "facts", lab.path, "one")["values"]["motto"] == MOTTO
+
+    init = lab.path.parent / puppet_lab.DEMO / "manifests/init.pp"
+    edit(init, "ensure => running", "ensure => running, require => Package['none']")
+    assert "init.pp:3:" in run_dnsb("puppet", "catalog", lab.path, "one").stderr
+    lab.running.down(volumes=True)
+
+
+@pytest.mark.parametrize("version", ["7", pytest.param("8", marks=pytest.mark.full)])
+def test_one_agent_collects_what_another_exports(start_lab, version):
+    lab = start_lab(WITH_DB.replace("VERSION", version), {SITE: EXPORTS})
+
+    def queued():
+        status = lab.run("the_db", "curl -s localhost:8080/status/v1/services/puppetdb-status").stdout
+        return json.loads(status)["status"]["queue_depth"]
+
+    assert ask("converge", lab.path, "one")["one"]["ok"]
+    # A what-if must not reach PuppetDB.
+    ask("puppet", "catalog", lab.path, "one", "--fact", "word=what-if")
+    eventually(queued, 0)
+    assert ask("converge", lab.path, "two") == {"two": {"ok": True, "changed": 1, "failed": 0}}
+    assert lab.run("two", "cat /tmp/from-one").stdout == "hello"
+    assert ask("puppet", "facts", lab.path, "one")["values"]["word"] == "hello"
+    lab.running.down(volumes=True)

@@ -1,0 +1,112 @@
+"""A `Runtime` whose containers are values in memory, so that a whole workflow runs in milliseconds."""
+
+import time
+from contextlib import contextmanager
+from itertools import count
+
+from dnsb.runtime.base import Details, Found, Instance, Result
+
+
+class FakeRuntime:
+    def __init__(self):
+        self.containers = {}
+        self.networks = {}
+        self.volumes = []
+        # All that was done, in order: ("start", "web"), ("exec", "web", [...]) and so on.
+        self.calls = []
+        # Set by tests. By service: the exit status at its start, and a function from argv to `Result`.
+        self.crashes = {}
+        self.programs = {}
+        self.obstacle = None
+        self.during_start = lambda: None
+        self._wanted = None
+        self._starts = {}
+        self._numbers = count(1)
+
+    def connect(self, name, project, reporter):
+        return self
+
+    def did(self, verb):
+        return [call[1] for call in self.calls if call[0] == verb]
+
+    def change(self, service, **fields):
+        """An accident, behind dnsb's back."""
+        (one,) = self.instances(service)
+        self.containers[one.id] = one._replace(**fields)
+
+    def instances(self, service=None):
+        return [one for one in self.containers.values() if service in (None, one.service)]
+
+    def survey(self):
+        return Found(self.instances(), dict(self.networks), list(self.volumes))
+
+    def inspect(self, instance):
+        return Details(self._starts.get(instance.id, ""), instance.health is not None)
+
+    def logs(self, instance, tail, *, follow, timed):
+        yield f"{'0 ' if timed else ''}the log of {instance.service}\n".encode()
+
+    def prepare(self, blueprint, actions):
+        if self.obstacle:
+            raise self.obstacle
+
+    def build(self, wanted):
+        self._wanted = wanted
+
+    def apply(self, actions):
+        for action in actions:
+            self.calls.append((action.verb, action.subject))
+            if action.verb == "remove network":
+                assert not any(action.subject in one.networks for one in self.instances())
+                del self.networks[action.subject]
+            elif action.verb == "remove":
+                del self.containers[action.instance.id]
+            elif action.verb == "stop":
+                self.change(action.subject, state="exited", health=None, exit_code=137)
+            elif action.verb == "resume":
+                self.change(action.subject, state="running")
+            else:
+                self._run(action.instance)
+
+    def start(self, services, *, whole, meanwhile):
+        self.networks = {**self._wanted.networks, **self.networks}
+        self.volumes = sorted({*self.volumes, *self._wanted.volumes})
+        for name in services:
+            self.calls.append(("start", name))
+            unit, one = self._wanted.units[name], next(iter(self.instances(name)), None)
+            # As Compose does: a container whose labels differ is replaced, and one that runs is left alone.
+            if one and (one.config, one.data) != (unit.config, unit.data):
+                del self.containers[one.id]
+                one = None
+            if one is None:
+                key, made = f"id{next(self._numbers)}", int(time.time())
+                one = Instance(key, unit.container, name, "created", None, None, made, unit.config, unit.data)
+                one = one._replace(address=unit.address, networks=tuple(self._wanted.networks))
+            if not one.running:
+                self._run(one)
+            self.during_start()
+        meanwhile()
+
+    def _run(self, one):
+        self._starts[one.id] = str(next(self._numbers))
+        if one.service in self.crashes:
+            now = {"state": "exited", "health": None, "exit_code": self.crashes[one.service]}
+        else:
+            health = "healthy" if self._wanted.units[one.service].checked else None
+            now = {"state": "running", "health": health, "exit_code": None}
+        self.containers[one.id] = one._replace(**now)
+
+    def down(self, volumes, *, orderly=True):
+        self.calls.append(("down", volumes))
+        removed, self.containers, self.networks = len(self.containers), {}, {}
+        self.volumes = [] if volumes else self.volumes
+        return removed
+
+    def exec(self, instance, argv, *, stdin=None, timeout=None):
+        self.calls.append(("exec", instance.name, list(argv)))
+        return self.programs.get(instance.service, lambda argv: Result(0, "", ""))(argv)
+
+    @contextmanager
+    def sidecar(self, instance, image, seconds):
+        self.calls.append(("sidecar", image))
+        yield Instance("tool", "tool", "tool", "running")

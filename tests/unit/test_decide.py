@@ -1,0 +1,149 @@
+"""What `up` removes, reloads and starts, and why."""
+
+import pytest
+
+from dnsb.core.blueprint import Network, Pool, Unit, Wanted
+from dnsb.runtime.base import Found, Instance
+from dnsb.runtime.decide import decide
+
+NET = Network(True, [Pool("10.0.0.0/24", "10.0.0.1")])
+UNIT = Unit("lab-a", "image", "c1", "d1", "10.0.0.3", checked=True, reload=["reload"])
+ONE = Instance("1", "lab-a", "a", "running", "healthy", None, 100, "c1", "d1", "10.0.0.3", ["net"])
+EXITED = {"state": "exited", "health": None, "exit_code": 0}
+
+
+def decided(units=None, instances=(ONE,), network=NET, loaded=None, **found):
+    wanted = Wanted("lab", {"a": UNIT} if units is None else units, {"net": network})
+    actions = decide(wanted, Found(instances, {"net": NET}, **found), loaded or {})
+    return [f"{action.verb} {action.subject}: {action.reason}" for action in actions]
+
+
+def replaced(reason):
+    return [f"remove a: {reason}", f"start a: {reason}"]
+
+
+CHANGED = "start a: its settings or files changed"
+MOVES = "stop a: another service may need its address or ports"
+SICK = "stop a: a start would leave it as sick as it is"
+CASES = {
+    "nothing changed": ({}, {}, []),
+    "still starting": ({}, {"health": "starting"}, []),
+    "new data": ({"data": "d2"}, {}, ["reload a: its data changed"]),
+    "new data, no reload": (
+        {"data": "d2", "reload": ()},
+        {},
+        ["start a: its data changed, and it cannot reload"],
+    ),
+    "new data, not ready": (
+        {"data": "d2"},
+        {"health": "starting"},
+        ["start a: its data changed, and it cannot reload"],
+    ),
+    "new settings": ({"config": "c2"}, {}, [CHANGED]),
+    "a new address": ({"config": "c2", "address": "10.0.0.4"}, {}, [MOVES, CHANGED]),
+    "published ports": ({"config": "c2"}, {"ports": [("", 53, 53, "udp")]}, [MOVES, CHANGED]),
+    "stopped": ({}, EXITED, ["start a: it is exited"]),
+    "a finished job": ({"checked": False}, EXITED, []),
+    "a failed job": ({"checked": False}, {**EXITED, "exit_code": 3}, ["start a: it is exited"]),
+    "unhealthy": ({}, {"health": "unhealthy"}, [SICK, "start a: it is unhealthy"]),
+    "restarting": ({}, {"state": "restarting", "health": None}, [SICK, "start a: it is restarting"]),
+    "paused": (
+        {"checked": False},
+        {"state": "paused", "health": None},
+        ["resume a: it is paused", "start a: it is paused"],
+    ),
+    "paused, with a healthcheck": (
+        {},
+        {"state": "paused", "health": None},
+        [
+            "resume a: it is paused",
+            "stop a: it would count as unhealthy until its next probe, which may be far off",
+            "start a: it is paused",
+        ],
+    ),
+    "moved": ({}, {"moved": True}, replaced("the output folder was moved")),
+    "under a passing name": ({}, {"name": "3f_lab-a"}, replaced("its recreation was interrupted")),
+    "named by the engine": ({"container": ""}, {"name": "lab-a-1"}, []),
+}
+
+
+@pytest.mark.parametrize(("unit", "instance", "expected"), CASES.values(), ids=CASES)
+def test_one_service(unit, instance, expected):
+    assert decided({"a": UNIT._replace(**unit)}, [ONE._replace(**instance)]) == expected
+
+
+def test_services_come_and_go():
+    assert decided({"b": UNIT}) == ["remove a: it is no longer in the lab", "start b: it has no container"]
+
+
+def test_the_users_own_containers_stay():
+    theirs = [
+        ONE._replace(id="2", service="extra", config=None),
+        ONE._replace(id="3", name="x", one_off=True),
+    ]
+    assert decided(instances=[ONE, *theirs]) == []
+
+
+def test_of_two_containers_the_older_goes():
+    older = ONE._replace(id="0", created=50)
+    (action,) = decide(Wanted("lab", {"a": UNIT}, {}), Found([ONE, older]), {})
+    assert (action.verb, action.instance) == ("remove", older)
+
+
+def test_an_output_folder_that_is_newer_than_the_container():
+    assert decided(output_made=101) == []
+    assert decided(output_made=102) == replaced("the output folder was deleted and built again")
+
+
+@pytest.mark.parametrize(
+    ("network", "reason"),
+    [
+        (NET._replace(internal=False), "its isolation changed"),
+        (NET._replace(pools=[Pool("10.1.0.0/24")]), "its addresses changed"),
+        (NET._replace(pools=[Pool("10.0.0.0/24", "10.0.0.9")]), "its addresses changed"),
+        (NET._replace(pools=[Pool("10.0.0.0/24", None, "10.0.0.240/28")]), "its addresses changed"),
+    ],
+)
+def test_a_network_goes_after_its_containers(network, reason):
+    gone, back = replaced("its network is replaced")
+    assert decided(network=network) == [gone, f"remove network net: {reason}", back]
+
+
+def test_what_docker_chose_for_a_network_is_no_change():
+    assert decided(network=Network(True, [])) == decided(network=Network(True, [Pool("10.0.0.0/24")])) == []
+
+
+def test_what_a_container_has_loaded_counts_and_not_its_label():
+    assert decided({"a": UNIT._replace(data="d2")}, loaded={"1": "d2"}) == []
+    assert decided(loaded={"1": "d2"}) == ["reload a: its data changed"]
+
+
+def test_an_override_file_leaves_it_to_the_target():
+    assert decided(overridden=True) == ["start a: an override file may change it"]
+
+
+def test_profiles_and_scale():
+    units = {"a": UNIT._replace(profiles=["x"]), "b": UNIT._replace(scaled_to_zero=True)}
+    assert decided(units, []) == []
+    assert (
+        decided(units, [], profiles=["x"])
+        == decided(units, [], profiles=["*"])
+        == ["start a: it has no container"]
+    )
+
+
+def test_those_who_share_a_namespace_follow_their_host():
+    units = {
+        "c": UNIT._replace(container="c", hosts=["b"]),
+        "b": UNIT._replace(container="b", hosts=["a"]),
+        "a": UNIT._replace(config="c2"),
+    }
+    instances = [ONE, *(ONE._replace(id=name, name=name, service=name) for name in "bc")]
+    b, c = (f"it shares a namespace with '{host}', which starts anew" for host in "ab")
+    assert decided(units, instances) == [
+        f"remove b: {b}",
+        f"remove c: {c}",
+        f"start c: {c}",
+        f"start b: {b}",
+        CHANGED,
+    ]
