@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from dnsb import targets
 from dnsb.builder import Built, build_lab, plan_lab
-from dnsb.console.arguments import lab_arguments, lab_options
+from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
 from dnsb.core import lazy
 from dnsb.core.inputs import display
@@ -31,7 +31,7 @@ def build_arguments(parser: ArgumentParser) -> None:
         "-g", "--graph", metavar="FILE", type=Path, help="also draw the lab: .dot, .mmd or .html"
     )
     parser.add_argument("--vfs", action="store_true", help="do all but write the output")
-    parser.add_argument("--json", action="store_true", help="print what changed as JSON")
+    json_argument(parser, "print what changed as JSON")
 
 
 def build_command(args: Namespace, session: Session) -> int:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from textwrap import indent
 
 from dnsb.cli.events import show, workflow_for
-from dnsb.console.arguments import lab_arguments
+from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json
 from dnsb.interfaces.command import Command, Session
 from dnsb.workflow import Converged, Event
@@ -16,7 +16,7 @@ def converge_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("nodes", nargs="*", metavar="NODE", help="names or globs (default: every agent)")
     parser.add_argument("--dry-run", action="store_true", help="report what would change, and change nothing")
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    json_argument(parser, "print the results as JSON")
 
 
 def converge_command(args: Namespace, session: Session) -> int:

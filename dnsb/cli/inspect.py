@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
-from dnsb.console.arguments import lab_arguments, lab_options
+from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
 from dnsb.core import yamlout
 from dnsb.core.doc import to_plain
@@ -20,7 +20,7 @@ _WIDEST_VALUE = 100
 
 def validate_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print the problems as JSON")
+    json_argument(parser, "print the problems as JSON")
 
 
 def validate_command(args: Namespace, session: Session) -> int:
@@ -60,7 +60,7 @@ def config_arguments(parser: ArgumentParser) -> None:
         metavar="STAGE",
         help=f"stop after this stage, by name or number: {', '.join(STAGES)}",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON instead of YAML")
+    json_argument(parser, "print JSON instead of YAML")
 
 
 def config_command(args: Namespace, session: Session) -> int:
@@ -78,7 +78,7 @@ def explain_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "path", metavar="PATH", help="a value of the resolved lab, such as builds.web-1.address"
     )
-    parser.add_argument("--json", action="store_true", help="print the value and its steps as JSON")
+    json_argument(parser, "print the value and its steps as JSON")
 
 
 def explain_command(args: Namespace, session: Session) -> int:

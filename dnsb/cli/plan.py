@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from dnsb import targets
 from dnsb.builder import plan_lab
 from dnsb.cli.build import plan_json
-from dnsb.console.arguments import lab_arguments, lab_options
+from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
@@ -17,7 +17,7 @@ from dnsb.report.changes import diff
 def plan_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("--diff", action="store_true", help="also show each file's differences")
-    parser.add_argument("--json", action="store_true", help="print the plan as JSON")
+    json_argument(parser, "print the plan as JSON")
 
 
 def plan_command(args: Namespace, session: Session) -> int:

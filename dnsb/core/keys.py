@@ -8,6 +8,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from dnsb.core import slow
+from dnsb.core.parallel import as_ready
 
 Algorithm = Literal["rsa-2048", "ecdsa-p256", "ecdsa-p384", "ed25519"]
 
@@ -34,11 +35,7 @@ def make_key(algorithm: Algorithm) -> KeyPair:
 def make_keys(algorithms: Sequence[Algorithm]) -> Iterator[KeyPair]:
     """One pair for each algorithm, in order."""
     # Threads suffice: OpenSSL searches for primes with the interpreter's lock released.
-    pool = slow.futures.ThreadPoolExecutor(os.cpu_count())
-    try:
-        yield from pool.map(make_key, algorithms)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return as_ready(make_key, algorithms, os.cpu_count() or 1)
 
 
 @cache

@@ -9,7 +9,7 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
-from dnsb.console.arguments import lab_arguments
+from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, show_problems
 from dnsb.core.diagram import write_diagram
 from dnsb.core.inputs import Inputs
@@ -31,7 +31,7 @@ def puppet_arguments(parser: ArgumentParser) -> None:
         lab_arguments(inner)
         inner.add_argument("node", metavar="NODE", help="an agent's service name, or any certname")
         inner.add_argument("--server", metavar="SERVICE", help="the server to ask, if the lab has several")
-        inner.add_argument("--json", action="store_true", help="print JSON")
+        json_argument(inner, "print JSON")
         inner.add_argument(
             "--debug", action="store_true", default=SUPPRESS, help="show a traceback with an error"
         )

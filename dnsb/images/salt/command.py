@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from dnsb.console.arguments import lab_arguments
+from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, print_table
 from dnsb.core.diagram import write_diagram
 from dnsb.core.model import Service
@@ -36,7 +36,7 @@ def salt_arguments(parser: ArgumentParser) -> None:
             question.add_argument("--environment", "--saltenv", metavar="E", help="use this environment only")
         if name == "order":
             question.add_argument("--graph", type=Path, metavar="FILE", help="draw it: .dot, .mmd or .md")
-        question.add_argument("--json", action="store_true", help="print JSON")
+        json_argument(question, "print JSON")
         # SUPPRESS keeps a --debug that came before the question.
         question.add_argument("--debug", action="store_true", default=SUPPRESS, help=SUPPRESS)
 

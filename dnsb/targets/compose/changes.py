@@ -9,6 +9,7 @@ import yaml
 
 from dnsb.output.plan import ENTRY_CHANGES, Plan
 from dnsb.output.project import Output
+from dnsb.targets.compose.builders import PREFIX
 from dnsb.targets.compose.project import FILE
 
 
@@ -41,7 +42,5 @@ def _own(key: str, entry: dict[str, Any]) -> Any:
     """An entry's value without what merely follows from another change: dnsb's hashes and builders."""
     value = entry.get(key)
     if key in ("labels", "depends_on") and isinstance(value, dict):
-        return {
-            name: item for name, item in value.items() if not str(name).startswith(("dnsb.", "dnsb-image-"))
-        }
+        return {name: item for name, item in value.items() if not str(name).startswith(("dnsb.", PREFIX))}
     return value
