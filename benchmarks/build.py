@@ -109,9 +109,9 @@ def report(work, rounds):
         3 * rounds,
         {"yaml": lambda _: (sys.executable, "-c", "import yaml"), "help": lambda _: (DNSB, "--help")},
     )
-    labs = {
-        n: builds(work / f"s{n}", hierarchy(n), rounds if n < 10_000 else few) for n in (4, 100, 1000, 10_000)
-    }
+    # Most goals rest on 1,000 services, where a shared machine's changing speed sways a median of few rounds.
+    sizes = {4: rounds, 100: rounds, 1000: 3 * rounds, 10_000: few}
+    labs = {n: builds(work / f"s{n}", hierarchy(n), times) for n, times in sizes.items()}
     zones = {n: builds(work / f"r{n}", one_zone(n), few, floor=False) for n in (10_000, 100_000)}
     signed = builds(work / "signed", one_zone(1000) + "    dnssec: true\n", few, floor=False)
     fleet = (
