@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from ipaddress import IPv4Network
 from typing import Literal, NamedTuple
 
-from dnsb.core.doc import Map, Text
+from dnsb.core.doc import Map, Text, flag
 from dnsb.core.problems import Pos, error, suggest
 
 EdgeKind = Literal["hint", "delegation", "forward", "stub", "transfer", "resolver", "agent", "database"]
@@ -36,6 +36,8 @@ class Image(NamedTuple):
     sha256: str | None = None
     registry: str | None = None
     dockerfile: Text | None = None
+    pip: tuple[str, ...] = ()
+    gems: tuple[str, ...] = ()
 
     @property
     def generated(self) -> bool:
@@ -56,6 +58,10 @@ class Service(NamedTuple):
     # user's address is outside `inet`. Both are None for `address: ""` and for `network_mode`.
     ip: str | None
     rip: str | None
+
+    @property
+    def systemd(self) -> bool:
+        return flag(self.config.get("systemd"))
 
 
 class Edge(NamedTuple):

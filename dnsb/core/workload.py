@@ -34,6 +34,12 @@ class Container(NamedTuple):
     # Whether it keeps what others answered, and whether others may keep what it answers.
     caches: bool = False
     cached: bool = False
+    # Files that the node may write and replace. Each is copied into place at the start, not mounted.
+    writable: Sequence[str] = ()
+    # With `systemd: true`, these stand in for `entrypoint` and `command`: one command that runs and ends
+    # before each boot, and the daemons, by the name of their unit without ".service".
+    setup: Sequence[str] = ()
+    units: Mapping[str, Sequence[str]] = {}
 
 
 class Recipe(NamedTuple):

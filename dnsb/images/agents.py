@@ -10,7 +10,7 @@ from dnsb.core.doc import Map, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import as_ready
 from dnsb.core.problems import LabError, closest, error
-from dnsb.interfaces.agent import Agent, Run
+from dnsb.interfaces.agent import Agent, Request, Run
 from dnsb.interfaces.check import CheckKind, Outcome
 
 if TYPE_CHECKING:
@@ -45,14 +45,23 @@ def _nouns() -> str:
     return " or ".join(kind.agent.noun for kind in images.SOFTWARE.working().values() if kind.agent)
 
 
-def converge(running: RunningLab, services: Sequence[Service], dry_run: bool) -> Iterator[tuple[str, Run]]:
+def converge(
+    running: RunningLab, services: Sequence[Service], dry_run: bool, request: Request | None = None
+) -> Iterator[tuple[str, Run]]:
     """Runs the agents in parallel, and yields each one's name and result in the order given."""
-    return _each(services, lambda service: run_agent(running, service, dry_run))
+    return _each(services, lambda service: run_agent(running, service, dry_run, request))
 
 
-def run_agent(running: RunningLab, service: Service, dry_run: bool = False) -> Run:
+def run_agent(
+    running: RunningLab, service: Service, dry_run: bool = False, request: Request | None = None
+) -> Run:
+    def run(agent: Agent) -> Run:
+        if request and any(request):
+            return agent.apply(running, service, dry_run, request)
+        return agent.converge(running, service, dry_run)
+
     try:
-        return _ask(service, lambda agent: agent.converge(running, service, dry_run))
+        return _ask(service, run)
     except LabError as failure:
         return Run(False, detail=_describe(failure))
 

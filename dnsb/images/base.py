@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -17,6 +17,7 @@ from dnsb.core.schema import Schema
 from dnsb.core.workload import Container as Container
 from dnsb.images.templating import environment
 from dnsb.interfaces.agent import Agent
+from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -48,6 +49,10 @@ class Software:
     families: Mapping[str, tuple[str, str, str]] = {}
     # Whether registries have an image of this very name.
     has_namesake = False
+    # Which of an image's `pip` and `gems` its Dockerfile installs.
+    installs: Collection[str] = ()
+    # What `propose` recognises, for messages: "a Salt formula".
+    recognises: Sequence[str] = ()
 
     @property
     def templates(self) -> Path:
@@ -86,6 +91,10 @@ class Software:
 
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         raise NotImplementedError
+
+    def propose(self, existing: Existing) -> Proposal | None:
+        """A lab that runs the code in a folder, or None if that is not this software's. It only reads."""
+        return None
 
     def load_templates(self) -> None:
         """Compiles them now, and not at their first use."""

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
+
+
+class Change(NamedTuple):
+    """A state or resource that changed: the names that `ignore` may give it, and its lines in a report."""
+
+    names: Sequence[str]
+    detail: str
+
+
+class Request(NamedTuple):
+    """What `dnsb converge` asks beyond a node's usual run: these `states` alone, and more pillar."""
+
+    states: Sequence[str] = ()
+    pillar: Mapping[str, Any] = {}
 
 
 class Run(NamedTuple):
@@ -19,6 +33,8 @@ class Run(NamedTuple):
     changed: int = 0
     failed: int = 0
     detail: str = ""
+    # One for each that `changed` counts, if the agent can tell them apart.
+    changes: Sequence[Change] = ()
 
 
 class Agent:
@@ -35,6 +51,13 @@ class Agent:
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         raise NotImplementedError
+
+    def apply(self, running: RunningLab, service: Service, dry_run: bool, request: Request) -> Run:
+        """Like `converge`, for a request that is not empty."""
+        raise error(f"a {self.noun} takes no states or pillar", hint="name only the Salt minions")
+
+    def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
+        """Before the `converge` check's first runs, lets these nodes publish what their peers collect."""
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         """The node's classes, by environment."""

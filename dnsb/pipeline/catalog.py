@@ -133,6 +133,10 @@ class Images:
             source = source.get("url") or source["path"]
         if source and re.match(r"https?://.*\s", source, re.DOTALL):
             raise error("a URL cannot hold spaces or line breaks", source)
+        for key in ("pip", "gems"):
+            if entry.get(key) and key not in software.installs:
+                hint = "name Debian's packages under 'util'"
+                raise error(f"an image of {software.name} cannot install '{key}'", entry.key(key), hint)
         return Image(
             name=str(name),
             software=software.name,
@@ -143,6 +147,8 @@ class Images:
             mirror=with_mirror(self._mirror, entry.get("mirror")),
             source=source,
             sha256=sha256,
+            pip=tuple(listed(entry.get("pip"))),
+            gems=tuple(listed(entry.get("gems"))),
         )
 
     def _from_registry(self, name: Text) -> Image:

@@ -7,10 +7,12 @@ from typing import Any
 from dnsb import images, targets
 from dnsb.checks.kinds import check_schema
 from dnsb.core import limits
+from dnsb.core.doc import BOOLEANS
 from dnsb.core.schema import (
     Schema,
     anything,
     boolean,
+    choice,
     either,
     for_editors,
     integer,
@@ -33,6 +35,8 @@ PHASES = {
 _URL = r"[A-Za-z0-9\[][A-Za-z0-9._~:/@%+=\[\]-]*"
 _URL_MEANS = "a host name or a URL"
 _PACKAGES = list_of(distro.PACKAGE)
+_REQUIREMENT = text(pattern=r"[A-Za-z0-9][ -~]*", means="a requirement, such as name or name==1.2")
+_GEM = text(pattern=r"[A-Za-z0-9][A-Za-z0-9._-]*(:[0-9][A-Za-z0-9.]*)?", means="NAME or NAME:VERSION")
 
 _SCRIPT = either(
     text(),
@@ -66,6 +70,8 @@ IMAGE = record(
         "from": text("The base image.", pattern=r"[a-z0-9][A-Za-z0-9._:/@-]*", means="the name of an image"),
         "dependency": {**_PACKAGES, "description": "More packages for the build."},
         "util": {**_PACKAGES, "description": "More packages for the running container."},
+        "pip": list_of(_REQUIREMENT, "Packages from PyPI, such as Salt's extensions."),
+        "gems": list_of(_GEM, "Ruby gems for Puppet, as NAME or NAME:VERSION."),
         "mirror": _MIRROR,
         "source": either(
             text(),
@@ -89,6 +95,7 @@ SERVICE_KEYS: dict[str, Schema] = {
     **SHAPING_KEYS,
     "address": text('A fixed IPv4 address; "" leaves it to Docker.'),
     "resolver": text("The service that is this container's DNS server."),
+    "systemd": boolean("Boots systemd as process 1, like a real host."),
     "files": map_of(text(), "Files to write, by path in the container."),
     "volumes": list_of(either(text(), map_of(anything())), "As in Compose; relative sources are copied."),
     "mounts": list_of(either(text(), map_of(anything())), "Volumes that are passed on as written."),
@@ -104,6 +111,10 @@ LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
     "isolated": boolean("Cuts the lab off from every other network."),
+    "package_cache": choice(
+        [*BOOLEANS, "offline"],
+        "Lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",
+    ),
     "domain": text("Gives each service the host name SERVICE.DOMAIN."),
     "include": one_or_list(text(), "Files to merge under this one: paths, or resource:/includes/NAME.yml."),
     "images": map_of(map_of(anything())),
