@@ -126,6 +126,17 @@ def to_plain(value: Any) -> Any:
     return value
 
 
+def to_data(value: Any) -> Any:
+    """Plain data for Salt or Puppet. As in their own files, a bare `no` is false, and not a word."""
+    if isinstance(value, dict):
+        return {str(key): to_data(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [to_data(item) for item in value]
+    if getattr(value, "bare", False) and value.lower() in BOOLEANS:
+        return flag(value)
+    return to_plain(value)
+
+
 def from_plain(value: Any, pos: Pos | None, old: Any = None) -> Any:
     """The reverse of `to_plain`. What equals its part of `old` keeps its position; the rest gets `pos`."""
     if value is None:

@@ -34,6 +34,8 @@ class Container(NamedTuple):
     # Whether it keeps what others answered, and whether others may keep what it answers.
     caches: bool = False
     cached: bool = False
+    # Whether users' code runs here as on a host: it installs packages, and edits the system's files.
+    host: bool = False
     # Files that the node may write and replace. Each is copied into place at the start, not mounted.
     writable: Sequence[str] = ()
     # With `systemd: true`, these stand in for `entrypoint` and `command`: one command that runs and ends

@@ -7,7 +7,7 @@ import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core import schema
-from dnsb.core.doc import Map, Text, listed, to_plain
+from dnsb.core.doc import Map, Text, listed, to_data
 from dnsb.core.files import File, Tree
 from dnsb.core.problems import error
 from dnsb.core.yamlout import dump
@@ -94,9 +94,9 @@ def _pattern(glob: str) -> str:
 def _answer(rule: Any) -> dict[str, Any]:
     given = rule if isinstance(rule, dict) else {"classes": rule}
     classes = given.get("classes")
-    answer = {"classes": to_plain(classes) if isinstance(classes, dict) else list(map(str, listed(classes)))}
+    answer = {"classes": to_data(classes) if isinstance(classes, dict) else list(map(str, listed(classes)))}
     if given.get("environment"):
         answer["environment"] = str(given["environment"])
     if given.get("parameters"):
-        answer["parameters"] = to_plain(given["parameters"])
+        answer["parameters"] = to_data(given["parameters"])
     return answer

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core import schema
-from dnsb.core.doc import flag, listed, to_plain
+from dnsb.core.doc import flag, listed, to_data
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error, suggest
@@ -142,7 +142,7 @@ class Puppet(Software):
         settings = {"main": {"certname": certname, "ssldir": "/var/lib/puppet/ssl"}}
         if "agent" in service.roles:
             settings["agent"] = _agent_settings(service, context)
-            facts = json.dumps(to_plain(nodes.options(service).get("facts") or {}), indent=2)
+            facts = json.dumps(to_data(nodes.options(service).get("facts") or {}), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
         if "server" in service.roles:
             settings["server"] = {}

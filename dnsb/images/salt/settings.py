@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dnsb.core.doc import BOOLEANS, flag, to_plain
+from dnsb.core.doc import to_data
 from dnsb.core.model import Service
 from dnsb.images import classifier
 from dnsb.images.salt.fleet import block
@@ -22,19 +22,8 @@ def classifier_command(service: Service) -> str | None:
 
 
 def native_settings(service: Service) -> Settings:
-    settings: Settings = _as_salt_reads(block(service).get("config") or {})
+    settings: Settings = to_data(block(service).get("config") or {})
     return settings
-
-
-def _as_salt_reads(value: Any) -> Any:
-    """Plain data in which a bare `no` is false, as in Salt's own files. As text it would count as true."""
-    if isinstance(value, dict):
-        return {str(key): _as_salt_reads(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_salt_reads(item) for item in value]
-    if getattr(value, "bare", False) and value.lower() in BOOLEANS:
-        return flag(value)
-    return to_plain(value)
 
 
 def merge_settings(ours: Any, theirs: Any) -> Any:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core import slow
-from dnsb.core.doc import flag, listed, to_plain
+from dnsb.core.doc import flag, listed, to_data
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.keys import KeyPair
 from dnsb.core.model import Edge, Image, Service
@@ -143,7 +143,7 @@ def _identity(service: Service) -> Settings:
     given = block(service)
     settings: Settings = {"id": str(minion_id(service))}
     if given.get("grains"):
-        settings["grains"] = to_plain(given["grains"])
+        settings["grains"] = to_data(given["grains"])
     if given.get("tops_first") is not None:
         settings["master_tops_first"] = flag(given["tops_first"])
     return settings
