@@ -11,6 +11,7 @@ SOFTWARE = {
     "puppet": "dnsb.images.puppet.software:SOFTWARE",
     "client": "dnsb.images.client:SOFTWARE",
     "python": "dnsb.images.python:SOFTWARE",
+    "package_cache": "dnsb.images.package_cache:SOFTWARE",
 }
 
 CHECKS = {
@@ -30,14 +31,15 @@ COMMANDS = {
     "plan": ("dnsb.cli.plan:PLAN", "show what a build would change, and why"),
     "explain": ("dnsb.cli.inspect:EXPLAIN", "show where a value came from"),
     "graph": ("dnsb.cli.graph:GRAPH", "draw the lab as DOT, Mermaid or HTML"),
-    "init": ("dnsb.cli.init:INIT", "write a starter lab"),
+    "init": ("dnsb.cli.init:INIT", "write a lab for your code, or a starter lab"),
     "schema": ("dnsb.cli.editors:SCHEMA", "print the JSON Schema of a lab file"),
     "completion": ("dnsb.cli.editors:COMPLETION", "print a shell's completion script"),
     "up": ("dnsb.cli.lifecycle:UP", "start or update the lab, and wait until it is ready"),
     "run": ("dnsb.cli.lifecycle:UP", "the same as up"),
     "down": ("dnsb.cli.lifecycle:DOWN", "stop and remove the lab's containers"),
     "restart": ("dnsb.cli.lifecycle:RESTART", "restart services"),
-    "clean": ("dnsb.cli.lifecycle:CLEAN", "remove dnsb's images"),
+    "reset": ("dnsb.cli.lifecycle:RESET", "give nodes a fresh disk"),
+    "clean": ("dnsb.cli.lifecycle:CLEAN", "remove dnsb's images, or the package cache"),
     "ps": ("dnsb.cli.containers:PS", "list the services and their state"),
     "logs": ("dnsb.cli.containers:LOGS", "show the services' logs"),
     "exec": ("dnsb.cli.containers:EXEC", "run a command in a service"),

@@ -33,6 +33,10 @@ class LiveLab:
         self.running = self._workflow.open()
         return self._workflow.up(self.running).changes
 
+    def reset(self, *nodes: str) -> None:
+        """Gives these services, or all, a fresh disk, and returns when they are ready."""
+        self.running.reset(nodes)
+
     def run(
         self,
         node: str,

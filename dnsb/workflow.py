@@ -23,7 +23,7 @@ from dnsb.core.doc import listed, to_plain
 from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problem, Problems
-from dnsb.interfaces.agent import Run
+from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
 from dnsb.runtime.base import Runtime
 from dnsb.runtime.deployment import Deployment
@@ -152,12 +152,14 @@ class Workflow:
         with self.borrowed(keep=keep) as running:
             return self.check(running)
 
-    def converge(self, globs: Sequence[str] = (), *, dry_run: bool = False) -> dict[str, Run]:
+    def converge(
+        self, globs: Sequence[str] = (), *, dry_run: bool = False, request: Request | None = None
+    ) -> dict[str, Run]:
         running = self.open()
         services = agents.select_agents(running.lab, globs)
         self.up(running)
         runs = {}
-        for name, run in agents.converge(running, services, dry_run):
+        for name, run in agents.converge(running, services, dry_run, request):
             runs[name] = run
             self._tell(Converged(name, run, [service.name for service in services]))
         return runs

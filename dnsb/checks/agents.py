@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from dnsb.core.doc import Map, listed
 from dnsb.core.model import Service
+from dnsb.core.problems import error
 from dnsb.core.schema import list_of, one_or_list, text
-from dnsb.images.agents import AgentCheck, run_agent, unknown
-from dnsb.interfaces.agent import Agent
-from dnsb.interfaces.check import NODE
+from dnsb.images.agents import AgentCheck, run_agent, select_agents, settle, unknown
+from dnsb.images.hints import with_hints
+from dnsb.interfaces.agent import Agent, Change
+from dnsb.interfaces.check import NODE, Outcome
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -19,11 +22,16 @@ if TYPE_CHECKING:
 class Converge(AgentCheck):
     name = nodes_key = "converge"
     keys = {
-        "converge": one_or_list(text(), "Agents whose run succeeds, and whose second run changes nothing.")
+        "converge": one_or_list(text(), "Agents whose run succeeds, and whose second run changes nothing."),
+        "ignore": one_or_list(text(), "Salt state ids or Puppet resources that may change in every run."),
     }
     required = ()
     # Another try would pass code that needs several runs, which is just what this is there to find.
     retries = False
+
+    def run(self, running: RunningLab, check: Map) -> Outcome:
+        settle(running, select_agents(running.lab, listed(check[self.nodes_key])))
+        return super().run(running, check)
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         first = run_agent(running, service)
@@ -32,9 +40,22 @@ class Converge(AgentCheck):
         second = run_agent(running, service)
         if not second.ok:
             return f"expected a second run that succeeds, got a failure\n{second.detail}"
-        if second.changed:
-            return f"expected a second run with 0 changes, got {second.changed}\n{second.detail}"
-        return ""
+        count, detail = second.changed, second.detail
+        if ignored := listed(check.get("ignore")):
+            if count and not second.changes:
+                raise error(f"a {agent.noun} cannot tell its changes apart", check.key("ignore"))
+            left = [change for change in second.changes if not _is_named(change, ignored)]
+            count, detail = len(left), "\n".join(change.detail for change in left)
+        if not count:
+            return ""
+        detail = with_hints(detail, running.lab, service)
+        return f"expected a second run with 0 changes, got {count}\n{detail}"
+
+
+def _is_named(change: Change, patterns: Iterable[str]) -> bool:
+    # Only `*` is special: Puppet's names have brackets.
+    rules = [".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns]
+    return any(re.fullmatch(rule, name, re.DOTALL) for rule in rules for name in change.names)
 
 
 class Classes(AgentCheck):

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from textwrap import indent
+from typing import Any
 
 from dnsb.cli.events import show, workflow_for
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json
+from dnsb.core import slow
+from dnsb.core.problems import error
+from dnsb.interfaces.agent import Request
 from dnsb.interfaces.command import Command, Session
 from dnsb.workflow import Converged, Event
 
@@ -16,7 +21,24 @@ def converge_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("nodes", nargs="*", metavar="NODE", help="names or globs (default: every agent)")
     parser.add_argument("--dry-run", action="store_true", help="report what would change, and change nothing")
+    parser.add_argument(
+        "--sls", action="append", default=[], metavar="A,B", help="Salt: apply these, not the top file"
+    )
+    parser.add_argument(
+        "--pillar", type=_pillar, default={}, metavar="YAML", help="Salt: more pillar, such as '{port: 81}'"
+    )
     json_argument(parser, "print the results as JSON")
+
+
+def _pillar(text: str) -> dict[str, Any]:
+    try:
+        # Through JSON, as it goes to Salt: a date becomes text.
+        data = json.loads(json.dumps(slow.yaml.safe_load(text), default=str))
+    except (slow.yaml.YAMLError, TypeError, ValueError) as failure:
+        raise ArgumentTypeError(f"this is not YAML: {getattr(failure, 'problem', failure)}") from None
+    if not isinstance(data, dict):
+        raise ArgumentTypeError("write a mapping in YAML or JSON, such as '{port: 81}'")
+    return data
 
 
 def converge_command(args: Namespace, session: Session) -> int:
@@ -28,7 +50,11 @@ def converge_command(args: Namespace, session: Session) -> int:
         elif not event.run.ok:
             note(_report(event, args.dry_run))
 
-    runs = workflow_for(args, tell).converge(args.nodes, dry_run=args.dry_run)
+    states = [name.strip() for names in args.sls for name in names.split(",")]
+    if not all(states):
+        raise error("--sls has an empty name", hint="write names such as nginx,users.sudo")
+    request = Request(states, args.pillar)
+    runs = workflow_for(args, tell).converge(args.nodes, dry_run=args.dry_run, request=request)
     if args.json:
         print_json(
             {name: {"ok": run.ok, "changed": run.changed, "failed": run.failed} for name, run in runs.items()}

@@ -10,6 +10,8 @@ from pathlib import Path
 from dnsb.core.problems import closest, suggest
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
+from dnsb.interfaces.proposal import Existing
+from dnsb.report.adopt import adopt
 from dnsb.report.starter import LAB_FILE, STARTERS, write_starter
 
 
@@ -18,10 +20,20 @@ def init_arguments(parser: ArgumentParser) -> None:
         "starter", nargs="?", metavar="|".join(STARTERS), help="the kind of lab (default: dns)"
     )
     parser.add_argument("folder", nargs="?", metavar="DIR", help="where to write it (default: this folder)")
+    parser.add_argument(
+        "--from", dest="code", metavar="PATH", help="write lab.yml here, for the Salt or Puppet code in PATH"
+    )
+    parser.add_argument("--suite", help="with --from: the suite of kitchen.yml to follow")
     parser.set_defaults(usage_error=parser.error)
 
 
 def init_command(args: Namespace, session: Session) -> int:
+    if args.code is not None:
+        if args.starter:
+            args.usage_error("--from writes lab.yml in this folder, and takes no starter or DIR")
+        return _from_code(Existing(Path(os.path.abspath(args.code)), Path.cwd(), args.suite))
+    if args.suite is not None:
+        args.usage_error("--suite needs --from")
     starter, folder = args.starter or STARTERS[0], args.folder
     if starter not in STARTERS:
         # A word by itself is the folder, unless it looks like a mistyped starter.
@@ -33,6 +45,20 @@ def init_command(args: Namespace, session: Session) -> int:
     lab = shlex.quote(str(folder / LAB_FILE))
     print(f"wrote {lab} and {plural(len(written) - 1, 'more file')}")
     print(f"next: dnsb test {lab}")
+    return 0
+
+
+def _from_code(existing: Existing) -> int:
+    proposal = adopt(existing)
+    print(f"wrote {LAB_FILE}, for {proposal.kind}")
+    for word, sentences in (
+        ("found", proposal.found),
+        ("guessed", proposal.guessed),
+        ("missing", proposal.missing),
+    ):
+        for sentence in sentences:
+            print(f"  {word + ':':<9}{sentence}")
+    print(f"next: dnsb test {LAB_FILE}")
     return 0
 
 

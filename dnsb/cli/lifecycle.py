@@ -1,21 +1,19 @@
-"""`up`, `run`, `down`, `restart` and `clean`."""
+"""`up`, `run`, `down`, `restart`, `reset` and `clean`."""
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
 from dnsb import targets
 from dnsb.cli.events import ready_line, show, workflow_for
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json
+from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME
 from dnsb.core.words import plural, some
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.ready import restart
 from dnsb.workflow import Event, Ready
-
-if TYPE_CHECKING:
-    from dnsb.runtime.deployment import Deployment
 
 
 def up_arguments(parser: ArgumentParser) -> None:
@@ -52,7 +50,7 @@ def down_command(args: Namespace, session: Session) -> int:
     count = lab.down(args.volumes)
     print(f"{lab.name} is down: removed {plural(count, 'container')}" if count else f"{lab.name} was not up")
     if args.clean:
-        _clean(lab, as_json=False)
+        _report(*targets.clean(lab.project))
     return 0
 
 
@@ -67,32 +65,44 @@ def restart_command(args: Namespace, session: Session) -> int:
     return 0
 
 
+def reset_command(args: Namespace, session: Session) -> int:
+    print(f"reset {some(workflow_for(args, show).open().reset(args.nodes))}")
+    return 0
+
+
 def clean_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser, optional=True)
     parser.add_argument("--all", action="store_true", help="remove the images of every lab")
+    parser.add_argument("--cache", action="store_true", help="remove the package cache, which all labs share")
     json_argument(parser)
     parser.set_defaults(usage_error=parser.error)
 
 
 def clean_command(args: Namespace, session: Session) -> int:
-    if not args.all and args.lab is None:
-        args.usage_error("give a LAB, or --all")
-    _clean(None if args.all else session.find(), as_json=args.json)
+    if not (args.all or args.cache) and args.lab is None:
+        args.usage_error("give a LAB, --all or --cache")
+    removed: list[str] = []
+    in_use: list[str] = []
+    if args.all or args.lab is not None:
+        removed, in_use = targets.clean(None if args.all else session.find().project)
+    if args.cache:
+        cache = targets.drop_volume(os.environ.get(CACHE_VARIABLE) or CACHE_VOLUME)
+        removed, in_use = removed + cache.removed, in_use + cache.in_use
+    if args.json:
+        print_json({"removed": removed, "in_use": in_use})
+    else:
+        _report(removed, in_use, "nothing" if args.cache else "no image")
     return 0
 
 
-def _clean(lab: Deployment | None, *, as_json: bool) -> None:
-
-    cleaned = targets.clean(lab.project if lab else None)
-    if as_json:
-        print_json(cleaned._asdict())
-        return
-    print("\n".join(f"removed {tag}" for tag in cleaned.removed) or "no image was removed")
-    for tag in cleaned.in_use:
-        note(f"kept {tag}, which is in use")
+def _report(removed: list[str], in_use: list[str], nothing: str = "no image") -> None:
+    print("\n".join(f"removed {name}" for name in removed) or f"{nothing} was removed")
+    for name in in_use:
+        note(f"kept {name}, which is in use")
 
 
 UP = Command(up_arguments, up_command)
 DOWN = Command(down_arguments, down_command)
 RESTART = Command(restart_arguments, restart_command)
+RESET = Command(restart_arguments, reset_command)
 CLEAN = Command(clean_arguments, clean_command)

@@ -43,6 +43,8 @@ class Unit(NamedTuple):
     ports: Sequence[Ports] = ()
     # Mounted paths of the host, absolute or from the project's folder, and whether each is read-only.
     mounts: Sequence[tuple[str, bool]] = ()
+    # The volumes that its software writes, by their names on the engine.
+    disks: Sequence[str] = ()
 
 
 class Pool(NamedTuple):

@@ -10,6 +10,11 @@ from typing import Literal, NamedTuple
 from dnsb.core.doc import Map, Text, flag
 from dnsb.core.problems import Pos, error, suggest
 
+# The service that `package_cache` adds, the volume that all labs share, and the variable that names another.
+PACKAGE_CACHE = "package-cache"
+CACHE_VOLUME = "dnsb-package-cache"
+CACHE_VARIABLE = "DNSB_PACKAGE_VOLUME"
+
 EdgeKind = Literal["hint", "delegation", "forward", "stub", "transfer", "resolver", "agent", "database"]
 
 
@@ -74,6 +79,10 @@ class Edge(NamedTuple):
     pos: Pos | None = None
 
 
+def cache_mode(written: object) -> Literal["online", "offline"] | None:
+    return "offline" if written == "offline" else "online" if flag(written) else None
+
+
 class Lab(NamedTuple):
     name: str
     inet: IPv4Network
@@ -81,6 +90,10 @@ class Lab(NamedTuple):
     domain: str | None
     services: Mapping[str, Service]
     doc: Map
+
+    @property
+    def package_cache(self) -> Literal["online", "offline"] | None:
+        return cache_mode(self.doc.get("package_cache"))
 
     def service(self, name: str) -> Service:
         """The service that `name` names, or an error that points at `name`."""
@@ -93,6 +106,9 @@ class Lab(NamedTuple):
         chosen: set[str] = set()
         for glob in globs:
             matches = [name for name in self.services if fnmatchcase(name, glob)]
+            # A check on "*" must not change its meaning when the cache is turned on.
+            if self.package_cache and PACKAGE_CACHE in matches and glob != PACKAGE_CACHE:
+                matches.remove(PACKAGE_CACHE)
             if not matches:
                 raise error(f"no service matches '{glob}'", glob, suggest(glob, self.services))
             chosen.update(matches)

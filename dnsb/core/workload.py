@@ -42,6 +42,9 @@ class Container(NamedTuple):
     # before each boot, and the daemons, by the name of their unit without ".service".
     setup: Sequence[str] = ()
     units: Mapping[str, Sequence[str]] = {}
+    # For the package cache: a second network, which is never isolated, and volumes that belong to no lab.
+    way_out: bool = False
+    shared: Mapping[str, str] = {}
 
 
 class Recipe(NamedTuple):

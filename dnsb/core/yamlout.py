@@ -85,3 +85,12 @@ def dump(data: Any, *, dollar: str = "$") -> str:
     lines: list[str] = []
     _write(data, "", "" if isinstance(data, dict | list | tuple) else "  ", lines, dollar)
     return "\n".join(lines).lstrip(" ") + "\n"
+
+
+def flow(data: Any) -> str:
+    """`data` on one line."""
+    if isinstance(data, dict):
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in data.items()) + "}"
+    if isinstance(data, list | tuple):
+        return "[" + ", ".join(map(flow, data)) + "]"
+    return _quoted(data) if isinstance(data, str) and "," in data else _scalar(data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from dnsb import images
@@ -10,6 +11,7 @@ from dnsb.core.doc import Map, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import as_ready
 from dnsb.core.problems import LabError, closest, error
+from dnsb.images.hints import with_hints
 from dnsb.interfaces.agent import Agent, Request, Run
 from dnsb.interfaces.check import CheckKind, Outcome
 
@@ -61,9 +63,20 @@ def run_agent(
         return agent.converge(running, service, dry_run)
 
     try:
-        return _ask(service, run)
+        result = _ask(service, run)
     except LabError as failure:
-        return Run(False, detail=_describe(failure))
+        result = Run(False, detail=_describe(failure))
+    return result if result.ok else result._replace(detail=with_hints(result.detail, running.lab, service))
+
+
+def settle(running: RunningLab, services: Sequence[Service]) -> None:
+    for software in dict.fromkeys(service.software for service in services):
+        peers = [service for service in services if service.software == software]
+        _ask(peers[0], partial(_settle, running, peers))
+
+
+def _settle(running: RunningLab, peers: Sequence[Service], agent: Agent) -> None:
+    agent.settle(running, peers)
 
 
 def _ask(service: Service, question: Callable[[Agent], T]) -> T:

@@ -17,7 +17,7 @@ class Client(Software):
     releases = {"12": BOOKWORM, "13": TRIXIE}
 
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
-        return Container()
+        return Container(host=True)
 
 
 SOFTWARE = Client()

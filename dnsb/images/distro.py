@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from shlex import quote
 
-from dnsb.core.model import Mirror
+from dnsb.core.model import Image, Mirror
 from dnsb.core.schema import text
 
 BOOKWORM = "debian:12"
@@ -63,3 +63,38 @@ def use_mirror(mirror: Mirror) -> list[str]:
     if first != mirror.apt:
         steps += [install(["ca-certificates"]), f"{_EDIT_SOURCES} {quote(f's#{first}#{mirror.apt}#')}"]
     return steps
+
+
+# How apt, in a running node, finds its way to packages.
+
+APT_SETTINGS = "/etc/apt/apt.conf.d/01dnsb"
+REFRESH = "apt-get update -qq"
+_DEBIAN = (
+    "http://deb.debian.org/debian",
+    "http://deb.debian.org/debian-security",
+    "http://security.debian.org/debian-security",
+)
+_UBUNTU = (
+    "http://archive.ubuntu.com/ubuntu",
+    "http://security.ubuntu.com/ubuntu",
+    "http://ports.ubuntu.com/ubuntu-ports",
+)
+
+
+def sources(image: Image) -> list[str]:
+    """The repositories that a generated image's apt knows."""
+    urls = [*_DEBIAN, *(_UBUNTU if "ubuntu" in (image.base or "") else ())]
+    return [re.sub(_ARCHIVES, image.mirror.apt, url) for url in urls] if image.mirror.apt else urls
+
+
+def apt_settings(proxies: Mapping[tuple[str, str], str], chooser: str | None, *, offline: bool) -> str:
+    """`proxies` is by scheme and host. For any other host, apt asks the program `chooser`."""
+    settings = {f"{scheme}::Proxy::{host}": proxy for (scheme, host), proxy in proxies.items()}
+    if chooser:
+        settings |= {f"{scheme}::Proxy-Auto-Detect": chooser for scheme in ("http", "https")}
+        # Inside a lab, what fails once fails again, and waiting between tries only delays the verdict.
+        settings["Retries::Delay"] = "false"
+    if offline:
+        # A security index expires after a week.
+        settings["Check-Valid-Until"] = "false"
+    return "".join(f'Acquire::{name} "{value}";\n' for name, value in settings.items())

@@ -12,7 +12,6 @@ from dnsb.core.schema import (
     Schema,
     anything,
     boolean,
-    choice,
     either,
     for_editors,
     integer,
@@ -34,6 +33,7 @@ PHASES = {
 }
 _URL = r"[A-Za-z0-9\[][A-Za-z0-9._~:/@%+=\[\]-]*"
 _URL_MEANS = "a host name or a URL"
+_SOURCE = r"https?://[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]{1,5})?(/[A-Za-z0-9._~:/@%+=-]*)?"
 _PACKAGES = list_of(distro.PACKAGE)
 _REQUIREMENT = text(pattern=r"[A-Za-z0-9][ -~]*", means="a requirement, such as name or name==1.2")
 _GEM = text(pattern=r"[A-Za-z0-9][A-Za-z0-9._-]*(:[0-9][A-Za-z0-9.]*)?", means="NAME or NAME:VERSION")
@@ -111,9 +111,14 @@ LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
     "isolated": boolean("Cuts the lab off from every other network."),
-    "package_cache": choice(
-        [*BOOLEANS, "offline"],
-        "Lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",
+    "package_cache": text(
+        "true lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",
+        pattern="|".join(["offline", *BOOLEANS, *map(str.title, BOOLEANS), *map(str.upper, BOOLEANS)]),
+        means="true, false or offline",
+    ),
+    "package_sources": one_or_list(
+        text(pattern=_SOURCE, means="a URL such as http://apt.example.com/debian"),
+        "More repositories that the package cache may reach.",
     ),
     "domain": text("Gives each service the host name SERVICE.DOMAIN."),
     "include": one_or_list(text(), "Files to merge under this one: paths, or resource:/includes/NAME.yml."),

@@ -28,7 +28,7 @@ def schema_text() -> str:
     return json.dumps(editor_schema(), indent=2) + "\n"
 
 
-def _lab_name(folder: Path, starter: str) -> str:
+def lab_name(folder: Path, starter: str) -> str:
     """The folder's name, as far as Compose takes it for a project's."""
     plain = unicodedata.normalize("NFKD", folder.resolve().name).encode("ascii", "ignore").decode()
     return "-".join(re.findall("[a-z0-9]+", plain.lower()))[:_LONGEST_NAME].rstrip("-") or f"{starter}-lab"
@@ -53,7 +53,7 @@ def _files(starter: str, name: str) -> Tree:
 
 def write_starter(starter: str, folder: Path) -> list[str]:
     """Writes all of the starter or nothing, and never over a file. Returns the paths of its files."""
-    files = _files(starter, _lab_name(folder, starter))
+    files = _files(starter, lab_name(folder, starter))
     folders = [*reversed(folder.parents), folder, *(folder / path for path in files if path.endswith("/"))]
     folders = [path for path in folders if not path.is_dir()]
     paths = [path for path in files if not path.endswith("/")]

@@ -78,11 +78,11 @@ class Found(NamedTuple):
     profiles: Collection[str] = ()
 
 
-Verb = Literal["remove", "remove network", "reload", "resume", "stop", "start", "restart"]
+Verb = Literal["remove", "remove network", "remove volume", "reload", "resume", "stop", "start", "restart"]
 
 
 class Action(NamedTuple):
-    """`subject` is a service's name, or a network's. `instance` is the container that there is, if any."""
+    """`subject` is a service's, network's or volume's name. `instance` is the container, if there is one."""
 
     verb: Verb
     subject: str

@@ -7,11 +7,16 @@ from collections.abc import Collection, Iterator, Mapping
 from dnsb.core.blueprint import Network, Unit, Wanted
 from dnsb.runtime.base import Action, Found, Instance, by_service
 
+_RESET = "it is reset"
 
-def decide(wanted: Wanted, found: Found, loaded: Mapping[str, str | None]) -> list[Action]:
+
+def decide(
+    wanted: Wanted, found: Found, loaded: Mapping[str, str | None], fresh: Collection[str] = ()
+) -> list[Action]:
     """The least that brings the lab in line, in the order in which it is to be done.
 
     `loaded` has, by container id, the data that a container was made to load since it was created.
+    The services in `fresh` lose their container, and the volumes that their software writes.
     """
     current = by_service(found.instances)
     outdated = {
@@ -22,7 +27,7 @@ def decide(wanted: Wanted, found: Found, loaded: Mapping[str, str | None]) -> li
     doomed = {
         one.id: Action("remove", one.service, reason, one)
         for one in found.instances
-        if (reason := _must_go(one, wanted, found, current, outdated))
+        if (reason := _RESET if one.service in fresh else _must_go(one, wanted, found, current, outdated))
     }
     needs = {}
     for name in active(wanted, found.profiles):
@@ -38,9 +43,11 @@ def decide(wanted: Wanted, found: Found, loaded: Mapping[str, str | None]) -> li
     ordered = [needs[name] for name in wanted.units if name in needs]
     starts = [action for action in ordered if action.verb == "start"]
     again = [(wanted.units[action.subject], action.instance) for action in starts if action.instance]
+    disks = [disk for name in fresh for disk in wanted.units[name].disks]
     return [
         *doomed.values(),
         *(Action("remove network", name, reason) for name, reason in outdated.items()),
+        *(Action("remove volume", disk, _RESET) for disk in disks if disk in found.volumes),
         *(action for action in ordered if action.verb == "reload"),
         *(Action("resume", one.service, "it is paused", one) for _, one in again if one.state == "paused"),
         *(Action("stop", one.service, why, one) for unit, one in again if (why := _stops_first(unit, one))),

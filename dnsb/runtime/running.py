@@ -39,6 +39,14 @@ class RunningLab(Deployment):
             self.changes, self.actions = update.run(), update.actions
         return self.changes
 
+    def reset(self, globs: Sequence[str] = ()) -> list[str]:
+        """Gives services a fresh disk, and returns their names when the whole lab is ready."""
+        names = [service.name for service in self.lab.select(globs or ["*"])]
+        with self.locked():
+            update = Update(self, self.blueprint, fresh=names)
+            self.changes, self.actions = update.run(), update.actions
+        return [name for name in names if name in self.changes.started + self.changes.recreated]
+
     def flush(self) -> list[str]:
         return caches.flush(self, self.blueprint)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dnsb.core.blueprint import Blueprint
@@ -33,13 +33,14 @@ class Changes(NamedTuple):
 class Update:
     """One `up`. Making it looks at the lab and decides; `run` acts."""
 
-    def __init__(self, lab: Deployment, blueprint: Blueprint) -> None:
+    def __init__(self, lab: Deployment, blueprint: Blueprint, fresh: Collection[str] = ()) -> None:
+        """The services in `fresh` lose their disk."""
         self._lab = lab
         self._blueprint = blueprint
         self._units = units = blueprint.wanted.units
         self._found = found = lab.runtime.survey()
         self._memory = Memory(lab.project)
-        self.actions = decide(blueprint.wanted, found, self._loaded())
+        self.actions = decide(blueprint.wanted, found, self._loaded(), fresh)
         self._active = active(blueprint.wanted, found.profiles)
         self._checked = {name for name in self._active if units[name].checked}
         places = {name: blueprint.lab.services[name].pos for name in self._active}
@@ -126,7 +127,7 @@ class Update:
             self._lab.reporter.step(f"replacing the network {some(networks)}")
         if services := self._subjects("remove"):
             self._lab.reporter.status(f"removing {some(services)}")
-        self._lab.runtime.apply(self._of("remove", "remove network"))
+        self._lab.runtime.apply(self._of("remove", "remove network", "remove volume"))
 
     def _reload(self, one: Instance) -> bool:
         runtime, unit = self._lab.runtime, self._units[one.service]

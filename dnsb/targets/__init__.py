@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dnsb.targets.compose.doctor import examine_lab, examine_machine, require
     from dnsb.targets.compose.emit import emit
     from dnsb.targets.compose.entries import native_keys
-    from dnsb.targets.compose.images import clean
+    from dnsb.targets.compose.images import clean, drop_volume
     from dnsb.targets.compose.keys import SECTIONS, SERVICE_KEYS
     from dnsb.targets.compose.project import RESERVED, name_in, project_name
     from dnsb.targets.compose.runtime import ComposeRuntime as connect
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         "START_COMMAND",
         "clean",
         "connect",
+        "drop_volume",
         "emit",
         "examine_lab",
         "examine_machine",
@@ -46,6 +47,7 @@ else:
             "with_reasons": "dnsb.targets.compose.changes:with_reasons",
             "connect": "dnsb.targets.compose.runtime:ComposeRuntime",
             "clean": "dnsb.targets.compose.images:clean",
+            "drop_volume": "dnsb.targets.compose.images:drop_volume",
             "require": "dnsb.targets.compose.doctor:require",
             "examine_machine": "dnsb.targets.compose.doctor:examine_machine",
             "examine_lab": "dnsb.targets.compose.doctor:examine_lab",

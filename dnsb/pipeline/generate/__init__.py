@@ -8,6 +8,7 @@ from dnsb.core.doc import Map
 from dnsb.core.files import File
 from dnsb.core.model import Service
 from dnsb.core.workload import Container, Workload
+from dnsb.images import host
 from dnsb.output.project import Output
 from dnsb.pipeline.addresses import uses_lab_network
 from dnsb.pipeline.generate import contents
@@ -49,12 +50,21 @@ def _workload(service: Service, recipes: Recipes, context: Context) -> Workload:
         # The engine's own DNS would answer for the lab's host names, and never ask the resolver.
         direct = File(f"nameserver {resolver}\nsearch {lab.domain}\n".encode())
         container = container._replace(files={**container.files, "/etc/resolv.conf": direct})
+    attached = uses_lab_network(service.config)
+    if attached and (apt := host.apt_files(service, container, context)):
+        container = container._replace(files={**container.files, **apt})
     if user.files:
         container = container._replace(files={**container.files, **user.files})
         contents.refuse_overlap(service, container.files)
-    attached = uses_lab_network(service.config)
+    copied = user.copied
+    if container.host or service.systemd:
+        # A copied file becomes the node's own, unless its volume says how it is to be mounted.
+        kept = [*user.passed, *(path for path in copied if copied[path] or path not in container.files)]
+        moved = host.movable(service, container, [*kept, *container.folders])
+        container = host.as_host(service, container, moved, kept, context)
+        copied = {path: options for path, options in copied.items() if path not in moved}
     native = targets.native_keys(service, lab)
-    return Workload(service, image, container, user.copied, user.passed, attached, resolver, (), native)
+    return Workload(service, image, container, copied, user.passed, attached, resolver, (), native)
 
 
 def _note_outside_templates(context: Context) -> None:

@@ -7,6 +7,7 @@ from dnsb.context import Context
 from dnsb.core.model import Image, Service
 from dnsb.core.problems import LabError
 from dnsb.core.workload import Recipe
+from dnsb.images import host
 
 
 class Recipes:
@@ -14,11 +15,11 @@ class Recipes:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._known: dict[tuple[Image, tuple[str, ...], object], Recipe | None] = {}
+        self._known: dict[tuple[Image, tuple[str, ...], bool, object], Recipe | None] = {}
 
     def of(self, service: Service) -> Recipe:
         image = service.image
-        key = (image, service.roles, image.dockerfile and image.dockerfile.pos)
+        key = (image, service.roles, service.systemd, image.dockerfile and image.dockerfile.pos)
         if key not in self._known:
             # Stays None if the recipe fails, which is then reported once and not for each service.
             self._known[key] = None
@@ -33,6 +34,7 @@ class Recipes:
         if image.dockerfile is None:
             with images.software_of(service) as software:
                 files = software.recipe(image, service.roles, self._context)
+                files = host.with_systemd(files) if service.systemd else files
             return Recipe(software.name, image.version, files, None, network)
         path, name = inputs.locate(image.dockerfile), None
         if inputs.kind(path) == "file":

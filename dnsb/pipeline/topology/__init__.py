@@ -7,6 +7,7 @@ from dnsb.checks import kinds
 from dnsb.context import Context
 from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.problems import Problems, error, position
+from dnsb.images import host
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Draft, Home, Topology
 from dnsb.pipeline.topology.order import written_dependencies
@@ -33,6 +34,8 @@ def connect(job: Job, draft: Draft, home: Home) -> Topology:
                 edges.append(_resolver_edge(service, lab))
             for name in written_dependencies(service):
                 lab.service(name)
+            if service.systemd:
+                host.check_systemd(service, context)
             if service.software:
                 with images.software_of(service) as software:
                     edges.extend(software.edges(service, context))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dnsb import images
 from dnsb.context import Context
 from dnsb.core.doc import listed
-from dnsb.core.model import Edge, Service
+from dnsb.core.model import PACKAGE_CACHE, Edge, Service
 from dnsb.core.problems import error
 
 _MUST_BE_READY = ("resolver", "agent", "database")
@@ -34,6 +34,9 @@ def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]
     for edge in edges:
         if edge.kind in _MUST_BE_READY and edge.target in lab.services:
             relied[edge.source][edge.target] = None
+    if lab.package_cache:
+        for name in lab.services.keys() - {PACKAGE_CACHE}:
+            relied[name][PACKAGE_CACHE] = None
     # Second, so that a server whose resolver needs that very server starts first.
     return _acyclic(order, relied) if any(relied.values()) else order
 

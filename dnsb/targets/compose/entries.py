@@ -11,12 +11,13 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.workload import Workload
 from dnsb.targets.compose.keys import SERVICE_KEYS, typed
-from dnsb.targets.compose.project import NETWORK
+from dnsb.targets.compose.project import NETWORK, WAY_OUT
 
 Entry = dict[str, Any]
 # /dev/shm is empty at each start, so the mark means "has passed since it started".
 _MARK = "/dev/shm/.dnsb-ready"
 _REST_SECONDS = 30
+_WRITABLE_CGROUPS = {"writable-cgroups=true", "writable-cgroups:true", "writable-cgroups"}
 
 
 def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -> Entry:
@@ -28,10 +29,17 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
     if workload.attached:
         entry["hostname"] = service.hostname
         entry["networks"] = {NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
+        if service.systemd:
+            # Older engines turn it off, and many daemons listen on ::1.
+            entry["sysctls"] = {"net.ipv6.conf.lo.disable_ipv6": "0"}
+        if container.way_out:
+            entry["networks"][WAY_OUT] = {}
     if workload.resolver:
         entry["dns"] = [workload.resolver]
     if "cap_add" not in service.config:
         entry["cap_add"] = ["NET_ADMIN"]
+    if service.systemd:
+        entry = _booting_systemd(entry, service)
     if volumes:
         entry["volumes"] = volumes
     if container.probe:
@@ -51,6 +59,23 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
     for keys in (dict(container.compose), *workload.native):
         entry = merge(entry, keys, ("builds", service.name))
     return dict(typed(entry))
+
+
+def _booting_systemd(entry: Entry, service: Service) -> Entry:
+    """docs/hosts.md gives the reason for each of these."""
+    booting = {
+        **{key: value for key, value in entry.items() if key != "init"},
+        "environment": {"container": "docker"},
+        "tmpfs": ["/run:exec,mode=755", "/run/lock"],
+        "stop_signal": "SIGRTMIN+3",
+        "stop_grace_period": "10s",
+    }
+    if not _WRITABLE_CGROUPS.isdisjoint(listed(service.config.get("security_opt"))):
+        return booting
+    return booting | {
+        "cap_add": [*entry.get("cap_add", ()), "SYS_ADMIN"],
+        "security_opt": ["apparmor=unconfined"],
+    }
 
 
 def healthcheck_test(probe: str, mark: str = _MARK) -> str:

@@ -1,4 +1,4 @@
-"""Builds the images that a lab lacks, and removes those that dnsb made."""
+"""Builds the images that a lab lacks, and removes what dnsb made for any lab."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine import connect, engine_errors
 from dnsb.targets.compose.listing import Listing
 from dnsb.targets.compose.program import run_compose
-from dnsb.targets.compose.project import FILE
+from dnsb.targets.compose.project import FILE, SHARED
 from dnsb.targets.compose.units import builders_in
 
 
@@ -107,3 +107,15 @@ def clean(project: Path | None) -> Cleaned:
                     raise
             cleaned.in_use.append(tag)
     return cleaned
+
+
+@engine_errors()
+def drop_volume(name: str) -> Cleaned:
+    """Removes a volume that labs share, unless one of them uses it."""
+    api = connect()
+    if all(volume["Name"] != name for volume in api.volumes(filters={"label": SHARED})["Volumes"] or ()):
+        return Cleaned([], [])
+    if api.containers(all=True, filters={"volume": name}):
+        return Cleaned([], [name])
+    api.remove_volume(name)
+    return Cleaned([name], [])

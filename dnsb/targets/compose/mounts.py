@@ -57,6 +57,7 @@ def lay_out(workload: Workload) -> tuple[Tree, list[Any]]:
         for target, below in roots.items()
     }
     volumes.update((target, f"{service.name}-{name}:{target}") for name, target in container.volumes.items())
+    volumes.update((target, f"{name}:{target}") for name, target in container.shared.items())
     volumes.update((target, _passed(volume.written)) for target, volume in workload.passed.items())
     return tree, list(volumes.values())
 

@@ -14,6 +14,7 @@ from docker.errors import APIError, NotFound
 
 from dnsb.core.blueprint import Blueprint, Wanted
 from dnsb.core.inputs import display
+from dnsb.core.model import PACKAGE_CACHE
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, Problems, error
 from dnsb.runtime.base import Action, Capture, Details, Found, Instance, Result
@@ -116,6 +117,9 @@ class ComposeRuntime(Listing):
         if orderly and 0 < count == len(listed) and (self.project / FILE).is_file():
             self._reporter.status(f"stopping {self.name}")
             arguments = ["down", "--remove-orphans", *(["--volumes"] if volumes else [])]
+            if volumes and any(one.instance.service == PACKAGE_CACHE for one in listed):
+                # `down` would take the volume that all labs share. The sweep removes the lab's own.
+                arguments = ["rm", "--stop", "--force", "-v"]
             try:
                 run_compose(self.project, self.name, arguments, f"stopping '{self.name}'")
             except LabError as failure:
@@ -176,6 +180,9 @@ class ComposeRuntime(Listing):
                 "restart": self._restart,
             }
             ways[action.verb](action.instance.id)
+        elif action.verb == "remove volume":
+            with suppress(NotFound):
+                self.api.remove_volume(action.subject)
         elif not self._remove_network(action.subject):
             hint = "restart Docker, or give the lab another 'name' and 'inet'"
             raise error(f"the network {action.subject} must be replaced, but Docker keeps it", hint=hint)

@@ -9,14 +9,16 @@ from typing import Any
 from dnsb.core.blueprint import Network, Pool, Ports, Unit, Wanted
 from dnsb.core.doc import listed
 from dnsb.core.workload import Workload
+from dnsb.targets.compose.project import SHARED
 
 
 def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Workload]) -> Wanted:
     services = compose["services"]
     networks, volumes = (_declared(compose.get(section, {}), name) for section in ("networks", "volumes"))
+    volumes = {key: entry for key, entry in volumes.items() if SHARED not in _mapping(entry.get("labels"))}
     return Wanted(
         name,
-        {service: _unit(services[service], workload) for service, workload in workloads.items()},
+        {service: _unit(services[service], workload, name) for service, workload in workloads.items()},
         {key: _network(entry) for key, entry in networks.items()},
         list(volumes),
         [key for key, entry in (*networks.items(), *volumes.items()) if "name" in entry],
@@ -52,7 +54,7 @@ def _network(entry: Mapping[str, Any]) -> Network:
     )
 
 
-def _unit(entry: Mapping[str, Any], workload: Workload) -> Unit:
+def _unit(entry: Mapping[str, Any], workload: Workload, project: str) -> Unit:
     container, check = workload.container, _mapping(entry.get("healthcheck"))
     shared = (str(entry[key]).partition(":") for key in ("network_mode", "ipc", "pid") if key in entry)
     return Unit(
@@ -72,6 +74,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload) -> Unit:
         hosts=tuple(host for kind, _, host in shared if kind == "service"),
         ports=tuple(filter(None, map(published, listed(entry.get("ports"))))),
         mounts=tuple(_host_paths(listed(entry.get("volumes")), f"./{workload.service.name}/contents")),
+        disks=tuple(f"{project}_{workload.service.name}-{name}" for name in container.volumes),
     )
 
 

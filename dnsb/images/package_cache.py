@@ -1,0 +1,103 @@
+"""The package cache: apt-cacher-ng, which is an isolated lab's only way out, and how nodes are led to it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+from dnsb.core.doc import listed
+from dnsb.core.files import File, Tree
+from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME, PACKAGE_CACHE, Edge, Image, Service
+from dnsb.core.problems import error
+from dnsb.images import distro
+from dnsb.images.base import Container, Placed, Software
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+_PORT = 3142
+_STORE = "/var/cache/packages"
+_SETTINGS = "/etc/package-cache"
+
+
+class Source(NamedTuple):
+    url: str
+    scheme: str
+    host: str
+    port: int
+
+
+def _sources(context: Context) -> list[Source]:
+    lab = context.lab
+    images = {service.image for service in lab.services.values() if service.name != PACKAGE_CACHE}
+    urls = {url for image in images for url in distro.sources(image)}
+    found = []
+    for url in sorted({*urls, *listed(lab.doc.get("package_sources"))}):
+        parts = urlsplit(url)
+        try:
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+        except ValueError:
+            raise error(f"'{url}' has no valid port", url) from None
+        found.append(Source(url.rstrip("/"), parts.scheme, parts.hostname or "", port))
+    return found
+
+
+def proxies(context: Context) -> dict[tuple[str, str], str]:
+    """The cache's URL for each scheme and host that it serves. Empty if the lab has no cache."""
+    if not context.lab.package_cache:
+        return {}
+    proxy = f"http://{context.lab.services[PACKAGE_CACHE].rip}:{_PORT}"
+    return {(source.scheme, source.host): proxy for source in context.shared(_sources)}
+
+
+class PackageCache(Software):
+    name = "package_cache"
+    releases = {"3.7": distro.BOOKWORM}
+    memory = {"*": 20}
+    families = {"*": ("packages", "#e5e7eb", "#6b7280")}
+
+    def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
+        if image.version not in self.releases or image.source:
+            raise error("the package cache has one version, Debian's", image.source or image.version)
+        return self.build_context(image, context, base=distro.BOOKWORM, store=_STORE)
+
+    def edges(self, service: Service, context: Context) -> Iterable[Edge]:
+        if service.name != PACKAGE_CACHE or not context.lab.package_cache:
+            hint = "remove this service, and write 'package_cache: true' at the top of the lab"
+            raise error("dnsb adds the package cache by itself", service.pos, hint)
+        if service.rip is None:
+            raise error("the package cache needs a fixed address on the lab's network", service.pos)
+        return ()
+
+    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+        offline = context.lab.package_cache == "offline"
+        sources = context.shared(_sources)
+        plain = [source for source in sources if source.scheme == "http"]
+        settings = self.template(
+            "acng.conf.j2",
+            store=_STORE,
+            address=service.rip,
+            port=_PORT,
+            offline=offline,
+            ports=sorted({source.port for source in sources}),
+            cached={re.sub(r"\W+", "_", s.url.partition("://")[2].rpartition("@")[2]): s.url for s in plain},
+            tunnels=[] if offline else [f"{s.host}:{s.port}" for s in sources if s.scheme == "https"],
+        )
+        volume = context.inputs.env(CACHE_VARIABLE) or CACHE_VOLUME
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]+", volume, re.ASCII):
+            raise error(f"{CACHE_VARIABLE} is '{volume}', which cannot name a volume")
+        return Container(
+            {f"{_SETTINGS}/acng.conf": File(settings.encode())},
+            {_SETTINGS: ""},
+            # Containers inherit the host's forwarding, and a node could then route through this one.
+            compose={"user": "nobody", "cap_drop": ["ALL"], "sysctls": {"net.ipv4.ip_forward": "0"}},
+            command=["/usr/sbin/apt-cacher-ng", "-c", _SETTINGS],
+            probe=f"grep -Eq ':{_PORT:04X} [0-9A-F:]+ 0A ' /proc/net/tcp",
+            way_out=context.lab.isolated and not offline,
+            shared={volume: _STORE},
+        )
+
+
+SOFTWARE = PackageCache()

@@ -1,0 +1,1 @@
+# The package cache has no roles.
