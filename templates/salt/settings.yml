@@ -3,6 +3,8 @@ master:
   worker_threads: 2
   # New and renamed state files show at once.
   fileserver_list_cache_time: 0
+  # A lab's minions may be told why their pillar failed.
+  pillar_safe_render_error: false
   # Neither reverse lookups nor a cloud's metadata service have a place in a lab.
   enable_fqdns_grains: false
   metadata_server_grains: false
@@ -23,6 +25,7 @@ minion:
 masterless:
   file_client: local
   master_type: disable
+  pillar_safe_render_error: false
   fileserver_list_cache_time: 0
   enable_fqdns_grains: false
   metadata_server_grains: false

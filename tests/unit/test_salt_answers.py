@@ -2,10 +2,10 @@
 
 import pytest
 
-from dnsb.images.salt.agent import summarise
 from dnsb.images.salt.classifier import answer_fault
 from dnsb.images.salt.order import explain
-from dnsb.interfaces.agent import Run
+from dnsb.images.salt.results import summarise
+from dnsb.interfaces.agent import Change, Run
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_a_failed_state_is_not_counted_as_changed():
         "file_|-a_|-/a_|-managed": {"result": None, "changes": {}, "__run_num__": 1, "__sls__": "s"},
         "test_|-c_|-c_|-nop": {"result": True, "changes": {}, "__run_num__": 0},
     }
-    detail = "would change: a (file.managed in SLS s)\nfailed: b (cmd.run): x\n  y"
-    assert summarise(results) == Run(False, 1, 1, detail)
+    change = Change(("a", "file:a", "/a"), "would change: a (file.managed in SLS s)")
+    assert summarise(results) == Run(False, 1, 1, f"failed: b (cmd.run): x\n  y\n{change.detail}", (change,))
 
 
 def reasons(defined, ran):

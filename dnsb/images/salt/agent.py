@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.doc import listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
 from dnsb.images.agents import agent_of
-from dnsb.images.salt.call import call
+from dnsb.images.salt.call import call, call_with_log
 from dnsb.images.salt.classifier import check_classifier
-from dnsb.images.salt.errors import comment, compile_error, describe, file_server, requisite_errors
-from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
+from dnsb.images.salt.fleet import block
+from dnsb.images.salt.modules import check_modules, own_modules
 from dnsb.images.salt.order import Order, explain
-from dnsb.interfaces.agent import Agent, Run
+from dnsb.images.salt.results import summarise
+from dnsb.images.salt.witness import witness
+from dnsb.interfaces.agent import Agent, Request, Run
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
-
-# Salt's stand-in result for a run that has no states.
-_NO_STATES = "no_|-states_|-states_|-None"
-_CUSTOM_MODULE = re.compile(r"_\w+/.*\.py$")
 
 
 def find_minion(lab: Lab, name: str) -> Service:
@@ -75,39 +73,17 @@ def order(
 def _compile(
     running: RunningLab, minion: Service, function: str, sls: str | None, environment: str | None
 ) -> Any:
-    if not sls:
-        check_classifier(running, minion)
+    _check_server(running, minion, classifies=not sls)
     # A real run first fetches the tree's own modules and grains. Salt's `show` functions do not.
-    if _has_custom_modules(running, file_server(running, minion)):
+    if own_modules(running, file_server(running, minion)):
         call(running, minion, "saltutil.sync_all")
     return call(running, minion, function, mods=sls or None, saltenv=environment)
 
 
-def _has_custom_modules(running: RunningLab, server: Service) -> bool:
-    inputs = running.context.inputs
-    roots = (root for roots in by_environment(block(server).get("states")).values() for root in listed(roots))
-    return any(
-        _CUSTOM_MODULE.match(path) for root in roots for path in inputs.tree(inputs.locate(root), root)
-    )
-
-
-def summarise(results: Mapping[str, Mapping[str, Any]]) -> Run:
-    """The results of `state.apply`. In a dry run, a state that would change has the result None."""
-    if _NO_STATES in results:
-        return Run(False, detail=comment(results[_NO_STATES]))
-    changed = failed = 0
-    lines = []
-    for tag, result in sorted(results.items(), key=lambda item: item[1].get("__run_num__", 0)):
-        if result.get("result") is False:
-            failed += 1
-            lines.append(f"failed: {describe(tag, result)}: " + comment(result).replace("\n", "\n  "))
-            said = result.get("changes")
-            if isinstance(said, dict) and said.get("stderr"):
-                lines += [f"  {line}" for line in str(said["stderr"]).splitlines()]
-        elif result.get("changes") or result.get("result") is None:
-            changed += 1
-            lines.append(f"{'changed' if result.get('result') else 'would change'}: {describe(tag, result)}")
-    return Run(not failed, changed, failed, "\n".join(lines))
+def _check_server(running: RunningLab, minion: Service, classifies: bool) -> None:
+    check_modules(running, file_server(running, minion))
+    if classifies:
+        check_classifier(running, minion)
 
 
 class Minion(Agent):
@@ -116,8 +92,19 @@ class Minion(Agent):
     ordered_classes = True
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
-        check_classifier(running, service)
-        return summarise(call(running, service, "state.apply", test=dry_run or None, queue=True))
+        return self.apply(running, service, dry_run, Request())
+
+    def apply(self, running: RunningLab, service: Service, dry_run: bool, request: Request) -> Run:
+        _check_server(running, service, classifies=not request.states)
+        # A highstate fetches the tree's own modules by itself, and a run of named states does not.
+        if request.states and own_modules(running, file_server(running, service)):
+            call(running, service, "saltutil.sync_all")
+        asked = {"mods": ",".join(request.states) or None, "pillar": dict(request.pillar) or None}
+        started = int(time.time())
+        results, log = call_with_log(
+            running, service, "state.apply", test=dry_run or None, queue=True, **asked
+        )
+        return summarise(results, witness(running, service, started), log)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         return {environment: list(names) for environment, names in top(running, service).items()}

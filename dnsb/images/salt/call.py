@@ -18,6 +18,11 @@ _WITH_MODULE = 'd=$(mktemp -d) && cat > "$d/dnsb.py" && salt-call -m "$d" "$@"; 
 
 def call(running: RunningLab, minion: Service, function: str, **arguments: Any) -> Any:
     """What a Salt function returns. Those named `dnsb.*` are in templates/salt/questions.py."""
+    return call_with_log(running, minion, function, **arguments)[0]
+
+
+def call_with_log(running: RunningLab, minion: Service, function: str, **arguments: Any) -> tuple[Any, str]:
+    """The same, and the errors that Salt logged meanwhile."""
     words = ["--out=json", "--out-indent=-1", "--log-level=error", function]
     # Salt reads each value as YAML, so JSON keeps an SLS named `no` or `1.10` as text.
     words += [f"{name}={json.dumps(value)}" for name, value in arguments.items() if value is not None]
@@ -36,4 +41,4 @@ def call(running: RunningLab, minion: Service, function: str, **arguments: Any) 
     messages = [answer] if isinstance(answer, str) else answer
     if isinstance(messages, list) and messages and all(isinstance(message, str) for message in messages):
         raise compile_error(running, minion, messages)
-    return answer
+    return answer, result.stderr

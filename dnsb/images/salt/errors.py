@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.doc import listed
-from dnsb.core.inputs import display
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Problem
+from dnsb.images.salt import dropped
 from dnsb.images.salt.fleet import block, by_environment, fleet
+from dnsb.images.salt.sources import Sources
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -19,7 +20,13 @@ _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+|Durin
 _STATE = r"\{'SLS': '(.*?)', 'ID': '(.*?)'(?:, 'NAME': .*?)?\}"
 _CYCLE_LINK = re.compile(rf"\({_STATE}, '(\w+)', {_STATE}\)")
 _PAIR_BEFORE_3008 = re.compile(r'A recursive requisite was found, SLS "(.*?)" ID "(.*?)" ID "(.*?)"')
-_RENDERING = re.compile(r"Rendering SLS '([^:']+):([^']+)' failed")
+_RENDERING = re.compile(r"Rendering SLS '(?:([^:']+):)?([^']+)' failed")
+_CIPHER = re.compile(r"Could not decrypt cipher .*?, received: (.*)")
+_PILLAR = "Pillar failed to render"
+_NO_MODULE = {
+    "states": re.compile(r"State '(\w+)\.\w+' was not found"),
+    "modules": re.compile(r"(?:has no attribute|Module function|Unavailable function:) '?(\w+)\.\w+"),
+}
 # Before 3008 these two fail single states. Since then they stop the compiler.
 _BAD_REQUISITE = ("The following requisites were not found", "Recursive requisite found")
 
@@ -29,15 +36,49 @@ def file_server(running: RunningLab, minion: Service) -> Service:
     return running.context.shared(fleet).master.get(minion.name, minion)
 
 
+def environments(server: Service, key: str) -> list[str]:
+    """Those of its `states` or `pillar`, with `base` first."""
+    return sorted(by_environment(block(server).get(key)), key=lambda name: name != "base")
+
+
 def compile_error(running: RunningLab, minion: Service, messages: Iterable[str]) -> LabError:
-    if (messages := list(messages))[0].startswith("Pillar failed to render"):
-        log = f"'dnsb logs LAB {file_server(running, minion).name}' shows the master's log"
-        return LabError(
-            [Problem("error", "\n".join(messages), None, log if "minion" in minion.roles else None)]
-        )
-    return LabError(
-        Problem("error", _tidy(text), None, _file_hint(running, minion, text)) for text in messages
-    )
+    first, *rest = messages
+    if first.startswith(_PILLAR) and rest:
+        return LabError(_problem(running, minion, "pillar", text) for text in dict.fromkeys(rest))
+    return LabError(_problem(running, minion, "states", text) for text in dict.fromkeys([first, *rest]))
+
+
+def _problem(running: RunningLab, minion: Service, key: str, text: str) -> Problem:
+    server = file_server(running, minion)
+    sources = Sources(server, running.context.inputs)
+    pos, hint = None, module_hint(minion, text)
+    if match := _RENDERING.match(text):
+        names = [match[1]] if match[1] else environments(server, key)
+        pos = sources.render_error(key, names, match[2], _TRACEBACK.sub("", text))
+    elif "Primary Top file" in text or "Unable to render top file" in text:
+        pos = sources.render_error(key, ["base"], "top", _TRACEBACK.sub("", text))
+    if "Could not decrypt" in text or "GPG unavailable" in text:
+        hint = f"name the secret key under 'salt.gpg_keys' on '{server.name}'"
+    elif "Please see master log" in text:
+        hint = f"'dnsb logs LAB {server.name}' shows the master's log"
+    elif re.search(r"No matching sls found|SLS \S+ in saltenv \S+ is not available", text):
+        hint = f"if it belongs to another formula, add that one's folder to 'salt.states' on '{server.name}'"
+    if pos and not pos.line:
+        hint = hint or f"the file is {pos.source.name}"
+        pos = None
+    message = sources.with_own_paths(_tidy(text))
+    if key == "pillar":
+        message = f"the pillar of '{minion.name}' failed to render: {message}"
+    return Problem("error", message, pos, hint)
+
+
+def module_hint(minion: Service, message: str) -> str | None:
+    """The remedy, if `message` is about a module that this version of Salt no longer has."""
+    for kind, pattern in _NO_MODULE.items():
+        for name in pattern.findall(message):
+            if dropped.lacks(minion.image.version, kind, name):
+                return f"Salt {minion.image.version} has no '{name}' of its own: {dropped.REMEDY}"
+    return None
 
 
 def requisite_errors(run: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -68,17 +109,7 @@ def _tidy(message: str) -> str:
         return "\n".join(["the requisites form a cycle:", *lines])
     if pair := _PAIR_BEFORE_3008.match(message):
         return f"the requisites form a cycle:\n  {pair[2]} (SLS {pair[1]}) and {pair[3]} need each other"
+    if cipher := _CIPHER.search(message):
+        said = dict.fromkeys(re.findall(r"gpg: (.*?)\\n", cipher[1]))
+        message = f"{message[: cipher.start()]}Could not decrypt a value: {'; '.join(said)}"
     return re.sub(r"\n\s*\n", "\n", _TRACEBACK.sub("", message)).strip()
-
-
-def _file_hint(running: RunningLab, minion: Service, message: str) -> str | None:
-    """Which of the user's files a render error is about. Salt knows only its own copy."""
-    if not (match := _RENDERING.match(message)):
-        return None
-    inputs = running.context.inputs
-    roots = by_environment(block(file_server(running, minion)).get("states")).get(match[1])
-    stem = match[2].replace(".", "/")
-    paths = (
-        inputs.locate(root) / name for name in (f"{stem}.sls", f"{stem}/init.sls") for root in listed(roots)
-    )
-    return next((f"the file is {display(path)}" for path in paths if path.is_file()), None)

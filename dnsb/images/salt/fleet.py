@@ -20,7 +20,18 @@ def _roots(what: str) -> schema.Schema:
     return schema.either(
         *folders,
         schema.map_of(schema.either(*folders)),
-        description=f"{what}: a folder, a list of folders, or either of those for each environment.",
+        description=f"{what}: a folder, a list of folders, or either of those for each environment. "
+        "A folder may be a glob, and PATH:NAME puts a file or folder at NAME in the tree.",
+    )
+
+
+def _top(what: str) -> schema.Schema:
+    name = schema.text(pattern=r"[^\s,:]+", means="the name of one SLS")
+    return schema.either(
+        name,
+        schema.list_of(name),
+        schema.map_of(schema.one_or_list(name)),
+        description=f"In place of {what}: the SLS of every minion, or those for each glob of minion ids.",
     )
 
 
@@ -28,6 +39,10 @@ SCHEMA = schema.record(
     {
         "states": _roots("The state tree"),
         "pillar": _roots("The pillar tree"),
+        "top": _top("top.sls"),
+        "pillar_top": _top("the pillar's top.sls"),
+        "pillar_data": schema.map_of(schema.anything(), "Pillar for every minion, merged over the files'."),
+        "gpg_keys": schema.text("For GPG pillars: an exported secret key, or a GnuPG folder."),
         "classifier": classifier.SCHEMA,
         "tops_first": schema.boolean("Put the classifier's states before those of top.sls."),
         "master": schema.text("The service that is this minion's master. Optional if the lab has one."),
@@ -50,9 +65,10 @@ SCHEMA = schema.record(
     "Settings for a Salt master, minion or masterless minion.",
 )
 _READ_BY = {
-    "states": ("master", "masterless"),
-    "pillar": ("master", "masterless"),
-    "classifier": ("master", "masterless"),
+    **dict.fromkeys(
+        ("states", "pillar", "top", "pillar_top", "pillar_data", "gpg_keys", "classifier"),
+        ("master", "masterless"),
+    ),
     "master": ("minion",),
     "id": ("minion", "masterless"),
     "grains": ("minion", "masterless"),
@@ -117,6 +133,11 @@ def _check_roles(service: Service, context: Context) -> None:
     if "id" in native and service.roles != ("master",):
         hint = "move it up to 'salt.id'"
         context.problems.error("dnsb must know a minion's id to issue its key", native.key("id"), hint)
+    if given.get("pillar_data") is not None and not isinstance(native.get("ext_pillar") or [], list):
+        context.problems.error("'ext_pillar' must be a list", native.key("ext_pillar"))
+    if given.get("gpg_keys") and "gpg_keydir" in native:
+        message = "'gpg_keys' has no effect beside 'config.gpg_keydir'"
+        context.problems.error(message, given.key("gpg_keys"), "remove one of them")
     if "master_tops_first" in native and service.roles == ("master",):
         message = "Salt reads 'master_tops_first' on minions only, so it has no effect here"
         hint = "set 'salt.tops_first', which dnsb passes on to this master's minions"

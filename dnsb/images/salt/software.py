@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dnsb.core import slow
-from dnsb.core.doc import flag, listed, to_data
-from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.doc import flag, to_data
+from dnsb.core.files import File, Tree
 from dnsb.core.keys import KeyPair
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import error, suggest
@@ -19,7 +19,11 @@ from dnsb.images.base import Container, Placed, Software
 from dnsb.images.distro import BOOKWORM
 from dnsb.images.salt.agent import Minion
 from dnsb.images.salt.fleet import SCHEMA, block, by_environment, fleet, minion_id
+from dnsb.images.salt.gpg import key_files
+from dnsb.images.salt.propose import propose
 from dnsb.images.salt.settings import HOME, Settings, merge_settings, native_settings
+from dnsb.images.salt.trees import PILLAR_DATA, serve_trees
+from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -32,6 +36,11 @@ class Salt(Software):
     agent = Minion()
     memory = {"master": 250, "minion": 100, "masterless": 100}
     families = {"*": ("salt", "#fef3c7", "#c98a04")}
+    installs = ("pip",)
+    recognises = ("a Salt formula", "a Salt state tree")
+
+    def propose(self, existing: Existing) -> Proposal | None:
+        return propose(existing)
 
     def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
         version = image.version or ""
@@ -57,7 +66,7 @@ class Salt(Software):
 
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         if not service.roles:
-            return Container()
+            return Container(host=True)
         files: Tree = {}
         probes = []
         if "master" in service.roles:
@@ -75,24 +84,33 @@ class Salt(Software):
             )
             probes.append("command -v salt-call")
         daemons = [role for role in ("minion", "master") if role in service.roles]
-        files[f"{HOME}/start"] = File(
-            self.template("start.sh.j2", daemons=daemons, home=HOME).encode(), 0o755
-        )
+        gpg = [name for name in ("gpg", "gpg.key") if any(f"{HOME}/keys/{name}/" in f"{p}/" for p in files)]
+        start = self.template("start.sh.j2", daemons=daemons, gpg=gpg, home=HOME)
+        files[f"{HOME}/start"] = File(start.encode(), 0o755)
+        # A masterless host has the daemon too, and states may restart it.
+        units = {f"salt-{role}": [f"/opt/salt/bin/salt-{role}"] for role in daemons or ["minion"]}
+        if "master" in daemons:
+            units["salt-lab-keys"] = ["/bin/sh", f"{HOME}/start", "accept"]
         return Container(
             files,
             folders={HOME: "salt"},
             command=["sh", f"{HOME}/start"],
             probe=" && ".join(probes),
             start_seconds=300,
+            host=True,
+            writable=[path for path in ("/etc/salt/master", "/etc/salt/minion") if path in files],
+            setup=["sh", f"{HOME}/start", "setup"],
+            units=units,
         )
 
     def _serve(self, service: Service, context: Context, files: Tree) -> Settings:
         """Adds the states, pillar and classifier to `files`. Returns the settings that point at them."""
         given = block(service)
-        settings: Settings = {}
-        for key, setting in (("states", "file_roots"), ("pillar", "pillar_roots")):
-            if given.get(key):
-                settings[setting] = _copy_roots(given[key], f"{HOME}/{key}", context, files)
+        settings = serve_trees(service, context, files)
+        if given.get("gpg_keys"):
+            files |= key_files(given["gpg_keys"], context)
+            # Salt 3006 would otherwise pass on as it is what it cannot decrypt.
+            settings["gpg_decrypt_must_succeed"] = True
         if given.get("classifier"):
             installed = classifier.install(given["classifier"], HOME, self, context)
             files |= installed.files
@@ -111,32 +129,16 @@ class Salt(Software):
         return settings
 
     def _configure(self, role: str, settings: Settings, service: Service, files: Tree) -> Settings:
-
         merged: Settings = merge_settings(self._defaults[role] | settings, native_settings(service))
+        if role != "minion" and PILLAR_DATA in files:
+            # As an external pillar, the data needs no line in the user's top file.
+            merged["ext_pillar"] = [*(merged.get("ext_pillar") or ()), {"cmd_json": f"cat {PILLAR_DATA}"}]
         files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
         return merged
 
     @cached_property
     def _defaults(self) -> dict[str, Settings]:
         return dict(slow.yaml.safe_load((self.templates / "settings.yml").read_bytes()))
-
-
-def _copy_roots(roots: Any, home: str, context: Context, files: Tree) -> dict[str, list[str]]:
-    copied: dict[str, list[str]] = {}
-    for environment, names in by_environment(roots).items():
-        folders = copied[str(environment)] = []
-        for number, name in enumerate(listed(names), 1):
-            with context.problems.collect():
-                if not re.fullmatch(r"\w[\w.-]{0,99}", environment):
-                    hint = "use letters, digits and _ . -"
-                    raise error(f"'{environment}' cannot name an environment", environment, hint)
-                path = context.inputs.locate(name)
-                if context.inputs.kind(path) != "folder":
-                    raise error(f"'{name}' is not a folder", name, "name the folder that holds the SLS files")
-                folders.append(f"{home}/{environment}/{number}")
-                for inner, file in {"": FOLDER, **context.inputs.tree(path, name)}.items():
-                    files[f"{folders[-1]}/{inner}"] = file._replace(effect="live")
-    return copied
 
 
 def _identity(service: Service) -> Settings:

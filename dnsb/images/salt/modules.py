@@ -1,0 +1,65 @@
+"""Finds an `ext_pillar` or `master_tops` module that is not there. Salt only logs one, and goes on."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from dnsb.core.doc import Map, listed
+from dnsb.core.model import Service
+from dnsb.core.paths import TEMPLATES
+from dnsb.core.problems import LabError, Problem, error, position
+from dnsb.images.salt import dropped
+from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.trees import roots
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+_SETTINGS = {"ext_pillar": "pillar", "master_tops": "tops"}
+
+
+def own_modules(running: RunningLab, server: Service) -> set[str]:
+    """The kinds of module that the state tree brings with it, such as "grains" for `_grains`."""
+    inputs = running.context.inputs
+    return {
+        match[1]
+        for environment in by_environment(block(server).get("states"))
+        for root in roots(server, "states", environment, inputs)
+        for path in root.files(inputs)
+        if (match := re.match(r"_(\w+)/.*\.py$", path))
+    }
+
+
+def check_modules(running: RunningLab, server: Service) -> None:
+    native = block(server).get("config") or Map()
+    # The user's own files in /etc/salt can name modules too.
+    placed = str([server.config.get(key) for key in ("files", "volumes", "mounts")])
+    if not any(native.get(setting) for setting in _SETTINGS) and "/etc/salt" not in placed:
+        return
+    role = "master" if "master" in server.roles else "minion"
+    for kind in sorted(own_modules(running, server) & set(_SETTINGS.values())):
+        program = "salt-run" if role == "master" else "salt-call"
+        running.exec(server.name, [program, f"saltutil.sync_{kind}"])
+    script = (TEMPLATES / "salt" / "missing_modules.py").read_bytes()
+    result = running.exec(server.name, ["/opt/salt/bin/python", "-", role], stdin=script)
+    if result.code:
+        said = result.stderr.strip().rpartition("\n")[2]
+        raise error(f"Salt cannot load its settings on '{server.name}': {said}")
+    if missing := json.loads(result.stdout.splitlines()[-1]):
+        raise LabError(_problem(server, native, *each) for each in missing)
+
+
+def _problem(server: Service, native: Map, setting: str, name: str, reason: str | None) -> Problem:
+    message = f"Salt {server.image.version} on '{server.name}' has no {setting} module '{name}'"
+    hint = "check the name, or name the package that it needs under the image's 'pip'"
+    if dropped.lacks(server.image.version, "pillar", name) and setting == "ext_pillar" and not reason:
+        hint = dropped.REMEDY
+    at = next((key for key in _keys(listed(native.get(setting))) if key == name), None)
+    return Problem("error", f"{message}: {reason}" if reason else message, position(at), hint)
+
+
+def _keys(entries: Iterable[object]) -> Iterable[str]:
+    return (key for entry in entries if isinstance(entry, dict) for key in entry)

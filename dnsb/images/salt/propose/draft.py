@@ -1,0 +1,163 @@
+"""What a formula's lab and a state tree's have in common: dependencies, the image and the check."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dnsb.core.words import some
+from dnsb.images.salt import dropped
+from dnsb.images.salt.gpg import SECRET_STORES
+from dnsb.images.salt.propose.code import all_sls, find_sls, reach, root_at
+from dnsb.images.salt.propose.reading import UNKNOWN, files_below, read, subfolders, without_jinja
+from dnsb.images.salt.trees import Root
+from dnsb.interfaces.proposal import Existing, Proposal
+
+# Where other formulas are kept, from the code's folder.
+_SHELVES = ("formulas", "vendor", "srv/formulas", "salt/formulas", ".", "..", "../formulas")
+# Salt has a Python of its own, so a library that a state installs from Debian does not reach it.
+_LIBRARIES = {
+    "mysql": "PyMySQL",
+    "docker": "docker",
+    "mongodb": "pymongo",
+    "redis": "redis",
+    "influxdb": "influxdb",
+    "elasticsearch": "elasticsearch",
+    "ddns": "dnspython",
+    "mako": "Mako",
+}
+_USES = {
+    "states": re.compile(r"^[ \t]+(\w+)(?:\.\w+:?[ \t]*$|:\n[ \t]+- [a-z_]+$)", re.MULTILINE),
+    "modules": re.compile(r"""\bsalt(?:\[['"]|\.)(\w+)\.\w+"""),
+    "renderers": re.compile(r"\A#!(?:.*\|)?\s*(\w+)\s*(?:\|\s*yaml\s*)?$", re.MULTILINE),
+}
+_ALWAYS_CHANGES = re.compile(
+    r"""^['"]?([^\s#'"].*?)['"]?:\s*\n\s+test\.succeed_with_changes:?((?:\n[ \t]*(?:[ \t].*)?$)*)""",
+    re.MULTILINE,
+)
+
+
+class Draft:
+    def __init__(self, existing: Existing) -> None:
+        self.existing = existing
+        self.found: list[str] = []
+        self.guessed: list[str] = []
+        self.missing: list[str] = []
+        self._asked: set[str] = set()
+        self._code: list[Path] = []
+
+    def show(self, path: Path) -> str:
+        return self.existing.spell(path).removeprefix("./")
+
+    def spell(self, roots: Sequence[Root]) -> str | list[str]:
+        """The value of `states` or `pillar`."""
+        names = [self.existing.spell(root.path) + (root.inside and f":{root.inside}") for root in roots]
+        return names[0] if len(names) == 1 else list(dict.fromkeys(names))
+
+    def depend(self, roots: list[Root], name: str, asker: str, source: str | None = None) -> None:
+        """Adds the formula `name` to `roots` from wherever it is kept, or says that it is missing."""
+        if name in self._asked or find_sls(roots, name) or all_sls(roots, name):
+            return
+        self._asked.add(name)
+        if root := self._look_for(name):
+            roots.append(root)
+            self.found.append(f"the dependency '{name}' in {self.show(root.path)}")
+            return
+        place = self.existing.spell(self.existing.folder.parent / f"{name}-formula")
+        remedy = f"run 'git clone {source} {place}'" if source else f"put its formula in {place}"
+        self.missing.append(f"the states '{name}', which {asker} names: {remedy}, and add that to 'states'")
+
+    def _look_for(self, name: str) -> Root | None:
+        for shelf in _SHELVES:
+            for folder in subfolders((self.existing.folder / shelf).resolve()):
+                if name not in re.split(r"^salt-formula-|-formula(?:-.*)?$|^formula-", folder.name):
+                    if shelf in (".", "..") or not all_sls([root_at(folder)], name):
+                        continue
+                    return root_at(folder)
+                if all_sls([root_at(folder)], name):
+                    return root_at(folder)
+                if (folder / "init.sls").is_file():
+                    return root_at(folder, name)
+        return None
+
+    def follow(self, roots: list[Root], names: Sequence[str], top: str) -> None:
+        """Adds to `roots` what the SLS `names` include, and notes their code. `top` is what names them."""
+        before = None
+        while before != len(roots):
+            before, reached = len(roots), reach(roots, names)
+            for name, asker in reached.lacking.items():
+                self.depend(roots, name, self.show(asker) if asker else top)
+        self._code += reached.files
+
+    def gpg_keys(self, pillar: Sequence[Root]) -> dict[str, str]:
+        """The key `gpg_keys`, if the pillar needs it and the code's folder has keys."""
+        paths = (
+            p
+            for root in pillar
+            for p in ([root.path] if root.path.is_file() else files_below(root.path, ".sls"))
+        )
+        secret = next((path for path in paths if re.match(r"#!.*\bgpg\b", read(path))), None)
+        if secret is None:
+            return {}
+        folders = [self.existing.folder]
+        for folder in folders:
+            if any((folder / name).exists() for name in SECRET_STORES):
+                self.found.append(f"GPG keys in {self.show(folder)}")
+                return {"gpg_keys": self.existing.spell(folder)}
+            folders += [inner for inner in subfolders(folder) if not inner.is_symlink()]
+        self.missing.append(f"the secret key for {self.show(secret)}: name its file under 'salt.gpg_keys'")
+        return {}
+
+    def finish(
+        self, kind: str, builds: Mapping[str, Mapping[str, Any]], nodes: str, suite: str | None = None
+    ) -> Proposal:
+        texts = [read(path) for path in dict.fromkeys(self._code)]
+        image = self._image(texts)
+        name = "salt-host" if image else "salt"
+        lab = {
+            "package_cache": True,
+            **({"images": {name: image}} if image else {}),
+            "builds": {service: {"image": name, **keys} for service, keys in builds.items()},
+            "checks": [{"converge": nodes, **self._ignored(texts)}],
+        }
+        self._note_repositories()
+        return Proposal(kind, lab, self.found, self.guessed, self.missing, suite)
+
+    def _image(self, texts: Sequence[str]) -> dict[str, Any]:
+        used = {kind: {name for text in texts for name in uses.findall(text)} for kind, uses in _USES.items()}
+        gone = sorted({name for kind, names in used.items() for name in names & dropped.dropped(kind)})
+        families = {name.partition("_")[0] for names in used.values() for name in names}
+        pip = sorted(_LIBRARIES[name] for name in families & set(_LIBRARIES))
+        if gone:
+            self.guessed.append(
+                f"Salt {dropped.LAST_WITH_ALL}, as later ones lack what the code names: {some(gone)}"
+            )
+        if pip:
+            self.guessed.append(f"that Salt's modules for this code need {', '.join(pip)} from PyPI")
+        if not gone and not pip:
+            return {}
+        return {"ref": f"salt:{dropped.LAST_WITH_ALL}" if gone else "salt", **({"pip": pip} if pip else {})}
+
+    def _ignored(self, texts: Sequence[str]) -> dict[str, list[str]]:
+        """A state that does nothing but report a change, to make Salt load its modules anew."""
+        names = sorted(
+            {
+                name
+                for text in texts
+                for name, body in _ALWAYS_CHANGES.findall(without_jinja(text))
+                if "reload_modules" in body and UNKNOWN not in name
+            }
+        )
+        if names:
+            self.guessed.append(f"that {some(names)} may change in every run: it only reloads Salt's modules")
+        return {"ignore": names} if names else {}
+
+    def _note_repositories(self) -> None:
+        adding = [path for path in dict.fromkeys(self._code) if "pkgrepo.managed" in read(path)]
+        if adding:
+            self.guessed.append(
+                f"that Debian's packages are enough, though {some([self.show(path) for path in adding], 3)} "
+                "can add a repository: if it does, name its URL under 'package_sources'"
+            )

@@ -1,0 +1,54 @@
+"""Where a repository keeps its states, its pillar and its master's settings."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dnsb.images.salt.propose.reading import files_below, loose_mapping, read, subfolders
+
+_DEPTH = 4
+_ASIDE = re.compile(r"tests?|docs?|examples?|vendor|formulas?|.*-formula|reactors?")
+_STATE = re.compile(r"^\s+[a-z_]+\.[a-z_]+:?\s*(\[.*)?$|^\s+- (installed|managed|running)$", re.MULTILINE)
+_MASTER_FILES = ("master", "master.conf", "master.yml", "master.yaml", "master.d/*.conf")
+
+
+class Layout(NamedTuple):
+    # The folders that hold the two top files.
+    states: Path
+    pillar: Path | None
+    master: dict[str, Any]
+
+
+def find_layout(folder: Path) -> Layout | None:
+    """None if there is no top file for states."""
+    folders = [folder]
+    for each in folders:
+        if len(each.relative_to(folder).parts) < _DEPTH:
+            folders += [inner for inner in subfolders(each) if not _ASIDE.fullmatch(inner.name)]
+    tops = sorted((each for each in folders if (each / "top.sls").is_file()), key=_rank)
+    pillars = [each for each in tops if "pillar" in str(each.relative_to(folder.parent)).lower()]
+    if pillars == tops:
+        # The word is in the name of the repository itself.
+        pillars = [each for each in tops if "pillar" in str(each.relative_to(folder)).lower()]
+    states = next((each for each in tops if each not in pillars and _has_states(each)), None)
+    states = states or next((each for each in tops if each not in pillars), None)
+    if states is None:
+        return None
+    beside = [states.parent / name for name in ("pillar", "pillars")] if states == folder else []
+    pillar = next((each for each in (*pillars, *beside) if (each / "top.sls").is_file()), None)
+    master: dict[str, Any] = {}
+    for each in folders:
+        if not each.is_relative_to(states) or each == folder or each.name in ("etc", "config"):
+            for path in (path for pattern in _MASTER_FILES for path in sorted(each.glob(pattern))):
+                master = loose_mapping(path) | master
+    return Layout(states, pillar, master)
+
+
+def _rank(folder: Path) -> tuple[int, bool]:
+    return len(folder.parts), folder.name != "base"
+
+
+def _has_states(folder: Path) -> bool:
+    return any(_STATE.search(read(path)) for path in files_below(folder, ".sls"))

@@ -1,0 +1,158 @@
+"""A lab for a state tree: a master, and minions that its top file gives states to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dnsb.core.doc import listed
+from dnsb.core.problems import error
+from dnsb.core.words import some
+from dnsb.images.salt.propose.code import find_sls, root_at
+from dnsb.images.salt.propose.draft import Draft
+from dnsb.images.salt.propose.layout import Layout
+from dnsb.images.salt.propose.reading import UNKNOWN, mapping, subfolders
+from dnsb.images.salt.propose.targets import Identity, Targets, entries, read_top
+from dnsb.images.salt.settings import merge_settings
+from dnsb.images.salt.trees import Root
+from dnsb.interfaces.proposal import Existing, Proposal
+
+# More would not fit a lab file of 20 lines.
+_MOST_MINIONS = 5
+# The master's settings that shape what is rendered, and name nothing outside the lab.
+_CARRIED = (
+    "nodegroups", "renderer", "jinja_env", "jinja_sls_env", "jinja_trim_blocks", "jinja_lstrip_blocks",
+    "pillar_merge_lists", "pillar_source_merging_strategy", "top_file_merging_strategy",
+    "state_auto_order", "peer",
+)  # fmt: skip
+# By environment: each target, with its SLS.
+Top = dict[str, list[tuple[str, list[str]]]]
+
+
+def propose_tree(existing: Existing, layout: Layout) -> Proposal:
+    draft = Draft(existing)
+    draft.found.append(f"the top file {draft.show(layout.states / 'top.sls')}")
+    top, states = _tree(draft, layout.states, layout.master.get("file_roots"))
+    pillar_top: Top = {}
+    pillar: dict[str, list[Root]] = {}
+    if layout.pillar:
+        draft.found.append(f"the pillar's top file {draft.show(layout.pillar / 'top.sls')}")
+        pillar_top, pillar = _tree(draft, layout.pillar, layout.master.get("pillar_roots"))
+    targets = Targets(mapping(layout.master.get("nodegroups")))
+    minions = _minions(draft, targets, top, pillar_top)
+    for environment, roots in states.items():
+        given = (
+            names for t, names in top.get(environment, ()) if any(targets.matches(t, m) for m in minions)
+        )
+        draft.follow(roots, [name for names in given for name in names], "top.sls")
+    salt: dict[str, Any] = {"states": _spell(draft, states)}
+    if pillar:
+        salt |= {"pillar": _spell(draft, pillar), **draft.gpg_keys(pillar["base"])}
+    if config := _settings(draft, layout.master):
+        salt["config"] = config
+    builds: dict[str, dict[str, Any]] = {"salt": {"ref": "std:master", "salt": salt}}
+    for minion in minions:
+        builds[_service_name(minion, list(builds))] = _service(minion)
+    return draft.finish("a Salt state tree", builds, "*")
+
+
+def _tree(draft: Draft, folder: Path, configured: Any) -> tuple[Top, dict[str, list[Root]]]:
+    """The top file in `folder`, and the roots of each environment that it names."""
+    written = read_top(folder / "top.sls")
+    top: Top = {name: list(entries(part)) for name, part in written.items() if name != "include"}
+    roots = {}
+    for name in dict.fromkeys(["base", *top]):
+        paths = [_in_repository(draft, path) for path in listed(mapping(configured).get(name))]
+        wanted = [sls for _, names in top.get(name, ()) for sls in names]
+        own = [path for path in (folder / name, folder.parent / name) if path.is_dir() and path != folder]
+        own = [path for path in own if any(find_sls([root_at(path)], sls) for sls in wanted)]
+        found = [path for path in paths if path] or own[:1]
+        if name == "base" and folder not in found:
+            found = [*found, folder] if not own or any(paths) else [folder, *found]
+        if not found:
+            draft.guessed.append(f"that the environment '{name}' has the files of {draft.show(folder)}")
+        roots[name] = [root_at(path) for path in found or [folder]]
+    return top, roots
+
+
+def _in_repository(draft: Draft, path: object) -> Path | None:
+    """The folder that a path on the real master stands for: the one that has the most of its end."""
+    folder, parts = draft.existing.folder, Path(str(path)).parts[1:]
+    starts = (folder, *subfolders(folder))
+    ends = (
+        start.joinpath(*parts[skip:]) for skip in range(len(parts)) for start in starts[: 1 if skip else None]
+    )
+    return next((end for end in ends if end.is_dir()), None)
+
+
+def _spell(draft: Draft, roots: dict[str, list[Root]]) -> Any:
+    spelled = {name: draft.spell(each) for name, each in roots.items()}
+    return spelled["base"] if len(spelled) == 1 else spelled
+
+
+def _minions(draft: Draft, targets: Targets, top: Top, pillar_top: Top) -> list[Identity]:
+    wanted = list(dict.fromkeys(target for part in top.values() for target, names in part if names))
+    if not wanted:
+        raise error("the top file gives no minion a state", hint="list the SLS under base: {'*': [...]}")
+    # An id that the pillar knows brings its data with it.
+    named = (targets.example(target) for part in pillar_top.values() for target, _ in part)
+    known = [minion.id for minion in named if minion and minion.id]
+    minions: list[Identity] = []
+    examples = {target: targets.example(target, known) for target in wanted}
+    # The narrow targets go first, as their minions may match the wide ones too.
+    for target in sorted(wanted, key=lambda target: (examples[target] == Identity(), "*" in target)):
+        example = examples[target]
+        if example and len(minions) < _MOST_MINIONS and not any(targets.matches(target, m) for m in minions):
+            if example == Identity():
+                example = Identity(
+                    next((name for name in known if targets.matches(target, Identity(name))), None)
+                )
+            if example.id and any(example.id == minion.id for minion in minions):
+                continue
+            minions.append(example)
+            draft.guessed.append(f"the minion {_words(example)} for the target '{target}'")
+    left = [t.replace(UNKNOWN, "...") for t in wanted if not any(targets.matches(t, m) for m in minions)]
+    if left:
+        draft.guessed.append(
+            f"that these targets can go untried: {some(left)}; "
+            "to try one, add a minion whose 'id' or 'grains' fit"
+        )
+    return minions or [Identity()]
+
+
+def _words(minion: Identity) -> str:
+    grains = [f"{key}={value}" for key, values in minion.grains.items() for value in values]
+    return " ".join([f"'{minion.id}'"] * bool(minion.id) + ["with", *grains] * bool(grains)) or "of any id"
+
+
+def _service_name(minion: Identity, taken: Sequence[str]) -> str:
+    words = minion.id or next((values[0] for values in minion.grains.values()), "")
+    stem = re.sub(r"[^a-z0-9]+", "-", words.partition(".")[0].lower())[:30].strip("-")
+    stem = stem if re.match("[a-z]", stem) else f"minion-{stem}".rstrip("-")
+    return next(name for name in (stem, *(f"{stem}-{n}" for n in range(2, 9))) if name not in taken)
+
+
+def _service(minion: Identity) -> dict[str, Any]:
+    salt: dict[str, Any] = {"id": minion.id} if minion.id else {}
+    for key, values in minion.grains.items():
+        # Code looks in a grain such as `roles` as in a list.
+        grain: Any = list(values) if len(values) > 1 or key.endswith("s") else values[0]
+        for part in reversed(key.split(":")):
+            grain = {part: grain}
+        salt["grains"] = merge_settings(salt.get("grains"), grain)
+    return {"ref": "std:minion", "systemd": True, **({"salt": salt} if salt else {})}
+
+
+def _settings(draft: Draft, master: dict[str, Any]) -> dict[str, Any]:
+    config = {key: master[key] for key in _CARRIED if master.get(key) is not None}
+    if config:
+        draft.found.append(f"the master's settings {some(list(config))}")
+    for key in ("ext_pillar", "master_tops"):
+        if names := [name for entry in listed(master.get(key)) for name in mapping(entry)]:
+            draft.missing.append(
+                f"the data of the master's {key} ({some(names)}): set it under 'salt.config', "
+                "and put its files in with 'volumes'"
+            )
+    return config

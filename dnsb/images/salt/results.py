@@ -1,0 +1,107 @@
+"""The report of a run: each failure with its place and cause, and then what changed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from textwrap import indent
+from typing import Any, NamedTuple
+
+from dnsb.core.words import plural, some
+from dnsb.images.salt.errors import comment, describe
+from dnsb.interfaces.agent import Change, Run
+
+Result = Mapping[str, Any]
+# Salt's stand-in result for a run that has no states.
+_NO_STATES = "no_|-states_|-states_|-None"
+_SKIPPED = "One or more requisite failed"
+_MOST_LINES = 40
+_RECORD = re.compile(r"^\[[A-Z]+ *\] ", re.MULTILINE)
+_STREAM = re.compile(r"(?:stdout|stderr|output): (.*)", re.DOTALL)
+
+
+class Witness(NamedTuple):
+    """What the results do not say. Each is asked with a state's tag and result."""
+
+    # The user's file and line.
+    place: Callable[[str, Result], str] = lambda tag, result: ""
+    # More lines on why it failed.
+    reasons: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
+
+
+def summarise(results: Mapping[str, Result], witness: Witness | None = None, log: str = "") -> Run:
+    """The results and log of `state.apply`. In a dry run, a state that would change gives None."""
+    if _NO_STATES in results:
+        return Run(False, detail=comment(results[_NO_STATES]))
+    witness = witness or Witness()
+    failures, skipped, lines, changes = [], [], [], []
+    for tag, result in sorted(results.items(), key=lambda item: item[1].get("__run_num__", 0)):
+        if result.get("result") is False and comment(result).startswith(_SKIPPED):
+            skipped.append(_names(tag, result)[0])
+        elif result.get("result") is False:
+            failures.append(_failure(tag, result, witness, log))
+        elif result.get("changes") or result.get("result") is None:
+            line = f"{'changed' if result.get('result') else 'would change'}: {describe(tag, result)}"
+            diff = "".join(f"\n  {text}" for text in _diff(result))
+            lines.append(line if result.get("result") else line + diff)
+            changes.append(Change(_names(tag, result), line + _at(tag, result, witness) + diff))
+    failed = len(failures) + len(skipped)
+    if skipped:
+        failures.append(f"skipped: {plural(len(skipped), 'state')} whose requisite failed: {some(skipped)}")
+    return Run(not failed, len(changes), failed, "\n".join(failures + lines), tuple(changes))
+
+
+def _names(tag: str, result: Result) -> tuple[str, ...]:
+    module, written, name, *_ = tag.split("_|-")
+    state = str(result.get("__id__", written))
+    return tuple(dict.fromkeys((state, f"{module}:{state}", str(result.get("name") or name))))
+
+
+def _at(tag: str, result: Result, witness: Witness) -> str:
+    place = witness.place(tag, result)
+    return f" at {place}" if place else ""
+
+
+def _failure(tag: str, result: Result, witness: Witness, log: str) -> str:
+    said = _cut(comment(result).splitlines())
+    changes = result.get("changes")
+    streams = changes if isinstance(changes, dict) else {}
+    more = str(streams.get("stderr") or streams.get("stdout") or "") or "\n".join(_logged(log, result))
+    said += _cut([line for line in more.splitlines() if line.strip() and line.strip() not in "\n".join(said)])
+    first, *rest = [*said, *witness.reasons(tag, result)] or [""]
+    head = f"failed: {describe(tag, result)}{_at(tag, result, witness)}: {first}"
+    return "\n".join([head, *(indent(line, "  ") for line in rest)])
+
+
+def _logged(log: str, result: Result) -> Iterator[str]:
+    """What the state's commands printed. Salt logs that just before the state's own complaint."""
+    records = [record.strip() for record in _RECORD.split(log)]
+    own = str(result.get("comment")).strip()
+    end = start = records.index(own) if own in records else 0
+    while start and records[start - 1].startswith(("Command ", "stdout:", "stderr:", "output:", "retcode:")):
+        start -= 1
+    return (match[1] for record in records[start:end] if (match := _STREAM.match(record)))
+
+
+def _diff(result: Result) -> list[str]:
+    changes = result.get("changes")
+    if not isinstance(changes, dict):
+        return []
+    if changes.get("newfile"):
+        return [f"new file {changes['newfile']}"]
+    # `file.recurse` has the changes of each file under its path.
+    parts = {"": changes} | {path: part for path, part in changes.items() if isinstance(part, dict)}
+    lines = []
+    for path, part in parts.items():
+        if isinstance(part.get("diff"), str):
+            lines += [path] if path else []
+            lines += [line for line in part["diff"].splitlines() if line.strip() not in ("---", "+++")]
+    return lines
+
+
+def _cut(lines: list[str]) -> list[str]:
+    """A program's reason is mostly at its start or its end."""
+    if len(lines) <= _MOST_LINES:
+        return lines
+    half = _MOST_LINES // 2
+    return [*lines[:half], f"[{plural(len(lines) - 2 * half, 'line')} left out]", *lines[-half:]]

@@ -1,0 +1,109 @@
+"""Finds the user's own file and line. Salt knows only its copies, and only what they were rendered to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from dnsb.core.inputs import Inputs, display
+from dnsb.core.model import Service
+from dnsb.core.problems import Pos, Source
+from dnsb.images.salt.settings import HOME
+from dnsb.images.salt.trees import roots, sls_files
+
+_COPY = re.compile(
+    rf"(?:{HOME}/(?P<key>states|pillar)/(?P<own>[\w.-]+)/\d+"
+    r"|/var/cache/salt/\w+/(?P<cache>files|pillar_files)/(?P<cached>[\w.-]+))/(?P<name>[^\s'\"():,]+)"
+)
+_LINE = re.compile(r"\bline (\d+)|\((\d+)\):")
+_MARKED = re.compile(r"^(.*?)\s+<={10,}$", re.MULTILINE)
+_EXPRESSION = re.compile(r"\{\{.*?\}\}")
+_KEY = re.compile(r"""['"]?([^\s#](?:\{\{.*?\}\}|.)*?)['"]?:(\s.*)?""")
+
+
+class Sources:
+    """The files of one master or masterless minion."""
+
+    def __init__(self, server: Service, inputs: Inputs) -> None:
+        self._server = server
+        self._inputs = inputs
+
+    def state(self, environments: Iterable[str], sls: str, name: str, function: str) -> Pos | None:
+        """Where the state with the id `name` is written. Line 0 says that only the file is known."""
+        source = self._read("states", environments, sls_files(sls))
+        return Pos(source, state_line(source.lines, name, function)) if source else None
+
+    def render_error(self, key: str, environments: Sequence[str], sls: str, message: str) -> Pos | None:
+        """Where the fault is: in the SLS, or in a file that it imports."""
+        source = None
+        if copy := next((m for m in _COPY.finditer(message) if message[m.end() :].startswith("(")), None):
+            source = self._read(key, [copy["own"] or copy["cached"]], [copy["name"]])
+            message = message[copy.end() :] if source else message
+        source = source or self._read(key, environments, sls_files(sls))
+        return Pos(source, _error_line(source.lines, message)) if source else None
+
+    def with_own_paths(self, message: str) -> str:
+        def own(copy: re.Match[str]) -> str:
+            key = copy["key"] or ("states" if copy["cache"] == "files" else "pillar")
+            path = self._find(key, [copy["own"] or copy["cached"]], [copy["name"]])
+            return display(path) if path else copy[0]
+
+        return _COPY.sub(own, message)
+
+    def _find(self, key: str, environments: Iterable[str], names: Sequence[str]) -> Path | None:
+        paths = (
+            root.origin(name)
+            for environment in environments
+            for name in names
+            for root in roots(self._server, key, environment, self._inputs)
+        )
+        return next(filter(None, paths), None)
+
+    def _read(self, key: str, environments: Iterable[str], names: Sequence[str]) -> Source | None:
+        path = self._find(key, environments, names)
+        if path is None:
+            return None
+        return Source(display(path), self._inputs.file(path).data.decode(errors="replace"), path)
+
+
+def place(pos: Pos) -> str:
+    return f"{pos.source.name}:{pos.line}" if pos.line else pos.source.name
+
+
+def state_line(lines: Sequence[str], name: str, function: str) -> int:
+    """The line whose id can render to `name`, with the most text in common. 0 if there is none."""
+    module, _, call = function.partition(".")
+    fits = []
+    for number, line in enumerate(lines, 1):
+        if not (key := _KEY.fullmatch(line.rstrip())) or line.startswith(("{%", "{#")):
+            continue
+        fixed = _EXPRESSION.split(key[1])
+        if re.fullmatch(".*".join(map(re.escape, fixed)), name):
+            body = "\n".join([key[2] or "", *_indented(lines[number:])])
+            calls = bool(re.search(rf"\b{re.escape(module)}(\.|:[\s-]+){re.escape(call)}\b", body))
+            if calls or any(fixed):
+                fits.append((len(fixed) == 1, calls, len("".join(fixed)), -number))
+    return -max(fits)[-1] if fits else 0
+
+
+def _indented(lines: Sequence[str]) -> Iterable[str]:
+    for line in lines:
+        if _KEY.fullmatch(line.rstrip()) and not line.startswith(("{%", "{#")):
+            return
+        yield line
+
+
+def _error_line(lines: Sequence[str], message: str) -> int:
+    """YAML counts the lines that Jinja made, so the line that Salt quotes is looked for first."""
+    found = _LINE.search(message)
+    said = int(found[1] or found[2]) if found else 0
+    if not (marked := _MARKED.search(message)):
+        return said if said <= len(lines) else 0
+    same = [number for number, line in enumerate(lines, 1) if _renders_to(line.strip(), marked[1].strip())]
+    return min(same, key=lambda number: abs(number - said), default=0)
+
+
+def _renders_to(line: str, text: str) -> bool:
+    fixed = _EXPRESSION.split(line)
+    return line == text or (any(fixed) and bool(re.fullmatch(".*".join(map(re.escape, fixed)), text)))

@@ -1,0 +1,150 @@
+"""The state and pillar trees: which of the user's files they hold, and what a container gets of them."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dnsb.core.doc import listed, to_data
+from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.inputs import Inputs
+from dnsb.core.model import Service
+from dnsb.core.problems import error, suggest
+from dnsb.core.yamlout import dump
+from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.settings import HOME, Settings, native_settings
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+# By the key of a tree: Salt's setting for it, and the key that stands in for its top file.
+_TREES = {"states": ("file_roots", "top"), "pillar": ("pillar_roots", "pillar_top")}
+PILLAR_DATA = f"{HOME}/pillar/data.json"
+
+
+class Root(NamedTuple):
+    """A folder or file of the user's. It lies at `inside` in the tree, and `written` names it in the lab."""
+
+    path: Path
+    inside: str
+    written: str
+
+    def files(self, inputs: Inputs) -> Tree:
+        if inputs.kind(self.path) != "folder":
+            return {self.inside: inputs.file(self.path, self.written)}
+        prefix = f"{self.inside}/" if self.inside else ""
+        return {prefix + name: file for name, file in inputs.tree(self.path, self.written).items()}
+
+    def origin(self, name: str) -> Path | None:
+        """The user's file that is `name` in the tree."""
+        if not Path(name).is_relative_to(self.inside):
+            return None
+        path = self.path / Path(name).relative_to(self.inside)
+        return path if path.is_file() else None
+
+
+def roots(service: Service, key: str, environment: str, inputs: Inputs) -> Iterator[Root]:
+    for written in listed(by_environment(block(service).get(key)).get(environment)):
+        yield from _expand(written, inputs)
+
+
+def _expand(written: str, inputs: Inputs) -> list[Root]:
+    if not inputs.find(written):
+        if ":" in written.removeprefix("resource:"):
+            return [_placed(written, inputs)]
+        if glob.has_magic(written):
+            return _matches(written, inputs)
+    path = inputs.locate(written)
+    if inputs.kind(path) != "folder":
+        raise error(f"'{written}' is not a folder", written, "name the folder that holds the SLS files")
+    return [Root(path, "", written)]
+
+
+def _placed(written: str, inputs: Inputs) -> Root:
+    source, _, inside = written.rpartition(":")
+    if not source or any(part in ("", ".", "..") for part in inside.split("/")):
+        hint = "write PATH:NAME, such as ./pillar.example:web.sls"
+        raise error(f"'{written}' does not give a path its name in the tree", written, hint)
+    return Root(inputs.locate(source, written), inside, written)
+
+
+def _matches(written: str, inputs: Inputs) -> list[Root]:
+    # Only what the user wrote is a pattern: the lab's own folder may have brackets in its name.
+    parts = written.split("/")
+    first = next(number for number, part in enumerate(parts) if glob.has_magic(part))
+    for start in inputs.candidates("/".join([*parts[:first], "."]), written):
+        found = map(Path, inputs.glob("/".join([glob.escape(str(start)), *parts[first:]])))
+        if folders := [Root(path, "", written) for path in found if inputs.kind(path) == "folder"]:
+            return folders
+    raise error(f"no folder matches '{written}'", written)
+
+
+def sls_files(sls: str) -> tuple[str, str]:
+    stem = sls.replace(".", "/")
+    return f"{stem}.sls", f"{stem}/init.sls"
+
+
+def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
+    """Adds the states and the pillar to `files`. Returns the settings that point at them."""
+    given = block(service)
+    settings: Settings = {}
+    for key, (setting, top) in _TREES.items():
+        if copied := _copy(service, key, context, files):
+            settings[setting] = copied
+        if given.get(top) is not None:
+            with context.problems.collect():
+                _check_top(service, key, context, files)
+                files[f"{HOME}/{key}/.top/top.sls"] = File(_top_file(given[top]), effect="live")
+                copied["base"].insert(0, f"{HOME}/{key}/.top")
+    if given.get("pillar_data") is not None:
+        files[PILLAR_DATA] = File(json.dumps(to_data(given["pillar_data"])).encode(), effect="live")
+    return settings
+
+
+def _copy(service: Service, key: str, context: Context, files: Tree) -> dict[str, list[str]]:
+    copied: dict[str, list[str]] = {}
+    for environment, names in by_environment(block(service).get(key)).items():
+        folders = copied[str(environment)] = []
+        for written in listed(names):
+            with context.problems.collect():
+                if not re.fullmatch(r"\w[\w.-]{0,99}", environment):
+                    hint = "use letters, digits and _ . -"
+                    raise error(f"'{environment}' cannot name an environment", environment, hint)
+                for root in _expand(written, context.inputs):
+                    folders.append(f"{HOME}/{key}/{environment}/{len(folders) + 1}")
+                    for inner, file in {"": FOLDER, **root.files(context.inputs)}.items():
+                        files[f"{folders[-1]}/{inner}"] = file._replace(effect="live")
+    return copied
+
+
+def _targets(top: Any) -> dict[str, list[str]]:
+    return {target: listed(names) for target, names in (top if isinstance(top, dict) else {"*": top}).items()}
+
+
+def _top_file(top: Any) -> bytes:
+    targets = {str(target): list(map(str, names)) for target, names in _targets(top).items()}
+    return b"#!yaml\n" + dump({"base": targets}).encode()
+
+
+def _check_top(service: Service, key: str, context: Context, files: Tree) -> None:
+    given, native = block(service), native_settings(service)
+    setting, top = _TREES[key]
+    if not by_environment(given.get(key)).get("base"):
+        hint = f"name their folder under '{key}'"
+        raise error(f"'{top}' names SLS of the environment 'base', which has no folder", given.key(top), hint)
+    if "state_top" in native or "base" in (native.get(setting) or ()):
+        other = "state_top" if "state_top" in native else setting
+        raise error(f"'{top}' has no effect beside 'config.{other}'", given.key(top), "remove one of them")
+    if "fileserver_backend" in native:
+        return
+    held = re.compile(rf"{HOME}/{key}/base/\d+/(.+?)(/init)?\.sls")
+    known = {match[1].replace("/", ".") for path in files if (match := held.fullmatch(path))}
+    for name in (name for names in _targets(given[top]).values() for name in names):
+        if name.replace("/", ".") not in known and not glob.has_magic(name):
+            hint = suggest(name, sorted(known), listing=False) or f"add the folder that holds it to '{key}'"
+            # Not an error: the lab still serves those minions that do not get this SLS.
+            context.problems.warn(f"no folder of '{key}' has the SLS '{name}'", name, hint)

@@ -1,0 +1,55 @@
+"""Asks a minion and the user's files about a state that failed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dnsb.core.model import Service
+from dnsb.images.salt.errors import comment, environments, file_server, module_hint
+from dnsb.images.salt.results import Result, Witness
+from dnsb.images.salt.sources import Sources, place
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+_JOB = re.compile(r"Job for (\S+) failed")
+_OUTSIDE = re.compile(
+    r"name resolution|Name or service not known|Could not resolve host|unable to resolve host|"
+    r"Network is unreachable|getaddrinfo"
+)
+_JOURNAL_LINES = 12
+
+
+def witness(running: RunningLab, minion: Service, started: int) -> Witness:
+    """`started` is when the run began, in Unix time."""
+    server = file_server(running, minion)
+    sources = Sources(server, running.context.inputs)
+
+    def where(tag: str, result: Result) -> str:
+        module, name, *_, function = tag.split("_|-")
+        sls = result.get("__sls__")
+        pos = sls and sources.state(environments(server, "states"), sls, name, f"{module}.{function}")
+        return place(pos) if pos else ""
+
+    def reasons(tag: str, result: Result) -> Iterator[str]:
+        said = f"{comment(result)}\n{result.get('changes')}"
+        if minion.systemd:
+            named = [str(result.get("name"))] if tag.startswith("service_|-") else _JOB.findall(said)
+            for unit in dict.fromkeys(named):
+                yield from _journal(running, minion, unit, started)
+        if hint := module_hint(minion, said):
+            yield f"hint: {hint}"
+        elif running.lab.isolated and _OUTSIDE.search(said) and not tag.startswith("pkg_|-"):
+            yield "hint: this state needs a host outside the lab, and an isolated lab reaches none"
+
+    return Witness(where, lambda tag, result: list(reasons(tag, result)))
+
+
+def _journal(running: RunningLab, minion: Service, unit: str, started: int) -> list[str]:
+    argv = ["journalctl", "--quiet", "--output=cat", f"--lines={_JOURNAL_LINES}", f"--unit={unit}"]
+    # An engine in a virtual machine has a clock of its own, which may be behind.
+    said = running.exec(minion.name, [*argv, f"--since=@{started}"]).stdout
+    lines = dict.fromkeys((said or running.exec(minion.name, argv).stdout).splitlines())
+    return [f"the journal of {unit}:", *(f"  {line}" for line in lines)] if lines else []
