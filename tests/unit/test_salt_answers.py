@@ -4,7 +4,7 @@ import pytest
 
 from dnsb.images.salt.classifier import answer_fault
 from dnsb.images.salt.order import explain
-from dnsb.images.salt.results import summarise
+from dnsb.images.salt.results import Witness, summarise
 from dnsb.interfaces.agent import Change, Run
 
 
@@ -86,3 +86,39 @@ def test_a_prereq_pulls_what_its_target_requires():
         reasons(defined, "bac")[0]
         == "require: pulled forward to run before c, which the prereq of a tries out"
     )
+
+
+def failed(number, said, **more):
+    return {"result": False, "comment": said, "__run_num__": number, **more}
+
+
+def test_the_cause_comes_first_and_its_dependants_take_one_line():
+    results = {
+        "file_|-a_|-/a_|-managed": {"result": True, "changes": {"diff": "--- \n+++ \n-x\n+y\n"}},
+        "user_|-jo_|-jo_|-present": failed(1, "No user"),
+        "test_|-b_|-b_|-nop": failed(2, "One or more requisite failed: s.jo"),
+        "test_|-c_|-c_|-nop": failed(3, "One or more requisite failed: s.b"),
+    }
+    log = (
+        "[ERROR   ] stderr: another state's\n[ERROR   ] Other\n[ERROR   ] Command 'useradd' failed\n"
+        "[ERROR   ] stderr: UID taken\n[ERROR   ] retcode: 4\n[ERROR   ] No user\n"
+        "/lib/x.py:1: DeprecationWarning: old\n  import x\n"
+    )
+    run = summarise(results, Witness(lambda *_: "s.sls:3", lambda *_: ["the journal"]), log)
+    assert run.detail.splitlines() == [
+        "failed: jo (user.present) at s.sls:3: No user",
+        "  UID taken",
+        "  the journal",
+        "skipped: 2 states whose requisite failed: b, c",
+        "changed: a (file.managed)",
+    ]
+    assert (run.failed, run.changes[0].detail) == (3, "changed: a (file.managed) at s.sls:3\n  -x\n  +y")
+
+
+@pytest.mark.parametrize(
+    ("changes", "shown"),
+    [({"newfile": "/a"}, ["  new file /a"]), ({"/a/b": {"diff": "-x\n+y"}}, ["  /a/b", "  -x", "  +y"])],
+)
+def test_a_dry_run_shows_what_files_would_become(changes, shown):
+    run = summarise({"file_|-a_|-/a_|-recurse": {"result": None, "changes": changes}})
+    assert run.detail.splitlines()[1:] == shown

@@ -17,6 +17,8 @@ _NO_STATES = "no_|-states_|-states_|-None"
 _SKIPPED = "One or more requisite failed"
 _MOST_LINES = 40
 _RECORD = re.compile(r"^\[[A-Z]+ *\] ", re.MULTILINE)
+# Python's own warnings come between the records.
+_WARNING = re.compile(r"^/\S+:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
 _STREAM = re.compile(r"(?:stdout|stderr|output): (.*)", re.DOTALL)
 
 
@@ -75,7 +77,7 @@ def _failure(tag: str, result: Result, witness: Witness, log: str) -> str:
 
 def _logged(log: str, result: Result) -> Iterator[str]:
     """What the state's commands printed. Salt logs that just before the state's own complaint."""
-    records = [record.strip() for record in _RECORD.split(log)]
+    records = [record.strip() for record in _RECORD.split(_WARNING.sub("", log))]
     own = str(result.get("comment")).strip()
     end = start = records.index(own) if own in records else 0
     while start and records[start - 1].startswith(("Command ", "stdout:", "stderr:", "output:", "retcode:")):

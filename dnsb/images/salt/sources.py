@@ -6,17 +6,20 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from dnsb.core import slow
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.model import Service
 from dnsb.core.problems import Pos, Source
 from dnsb.images.salt.settings import HOME
 from dnsb.images.salt.trees import roots, sls_files
+from dnsb.images.salt.untemplated import without_jinja
 
 _COPY = re.compile(
     rf"(?:{HOME}/(?P<key>states|pillar)/(?P<own>[\w.-]+)/\d+"
     r"|/var/cache/salt/\w+/(?P<cache>files|pillar_files)/(?P<cached>[\w.-]+))/(?P<name>[^\s'\"():,]+)"
 )
 _LINE = re.compile(r"\bline (\d+)|\((\d+)\):")
+_CONFLICT = re.compile(r"found conflicting ID '(.*)'\n.*line (\d+)")
 _MARKED = re.compile(r"^(.*?)\s+<={10,}$", re.MULTILINE)
 _EXPRESSION = re.compile(r"\{\{.*?\}\}")
 _KEY = re.compile(r"""['"]?([^\s#](?:\{\{.*?\}\}|.)*?)['"]?:(\s.*)?""")
@@ -96,12 +99,30 @@ def _indented(lines: Sequence[str]) -> Iterable[str]:
 
 def _error_line(lines: Sequence[str], message: str) -> int:
     """YAML counts the lines that Jinja made, so the line that Salt quotes is looked for first."""
-    found = _LINE.search(message)
-    said = int(found[1] or found[2]) if found else 0
+    if twice := _CONFLICT.search(message):
+        keys = [(number, _KEY.fullmatch(line.strip())) for number, line in enumerate(lines, 1)]
+        same = [number for number, key in keys if key and _renders_to(key[1], twice[1])]
+        return min(same, key=lambda number: abs(number - int(twice[2])), default=0)
+    if not (found := _LINE.search(message)):
+        return _yaml_error_line(lines, message)
+    said = int(found[1] or found[2])
     if not (marked := _MARKED.search(message)):
         return said if said <= len(lines) else 0
     same = [number for number, line in enumerate(lines, 1) if _renders_to(line.strip(), marked[1].strip())]
     return min(same, key=lambda number: abs(number - said), default=0)
+
+
+def _yaml_error_line(lines: Sequence[str], message: str) -> int:
+    """Salt 3008 names no line for bad YAML. The file often has the same fault with its Jinja taken out."""
+    try:
+        slow.yaml.compose(
+            without_jinja("\n".join(lines)), getattr(slow.yaml, "CSafeLoader", slow.yaml.SafeLoader)
+        )
+    except slow.yaml.YAMLError as failure:
+        mark = getattr(failure, "problem_mark", None)
+        if mark and str(getattr(failure, "problem", None)) in message:
+            return min(int(mark.line) + 1, len(lines))
+    return 0
 
 
 def _renders_to(line: str, text: str) -> bool:

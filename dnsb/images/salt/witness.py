@@ -29,7 +29,8 @@ def witness(running: RunningLab, minion: Service, started: int) -> Witness:
 
     def where(tag: str, result: Result) -> str:
         module, name, *_, function = tag.split("_|-")
-        sls = result.get("__sls__")
+        # The result of a state function that Salt lacks has its SLS only in the comment.
+        sls = result.get("__sls__") or next(iter(re.findall(r"in SLS '(.+?)'", comment(result))), None)
         pos = sls and sources.state(environments(server, "states"), sls, name, f"{module}.{function}")
         return place(pos) if pos else ""
 

@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.images.salt.propose.reading import UNKNOWN, files_below, read, without_jinja
+from dnsb.images.salt.propose.reading import files_below, read
 from dnsb.images.salt.trees import Root, sls_files
+from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
 
 _INCLUDES = re.compile(r"^include:[ \t]*(?:\[(.*)\]|((?:\n(?:[ \t]*(?:-.*|#.*)?$))*))", re.MULTILINE)
 _IMPORT = re.compile(

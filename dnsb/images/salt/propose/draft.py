@@ -11,8 +11,9 @@ from dnsb.core.words import some
 from dnsb.images.salt import dropped
 from dnsb.images.salt.gpg import SECRET_STORES
 from dnsb.images.salt.propose.code import all_sls, find_sls, reach, root_at
-from dnsb.images.salt.propose.reading import UNKNOWN, files_below, read, subfolders, without_jinja
+from dnsb.images.salt.propose.reading import files_below, read, subfolders
 from dnsb.images.salt.trees import Root
+from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
 from dnsb.interfaces.proposal import Existing, Proposal
 
 # Where other formulas are kept, from the code's folder.
@@ -29,14 +30,18 @@ _LIBRARIES = {
     "mako": "Mako",
 }
 _USES = {
-    "states": re.compile(r"^[ \t]+(\w+)(?:\.\w+:?[ \t]*$|:\n[ \t]+- [a-z_]+$)", re.MULTILINE),
+    "states": re.compile(r"^[ \t]+(\w+)(?:\.\w+:?[ \t]*(?:[\[#].*)?$|:\n[ \t]+- [a-z_]+$)", re.MULTILINE),
     "modules": re.compile(r"""\bsalt(?:\[['"]|\.)(\w+)\.\w+"""),
-    "renderers": re.compile(r"\A#!(?:.*\|)?\s*(\w+)\s*(?:\|\s*yaml\s*)?$", re.MULTILINE),
+    "renderers": re.compile(r"(?:^#!|\|)\s*(\w+)"),
 }
 _ALWAYS_CHANGES = re.compile(
     r"""^['"]?([^\s#'"].*?)['"]?:\s*\n\s+test\.succeed_with_changes:?((?:\n[ \t]*(?:[ \t].*)?$)*)""",
     re.MULTILINE,
 )
+
+
+def _holds(roots: Sequence[Root], name: str) -> bool:
+    return bool(find_sls(roots, name) or all_sls(roots, name))
 
 
 class Draft:
@@ -58,7 +63,7 @@ class Draft:
 
     def depend(self, roots: list[Root], name: str, asker: str, source: str | None = None) -> None:
         """Adds the formula `name` to `roots` from wherever it is kept, or says that it is missing."""
-        if name in self._asked or find_sls(roots, name) or all_sls(roots, name):
+        if name in self._asked or _holds(roots, name):
             return
         self._asked.add(name)
         if root := self._look_for(name):
@@ -72,13 +77,13 @@ class Draft:
     def _look_for(self, name: str) -> Root | None:
         for shelf in _SHELVES:
             for folder in subfolders((self.existing.folder / shelf).resolve()):
-                if name not in re.split(r"^salt-formula-|-formula(?:-.*)?$|^formula-", folder.name):
-                    if shelf in (".", "..") or not all_sls([root_at(folder)], name):
-                        continue
+                named = name in re.split(r"^salt-formula-|-formula(?:-.*)?$|^formula-", folder.name)
+                # Among the code's own folders and its neighbours, only one of that name counts.
+                if not named and shelf in (".", ".."):
+                    continue
+                if _holds([root_at(folder)], name):
                     return root_at(folder)
-                if all_sls([root_at(folder)], name):
-                    return root_at(folder)
-                if (folder / "init.sls").is_file():
+                if named and (folder / "init.sls").is_file():
                     return root_at(folder, name)
         return None
 
@@ -126,7 +131,12 @@ class Draft:
         return Proposal(kind, lab, self.found, self.guessed, self.missing, suite)
 
     def _image(self, texts: Sequence[str]) -> dict[str, Any]:
-        used = {kind: {name for text in texts for name in uses.findall(text)} for kind, uses in _USES.items()}
+        # Only a file's first line names its renderers.
+        code = {"renderers": [text.partition("\n")[0] for text in texts if text.startswith("#!")]}
+        used = {
+            kind: {name for text in code.get(kind, texts) for name in uses.findall(text)}
+            for kind, uses in _USES.items()
+        }
         gone = sorted({name for kind, names in used.items() for name in names & dropped.dropped(kind)})
         families = {name.partition("_")[0] for names in used.values() for name in names}
         pip = sorted(_LIBRARIES[name] for name in families & set(_LIBRARIES))

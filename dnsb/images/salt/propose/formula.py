@@ -134,7 +134,10 @@ def _kitchen_top(draft: Draft, suite: Suite, own: Root) -> dict[str, list[str]]:
 
 def _own_states(draft: Draft, roots: list[Root], name: str) -> list[str]:
     if find_sls(roots, name):
-        draft.guessed.append(f"the state '{name}', as no Kitchen suite names others")
+        draft.guessed.append(f"the state '{name}', as no Kitchen suite or top file names one")
+        others = [sls for sls in all_sls(roots) if "." not in sls and sls != name]
+        if others:
+            draft.found.append(f"more states, which 'top' can name: {some(others)}")
         return [name]
     names = [sls for sls in all_sls(roots, name) if not _UNDOES.search(sls.removeprefix(name))]
     if not names:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,6 @@ from dnsb.core import slow
 from dnsb.core.inputs import display
 from dnsb.core.problems import Pos, Source, error
 
-# Stands for what only a run of the template could tell.
-UNKNOWN = "__unknown__"
-_STATEMENT = re.compile(r"\{#.*?#\}|\{%.*?%\}", re.DOTALL)
 _NOT_CODE = {"output", "node_modules", "__pycache__"}
 
 
@@ -23,12 +19,6 @@ def read(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as failure:
         raise error(f"cannot read '{display(path)}': {failure.strerror}") from None
-
-
-def without_jinja(text: str) -> str:
-    """Every branch stays, and each line keeps its number."""
-    text = _STATEMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
-    return re.sub(r"\{\{.*?\}\}", UNKNOWN, text)
 
 
 def parse(text: str, path: Path) -> Any:

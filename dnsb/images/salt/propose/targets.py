@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnsb.core.doc import listed
-from dnsb.images.salt.propose.reading import UNKNOWN, mapping, parse, read, without_jinja
+from dnsb.images.salt.propose.reading import mapping, parse, read
+from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
 
 _PREFIXES = {
     "grain": "G@",

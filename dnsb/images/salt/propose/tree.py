@@ -13,10 +13,11 @@ from dnsb.core.words import some
 from dnsb.images.salt.propose.code import find_sls, root_at
 from dnsb.images.salt.propose.draft import Draft
 from dnsb.images.salt.propose.layout import Layout
-from dnsb.images.salt.propose.reading import UNKNOWN, mapping, subfolders
+from dnsb.images.salt.propose.reading import mapping, subfolders
 from dnsb.images.salt.propose.targets import Identity, Targets, entries, read_top
 from dnsb.images.salt.settings import merge_settings
 from dnsb.images.salt.trees import Root
+from dnsb.images.salt.untemplated import UNKNOWN
 from dnsb.interfaces.proposal import Existing, Proposal
 
 # More would not fit a lab file of 20 lines.

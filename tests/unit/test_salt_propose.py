@@ -1,0 +1,245 @@
+"""The labs that are proposed for formulas and state trees."""
+
+from textwrap import dedent
+
+import pytest
+
+from dnsb.core.problems import LabError
+from dnsb.images import software
+from dnsb.images.salt.propose.targets import Identity, Targets
+from dnsb.interfaces.proposal import Existing
+
+STATE = "a:\n  test.nop\n"
+KITCHEN = """
+    <% if ENV['CI'] %>
+    driver: {name: docker}
+    <% end %>
+    provisioner:
+      name: salt_solo
+      formula: <%= ENV['FORMULA'] || 'web' %>
+      grains: {role: any}
+    platforms:
+      - {name: centos-9, provisioner: {grains: {role: rpm}}}
+      - {name: debian-12, provisioner: {grains: {site: a}}}
+    suites:
+      - name: extra
+        provisioner:
+          state_top: {base: {"*": [web.extra], "role:any": [match: grain, web]}}
+          pillars: {top.sls: {base: {"*": [one, two]}}, one.sls: {a: {b: 1}}, two.sls: {a: {c: 2}}}
+      - name: default
+        provisioner:
+          dependencies:
+            - {name: prepare, path: test/states}
+            - {name: cron, repo: git, source: "https://git.example/cron-formula.git"}
+          state_top: {base: {"*": [prepare, web._mapdata, web]}}
+          pillars: {top.sls: {base: {"*": [web]}}}
+          pillars_from_files: {web.sls: pillar.example}
+"""
+FORMULA = {
+    ".kitchen.yml": KITCHEN,
+    "web/init.sls": STATE,
+    "web/extra.sls": STATE,
+    "test/states/prepare.sls": STATE,
+    "pillar.example": "web: {}",
+}
+
+
+@pytest.fixture
+def propose(tmp_path):
+    def propose(files, suite=None, name="code"):
+        folder = tmp_path / name
+        folder.mkdir(exist_ok=True)
+        for relative, text in files.items():
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            (folder / relative).write_text(dedent(text))
+        return software("salt").propose(Existing(folder, folder, suite))
+
+    return propose
+
+
+def salt(proposal, service="host"):
+    return proposal.lab["builds"][service]["salt"]
+
+
+def test_the_default_suite(propose):
+    proposal = propose(FORMULA)
+    assert (proposal.kind, proposal.suite) == ("a Salt formula", "default")
+    assert salt(proposal) == {
+        "states": [".", "./test/states"],
+        "top": ["prepare", "web"],
+        "pillar": "./pillar.example:web.sls",
+        "pillar_top": ["web"],
+        "grains": {"role": "any", "site": "a"},
+    }
+    (missing,) = proposal.missing
+    assert "git clone https://git.example/cron-formula.git ../cron-formula" in missing
+
+
+@pytest.mark.parametrize(
+    ("file", "root"),
+    [
+        ("../cron-formula/cron/init.sls", "../cron-formula"),
+        ("../salt-formula-cron/cron/server.sls", "../salt-formula-cron"),
+        ("../cron/init.sls", "../cron:cron"),
+        ("vendor/basics/cron.sls", "./vendor/basics"),
+    ],
+)
+def test_a_dependency_is_found_nearby(propose, file, root):
+    proposal = propose(FORMULA | {file: STATE})
+    assert (salt(proposal)["states"][-1], proposal.missing) == (root, [])
+
+
+def test_another_suite_with_its_pillar_inline(propose):
+    found = salt(propose(FORMULA, "extra"))
+    assert found["top"] == {"*": ["web.extra"], "G@role:any": ["web"]}
+    assert (found["pillar_data"], "pillar" in found) == ({"a": {"b": 1, "c": 2}}, False)
+
+
+@pytest.mark.parametrize(
+    ("files", "suite", "message"),
+    [
+        (FORMULA, "extar", "has no suite 'extar'(.|\n)*did you mean 'extra'"),
+        ({"web/init.sls": STATE}, "x", "has no kitchen.yml"),
+        (
+            {"kitchen.yml": "provisioner:\n  name: salt_solo\n a: ["},
+            None,
+            "kitchen.yml:3:2: error: this is not",
+        ),
+        ({"kitchen.yml": "provisioner: {name: salt_solo, formula: x}"}, None, "no states of the formula 'x'"),
+        ({"top.sls": "base:\n  '*': []"}, None, "gives no minion a state"),
+    ],
+)
+def test_bad_input(propose, files, suite, message):
+    with pytest.raises(LabError, match=message):
+        propose(files, suite)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{}, {"manifests/init.pp": "", "kitchen.yml": "provisioner: {name: puppet_apply}"}, {"docs/a.sls": ""}],
+)
+def test_other_folders_are_not_salts(propose, files):
+    assert propose(files, "default") is None
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"web/init.sls": STATE, "web/map.jinja": "", "pillar.example": ""}, {"states": ".", "top": ["web"]}),
+        ({"init.sls": STATE}, {"states": ".:web", "top": ["web"]}),
+        ({f"web/{name}.sls": STATE for name in ("server", "clean")}, {"states": ".", "top": ["web.server"]}),
+        (
+            {"web/init.sls": "{{ pillar['web'] }}: test.nop", "pillar.example": ""},
+            {"states": ".", "top": ["web"], "pillar": "./pillar.example:web.sls", "pillar_top": ["web"]},
+        ),
+    ],
+    ids=["defaults", "states at the root", "no init.sls", "no defaults"],
+)
+def test_a_formula_without_kitchen(propose, files, expected):
+    assert salt(propose(files, name="web-formula")) == expected
+
+
+def test_includes_and_imports_are_followed(propose):
+    proposal = propose(
+        {
+            "web/init.sls": "include:\n{% if x %}\n  - .more\n{% endif %}\n  - users\n",
+            "web/more.sls": "{% from 'php/map.jinja' import php %}",
+            "web/unused.sls": "include: [never]",
+            "../users-formula/users/init.sls": "include: [sudo]",
+        }
+    )
+    assert salt(proposal)["states"] == [".", "../users-formula"]
+    assert [line.split("'")[1] for line in proposal.missing] == ["php", "sudo"]
+
+
+@pytest.mark.parametrize(
+    ("text", "image"),
+    [
+        ("a:\n  alternatives.install:\n    - link: x\n", {"ref": "salt:3007"}),
+        ("a:\n  mysql_user:\n    - present\n", {"ref": "salt:3007", "pip": ["PyMySQL"]}),
+        ("{{ salt['nginx.version']() }}: test.nop", {"ref": "salt:3007"}),
+        ("#!mako|yaml\na: test.nop", {"ref": "salt", "pip": ["Mako"]}),
+        ("a:\n  sysrc.managed:\n    - value: x\n{{ salt['pillar.get']('mysql.host') }}: test.nop", None),
+    ],
+)
+def test_the_image_has_the_modules_that_the_code_calls(propose, text, image):
+    assert propose({"web/init.sls": text}).lab.get("images", {}).get("salt-host") == image
+
+
+def test_only_a_state_that_reloads_modules_may_always_change(propose):
+    text = """
+        reload:
+          test.succeed_with_changes:
+            - reload_modules: True
+        noisy:
+          test.succeed_with_changes
+        sloppy:
+          cmd.run:
+            - reload_modules: True
+    """
+    assert propose({"web/init.sls": text}).lab["checks"] == [{"converge": "host", "ignore": ["reload"]}]
+
+
+@pytest.mark.parametrize(
+    ("states", "pillar"),
+    [("salt", "pillar"), ("srv/salt", "srv/pillar"), (".", "pillar"), ("states/base", "pillars/base")],
+)
+def test_the_usual_layouts(propose, states, pillar):
+    top = "base: {'*': [a]}"
+    proposal = propose({f"{states}/top.sls": top, f"{states}/a.sls": STATE, f"{pillar}/top.sls": top})
+    assert proposal.kind == "a Salt state tree"
+    assert salt(proposal, "salt") == {"states": f"./{states}".removesuffix("/."), "pillar": f"./{pillar}"}
+
+
+def test_a_tree_with_environments_formulas_and_secrets(propose):
+    proposal = propose(
+        {
+            "salt/base/top.sls": """
+                base:
+                  '*': [common]
+                  {% if true %}
+                  'web*': [nginx]
+                  {% endif %}
+                  'os:CentOS': [match: grain, yum]
+                  databases: [match: nodegroup, common]
+                dev:
+                  'G@roles:ci': [tools]
+            """,
+            "salt/base/common.sls": STATE,
+            "salt/dev/tools.sls": STATE,
+            "formulas/nginx-formula/nginx/init.sls": STATE,
+            "pillar/top.sls": "base: {web7.shop.test: [secret]}",
+            "pillar/secret.sls": "#!yaml|gpg",
+            "etc/master": "nodegroups: {databases: 'L@db1,db2'}\ninterface: 192.0.2.1",
+            "etc/gpgkeys/secring.gpg": "",
+        }
+    )
+    assert {name: keys["salt"] for name, keys in proposal.lab["builds"].items()} == {
+        "salt": {
+            "states": {"base": ["./salt/base", "./formulas/nginx-formula"], "dev": "./salt/dev"},
+            "pillar": "./pillar",
+            "gpg_keys": "./etc/gpgkeys",
+            "config": {"nodegroups": {"databases": "L@db1,db2"}},
+        },
+        "db1": {"id": "db1"},
+        "ci": {"grains": {"roles": ["ci"]}},
+        "web7": {"id": "web7.shop.test"},
+    }
+    assert not proposal.missing
+    assert any("untried: G@os:CentOS" in line for line in proposal.guessed)
+
+
+@pytest.mark.parametrize(
+    ("target", "minion"),
+    [
+        ("web[2-4].*", Identity("web2.test")),
+        ("*.shop.test", Identity("host.shop.test")),
+        (r"E@^(db|sql)-\d{2}\.lan$", Identity("db-11.lan")),
+        ("G@os_family:Debian and not web*", Identity()),
+        ("G@os:Ubuntu or ( mail? and G@a:b:c )", Identity("mail1", {"a:b": ("c",)})),
+        ("w* and not ( w1 or x )", None),
+        ("I@role:web", None),
+    ],
+)
+def test_a_minion_for_a_target(target, minion):
+    assert Targets({}).example(target) == minion
