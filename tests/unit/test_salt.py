@@ -23,7 +23,9 @@ def files(compiled, service):
 
 
 def settings(compiled, service, role="minion"):
-    return yaml.safe_load(files(compiled, service)[f"/etc/salt/{role}"].data)
+    """The file lies aside, and is copied into place at the start."""
+    (file,) = (file for path, file in files(compiled, service).items() if path.endswith(f"/etc/salt/{role}"))
+    return yaml.safe_load(file.data)
 
 
 def test_roots_keep_their_order_and_are_live(compile_text):

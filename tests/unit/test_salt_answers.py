@@ -110,7 +110,7 @@ def test_the_cause_comes_first_and_its_dependants_take_one_line():
         "  UID taken",
         "  the journal",
         "skipped: 2 states whose requisite failed: b, c",
-        "changed: a (file.managed)",
+        "changed: a (file.managed) at s.sls:3",
     ]
     assert (run.failed, run.changes[0].detail) == (3, "changed: a (file.managed) at s.sls:3\n  -x\n  +y")
 

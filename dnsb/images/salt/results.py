@@ -43,10 +43,11 @@ def summarise(results: Mapping[str, Result], witness: Witness | None = None, log
         elif result.get("result") is False:
             failures.append(_failure(tag, result, witness, log))
         elif result.get("changes") or result.get("result") is None:
-            line = f"{'changed' if result.get('result') else 'would change'}: {describe(tag, result)}"
-            diff = "".join(f"\n  {text}" for text in _diff(result))
-            lines.append(line if result.get("result") else line + diff)
-            changes.append(Change(_names(tag, result), line + _at(tag, result, witness) + diff))
+            verb = "changed" if result.get("result") else "would change"
+            line = f"{verb}: {describe(tag, result)}{_at(tag, result, witness)}"
+            whole = "\n  ".join([line, *_diff(result)])
+            lines.append(line if result.get("result") else whole)
+            changes.append(Change(_names(tag, result), whole))
     failed = len(failures) + len(skipped)
     if skipped:
         failures.append(f"skipped: {plural(len(skipped), 'state')} whose requisite failed: {some(skipped)}")

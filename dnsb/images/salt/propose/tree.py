@@ -20,7 +20,7 @@ from dnsb.images.salt.trees import Root
 from dnsb.images.salt.untemplated import UNKNOWN
 from dnsb.interfaces.proposal import Existing, Proposal
 
-# More would not fit a lab file of 20 lines.
+# Each boots systemd and installs packages, so more would strain a laptop.
 _MOST_MINIONS = 5
 # The master's settings that shape what is rendered, and name nothing outside the lab.
 _CARRIED = (
