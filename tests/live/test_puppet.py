@@ -27,12 +27,13 @@ builds:
       classifier: classify
       static_catalogs: true
   one: {{ref: agent, puppet: {{facts: {{motto: "{MOTTO}"}}}}}}
-  two: {{ref: agent}}
+  two: {{ref: agent, puppet: {{trusted: {{pp_role: "mail é", 1.3.6.1.4.1.34380.1.2.7: seven}}}}}}
 """
 FILES = {
     **puppet_lab.FILES,
     "canary/manifests/site.pp": "notify { 'facts': message => 'canary' } notify { 'new': }",
     "shared/tier/manifests/init.pp": 'class tier (Integer $size) { notify { "tier ${size} ${::zone}": } }',
+    "shared/tier/lib/facter/oops.rb": "Facter.add(:oops) { setcode { nil.lines } }",
     "classify": """\
         #!/usr/bin/env python3
         import sys, yaml
@@ -42,6 +43,23 @@ FILES = {
         print(yaml.safe_dump(answer if sys.argv[1] == "guest-pinned" else {"classes": []}))
     """,
 }
+CORE_TYPES = """
+cron { 'tick': command => '/bin/true', minute => 5 }
+host { 'db': ip => '10.0.0.9', target => '/tmp/hosts' }
+sshkey { 'db': type => 'ssh-rsa', key => 'AAAA' }
+mount { '/mnt/x': ensure => defined, device => 'tmpfs', fstype => 'tmpfs', options => 'defaults' }
+augeas { 'size': incl => '/etc/default/lab', lens => 'Shellvars.lns', changes => 'set SIZE 3' }
+$given = $trusted['extensions']
+file { '/tmp/trusted': content => "${given['pp_role']}/${given['1.3.6.1.4.1.34380.1.2.7']}" }
+$header = "### BEGIN INIT INFO\\n# Provides: beat\\n# Default-Start: 2 3 4 5\\n# Default-Stop: 0 1 6"
+file { '/etc/init.d/beat': mode => '0755', content => "#!/bin/sh\\n${header}\\n### END INIT INFO\\n" }
+-> service { 'beat': enable => true }
+"""
+FAILING = """\
+exec { 'migrate': command => '/bin/ls /no-schema' }
+-> notify { ['a', 'b']: }
+package { 'left': provider => rpm }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -204,6 +222,44 @@ def test_an_agent_may_ask_for_its_own_catalog_only(lab):
     assert status("puppet/v3/catalog/one?environment=production") == "200"
     assert status("puppet/v3/catalog/two?environment=production") == "403"
     assert status("puppet-ca/v1/certificate_request/three") == "404"
+
+
+def test_the_core_types_work_and_a_service_is_enabled_without_systemd(lab, write):
+    write(SITE, CORE_TYPES)
+    assert ask("converge", lab.path, "two")["two"]["ok"]
+    assert ask("converge", lab.path, "two") == {"two": {"ok": True, "changed": 0, "failed": 0}}
+    files = "/tmp/hosts /etc/ssh/ssh_known_hosts /etc/fstab /etc/default/lab /tmp/trusted"
+    state = lab.run("two", f"crontab -l; cat {files}; ls /etc/rc2.d").stdout
+    for expected in ("5 * * * * /bin/true", "10.0.0.9\tdb", "db ssh-rsa AAAA", "/mnt/x", "SIZE=3", "S01beat"):
+        assert expected in state
+    # The agent's certificate and the preview agree.
+    assert "mail é/seven" in state
+    assert (
+        parameters(ask("puppet", "catalog", lab.path, "two"))["File[/tmp/trusted]"]["content"]
+        == "mail é/seven"
+    )
+
+
+def test_a_failure_gives_its_cause_first(lab, write):
+    write(SITE, FAILING)
+    said = run_dnsb("converge", "lab.yml", "two", cwd=lab.path.parent).stdout
+    lines = [line.strip() for line in said.splitlines()]
+    at = lines.index(
+        f"Exec[migrate] failed ({SITE}:1): '/bin/ls /no-schema' returned 2 instead of one of [0]"
+    )
+    assert lines[at + 1 :] == [
+        "/bin/ls: cannot access '/no-schema': No such file or directory",
+        f"Package[left] failed ({SITE}:3): Provider rpm is not functional on this host",
+        "the provider 'rpm' lacks: rpm",
+        "skipped 2 dependent resources: Notify[a], Notify[b]",
+    ]
+
+
+def test_the_error_that_stopped_a_run_is_not_a_broken_facts(lab, write):
+    write(SITE, "nosuchtype { 'x': }")
+    said = run_dnsb("converge", "lab.yml", "two", cwd=lab.path.parent).stdout
+    assert f"{SITE}:1:1: Unknown resource type: 'nosuchtype'" in said
+    assert "oops" not in said
 
 
 def test_each_kind_of_check_passes_and_fails(lab, write):

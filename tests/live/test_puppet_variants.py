@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from dnsb.checks.runner import run_checks
 from tests.live import puppet_lab
 from tests.live.helpers import edit, eventually, run_dnsb
 from tests.live.puppet_lab import MOTTO, SITE, ask
@@ -33,10 +34,21 @@ builds:
   the_db: {image: chosen, ref: std:db}
   one: {image: chosen, ref: std:agent, puppet: {facts: {word: hello}}}
   two: {image: chosen, ref: std:agent}
+checks:
+  - {converge: "*"}
 """
 EXPORTS = """
     node one { @@file { '/tmp/from-one': content => $facts['word'] } }
     node two { File <<| |>> }
+"""
+MUTUAL = """
+    @@file { "/tmp/peer-${trusted['certname']}": content => 'here' }
+    File <<| |>>
+"""
+# The first resource waits for the second, which comes too late.
+TWO_RUNS = """
+    exec { '/bin/touch /tmp/late': onlyif => '/bin/test -e /tmp/early', creates => '/tmp/late' }
+    -> file { '/tmp/early': content => '' }
 """
 
 
@@ -72,4 +84,13 @@ def test_one_agent_collects_what_another_exports(start_lab, version):
     assert ask("converge", lab.path, "two") == {"two": {"ok": True, "changed": 1, "failed": 0}}
     assert lab.run("two", "cat /tmp/from-one").stdout == "hello"
     assert ask("puppet", "facts", lab.path, "one")["values"]["word"] == "hello"
+
+    (lab.path.parent / SITE).write_text(f"{MUTUAL} if $trusted['certname'] == 'two' {{ {TWO_RUNS} }}")
+    lab.update()
+    (verdict,) = run_checks(lab.running)
+    assert verdict.detail.splitlines() == [
+        "two: expected a second run with 0 changes, got 1",
+        "Exec[/bin/touch /tmp/late]: executed successfully",
+    ]
+    assert lab.run("one", "cat /tmp/peer-two").stdout == lab.run("two", "cat /tmp/peer-one").stdout == "here"
     lab.running.down(volumes=True)

@@ -1,4 +1,4 @@
-"""Runs a Puppet agent, and reads its report."""
+"""Runs a Puppet agent."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core import slow
 from dnsb.core.model import Service
-from dnsb.core.problems import error
+from dnsb.core.problems import LabError, error
 from dnsb.images.puppet import catalog as catalogs
+from dnsb.images.puppet import causes, settle
+from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.node import ALONE, Node, agent_node
 from dnsb.interfaces.agent import Agent, Run
@@ -30,8 +32,16 @@ class PuppetAgent(Agent):
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         node = agent_node(running, service)
-        run = summarize(_report(node, service, dry_run))
-        return run._replace(detail=users_paths(run.detail, node.server.code))
+        report = _report(node, service, dry_run)
+        notes, places = causes.notes(node, service, report), causes.places(node, service, report)
+        run = reports.summarize(report, notes, places)
+        detail = run.detail if run.ok else run.detail + causes.unsupported(node, service, run.detail)
+        code = node.server.code
+        changes = [change._replace(detail=users_paths(change.detail, code)) for change in run.changes]
+        return run._replace(detail=users_paths(detail, code), changes=changes)
+
+    def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
+        settle.settle(running, services)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         catalog = agent_node(running, service).catalog()
@@ -44,11 +54,11 @@ class PuppetAgent(Agent):
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
         # Only the agent knows the order: it adds the automatic requirements. A dry run visits all.
         report = _report(agent_node(running, service), service, dry_run=True)
-        return [_names(status) for status in report["resource_statuses"].values()]
+        return [reports.names(status) for status in report["resource_statuses"].values()]
 
 
-def _report(node: Node, service: Service, dry_run: bool) -> dict[str, Any]:
-    """The report of a run that got as far as its resources. Every scalar in it is text."""
+def _report(node: Node, service: Service, dry_run: bool) -> reports.Report:
+    """The report of a run that got as far as its resources."""
     yaml = slow.yaml
 
     result = node.server.running.exec(service.name, [*ALONE, "sh", "-c", _RUN, "sh", *["--noop"] * dry_run])
@@ -56,33 +66,8 @@ def _report(node: Node, service: Service, dry_run: bool) -> dict[str, Any]:
     report: dict[str, Any] = yaml.load(result.stdout, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
     if report.get("resource_statuses"):
         return report
-    if errors := [log["message"] for log in report.get("logs", ()) if log["level"] == "err"]:
-        raise node.server.failure(node.certname, errors[0])
+    if message := reports.stopper(report):
+        first, *others = node.server.failure(node.certname, message).problems
+        note = causes.unsupported(node, service, message)
+        raise LabError([first._replace(message=first.message + note), *others])
     raise error(f"the agent did not run: {result.stderr.strip()}")
-
-
-def summarize(report: Mapping[str, Any]) -> Run:
-    changed, failed = [], []
-    for reference, status in report["resource_statuses"].items():
-        place = f" (file: {status['file']}, line: {status['line']})" if status.get("file") else ""
-        events = status["events"]
-        if "true" in (status["failed"], status.get("failed_to_restart")):
-            reasons = "; ".join(event["message"] for event in events if event["status"] == "failure")
-            failed.append(f"{reference} failed{place}: {reasons}")
-        elif news := [event["message"] for event in events if event["status"] in ("success", "noop")]:
-            changed.append(f"{reference}: {'; '.join(news)}")
-    ok = not failed and report["status"] != "failed"
-    if not ok and not failed:
-        # Such as a dependency cycle, or a provider that is missing.
-        return Run(
-            False, len(changed), 0, "\n".join(x["message"] for x in report["logs"] if x["level"] == "err")
-        )
-    return Run(ok, len(changed), len(failed), "\n".join(failed or changed))
-
-
-def _names(status: Mapping[str, Any]) -> list[str]:
-    """A resource as reports spell it, as manifests do, and then the classes and defined types around it."""
-    names = [status["resource"], f"{status['resource_type']}['{status['title']}']"]
-    for outer in status["containment_path"][:-1]:
-        names += [outer] if "[" in outer else [f"Class[{outer}]", f"Class[{outer.lower()}]"]
-    return names

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from ipaddress import ip_address
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from dnsb.core import slow
@@ -36,8 +37,15 @@ class Issued(NamedTuple):
     identities: dict[str, Identity]
 
 
-def issue(context: Context, wanted: Mapping[str, Sequence[str]]) -> Issued:
-    """A certificate for each certname, valid for its DNS names. A kept one serves until those change."""
+class Subject(NamedTuple):
+    """What a certificate says beyond its certname: DNS names, and text by the OID of its extension."""
+
+    names: Sequence[str] = ()
+    extensions: Mapping[str, str] = {}
+
+
+def issue(context: Context, wanted: Mapping[str, Subject]) -> Issued:
+    """A certificate for each certname. A kept one serves until its subject changes."""
     algorithms: dict[str, Algorithm] = {_CA: "rsa-2048"}
     algorithms.update((f"puppet/{certname}", "rsa-2048") for certname in wanted)
     keys = context.keys(algorithms)
@@ -47,11 +55,12 @@ def issue(context: Context, wanted: Mapping[str, Sequence[str]]) -> Issued:
     if kept.get("key") != digest(keys[_CA].public.encode()):
         kept.update(key=digest(keys[_CA].public.encode()), ca=signer.ca(), crl=signer.crl(), issued={})
     identities = {}
-    for certname, names in wanted.items():
+    for certname, asked in wanted.items():
         key = keys[f"puppet/{certname}"]
-        subject = [digest(key.public.encode()), *sorted(names)]
+        subject = [digest(key.public.encode()), *sorted(asked.names)]
+        subject += [f"{oid}={value}" for oid, value in sorted(asked.extensions.items())]
         if kept["issued"].get(certname, {}).get("for") != subject:
-            kept["issued"][certname] = {"for": subject, "pem": signer.leaf(certname, sorted(names), key)}
+            kept["issued"][certname] = {"for": subject, "pem": signer.leaf(certname, asked, key)}
         identities[certname] = Identity(kept["issued"][certname]["pem"], key.private)
     return Issued(kept["ca"], kept["crl"], identities)
 
@@ -77,13 +86,15 @@ class _Signer:
     def ca(self) -> str:
         return self._certificate(_CA_NAME, self._pair, [], authority=True)
 
-    def leaf(self, certname: str, names: Sequence[str], pair: KeyPair) -> str:
-
+    def leaf(self, certname: str, subject: Subject, pair: KeyPair) -> str:
+        names = sorted(subject.names)
         purpose = slow.x509.oid.ExtendedKeyUsageOID
         purposes = [purpose.CLIENT_AUTH, purpose.SERVER_AUTH] if names else [purpose.CLIENT_AUTH]
         extensions: list[slow.x509.ExtensionType] = [slow.x509.ExtendedKeyUsage(purposes)]
         if names:
-            extensions.append(slow.x509.SubjectAlternativeName([slow.x509.DNSName(name) for name in names]))
+            extensions.append(slow.x509.SubjectAlternativeName(map(_alternative, names)))
+        for oid, value in sorted(subject.extensions.items()):
+            extensions.append(slow.x509.UnrecognizedExtension(slow.x509.ObjectIdentifier(oid), _utf8(value)))
         return self._certificate(certname, pair, extensions, authority=False)
 
     def crl(self) -> str:
@@ -134,6 +145,17 @@ class _Signer:
             .public_bytes(slow.serialization.Encoding.PEM)
             .decode()
         )
+
+
+def _alternative(name: str) -> slow.x509.GeneralName:
+    return slow.x509.IPAddress(ip_address(name[3:])) if name.startswith("ip:") else slow.x509.DNSName(name)
+
+
+def _utf8(text: str) -> bytes:
+    """A UTF8String in DER."""
+    data = text.encode()
+    size = len(data).to_bytes((len(data).bit_length() + 7) // 8 or 1)
+    return b"\x0c" + (size if len(data) < 0x80 else bytes([0x80 | len(size)]) + size) + data
 
 
 def _name(common_name: str) -> slow.x509.Name:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlencode
 from uuid import uuid4
@@ -34,6 +34,8 @@ class Query(NamedTuple):
     checksum_types: Sequence[str] = CHECKSUM_TYPES
     job_id: str | None = None
     method: str = "POST"
+    # The extensions of the node's certificate.
+    trusted: Mapping[str, str] = {}
 
 
 def catalog_form(facts: Json | None, query: Query) -> str:
@@ -52,6 +54,8 @@ def catalog_form(facts: Json | None, query: Query) -> str:
     if query.job_id:
         # Documented as job_id, while agents send job_uuid.
         form.update(job_id=query.job_id, job_uuid=query.job_id)
+    if query.trusted:
+        form["trusted_extensions"] = json.dumps(query.trusted)
     if query.overrule:
         form["overrule_classifier"] = "true"
     return urlencode(form, quote_via=quote)

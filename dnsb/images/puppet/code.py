@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,8 +12,9 @@ from dnsb.core.doc import Map, Text, listed
 from dnsb.core.files import File, Tree
 from dnsb.core.inputs import digest, display
 from dnsb.core.model import Service
-from dnsb.core.problems import Pos, error
-from dnsb.images.puppet import nodes
+from dnsb.core.problems import LabError, Pos, error
+from dnsb.images.puppet import environment, module, nodes, packaged, r10k
+from dnsb.images.puppet.module import MODULE
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -21,9 +22,8 @@ if TYPE_CHECKING:
 CODE = "/etc/puppet/code"
 DEFAULT_ENVIRONMENT = "production"
 ENVIRONMENT = r"[a-z0-9_]+"
-_MODULE = r"[a-z][a-z0-9_]*"
-_ENVIRONMENT_PARTS = ("manifests/", "modules/", "environment.conf")
-_MODULE_PARTS = ("manifests/", "metadata.json")
+SITE = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/manifests/site.pp"
+_ENVIRONMENT_PARTS = ("manifests/", "modules/", "environment.conf", "Puppetfile")
 _CACHED = re.compile(r"\s*environment_timeout\s*=\s*(?!0s?\s*$)\S")
 
 
@@ -32,11 +32,23 @@ class Code(NamedTuple):
 
     environments: dict[str, Path | None]
     modules: dict[str, Path]
+    manifest: Path | None = None
+    installs: Sequence[r10k.Install] = ()
+    # By environment: what its module path needs for its Puppetfile.
+    modulepaths: Mapping[str, Sequence[str]] = {}
 
     def folders(self) -> dict[str, Path]:
         """Each folder by its path in the container."""
         found = {f"{CODE}/environments/{name}": path for name, path in self.environments.items() if path}
         return found | {f"{CODE}/modules/{name}": path for name, path in self.modules.items()}
+
+
+class _Module(NamedTuple):
+    name: str
+    path: Path
+    written: Text
+    # Whether the lab names this very folder, and not one around it.
+    alone: bool
 
 
 def code_of(server: Service, context: Context) -> Code:
@@ -45,10 +57,11 @@ def code_of(server: Service, context: Context) -> Code:
 
 def _by_server(context: Context) -> dict[str, Code]:
     servers = nodes.with_role(context.lab, "server")
-    return {server.name: _find(nodes.options(server), context) for server in servers}
+    return {server.name: _find(server, context) for server in servers}
 
 
-def _find(options: Map, context: Context) -> Code:
+def _find(server: Service, context: Context) -> Code:
+    options = nodes.options(server)
     written = options.get("code")
     if not isinstance(written, dict):
         written = {DEFAULT_ENVIRONMENT: written} if written else {}
@@ -60,25 +73,70 @@ def _find(options: Map, context: Context) -> Code:
                 hint = "use lower-case letters, digits and '_'"
                 raise error(f"Puppet does not accept '{name}' as an environment's name", name, hint)
             environments[str(name)] = _environment(folder, context)
-    modules: dict[str, Path] = {}
+    found: dict[str, _Module] = {}
     for folder in listed(options.get("modules")):
         with context.problems.collect():
-            for name, path in _modules(folder, context):
-                # As on a module path, the first of a name hides the others.
-                modules.setdefault(name, path)
-    return Code(environments, modules)
+            for one in _modules(folder, context):
+                if found.setdefault(one.name, one).path != one.path:
+                    _clash(found[one.name], one, context)
+    code = Code(environments, {name: one.path for name, one in found.items()})
+    with context.problems.collect():
+        code = code._replace(manifest=_manifest(options, environments[DEFAULT_ENVIRONMENT], context))
+    with context.problems.collect():
+        return _with_puppetfiles(code, server, context)
+    return code
 
 
-def _folder(written: Text, context: Context) -> tuple[Path, Tree]:
+def _manifest(options: Map, production: Path | None, context: Context) -> Path | None:
+    written = options.get("manifest")
+    if not written:
+        return None
+    if production:
+        hint = "put it into that folder's 'manifests'"
+        raise error(
+            "'manifest' stands in for the environment 'production', which 'code' gives", written, hint
+        )
+    path = context.inputs.locate(written)
+    context.inputs.file(path, written)
+    return path
+
+
+def _with_puppetfiles(code: Code, server: Service, context: Context) -> Code:
+    settings = nodes.options(server).get("puppetfile") or Map()
+    installs, modulepaths = [], {}
+    for name, path in code.environments.items():
+        declared = r10k.read(path, context.inputs) if path else None
+        if not path or not declared:
+            continue
+        given = {
+            module_name
+            for module_name in (entry.wanted.name for entry in r10k.lacking(declared, path, context.inputs))
+            if module_name in (*code.modules, *packaged.CORE)
+            or any(packaged.holds(package, module_name) for package in server.image.util)
+        }
+        # What stands in for a Puppetfile's module must be on the path, whatever environment.conf says.
+        modulepaths[name] = [environment.BASE] if given else []
+        # An image that dnsb does not make cannot be given modules.
+        if server.image.generated and (install := r10k.plan(declared, path, given, settings, context)):
+            installs.append(install)
+            modulepaths[name][:0] = install.modulepath
+    if settings and not (modulepaths and server.image.generated):
+        reason = "dnsb does not make this image" if modulepaths else "no environment has a Puppetfile"
+        raise error(f"'puppet.puppetfile' has no effect: {reason}", nodes.options(server).key("puppetfile"))
+    return code._replace(installs=installs, modulepaths=modulepaths)
+
+
+def _folder(written: Text, context: Context) -> Path:
     path = context.inputs.locate(written)
     if context.inputs.kind(path) != "folder":
         hint = "name the folder that holds 'manifests'" if path.suffix == ".pp" else None
         raise error(f"'{written}' is not a folder", written, hint)
-    return path, context.inputs.tree(path, written)
+    return path
 
 
 def _environment(written: Text, context: Context) -> Path:
-    path, tree = _folder(written, context)
+    path = _folder(written, context)
+    tree = context.inputs.tree(path, written)
     if not any(part in tree for part in _ENVIRONMENT_PARTS):
         hint = "an environment's folder holds 'manifests', 'modules' or 'environment.conf'"
         if "environments/" in tree:
@@ -93,30 +151,66 @@ def _environment(written: Text, context: Context) -> Path:
     return path
 
 
-def _modules(written: Text, context: Context) -> Iterator[tuple[str, Path]]:
+def _modules(written: Text, context: Context) -> Iterator[_Module]:
     """The modules in a folder, or the folder itself if it is one."""
-    path, tree = _folder(written, context)
-    if any(part in tree for part in _MODULE_PARTS):
-        # A module's checkout is usually named AUTHOR-MODULE.
-        found = {path.name.rpartition("-")[2]: path}
-    else:
-        found = {
-            name[:-1]: path / name for name in tree if name.find("/") == len(name) - 1 and name[0] != "."
-        }
-    for name, module in found.items():
-        if re.fullmatch(_MODULE, name):
-            yield name, module
+    path, inputs = _folder(written, context), context.inputs
+    alone = module.is_module(path, inputs)
+    folders = [one for one in module.entries(path, inputs) if inputs.kind(one) == "folder"]
+    # A folder that has its module's very name comes first, as Puppet itself would see only that.
+    for folder in [path] if alone else sorted(folders, key=lambda one: not re.fullmatch(MODULE, one.name)):
+        said = _metadata(folder, context)
+        name = (
+            module.name_of(folder, said, inputs, "" if alone else folder.name)
+            if alone or said
+            else folder.name
+        )
+        if not alone and re.fullmatch(MODULE, folder.name) and name not in module.namespaces(folder, inputs):
+            name = folder.name
+        if re.fullmatch(MODULE, name):
+            module.files(folder, inputs, written)
+            yield _Module(name, folder, written, alone)
         else:
             hint = "a module's name is lower-case letters, digits and '_'"
-            context.problems.warn(f"Puppet will ignore '{display(module)}'", written, hint)
+            context.problems.warn(f"Puppet will ignore '{display(folder)}'", written, hint)
+
+
+def _metadata(folder: Path, context: Context) -> module.Metadata | None:
+    try:
+        return module.metadata(folder, context.inputs)
+    except LabError as failure:
+        # Puppet too goes on without it.
+        context.problems.extend(problem._replace(severity="warning") for problem in failure.problems)
+        return None
+
+
+def _clash(first: _Module, second: _Module, context: Context) -> None:
+    one, other = display(first.path), display(second.path)
+    side_by_side = first.written is second.written and first.path.name != first.name
+    if side_by_side or (first.alone and second.alone):
+        message = f"'{one}' and '{other}' are both the module '{first.name}'"
+        context.problems.error(message, second.written, "Puppet loads one module of a name: leave one out")
+    else:
+        # As on a module path, the first of a name hides the others.
+        context.problems.warn(f"'{one}' hides the module '{other}'", second.written)
 
 
 def code_files(code: Code, context: Context) -> Tree:
     """The code folder's files. Puppet's own user must be able to read them, whatever their modes were."""
+    inputs = context.inputs
     files = {f"{CODE}/environments/{name}/": File(b"", 0o755, "live") for name in code.environments}
-    for target, path in code.folders().items():
-        for name, file in context.inputs.tree(path).items():
-            files[f"{target}/{name}"] = File(file.data, 0o755 if file.mode & 0o100 else 0o644, "live")
+    trees = {f"modules/{name}": module.files(path, inputs) for name, path in code.modules.items()}
+    for name, path in code.environments.items():
+        if path:
+            tree = trees[f"environments/{name}"] = dict(inputs.tree(path))
+            written = environment.conf(path, inputs)
+            text = environment.adapted(written, tree, code.modulepaths.get(name, ()))
+            if text != written:
+                tree[environment.CONF] = File(text.encode())
+    for target, tree in trees.items():
+        for name, file in tree.items():
+            files[f"{CODE}/{target}/{name}"] = File(file.data, 0o755 if file.mode & 0o100 else 0o644, "live")
+    if code.manifest:
+        files[SITE] = File(inputs.file(code.manifest).data, 0o644, "live")
     return files
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from dnsb.core.inputs import display
 from dnsb.core.problems import Pos, Problem, Source, suggest
-from dnsb.images.puppet.code import CODE, Code
+from dnsb.images.puppet import packaged
+from dnsb.images.puppet.code import CODE, SITE, Code
 
 _PLACE = re.compile(r" ?\(file: ([^\n]+?), line: (\d+)(?:, column: (\d+))?\)")
 _CODE_PATH = re.compile(rf"{CODE}/(?:environments|modules)/\w+")
@@ -49,6 +50,10 @@ _KNOWN = (
         None,
     ),
 )
+_UNKNOWN = re.compile(
+    r"(?:Could not find (?:declared )?class (?:::)?|Unknown (?:resource type|function): '(?=\w+::)"
+    r"|Resource type not found: (?=\w+::))(\w+)"
+)
 _NO_ENVIRONMENT = re.compile(r"Could not find (?:a directory )?environment (?:named )?'(.*?)'")
 
 
@@ -67,21 +72,37 @@ def explain(message: str, code: Code) -> Problem:
     pos = _position(places[-1], code) if places else None
     if pos:
         text = text[: places[-1].start()] + text[places[-1].end() :]
-    return Problem("error", users_paths(text, code).strip(), pos)
+    return Problem("error", users_paths(text, code).strip(), pos, _remedy(text, code))
+
+
+def _remedy(text: str, code: Code) -> str | None:
+    if match := re.search(r"(?:cannot load such file|no such file to load) -- ([\w-]+)", text):
+        return f"add the gem with '{match[1]}' to the server's image, under 'gems' or as Debian's package"
+    match = _UNKNOWN.search(text)
+    name = match[1].lower() if match else None
+    if name is None or name in code.modules:
+        return None
+    package = packaged.package_of(name, "7") or packaged.package_of(name, "8")
+    debian = f", or {package.name} to its image's 'util'" if package else ""
+    return f"if the module '{name}' is missing, add its folder to the server's 'puppet.modules'{debian}"
 
 
 def users_paths(text: str, code: Code) -> str:
     """`text` with the server's paths replaced by those that the code was copied from."""
     folders = {target: display(path) for target, path in code.folders().items()}
     text = _PLACE.sub(lambda place: f" ({place[1]}:{place[2]})", text)
+    text = text.replace(SITE, display(code.manifest)) if code.manifest else text
     return _CODE_PATH.sub(lambda folder: folders.get(folder[0], folder[0]), text)
 
 
 def _position(place: re.Match[str], code: Code) -> Pos | None:
     folder = _CODE_PATH.match(place[1])
-    if folder is None or folder[0] not in code.folders():
+    if place[1] == SITE and code.manifest:
+        path = code.manifest
+    elif folder and folder[0] in code.folders():
+        path = Path(f"{code.folders()[folder[0]]}{place[1][folder.end() :]}")
+    else:
         return None
-    path = Path(f"{code.folders()[folder[0]]}{place[1][folder.end() :]}")
     try:
         text = path.read_text("utf-8", "replace")
     except OSError:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.puppet import nodes
+from dnsb.images.puppet import nodes, trusted
 from dnsb.images.puppet.client import Json, Query, Server
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.facts import document
@@ -43,7 +43,10 @@ class Node(NamedTuple):
         return document(self.certname, {"clientcert": self.certname, "networking": names, **names})
 
     def catalog(self, facts: Json | None = None, query: Query | None = None) -> Json:
-        return self.server.catalog(self.certname, facts or self.facts(), query or Query(self.environment))
+        query = (query or Query(self.environment))._replace(
+            trusted=trusted.as_facts(self.agent) if self.agent else {}
+        )
+        return self.server.catalog(self.certname, facts or self.facts(), query)
 
     def _collect(self, agent: Service) -> Json:
         # Modules bring facts of their own.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from ipaddress import ip_address
 
-from dnsb.core.doc import Map
+from dnsb.core.doc import Map, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
 
@@ -46,13 +48,39 @@ def certname(service: Service) -> str:
 
 
 def dns_names(service: Service, lab: Lab) -> list[str]:
-    """The names on a server's or PuppetDB's certificate. No other service has a say in them."""
+    """The names on a service's certificate. No other service has a say in them."""
+    names = set(_alt_names(service))
     if not {"server", "db"} & set(service.roles):
-        return []
-    names = {service.name, service.hostname, lab.container(service), certname(service)}
+        return sorted({*names, certname(service)}) if names else []
+    names |= {service.name, service.hostname, lab.container(service), certname(service)}
+    networks = service.config.get("networks")
+    for network in networks.values() if isinstance(networks, dict) else ():
+        names.update(map(str, listed(network.get("aliases"))) if isinstance(network, dict) else ())
     if "server" in service.roles:
         names.add("puppet")
     return sorted({name.lower() for name in names if name.isascii()})
+
+
+def _alt_names(service: Service) -> Iterator[str]:
+    """From `dns_alt_names`, in any section of the service's settings. An address keeps its 'ip:'."""
+    config = options(service).get("config") or {}
+    for section in (config, *(value for value in config.values() if isinstance(value, dict))):
+        for written in listed(section.get("dns_alt_names")):
+            for name in filter(None, (part.strip().lower() for part in str(written).split(","))):
+                name = name.removeprefix("dns:")
+                if not _is_alt_name(name):
+                    hint = "write host names, or IP:ADDRESS, with commas between them"
+                    raise error(f"'{name}' cannot be a name on a certificate", written, hint)
+                yield name
+
+
+def _is_alt_name(name: str) -> bool:
+    try:
+        return bool(
+            ip_address(name[3:]) if name.startswith("ip:") else re.fullmatch(rf"(\*\.)?{CERTNAME}", name)
+        )
+    except ValueError:
+        return False
 
 
 def name_for(client: Service, target: Service, lab: Lab) -> str:

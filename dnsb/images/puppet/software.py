@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dnsb.core import schema
 from dnsb.core.doc import flag, listed, to_data
 from dnsb.core.files import File, Tree
-from dnsb.core.model import Edge, Service
+from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import error, suggest
 from dnsb.images import classifier
 from dnsb.images.base import Container, Placed, Software
 from dnsb.images.distro import BOOKWORM, TRIXIE
-from dnsb.images.puppet import ca, nodes
+from dnsb.images.puppet import ca, eyaml, nodes, propose, r10k, recipe, trusted
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT
+from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -31,12 +32,16 @@ _OPTIONS = {
         description="Server: the folder of the environment 'production', or a folder for each environment.",
     ),
     "modules": schema.one_or_list(schema.text(), "Server: folders of modules that every environment sees."),
+    "manifest": schema.text("Server: one manifest for every node, in place of 'code'."),
+    "puppetfile": r10k.SCHEMA,
+    "eyaml": schema.text("Server: the folder of the eyaml keys that hiera.yaml names."),
     "classifier": classifier.SCHEMA,
     "static_catalogs": schema.boolean("Server: put the checksums of files into catalogs."),
     "db": schema.text("Server: its PuppetDB service. Optional if the lab has at most one."),
     "server": schema.text("Agent: its server. Optional if the lab has one."),
     "certname": schema.text("The name on the node's certificate. By default, its host name."),
     "facts": schema.map_of(schema.anything(), "Agent: custom facts."),
+    "trusted": schema.map_of(schema.text(), "Agent: extensions of its certificate, such as pp_role."),
     "environment": schema.text("Agent: the environment that it asks for."),
     "config": schema.map_of(
         schema.either(schema.text(), schema.list_of(schema.text()), schema.map_of(_SETTING)),
@@ -44,8 +49,8 @@ _OPTIONS = {
     ),
 }
 _KEYS_BY_ROLE = {
-    "server": ("code", "modules", "classifier", "static_catalogs", "db"),
-    "agent": ("server", "facts", "environment"),
+    "server": ("code", "modules", "manifest", "puppetfile", "eyaml", "classifier", "static_catalogs", "db"),
+    "agent": ("server", "facts", "trusted", "environment"),
 }
 _CONF = "/etc/puppet/puppet.conf"
 _SECTIONS = ("main", "server", "agent", "user")
@@ -68,6 +73,7 @@ def _certified(context: Context) -> dict[str, Service]:
     for service in nodes.with_role(context.lab, "server", "agent", "db"):
         with context.problems.collect():
             name = nodes.certname(service)
+            _subject(service, context)
             if found.setdefault(name, service) is not service:
                 at = nodes.options(service).get("certname") or service.pos
                 hint = "each node needs its own; with 'count', use ${index}"
@@ -77,10 +83,14 @@ def _certified(context: Context) -> dict[str, Service]:
     return found
 
 
+def _subject(service: Service, context: Context) -> ca.Subject:
+    return ca.Subject(nodes.dns_names(service, context.lab), trusted.extensions(service))
+
+
 def _issued(context: Context) -> ca.Issued:
     services = context.shared(_certified)
-    wanted = {name: nodes.dns_names(service, context.lab) for name, service in services.items()}
-    return ca.issue(context, {ADMIN: [], **wanted})
+    wanted = {name: _subject(service, context) for name, service in services.items()}
+    return ca.issue(context, {ADMIN: ca.Subject(), **wanted})
 
 
 class Puppet(Software):
@@ -90,6 +100,15 @@ class Puppet(Software):
     agent = PuppetAgent()
     memory = {"server": 800, "db": 600, "agent": 100}
     families = {"*": ("puppet", "#ede9fe", "#8b5cf6")}
+    installs = ("gems",)
+    recognises = propose.KINDS
+
+    def propose(self, existing: Existing) -> Proposal | None:
+        return propose.propose(existing)
+
+    def build_context(self, image: Image, context: Context, *, base: str, **values: Any) -> Tree:
+        more, files = recipe.extras(self, image, values["roles"], context)
+        return super().build_context(image, context, base=base, **values, **more) | files
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         _check_roles(service, context)
@@ -121,20 +140,29 @@ class Puppet(Software):
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         if not service.roles:
             return Container(
-                {_CONF: self._puppet_conf(service, {})} if nodes.options(service).get("config") else {}
+                {_CONF: self._puppet_conf(service, {})} if nodes.options(service).get("config") else {},
+                host=True,
+                writable=[_CONF] if _CONF in placed or nodes.options(service).get("config") else [],
             )
         certname = nodes.certname(service)
         issued = context.shared(_issued)
+        keys = _eyaml_keys(service, context)
+        start = {"roles": service.roles, "certname": certname, "own_conf": _CONF not in placed, "keys": keys}
         files = {
-            f"{HOME}/start": self._file(
-                "start.sh.j2", 0o755, roles=service.roles, certname=certname, own_conf=_CONF not in placed
-            ),
+            f"{HOME}/start": self._file("start.sh.j2", 0o755, **start),
+            **{f"{HOME}/eyaml/{number}": key for number, key in enumerate(keys.values())},
             f"{HOME}/ssl/ca.pem": File(issued.ca.encode()),
             f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
             **_identity(issued.identities[certname], f"{HOME}/ssl"),
         }
         container = Container(
-            files, {HOME: "puppet"}, entrypoint=[f"{HOME}/start"], probe="test -e /run/dnsb-ready"
+            files,
+            {HOME: "puppet"},
+            entrypoint=[f"{HOME}/start"],
+            probe="test -e /run/dnsb-ready",
+            host=True,
+            writable=[_CONF] if _CONF in placed else [],
+            setup=[f"{HOME}/start", "true"],
         )
         if "db" in service.roles:
             return self._db(container)
@@ -180,6 +208,7 @@ class Puppet(Software):
             files=files,
             folders={**base.folders, CODE: "code"},
             volumes={"data": "/var/lib/puppetserver/server_data"},
+            units={"puppetserver": [f"{HOME}/start", "--serve"]},
             probe=f"{_CURL} --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1: {status}",
             start_seconds=_START_SECONDS,
         )
@@ -192,6 +221,9 @@ class Puppet(Software):
         return base._replace(
             files=base.files | files,
             volumes={"data": "/var/lib/postgresql"},
+            # All of its start needs PostgreSQL, which is systemd's to run.
+            setup=(),
+            units={"puppetdb": [f"{HOME}/start"]},
             probe=f"{_CURL} http://127.0.0.1:8080/status/v1/simple",
             start_seconds=_START_SECONDS,
         )
@@ -212,6 +244,13 @@ class Puppet(Software):
 
     def _file(self, template: str, mode: int = 0o644, **values: Any) -> File:
         return File(self.template(template, home=HOME, **values).encode(), mode)
+
+
+def _eyaml_keys(service: Service, context: Context) -> dict[str, File]:
+    written = nodes.options(service).get("eyaml")
+    if not written or "server" not in service.roles:
+        return {}
+    return eyaml.keys(written, filter(None, code_of(service, context).environments.values()), context)
 
 
 def _identity(identity: ca.Identity, folder: str) -> Tree:

@@ -10,7 +10,8 @@ class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler
     # The cache is PuppetDB, which would publish the preview's exported resources.
     request.ignore_cache_save = true
     # $trusted comes from the caller's certificate, and Hiera often looks up by it.
-    trusted = Puppet::Context::TrustedInformation.new('remote', request.key, {})
+    extensions = Puppet::Util::Json.load(request.options[:trusted_extensions] || '{}')
+    trusted = Puppet::Context::TrustedInformation.new('remote', request.key, extensions)
     Puppet.override(trusted_information: trusted, dnsb_preview: true) { super }
   end
 

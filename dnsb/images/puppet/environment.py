@@ -1,0 +1,58 @@
+"""An environment's own settings, and the modules that it holds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from dnsb.core.files import Tree
+from dnsb.core.inputs import Inputs
+from dnsb.images.puppet import module
+
+CONF = "environment.conf"
+BASE = "$basemodulepath"
+
+
+def conf(path: Path, inputs: Inputs) -> str:
+    return inputs.source(path / CONF).text if inputs.kind(path / CONF) == "file" else ""
+
+
+def _line(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?m)^[ \t]*{name}[ \t]*=(.*)$")
+
+
+def setting(text: str, name: str) -> str:
+    found = _line(name).findall(text)
+    return str(found[-1]).strip().strip("'\"") if found else ""
+
+
+def modulepath(text: str) -> list[str]:
+    return [part for part in (setting(text, "modulepath") or f"modules:{BASE}").split(":") if part]
+
+
+def modules(path: Path, inputs: Inputs) -> dict[str, Path]:
+    """Those in the environment's own folders, by name."""
+    found: dict[str, Path] = {}
+    for part in modulepath(conf(path, inputs)):
+        for entry in module.entries(path / part, inputs) if part[0] not in "$/" else ():
+            # A submodule that is not checked out is an empty folder.
+            if module.entries(entry, inputs):
+                found.setdefault(entry.name, entry)
+    return found
+
+
+def adapted(text: str, tree: Tree, more: Sequence[str]) -> str:
+    """environment.conf for the lab's copy, with `more` folders on the module path."""
+    if more:
+        parts = modulepath(text)
+        at = parts.index(BASE) if BASE in parts else len(parts)
+        parts[at:at] = [part for part in more if part not in parts]
+        if parts != modulepath(text):
+            text = f"modulepath = {':'.join(parts)}\n{_line('modulepath').sub('', text)}"
+    # The copy is no checkout, so a script that asks git would fail every catalog.
+    command = setting(text, "config_version")
+    script = tree.get(command.partition(" ")[0].removeprefix("./"))
+    if re.search(rb"\bgit\b|\.r10k-deploy", command.encode() + (b" " + script.data if script else b"")):
+        text = _line("config_version").sub("", text)
+    return text

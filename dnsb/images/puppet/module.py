@@ -1,0 +1,146 @@
+"""One module on the user's disk: its files, its name, and what its metadata.json says."""
+
+from __future__ import annotations
+
+import json
+import re
+from glob import escape
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dnsb.core.files import FOLDER, Tree
+from dnsb.core.inputs import Inputs
+from dnsb.core.problems import Pos, error
+from dnsb.images.puppet import manifests
+
+MODULE = r"[a-z][a-z0-9_]*"
+METADATA = "metadata.json"
+# Puppet reads none of these. They can be huge, and spec/fixtures links back to the module itself.
+_DEVELOPMENT = ("spec", "vendor", "pkg", "output")
+
+
+class Requirement(NamedTuple):
+    name: str
+    author: str = ""
+    versions: str = ""
+
+    @classmethod
+    def of(cls, full_name: str, versions: str = "") -> Requirement:
+        *author, name = re.split(r"[-/]", full_name, maxsplit=1)
+        return cls(name.replace("-", "_"), "".join(author).lower(), versions)
+
+    def __str__(self) -> str:
+        return f"{self.author}-{self.name}" if self.author else self.name
+
+    def too_old(self, version: str) -> bool:
+        """Only the lower bound counts: upper ones go stale, and Puppet enforces neither."""
+        least = re.match(r"\s*(?:>=?|~>?|\^|=)?\s*v?(\d+(?:\.\d+)*)", self.versions)
+        return bool(least and _numbers(version) < _numbers(least[1]))
+
+
+class Metadata(NamedTuple):
+    own: Requirement
+    dependencies: list[Requirement]
+    puppet: Requirement
+    # The releases of each system that it supports. None are listed where it takes any.
+    systems: dict[str, list[str]]
+
+    def supports(self, system: str, release: str) -> bool:
+        releases = self.systems.get(system)
+        if releases is None:
+            return not self.systems
+        return not releases or release in [one.removesuffix(".0") for one in releases]
+
+    def support(self, system: str) -> str:
+        releases = self.systems.get(system)
+        return f"supports {system} {', '.join(releases)}" if releases else f"does not support {system}"
+
+
+def _numbers(version: str) -> list[int]:
+    return ([int(part) for part in re.findall(r"\d+", version)] + [0, 0, 0])[:3]
+
+
+def is_module(path: Path, inputs: Inputs) -> bool:
+    return inputs.kind(path / "manifests") == "folder" or inputs.kind(path / METADATA) == "file"
+
+
+def is_puppets(path: Path, inputs: Inputs) -> bool:
+    """Stricter, for a folder that nobody named as a module: other tools have such files too."""
+    if any(inputs.kind(path / part) == "folder" for part in ("lib/puppet", "lib/facter")):
+        return True
+    if inputs.kind(path / METADATA) == "file":
+        return any(
+            inputs.glob(f"{escape(str(path))}/{part}/*.pp") for part in ("manifests", "functions", "types")
+        )
+    return bool(namespaces(path, inputs))
+
+
+def unpacked(path: Path, inputs: Inputs) -> list[Path]:
+    """The modules of a Debian package that was unpacked into `path`."""
+    return entries(path / "usr/share/puppet/modules.available", inputs)
+
+
+def entries(path: Path, inputs: Inputs) -> list[Path]:
+    """What a folder holds, but for hidden names and dnsb's output."""
+    return [Path(found) for found in inputs.glob(f"{escape(str(path))}/*")]
+
+
+def files(path: Path, inputs: Inputs, at: object = None) -> Tree:
+    tree: Tree = {}
+    for entry in entries(path, inputs):
+        kind = inputs.kind(entry)
+        if kind == "file":
+            tree[entry.name] = inputs.file(entry, at)
+        elif kind == "folder" and entry.name not in _DEVELOPMENT:
+            tree[f"{entry.name}/"] = FOLDER
+            tree.update((f"{entry.name}/{name}", file) for name, file in inputs.tree(entry, at).items())
+    return tree
+
+
+def metadata(path: Path, inputs: Inputs) -> Metadata | None:
+    if inputs.kind(path / METADATA) != "file":
+        return None
+    source = inputs.source(path / METADATA)
+    try:
+        data = json.loads(source.text)
+    except json.JSONDecodeError as failure:
+        raise error(f"this is not JSON: {failure.msg}", Pos(source, failure.lineno, failure.colno)) from None
+    if not isinstance(data, dict) or not isinstance(data.get("name"), str):
+        raise error(f"{METADATA} does not name the module", Pos(source, 1), 'add "name": "AUTHOR-MODULE"')
+    try:
+        puppet = [one for one in _requirements(data.get("requirements")) if one.name == "puppet"]
+        return Metadata(
+            Requirement.of(data["name"], str(data.get("version", ""))),
+            _requirements(data.get("dependencies")),
+            puppet[0] if puppet else Requirement("puppet"),
+            {
+                str(one["operatingsystem"]): [str(each) for each in one.get("operatingsystemrelease") or ()]
+                for one in data.get("operatingsystem_support") or ()
+            },
+        )
+    except (KeyError, TypeError, AttributeError):
+        hint = 'a dependency is like {"name": "puppetlabs/stdlib", "version_requirement": ">= 8.0.0"}'
+        raise error(f"a list in {METADATA} has a malformed entry", Pos(source, 1), hint) from None
+
+
+def _requirements(written: Any) -> list[Requirement]:
+    return [Requirement.of(one["name"], str(one.get("version_requirement") or "")) for one in written or ()]
+
+
+def name_of(path: Path, said: Metadata | None, inputs: Inputs, by_folder: str = "") -> str:
+    """The name in metadata.json, or else the folder's; but classes load only under their own first word."""
+    # A module's checkout is usually named AUTHOR-MODULE.
+    by_folder = by_folder or path.name.rpartition("-")[2]
+    choices = [said.own.name, by_folder] if said else [by_folder]
+    spaces = namespaces(path, inputs)
+    if spaces and not spaces & set(choices) and not said and len(spaces) == 1:
+        return next(iter(spaces))
+    return next((name for name in choices if name in spaces), choices[0])
+
+
+def namespaces(path: Path, inputs: Inputs) -> set[str]:
+    """The first words of the classes and defined types in the module's manifests."""
+    if inputs.kind(path / "manifests") != "folder":
+        return set()
+    texts = manifests.texts(inputs.tree(path / "manifests"), "")
+    return {one.name.partition("::")[0] for text in texts for one in manifests.definitions(text)}

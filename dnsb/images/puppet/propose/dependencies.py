@@ -1,0 +1,137 @@
+"""Finds the modules that some code needs: beside it, or in Debian's packages."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.core.inputs import Inputs
+from dnsb.core.problems import LabError
+from dnsb.images.puppet import manifests, module, packaged
+from dnsb.images.puppet.module import Requirement
+from dnsb.images.puppet.propose.draft import DEBIAN, Draft
+
+# Types and functions that do not say which module has them, by the start of their names.
+_UNQUALIFIED = {
+    "stdlib": (
+        *("anchor", "file_line", "validate_", "ensure_packages", "ensure_resource", "is_", "str2bool"),
+        *("pick", "merge", "deep_merge", "any2array", "member", "has_key", "to_json", "to_yaml", "getvar"),
+    ),
+    "concat": ("concat",),
+    "inifile": ("ini_setting", "ini_subsetting", "create_ini_settings"),
+    "firewall": ("firewall",),
+    "vcsrepo": ("vcsrepo",),
+    "archive": ("archive",),
+    "datacat": ("datacat",),
+    "alternatives": ("alternative",),
+}
+
+
+class Need(NamedTuple):
+    wanted: Requirement
+    # Who declares it. Without that, it is only seen in the manifests, maybe for another system.
+    by: str = ""
+
+
+def needs_of(name: str, path: Path, inputs: Inputs) -> list[Need]:
+    """What the module declares. Without metadata.json, what its manifests use."""
+    said = _said(path, inputs)
+    if said:
+        return [Need(one, name) for one in said.dependencies]
+    return seen_in(manifests.texts(module.files(path, inputs)))
+
+
+def seen_in(texts: Iterable[str]) -> list[Need]:
+    text = "\n".join(texts)
+    words = manifests.called(text)
+    names = manifests.modules_used(text)
+    names |= {name for name, starts in _UNQUALIFIED.items() if any(one.startswith(starts) for one in words)}
+    return [Need(Requirement(name)) for name in sorted(names)]
+
+
+def resolve(
+    needs: Iterable[Need], held: Collection[str], places: Sequence[Path], draft: Draft, inputs: Inputs
+) -> list[Need]:
+    """Adds to the draft what is in `places` or in Debian, with what that needs in turn. Returns the rest."""
+    near = _modules_in(places, inputs)
+    queue = deque(sorted(needs, key=lambda need: not need.by))
+    far: dict[str, Need] = {}
+    done = {*held, *packaged.CORE}
+    while queue:
+        need = queue.popleft()
+        name = need.wanted.name
+        if name in done or (name in far and (far[name].by or not need.by)):
+            continue
+        if name not in near:
+            far[name] = need
+            continue
+        done.add(name)
+        author, path = max(near[name], key=lambda one: one[0] == need.wanted.author)
+        draft.modules.append(path)
+        draft.found.append(f"the module {name}{_other(need, author)}, in {draft.existing.spell(path)}")
+        queue.extend(needs_of(name, path, inputs))
+    return _from_debian(list(far.values()), draft)
+
+
+def _from_debian(needs: list[Need], draft: Draft) -> list[Need]:
+    def unmet(series: str) -> int:
+        packages = [(n, packaged.package_of(n.wanted.name, series, n.wanted.author)) for n in needs if n.by]
+        return sum(not package or need.wanted.too_old(package.version) for need, package in packages)
+
+    if draft.server_series == "7" and unmet("8") < unmet("7"):
+        draft.server_series = "8"
+        draft.guessed.append(
+            f"a server of Puppet 8, as Debian {DEBIAN['8']}'s modules fit the versions better"
+        )
+    left = []
+    for need in needs:
+        wanted = need.wanted
+        package = packaged.package_of(wanted.name, draft.server_series, wanted.author)
+        if package is None:
+            left.append(need)
+            continue
+        draft.packages.append(package.name)
+        where = f"Debian's {package.name} {package.version}"
+        if wanted.too_old(package.version):
+            remedy = "if that is too old, put a checkout beside the code and run this again"
+            draft.guessed.append(f"{where} for {wanted} {wanted.versions}; {remedy}")
+        elif need.by:
+            draft.found.append(f"the module {wanted}, in {where}")
+        else:
+            draft.guessed.append(f"{where}, as the manifests seem to use {wanted}")
+    return left
+
+
+def _other(need: Need, author: str) -> str:
+    differs = author and need.wanted.author not in ("", author)
+    return f" (by {author}, where {need.by} names {need.wanted.author})" if differs else ""
+
+
+def _said(path: Path, inputs: Inputs) -> module.Metadata | None:
+    # A stranger's broken file is no reason to stop.
+    with suppress(LabError):
+        return module.metadata(path, inputs)
+    return None
+
+
+def _modules_in(places: Sequence[Path], inputs: Inputs) -> dict[str, list[tuple[str, Path]]]:
+    """By name: each one's author and folder."""
+    found: dict[str, list[tuple[str, Path]]] = {}
+    for place in dict.fromkeys(places):
+        for entry in module.entries(place, inputs):
+            for path in module.unpacked(entry, inputs) or [entry]:
+                with suppress(LabError):
+                    said = _said(path, inputs)
+                    if module.is_puppets(path, inputs):
+                        author = said.own.author if said else ""
+                        found.setdefault(module.name_of(path, said, inputs), []).append((author, path))
+    return found
+
+
+def unfound(need: Need) -> str:
+    wanted = f"{need.wanted} {need.wanted.versions}".strip()
+    remedy = "put a checkout of it beside the code and run this again, or add its folder to 'puppet.modules'"
+    return f"the module {wanted}, which {need.by or 'the code'} needs, is not in Debian either: {remedy}"

@@ -1,0 +1,184 @@
+"""Chooses a control repository's nodes, so that its code is really applied."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dnsb.core.inputs import Inputs
+from dnsb.core.problems import error
+from dnsb.core.words import some
+from dnsb.images.puppet import manifests, nodes, trusted
+from dnsb.images.puppet.propose.draft import DB, SERVER, Draft
+from dnsb.images.puppet.propose.names import name_matching
+
+ROLES = ("role", "roles")
+PROFILES = ("profile", "profiles")
+# Each takes a line of the lab, and a real install.
+_MOST = 4
+_NODE = re.compile(r"(?m)^\s*node\s+((?:/(?:[^/\\\n]|\\.)+/|[^{/])+)\{")
+_NODE_NAME = re.compile(r"""/((?:[^/\\\n]|\\.)+)/|['"]?([\w.-]+)""")
+_DOES = re.compile(
+    r"\b(include|contain|require|hiera_include|create_resources)\b|(?<![\w:])[a-z][\w:]*\s*\{\s*['\"$\[]"
+)
+_BY_DATA = re.compile(r"\bhiera_include\b|\b(lookup|hiera|hiera_array)\s*\(")
+_EXTENSION = re.compile(r"""trusted\W+extensions\W+(pp_\w+)""")
+_ROLE_FACT = re.compile(r"""(?:\bfacts(?:\.|\[['"])|[${]::|%\{|roles?::\$\{?)(\w*role\w*)""")
+_HIERA_PATH = re.compile(r"""[\w./-]*%\{([^}]+)\}[\w./-]*\.e?yaml""")
+_CERTNAMES = ("trusted.certname", "clientcert", "fqdn", "networking.fqdn", "hostname", "networking.hostname")
+
+
+class Host(NamedTuple):
+    name: str
+    why: str
+    # Its `puppet:` block.
+    settings: dict[str, Any] = {}
+    classes: Sequence[str] = ()
+    # Whether the code knows it by this name.
+    exact: bool = False
+
+
+def choose(folder: Path, site: str, texts: Sequence[str], draft: Draft, inputs: Inputs) -> None:
+    classes = [one for text in texts for one in manifests.definitions(text) if one.kind == "class"]
+    data = b"\n".join(file.data for name, file in inputs.tree(folder).items() if name.endswith("yaml"))
+    classes = [one for one in classes if all(f"{one.name}::{key}".encode() in data for key in one.required)]
+    levels = _levels(folder, inputs)
+    if levels:
+        draft.found.append(f"Hiera data by {some(list(levels))}")
+    named, default = _node_blocks(site)
+    roles = _within(ROLES, classes)
+    hosts = _by_role(site, roles, levels) if default is not None else []
+    hosts = [*named, *hosts]
+    if default is not None and _BY_DATA.search(default):
+        hosts += [
+            Host(name, "its Hiera data", exact=True) for key in _CERTNAMES for name in levels.get(key, ())
+        ]
+    if default is not None and not any(host.settings for host in hosts):
+        assigned = manifests.included(site)
+        if _DOES.search(default) and not (hosts and _BY_DATA.search(default)):
+            hosts.append(Host("node", "what the main manifest gives any node"))
+        # Else a classifier that is not in the repository hands out the roles.
+        if not named and not _BY_DATA.search(default) and not set(roles) & set(assigned):
+            chosen = roles or ([] if hosts else _within(PROFILES, classes))
+            hosts = [Host(_label(name), f"the class {name}", classes=[name]) for name in chosen] or hosts
+    if not hosts:
+        hint = "give it a 'node' block in manifests/site.pp, or a class role::NAME, and run this again"
+        raise error("nothing in this control repository gives a node anything to apply", hint=hint)
+    _place(hosts, draft)
+
+
+def _within(spaces: Sequence[str], classes: Sequence[manifests.Definition]) -> list[str]:
+    """The classes of these modules that do something, and that no other of them includes."""
+    own = [one for one in classes if one.name.partition("::")[0] in spaces and "::" in one.name]
+    parts = {name for one in own for name in manifests.included(one.body)}
+    parts |= {
+        name for one in own for name in re.findall(rf"^\s*inherits\s+(?:::)?({manifests.NAME})", one.body)
+    }
+    return [one.name for one in own if one.name not in parts and _DOES.search(one.body)]
+
+
+def _node_blocks(site: str) -> tuple[list[Host], str | None]:
+    """A host for each named block, and all the code that another node gets: None if it would be refused."""
+    blocks = list(_NODE.finditer(site))
+    hosts, has_default, rest, at = [], not blocks, "", 0
+    for block in blocks:
+        end = _closing(site, block.end())
+        names = _NODE_NAME.findall(block[1])
+        rest += site[at : block.start()]
+        at = end
+        if ("", "default") in names:
+            has_default = True
+            rest += site[block.end() : end]
+        elif name := next(
+            filter(None, (plain.lower() or name_matching(regex) for regex, plain in names)), None
+        ):
+            hosts.append(Host(name, f"node {' '.join(block[1].split())}", exact=True))
+    return hosts, rest + site[at:] if has_default else None
+
+
+def _closing(text: str, start: int) -> int:
+    depth = 1
+    for brace in re.compile(r"[{}]").finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.end()
+    return len(text)
+
+
+def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
+    """By each variable that alone picks a file in hiera.yaml: the values that have one."""
+    path = folder / "hiera.yaml"
+    found: dict[str, list[str]] = {}
+    for level in _HIERA_PATH.finditer(
+        manifests.bare(inputs.source(path).text) if inputs.kind(path) == "file" else ""
+    ):
+        before, after = level[0].split(f"%{{{level[1]}}}", 1)
+        pattern = re.compile(rf"[^/]+/(?:.*/)?{re.escape(before)}([^/]+){re.escape(after)}")
+        values = [match[1] for name in inputs.tree(folder) if before and (match := pattern.fullmatch(name))]
+        if values:
+            found.setdefault(level[1].removeprefix("::").removeprefix("facts."), []).extend(values)
+    return found
+
+
+def _by_role(site: str, roles: list[str], levels: dict[str, list[str]]) -> list[Host]:
+    """Where a certificate's extension or a fact picks the role: in the manifest, or through Hiera."""
+    short = [name.partition("::")[2] for name in roles]
+    for key, values in _selectors(site, levels):
+        # The manifest may add the prefix itself.
+        whole = not re.search(r"\broles?::(\$|['\"])", site) and not _BY_DATA.search(site)
+        cases = [name for name in short if re.search(rf"""['"]{name}['"]""", site)]
+        values = values if values and _BY_DATA.search(site) else cases or (roles if whole else short)
+        block = "trusted" if key in trusted.OIDS else "facts"
+        if values:
+            return [Host(_label(value), f"{key} = {value}", {block: {key: value}}) for value in values]
+    return []
+
+
+def _selectors(site: str, levels: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
+    by_key = {key.rpartition(".")[2]: values for key, values in levels.items()}
+    keys = [*_EXTENSION.findall(site), *_ROLE_FACT.findall(site)]
+    # A variable that the manifest sets is no fact.
+    keys = [
+        key for key in keys if key in trusted.OIDS or not re.search(rf"\${key}\s*=(?!\s*\$(::|facts))", site)
+    ]
+    keys += [key for key in by_key if "role" in key and _BY_DATA.search(site) and f"${key}" not in site]
+    for key in sorted(keys, key=lambda key: "role" not in key):
+        if "role" in key or key in by_key:
+            yield key, by_key.get(key) or by_key.get("role", [])
+
+
+def _label(name: str) -> str:
+    return (
+        re.sub(r"[^a-z0-9]+", "-", re.sub(r"^(role|profile)s?::", "", name.lower())).strip("-")[:30] or "node"
+    )
+
+
+def _place(hosts: list[Host], draft: Draft) -> None:
+    hosts = list(
+        {host.name: host for host in reversed(hosts) if re.fullmatch(nodes.CERTNAME, host.name)}.values()
+    )[::-1]
+    kept, left = hosts[:_MOST], hosts[_MOST:]
+    draft.domain = next((host.name.partition(".")[2] for host in kept if "." in host.name), draft.domain)
+    rules = {}
+    for host in kept:
+        name = _label(host.name.partition(".")[0])
+        while name in (SERVER, DB, *draft.agents):
+            name = f"{name}-node"
+        keys: dict[str, Any] = {"puppet": host.settings} if host.settings else {}
+        # Puppet matches a block with the whole certname, which is the host name.
+        if host.exact and host.name != f"{name}.{draft.domain}":
+            keys["hostname"] = host.name
+        if host.exact and host.name == f"{SERVER}.{draft.domain}":
+            draft.server["certname"] = f"server-of-lab.{draft.domain}"
+        draft.agents[name] = keys
+        if host.classes:
+            rules[f"{name}.*"] = list(host.classes)
+        draft.guessed.append(f"the node {name}, for {host.why}")
+    if rules:
+        draft.server["classifier"] = rules
+    if left:
+        draft.guessed.append(
+            f"{_MOST} nodes are enough to start with; add others for {some([one.why for one in left])}"
+        )

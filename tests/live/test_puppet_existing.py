@@ -1,0 +1,200 @@
+"""`dnsb init --from` and `dnsb test` on a module and on a control repository, with real installs."""
+
+import gzip
+import io
+import json
+import subprocess
+import tarfile
+from base64 import b64encode
+from datetime import datetime
+from textwrap import dedent
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import pkcs7
+
+from tests.live.helpers import edit, run_dnsb
+
+MODULE = {
+    "acme-cache/metadata.json": json.dumps(
+        {"name": "acme-cache", "version": "1.0.0", "dependencies": [{"name": "acme/ports"}]}
+    ),
+    "acme-cache/manifests/init.pp": """\
+        class cache (String $options = '-m 16') {
+          $port = ports::of('cache')
+          package { 'memcached': }
+          -> file { '/etc/memcached.conf': content => "-u memcache\\n-p ${port}\\n${options}\\n" }
+          ~> service { 'memcached': ensure => running, enable => true }
+        }
+    """,
+    "checkout/metadata.json": json.dumps({"name": "acme-ports", "version": "1.0.0"}),
+    "checkout/functions/of.pp": "function ports::of(String $name) { 11311 }",
+}
+REPOSITORY = {
+    "control/environment.conf": "modulepath = site:modules\nconfig_version = scripts/version\n",
+    "control/scripts/version": "#!/bin/sh\ngit rev-parse HEAD\n",
+    "control/Puppetfile": "mod 'beat', git: '../sources/beat', tag: 'v1'\n",
+    "control/hiera.yaml": """\
+        version: 5
+        hierarchy:
+          - name: roles
+            path: "roles/%{trusted.extensions.pp_role}.eyaml"
+            lookup_key: eyaml_lookup_key
+            options:
+              pkcs7_private_key: /etc/puppetlabs/puppet/eyaml/private_key.pkcs7.pem
+              pkcs7_public_key: /etc/puppetlabs/puppet/eyaml/public_key.pkcs7.pem
+    """,
+    "control/manifests/site.pp": """node default { include "role::${trusted['extensions']['pp_role']}" }""",
+    "control/site/role/manifests/mail.pp": """\
+        class role::mail (String $password) {
+          include beat
+          file { '/etc/password': content => $password }
+          cron { 'tick': command => '/bin/true', minute => 5 }
+          host { 'db': ip => '10.0.0.9' }
+        }
+    """,
+}
+BEAT = """\
+    class beat {
+      package { 'tree': }
+      file { '/etc/systemd/system/beat.service':
+        content => "[Service]\\nExecStart=/bin/sleep 1d\\n[Install]\\nWantedBy=multi-user.target\\n",
+      }
+      ~> service { 'beat': ensure => running, enable => true }
+    }
+"""
+GEM_FUNCTION = """\
+    Puppet::Functions.create_function(:'role::word') do
+      def word
+        require 'word'
+        WORD
+      end
+    end
+"""
+
+
+def write(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(dedent(content).encode() if isinstance(content, str) else content)
+        path.chmod(0o755 if path.read_bytes().startswith(b"#!") else 0o600)
+
+
+def commit(folder, files, tag):
+    write(folder, files)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", tag], ["tag", tag]):
+        subprocess.run([*git, *step], cwd=folder, check=True)
+
+
+def eyaml(secret):
+    """The two key files, and the secret as eyaml writes it."""
+    key = rsa.generate_private_key(65537, 2048)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "eyaml")])
+    builder = x509.CertificateBuilder(
+        name, name, key.public_key(), 1, datetime(2020, 1, 1), datetime(2090, 1, 1)
+    )
+    certificate = builder.sign(key, hashes.SHA256())
+    envelope = pkcs7.PKCS7EnvelopeBuilder().set_data(secret.encode()).add_recipient(certificate)
+    sealed = envelope.encrypt(serialization.Encoding.DER, [pkcs7.PKCS7Options.Binary])
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    keys = {
+        "keys/private_key.pkcs7.pem": key.private_bytes(
+            pem, serialization.PrivateFormat.TraditionalOpenSSL, plain
+        ),
+        "keys/public_key.pkcs7.pem": certificate.public_bytes(pem),
+    }
+    return keys, f"ENC[PKCS7,{b64encode(sealed).decode()}]"
+
+
+def tar(files):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def gem():
+    spec = """\
+        --- !ruby/object:Gem::Specification
+        name: word
+        version: !ruby/object:Gem::Version {version: "1.0"}
+        platform: ruby
+        summary: A word
+        authors: [test]
+        files: [lib/word.rb]
+        require_paths: [lib]
+        specification_version: 4
+    """
+    parts = {
+        "metadata.gz": dedent(spec).encode(),
+        "data.tar.gz": tar({"lib/word.rb": b"WORD = 'from a gem'"}),
+    }
+    return tar({name: gzip.compress(data, mtime=0) for name, data in parts.items()})
+
+
+@pytest.fixture
+def adopt():
+    """Runs `init --from` in a folder, and returns a function that runs dnsb there."""
+    folders = []
+
+    def adopt(folder):
+        run_dnsb("init", "--from", ".", cwd=folder, check=True)
+        assert "isolated: true" in (folder / "lab.yml").read_text()
+        folders.append(folder)
+        return lambda command, *args, **keys: run_dnsb(command, "lab.yml", *args, cwd=folder, **keys)
+
+    yield adopt
+    for folder in folders:
+        run_dnsb("down", "lab.yml", "-v", cwd=folder)
+
+
+def test_a_module_converges_and_a_dying_daemon_gives_its_reason(tmp_path, adopt):
+    write(tmp_path, MODULE)
+    dnsb = adopt(tmp_path / "acme-cache")
+    dnsb("up", check=True)
+    dnsb("test", check=True)
+    state = "systemctl is-enabled memcached puppet; systemctl is-active memcached puppet; ss -Hltn"
+    said = dnsb("exec", "node", "--", "sh", "-c", state).stdout
+    assert said.startswith("enabled\ndisabled\nactive\ninactive\n")
+    assert ":11311" in said
+
+    edit(tmp_path / "acme-cache/manifests/init.pp", "-m 16", "--no-such-option")
+    done = dnsb("test")
+    assert done.returncode == 1
+    assert "Service[memcached]" in done.stdout
+    assert "unrecognized option '--no-such-option'" in done.stdout
+
+
+def test_a_control_repository_converges_with_r10k_eyaml_and_a_gem(tmp_path, adopt):
+    keys, secret = eyaml("hunter2")
+    write(
+        tmp_path, {**REPOSITORY, **keys, "control/data/roles/mail.eyaml": f"role::mail::password: {secret}"}
+    )
+    commit(tmp_path / "sources/beat", {"manifests/init.pp": BEAT}, "v1")
+    commit(tmp_path / "sources/beat", {"manifests/init.pp": "class beat { fail('too new') }"}, "v2")
+    control = tmp_path / "control"
+    dnsb = adopt(control)
+
+    # The one thing that the code cannot tell.
+    write(control, {"word-1.0.gem": gem(), "site/role/lib/puppet/functions/role/word.rb": GEM_FUNCTION})
+    edit(
+        control / "site/role/manifests/mail.pp",
+        "content => $password",
+        'content => "${password} ${role::word()}"',
+    )
+    with (control / "lab.yml").open("a") as lab:
+        lab.write("images: {server: {ref: puppet, gems: [word-1.0.gem]}}\n")
+    edit(control / "lab.yml", "image: puppet", "image: server")
+
+    dnsb("up", check=True)
+    dnsb("test", check=True)
+    state = "systemctl is-active beat; cat /etc/password; echo; which tree; getent hosts db"
+    said = dnsb("exec", "mail", "--", "sh", "-c", state).stdout
+    assert said.split() == ["active", "hunter2", "from", "a", "gem", "/usr/bin/tree", "10.0.0.9", "db"]

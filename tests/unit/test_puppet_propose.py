@@ -1,0 +1,223 @@
+"""The labs that `dnsb init --from` offers for Puppet code."""
+
+import json
+import re
+from textwrap import dedent
+
+import pytest
+import yaml
+
+from dnsb.core.problems import LabError
+from dnsb.images.puppet.propose.names import name_matching
+from dnsb.images.puppet.software import SOFTWARE
+from dnsb.interfaces.proposal import Existing
+
+WORK = "file { '/a': }"
+ROLES = {
+    "code/environment.conf": "modulepath = site:$basemodulepath",
+    "code/site/role/manifests/base.pp": f"class role::base {{ {WORK} }}",
+    "code/site/role/manifests/db.pp": "class role::db { include role::base }",
+    "code/site/role/manifests/web.pp": "class role::web { include role::base }",
+}
+
+
+@pytest.fixture
+def propose(tmp_path, compile_text):
+    def propose(files, folder="code"):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(dedent(text))
+        found = SOFTWARE.propose(Existing(tmp_path / folder, tmp_path))
+        if found:
+            # Whatever is offered must build.
+            compile_text(yaml.safe_dump(found.lab))
+        return found
+
+    return propose
+
+
+def metadata(name, *needs, **keys):
+    dependencies = [
+        dict(zip(("name", "version_requirement"), need.split(" ", 1), strict=False)) for need in needs
+    ]
+    return json.dumps({"name": name, "dependencies": dependencies, **keys})
+
+
+def server(proposal):
+    return proposal.lab["builds"]["puppet"]["puppet"]
+
+
+def agents(proposal):
+    builds = proposal.lab["builds"].items()
+    return {
+        name: keys.get("hostname") or keys.get("puppet")
+        for name, keys in builds
+        if keys["ref"] == "std:agent"
+    }
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"code/README": ""},
+        {"code/metadata.json": '{"name": "cookbook"}', "code/recipes/default.rb": ""},
+        {"code/manifests/deployment.yaml": "kind: Deployment"},
+    ],
+)
+def test_other_folders_are_not_puppets(propose, files):
+    assert propose(files) is None
+
+
+def test_dependencies_are_found_beside_then_in_debian_and_in_turn(propose):
+    found = propose(
+        {
+            "code/metadata.json": metadata(
+                "acme-web", "acme/lib", "puppetlabs/cron_core", "acme/gone >= 2.0"
+            ),
+            "code/manifests/init.pp": "class web { concat { '/a': } }",
+            "a-fork/metadata.json": metadata("other-lib"),
+            "a-fork/manifests/init.pp": "",
+            "checkout/metadata.json": metadata("acme-lib", "puppetlabs-stdlib >= 4.0.0 < 5.0.0", "acme/web"),
+            "checkout/manifests/init.pp": "",
+            "broken/metadata.json": "{",
+        }
+    )
+    assert server(found) == {"modules": ["./code", "./checkout"], "classifier": {"*": ["web"]}}
+    packages = ["puppet-module-puppetlabs-concat", "puppet-module-puppetlabs-stdlib"]
+    assert found.lab["images"] == {"server": {"ref": "puppet", "util": packages}}
+    (missing,) = found.missing
+    assert re.match(r"the module acme-gone >= 2.0, which web needs, .* put a checkout", missing)
+
+
+def test_an_unpacked_package_is_a_module_and_finds_its_like(propose):
+    inner = "usr/share/puppet/modules.available"
+    files = {
+        f"a/{inner}/acme-a/metadata.json": metadata("acme-a", "acme/b_c"),
+        f"a/{inner}/acme-a/manifests/init.pp": f"class a {{ {WORK} }}",
+        f"b/{inner}/acme-b-c/manifests/init.pp": "class b_c {}",
+    }
+    for folder in ("a", f"a/{inner}/acme-a"):
+        assert server(propose(files, folder))["modules"] == [f"./a/{inner}/acme-a", f"./b/{inner}/acme-b-c"]
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        (metadata("acme-a", "puppetlabs/stdlib >= 9.0.0"), {"server": "puppet:8"}),
+        (
+            metadata("acme-a", requirements=[{"name": "puppet", "version_requirement": ">= 8.0.0"}]),
+            {"server": "puppet:8", "host": "puppet:8"},
+        ),
+    ],
+)
+def test_puppet_8_is_chosen_where_7_would_not_do(propose, said, expected):
+    found = propose({"code/metadata.json": said, "code/manifests/init.pp": f"class a {{ {WORK} }}"})
+    assert {name: image["ref"] for name, image in found.lab["images"].items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"manifests/init.pp": f"class a (Hash $h = {{'k' => [1, 2]}}, $s = 'x,$y') {{ {WORK} }}"}, "a"),
+        ({"manifests/init.pp": f"class a ($port) {{ {WORK} }}", "data/common.yaml": "a::port: 1"}, "a"),
+        ({"manifests/init.pp": "class a {}"}, "a::server"),
+        ({"README.md": "Use it:\n\n    include a::client"}, "a::client"),
+        ({"manifests/server.pp": f"class a::server {{ assert_private() {WORK} }}"}, "a::client"),
+    ],
+)
+def test_the_main_class(propose, files, expected):
+    parts = {f"manifests/{name}.pp": f"class a::{name} {{ {WORK} }}" for name in ("client", "server")}
+    found = propose({f"code/{name}": text for name, text in (parts | files).items()})
+    assert (server(found)["classifier"], found.missing) == ({"*": [expected]}, [])
+
+
+def test_a_class_that_needs_values_gets_them_from_an_example_or_asks(propose):
+    files = {"code/manifests/init.pp": f"class a (\n  Enum['x', 'y'] $mode, # which\n) {{ {WORK} }}"}
+    assert "{a: {mode: VALUE}}" in propose(files).missing[0]
+    found = propose({"code/examples/init.pp": "class { 'a': mode => 'x' }"})
+    assert (server(found), found.missing) == (
+        {"modules": ["./code"], "manifest": "./code/examples/init.pp"},
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"code/manifests/rule.pp": "define a::rule {}"}, {"code/manifests/site.pp": "node default {}"}],
+)
+def test_no_lab_is_offered_that_would_apply_nothing(propose, files):
+    with pytest.raises(LabError, match="apply"):
+        propose(files)
+
+
+def by(block, key, prefix=""):
+    return {name: {block: {key: prefix + name}} for name in ("db", "web")}
+
+
+@pytest.mark.parametrize(
+    ("site", "expected"),
+    [
+        (
+            "node 'a.corp.test', 'b' { include role::db }\nnode /^web\\d{2}$/ { include role::web }",
+            {"a": None, "web11": "web11"},
+        ),
+        ("include \"role::${trusted['extensions']['pp_role']}\"", by("trusted", "pp_role")),
+        ("include $trusted['extensions']['pp_role']", by("trusted", "pp_role", "role::")),
+        ("node default {\n include \"role::${facts['role']}\" }", by("facts", "role")),
+        ('include "role::${::server_role}"', by("facts", "server_role")),
+        ("node default { include role::web }", {"node": None}),
+    ],
+)
+def test_nodes_are_those_that_the_main_manifest_gives_code(propose, site, expected):
+    found = propose({**ROLES, "code/manifests/site.pp": site})
+    assert (agents(found), server(found), found.missing) == (expected, {"code": "./code"}, [])
+
+
+def test_roles_that_nothing_assigns_get_a_classifier(propose):
+    found = propose(
+        {**ROLES, "code/manifests/site.pp": "File { backup => false }\nnode default {\n # include a\n}"}
+    )
+    assert server(found)["classifier"] == {"db.*": ["role::db"], "web.*": ["role::web"]}
+
+
+@pytest.mark.parametrize(
+    ("variable", "expected"),
+    [("facts.role", {"mail": {"facts": {"role": "mail"}}}), ("trusted.certname", {"mail": "mail"})],
+)
+def test_hiera_may_assign_the_classes(propose, variable, expected):
+    files = {
+        "code/manifests/site.pp": "include(lookup('classes'))",
+        "code/hiera.yaml": f"hierarchy:\n  - path: 'by/%{{{variable}}}.yaml'",
+        "code/data/by/mail.yaml": "classes: [role::web]",
+    }
+    found = propose(ROLES | files)
+    assert (agents(found), found.missing) == (expected, [])
+
+
+def test_a_puppetfile_is_met_without_any_outside_host(propose):
+    found = propose(
+        {
+            "code/Puppetfile": """
+                mod 'puppetlabs-stdlib', '8.0.0'
+                mod 'beside', git: 'https://git.test/beside'
+                mod 'acme-far', '1.0.0'
+            """,
+            "code/manifests/site.pp": "@@file { '/a': }",
+            "beside/manifests/init.pp": "class beside {}",
+        }
+    )
+    assert server(found) == {"modules": ["./beside"], "code": "./code"}
+    assert found.lab["images"]["server"]["util"] == ["puppet-module-puppetlabs-stdlib"]
+    assert found.lab["builds"]["puppetdb"]["ref"] == "std:db"
+    (missing,) = found.missing
+    assert "acme-far" in missing
+    assert "fetch: true" in missing
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"^web\d+", r"^(db|pg)[0-9]{2}\.corp\.test$", r"\.dmz\.", r"^a-.*$", r"mail(-\w+)?\z", "^x.+"]
+)
+def test_a_name_is_made_up_for_a_node_pattern(pattern):
+    name = name_matching(pattern)
+    assert re.search(pattern.replace(r"\z", "$"), name)
+    assert re.fullmatch(r"[a-z0-9][a-z0-9.-]*[a-z0-9]", name)
