@@ -43,7 +43,7 @@ class Converge(AgentCheck):
         count, detail = second.changed, second.detail
         if ignored := listed(check.get("ignore")):
             if count and not second.changes:
-                raise error(f"a {agent.noun} cannot tell its changes apart", check.key("ignore"))
+                raise error(f"a {agent.noun} cannot tell its changes apart", ignored[0])
             left = [change for change in second.changes if not _is_named(change, ignored)]
             count, detail = len(left), "\n".join(change.detail for change in left)
         if not count:

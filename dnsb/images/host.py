@@ -103,16 +103,19 @@ def movable(service: Service, container: Container, mounts: Collection[str]) -> 
     """The files that are copied into place at the start. One in or under any of `mounts` stays a mount."""
     if not _starts_by_script(service, container):
         return []
+    # With a `network_mode`, the engine's files may be another container's too.
+    shares_network = _written(service, "network_mode") is not None
     return [
         path
-        for path in (*container.writable, *_MOUNTED)
+        for path in (*container.writable, *(() if shares_network else _MOUNTED))
         if path in container.files and not any(f"{path}/".startswith(f"{mount}/") for mount in mounts)
     ]
 
 
 def _starts_by_script(service: Service, container: Container) -> bool:
     own = any(_written(service, key) is not None for key in _OWN_START)
-    return service.systemd or (container.host and service.image.generated and not own)
+    # Without a probe, nothing would wait for the script.
+    return service.systemd or bool(container.host and container.probe and service.image.generated and not own)
 
 
 def as_host(

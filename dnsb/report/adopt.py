@@ -69,7 +69,7 @@ def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
     """As roomy as fits the limit of lines."""
     for depth in (3, 2, 1, 0):
         blocks = [list(_lines(key, value, "", depth)) for key, value in lab.items()]
-        if sum(map(len, blocks)) <= _MOST_LINES:
+        if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
             break
     notes = [f"A lab for {proposal.kind}. Run it with: dnsb test {LAB_FILE}"]
     notes += [f"Missing: {text}" for text in proposal.missing]

@@ -58,8 +58,15 @@ def stored(project):
     return json.loads((project / ".dnsb/state.json").read_bytes())
 
 
+def issued(files):
+    """Keys, certificates, zones and DNS configs. How images are built and agents start may improve."""
+    return {
+        path: file for path, file in files.items() if re.search(r"/(keys|ssl|admin|zones)/|\.conf$", path)
+    }
+
+
 @pytest.mark.parametrize("name", ["full", "dnssec"])
-def test_its_output_and_state_open_unchanged(first_release, tmp_path, name):
+def test_its_state_opens_unchanged_and_gives_the_same_keys_and_zones(first_release, tmp_path, name):
     shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns("output"))
     lab = tmp_path / name / "lab.yml"
     text = lab.read_text()
@@ -73,7 +80,7 @@ def test_its_output_and_state_open_unchanged(first_release, tmp_path, name):
     done = run_dnsb(lab, check=True)
 
     assert (done.stderr, stored(project)) == ("", state)
-    assert snapshot(project) == files
+    assert issued(snapshot(project)) == issued(files) != {}
 
 
 def test_a_plugin_written_for_it_gives_the_same_output(first_release, write_lab, tmp_path):

@@ -9,7 +9,7 @@ from dnsb.core.problems import LabError, error
 from dnsb.images import agents
 from dnsb.images.agents import select_agents
 from dnsb.images.puppet.agent import PuppetAgent
-from dnsb.interfaces.agent import Agent, Run
+from dnsb.interfaces.agent import Agent, Change, Run
 
 LAB = """
 builds:
@@ -54,6 +54,20 @@ def test_converge(check):
     assert runs(Run(True), Run(True, 1, 0, "x")) == "expected a second run with 0 changes, got 1\nx"
     assert runs(Run(False, 0, 1, "x")) == "expected a run that succeeds, got a failure\nx"
     assert runs(Run(True), Run(False)) == "expected a second run that succeeds, got a failure"
+
+
+def test_converge_passes_over_the_changes_that_it_is_to_ignore(check):
+    changes = [Change(["Exec[a]"], "first"), Change(["b", "cmd:b"], "second")]
+
+    def ignoring(names):
+        return check({"converge": "web-1", "ignore": names}, converge=Run(True, 2, 0, "both", changes))
+
+    assert ignoring(["Exec[a]", "cmd:*"]) == "ok"
+    assert ignoring("Exec[*]") == "expected a second run with 0 changes, got 1\nsecond"
+    assert ignoring("Execa") == "expected a second run with 0 changes, got 2\nfirst\nsecond"
+    failure = Run(False, 0, 1, "b failed")
+    assert "b failed" in check({"converge": "web-1", "ignore": "b"}, converge=failure)
+    assert "cannot tell" in check({"converge": "web-1", "ignore": "b"}, converge=Run(True, 1))
 
 
 def test_classes(check):

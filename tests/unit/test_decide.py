@@ -147,3 +147,18 @@ def test_those_who_share_a_namespace_follow_their_host():
         f"start b: {b}",
         CHANGED,
     ]
+
+
+def test_a_reset_takes_the_container_and_its_softwares_volumes_and_no_others():
+    units = {
+        "a": UNIT._replace(disks=["a-data", "a-unmade"]),
+        "b": UNIT._replace(container="lab-b", disks=["b-data"]),
+    }
+    other = ONE._replace(id="2", name="lab-b", service="b")
+    found = Found([ONE, other], {"net": NET}, ["a-data", "b-data", "mine"])
+    actions = decide(Wanted("lab", units, {"net": NET}), found, {}, fresh=["a"])
+    assert [(action.verb, action.subject) for action in actions] == [
+        ("remove", "a"),
+        ("remove volume", "a-data"),
+        ("start", "a"),
+    ]

@@ -1,0 +1,66 @@
+"""`dnsb init --from`, apart from what each software makes of a folder."""
+
+import pytest
+import yaml
+
+from dnsb import images
+from dnsb.interfaces.proposal import Proposal
+from dnsb.pipeline import compile_lab
+
+
+@pytest.fixture
+def offer(tmp_path, monkeypatch):
+    (tmp_path / "Their Code").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+    def offer_(lab, **said):
+        proposal = Proposal("a thing", lab, **said)
+        monkeypatch.setattr(images.software("client"), "propose", lambda existing: proposal)
+
+    return offer_
+
+
+def test_it_writes_one_file_and_says_what_it_did(offer, cli, tmp_path):
+    odd = {"a, b": "${shell} $<x> no: #", "word": "no", "number": "010", "list": [1, True, None]}
+    lab = {"vars": odd, "builds": {"a": {"image": "client", "files": {"/x": odd["a, b"]}}}}
+    offer(lab, found=["this"], guessed=["that"], missing=["x;\nget it"])
+
+    status, out, _ = cli("init", "--from", "Their Code")
+
+    assert (status, sorted(path.name for path in tmp_path.rglob("*"))) == (0, ["Their Code", "lab.yml"])
+    assert out.startswith("wrote lab.yml, for a thing\n  found:   this\n  guessed: that\n  missing: x;")
+    compiled = compile_lab(tmp_path / "lab.yml")
+    assert (compiled.lab.name, compiled.lab.isolated, compiled.warnings) == ("their-code", True, [])
+    assert compiled.workloads["a"].container.files["/x"].data.decode() == odd["a, b"]
+    assert yaml.safe_load((tmp_path / "lab.yml").read_text())["vars"] | {"a, b": ""} == odd | {"a, b": ""}
+
+
+@pytest.mark.parametrize("count", [1, 8, 40])
+def test_it_keeps_to_twenty_lines(offer, cli, tmp_path, count):
+    long = {"image": "client", "vars": {f"key{n}": "x" * 30 for n in range(5)}}
+    builds = {f"n{n}": long for n in range(count)}
+    offer({"builds": builds})
+    cli("init", "--from", "Their Code")
+    text = (tmp_path / "lab.yml").read_text()
+    assert len([line for line in text.splitlines() if not line.startswith("#")]) <= 20
+    assert yaml.safe_load(text)["builds"] == builds
+
+
+def test_it_overwrites_nothing(offer, cli, tmp_path):
+    offer({})
+    (tmp_path / "lab.yml").symlink_to("gone")
+    status, _, said = cli("init", "--from", "Their Code")
+    assert (status, "'lab.yml' exists already" in said, (tmp_path / "gone").exists()) == (1, True, False)
+
+
+def test_an_unknown_folder_is_an_error(offer, cli, tmp_path):
+    (tmp_path / "Their Code/notes.txt").touch()
+    status, _, said = cli("init", "--from", "Their Code")
+    assert (status, "'Their Code' holds no code that dnsb recognises" in said) == (1, True)
+    assert not (tmp_path / "lab.yml").exists()
+
+
+def test_a_flag_that_would_do_nothing_is_refused(offer, cli):
+    offer({})
+    assert "with no test suites" in cli("init", "--from", "Their Code", "--suite", "x")[2]
+    assert cli("init", "--suite", "x")[0] == cli("init", "salt", "--from", ".")[0] == 2
