@@ -59,10 +59,9 @@ def stored(project):
 
 
 def issued(files):
-    """Keys, certificates, zones and DNS configs. How images are built and agents start may improve."""
-    return {
-        path: file for path, file in files.items() if re.search(r"/(keys|ssl|admin|zones)/|\.conf$", path)
-    }
+    """All but how images are built, and how agents start and find packages, which may improve."""
+    free = r"^docker-compose.yml$|^_images/|/_host\b|/_mounts\b|/(salt|puppet)/start$"
+    return {path: file for path, file in files.items() if not re.search(free, path)}
 
 
 @pytest.mark.parametrize("name", ["full", "dnssec"])

@@ -56,7 +56,12 @@ def test_a_glob_passes_over_the_cache(compile_text):
 
 
 def test_a_mirror_takes_the_place_of_debians_hosts(compile_text):
-    lab = "package_cache: yes\nmirror: {apt: m.test}\npackage_sources: [http://b.test/x/]\nbuilds: {a: {image: client}}"
+    lab = """
+        package_cache: yes
+        mirror: {apt: m.test}
+        package_sources: [http://b.test/x/]
+        builds: {a: {image: client}}
+    """
     assert remaps(compile_text(lab)) == [
         "http://b.test/x/",
         "http://m.test/debian/",
