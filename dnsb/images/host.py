@@ -143,6 +143,7 @@ def as_host(
         refresh=refresh,
         systemd=systemd,
         units=list(units),
+        alone=not container.units,
         setup=container.setup,
     )
     probes = (f"test -e {_STARTED}", _BOOTED if systemd else "", container.probe and f"({container.probe})")

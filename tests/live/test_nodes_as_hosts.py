@@ -153,6 +153,23 @@ def test_reset_gives_a_fresh_disk_and_spares_the_others(lab):
     assert [container_id(lab, name) for name in ("pc", "package-cache")] == others
 
 
+@pytest.mark.full
+def test_debian_13_boots_and_a_dns_server_runs_once(start_lab):
+    lab = start_lab("""
+        name: live-nodes-more
+        inet: 10.87.61.0/24
+        isolated: true
+        builds:
+          new: {image: "client:13", systemd: true}
+          ns: {image: bind, ref: std:auth, systemd: true, behavior: test master www A 192.0.2.1}
+    """)
+    assert succeed(lab, "new", "systemctl is-system-running") == "running\n"
+    assert succeed(lab, "ns", "pgrep -c named") == "1\n"
+    edit(lab.path, "192.0.2.1", "192.0.2.2")
+    assert lab.update().reloaded == ["ns"]
+    assert lab.dig("www.test", via="ns").values == ["192.0.2.2"]
+
+
 def test_another_lab_replays_the_cache_with_no_way_out(lab):
     run_dnsb("down", lab.path, "--volumes", check=True)
     edit(lab.path, "package_cache: true", "package_cache: offline")
