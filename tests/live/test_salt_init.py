@@ -37,7 +37,7 @@ TREE = {
         hello: pkg.installed
         /etc/systemd/system/shop.service:
           file.managed:
-            - contents: ["[Service]", "ExecStart=/bin/sh -c 'hello -g ${pillar['word']} > /tmp/said; sleep 1d'"]
+            - contents: ["[Service]", "ExecStart=sh -c 'hello -g ${pillar['word']} >/tmp/said; sleep 1d'"]
         shop: service.running
     """,
     "pillar/top.sls": "base: {web7: [shop]}",

@@ -70,6 +70,8 @@ def _failure(tag: str, result: Result, witness: Witness, log: str) -> str:
     changes = result.get("changes")
     streams = changes if isinstance(changes, dict) else {}
     more = str(streams.get("stderr") or streams.get("stdout") or "") or "\n".join(_logged(log, result))
+    if streams.get("Failed"):
+        more += f"\nnot applied: {streams['Failed']}"
     said += _cut([line for line in more.splitlines() if line.strip() and line.strip() not in "\n".join(said)])
     first, *rest = [*said, *witness.reasons(tag, result)] or [""]
     head = f"failed: {describe(tag, result)}{_at(tag, result, witness)}: {first}"
