@@ -122,3 +122,17 @@ def test_the_cause_comes_first_and_its_dependants_take_one_line():
 def test_a_dry_run_shows_what_files_would_become(changes, shown):
     run = summarise({"file_|-a_|-/a_|-recurse": {"result": None, "changes": changes}})
     assert run.detail.splitlines()[1:] == shown
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "undoes"),
+    [
+        (("file_|-a_|-/f_|-comment", "-p\n+#p"), ("file_|-b_|-/f_|-blockreplace", "-#p\n+p"), True),
+        (("file_|-a_|-/f_|-comment", "-p\n+#p"), ("file_|-b_|-/f_|-blockreplace", "-#p\n+q"), False),
+        (("alias_|-a_|-root_|-present", None), ("alias_|-b_|-root_|-absent", None), True),
+        (("alias_|-a_|-root_|-present", None), ("alias_|-b_|-jo_|-absent", None), False),
+    ],
+)
+def test_a_state_that_undoes_another_is_named(first, second, undoes):
+    run = summarise({tag: {"result": True, "changes": {"diff": diff}} for tag, diff in (first, second)})
+    assert ("it undoes 'a'" in run.detail, "it undoes 'a'" in run.changes[1].detail) == (undoes, undoes)

@@ -243,3 +243,9 @@ def test_a_tree_with_environments_formulas_and_secrets(propose):
 )
 def test_a_minion_for_a_target(target, minion):
     assert Targets({}).example(target) == minion
+
+
+@pytest.mark.parametrize(("newest", "ref"), [("3004-1", "salt:3007"), ("3008", None), ("master", None)])
+def test_salt_is_no_newer_than_kitchen_has_tried(propose, newest, ref):
+    proposal = propose(FORMULA | {".kitchen.yml": KITCHEN.replace("debian-12", f"debian-12-{newest}")})
+    assert proposal.lab.get("images", {}).get("salt-host", {}).get("ref") == ref

@@ -16,6 +16,9 @@ Result = Mapping[str, Any]
 _NO_STATES = "no_|-states_|-states_|-None"
 _SKIPPED = "One or more requisite failed"
 _MOST_LINES = 40
+_OPPOSITES = ({"present", "absent"}, {"managed", "absent"}, {"installed", "removed"}, {"installed", "purged"})
+# Here a state's name alone says what it is about.
+_BY_NAME = ("alias", "file", "group", "pkg", "user")
 _RECORD = re.compile(r"^\[[A-Z]+ *\] ", re.MULTILINE)
 # Python's own warnings come between the records.
 _WARNING = re.compile(r"^/\S+:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
@@ -37,6 +40,7 @@ def summarise(results: Mapping[str, Result], witness: Witness | None = None, log
         return Run(False, detail=comment(results[_NO_STATES]))
     witness = witness or Witness()
     failures, skipped, lines, changes = [], [], [], []
+    changed: dict[str, Result] = {}
     for tag, result in sorted(results.items(), key=lambda item: item[1].get("__run_num__", 0)):
         if result.get("result") is False and comment(result).startswith(_SKIPPED):
             skipped.append(_names(tag, result)[0])
@@ -45,9 +49,14 @@ def summarise(results: Mapping[str, Result], witness: Witness | None = None, log
         elif result.get("changes") or result.get("result") is None:
             verb = "changed" if result.get("result") else "would change"
             line = f"{verb}: {describe(tag, result)}{_at(tag, result, witness)}"
-            whole = "\n  ".join([line, *_diff(result)])
-            lines.append(line if result.get("result") else whole)
-            changes.append(Change(_names(tag, result), whole))
+            undoes = [
+                f"it undoes '{name}', so on any host both change in every run"
+                for name in _undone(tag, result, changed)
+            ]
+            changed[tag] = result
+            lines.append("\n  ".join([line, *undoes, *(() if result.get("result") else _diff(result))]))
+            how = _diff(result) or comment(result).splitlines()
+            changes.append(Change(_names(tag, result), "\n  ".join([line, *undoes, *_cut(how)])))
     failed = len(failures) + len(skipped)
     if skipped:
         failures.append(f"skipped: {plural(len(skipped), 'state')} whose requisite failed: {some(skipped)}")
@@ -102,6 +111,24 @@ def _diff(result: Result) -> list[str]:
             lines += [path] if path else []
             lines += [line for line in part["diff"].splitlines() if line.strip() not in ("---", "+++")]
     return lines
+
+
+def _undone(tag: str, result: Result, earlier: Mapping[str, Result]) -> Iterator[str]:
+    """The earlier states of this run whose change this one took back."""
+    module, _, name, *_, function = tag.split("_|-")
+    for other_tag, other in earlier.items() if result.get("result") else ():
+        other_module, _, other_name, *_, other_function = other_tag.split("_|-")
+        if (module, name) == (other_module, other_name):
+            added, removed = _edits(result)
+            opposed = {function, other_function} in _OPPOSITES and module in _BY_NAME
+            if opposed or (added and removed and _edits(other) == (removed, added)):
+                yield _names(other_tag, other)[0]
+
+
+def _edits(result: Result) -> tuple[list[str], list[str]]:
+    """The lines that were added, and those that were removed."""
+    diff = _diff(result)
+    return [line[1:] for line in diff if line[:1] == "+"], [line[1:] for line in diff if line[:1] == "-"]
 
 
 def _cut(lines: list[str]) -> list[str]:

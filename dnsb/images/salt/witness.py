@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 _JOB = re.compile(r"Job for (\S+) failed")
-_OUTSIDE = re.compile(
-    r"name resolution|Name or service not known|Could not resolve host|unable to resolve host|"
-    r"Network is unreachable|getaddrinfo"
-)
 _JOURNAL_LINES = 12
 
 
@@ -42,8 +38,6 @@ def witness(running: RunningLab, minion: Service, started: int) -> Witness:
                 yield from _journal(running, minion, unit, started)
         if hint := module_hint(minion, said):
             yield f"hint: {hint}"
-        elif running.lab.isolated and _OUTSIDE.search(said) and not tag.startswith("pkg_|-"):
-            yield "hint: this state needs a host outside the lab, and an isolated lab reaches none"
 
     return Witness(where, lambda tag, result: list(reasons(tag, result)))
 

@@ -11,6 +11,7 @@ from dnsb.core.words import some
 from dnsb.images.salt import dropped
 from dnsb.images.salt.gpg import SECRET_STORES
 from dnsb.images.salt.propose.code import all_sls, find_sls, reach, root_at
+from dnsb.images.salt.propose.kitchen import Suite
 from dnsb.images.salt.propose.reading import files_below, read, subfolders
 from dnsb.images.salt.trees import Root
 from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
@@ -116,10 +117,10 @@ class Draft:
         return {}
 
     def finish(
-        self, kind: str, builds: Mapping[str, Mapping[str, Any]], nodes: str, suite: str | None = None
+        self, kind: str, builds: Mapping[str, Mapping[str, Any]], nodes: str, suite: Suite | None = None
     ) -> Proposal:
         texts = [read(path) for path in dict.fromkeys(self._code)]
-        image = self._image(texts)
+        image = self._image(texts, suite)
         name = "salt-host" if image else "salt"
         lab = {
             "package_cache": True,
@@ -128,9 +129,9 @@ class Draft:
             "checks": [{"converge": nodes, **self._ignored(texts)}],
         }
         self._note_repositories()
-        return Proposal(kind, lab, self.found, self.guessed, self.missing, suite)
+        return Proposal(kind, lab, self.found, self.guessed, self.missing, suite.name if suite else None)
 
-    def _image(self, texts: Sequence[str]) -> dict[str, Any]:
+    def _image(self, texts: Sequence[str], suite: Suite | None) -> dict[str, Any]:
         # Only a file's first line names its renderers.
         code = {"renderers": [text.partition("\n")[0] for text in texts if text.startswith("#!")]}
         used = {
@@ -140,15 +141,17 @@ class Draft:
         gone = sorted({name for kind, names in used.items() for name in names & dropped.dropped(kind)})
         families = {name.partition("_")[0] for names in used.values() for name in names}
         pip = sorted(_LIBRARIES[name] for name in families & set(_LIBRARIES))
-        if gone:
-            self.guessed.append(
-                f"Salt {dropped.LAST_WITH_ALL}, as later ones lack what the code names: {some(gone)}"
-            )
+        why = f"later ones lack what the code names: {some(gone)}" if gone else ""
+        # 3008 also reads requisites in a new way, which code that was never tried on it can trip over.
+        if not why and suite and "" < suite.series <= dropped.LAST_WITH_ALL:
+            why = f"the newest that {suite.file.name} names is {suite.series}"
+        if why:
+            self.guessed.append(f"Salt {dropped.LAST_WITH_ALL}, as {why}")
         if pip:
             self.guessed.append(f"that Salt's modules for this code need {', '.join(pip)} from PyPI")
-        if not gone and not pip:
+        if not why and not pip:
             return {}
-        return {"ref": f"salt:{dropped.LAST_WITH_ALL}" if gone else "salt", **({"pip": pip} if pip else {})}
+        return {"ref": f"salt:{dropped.LAST_WITH_ALL}" if why else "salt", **({"pip": pip} if pip else {})}
 
     def _ignored(self, texts: Sequence[str]) -> dict[str, list[str]]:
         """A state that does nothing but report a change, to make Salt load its modules anew."""

@@ -67,7 +67,7 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
     host = {"ref": "std:masterless", "systemd": True, "salt": salt}
     if suite and isinstance(suite.driver.get("hostname"), str):
         host = {"hostname": suite.driver["hostname"], **host}
-    return draft.finish("a Salt formula", {"host": host}, "host", suite.name if suite else None)
+    return draft.finish("a Salt formula", {"host": host}, "host", suite)
 
 
 def _own_root(folder: Path, name: str, given: dict[str, Any]) -> Root:

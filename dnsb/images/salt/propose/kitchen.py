@@ -13,6 +13,7 @@ from dnsb.images.salt.propose.reading import mapping, parse, read
 from dnsb.images.salt.settings import merge_settings
 
 _FILES = ("kitchen.yml", ".kitchen.yml", "kitchen.yaml", ".kitchen.yaml")
+_SERIES = re.compile(r"\b30[0-9]{2}\b")
 _ERB = re.compile(r"<%(=?)(.*?)%>", re.DOTALL)
 # The fallback in `ENV['X'] || 'a'` and in `ENV.fetch('X', 'a')`.
 _FALLBACK = re.compile(r"""(?:\|\||,)\s*(?:'([^']*)'|"([^"]*)"|([\w.]+))\s*\)?\s*-?$""")
@@ -25,6 +26,8 @@ class Suite(NamedTuple):
     driver: dict[str, Any]
     others: list[str]
     has_erb: bool
+    # The newest series of Salt that a platform names, or "".
+    series: str
 
 
 def read_suite(folder: Path, wanted: str | None) -> Suite | None:
@@ -40,13 +43,16 @@ def read_suite(folder: Path, wanted: str | None) -> Suite | None:
     if wanted and wanted not in suites:
         raise error(f"{path.name} has no suite '{wanted}'", hint=suggest(wanted, suites))
     name = wanted or min(suites, key=lambda name: (not _for_debian(suites[name]), name != "default"))
-    platforms = map(mapping, listed(whole.get("platforms")))
+    platforms = [mapping(each) for each in listed(whole.get("platforms"))]
     platform = next((each for each in platforms if "debian" in str(each.get("name"))), {})
     provisioner, driver = (
         reduce(merge_settings, (mapping(layer.get(key)) for layer in (whole, platform, suites[name])))
         for key in ("provisioner", "driver")
     )
-    return Suite(name, path, provisioner, driver, [other for other in suites if other != name], "<%" in text)
+    named = [each.get("name") for each in platforms]
+    series = max(_SERIES.findall(str(named)), default="")
+    others = [other for other in suites if other != name]
+    return Suite(name, path, provisioner, driver, others, "<%" in text, series)
 
 
 def _without_ruby(tag: re.Match[str]) -> str:
