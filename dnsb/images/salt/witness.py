@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 _JOB = re.compile(r"Job for (\S+) failed")
 _JOURNAL_LINES = 12
+# What systemd says at each try, which would crowd out the daemon's own words.
+_ROUTINE = re.compile(
+    r"(Start|Stopp|Reload)(ing|ed) \S+\.service|"
+    r"\S+: (Scheduled restart|Deactivated|Consumed|Failed with result|Start request repeated)"
+)
 
 
 def witness(running: RunningLab, minion: Service, started: int) -> Witness:
@@ -43,8 +48,9 @@ def witness(running: RunningLab, minion: Service, started: int) -> Witness:
 
 
 def _journal(running: RunningLab, minion: Service, unit: str, started: int) -> list[str]:
-    argv = ["journalctl", "--quiet", "--output=cat", f"--lines={_JOURNAL_LINES}", f"--unit={unit}"]
+    argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
     # An engine in a virtual machine has a clock of its own, which may be behind.
     said = running.exec(minion.name, [*argv, f"--since=@{started}"]).stdout
-    lines = dict.fromkeys((said or running.exec(minion.name, argv).stdout).splitlines())
+    said = said or running.exec(minion.name, argv).stdout
+    lines = [line for line in dict.fromkeys(said.splitlines()) if not _ROUTINE.match(line)][-_JOURNAL_LINES:]
     return [f"the journal of {unit}:", *(f"  {line}" for line in lines)] if lines else []
