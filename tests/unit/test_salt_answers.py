@@ -38,7 +38,7 @@ def test_a_failed_state_is_not_counted_as_changed():
         "file_|-a_|-/a_|-managed": {"result": None, "changes": {}, "__run_num__": 1, "__sls__": "s"},
         "test_|-c_|-c_|-nop": {"result": True, "changes": {}, "__run_num__": 0},
     }
-    change = Change(("a", "file:a", "/a"), "would change: a (file.managed in SLS s)")
+    change = Change(("a", "file:a", "/a", "sls:s"), "would change: a (file.managed in SLS s)")
     assert summarise(results) == Run(False, 1, 1, f"failed: b (cmd.run): x\n  y\n{change.detail}", (change,))
 
 

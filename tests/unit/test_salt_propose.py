@@ -71,6 +71,7 @@ def test_the_default_suite(propose):
         "pillar_top": ["web"],
         "grains": {"role": "any", "site": "a"},
     }
+    assert proposal.lab["checks"] == [{"converge": "host", "ignore": ["sls:prepare"]}]
     (missing,) = proposal.missing
     assert "git clone https://git.example/cron-formula.git ../cron-formula" in missing
 

@@ -66,7 +66,8 @@ def summarise(results: Mapping[str, Result], witness: Witness | None = None, log
 def _names(tag: str, result: Result) -> tuple[str, ...]:
     module, written, name, *_ = tag.split("_|-")
     state = str(result.get("__id__", written))
-    return tuple(dict.fromkeys((state, f"{module}:{state}", str(result.get("name") or name))))
+    sls = [f"sls:{result['__sls__']}"] if result.get("__sls__") else []
+    return tuple(dict.fromkeys((state, f"{module}:{state}", str(result.get("name") or name), *sls)))
 
 
 def _at(tag: str, result: Result, witness: Witness) -> str:

@@ -51,6 +51,8 @@ class Draft:
         self.found: list[str] = []
         self.guessed: list[str] = []
         self.missing: list[str] = []
+        # For the check: what may change in every run.
+        self.ignored: list[str] = []
         self._asked: set[str] = set()
         self._code: list[Path] = []
 
@@ -165,7 +167,7 @@ class Draft:
         )
         if names:
             self.guessed.append(f"that {some(names)} may change in every run: it only reloads Salt's modules")
-        return {"ignore": names} if names else {}
+        return {"ignore": self.ignored + names} if self.ignored or names else {}
 
     def _note_repositories(self) -> None:
         adding = [path for path in dict.fromkeys(self._code) if "pkgrepo.managed" in read(path)]

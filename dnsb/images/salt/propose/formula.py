@@ -57,6 +57,7 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
     top = _kitchen_top(draft, suite, roots[0]) if suite else {}
     top = top or {"*": _own_states(draft, roots[:1], name)}
     draft.follow(roots, [sls for names in top.values() for sls in names], suite.file.name if suite else name)
+    _ignore_scaffolding(draft, roots, top)
     salt: dict[str, Any] = {"states": draft.spell(roots), "top": top["*"] if list(top) == ["*"] else top}
     salt |= _kitchen_pillar(draft, suite) if suite else _own_pillar(draft, roots[0], name)
     for ours, theirs in (("grains", "grains"), ("config", "salt_minion_extra_config")):
@@ -68,6 +69,16 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
     if suite and isinstance(suite.driver.get("hostname"), str):
         host = {"hostname": suite.driver["hostname"], **host}
     return draft.finish("a Salt formula", {"host": host}, "host", suite)
+
+
+def _ignore_scaffolding(draft: Draft, roots: list[Root], top: dict[str, list[str]]) -> None:
+    """States among the tests only set the stage, and were never meant to run twice."""
+    tests = [draft.existing.folder / name for name in ("test", "tests")]
+    paths = {sls: find_sls(roots, sls) for names in top.values() for sls in names}
+    names = [sls for sls, path in paths.items() if path and any(map(path.is_relative_to, tests))]
+    if names and len(names) < len(paths):
+        draft.ignored += [f"sls:{sls}" for sls in names]
+        draft.guessed.append(f"that {some(names)} may change in every run: it only prepares the test")
 
 
 def _own_root(folder: Path, name: str, given: dict[str, Any]) -> Root:
