@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import subprocess
 import tarfile
 from base64 import b64encode
@@ -85,9 +86,11 @@ def write(root, files):
 
 def commit(folder, files, tag):
     write(folder, files)
+    # The same commits in every run, so that the image is too.
+    dates = {f"GIT_{who}_DATE": "2020-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", tag], ["tag", tag]):
-        subprocess.run([*git, *step], cwd=folder, check=True)
+        subprocess.run([*git, *step], cwd=folder, check=True, env={**os.environ, **dates})
 
 
 def eyaml(secret):
