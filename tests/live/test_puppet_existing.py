@@ -18,9 +18,10 @@ from cryptography.hazmat.primitives.serialization import pkcs7
 
 from tests.live.helpers import edit, run_dnsb
 
+ABOUT = {"version": "1.0.0", "author": "acme", "license": "MIT", "source": "here", "dependencies": []}
 MODULE = {
     "acme-cache/metadata.json": json.dumps(
-        {"name": "acme-cache", "version": "1.0.0", "dependencies": [{"name": "acme/ports"}]}
+        {**ABOUT, "name": "acme-cache", "dependencies": [{"name": "acme/ports"}]}
     ),
     "acme-cache/manifests/init.pp": """\
         class cache (String $options = '-m 16') {
@@ -30,7 +31,7 @@ MODULE = {
           ~> service { 'memcached': ensure => running, enable => true }
         }
     """,
-    "checkout/metadata.json": json.dumps({"name": "acme-ports", "version": "1.0.0"}),
+    "checkout/metadata.json": json.dumps({**ABOUT, "name": "acme-ports"}),
     "checkout/functions/of.pp": "function ports::of(String $name) { 11311 }",
 }
 REPOSITORY = {

@@ -91,3 +91,5 @@ def test_an_unknown_class_hints_at_its_module_unless_the_lab_has_that(tmp_path):
     message = "Could not find class ::apt::update for web"
     assert "puppet-module-puppetlabs-apt" in explain(message, Code({}, {})).hint
     assert explain(message, Code({}, {"apt": tmp_path})).hint is None
+    (tmp_path / "metadata.json").write_text('{"name": "a-apt", "version": "1.0.0", "dependencies": []}')
+    assert explain(message, Code({}, {"apt": tmp_path})).hint.endswith("lacks: source, author, license")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
-from dnsb.core.problems import LabError
 from dnsb.images.puppet import module
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.code import CODE
@@ -31,9 +30,9 @@ end
 """
 _JOURNAL = """
 sleep 0.5
-systemctl -q is-active "$1" && exit
+systemctl -q is-active "$1" && [ "$(systemctl show -P NRestarts "$1")" = 0 ] && exit
 systemctl cat "$1" >/dev/null 2>&1 || exit
-echo "it is not running now; its journal ends:"
+echo "it did not keep running; its journal ends:"
 journalctl -q --no-pager -n 10 -u "$1"
 """
 
@@ -89,10 +88,7 @@ def unsupported(node: Node, service: Service, detail: str) -> str:
 
 
 def _unsupported(name: str, path: Path, node: Node, service: Service) -> list[str]:
-    try:
-        said = module.metadata(path, Inputs(path))
-    except LabError:
-        return []
+    said = module.metadata_if_sound(path, Inputs(path))
     if not said or not said.systems:
         return []
     script = '. /etc/os-release && echo "${NAME%% *} $VERSION_ID"'

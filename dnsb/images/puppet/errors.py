@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from dnsb.core.inputs import display
+from dnsb.core.inputs import Inputs, display
 from dnsb.core.problems import Pos, Problem, Source, suggest
-from dnsb.images.puppet import packaged
+from dnsb.images.puppet import environment, module, packaged
 from dnsb.images.puppet.code import CODE, SITE, Code
 
 _PLACE = re.compile(r" ?\(file: ([^\n]+?), line: (\d+)(?:, column: (\d+))?\)")
@@ -80,8 +80,15 @@ def _remedy(text: str, code: Code) -> str | None:
         return f"add the gem with '{match[1]}' to the server's image, under 'gems' or as Debian's package"
     match = _UNKNOWN.search(text)
     name = match[1].lower() if match else None
-    if name is None or name in code.modules:
+    if name is None:
         return None
+    inputs = Inputs(Path.cwd())
+    held = [environment.modules(path, inputs) for path in code.environments.values() if path]
+    if path := next((modules[name] for modules in (*held, code.modules) if name in modules), None):
+        said = module.metadata_if_sound(path, inputs)
+        if not said or not said.lacks:
+            return None
+        return f"Puppet ignores '{name}', as {display(path / module.METADATA)} lacks: {', '.join(said.lacks)}"
     package = packaged.package_of(name, "7") or packaged.package_of(name, "8")
     debian = f", or {package.name} to its image's 'util'" if package else ""
     return f"if the module '{name}' is missing, add its folder to the server's 'puppet.modules'{debian}"

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from dnsb.core.files import FOLDER, Tree
 from dnsb.core.inputs import Inputs
-from dnsb.core.problems import Pos, error
+from dnsb.core.problems import LabError, Pos, error
 from dnsb.images.puppet import manifests
 
 MODULE = r"[a-z][a-z0-9_]*"
 METADATA = "metadata.json"
+_REQUIRED = ("source", "author", "version", "license", "dependencies")
 # Puppet reads none of these. They can be huge, and spec/fixtures links back to the module itself.
 _DEVELOPMENT = ("spec", "vendor", "pkg", "output")
 
@@ -44,6 +45,8 @@ class Metadata(NamedTuple):
     puppet: Requirement
     # The releases of each system that it supports. None are listed where it takes any.
     systems: dict[str, list[str]]
+    # Without any of these keys, Puppet passes over the whole module, and tells no agent.
+    lacks: list[str]
 
     def supports(self, system: str, release: str) -> bool:
         releases = self.systems.get(system)
@@ -117,10 +120,19 @@ def metadata(path: Path, inputs: Inputs) -> Metadata | None:
                 str(one["operatingsystem"]): [str(each) for each in one.get("operatingsystemrelease") or ()]
                 for one in data.get("operatingsystem_support") or ()
             },
+            [key for key in _REQUIRED if data.get(key) is None],
         )
     except (KeyError, TypeError, AttributeError):
         hint = 'a dependency is like {"name": "puppetlabs/stdlib", "version_requirement": ">= 8.0.0"}'
         raise error(f"a list in {METADATA} has a malformed entry", Pos(source, 1), hint) from None
+
+
+def metadata_if_sound(path: Path, inputs: Inputs) -> Metadata | None:
+    """For where a broken file is no reason to stop."""
+    try:
+        return metadata(path, inputs)
+    except LabError:
+        return None
 
 
 def _requirements(written: Any) -> list[Requirement]:

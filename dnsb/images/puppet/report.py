@@ -51,13 +51,13 @@ def unsuitable(report: Report) -> dict[str, tuple[str, str]]:
 
 
 def started(report: Report) -> list[Report]:
-    """The services that the run started or restarted."""
+    """The services that the run started."""
     statuses = report["resource_statuses"].values()
     return [
         status
         for status in statuses
         if status["resource_type"] == "Service"
-        and any(e["status"] == "success" and e.get("desired_value") == "running" for e in status["events"])
+        and any(e["status"] == "success" and "to 'running'" in e["message"] for e in status["events"])
     ]
 
 

@@ -38,7 +38,7 @@ class Need(NamedTuple):
 
 def needs_of(name: str, path: Path, inputs: Inputs) -> list[Need]:
     """What the module declares. Without metadata.json, what its manifests use."""
-    said = _said(path, inputs)
+    said = module.metadata_if_sound(path, inputs)
     if said:
         return [Need(one, name) for one in said.dependencies]
     return seen_in(manifests.texts(module.files(path, inputs)))
@@ -110,13 +110,6 @@ def _other(need: Need, author: str) -> str:
     return f" (by {author}, where {need.by} names {need.wanted.author})" if differs else ""
 
 
-def _said(path: Path, inputs: Inputs) -> module.Metadata | None:
-    # A stranger's broken file is no reason to stop.
-    with suppress(LabError):
-        return module.metadata(path, inputs)
-    return None
-
-
 def _modules_in(places: Sequence[Path], inputs: Inputs) -> dict[str, list[tuple[str, Path]]]:
     """By name: each one's author and folder."""
     found: dict[str, list[tuple[str, Path]]] = {}
@@ -124,7 +117,7 @@ def _modules_in(places: Sequence[Path], inputs: Inputs) -> dict[str, list[tuple[
         for entry in module.entries(place, inputs):
             for path in module.unpacked(entry, inputs) or [entry]:
                 with suppress(LabError):
-                    said = _said(path, inputs)
+                    said = module.metadata_if_sound(path, inputs)
                     if module.is_puppets(path, inputs):
                         author = said.own.author if said else ""
                         found.setdefault(module.name_of(path, said, inputs), []).append((author, path))
