@@ -10,7 +10,7 @@ isolated: true
 images:
   # Debian's module packages land on the server's module path.
   server: {ref: puppet, util: [puppet-module-puppetlabs-inifile]}
-  # An isolated lab cannot download, so a package that the manifests want is put into the image.
+  # With no package_cache, a package that the manifests want is put into the image.
   webhost: {ref: puppet, util: [nginx-light]}
 
 builds:

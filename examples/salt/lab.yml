@@ -8,7 +8,7 @@ inet: 10.83.1.0/24
 isolated: true
 
 images:
-  # An isolated lab cannot download packages, so those that the states need go into the image.
+  # With no package_cache, the packages that the states need go into the image.
   salt-nginx: {ref: salt, util: [nginx]}
 
 builds:

@@ -3,57 +3,27 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core import schema
-from dnsb.core.doc import flag, listed, to_data
+from dnsb.core.doc import flag, to_data
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Image, Service
-from dnsb.core.problems import error, suggest
+from dnsb.core.problems import suggest
 from dnsb.images import classifier
 from dnsb.images.base import Container, Placed, Software
 from dnsb.images.distro import BOOKWORM, TRIXIE
-from dnsb.images.puppet import ca, eyaml, nodes, propose, r10k, recipe, trusted
+from dnsb.images.puppet import certified, eyaml, nodes, propose, recipe
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT
+from dnsb.images.puppet.options import SCHEMA, check_roles, with_config
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
     from dnsb.context import Context
 
-_SETTING = schema.one_or_list(schema.text())
-_OPTIONS = {
-    "code": schema.either(
-        schema.text(),
-        schema.map_of(schema.text()),
-        description="Server: the folder of the environment 'production', or a folder for each environment.",
-    ),
-    "modules": schema.one_or_list(schema.text(), "Server: folders of modules that every environment sees."),
-    "manifest": schema.text("Server: one manifest for every node, in place of 'code'."),
-    "puppetfile": r10k.SCHEMA,
-    "eyaml": schema.text("Server: the folder of the eyaml keys that hiera.yaml names."),
-    "classifier": classifier.SCHEMA,
-    "static_catalogs": schema.boolean("Server: put the checksums of files into catalogs."),
-    "db": schema.text("Server: its PuppetDB service. Optional if the lab has at most one."),
-    "server": schema.text("Agent: its server. Optional if the lab has one."),
-    "certname": schema.text("The name on the node's certificate. By default, its host name."),
-    "facts": schema.map_of(schema.anything(), "Agent: custom facts."),
-    "trusted": schema.map_of(schema.text(), "Agent: extensions of its certificate, such as pp_role."),
-    "environment": schema.text("Agent: the environment that it asks for."),
-    "config": schema.map_of(
-        schema.either(schema.text(), schema.list_of(schema.text()), schema.map_of(_SETTING)),
-        "Settings for puppet.conf, merged last. A mapping is a section: main, server, agent or user.",
-    ),
-}
-_KEYS_BY_ROLE = {
-    "server": ("code", "modules", "manifest", "puppetfile", "eyaml", "classifier", "static_catalogs", "db"),
-    "agent": ("server", "facts", "trusted", "environment"),
-}
 _CONF = "/etc/puppet/puppet.conf"
-_SECTIONS = ("main", "server", "agent", "user")
 _START_SECONDS = 300
 _CURL = "curl -fsS -m 5 --noproxy '*'"
 
@@ -67,36 +37,10 @@ def _site(context: Context) -> _Site:
     return _Site(nodes.with_role(context.lab, "server"), nodes.with_role(context.lab, "db"))
 
 
-def _certified(context: Context) -> dict[str, Service]:
-    """The services that get a certificate, by certname."""
-    found: dict[str, Service] = {}
-    for service in nodes.with_role(context.lab, "server", "agent", "db"):
-        with context.problems.collect():
-            name = nodes.certname(service)
-            _subject(service, context)
-            if found.setdefault(name, service) is not service:
-                at = nodes.options(service).get("certname") or service.pos
-                hint = "each node needs its own; with 'count', use ${index}"
-                raise error(
-                    f"'{found[name].name}' and '{service.name}' share the certname '{name}'", at, hint
-                )
-    return found
-
-
-def _subject(service: Service, context: Context) -> ca.Subject:
-    return ca.Subject(nodes.dns_names(service, context.lab), trusted.extensions(service))
-
-
-def _issued(context: Context) -> ca.Issued:
-    services = context.shared(_certified)
-    wanted = {name: _subject(service, context) for name, service in services.items()}
-    return ca.issue(context, {ADMIN: ca.Subject(), **wanted})
-
-
 class Puppet(Software):
     name = "puppet"
     releases = {"7": BOOKWORM, "8": TRIXIE}
-    options = {"puppet": schema.record(_OPTIONS, "Settings of a Puppet server or agent.")}
+    options = {"puppet": SCHEMA}
     agent = PuppetAgent()
     memory = {"server": 800, "db": 600, "agent": 100}
     families = {"*": ("puppet", "#ede9fe", "#8b5cf6")}
@@ -111,8 +55,8 @@ class Puppet(Software):
         return super().build_context(image, context, base=base, **values, **more) | files
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
-        _check_roles(service, context)
-        context.shared(_certified)
+        check_roles(service, context)
+        context.shared(certified.services)
         site, options = context.shared(_site), nodes.options(service)
         if "server" in service.roles:
             code_of(service, context)
@@ -145,7 +89,7 @@ class Puppet(Software):
                 writable=[_CONF] if _CONF in placed or nodes.options(service).get("config") else [],
             )
         certname = nodes.certname(service)
-        issued = context.shared(_issued)
+        issued = context.shared(certified.issued)
         keys = _eyaml_keys(service, context)
         start = {"roles": service.roles, "certname": certname, "own_conf": _CONF not in placed, "keys": keys}
         files = {
@@ -153,7 +97,7 @@ class Puppet(Software):
             **{f"{HOME}/eyaml/{number}": key for number, key in enumerate(keys.values())},
             f"{HOME}/ssl/ca.pem": File(issued.ca.encode()),
             f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
-            **_identity(issued.identities[certname], f"{HOME}/ssl"),
+            **certified.files(issued.identities[certname], f"{HOME}/ssl"),
         }
         container = Container(
             files,
@@ -186,7 +130,11 @@ class Puppet(Software):
         static = flag(options.get("static_catalogs"))
         db = nodes.peer(service, "db", site.dbs, context.lab)
         code = code_files(code_of(service, context), context)
-        files = base.files | code | _identity(context.shared(_issued).identities[ADMIN], f"{HOME}/admin")
+        files = (
+            base.files
+            | code
+            | certified.files(context.shared(certified.issued).identities[ADMIN], f"{HOME}/admin")
+        )
         files["/etc/puppet/routes.yaml"] = self._file("routes.yaml.j2", db=db)
         files["/etc/puppet/puppetserver/conf.d/dnsb.conf"] = self._file(
             "server.conf.j2", certname=certname, static=static
@@ -229,18 +177,7 @@ class Puppet(Software):
         )
 
     def _puppet_conf(self, service: Service, settings: dict[str, dict[str, str]]) -> File:
-        for key, value in (nodes.options(service).get("config") or {}).items():
-            if not isinstance(value, dict):
-                # A section beats [main], so the user's value goes wherever dnsb has one.
-                holders = [section for section in settings.values() if key in section]
-                for section in holders or [settings.setdefault("main", {})]:
-                    _set(section, key, value)
-            elif key in _SECTIONS:
-                for name, inner in value.items():
-                    _set(settings.setdefault(key, {}), name, inner)
-            else:
-                raise error(f"puppet.conf has no section '{key}'", key, suggest(key, _SECTIONS))
-        return self._file("ini.j2", sections=settings)
+        return self._file("ini.j2", sections=with_config(service, settings))
 
     def _file(self, template: str, mode: int = 0o644, **values: Any) -> File:
         return File(self.template(template, home=HOME, **values).encode(), mode)
@@ -253,13 +190,6 @@ def _eyaml_keys(service: Service, context: Context) -> dict[str, File]:
     return eyaml.keys(written, filter(None, code_of(service, context).environments.values()), context)
 
 
-def _identity(identity: ca.Identity, folder: str) -> Tree:
-    return {
-        f"{folder}/cert.pem": File(identity.certificate.encode()),
-        f"{folder}/key.pem": File(identity.key.encode(), 0o600),
-    }
-
-
 def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
     server = nodes.server_of(agent, context.shared(_site).servers, context.lab)
     return {
@@ -270,36 +200,6 @@ def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
         # Else a node stays where a classifier once put it, after that rule is gone.
         "use_last_environment": "false",
     }
-
-
-def _set(section: dict[str, str], key: str, value: Any) -> None:
-    if not re.fullmatch(r"\w+", key, re.ASCII):
-        raise error(f"'{key}' cannot be the name of a Puppet setting", key)
-    if key == "certname":
-        raise error("the certificate would not match this certname", key, "set 'puppet.certname' instead")
-    text = ",".join(listed(value))
-    if "\n" in text.strip() or "\r" in text:
-        raise error(f"the Puppet setting '{key}' must fit on one line", value)
-    if value is None:
-        section.pop(key, None)
-    else:
-        section[str(key)] = text.strip()
-
-
-def _check_roles(service: Service, context: Context) -> None:
-    options = nodes.options(service)
-    if "db" in service.roles and len(service.roles) > 1:
-        context.problems.error("PuppetDB needs a service of its own, with no other role", service.pos)
-    for role, keys in _KEYS_BY_ROLE.items():
-        for key in keys:
-            if options.get(key) is not None and role not in service.roles:
-                message = f"'puppet.{key}' is for a Puppet {role}, which '{service.name}' is not"
-                context.problems.error(
-                    message, options.key(key), f"move it to a service with 'ref: std:{role}'"
-                )
-    if "db" in service.roles and options.get("config"):
-        hint = "put a file into /etc/puppetdb/conf.d with 'files'"
-        context.problems.error("PuppetDB does not read puppet.conf", options.key("config"), hint)
 
 
 def _check_environment(name: str, server: Service, context: Context) -> None:

@@ -1,0 +1,93 @@
+"""The `puppet:` block of a service."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from dnsb.core import schema
+from dnsb.core.doc import listed
+from dnsb.core.model import Service
+from dnsb.core.problems import error, suggest
+from dnsb.images import classifier
+from dnsb.images.puppet import nodes, r10k
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+_SETTING = schema.one_or_list(schema.text())
+_KEYS = {
+    "code": schema.either(
+        schema.text(),
+        schema.map_of(schema.text()),
+        description="Server: the folder of the environment 'production', or a folder for each environment.",
+    ),
+    "modules": schema.one_or_list(schema.text(), "Server: folders of modules that every environment sees."),
+    "manifest": schema.text("Server: one manifest for every node, in place of 'code'."),
+    "puppetfile": r10k.SCHEMA,
+    "eyaml": schema.text("Server: the folder of the eyaml keys that hiera.yaml names."),
+    "classifier": classifier.SCHEMA,
+    "static_catalogs": schema.boolean("Server: put the checksums of files into catalogs."),
+    "db": schema.text("Server: its PuppetDB service. Optional if the lab has at most one."),
+    "server": schema.text("Agent: its server. Optional if the lab has one."),
+    "certname": schema.text("The name on the node's certificate. By default, its host name."),
+    "facts": schema.map_of(schema.anything(), "Agent: custom facts."),
+    "trusted": schema.map_of(schema.text(), "Agent: extensions of its certificate, such as pp_role."),
+    "environment": schema.text("Agent: the environment that it asks for."),
+    "config": schema.map_of(
+        schema.either(schema.text(), schema.list_of(schema.text()), schema.map_of(_SETTING)),
+        "Settings for puppet.conf, merged last. A mapping is a section: main, server, agent or user.",
+    ),
+}
+SCHEMA = schema.record(_KEYS, "Settings of a Puppet server or agent.")
+_KEYS_BY_ROLE = {
+    "server": ("code", "modules", "manifest", "puppetfile", "eyaml", "classifier", "static_catalogs", "db"),
+    "agent": ("server", "facts", "trusted", "environment"),
+}
+_SECTIONS = ("main", "server", "agent", "user")
+
+
+def check_roles(service: Service, context: Context) -> None:
+    options = nodes.options(service)
+    if "db" in service.roles and len(service.roles) > 1:
+        context.problems.error("PuppetDB needs a service of its own, with no other role", service.pos)
+    for role, keys in _KEYS_BY_ROLE.items():
+        for key in keys:
+            if options.get(key) is not None and role not in service.roles:
+                message = f"'puppet.{key}' is for a Puppet {role}, which '{service.name}' is not"
+                context.problems.error(
+                    message, options.key(key), f"move it to a service with 'ref: std:{role}'"
+                )
+    if "db" in service.roles and options.get("config"):
+        hint = "put a file into /etc/puppetdb/conf.d with 'files'"
+        context.problems.error("PuppetDB does not read puppet.conf", options.key("config"), hint)
+
+
+def with_config(service: Service, settings: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """The sections of puppet.conf: dnsb's `settings`, into which the service's `config` is merged."""
+    for key, value in (nodes.options(service).get("config") or {}).items():
+        if not isinstance(value, dict):
+            # A section beats [main], so the user's value goes wherever dnsb has one.
+            holders = [section for section in settings.values() if key in section]
+            for section in holders or [settings.setdefault("main", {})]:
+                _set(section, key, value)
+        elif key in _SECTIONS:
+            for name, inner in value.items():
+                _set(settings.setdefault(key, {}), name, inner)
+        else:
+            raise error(f"puppet.conf has no section '{key}'", key, suggest(key, _SECTIONS))
+    return settings
+
+
+def _set(section: dict[str, str], key: str, value: Any) -> None:
+    if not re.fullmatch(r"\w+", key, re.ASCII):
+        raise error(f"'{key}' cannot be the name of a Puppet setting", key)
+    if key == "certname":
+        raise error("the certificate would not match this certname", key, "set 'puppet.certname' instead")
+    text = ",".join(listed(value))
+    if "\n" in text.strip() or "\r" in text:
+        raise error(f"the Puppet setting '{key}' must fit on one line", value)
+    if value is None:
+        section.pop(key, None)
+    else:
+        section[str(key)] = text.strip()
