@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dnsb.core.doc import Map, listed
@@ -17,6 +18,8 @@ from dnsb.interfaces.check import NODE, Outcome
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
+
+_MOST_TO_IGNORE = 5
 
 
 class Converge(AgentCheck):
@@ -40,16 +43,26 @@ class Converge(AgentCheck):
         second = run_agent(running, service)
         if not second.ok:
             return f"expected a second run that succeeds, got a failure\n{second.detail}"
-        count, detail = second.changed, second.detail
-        if ignored := listed(check.get("ignore")):
-            if count and not second.changes:
-                raise error(f"a {agent.noun} cannot tell its changes apart", ignored[0])
-            left = [change for change in second.changes if not _is_named(change, ignored)]
-            count, detail = len(left), "\n".join(change.detail for change in left)
+        ignored = listed(check.get("ignore"))
+        if ignored and second.changed and not second.changes:
+            raise error(f"a {agent.noun} cannot tell its changes apart", ignored[0])
+        left = [change for change in second.changes if not _is_named(change, ignored)]
+        count = len(left) if second.changes else second.changed
         if not count:
             return ""
-        detail = with_hints(detail, running.lab, service)
-        return f"expected a second run with 0 changes, got {count}\n{detail}"
+        detail = with_hints(
+            "\n".join(change.detail for change in left) or second.detail, running.lab, service
+        )
+        return f"expected a second run with 0 changes, got {count}\n{detail}{_how_to_ignore(ignored, left)}"
+
+
+def _how_to_ignore(ignored: Sequence[str], left: Sequence[Change]) -> str:
+    if not 0 < len(left) <= _MOST_TO_IGNORE:
+        return ""
+    names = json.dumps(
+        list(dict.fromkeys([*ignored, *(change.names[0] for change in left)])), ensure_ascii=False
+    )
+    return f"\nhint: if that is meant, give the check 'ignore: {names}'"
 
 
 def _is_named(change: Change, patterns: Iterable[str]) -> bool:

@@ -63,8 +63,13 @@ def test_converge_passes_over_the_changes_that_it_is_to_ignore(check):
         return check({"converge": "web-1", "ignore": names}, converge=Run(True, 2, 0, "both", changes))
 
     assert ignoring(["Exec[a]", "cmd:*"]) == "ok"
-    assert ignoring("Exec[*]") == "expected a second run with 0 changes, got 1\nsecond"
-    assert ignoring("Execa") == "expected a second run with 0 changes, got 2\nfirst\nsecond"
+    assert ignoring("Exec[*]").splitlines() == [
+        "expected a second run with 0 changes, got 1",
+        "second",
+        """hint: if that is meant, give the check 'ignore: ["Exec[*]", "b"]'""",
+    ]
+    for names in ("Execa", []):
+        assert ignoring(names).startswith("expected a second run with 0 changes, got 2\nfirst\nsecond\n")
     failure = Run(False, 0, 1, "b failed")
     assert "b failed" in check({"converge": "web-1", "ignore": "b"}, converge=failure)
     assert "cannot tell" in check({"converge": "web-1", "ignore": "b"}, converge=Run(True, 1))

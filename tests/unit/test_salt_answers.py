@@ -136,3 +136,12 @@ def test_a_dry_run_shows_what_files_would_become(changes, shown):
 def test_a_state_that_undoes_another_is_named(first, second, undoes):
     run = summarise({tag: {"result": True, "changes": {"diff": diff}} for tag, diff in (first, second)})
     assert ("it undoes 'a'" in run.detail, "it undoes 'a'" in run.changes[1].detail) == (undoes, undoes)
+
+
+@pytest.mark.parametrize(
+    ("key", "unreadable"), [("PUBLICKEY", True), ("AAAAC3Nz", False), ("schlüssel", True)]
+)
+def test_a_host_key_that_salt_cannot_read_back_is_named(key, unreadable):
+    result = {"result": True, "changes": {"old": None, "new": [{"key": key}]}}
+    run = summarise({"ssh_known_hosts_|-a_|-git_|-present": result})
+    assert (f"the key '{key}' is not base64" in run.changes[0].detail) == unreadable

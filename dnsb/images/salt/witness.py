@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dnsb.core.model import Service
+from dnsb.images.salt.changes import Result
 from dnsb.images.salt.errors import comment, environments, file_server, module_hint
-from dnsb.images.salt.results import Result, Witness
+from dnsb.images.salt.results import Witness
 from dnsb.images.salt.sources import Sources, place
 
 if TYPE_CHECKING:
