@@ -15,7 +15,10 @@ _NO_NAME = r"Temporary failure (resolving|in name resolution)|Could not resolve|
 _NO_UNIT = r"systemctl|not been booted with systemd|[Pp]rovider systemd|unrecognized service|init script"
 _SERVICE = r"\bservice\.(running|enabled)\b|\bService\["
 _MOUNTED = r"(?m)^(?=.*Device or resource busy).*?(/etc/(hosts|hostname|resolv\.conf))"
-_KERNEL = r"sysctl: (permission denied|setting key)|Read-only file system.*/(proc|sys)/|modprobe"
+_KERNEL = (
+    r"(?m)sysctl: (permission denied|setting key)|modprobe|^(?=.*Read-only file system).*(?<!\w)/(proc|sys)/"
+)
+_REFUSED_STEP = r"Failed at step \w+ spawning .*Operation not permitted"
 
 
 def with_hints(detail: str, lab: Lab, service: Service) -> str:
@@ -34,6 +37,8 @@ def _hints(detail: str, lab: Lab, service: Service) -> Iterator[str]:
         yield f"Docker mounts {busy[1]}, so it can be edited but not replaced{remedy}"
     if re.search(_KERNEL, detail):
         yield "a node shares the host's kernel, so it cannot load modules or change the kernel's settings"
+    if re.search(_REFUSED_STEP, detail):
+        yield f"the unit needs a capability that '{service.name}' lacks; name it under 'cap_add'"
 
 
 def _causes(detail: str) -> str:

@@ -25,6 +25,8 @@ LAB = """
             [Service]
             ExecStart=/bin/sh -c 'echo ticking; touch /etc/escaped; exec sleep infinity'
             DynamicUser=yes
+            PrivateUsers=yes
+            ProtectProc=invisible
 """
 # Logs the first line of each request, and answers it.
 MOCK = r"""

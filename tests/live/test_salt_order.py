@@ -1,6 +1,7 @@
 """Each rule of state ordering: `dnsb salt order` against a real run, on the states of the tour."""
 
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -160,6 +161,12 @@ def test_errors_name_the_sls(lab):
     for done, words in zip(results, expected.values(), strict=True):
         assert (done.returncode, done.stdout) == (1, "")
         assert all(word in done.stderr for word in words) and "Traceback" not in done.stderr, done.stderr
+
+
+def test_a_run_says_that_requisites_form_a_cycle(lab):
+    done = run_dnsb("converge", lab.path, "tour", "--sls", "bad.cycle")
+    assert done.returncode == 1
+    assert re.search("form a cycle|that is a cycle", done.stdout + done.stderr)
 
 
 def test_state_auto_order_and_failhard_on_the_master(lab):

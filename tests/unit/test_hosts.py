@@ -75,14 +75,14 @@ def test_the_shared_volume_is_not_the_labs(compile_text):
     assert compiled.output.wanted.volumes == []
 
 
-def test_systemd_takes_one_capability_unless_the_engine_gives_cgroups(compile_text):
+def test_systemd_takes_two_capabilities_unless_the_engine_gives_cgroups(compile_text):
     lab = """
         builds:
           a: {image: client, systemd: true, environment: [A=b], cap_add: [NET_RAW], privileged: false}
           b: {image: client, systemd: true, security_opt: [writable-cgroups=true]}
     """
     a, b = (compose_in(compile_text(lab))["services"][name] for name in "ab")
-    assert (a["cap_add"], b["cap_add"]) == (["SYS_ADMIN", "NET_RAW"], ["NET_ADMIN"])
+    assert (a["cap_add"], b["cap_add"]) == (["SYS_ADMIN", "SYS_PTRACE", "NET_RAW"], ["NET_ADMIN"])
     assert b["security_opt"] == ["writable-cgroups=true"]
     assert a["environment"] == {"container": "docker", "A": "b"}
     assert "init" not in a
@@ -144,6 +144,9 @@ def test_a_client_that_ends_is_still_a_job(compile_text):
         ),
         ("true", "false", "Device or resource busy - (/etc/hosts20, /etc/hosts)", "with 'systemd: true'"),
         ("true", "true", "sysctl: permission denied on key vm.swappiness", "the host's kernel"),
+        ("true", "true", "sh: cannot create /sys/kernel/mm/a: Read-only file system", "the host's kernel"),
+        ("true", "true", "Failed at step SETSCHEDULER spawning /a: Operation not permitted", "'cap_add'"),
+        ("true", "true", "Failed at step EXEC spawning /a: Permission denied", None),
         ("true", "true", "E: Unable to locate package x", None),
         ("true", "true", "Service[x] failed: systemctl start x", None),
         ("true", "false", "File[/a] failed\nskipped: Service[x]", None),

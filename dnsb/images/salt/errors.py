@@ -28,7 +28,8 @@ _NO_MODULE = {
     "modules": re.compile(r"(?:has no attribute|Module function|Unavailable function:) '?(\w+)\.\w+"),
 }
 # Before 3008 these two fail single states. Since then they stop the compiler.
-_BAD_REQUISITE = ("The following requisites were not found", "Recursive requisite found")
+ON_A_CYCLE = "Recursive requisite found"
+_BAD_REQUISITE = ("The following requisites were not found", ON_A_CYCLE)
 
 
 def file_server(running: RunningLab, minion: Service) -> Service:

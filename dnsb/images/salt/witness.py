@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dnsb.core.model import Service
 from dnsb.images.salt.changes import Result
-from dnsb.images.salt.errors import comment, environments, file_server, module_hint
+from dnsb.images.salt.errors import ON_A_CYCLE, comment, environments, file_server, module_hint
 from dnsb.images.salt.results import Witness
 from dnsb.images.salt.sources import Sources, place
 
@@ -38,7 +38,9 @@ def witness(running: RunningLab, minion: Service, started: int) -> Witness:
 
     def reasons(tag: str, result: Result) -> Iterator[str]:
         said = f"{comment(result)}\n{result.get('changes')}"
-        if minion.systemd:
+        if said.startswith(ON_A_CYCLE):
+            yield "that is a cycle, on any host; a requisite on an SLS also covers what that SLS includes"
+        elif minion.systemd:
             named = [str(result.get("name"))] if tag.startswith("service_|-") else _JOB.findall(said)
             for unit in dict.fromkeys(named):
                 yield from _journal(running, minion, unit, started)

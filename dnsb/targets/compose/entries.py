@@ -73,7 +73,7 @@ def _booting_systemd(entry: Entry, service: Service) -> Entry:
     if not _WRITABLE_CGROUPS.isdisjoint(listed(service.config.get("security_opt"))):
         return booting
     return booting | {
-        "cap_add": [*entry.get("cap_add", ()), "SYS_ADMIN"],
+        "cap_add": [*entry.get("cap_add", ()), "SYS_ADMIN", "SYS_PTRACE"],
         "security_opt": ["apparmor=unconfined"],
     }
 
