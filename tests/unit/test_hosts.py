@@ -75,6 +75,22 @@ def test_the_shared_volume_is_not_the_labs(compile_text):
     assert compiled.output.wanted.volumes == []
 
 
+@pytest.mark.parametrize(
+    ("isolated", "keys", "options"),
+    [
+        ("true", "", ["timeout:1", "attempts:2"]),
+        ("false", "", None),
+        ("true", ", dns: [10.0.0.2]", None),
+        ("true", ", dns_opt: [rotate]", ["rotate"]),
+        ("true", ", resolver: b", None),
+    ],
+)
+def test_an_isolated_node_soon_gives_up_on_an_outside_name(compile_text, isolated, keys, options):
+    builds = f"{{a: {{image: salt, ref: std:masterless{keys}}}, b: {{image: unbound, ref: std:recursor}}}}"
+    services = compose_in(compile_text(f"isolated: {isolated}\nbuilds: {builds}"))["services"]
+    assert (services["a"].get("dns_opt"), services["b"].get("dns_opt")) == (options, None)
+
+
 def test_systemd_takes_two_capabilities_unless_the_engine_gives_cgroups(compile_text):
     lab = """
         builds:

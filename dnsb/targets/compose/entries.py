@@ -36,6 +36,9 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
             entry["networks"][WAY_OUT] = {}
     if workload.resolver:
         entry["dns"] = [workload.resolver]
+    elif _knows_only_the_lab(workload, lab):
+        # Older engines never answer for an outside name, and by default each lookup waits for 10 s or more.
+        entry["dns_opt"] = ["timeout:1", "attempts:2"]
     if "cap_add" not in service.config:
         entry["cap_add"] = ["NET_ADMIN"]
     if service.systemd:
@@ -59,6 +62,13 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
     for keys in (dict(container.compose), *workload.native):
         entry = merge(entry, keys, ("builds", service.name))
     return dict(typed(entry))
+
+
+def _knows_only_the_lab(workload: Workload, lab: Lab) -> bool:
+    """Whether it runs others' code, and has no resolver but the engine's."""
+    is_host = workload.container.host or workload.service.systemd
+    own = any(key in keys for keys in workload.native for key in ("dns", "dns_opt"))
+    return lab.isolated and workload.attached and is_host and not own
 
 
 def _booting_systemd(entry: Entry, service: Service) -> Entry:
