@@ -88,7 +88,7 @@ def test_one_agent_collects_what_another_exports(start_lab, version):
     (lab.path.parent / SITE).write_text(f"{MUTUAL} if $trusted['certname'] == 'two' {{ {TWO_RUNS} }}")
     lab.update()
     (verdict,) = run_checks(lab.running)
-    assert verdict.detail.splitlines() == [
+    assert verdict.detail.replace(" (corrective)", "").splitlines() == [
         "two: expected a second run with 0 changes, got 1",
         "Exec[/bin/touch /tmp/late]: executed successfully",
         """hint: if that is meant, give the check 'ignore: ["Exec[/bin/touch /tmp/late]"]'""",

@@ -25,7 +25,7 @@ FORMULA = {
           file.managed:
             - name: /etc/memcached.conf
             - contents: [-u keeper, "{{ pillar.store.options }}"]
-          service.running: [enable: true, watch: [file: memcached]]
+          service.running: [enable: true, init_delay: 3, watch: [file: memcached]]
         salt-minion: service.running
     """,
 }
@@ -80,7 +80,10 @@ def test_a_formula_converges_and_a_daemon_that_refuses_says_why(adopt, base):
     run_dnsb("test", "lab.yml", cwd=folder, check=True)
     assert ":11311" in inside(folder, "host", "ss", "-ltn")
     assert inside(folder, "host", "cat", "/etc/debian_version").startswith("13" if base else "12")
-    done = run_dnsb("converge", "lab.yml", "--pillar", "store: {options: --nonsense}", cwd=folder)
+    # Salt may count the restart as a success, before the daemon dies. The next run finds it dead.
+    argv = ["converge", "lab.yml", "--pillar", "store: {options: --nonsense}"]
+    assert "unrecognized option '--nonsense'" in run_dnsb(*argv, cwd=folder).stdout
+    done = run_dnsb(*argv, cwd=folder)
     assert done.returncode == 1
     assert "failed: memcached (service.running in SLS store) at store/init.sls:1" in done.stdout
     assert "unrecognized option '--nonsense'" in done.stdout

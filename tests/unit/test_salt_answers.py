@@ -116,6 +116,14 @@ def test_the_cause_comes_first_and_its_dependants_take_one_line():
 
 
 @pytest.mark.parametrize(
+    ("said", "more"), [('Command "echo disk full; false" run', ["  disk full"]), ("Error: disk full", [])]
+)
+def test_what_a_command_printed_is_shown_once(said, more):
+    result = {"result": False, "comment": said, "changes": {"stderr": "disk full"}}
+    assert summarise({"cmd_|-a_|-a_|-run": result}).detail.splitlines()[1:] == more
+
+
+@pytest.mark.parametrize(
     ("changes", "shown"),
     [({"newfile": "/a"}, ["  new file /a"]), ({"/a/b": {"diff": "-x\n+y"}}, ["  /a/b", "  -x", "  +y"])],
 )

@@ -13,6 +13,7 @@ from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.code import CODE
 from dnsb.images.puppet.node import Node
 from dnsb.images.puppet.report import Report
+from dnsb.images.units import has_died
 
 _CATALOGS = "/var/cache/puppet/client_data/catalog"
 # TYPE [PROVIDER]: what that provider lacks; or else what each lacks that is meant for this system.
@@ -28,13 +29,6 @@ type = Puppet::Type.type(ARGV[0])
   puts "the provider '#{name}' lacks: #{lacks.join(', ')}" unless lacks.empty?
 end
 """
-_JOURNAL = """
-sleep 0.5
-systemctl -q is-active "$1" && [ "$(systemctl show -P NRestarts "$1")" = 0 ] && exit
-systemctl cat "$1" >/dev/null 2>&1 || exit
-echo "it did not keep running; its journal ends:"
-journalctl -q --no-pager -n 10 -u "$1"
-"""
 
 
 def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
@@ -48,11 +42,12 @@ def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
     found = {reference: lacks[asked] for reference, asked in unsuitable.items()}
     started = reports.started(report) if service.systemd else []
     if started:
-        # Starting succeeds even where the daemon then dies at once.
         declared = _declared(node, service)
         for status in started:
             unit = declared.get(status["resource"], {}).get("parameters", {}).get("name") or status["title"]
-            found[status["resource"]] = running.exec(service.name, ["sh", "-c", _JOURNAL, "sh", unit]).stdout
+            if has_died(running, service.name, unit):
+                journal = running.exec(service.name, ["journalctl", "-q", "-n10", "-u", unit]).stdout
+                found[status["resource"]] = f"it did not keep running; its journal ends:\n{journal}"
     return found
 
 

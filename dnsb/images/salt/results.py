@@ -29,6 +29,8 @@ class Witness(NamedTuple):
     place: Callable[[str, Result], str] = lambda tag, result: ""
     # More lines on why it failed.
     reasons: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
+    # Lines on a change that did not last.
+    aftermath: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
 
 
 def summarise(results: Mapping[str, Result], witness: Witness | None = None, log: str = "") -> Run:
@@ -46,7 +48,7 @@ def summarise(results: Mapping[str, Result], witness: Witness | None = None, log
         elif result.get("changes") or result.get("result") is None:
             verb = "changed" if result.get("result") else "would change"
             line = f"{verb}: {describe(tag, result)}{_at(tag, result, witness)}"
-            why = list(why_never_settled(tag, result, changed))
+            why = [*why_never_settled(tag, result, changed), *witness.aftermath(tag, result)]
             changed[tag] = result
             lines.append("\n  ".join([line, *why, *(() if result.get("result") else diff(result))]))
             how = diff(result) or comment(result).splitlines()
@@ -69,7 +71,10 @@ def _failure(tag: str, result: Result, witness: Witness, log: str) -> str:
     more = str(streams.get("stderr") or streams.get("stdout") or "") or "\n".join(_logged(log, result))
     if streams.get("Failed"):
         more += f"\nnot applied: {streams['Failed']}"
-    said += _cut([line for line in more.splitlines() if line.strip() and line.strip() not in "\n".join(said)])
+    # The comment often quotes the output. A command's own text, which it also holds, is not that.
+    known = [line.strip() for line in said]
+    printed = filter(str.strip, more.splitlines())
+    said += _cut([line for line in printed if not any(old.endswith(line.strip()) for old in known)])
     first, *rest = [*said, *witness.reasons(tag, result)] or [""]
     head = f"failed: {describe(tag, result)}{_at(tag, result, witness)}: {first}"
     return "\n".join([head, *(indent(line, "  ") for line in rest)])

@@ -11,6 +11,7 @@ from dnsb.images.salt.changes import Result
 from dnsb.images.salt.errors import ON_A_CYCLE, comment, environments, file_server, module_hint
 from dnsb.images.salt.results import Witness
 from dnsb.images.salt.sources import Sources, place
+from dnsb.images.units import has_died
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -47,13 +48,21 @@ def witness(running: RunningLab, minion: Service, started: int) -> Witness:
         if hint := module_hint(minion, said):
             yield f"hint: {hint}"
 
-    return Witness(where, lambda tag, result: list(reasons(tag, result)))
+    def aftermath(tag: str, result: Result) -> list[str]:
+        unit = str(result.get("name"))
+        runs = minion.systemd and result.get("result") and re.fullmatch(r"service_\|-.*\|-running", tag)
+        if runs and has_died(running, minion.name, unit):
+            return ["it did not keep running", *_journal(running, minion, unit, started)]
+        return []
+
+    return Witness(where, lambda tag, result: list(reasons(tag, result)), aftermath)
 
 
 def _journal(running: RunningLab, minion: Service, unit: str, started: int) -> list[str]:
     argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
-    # An engine in a virtual machine has a clock of its own, which may be behind.
     said = running.exec(minion.name, [*argv, f"--since=@{started}"]).stdout
-    said = said or running.exec(minion.name, argv).stdout
+    # An engine's clock may be behind. And once systemd refuses to try again, the reason lies further back.
+    if not said or "Start request repeated" in said:
+        said = running.exec(minion.name, argv).stdout
     lines = [line for line in dict.fromkeys(said.splitlines()) if not _ROUTINE.match(line)][-_JOURNAL_LINES:]
     return [f"the journal of {unit}:", *(f"  {line}" for line in lines)] if lines else []
