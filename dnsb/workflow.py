@@ -29,6 +29,7 @@ from dnsb.runtime.base import Runtime
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
 from dnsb.runtime.running import RunningLab
+from dnsb.runtime.workers import Workers
 
 if TYPE_CHECKING:
     from dnsb import pipeline
@@ -106,6 +107,7 @@ class Workflow:
         self._tell = tell
         self._reporter = reporter or Reporter()
         self._connect = connect
+        self._workers = Workers()
         self._began = time.monotonic()
 
     def open(self, inputs: Inputs | None = None) -> RunningLab:
@@ -116,7 +118,7 @@ class Workflow:
         blueprint, context = self._blueprint(built, options)
         self._tell(Opened(blueprint.wanted.name, built.warnings))
         place = self._deployment(blueprint.wanted.name, built.project)
-        return RunningLab(place, blueprint, context, lambda: self._toolbox(context))
+        return RunningLab(place, blueprint, context, lambda: self._toolbox(context), self._workers)
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""

@@ -90,6 +90,13 @@ class Action(NamedTuple):
     instance: Instance | None = None
 
 
+class Capacity(NamedTuple):
+    """What the engine's machine has. `memory` is in MiB."""
+
+    cores: int
+    memory: int
+
+
 class Result(NamedTuple):
     code: int
     stdout: str
@@ -136,6 +143,8 @@ class Runtime(Protocol):
     def survey(self) -> Found: ...
 
     def inspect(self, instance: Instance) -> Details: ...
+
+    def capacity(self) -> Capacity: ...
 
     def logs(self, instance: Instance, tail: int | None, *, follow: bool, timed: bool) -> Iterator[bytes]:
         """With `timed`, each line starts with its time and a space."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
@@ -10,6 +11,9 @@ from dnsb.runtime import caches
 from dnsb.runtime.base import Action, Capture, Result
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.update import Changes, Update
+from dnsb.runtime.workers import Message, Workers
+
+T = TypeVar("T")
 
 # A shell's statuses for a program that is not there, or cannot be run.
 _NO_PROGRAM = (126, 127)
@@ -19,7 +23,12 @@ class RunningLab(Deployment):
     """Outside packages may use `lab`, `context`, `exec` and `logs`, from any thread."""
 
     def __init__(
-        self, place: Deployment, blueprint: Blueprint, context: Context, toolbox: Callable[[], str]
+        self,
+        place: Deployment,
+        blueprint: Blueprint,
+        context: Context,
+        toolbox: Callable[[], str],
+        workers: Workers | None = None,
     ) -> None:
         """`toolbox` gives an image with network tools, and builds it if need be."""
         super().__init__(place.name, place.project, place.runtime, place.reporter)
@@ -28,6 +37,9 @@ class RunningLab(Deployment):
         self.units = blueprint.wanted.units
         self.context = context
         self._toolbox = toolbox
+        self._workers = workers or Workers()
+        # What the nodes have answered in this round of checks. None outside of one.
+        self.answers: dict[Hashable, Any] | None = None
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
@@ -49,6 +61,19 @@ class RunningLab(Deployment):
 
     def flush(self) -> list[str]:
         return caches.flush(self, self.blueprint)
+
+    def ask(self, service: str, argv: Sequence[str], request: Mapping[str, Any]) -> Message:
+        """Asks a program that stays alive in the service. `workers.py` says what it must do."""
+        return self._workers.ask(self.runtime, self.running(service), argv, request)
+
+    def remembered(self, key: Hashable, find: Callable[[], T]) -> T:
+        """`find()`, but only once for the checks of a round, until one of them may have changed a node."""
+        if self.answers is None:
+            return find()
+        if key not in self.answers:
+            self.answers[key] = find()
+        found: T = self.answers[key]
+        return found
 
     def run_tool(self, service: str, argv: Sequence[str], *, timeout: float) -> Result:
         """Runs a program that dnsb's images have on a service's network stack, whatever its image."""

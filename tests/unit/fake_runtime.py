@@ -4,7 +4,7 @@ import time
 from contextlib import contextmanager
 from itertools import count
 
-from dnsb.runtime.base import Details, Found, Instance, Result
+from dnsb.runtime.base import Capacity, Details, Found, Instance, Result
 
 
 class FakeRuntime:
@@ -18,6 +18,7 @@ class FakeRuntime:
         self.crashes = {}
         self.programs = {}
         self.obstacle = None
+        self.machine = Capacity(cores=2, memory=8192)
         self.during_start = lambda: None
         self._wanted = None
         self._starts = {}
@@ -42,6 +43,9 @@ class FakeRuntime:
 
     def inspect(self, instance):
         return Details(self._starts.get(instance.id, ""), instance.health is not None)
+
+    def capacity(self):
+        return self.machine
 
     def logs(self, instance, tail, *, follow, timed):
         yield f"{'0 ' if timed else ''}the log of {instance.service}\n".encode()

@@ -17,7 +17,7 @@ from dnsb.core.inputs import display
 from dnsb.core.model import PACKAGE_CACHE
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, Problems, error
-from dnsb.runtime.base import Action, Capture, Details, Found, Instance, Result
+from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Instance, Result
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose import conflicts
 from dnsb.targets.compose.capture import record_packets
@@ -62,6 +62,11 @@ class ComposeRuntime(Listing):
         return Details(
             state["StartedAt"], "Health" in state, probes[-1].get("Output", ""), bool(state.get("OOMKilled"))
         )
+
+    @engine_errors()
+    def capacity(self) -> Capacity:
+        info = self.api.info()
+        return Capacity(int(info["NCPU"]), int(info["MemTotal"]) >> 20)
 
     def logs(self, instance: Instance, tail: int | None, *, follow: bool, timed: bool) -> Iterator[bytes]:
         with engine_errors():
