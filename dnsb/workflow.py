@@ -9,6 +9,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,7 +26,7 @@ from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problem, Problems
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
-from dnsb.runtime.base import Runtime
+from dnsb.runtime.base import Capacity, Runtime
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
 from dnsb.runtime.running import RunningLab
@@ -108,6 +109,7 @@ class Workflow:
         self._reporter = reporter or Reporter()
         self._connect = connect
         self._workers = Workers()
+        self._capacity: Capacity | None = None
         self._began = time.monotonic()
 
     def open(self, inputs: Inputs | None = None) -> RunningLab:
@@ -118,7 +120,8 @@ class Workflow:
         blueprint, context = self._blueprint(built, options)
         self._tell(Opened(blueprint.wanted.name, built.warnings))
         place = self._deployment(blueprint.wanted.name, built.project)
-        return RunningLab(place, blueprint, context, lambda: self._toolbox(context), self._workers)
+        toolbox, capacity = partial(self._toolbox, context), partial(self._capacity_of, place.runtime)
+        return RunningLab(place, blueprint, context, toolbox, self._workers, capacity)
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""
@@ -202,6 +205,11 @@ class Workflow:
     def _deployment(self, name: str, project: Path) -> Deployment:
         runtime = (self._connect or targets.connect)(name, project, self._reporter)
         return Deployment(name, project, runtime, self._reporter)
+
+    def _capacity_of(self, runtime: Runtime) -> Capacity:
+        """The engine is slow to say, so one answer serves every round of `watch`."""
+        self._capacity = self._capacity or runtime.capacity()
+        return self._capacity
 
     def _toolbox(self, context: Context) -> str:
         """The `client` image. A lab of one client gives the very image that a user's client would have."""

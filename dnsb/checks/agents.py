@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,8 +14,9 @@ from dnsb.core.problems import error
 from dnsb.core.schema import list_of, one_or_list, text
 from dnsb.images.agents import AgentCheck, run_agent, select_agents, settle, unknown
 from dnsb.images.hints import with_hints
-from dnsb.interfaces.agent import Agent, Change
+from dnsb.interfaces.agent import Agent, Change, Run
 from dnsb.interfaces.check import NODE, Outcome
+from dnsb.runtime.journal import Applied
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -31,16 +33,17 @@ class Converge(AgentCheck):
     required = ()
     # Another try would pass code that needs several runs, which is just what this is there to find.
     retries = False
+    read_only = False
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         settle(running, select_agents(running.lab, listed(check[self.nodes_key])))
         return super().run(running, check)
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
-        first = run_agent(running, service)
+        first = _apply(running, service, "first")
         if not first.ok:
             return f"expected a run that succeeds, got a failure\n{first.detail}"
-        second = run_agent(running, service)
+        second = _apply(running, service, "second")
         if not second.ok:
             return f"expected a second run that succeeds, got a failure\n{second.detail}"
         ignored = listed(check.get("ignore"))
@@ -56,13 +59,30 @@ class Converge(AgentCheck):
         return f"expected a second run with 0 changes, got {count}\n{detail}{_how_to_ignore(ignored, left)}"
 
 
+def _apply(running: RunningLab, service: Service, which: str) -> Run:
+    running.progress.at(service.name, f"{which} run")
+    began = time.monotonic()
+    run = run_agent(running, service)
+    ended = time.monotonic()
+    changes = [change.detail for change in run.changes]
+    running.journal.attempt.append(
+        Applied(
+            service.name, which, run.ok, run.changed, run.failed, run.detail, changes, ended - began, ended
+        )
+    )
+    return run
+
+
 def _how_to_ignore(ignored: Sequence[str], left: Sequence[Change]) -> str:
     if not 0 < len(left) <= _MOST_TO_IGNORE:
         return ""
     names = json.dumps(
         list(dict.fromkeys([*ignored, *(change.names[0] for change in left)])), ensure_ascii=False
     )
-    return f"\nhint: if that is meant, give the check 'ignore: {names}'"
+    return (
+        "\nhint: code that needs two runs is a fault to fix; "
+        f"for what must change in every run, give the check 'ignore: {names}'"
+    )
 
 
 def _is_named(change: Change, patterns: Iterable[str]) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import time
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from dnsb.core.doc import Map, listed
@@ -10,7 +12,9 @@ from dnsb.core.model import Lab
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.core.schema import integer, one_or_list, text
-from dnsb.interfaces.check import NODE, CheckKind, Outcome
+from dnsb.core.words import grouped, some
+from dnsb.interfaces.check import NODE, CheckKind, Outcome, insists
+from dnsb.runtime.journal import Judged
 
 if TYPE_CHECKING:
     from dnsb.runtime.base import Result
@@ -20,6 +24,8 @@ _SHOWN_LINES = 10
 _SHOWN_WIDTH = 300
 # A short `timeout` means few retries. It should not cut the one attempt short on a busy machine.
 _LEAST_SECONDS = 5
+# After an agent's run has failed, the services of the other nodes have this long to come up.
+_GRACE_SECONDS = 5
 
 
 class RunCheck(CheckKind):
@@ -48,14 +54,29 @@ class RunCheck(CheckKind):
         command = check["run"]
         argv = command if isinstance(command, list) else ["sh", "-c", command]
         seconds = max(_LEAST_SECONDS, self.timeout(check))
-        nodes = [service.name for service in self.nodes(running.lab, check)]
-        results = in_parallel(lambda node: running.exec(node, argv, timeout=seconds), nodes)
-        faults = [
-            f"{node}:\n{found}"
-            for node, result in zip(nodes, results, strict=True)
-            if (found := fault(check, result))
-        ]
-        return Outcome(not faults, "\n".join(faults) or ", ".join(nodes))
+
+        def attempt(node: str) -> Judged:
+            began = time.monotonic()
+            found = fault(check, running.exec(node, argv, timeout=seconds))
+            return Judged(node, found, time.monotonic() - began)
+
+        judged = in_parallel(attempt, [service.name for service in self.nodes(running.lab, check)])
+        running.journal.attempt.extend(judged)
+        faults = {one.node: one.fault for one in judged}
+        if not any(faults.values()):
+            return Outcome(True, ", ".join(faults))
+        detail = "\n".join(f"{nodes}:\n{found}" for nodes, found in grouped(faults))
+        if not insists(check) and (cause := _hopeless(running, {one.node for one in judged if one.fault})):
+            return Outcome(False, f"{detail}\nnot tried further, as 'converge' failed on {some(cause)}", True)
+        return Outcome(False, detail)
+
+
+def _hopeless(running: RunningLab, failing: Collection[str]) -> list[str]:
+    """The nodes whose failed runs make waiting useless. A command on one node often asks another."""
+    runs = running.journal.failed_runs()
+    if own := [run.node for run in runs if run.node in failing]:
+        return own
+    return [run.node for run in runs] if running.journal.quiet_for() > _GRACE_SECONDS else []
 
 
 def fault(check: Map, result: Result) -> str:

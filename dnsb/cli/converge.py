@@ -42,12 +42,19 @@ def _pillar(text: str) -> dict[str, Any]:
 
 
 def converge_command(args: Namespace, session: Session) -> int:
+    # By the text of a failure, the first node that had it.
+    said: dict[str, str] = {}
+
     def tell(event: Event) -> None:
         if not isinstance(event, Converged):
             show(event)
-        elif not args.json:
+            return
+        run = event.run
+        if not run.ok and run.detail and said.setdefault(run.detail, event.service) != event.service:
+            event = event._replace(run=run._replace(detail=f"the same as on {said[run.detail]}"))
+        if not args.json:
             print(_report(event, args.dry_run), flush=True)
-        elif not event.run.ok:
+        elif not run.ok:
             note(_report(event, args.dry_run))
 
     states = [name.strip() for names in args.sls for name in names.split(",")]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import signal
 import sys
 import threading
 import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from textwrap import indent
 
 from dnsb.checks.runner import Verdict
@@ -26,22 +28,40 @@ class Console(Reporter):
     """Shows the status in place on a terminal. A log gets a line now and then."""
 
     def __init__(self) -> None:
+        # A signal's handler may report while its thread holds this.
+        self._lock = threading.RLock()
         self._shown = False
         self._last_line = time.monotonic()
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Keeps the status out of the way of what the block prints."""
+        with self._lock:
+            self.status("")
+            yield
+            self._last_line = time.monotonic()
+
     def step(self, text: str) -> None:
-        self.status("")
-        note(text)
-        self._last_line = time.monotonic()
+        with self.aside():
+            note(text)
 
     def status(self, text: str) -> None:
-        if sys.stderr.isatty():
-            if text or self._shown:
-                width = shutil.get_terminal_size().columns - 1
-                print(f"\r\x1b[K{text[:width]}", end="", file=sys.stderr, flush=True)
-            self._shown = bool(text)
-        elif text and time.monotonic() - self._last_line > _LOGGED_STATUS_SECONDS:
-            self.step(text)
+        with self._lock:
+            if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+                if text or self._shown:
+                    print(_in_place(text), end="", file=sys.stderr, flush=True)
+                self._shown = bool(text)
+            elif text and time.monotonic() - self._last_line > _LOGGED_STATUS_SECONDS:
+                self.step(text.replace("\n  ", "; "))
+
+
+def _in_place(text: str) -> str:
+    """Replaces the last status. The cursor stays on the first line, so nothing above it is ever erased."""
+    columns, rows = shutil.get_terminal_size()
+    first, *rest = (line[: columns - 1] for line in text.split("\n")[: max(1, rows - 1)])
+    below = "".join(f"\n{line}" for line in rest) + f"\x1b[{len(rest)}A\r" if rest else ""
+    # With wrapping off, since wide letters take more room than was counted.
+    return f"\r\x1b[J\x1b[?7l{below}{first}\x1b[?7h"
 
 
 def show(event: Event) -> None:
@@ -72,7 +92,13 @@ def workflow_for(args: Namespace, tell: Callable[[Event], None] = show) -> Workf
     # Being told to end, as by a CI job's cancellation, cleans up just as Ctrl-C does.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return Workflow(args.lab, lab_options(args), tell=tell, reporter=Console())
+    console = Console()
+
+    def tell_aside(event: Event) -> None:
+        with console.aside():
+            tell(event)
+
+    return Workflow(args.lab, lab_options(args), tell=tell_aside, reporter=console)
 
 
 def ready_line(event: Ready) -> str:

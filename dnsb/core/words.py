@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def plural(count: int, noun: str) -> str:
@@ -14,6 +14,18 @@ def some(names: Sequence[str], most: int = 6) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+
+
+def grouped(texts: Mapping[str, str]) -> list[tuple[str, str]]:
+    """From a text for each node: who has each text, and the text. Empty ones are left out."""
+    nodes: dict[str, list[str]] = {}
+    for node, text in texts.items():
+        nodes.setdefault(text, []).append(node)
+    return [
+        (f"all {len(names)} nodes" if len(names) == len(texts) > 6 else ", ".join(names), text)
+        for text, names in nodes.items()
+        if text
+    ]
 
 
 def quoted(lines: Sequence[str]) -> str:

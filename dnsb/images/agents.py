@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -11,17 +12,18 @@ from dnsb.core.doc import Map, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import as_ready
 from dnsb.core.problems import LabError, closest, error
+from dnsb.core.words import grouped
 from dnsb.images.hints import with_hints
+from dnsb.images.load import runs_at_once
+from dnsb.images.outages import is_outage
 from dnsb.interfaces.agent import Agent, Request, Run
-from dnsb.interfaces.check import CheckKind, Outcome
+from dnsb.interfaces.check import CheckKind, Outcome, insists
+from dnsb.runtime.journal import Judged
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 T = TypeVar("T")
-
-# Each run takes about 100 MB and keeps a core busy.
-_AT_ONCE = 8
 
 
 def agent_of(service: Service) -> Agent | None:
@@ -51,7 +53,8 @@ def converge(
     running: RunningLab, services: Sequence[Service], dry_run: bool, request: Request | None = None
 ) -> Iterator[tuple[str, Run]]:
     """Runs the agents in parallel, and yields each one's name and result in the order given."""
-    return _each(services, lambda service: run_agent(running, service, dry_run, request))
+    title = "dry run" if dry_run else "converging"
+    return on_each(running, services, title, lambda service: run_agent(running, service, dry_run, request))
 
 
 def run_agent(
@@ -86,8 +89,20 @@ def _ask(service: Service, question: Callable[[Agent], T]) -> T:
         return question(agent)
 
 
-def _each(services: Sequence[Service], work: Callable[[Service], T]) -> Iterator[tuple[str, T]]:
-    return zip((service.name for service in services), as_ready(work, services, _AT_ONCE), strict=True)
+def on_each(
+    running: RunningLab, services: Sequence[Service], title: str, work: Callable[[Service], T]
+) -> Iterator[tuple[str, T]]:
+    """Each agent's name and result, in the order given. As many work at once as the machine can bear."""
+
+    def followed(service: Service) -> tuple[str, T]:
+        running.progress.at(service.name)
+        try:
+            return service.name, work(service)
+        finally:
+            running.progress.done(service.name)
+
+    with running.progress.shown(title, len(services)):
+        yield from as_ready(followed, services, runs_at_once(running, services))
 
 
 def _describe(failure: LabError) -> str:
@@ -101,21 +116,34 @@ class AgentCheck(CheckKind):
     """A check that every agent among its nodes must pass."""
 
     required: Sequence[str] = ("node",)
+    read_only = True
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         """What is wrong with one node, or ""."""
         raise NotImplementedError
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
+        outages = set()
+
         def attempt(service: Service) -> str:
+            began = time.monotonic()
             try:
-                return _ask(service, lambda agent: self.fault(running, check, service, agent))
+                fault = _ask(service, lambda agent: self.fault(running, check, service, agent)).rstrip()
             except LabError as failure:
-                return _describe(failure)
+                fault = _describe(failure).rstrip()
+                if any(is_outage(problem.message) for problem in failure.problems):
+                    outages.add(service.name)
+            running.journal.attempt.append(Judged(service.name, fault, time.monotonic() - began))
+            return fault
 
         services = select_agents(running.lab, listed(check[self.nodes_key]))
-        faults = [f"{name}: {found}".rstrip() for name, found in _each(services, attempt) if found]
-        return Outcome(not faults, "\n".join(faults) or ", ".join(service.name for service in services))
+        faults = dict(on_each(running, services, f"checking {check.get('name') or self.name}", attempt))
+        if not any(faults.values()):
+            return Outcome(True, ", ".join(faults))
+        # The same code compiles to the same answer, so only a server that was away is worth waiting for.
+        lasting = any(fault and name not in outages for name, fault in faults.items())
+        detail = "\n".join(f"{nodes}: {fault}" for nodes, fault in grouped(faults))
+        return Outcome(False, detail, final=lasting and not insists(check))
 
 
 def unknown(name: str, known: Collection[str]) -> str:

@@ -36,6 +36,8 @@ class CheckKind:
     seconds: float = 30
     # Whether the detail of a check that passes is worth printing.
     shows_result = False
+    # Whether it leaves every node as it is, so that the checks around it can share a compile.
+    read_only = False
 
     def verify(self, lab: Lab, check: Map) -> None:
         """Raises `LabError` for a mistake that shows at build time. The keys have passed their schemas."""
@@ -52,3 +54,8 @@ class CheckKind:
 
     def timeout(self, check: Map) -> float:
         return float(check.get("timeout") or self.seconds)
+
+
+def insists(check: Map) -> bool:
+    """Whether the check has its own `timeout`, and so is tried again even where that seems of no use."""
+    return bool(check.get("timeout"))

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from dnsb import images, targets
+from dnsb import targets
 from dnsb.core import plugins
-from dnsb.core.model import Lab, Service
+from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError
+from dnsb.images.load import USABLE, lab_memory
 from dnsb.pipeline import compile_lab
 from dnsb.runtime.base import Finding, findings
-
-# In MiB, for a service whose software gives no figure.
-_USUAL_MEMORY = 30
 
 
 def examine(path: Path | None, options: Options) -> list[Finding]:
@@ -34,18 +32,13 @@ def examine(path: Path | None, options: Options) -> list[Finding]:
     return found if memory is None else [*found, judge_memory(lab, memory)]
 
 
-def _memory(service: Service) -> int:
-    by_role = images.software(service.software).memory if service.software else {}
-    return max((by_role.get(role, _USUAL_MEMORY) for role in service.roles), default=_USUAL_MEMORY)
-
-
 def judge_memory(lab: Lab | None, available: int) -> Finding:
     has = f"the engine has {available:,} MiB"
     if lab is None:
         return Finding("memory", "ok", has)
-    needed = sum(map(_memory, lab.services.values()))
+    needed = lab_memory(lab)
     detail = f"the lab needs about {needed:,} MiB, and {has}"
-    if needed <= available * 0.8:
+    if needed <= available * USABLE:
         return Finding("memory", "ok", detail)
     hint = "give Docker more memory (in Docker Desktop: Settings, Resources), or run fewer services"
     return Finding("memory", "warning", detail, hint)

@@ -4,18 +4,70 @@ from __future__ import annotations
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_TICK_SECONDS = 0.5
+_MOST_NODES = 12
+
 
 class Reporter:
-    """Says nothing. The command line has a subclass that prints."""
+    """Says nothing. The command line has a subclass that prints. Any thread may call it."""
 
     def step(self, text: str) -> None:
         """Something happened that is worth a line of its own."""
 
     def status(self, text: str) -> None:
-        """What is going on now. It replaces the last status; empty text clears that."""
+        """What is going on now, in one line or more. It replaces the last status; empty text clears that."""
+
+
+class Progress:
+    """Which nodes are at what. Workers only take notes; a thread of its own reports, so they never wait."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        # By node: what it is doing, and since when.
+        self._busy: dict[str, tuple[str, float]] = {}
+        self._done: set[str] = set()
+
+    def at(self, node: str, doing: str = "") -> None:
+        self._busy[node] = (doing, time.monotonic())
+
+    def done(self, node: str) -> None:
+        self._busy.pop(node, None)
+        self._done.add(node)
+
+    @contextmanager
+    def shown(self, title: str, total: int) -> Iterator[None]:
+        """Reports on `total` nodes while the block runs. Work that ends before the first tick shows none."""
+        self._busy, self._done = {}, set()
+        over, reporting = threading.Event(), threading.Lock()
+
+        def tick() -> None:
+            while not over.wait(_TICK_SECONDS):
+                with reporting:
+                    if not over.is_set():
+                        self._reporter.status(self._describe(title, total))
+
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+            with reporting:
+                self._reporter.status("")
+
+    def _describe(self, title: str, total: int) -> str:
+        """The nodes that have taken longest come first."""
+        busy = sorted(self._busy.copy().items(), key=lambda item: item[1][1])
+        now = time.monotonic()
+        lines = [f"{title}: {len(self._done)} of {total} done"]
+        for node, (doing, since) in busy[:_MOST_NODES]:
+            lines.append(f"  {node}: {doing}{', ' if doing else ''}{now - since:.0f} s")
+        if len(busy) > _MOST_NODES:
+            lines.append(f"  and {len(busy) - _MOST_NODES} more")
+        return "\n".join(lines)
 
 
 @contextmanager

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
 from dnsb.runtime import caches
-from dnsb.runtime.base import Action, Capture, Result
+from dnsb.runtime.answers import Answer
+from dnsb.runtime.base import Action, Capacity, Capture, Result
 from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.journal import Journal
+from dnsb.runtime.progress import Progress
 from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
@@ -29,6 +33,7 @@ class RunningLab(Deployment):
         context: Context,
         toolbox: Callable[[], str],
         workers: Workers | None = None,
+        capacity: Callable[[], Capacity] | None = None,
     ) -> None:
         """`toolbox` gives an image with network tools, and builds it if need be."""
         super().__init__(place.name, place.project, place.runtime, place.reporter)
@@ -38,8 +43,12 @@ class RunningLab(Deployment):
         self.context = context
         self._toolbox = toolbox
         self._workers = workers or Workers()
-        # What the nodes have answered in this round of checks. None outside of one.
-        self.answers: dict[Hashable, Any] | None = None
+        self.capacity = capacity or cache(place.runtime.capacity)
+        self.progress = Progress(place.reporter)
+        # What the nodes have answered in this round of checks. None outside of one, and while nodes change.
+        self.answers: dict[Hashable, Answer[Any]] | None = None
+        # Of the latest round.
+        self.journal = Journal()
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
@@ -67,12 +76,12 @@ class RunningLab(Deployment):
         return self._workers.ask(self.runtime, self.running(service), argv, request)
 
     def remembered(self, key: Hashable, find: Callable[[], T]) -> T:
-        """`find()`, but only once for the checks of a round, until one of them may have changed a node."""
-        if self.answers is None:
-            return find()
-        if key not in self.answers:
-            self.answers[key] = find()
-        found: T = self.answers[key]
+        """`find()`, but only once for the checks of a round, until one of them may have changed a node.
+
+        A `LabError` is remembered too, and raised each time.
+        """
+        answers = self.answers
+        found: T = find() if answers is None else answers.setdefault(key, Answer(find)).get()
         return found
 
     def run_tool(self, service: str, argv: Sequence[str], *, timeout: float) -> Result:

@@ -91,7 +91,8 @@ def test_one_agent_collects_what_another_exports(start_lab, version):
     assert verdict.detail.replace(" (corrective)", "").splitlines() == [
         "two: expected a second run with 0 changes, got 1",
         "Exec[/bin/touch /tmp/late]: executed successfully",
-        """hint: if that is meant, give the check 'ignore: ["Exec[/bin/touch /tmp/late]"]'""",
+        "hint: code that needs two runs is a fault to fix; "
+        """for what must change in every run, give the check 'ignore: ["Exec[/bin/touch /tmp/late]"]'""",
     ]
     assert lab.run("one", "cat /tmp/peer-two").stdout == lab.run("two", "cat /tmp/peer-one").stdout == "here"
     lab.running.down(volumes=True)

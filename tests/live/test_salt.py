@@ -206,7 +206,8 @@ def test_each_check_fails_with_expected_beside_actual(lab, write):
             "solo: expected a second run with 0 changes, got 1\n"
             f"changed: c (test.succeed_with_changes in SLS c) at {lab.path.parent}/base/c.sls:1\n"
             "  Success!\n"
-            """hint: if that is meant, give the check 'ignore: ["c"]'""",
+            "hint: code that needs two runs is a fault to fix; "
+            """for what must change in every run, give the check 'ignore: ["c"]'""",
         ),
     ]
 

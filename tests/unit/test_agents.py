@@ -1,7 +1,5 @@
 """The checks that Salt and Puppet share, against an agent whose answers the test sets."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from dnsb.checks.kinds import KINDS
@@ -10,6 +8,8 @@ from dnsb.images import agents
 from dnsb.images.agents import select_agents
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.interfaces.agent import Agent, Change, Run
+from dnsb.workflow import Workflow
+from tests.unit.fake_runtime import FakeRuntime
 
 LAB = """
 builds:
@@ -19,8 +19,8 @@ builds:
 
 
 @pytest.fixture
-def check(compile_text, monkeypatch):
-    running = SimpleNamespace(lab=compile_text(LAB).lab)
+def check(write_lab, monkeypatch):
+    running = Workflow(write_lab(LAB), connect=FakeRuntime().connect).open()
 
     def run(given, ordered=True, **answers):
         def method(answer):
@@ -66,7 +66,8 @@ def test_converge_passes_over_the_changes_that_it_is_to_ignore(check):
     assert ignoring("Exec[*]").splitlines() == [
         "expected a second run with 0 changes, got 1",
         "second",
-        """hint: if that is meant, give the check 'ignore: ["Exec[*]", "b"]'""",
+        "hint: code that needs two runs is a fault to fix; "
+        """for what must change in every run, give the check 'ignore: ["Exec[*]", "b"]'""",
     ]
     for names in ("Execa", []):
         assert ignoring(names).startswith("expected a second run with 0 changes, got 2\nfirst\nsecond\n")

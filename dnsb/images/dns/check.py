@@ -46,6 +46,7 @@ class DnsCheck(CheckKind):
     required = ("via",)
     seconds = 10
     shows_result = True
+    read_only = True
 
     def verify(self, lab: Lab, check: Map) -> None:
         lab.service(check["via"])

@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.model import Service
-from dnsb.core.parallel import as_ready
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
+from dnsb.images.agents import on_each
 from dnsb.images.puppet import nodes
 from dnsb.images.puppet.node import ALONE
 
@@ -18,37 +18,49 @@ if TYPE_CHECKING:
 
 # The server stores the catalog. The agent applies none of it: no resource has this tag.
 _PUBLISH = ("puppet", "agent", "--test", "--noop", "--no-report", "--tags", "dnsb_nothing")
+_TITLE = "publishing exported resources"
 _EXPORTED = "resources[certname, resource] { exported = true order by certname, resource }"
 # What a node exports may follow from what it finds in PuppetDB, so one round is not always enough.
 _ROUNDS = 4
-_AT_ONCE = 8
 _QUEUE_SECONDS = 120
 
 
 def settle(running: RunningLab, agents: Sequence[Service]) -> None:
     """Code that fails is left for the real run to report."""
-    lab = running.lab
-    servers, dbs = nodes.with_role(lab, "server"), nodes.with_role(lab, "db")
-    db_of = {one.name: nodes.peer(nodes.server_of(one, servers, lab), "db", dbs, lab) for one in agents}
-    publishers = [name for name, db in db_of.items() if db]
+    db_of = _databases(running.lab, agents)
+    publishers = [one for one in agents if db_of[one.name]]
     stores = sorted({db.name for db in db_of.values() if db})
     before = [_exported(running, db) for db in stores]
     for _ in range(_ROUNDS if stores else 0):
-        list(as_ready(lambda name: running.exec(name, [*ALONE, *_PUBLISH]), publishers, _AT_ONCE))
+        list(on_each(running, publishers, _TITLE, lambda one: running.exec(one.name, [*ALONE, *_PUBLISH])))
         after = [_exported(running, db) for db in stores]
         if after == before:
             return
         before = after
 
 
+def catch_up(running: RunningLab, agent: Service) -> None:
+    """Before a check's compile, lets the node's PuppetDB store what it was sent. So no retry is needed."""
+    if nodes.with_role(running.lab, "db") and (db := _databases(running.lab, [agent])[agent.name]):
+        running.remembered(("puppetdb queue", db.name), lambda: _await_queue(running, db.name))
+
+
+def _databases(lab: Lab, agents: Sequence[Service]) -> dict[str, Service | None]:
+    servers, dbs = nodes.with_role(lab, "server"), nodes.with_role(lab, "db")
+    return {one.name: nodes.peer(nodes.server_of(one, servers, lab), "db", dbs, lab) for one in agents}
+
+
 def _exported(running: RunningLab, db: str) -> Any:
-    """Once PuppetDB has worked off its queue."""
+    _await_queue(running, db)
+    return _ask(running, db, "pdb/query/v4", "--get", "--data-urlencode", f"query={_EXPORTED}")
+
+
+def _await_queue(running: RunningLab, db: str) -> None:
     deadline = time.monotonic() + _QUEUE_SECONDS
     while _ask(running, db, "status/v1/services/puppetdb-status")["status"]["queue_depth"]:
         if time.monotonic() > deadline:
             raise error(f"'{db}' has not stored its catalogs after {_QUEUE_SECONDS} s")
         time.sleep(0.2)
-    return _ask(running, db, "pdb/query/v4", "--get", "--data-urlencode", f"query={_EXPORTED}")
 
 
 def _ask(running: RunningLab, db: str, path: str, *arguments: str) -> Any:
