@@ -47,6 +47,8 @@ else:
 class Opened(NamedTuple):
     name: str
     warnings: Sequence[Problem]
+    blueprint: Blueprint
+    context: Context
 
 
 class Ready(NamedTuple):
@@ -118,7 +120,7 @@ class Workflow:
         options = self._options._replace(inputs=inputs)
         built = build_lab(self._path, options)
         blueprint, context = self._blueprint(built, options)
-        self._tell(Opened(blueprint.wanted.name, built.warnings))
+        self._tell(Opened(blueprint.wanted.name, built.warnings, blueprint, context))
         place = self._deployment(blueprint.wanted.name, built.project)
         toolbox, capacity = partial(self._toolbox, context), partial(self._capacity_of, place.runtime)
         return RunningLab(place, blueprint, context, toolbox, self._workers, capacity)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dnsb import targets
 from dnsb.checks.junit import junit
@@ -12,51 +14,89 @@ from dnsb.checks.runner import Verdict
 from dnsb.cli.events import ready_line, show, workflow_for
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import print_json
-from dnsb.core.problems import LabError
+from dnsb.core import lazy
+from dnsb.core.problems import LabError, error
 from dnsb.interfaces.command import Command, Session
+from dnsb.report import destination
+from dnsb.runtime.running import RunningLab
 from dnsb.workflow import Checked, Event, Opened, Ready
+
+if TYPE_CHECKING:
+    from dnsb.report import results, survey
+else:
+    results = lazy.Module("dnsb.report.results")
+    survey = lazy.Module("dnsb.report.survey")
 
 
 def test_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("--keep", action="store_true", help="leave the lab up afterwards")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write the results as one web page")
     json_argument(parser)
 
 
-def test_command(args: Namespace, session: Session) -> int:
-    began = time.monotonic()
-    name = args.lab.stem
-    verdicts: list[Verdict] = []
+class _Test:
+    """Gathers what the reports need, however far the lab gets."""
 
-    def tell(event: Event) -> None:
-        nonlocal name
+    def __init__(self, args: Namespace) -> None:
+        self._args = args
+        self._began = time.monotonic()
+        self._opened: Opened | None = None
+        self._running: RunningLab | None = None
+        self._verdicts: list[Verdict] = []
+
+    def tell(self, event: Event) -> None:
         if isinstance(event, Opened):
-            name = event.name
+            self._opened = event
+        elif isinstance(event, Ready):
+            self._running = event.running
         elif isinstance(event, Verdict):
-            verdicts.append(event)
+            self._verdicts.append(event)
         is_result = isinstance(event, Verdict) or (isinstance(event, Checked) and event.total > 0)
-        if not isinstance(event, Ready) and not (args.json and is_result):
+        if not isinstance(event, Ready) and not (self._args.json and is_result):
             show(event)
 
+    def report(self, failure: LabError | None = None) -> None:
+        args, opened, verdicts = self._args, self._opened, self._verdicts
+        name, seconds = opened.name if opened else args.lab.stem, time.monotonic() - self._began
+        if failure:
+            # A lab that does not start must not look, to a CI system, like one with no results or old ones.
+            verdicts = [*verdicts, Verdict("the lab runs", "lab", False, str(failure), seconds, None)]
+        if args.json:
+            checks = [{"name": one.name, "ok": one.ok, "detail": one.detail} for one in verdicts]
+            print_json({"ok": all(one.ok for one in verdicts), "checks": checks})
+        if args.junit:
+            destination.write(args.junit, junit(name, verdicts))
+        if args.html:
+            lab = survey.survey(opened.context, opened.blueprint.edges) if opened else None
+            found = self._running.journal.checks if self._running else []
+            destination.write(args.html, results.results_page(name, lab, verdicts, found, seconds).encode())
+
+
+def test_command(args: Namespace, session: Session) -> int:
+    _probe_reports(args)
+    test = _Test(args)
     try:
-        workflow_for(args, tell).test(keep=args.keep)
+        verdicts = workflow_for(args, test.tell).test(keep=args.keep)
     except LabError as failure:
-        # A lab that does not start must not look, to a CI system, like one with no results or old ones.
-        verdicts.append(Verdict("the lab runs", "lab", False, str(failure), time.monotonic() - began, None))
-        _report(args, name, verdicts)
+        try:
+            test.report(failure)
+        except LabError as unwritten:
+            raise LabError([*failure.problems, *unwritten.problems]) from failure
         raise
-    _report(args, name, verdicts)
+    test.report()
     return 0 if all(verdict.ok for verdict in verdicts) else 1
 
 
-def _report(args: Namespace, name: str, verdicts: list[Verdict]) -> None:
-    if args.json:
-        checks = [{"name": verdict.name, "ok": verdict.ok, "detail": verdict.detail} for verdict in verdicts]
-        print_json({"ok": all(verdict.ok for verdict in verdicts), "checks": checks})
-    if args.junit:
-        args.junit.parent.mkdir(parents=True, exist_ok=True)
-        args.junit.write_bytes(junit(name, verdicts))
+def _probe_reports(args: Namespace) -> None:
+    taken = {os.path.realpath(args.lab): "the lab file"}
+    for flag, path in (("--junit", args.junit), ("--html", args.html)):
+        if path:
+            if other := taken.get(os.path.realpath(path)):
+                raise error(f"{flag} would write over {other}, '{path}'")
+            taken[os.path.realpath(path)] = f"the file of {flag}"
+            destination.probe(path)
 
 
 def watch_arguments(parser: ArgumentParser) -> None:

@@ -26,9 +26,8 @@ def _diagram(lab: Survey) -> Diagram:
 
 def render_graph(resolved: Resolved, form: str) -> str:
     """`form` is 'dot', 'mermaid', 'markdown' or 'html'."""
-    if form == "html":
-        return to_html(survey(resolved))
-    return diagram.render(_diagram(survey(resolved)), form)
+    lab = survey(resolved.context, resolved.edges)
+    return to_html(lab) if form == "html" else diagram.render(_diagram(lab), form)
 
 
 def write_graph(resolved: Resolved, path: Path, form: str | None = None) -> None:

@@ -6,6 +6,7 @@ large lab readable.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from math import ceil, sqrt
 from typing import NamedTuple
@@ -24,6 +25,10 @@ _PAD = 10
 _FRAME_TITLE = 20
 _SCREEN = 1280
 _SMALLEST_GROUP = 3
+# Room beside a name, for the mark of a node that passed or failed.
+_MARK = 12
+# Control characters, halves of surrogate pairs, and what would turn the text around it.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 class _Tile(NamedTuple):
@@ -49,6 +54,14 @@ class _Arrow(NamedTuple):
     size: Size
 
 
+class Drawing(NamedTuple):
+    """The boxes with their centres, and the arrows with their paths and the places of their labels."""
+
+    size: Size
+    boxes: list[tuple[_Box, Point]]
+    arrows: list[tuple[_Arrow, str, Point]]
+
+
 def _letters(text: str) -> int:
     return sum(2 if east_asian_width(c) in "WF" else 1 for c in text)
 
@@ -69,7 +82,7 @@ def _groups(cards: Sequence[Card], relations: Sequence[Relation]) -> list[list[C
 
 def _box(cards: list[Card]) -> _Box:
     texts = [card.lines(1 if len(cards) > 1 else 2) for card in cards]
-    widths = [_letters(shortened(card.name)) * _NAME_LETTER for card in cards]
+    widths = [_letters(shortened(card.name)) * _NAME_LETTER + _MARK for card in cards]
     widths += [_letters(line) * _LETTER for lines in texts for line in lines]
     width, height = max(widths) + 2 * _PAD, (max(map(len, texts)) + 1) * _LINE + 1.6 * _PAD
     if len(cards) == 1:
@@ -117,13 +130,11 @@ def _path(route: Route, across: bool) -> str:
     return "".join(steps)
 
 
-def to_html(lab: Survey) -> str:
+def draw(lab: Survey) -> Drawing:
     # A service's relation to itself is written on its card.
     between = [relation for relation in lab.relations if relation.source != relation.target]
     cards = {card.name: card for card in lab.cards}
-    relies: dict[str, list[Relation]] = {name: [] for name in cards}
     for relation in lab.relations:
-        relies[relation.source].append(relation)
         if relation.source == relation.target:
             card = cards[relation.source]
             facts = {**card.facts, f"{relation.kind} to itself": relation.subjects or ["yes"]}
@@ -133,20 +144,35 @@ def to_html(lab: Survey) -> str:
         between, {tile.card.name: index for index, box in enumerate(boxes) for tile in box.tiles}
     )
     layout = _best_layout(boxes, arrows) if boxes else Layout((0, 0), [], [], True)
+    routes = zip(arrows, layout.routes, strict=True)
+    return Drawing(
+        layout.size,
+        list(zip(boxes, layout.centres, strict=True)),
+        [(arrow, _path(route, layout.across), route.label) for arrow, route in routes],
+    )
 
-    jinja = environment(TEMPLATES / "graph")
+
+def _visible(value: object) -> object:
+    """A value as a page shows it. What a template made is markup, and has been through here already."""
+    if hasattr(value, "__html__"):
+        return value
+    return _UNSEEN.sub(lambda found: ascii(found[0]).strip("'"), str(value).replace("\r\n", "\n"))
+
+
+def render(template: str, **values: object) -> str:
+    """All text is quoted here, so callers pass it as it is."""
+    jinja = environment(TEMPLATES)
     jinja.autoescape = True
+    jinja.finalize = _visible
     jinja.filters.update(px=lambda value: round(value, 1), shortened=shortened)
-    return jinja.get_template("page.html.j2").render(
-        lab=lab,
-        services=[card for card in lab.cards if card.family != "outside"],
-        relies=relies,
-        size=layout.size,
-        boxes=zip(boxes, layout.centres, strict=True),
-        arrows=[
-            (arrow, _path(route, layout.across), route.label)
-            for arrow, route in zip(arrows, layout.routes, strict=True)
-        ],
-        pad=_PAD,
-        line=_LINE,
+    return jinja.get_template(template).render(pad=_PAD, line=_LINE, **values)
+
+
+def to_html(lab: Survey) -> str:
+    relies: dict[str, list[Relation]] = {card.name: [] for card in lab.cards}
+    for relation in lab.relations:
+        relies[relation.source].append(relation)
+    services = [card for card in lab.cards if card.family != "outside"]
+    return render(
+        "graph/page.html.j2", lab=lab, services=services, relies=relies, drawing=draw(lab), marks={}
     )

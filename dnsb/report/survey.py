@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb import images
-from dnsb.core.model import Service
+from dnsb.core.model import Edge, Service
 
 if TYPE_CHECKING:
-    from dnsb.pipeline.results import Resolved
+    from dnsb.context import Context
 
 # What a card is, and its colours, where its software does not say.
 _OTHER = ("other", "#f1f5f9", "#76828f")
@@ -61,8 +61,7 @@ def some(values: Sequence[str], most: int) -> str:
     return shown if len(values) <= most else f"{shown} +{len(values) - most}"
 
 
-def _card(service: Service, resolved: Resolved) -> Card:
-
+def _card(service: Service, context: Context) -> Card:
     image = service.image
     made = " ".join(filter(None, [image.software, image.version]))
     address = service.ip or service.config.get("network_mode") or "dynamic address"
@@ -74,17 +73,17 @@ def _card(service: Service, resolved: Resolved) -> Card:
             family = next(
                 (kind.families[role] for role in (*service.roles, "*") if role in kind.families), _OTHER
             )
-            facts = dict(kind.facts(service, resolved.context))
+            facts = dict(kind.facts(service, context))
     facts = {name: values for name, values in facts.items() if values}
     software = image.registry or image.dockerfile or made
     return Card(service.name, *family, ", ".join(service.roles), software, address, facts)
 
 
-def survey(resolved: Resolved) -> Survey:
-    lab = resolved.lab
-    cards = {name: _card(service, resolved) for name, service in lab.services.items()}
+def survey(context: Context, edges: Sequence[Edge]) -> Survey:
+    lab = context.lab
+    cards = {name: _card(service, context) for name, service in lab.services.items()}
     subjects: dict[tuple[str, str, str], dict[str, None]] = {}
-    for edge in resolved.edges:
+    for edge in edges:
         if edge.target not in cards:
             cards[edge.target] = Card(edge.target, *_OUTSIDE, "no service of this lab")
         found = subjects.setdefault((edge.kind, edge.source, edge.target), {})

@@ -1,6 +1,6 @@
 const all = (selector) => [...document.querySelectorAll(selector)];
 const [svg, search, zoom] = ["svg", "input", "button"].map((tag) => document.querySelector(tag));
-const cards = all(".card"), arrows = all(".arrow"), rows = all("tbody tr");
+const cards = all(".card"), arrows = all(".arrow"), rows = all("[data-name]:not(.card)");
 const boxOf = (card) => card.parentNode.dataset.box;
 
 // Keeps the chosen cards and their arrows bright, and with `neighbours` the cards at the other ends too.

@@ -1,0 +1,38 @@
+"""The file that a report goes to."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from dnsb.core.inputs import display
+from dnsb.core.problems import error
+
+
+def probe(path: Path) -> None:
+    """Fails now if `write` would after a long run. It leaves nothing behind."""
+    with _explained(path):
+        if path.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if path.is_file():
+            path.open("ab").close()
+        elif not path.exists():
+            TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
+
+
+def write(path: Path, content: bytes) -> None:
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        raise error(f"cannot write '{display(path.absolute())}': {failure.strerror}") from None

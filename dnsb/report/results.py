@@ -1,0 +1,115 @@
+"""The results of `dnsb test` as one HTML page, which needs no network."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from dnsb.checks.runner import Verdict
+from dnsb.core.words import plural
+from dnsb.report.page import draw, render
+from dnsb.report.survey import Survey
+from dnsb.runtime.journal import Applied, Entry, Judged
+from dnsb.version import __version__
+
+# With more failed nodes than this, each shows one line until it is opened.
+_MOST_OPEN = 3
+
+
+class _Visit(NamedTuple):
+    """One check on one node."""
+
+    number: int
+    verdict: Verdict
+    judged: Judged
+    runs: list[Applied]
+
+
+class _Node(NamedTuple):
+    name: str
+    visits: list[_Visit]
+
+    @property
+    def failures(self) -> list[_Visit]:
+        return [visit for visit in self.visits if visit.judged.fault]
+
+    @property
+    def runs(self) -> list[Applied]:
+        """Of its first `converge` that failed, or else of the first."""
+        return next((visit.runs for visit in (*self.failures, *self.visits) if visit.runs), [])
+
+    @property
+    def seconds(self) -> float:
+        return sum(visit.judged.seconds for visit in self.visits)
+
+    @property
+    def gist(self) -> str:
+        """One line on its first failure."""
+        if not self.failures:
+            return ""
+        first = self.failures[0]
+        if not first.runs:
+            return first.verdict.name
+        # The first line of a `converge` says only what the columns do.
+        return first.judged.fault.split("\n")[:2][-1]
+
+
+def _nodes(lab: Survey | None, verdicts: Sequence[Verdict], found: Sequence[Sequence[Entry]]) -> list[_Node]:
+    """Those that failed come first; otherwise they are in the lab's order."""
+    visits: dict[str, list[_Visit]] = {card.name: [] for card in lab.cards} if lab else {}
+    for number, (verdict, entries) in enumerate(zip_longest(verdicts, found), 1):
+        runs: dict[str, list[Applied]] = {}
+        for entry in entries or ():
+            own = runs.setdefault(entry.node, [])
+            if isinstance(entry, Applied):
+                own.append(entry)
+            else:
+                visits.setdefault(entry.node, []).append(_Visit(number, verdict, entry, own))
+    nodes = [_Node(name, own) for name, own in visits.items() if own]
+    return sorted(nodes, key=lambda node: not node.failures)
+
+
+def _lines(run: Applied) -> str:
+    """What failed and what changed. Some agents' account of a failure has the changes in it already."""
+    if run.ok:
+        return "\n".join(run.changes) or run.detail
+    said = set(run.detail.split("\n"))
+    return "\n".join([run.detail, *(change for change in run.changes if change.split("\n")[0] not in said)])
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return "{} min {} s".format(*divmod(round(seconds), 60))
+
+
+def results_page(
+    name: str,
+    lab: Survey | None,
+    verdicts: Sequence[Verdict],
+    found: Sequence[Sequence[Entry]],
+    seconds: float,
+) -> str:
+    """`lab` is None if it did not build. `found` has the journal's entries for each check that ran."""
+    nodes = _nodes(lab, verdicts, found)
+    failed, checks = sum(not verdict.ok for verdict in verdicts), plural(len(verdicts), "check")
+    summary = f"{failed} of {checks} failed" if failed else f"{checks} passed"
+    return render(
+        "results/page.html.j2",
+        name=name,
+        lab=lab,
+        drawing=draw(lab) if lab else None,
+        marks={node.name: "failed" if node.failures else "passed" for node in nodes},
+        ok=not failed,
+        summary=summary if verdicts else "no checks",
+        verdicts=verdicts,
+        nodes=nodes,
+        unfolded=sum(bool(node.failures) for node in nodes) <= _MOST_OPEN,
+        seconds=seconds,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        version=__version__,
+        lines=_lines,
+        duration=_duration,
+    )
