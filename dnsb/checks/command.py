@@ -73,10 +73,9 @@ class RunCheck(CheckKind):
 
 def _hopeless(running: RunningLab, failing: Collection[str]) -> list[str]:
     """The nodes whose failed runs make waiting useless. A command on one node often asks another."""
-    runs = running.journal.failed_runs()
-    if own := [run.node for run in runs if run.node in failing]:
-        return own
-    return [run.node for run in runs] if running.journal.quiet_for() > _GRACE_SECONDS else []
+    failed = running.journal.failed_nodes()
+    causes = failed if running.journal.quiet_for() > _GRACE_SECONDS else failed.intersection(failing)
+    return [name for name in running.lab.services if name in causes]
 
 
 def fault(check: Map, result: Result) -> str:

@@ -41,6 +41,11 @@ class _Node(NamedTuple):
         return next((visit.runs for visit in (*self.failures, *self.visits) if visit.runs), [])
 
     @property
+    def unsettled(self) -> bool:
+        """Whether the second of `runs` is at fault."""
+        return len(self.runs) > 1 and any(visit.runs for visit in self.failures)
+
+    @property
     def seconds(self) -> float:
         return sum(visit.judged.seconds for visit in self.visits)
 

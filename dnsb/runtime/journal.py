@@ -39,10 +39,10 @@ class Journal:
         # Those of the attempt under way. Any thread may append.
         self.attempt: list[Entry] = []
 
-    def failed_runs(self) -> list[Applied]:
-        """Each node's latest run, where that failed."""
-        latest = {run.node: run for run in self._runs()}
-        return [latest[node] for node in sorted(latest) if not latest[node].ok]
+    def failed_nodes(self) -> set[str]:
+        """Those whose latest run failed."""
+        latest = {run.node: run.ok for run in self._runs()}
+        return {node for node, ok in latest.items() if not ok}
 
     def quiet_for(self) -> float:
         """The seconds since any agent's run ended."""

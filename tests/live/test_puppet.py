@@ -262,6 +262,27 @@ def test_the_error_that_stopped_a_run_is_not_a_broken_facts(lab, write):
     assert "oops" not in said
 
 
+def test_a_typo_fails_each_check_at_its_first_try_and_shows_on_the_page(lab, write, tmp_path):
+    def compiles():
+        log = "/var/log/puppetserver/puppetserver-access.log"
+        return lab.run("puppet", f"cat {log}").stdout.count("/puppet/v3/catalog/one")
+
+    write(SITE, "node default {\n  file { '/a' ensure => file }\n}\n")
+    checks = """
+checks:
+  - {converge: "*"}
+  - {classes: [demo], node: one}
+  - {run: "echo >> /tmp/tries; false", node: one}
+"""
+    write("lab.yml", LAB + checks)
+    before = compiles()
+    done = run_dnsb("test", "lab.yml", "--html", tmp_path / "page.html", cwd=lab.path.parent)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "3 of 3 checks failed")
+    assert "one, two: expected a run that succeeds" in done.stdout
+    assert (compiles() - before, lab.run("one", "cat /tmp/tries").stdout) == (2, "\n")
+    assert f"{SITE}:2:15: Syntax error at &#39;ensure&#39;" in (tmp_path / "page.html").read_text()
+
+
 def test_each_kind_of_check_passes_and_fails(lab, write):
     write(SITE, "include demo\nif $trusted['certname'] == 'two' { exec { '/bin/true': } }")
     checks = """
@@ -269,9 +290,9 @@ checks:
   - {classes: [demo], node: one, environment: production}
   - {catalog: "Service[ticker]", node: one, params: {ensure: running}}
   - {order: ["File[/tmp/src]", "Package[ticker]", "File['/etc/ticker']", "Service[ticker]"], node: one}
-  - {classes: [demo, tier], node: one, timeout: 1}
-  - {catalog: "Service[ticker]", node: one, params: {ensure: stopped}, timeout: 1}
-  - {order: ["Service[ticker]", "Package[ticker]"], node: one, timeout: 1}
+  - {classes: [demo, tier], node: one}
+  - {catalog: "Service[ticker]", node: one, params: {ensure: stopped}}
+  - {order: ["Service[ticker]", "Package[ticker]"], node: one}
   - {converge: "*"}
 """
     write("lab.yml", LAB + checks)

@@ -33,6 +33,10 @@ class Page(HTMLParser):
         elif attrs.get("class", "").startswith("card "):
             self.cards[attrs["data-name"]] = attrs["class"].split()[2:]
 
+    def handle_endtag(self, tag):
+        if tag == "details":
+            self._node = None
+
     def handle_data(self, data):
         if self._tag not in ("script", "style") and data.strip():
             words = " ".join(data.split()) + " "
@@ -66,7 +70,7 @@ def test_the_page_has_the_graph_each_check_and_both_runs_of_each_node(fleet, cli
     assert "First run: 1 changed in 0.00 s made motd +hello Second run: 0 changed in" in page.nodes["web-1"]
     assert "1 changed, 2 failed in 0.00 s no such user made motd +hello" in page.nodes["web-2"]
     assert "Second run: 1 changed in 0.00 s ran date" in page.nodes["web-3"]
-    assert {link.partition("-")[0] for link in page.links} == {"data:,", "#check"}
+    assert {link.partition("-")[0] for link in page.links} == {"data:,", "#check", "#nodes", "#graph"}
 
 
 def test_each_run_has_its_own_time(fleet, cli):
