@@ -50,6 +50,7 @@ COMMANDS = {
     "dig": ("dnsb.images.dns.commands:DIG", "ask the lab's DNS servers"),
     "capture": ("dnsb.images.dns.commands:CAPTURE", "capture a service's packets"),
     "converge": ("dnsb.cli.converge:CONVERGE", "run Salt and Puppet agents"),
+    "diff": ("dnsb.cli.diff:DIFF", "show what your edits change on each node, against a git commit"),
     "salt": ("dnsb.images.salt.command:SALT", "ask Salt what a minion gets, and in what order"),
     "puppet": ("dnsb.images.puppet.command:PUPPET", "ask Puppet for catalogs and facts"),
 }

@@ -42,10 +42,13 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     args = Namespace(debug=False)
+    broken = 1
     try:
         args = parse()
         with COMMANDS.blame(name):
-            status = COMMANDS.get(name).run(args, LabSession(args))
+            command = COMMANDS.get(name)
+            broken = command.broken
+            status = command.run(args, LabSession(args))
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -59,7 +62,7 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
         if args.debug:
             raise
         show_problems(_as_problems(failure))
-        return 1
+        return broken
 
 
 def _as_problems(failure: Exception) -> list[Problem]:

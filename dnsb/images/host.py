@@ -157,6 +157,12 @@ def as_host(
     )
 
 
+def in_place(files: Tree) -> Tree:
+    """A container's files where its start script leaves them, without the engine's own."""
+    placed = {path.removeprefix(f"{_HOME}/files"): file for path, file in files.items()}
+    return {path: file for path, file in placed.items() if path not in _MOUNTED}
+
+
 def _units(service: Service, container: Container) -> dict[str, File]:
     daemons = container.units
     if not (daemons or container.setup) and (argv := [*container.entrypoint, *container.command]):

@@ -9,6 +9,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error
 
 if TYPE_CHECKING:
+    from dnsb.interfaces.compiler import Compiler
     from dnsb.runtime.running import RunningLab
 
 
@@ -48,6 +49,8 @@ class Agent:
     noun = "agent"
     # Whether the order of a node's classes means anything.
     ordered_classes = False
+    # For `dnsb diff`. Not yet public.
+    compiler: Compiler | None = None
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         raise NotImplementedError

@@ -27,7 +27,8 @@ class Session(Protocol):
 class Command(NamedTuple):
     # Adds its arguments to its parser.
     arguments: Callable[[ArgumentParser], None]
-    # Returns the exit status. A `LabError` is printed, and gives the status 1.
+    # Returns the exit status. A `LabError` is printed, and gives the status `broken`.
     run: Callable[[Namespace, Session], int]
     # Its line in `dnsb --help`.
     summary: str = ""
+    broken: int = 1

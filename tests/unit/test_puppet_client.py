@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dnsb.core.difference import difference
 from dnsb.core.problems import LabError, Problems, Source
 from dnsb.images.puppet import catalog, facts
 from dnsb.images.puppet.client import Query, catalog_form
@@ -94,8 +95,8 @@ def test_a_difference_sees_sources_by_checksum_and_hides_secrets():
         resources = [resource("File", "/a"), resource("User", "u", ["password"], password=password), *more]
         return catalog.contents({"resources": resources, "metadata": {"/a": entry}})
 
-    assert not any(catalog.difference(contents("x", "1"), contents("x", "1")).values())
-    found = catalog.difference(contents("x", "1"), contents("y", "2", resource("Notify", "n")))
+    assert not any(difference(contents("x", "1"), contents("x", "1")).values())
+    found = difference(contents("x", "1"), contents("y", "2", resource("Notify", "n")))
     assert json.loads(json.dumps(found, default=str)) == {
         "added": ["Notify[n]"],
         "removed": [],

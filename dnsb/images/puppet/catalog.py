@@ -1,30 +1,19 @@
-"""Reads catalogs: their resources, classes, relationships and differences."""
+"""Reads catalogs: their resources, classes and relationships."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from dnsb.core.diagram import Diagram, Link, Node
+from dnsb.core.difference import Contents, Hidden
 from dnsb.core.doc import listed
 
 Catalog = Mapping[str, Any]
-Contents = dict[str, dict[str, Any]]
 # Every catalog has these.
 _BUILT_IN = ("Stage[main]", "Class[Settings]", "Class[Main]", "Class[main]")
 # Metaparameter -> whether the resource that has it comes first.
 _RELATIONSHIPS = {"before": True, "notify": True, "require": False, "subscribe": False}
-
-
-@dataclass(frozen=True, repr=False)
-class _Secret:
-    """A Sensitive value: it can be compared, but does not print."""
-
-    value: Any
-
-    def __repr__(self) -> str:
-        return "(sensitive)"
 
 
 def reference(resource: Mapping[str, Any]) -> str:
@@ -79,9 +68,7 @@ def contents(catalog: Catalog) -> Contents:
     found = {}
     for name, resource in resources(catalog).items():
         secret = resource.get("sensitive_parameters", ())
-        values = {
-            key: _Secret(x) if key in secret else x for key, x in resource.get("parameters", {}).items()
-        }
+        values = {key: Hidden(x) if key in secret else x for key, x in resource.get("parameters", {}).items()}
         if resource["type"] == "File":
             entries = listed(catalog.get("metadata", {}).get(resource["title"]))
             for source in catalog.get("recursive_metadata", {}).get(resource["title"], {}).values():
@@ -91,21 +78,3 @@ def contents(catalog: Catalog) -> Contents:
                     values[f"checksum of {entry['relative_path'] or 'source'}"] = entry["checksum"]["value"]
         found[name] = values
     return found
-
-
-def difference(old: Contents, new: Contents) -> dict[str, Any]:
-    """References that are `added` and `removed`, and under `changed` each parameter's `from` and `to`."""
-    changed = {
-        name: {
-            key: {"from": before.get(key), "to": new[name].get(key)}
-            for key in before | new[name]
-            if before.get(key) != new[name].get(key)
-        }
-        for name, before in old.items()
-        if name in new and before != new[name]
-    }
-    return {
-        "added": [name for name in new if name not in old],
-        "removed": [name for name in old if name not in new],
-        "changed": changed,
-    }

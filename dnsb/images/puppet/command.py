@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Mapping
-from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, show_problems
 from dnsb.core.diagram import write_diagram
+from dnsb.core.difference import describe, difference, show
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import Problems, closest, error
 from dnsb.core.words import plural
-from dnsb.images.puppet.catalog import contents, diagram, difference, resources
+from dnsb.images.puppet.catalog import contents, diagram, resources
 from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.facts import overlay, parse
@@ -135,7 +135,7 @@ def _catalog_lines(catalog: Json, node: Node) -> Iterator[str]:
         resource = declared[name]
         place = f"  # {resource['file']}:{resource.get('line')}" if resource.get("file") else ""
         yield f"{name}{users_paths(place, node.server.code)}"
-        yield from (f"    {key} => {_show(value)}" for key, value in values.items())
+        yield from (f"    {key} => {show(value)}" for key, value in values.items())
 
 
 def _facts(args: Namespace, node: Node, given: Json | None) -> None:
@@ -158,42 +158,18 @@ def _fact_lines(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, dict) and value:
             yield from _fact_lines(value, f"{prefix}{name}.")
         else:
-            yield f"{prefix}{name} = {_show(value)}"
+            yield f"{prefix}{name} = {show(value)}"
 
 
 def _diff(args: Namespace, node: Node, given: Json | None) -> None:
 
     facts = _what_if(args, node, given)
     old, new = (contents(node.catalog(facts, _query(args, node, name))) for name in (args.old, args.new))
-    found = difference(old, new)
     if args.json:
-        print(json.dumps(found, indent=2, default=str))
+        print(json.dumps(difference(old, new), indent=2, default=str))
         return
-    for sign, names, side in (("-", found["removed"], old), ("+", found["added"], new)):
-        for name in names:
-            print(
-                f"{sign} {name}",
-                *(f"    {key} => {_show(value)}" for key, value in side[name].items()),
-                sep="\n",
-            )
-    for name, changes in found["changed"].items():
-        print(f"~ {name}")
-        for key, change in changes.items():
-            print(*_change_lines(key, change["from"], change["to"]), sep="\n")
-    if not any(found.values()):
-        print(f"{node.certname} gets the same in {args.old} and {args.new}")
-
-
-def _change_lines(key: str, old: Any, new: Any) -> list[str]:
-    if not (isinstance(old, str) and isinstance(new, str) and "\n" in old.strip() + new.strip()):
-        return [f"    {key}: {_show(old)} -> {_show(new)}"]
-
-    _, _, *lines = unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=1)
-    return [f"    {key}:", *(f"      {line}" for line in lines)]
-
-
-def _show(value: Any) -> str:
-    return "undef" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+    same = f"{node.certname} gets the same in {args.old} and {args.new}"
+    print("\n".join(describe(old, new)) or same)
 
 
 PUPPET = Command(puppet_arguments, puppet_command)

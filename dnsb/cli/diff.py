@@ -1,0 +1,49 @@
+"""`dnsb diff`: what the working tree changes on each node."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from argparse import ArgumentParser, Namespace
+
+from dnsb.cli.events import Console
+from dnsb.console.arguments import lab_arguments, lab_options
+from dnsb.console.printing import colourful, note
+from dnsb.diff import render
+from dnsb.diff.compare import compare
+from dnsb.interfaces.command import Command, Session
+
+# As diff(1) has them.
+_DIFFERS, _BROKEN = 1, 2
+
+
+def diff_arguments(parser: ArgumentParser) -> None:
+    lab_arguments(parser)
+    parser.add_argument("nodes", nargs="*", metavar="NODE", help="names or globs (default: every agent)")
+    parser.add_argument("--against", metavar="REF", required=True, help="a git branch, tag or commit")
+    parser.add_argument("--exit-code", action="store_true", help="exit with 1 if there is a difference")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print {node: {added, removed, changed}}")
+    formats.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
+
+
+def diff_command(args: Namespace, session: Session) -> int:
+    # A cancelled CI job cleans up just as Ctrl-C does.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    comparison = compare(args.lab, lab_options(args), args.against, args.nodes, Console())
+    if args.json:
+        print(render.as_json(comparison), flush=True)
+    elif args.markdown:
+        print(render.as_markdown(comparison), flush=True)
+    else:
+        print(render.as_text(comparison, colourful(sys.stdout)), flush=True)
+    for line in render.remarks(comparison):
+        note(line)
+    if comparison.failures:
+        return _BROKEN
+    return _DIFFERS if args.exit_code and render.differing(comparison) else 0
+
+
+DIFF = Command(diff_arguments, diff_command, broken=_BROKEN)

@@ -1,0 +1,124 @@
+"""Has both sides compiled, with the same facts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from dnsb.core.files import Tree
+from dnsb.core.model import Service
+from dnsb.core.parallel import as_ready, in_parallel
+from dnsb.core.problems import LabError
+from dnsb.images.agents import agent_of
+from dnsb.interfaces.compiler import Catalog, Compiler, Facts
+from dnsb.runtime.side import Side
+
+K = TypeVar("K")
+R = TypeVar("R")
+
+
+class _Job(NamedTuple):
+    """One node on one side."""
+
+    side: Side
+    name: str
+
+    @property
+    def node(self) -> Service:
+        return self.side.lab.services[self.name]
+
+    @property
+    def compiler(self) -> Compiler:
+        found = compiler_of(self.node)
+        assert found
+        return found
+
+    @property
+    def server(self) -> str:
+        return self.compiler.server(self.side, self.node).name
+
+
+def compiler_of(service: Service | None) -> Compiler | None:
+    agent = service and agent_of(service)
+    return agent.compiler if agent else None
+
+
+def compile_both(
+    old: Side, new: Side, names: Sequence[str], at_once: int
+) -> dict[str, tuple[Catalog | LabError, Catalog | LabError]]:
+    """By node, what it gets on each side, or why that is not known. Where it is no node, it gets nothing."""
+    jobs = [_Job(side, name) for name in names for side in (old, new)]
+    jobs = [job for job in jobs if compiler_of(job.side.lab.services.get(job.name))]
+    # Compiling the very same files twice could only show what is random in them.
+    same = {name for name in names if _same(_Job(old, name), _Job(new, name), jobs)}
+    jobs = [job for job in jobs if job.side is new or job.name not in same]
+    results: dict[_Job, Catalog | LabError] = {}
+
+    def step(work: Callable[[Sequence[_Job]], Mapping[_Job, R]], key: Callable[[_Job], K]) -> dict[_Job, R]:
+        """Works on the jobs that have not failed, in batches of one `key`."""
+        batches: dict[K, list[_Job]] = {}
+        for job in jobs:
+            if job not in results:
+                batches.setdefault(key(job), []).append(job)
+
+        def attempt(batch: Sequence[_Job]) -> Mapping[_Job, R]:
+            try:
+                return work(batch)
+            except LabError as failure:
+                results.update(dict.fromkeys(batch, failure))
+                return {}
+
+        parts = as_ready(attempt, list(batches.values()), at_once)
+        return {job: result for part in parts for job, result in part.items()}
+
+    def probe(batch: Sequence[_Job]) -> dict[_Job, Tree]:
+        found = batch[0].compiler.probes(batch[0].side, [job.node for job in batch])
+        return {job: found[job.name] for job in batch}
+
+    def serve(batch: Sequence[_Job]) -> dict[_Job, Callable[[Service], Catalog]]:
+        finish = batch[0].compiler.compile(batch[0].side, {job.name: facts[job] for job in batch})
+        return dict.fromkeys(batch, finish)
+
+    def gather(batch: Sequence[_Job]) -> dict[_Job, Facts]:
+        found = _facts(batch, probes)
+        results.update({job: one for job, one in found.items() if isinstance(one, LabError)})
+        return {job: one for job, one in found.items() if not isinstance(one, LabError)}
+
+    probes = step(probe, lambda job: (job.side, job.server))
+    facts = step(gather, lambda job: (job.name, job.node.software))
+    finishers = step(serve, lambda job: (job.side, job.server))
+    results |= step(lambda batch: {job: finishers[job](job.node) for job in batch}, lambda job: job)
+
+    def result(side: Side, name: str) -> Catalog | LabError:
+        return results.get(_Job(new if name in same else side, name), Catalog({}))
+
+    return {name: (result(old, name), result(new, name)) for name in names}
+
+
+def _same(old: _Job, new: _Job, jobs: Sequence[_Job]) -> bool:
+    def inputs(job: _Job) -> object:
+        return [(job.side.units[name].image, job.side.outfit(name)) for name in (job.name, job.server)]
+
+    return old in jobs and new in jobs and inputs(old) == inputs(new)
+
+
+def _facts(jobs: Sequence[_Job], probes: Mapping[_Job, Tree]) -> dict[_Job, Facts | LabError]:
+    """One node's facts for each side. They differ only where the code or the lab file makes them."""
+
+    def gather(job: _Job) -> Facts | LabError:
+        try:
+            return job.compiler.facts(job.side, job.node, probes[job])
+        except LabError as failure:
+            return failure
+
+    first, last = jobs[0], jobs[-1]
+    if probes[first] == probes[last]:
+        return dict.fromkeys(jobs, gather(first))
+    old, new = in_parallel(gather, jobs)
+    if isinstance(old, dict) and isinstance(new, dict):
+        moving = first.compiler.moving(first.node) & last.compiler.moving(last.node)
+        new |= {name: old[name] for name in moving if name in old}
+        # A custom fact may move too, which a second look at one side shows.
+        if new != old and isinstance(again := gather(first), dict):
+            new |= {name: value for name, value in old.items() if name in new and again.get(name) != value}
+    return {first: old, last: new}

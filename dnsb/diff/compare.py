@@ -1,0 +1,168 @@
+"""From a lab file and a ref to what differs on each node. It prints nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from dnsb import targets
+from dnsb.core.difference import Contents
+from dnsb.core.options import Options, absolute
+from dnsb.core.problems import LabError, Problem, error, suggest
+from dnsb.core.words import some
+from dnsb.diff.catalogs import compile_both, compiler_of
+from dnsb.diff.earlier import Earlier
+from dnsb.diff.git import Repository
+from dnsb.diff.hiding import Secrets
+from dnsb.diff.sides import side_of
+from dnsb.images.agents import agent_of
+from dnsb.interfaces.compiler import Catalog, NotCompiled
+from dnsb.pipeline import compile_lab
+from dnsb.pipeline.results import Compiled
+from dnsb.runtime.deployment import Deployment
+from dnsb.runtime.progress import Reporter
+from dnsb.runtime.side import Side
+from dnsb.workflow import Workflow
+
+
+class Comparison(NamedTuple):
+    """Nothing in it prints a sensitive value."""
+
+    ref: str
+    commit: str
+    # By node: its resources at the commit, and in the working tree.
+    nodes: Mapping[str, tuple[Contents, Contents]]
+    # Each failure, with the nodes that have it.
+    failures: Mapping[str, Sequence[str]]
+    # What limits the answer.
+    notes: Sequence[str]
+
+
+def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporter: Reporter) -> Comparison:
+    lab = absolute(lab)
+    new = compile_lab(lab, options)
+    repository = Repository.around(lab.parent)
+    commit = repository.commit(ref)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="dnsb-diff-"))).resolve()
+        earlier = Earlier(repository, ref, folder, options.root(lab))
+        old_lab = earlier.fill(commit, lab, new.resolved.job.inputs.paths())
+        # With the same kept state, which is only read, both sides have the same addresses and keys.
+        old_options = options._replace(output=new.project, workdir=earlier.root, inputs=earlier)
+
+        def compile_old() -> Compiled:
+            try:
+                return compile_lab(old_lab, old_options)
+            except LabError as failure:
+                summary = Problem("error", f"the lab builds in the working tree, but not at {ref}")
+                errors = [one for one in earlier.named(failure).problems if one.severity == "error"]
+                raise LabError([*errors, summary]) from None
+
+        old = compile_old()
+        names = _select(old, new, globs)
+        name = new.output.wanted.name
+        place = Deployment(name, new.project, targets.connect(name, new.project, reporter), reporter)
+        if not any(one.running for one in place.instances().values()):
+            stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed())
+            # That build may have made the first keys.
+            old, new = compile_old(), compile_lab(lab, options)
+        notes: list[str] = []
+        sides = stack.enter_context(_sides(old, new, place, notes))
+        reporter.status(f"compiling {some(names)}")
+        try:
+            found = compile_both(*sides, names, max(2, place.runtime.capacity().cores))
+        finally:
+            reporter.status("")
+        results = [
+            one.known if isinstance(one, NotCompiled) else one for pair in found.values() for one in pair
+        ]
+        secrets = Secrets(one for one in results if isinstance(one, Catalog))
+        found = {
+            name: (earlier.named(before) if isinstance(before, LabError) else before, after)
+            for name, (before, after) in found.items()
+        }
+        # They only serve to build images.
+        named = {service.image.mirror.ca_bundle for service in old.lab.services.values()}
+        bundles = [path.resolve() for name in named if name and (path := earlier.find(name))]
+        return _judge(
+            ref, commit, found, secrets, [*earlier.notes(but=bundles), *_limits(*sides, names, ref), *notes]
+        )
+
+
+def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> list[str]:
+    services = (*new.lab.services.values(), *old.lab.services.values())
+    names = list(dict.fromkeys(service.name for service in services if compiler_of(service)))
+    if not names:
+        raise error("this lab has no Salt minion or Puppet agent")
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise error(f"no Salt minion or Puppet agent matches '{glob}'", hint=suggest(glob, names))
+    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs or "*")]
+
+
+@contextmanager
+def _sides(old: Compiled, new: Compiled, place: Deployment, notes: list[str]) -> Iterator[tuple[Side, Side]]:
+    live = {name: one for name, one in place.instances().items() if one.running}
+    # A container of another software is of no use to the earlier side.
+    swapped = {
+        name
+        for name, service in new.lab.services.items()
+        if name in old.lab.services and old.lab.services[name].software != service.software
+    }
+    earlier = {name: one for name, one in live.items() if name not in swapped}
+    with (
+        closing(side_of(old, new, place, earlier, notes.append)) as before,
+        closing(side_of(new, old, place, live, notes.append)) as after,
+    ):
+        yield before, after
+
+
+def _limits(old: Side, new: Side, names: Sequence[str], ref: str) -> Iterator[str]:
+    before, after = ([n for n in names if compiler_of(side.lab.services.get(n))] for side in (old, new))
+    both = [name for name in after if name in before]
+    absent = [name for name in names if name not in (old if name in before else new).live]
+    limits = {
+        f"not a node at {ref}, so all is added": [name for name in after if name not in before],
+        f"a node only at {ref}, so all is removed": [name for name in before if name not in after],
+        "not running, so a fresh container with another node's address stood in": absent,
+        f"has another image at {ref}, but both sides saw the packages of the one that runs": [
+            name for name in both if name in old.live and old.units[name].image != new.units[name].image
+        ],
+        "not compared, as only Salt and Puppet can be": [
+            name for name, one in new.lab.services.items() if agent_of(one) and not compiler_of(one)
+        ],
+    }
+    return (f"{some(nodes)}: {limit}" for limit, nodes in limits.items() if nodes)
+
+
+def _judge(
+    ref: str,
+    commit: str,
+    found: Mapping[str, Sequence[Catalog | LabError]],
+    secrets: Secrets,
+    notes: list[str],
+) -> Comparison:
+    nodes = {}
+    failures: dict[str, list[str]] = {}
+    for name, (old, new) in found.items():
+        failed = []
+        if isinstance(old, Catalog) and isinstance(new, Catalog):
+            nodes[name] = secrets.hide(old.resources, new.resources)
+            failed += [
+                f"a file is broken in the working tree:\n{x}" for x in new.faults if x not in old.faults
+            ]
+            for fault in old.faults:
+                notes.append(f"{'on both sides' if fault in new.faults else f'only at {ref}'}: {fault}")
+        elif isinstance(old, Catalog):
+            failed.append(f"the code compiles at {ref}, but not in the working tree:\n{new}")
+        elif isinstance(new, Catalog):
+            failed.append(f"the code compiles in the working tree, but not at {ref}:\n{old}")
+        else:
+            failed.append(f"the code compiles neither at {ref} nor in the working tree, where:\n{new}")
+        for failure in failed:
+            failures.setdefault(secrets.scrub(failure), []).append(name)
+    return Comparison(ref, commit, nodes, failures, list(dict.fromkeys(map(secrets.scrub, notes))))

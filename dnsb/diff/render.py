@@ -1,0 +1,121 @@
+"""A comparison as text, as Markdown and as JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dnsb.core.difference import describe, difference, text_diff
+from dnsb.core.words import plural, some
+from dnsb.diff.compare import Comparison
+
+# GitHub takes 65,536 characters in a comment.
+_MOST_MARKDOWN = 60_000
+_MOST_NAMES = 20
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_SIGNED = re.compile(r"( {6})?([-+~])")
+_COLOURS = {"-": 31, "+": 32, "~": 33}
+
+
+class Group(NamedTuple):
+    """Nodes with the same diff."""
+
+    names: list[str]
+    counts: str
+    lines: Sequence[str]
+
+
+def groups(comparison: Comparison) -> list[Group]:
+    """Those that differ come first."""
+    found: dict[tuple[str, ...], Group] = {}
+    for name, (old, new) in comparison.nodes.items():
+        lines = tuple(map(_printable, describe(old, new)))
+        counts = ", ".join(f"{len(names)} {verb}" for verb, names in difference(old, new).items() if names)
+        found.setdefault(lines, Group([], counts or "no difference", lines)).names.append(name)
+    return sorted(found.values(), key=lambda group: not group.lines)
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    """The lines of its notes and failures."""
+    notes = [f"note: {note}" for note in comparison.notes]
+    failures = [f"error: {some(names)}: {text}" for text, names in comparison.failures.items()]
+    return (_printable(line) for remark in (*notes, *failures) for line in remark.split("\n"))
+
+
+def as_text(comparison: Comparison, colour: bool) -> str:
+    def paint(line: str) -> str:
+        signed = _SIGNED.match(line)
+        return f"\x1b[{_COLOURS[signed[2]]}m{line}\x1b[0m" if colour and signed else line
+
+    parts = [
+        "\n".join([f"{', '.join(group.names)}: {group.counts}", *map(paint, group.lines)])
+        for group in groups(comparison)
+    ]
+    return "\n\n".join([*parts, _summary(comparison, comparison.ref)])
+
+
+def as_markdown(comparison: Comparison) -> str:
+    parts = [f"### {_summary(comparison, _code(comparison.ref))}"]
+    if lines := list(remarks(comparison)):
+        parts.append(_fenced(lines, "text", _MOST_MARKDOWN // 4))
+    found = groups(comparison)
+    for number, group in enumerate(found):
+        room = _MOST_MARKDOWN - sum(len(part) + 2 for part in parts)
+        if room < 2000:
+            parts.append(f"{plural(sum(len(one.names) for one in found[number:]), 'more node')} did not fit.")
+            break
+        parts.append(f"**{some([_code(name) for name in group.names], _MOST_NAMES)}**: {group.counts}")
+        if group.lines:
+            # Only a sign in the first column gets a colour.
+            lines = [re.sub(r"^( {6})([-+])", r"\2\1", line) for line in group.lines]
+            share = room // sum(bool(one.lines) for one in found[number:])
+            parts.append(_fenced(lines, "diff", max(share, 1000)))
+    return "\n\n".join(parts)
+
+
+def as_json(comparison: Comparison) -> str:
+    nodes = {name: difference(*pair) for name, pair in comparison.nodes.items()}
+    for found in nodes.values():
+        for change in (change for changes in found["changed"].values() for change in changes.values()):
+            if lines := text_diff(change["from"], change["to"]):
+                change["diff"] = "".join(f"{line}\n" for line in lines)
+    return json.dumps(nodes, indent=2, default=str)
+
+
+def differing(comparison: Comparison) -> int:
+    return sum(any(difference(*pair).values()) for pair in comparison.nodes.values())
+
+
+def _summary(comparison: Comparison, ref: str) -> str:
+    failed = {name for names in comparison.failures.values() for name in names}
+    count, nodes = differing(comparison), plural(len(failed | set(comparison.nodes)), "node")
+    commit = "" if comparison.commit.startswith(comparison.ref) else f" ({comparison.commit[:7]})"
+    text = f"{count} of {nodes} {'differs' if count == 1 else 'differ'} from {ref}{commit}"
+    return f"{text}; {len(failed)} failed" if failed else text
+
+
+def _printable(line: str) -> str:
+    """A file's escape codes and carriage returns are shown, not obeyed."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), line)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _code(text: str) -> str:
+    ticks, space = _ticks(text, 1), " " if "`" in text else ""
+    return f"{ticks}{space}{_printable(text)}{space}{ticks}"
+
+
+def _fenced(lines: Sequence[str], language: str, room: int) -> str:
+    text = "\n".join(lines)
+    rest = ""
+    if len(text) > room:
+        text = text[:room].rpartition("\n")[0]
+        left = len(lines) - len(text.splitlines())
+        rest = f"\n\n{plural(left, 'more line')} did not fit; `dnsb diff` without `--markdown` shows all."
+    fence = _ticks(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}{rest}"

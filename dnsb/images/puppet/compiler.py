@@ -1,0 +1,137 @@
+"""Compiles an agent's catalog for `dnsb diff`.
+
+Puppet's compiler runs by itself in a copy of the server. The one that serves would keep the Ruby code of
+whichever side came first, and could hold the other side only under another environment's name.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dnsb.core.difference import Contents, FileText, Hidden
+from dnsb.core.doc import listed
+from dnsb.core.files import File, Tree
+from dnsb.core.model import Service
+from dnsb.core.paths import TEMPLATES
+from dnsb.images.puppet import catalog as catalogs
+from dnsb.images.puppet import nodes, trusted
+from dnsb.images.puppet.node import agent_node
+from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
+
+if TYPE_CHECKING:
+    from dnsb.runtime.side import Side
+
+_RUBY = ("ruby", "-W0")
+_EXTERNAL = "/etc/facter/facts.d/"
+_MOVING = {
+    *("system_uptime", "uptime", "uptime_days", "uptime_hours", "uptime_seconds", "load_averages"),
+    *("memory", "memoryfree", "memoryfree_mb", "swapfree", "swapfree_mb", "mountpoints", "processors"),
+}
+_CONTENT = re.compile(r"content( of .*)?|value|line|changes")
+
+
+class PuppetCompiler(Compiler):
+    def server(self, side: Side, node: Service) -> Service:
+        return nodes.server_of(node, nodes.with_role(side.lab, "server"), side.lab)
+
+    def probes(self, side: Side, nodes: Sequence[Service]) -> Mapping[str, Tree]:
+        server = self.server(side, nodes[0])
+        side.set_up(server.name)
+        answer = _on_server(side, server, "plugins", {node.name: {} for node in nodes})
+        plugins = {
+            environment: {path: File(data, 0o755) for path, data in files.items()}
+            for environment, files in answer["plugins"].items()
+        }
+        # A node that the classifier fails on gets none. Its catalog will say why.
+        return {
+            node.name: plugins.get(answer["environments"][node.name], {}) | _own_files(side, node)
+            for node in nodes
+        }
+
+    def facts(self, side: Side, node: Service, probe: Tree) -> Facts:
+        request = {
+            "certname": nodes.certname(node),
+            "of_the_lab": [f"{_EXTERNAL}dnsb.json", *(p for p in side.placed(node.name) if _EXTERNAL in p)],
+        }
+        script = TEMPLATES / "puppet" / "facts.rb"
+        facts: Facts = side.script(node.name, _RUBY, script, request, probe, on_node=True)
+        if node.name not in side.live:
+            host, _, domain = node.hostname.partition(".")
+            names = {"hostname": host, "domain": domain or None, "fqdn": node.hostname}
+            for holder in (facts, facts.get("networking", {})):
+                holder.update(names if "hostname" in holder else {})
+        return facts
+
+    def moving(self, node: Service) -> set[str]:
+        return _MOVING - set(nodes.options(node).get("facts") or ())
+
+    def compile(self, side: Side, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
+        server = self.server(side, side.lab.services[next(iter(facts))])
+        answers = _on_server(side, server, "catalogs", facts)
+
+        def finish(service: Service) -> Catalog:
+            answer = answers[service.name]
+            known = Catalog({}, answer["secrets"])
+            if "error" in answer:
+                node = agent_node(side, service)
+                raise NotCompiled(node.server.failure(node.certname, answer["error"]).problems, known)
+            return known._replace(resources=dict(_resources(answer)), faults=answer["faults"])
+
+        return finish
+
+
+def _on_server(side: Side, server: Service, step: str, facts: Mapping[str, Facts]) -> Any:
+    asked = {}
+    for name, values in facts.items():
+        service = side.lab.services[name]
+        node = agent_node(side, service)
+        asked[name] = {
+            "certname": node.certname,
+            "environment": node.environment,
+            "trusted": trusted.as_facts(service),
+            "facts": values,
+        }
+    return side.script(
+        server.name, _RUBY, TEMPLATES / "puppet" / "compile.rb", {"step": step, "nodes": asked}
+    )
+
+
+def _own_files(side: Side, node: Service) -> Tree:
+    """The node's settings and external facts, as the lab gives them."""
+    files = side.outfit(node.name).files
+    found = {
+        f"external/{path.removeprefix(_EXTERNAL)}": file
+        for path, file in files.items()
+        if path.startswith(_EXTERNAL)
+    }
+    found["external/dnsb.json"] = files[f"{nodes.HOME}/facts.json"]
+    found["puppet.conf"] = files.get("/etc/puppet/puppet.conf") or files[f"{nodes.HOME}/puppet.conf"]
+    return found
+
+
+def _resources(catalog: catalogs.Catalog) -> Iterator[tuple[str, dict[str, Any]]]:
+    found: Contents = catalogs.contents(catalog)
+    declared = catalogs.resources(catalog)
+    # A fragment has no `show_diff` of its own, and names its file in any of these ways.
+    quiet_files = {
+        name
+        for key, values in found.items()
+        if declared[key]["type"] == "Concat_file" and _is_quiet(values)
+        for name in (declared[key]["title"], values.get("path"), values.get("tag"))
+        if isinstance(name, str)
+    }
+    for name, values in found.items():
+        targets = (*listed(values.get("target")), *listed(values.get("tag")))
+        if _is_quiet(values) or any(isinstance(one, str) and one in quiet_files for one in targets):
+            values |= {
+                key: Hidden(value, spreads=isinstance(value, FileText))
+                for key, value in values.items()
+                if _CONTENT.fullmatch(key) and not isinstance(value, Hidden)
+            }
+        yield f"@@{name}" if declared[name]["exported"] else name, values
+
+
+def _is_quiet(values: Mapping[str, Any]) -> bool:
+    return values.get("show_diff", True) in (False, "false", "no", "md5")

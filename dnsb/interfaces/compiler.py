@@ -1,0 +1,59 @@
+"""A compiler: tells what one version of the lab would put on its nodes, and applies nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dnsb.core.difference import Contents
+from dnsb.core.files import Tree
+from dnsb.core.model import Service
+from dnsb.core.problems import LabError, Problem
+
+if TYPE_CHECKING:
+    from dnsb.runtime.side import Side
+
+Facts = dict[str, Any]
+
+
+class Catalog(NamedTuple):
+    """What a node gets, with the contents of its files."""
+
+    resources: Contents
+    # Text that was decrypted or marked as sensitive on the way. No value that holds one is shown.
+    secrets: Collection[str] = ()
+    # What compiles, but would fail in a run, such as a missing source file.
+    faults: Sequence[str] = ()
+    # What the code looked up, such as the pillar. The passwords in it are hidden too.
+    data: Any = None
+
+
+class NotCompiled(LabError):
+    """`known` has the secrets so far, which the messages may quote."""
+
+    def __init__(self, problems: Iterable[Problem], known: Catalog) -> None:
+        super().__init__(problems)
+        self.known = known
+
+
+class Compiler:
+    """An agent's `compiler`. Its methods are called in this order, from several threads."""
+
+    def server(self, side: Side, node: Service) -> Service:
+        """The service that holds the node's code."""
+        raise NotImplementedError
+
+    def probes(self, side: Side, nodes: Sequence[Service]) -> Mapping[str, Tree]:
+        """For each of one server's nodes, all the files that have a say in its facts."""
+        raise NotImplementedError
+
+    def facts(self, side: Side, node: Service, probe: Tree) -> Facts:
+        raise NotImplementedError
+
+    def moving(self, node: Service) -> set[str]:
+        """The names of facts that differ from one moment to the next."""
+        raise NotImplementedError
+
+    def compile(self, side: Side, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
+        """Does one server's part for the nodes in `facts`. What it returns finishes one node, or raises."""
+        raise NotImplementedError

@@ -1,0 +1,453 @@
+"""Run by Salt's Python for `dnsb diff`, with a temporary folder. It calls no state function.
+
+The steps `grains` and `states` run on the minion, and write only in that folder: `node/` has the minion's
+settings, and `server/` the master's, with its state trees. The step `pillar` runs in a copy of the master.
+"""
+
+import base64
+import contextlib
+import copy
+import hashlib
+import json
+import logging
+import multiprocessing
+import os
+import posixpath
+import shutil
+import subprocess
+import sys
+from glob import glob
+from pathlib import Path
+
+import salt.config
+import salt.exceptions
+import salt.fileclient
+import salt.loader
+import salt.minion
+import salt.payload
+import salt.pillar
+import salt.state
+import salt.utils.data
+import salt.utils.dictupdate
+import salt.utils.extmods
+import salt.utils.stringutils
+import salt.utils.templates
+import salt.utils.url
+
+with contextlib.suppress(ImportError):
+    import salt.utils.secret
+
+    # Salt 3008 would give stars in place of the pillar's values.
+    salt.utils.secret.mask_pillar.set(False)
+
+WORK = sys.argv[1]
+REQUEST = json.loads(Path(WORK, "request.json").read_text())
+LARGEST_TEXT = 1 << 20
+MODULES = ("grains", "matchers", "modules", "renderers", "serializers", "sdb", "states", "utils")
+# What a minion takes from its master's settings.
+OF_MASTER = (
+    *("renderer", "failhard", "state_top", "state_top_saltenv", "nodegroups", "top_file_merging_strategy"),
+    *("env_order", "default_top", "jinja_env", "jinja_sls_env", "jinja_lstrip_blocks", "jinja_trim_blocks"),
+    *("file_ignore_regex", "file_ignore_glob"),
+)
+REQUISITES = {
+    kind + suffix
+    for kind in ("require", "watch", "onchanges", "onfail", "prereq", "prerequired", "listen", "use")
+    for suffix in ("", "_in", "_any", "_all")
+}
+secrets = []
+
+
+class Logged(logging.Handler):
+    """Salt only logs some failures, and goes on as if there were nothing to do."""
+
+    FATAL = ("Unable to render top file", "Top function", "Failed to load ext_pillar")
+    errors = []
+
+    def emit(self, record):
+        if record.getMessage().startswith(self.FATAL):
+            self.errors.append(record.getMessage())
+
+
+def note_what_gpg_decrypts():
+    """Every way to a GPG pillar ends in this program."""
+    communicate = subprocess.Popen.communicate
+
+    def noting(process, *args, **kwargs):
+        out, err = communicate(process, *args, **kwargs)
+        words = process.args if isinstance(process.args, list) else [""]
+        if out and os.path.basename(str(words[0])).startswith("gpg") and {"-d", "--decrypt"} & set(words):
+            secrets.append(out.decode(errors="replace") if isinstance(out, bytes) else out)
+        return out, err
+
+    subprocess.Popen.communicate = noting
+
+
+def unmoved(text):
+    """With the paths of a real run."""
+    for ours, real in (("cache", "/var/cache/salt/minion"), ("server", ""), ("node", "")):
+        text = text.replace(f"{WORK}/{ours}", real)
+    return text
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {str(key): plain(inner) for key, inner in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(inner) for inner in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted(map(plain, value), key=str)
+    if isinstance(value, bytes):
+        return contents(value)
+    return value if value is None or isinstance(value, (bool, int, float)) else unmoved(str(value))
+
+
+def contents(data):
+    data = data.encode() if isinstance(data, str) else data
+    kind = "binary" if b"\0" in data else "large" if len(data) > LARGEST_TEXT else None
+    try:
+        if not kind:
+            return {"dnsb:text": data.decode()}
+    except UnicodeDecodeError:
+        kind = "binary"
+    return {"dnsb:opaque": [kind, len(data), hashlib.sha256(data).hexdigest()]}
+
+
+def server_opts(root=""):
+    role = REQUEST["role"]
+    return getattr(salt.config, f"{role}_config")(f"{root}/etc/salt/{role}")
+
+
+def sync(opts, kinds, environments):
+    """Fetches the tree's own modules. Returns whether there are any."""
+    roots = [root for roots in opts["file_roots"].values() for root in roots]
+    kinds = [kind for kind in kinds if any(os.path.isdir(f"{root}/_{kind}") for root in roots)]
+    for kind in kinds:
+        salt.utils.extmods.sync(opts, kind, saltenv=list(environments))
+    return bool(kinds)
+
+
+def minion_opts():
+    # States may have set grains and settings. Those that came from the lab are each side's own.
+    for path in glob("/etc/salt/grains") + glob("/etc/salt/minion.d/*.conf"):
+        if path not in REQUEST["of_the_lab"]:
+            os.makedirs(f"{WORK}/node{os.path.dirname(path)}", exist_ok=True)
+            shutil.copy(path, f"{WORK}/node{path}")
+    opts = salt.config.minion_config(f"{WORK}/node/etc/salt/minion")
+    opts.update(cachedir=f"{WORK}/cache", extension_modules=f"{WORK}/cache/extmods", sock_dir=f"{WORK}/sock")
+    opts.update(utils_dirs=[f"{WORK}/cache/extmods/utils"], file_roots={}, fileserver_backend=["roots"])
+    opts.update(grains_cache=False, minion_pillar_cache=False, state_auto_order=False, state_aggregate=False)
+    os.makedirs(opts["cachedir"])
+    if os.path.isdir(f"{WORK}/server"):
+        server = server_opts(f"{WORK}/server")
+        opts.update({key: server[key] for key in OF_MASTER if key in server})
+        for name, roots in server["file_roots"].items():
+            opts["file_roots"][name] = [
+                path for root in roots for path in sorted(glob(f"{WORK}/server{root}"))
+            ]
+        if others := set(server["fileserver_backend"]) - {"roots"}:
+            sys.exit(f"dnsb diff reads only the file server's roots, not {', '.join(sorted(others))}")
+    # Files come from the folder. All else, such as the mine, still comes from the master that runs.
+    salt.fileclient.get_file_client = lambda opts, pillar=False: salt.fileclient.FSClient(opts)
+    if REQUEST["role"] == "master" and REQUEST["live"]:
+        running = salt.config.minion_config("/etc/salt/minion")
+        opts.update(salt.minion.resolve_dns(dict(running, retry_dns=0)), master_tries=1)
+    else:
+        opts["file_client"] = "local"
+    return opts
+
+
+def highstate(opts, pillar, tops):
+    class Given:
+        def __init__(self, *args, **kwargs):
+            pass
+
+        def compile_pillar(self):
+            return copy.deepcopy(pillar)
+
+        def destroy(self):
+            pass
+
+    salt.pillar.get_pillar = Given
+    salt.state.BaseHighState._master_tops = lambda self: tops
+    return salt.state.HighState(dict(opts, pillar=copy.deepcopy(pillar)))
+
+
+def environments(opts, pillar, tops):
+    """Those whose modules a highstate fetches."""
+    if not any(
+        glob(f"{root}/_*/") for name, roots in opts["file_roots"].items() if name != "base" for root in roots
+    ):
+        return ["base"]
+    state = highstate(opts, pillar, tops)
+    return list(state.top_matches(state.get_top())) or ["base"]
+
+
+def grains_step():
+    opts = minion_opts()
+    if set(opts["file_roots"]) - {"base"}:
+        opts["grains"] = salt.loader.grains(opts)
+    sync(opts, MODULES, environments(opts, {}, {}))
+    return plain(salt.loader.grains(opts))
+
+
+def pillar_step():
+    opts = server_opts()
+    os.makedirs(opts["cachedir"], exist_ok=True)
+    if REQUEST["role"] == "minion":
+        sync(opts, (*MODULES, "pillar", "tops"), opts["file_roots"])
+    # A process for each minion: Salt's loaders keep the grains that they first saw.
+    with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
+        return dict(zip(REQUEST["grains"], pool.map(serve, REQUEST["grains"], 1), strict=True))
+
+
+def serve(name):
+    opts, grains = server_opts(), REQUEST["grains"][name]
+    minion = dict(salt.config.minion_config(f"{WORK}/{name}/node/etc/salt/minion"), grains=grains)
+    if REQUEST["role"] == "minion":
+        opts["grains"] = grains
+    grains["id"] = minion["id"]
+    compiler = salt.pillar.Pillar(
+        opts, grains, minion["id"], minion["saltenv"], pillarenv=minion["pillarenv"]
+    )
+    pillar, tops = compiler.compile_pillar(), {}
+    if opts.get("master_tops"):
+        for module, top in salt.loader.tops(opts).items():
+            if module in opts["master_tops"]:
+                try:
+                    tops = salt.utils.dictupdate.merge(
+                        tops, top(opts=minion, grains=grains), merge_lists=True
+                    )
+                except Exception as failure:
+                    Logged.errors.append(f"The master_tops module '{module}' failed: {failure}")
+    answer = {"secrets": secrets, "pillar": plain(pillar)}
+    if errors := pillar.get("_errors"):
+        return answer | {"errors": ["Pillar failed to render", *plain(errors)]}
+    if Logged.errors:
+        return answer | {"errors": Logged.errors}
+    # In Salt's own format, which keeps bytes and numeric keys.
+    return answer | {"given": base64.b64encode(salt.payload.dumps([pillar, tops])).decode()}
+
+
+def states_step():
+    pillar, tops = salt.payload.loads(base64.b64decode(REQUEST["given"]))
+    opts = dict(minion_opts(), grains=REQUEST["grains"])
+    sync(opts, MODULES, environments(opts, pillar, tops))
+    state = highstate(opts, pillar, tops)
+    state.push_active()
+    compile_high_data, written = state.state.compile_high_data, {}
+
+    def keeping(high, *args, **kwargs):
+        written.update(copy.deepcopy(high))
+        return compile_high_data(high, *args, **kwargs)
+
+    state.state.compile_high_data = keeping
+    errors = state.verify_tops(state.get_top())
+    chunks = errors or state.compile_low_chunks()
+    if errors := Logged.errors + [chunk for chunk in chunks if not isinstance(chunk, dict)]:
+        return {"errors": plain(errors), "secrets": secrets}
+    files, states = Files(state, pillar), {}
+    for chunk in chunks:
+        given = {
+            key: value
+            for one in written[chunk["__id__"]][chunk["state"]]
+            if isinstance(one, dict)
+            for key, value in one.items()
+        }
+        title = f"{chunk['__id__']}: {chunk['name']}" if given.get("names") else chunk["__id__"]
+        name = f"{chunk['state']}.{chunk['fun']}[{title}]"
+        states[name] = files.filled(name, chunk, arguments(chunk, given))
+    return plain({"states": states, "faults": files.faults, "secrets": secrets})
+
+
+def arguments(chunk, given):
+    """Without what only says where the state stands. An `order` counts if the user wrote it."""
+    left_out = ("state", "fun", "order", "name_order")
+    found = {
+        key: value for key, value in chunk.items() if key not in left_out and not str(key).startswith("__")
+    }
+    if found["name"] == chunk["__id__"]:
+        del found["name"]
+    if "order" in given:
+        found["order"] = given["order"]
+    for key in REQUISITES & set(found):
+        if isinstance(found[key], list):
+            found[key] = sorted(found[key], key=lambda one: str(plain(one)))
+    return copy.deepcopy(found)
+
+
+class Broken(Exception):
+    pass
+
+
+class Files:
+    """Adds to a state's arguments what its files will hold. Only salt:// sources are read."""
+
+    def __init__(self, state, pillar):
+        self.opts = state.state.opts
+        self.salt = state.state.functions
+        self.client = state.client
+        self.pillar = pillar
+        self.faults = []
+
+    def filled(self, name, chunk, found):
+        function = f"{chunk['state']}.{chunk['fun']}"
+        try:
+            if function == "file.recurse":
+                self.recurse(chunk, found)
+            elif function == "file.managed":
+                self.managed(chunk, found)
+            else:
+                self.other(chunk, found)
+        except Broken as failure:
+            self.faults.append(f"{name}: {failure}")
+        return found
+
+    def managed(self, chunk, found):
+        if chunk.get("source"):
+            return self.first_source(chunk, found)
+        text = chunk.get("contents")
+        for key, data in (("contents_pillar", self.pillar), ("contents_grains", self.opts["grains"])):
+            if chunk.get(key):
+                values = [self.look_up(data, path, chunk) for path in listed(chunk[key])]
+                text = values if isinstance(chunk[key], list) else values[0]
+        if text is None:
+            return None
+        if not isinstance(text, bytes):
+            text = "\n".join(str(line).rstrip("\n") for line in text) if isinstance(text, list) else str(text)
+            if chunk.get("contents_newline", True) and text and not text.endswith("\n"):
+                text += "\n"
+            found["contents"] = contents(text)
+            if chunk.get("template"):
+                text = self.render(text, chunk, from_str=True)
+        found["contents"] = contents(text)
+        return None
+
+    def first_source(self, chunk, found):
+        sources = [next(iter(one)) if isinstance(one, dict) else one for one in listed(chunk["source"])]
+        for source in sources:
+            if not is_served(source):
+                return None
+            if self.cached(source, chunk):
+                return self.add(found, "contents", source, chunk)
+        raise Broken(f"no such source: {', '.join(sources)}")
+
+    def recurse(self, chunk, found):
+        sources = list(filter(is_served, listed(chunk.get("source"))))
+        any_found = False
+        for source in sources:
+            folder, environment = salt.utils.url.parse(source)
+            environment = environment or self.environment(chunk)
+            paths = self.client.file_list(environment, folder.rstrip("/") + "/")
+            for path in sorted(paths):
+                inner = posixpath.relpath(path, folder)
+                wanted = salt.utils.stringutils.check_include_exclude(
+                    inner, chunk.get("include_pat"), chunk.get("exclude_pat")
+                )
+                shallow = chunk.get("maxdepth") is None or inner.count("/") <= chunk["maxdepth"]
+                if wanted and shallow and not inner.startswith("../") and f"contents of {inner}" not in found:
+                    one = dict(chunk, name=posixpath.join(chunk["name"], inner), mode=chunk.get("file_mode"))
+                    self.add(found, f"contents of {inner}", salt.utils.url.create(path, environment), one)
+            any_found = any_found or paths or folder.rstrip("/") in self.client.dir_list(environment)
+            if any_found and not chunk.get("merge"):
+                return
+        if sources and not any_found:
+            raise Broken(f"no such source: {', '.join(sources)}")
+
+    def other(self, chunk, found):
+        for key, value in list(found.items()):
+            if str(key).endswith("_pillar") and isinstance(value, str):
+                found[key.removesuffix("_pillar")] = self.look_up(self.pillar, value, chunk)
+        for source in dict.fromkeys(served({**found, "name": chunk["name"]})):
+            if self.cached(source, chunk):
+                self.add(found, f"contents of {source}", source, chunk)
+            elif source == chunk.get("source"):
+                raise Broken(f"no such source: {source}")
+
+    def add(self, found, key, source, chunk):
+        path = self.cached(source, chunk)
+        # A template that does not render is compared as it is written.
+        found[key] = contents(Path(path).read_bytes())
+        if chunk.get("template") and "dnsb:text" in found[key]:
+            own = {name: chunk.get(name) for name in ("name", "user", "group", "mode", "attrs")}
+            extra = {name: value for name, value in chunk.items() if name not in RESERVED}
+            found[key] = contents(self.render(path, chunk, **{**extra, **own, "source": source}))
+
+    def render(self, template, chunk, /, **more):
+        engine = salt.utils.templates.TEMPLATE_REGISTRY.get(chunk["template"])
+        if engine is None:
+            raise Broken(f"Salt has no template engine '{chunk['template']}'")
+        context = copy.deepcopy(chunk.get("defaults") or {})
+        context.update(chunk.get("context") or {})
+        known = {
+            "salt": self.salt,
+            "pillar": self.opts["pillar"],
+            "grains": self.opts["grains"],
+            "opts": self.opts,
+        }
+        try:
+            result = engine(
+                template, to_str=True, context=context, saltenv=self.environment(chunk), **known, **more
+            )
+        except salt.exceptions.SaltRenderError as failure:
+            result = {"result": False, "data": failure}
+        if not result["result"]:
+            raise Broken(f"{more.get('source', 'contents')} does not render: {summary(result['data'])}")
+        return result["data"]
+
+    def cached(self, source, chunk):
+        return self.client.cache_file(source, self.environment(chunk))
+
+    def environment(self, chunk):
+        return chunk.get("saltenv") or chunk.get("__env__") or "base"
+
+    def look_up(self, data, path, chunk):
+        delimiter = chunk.get("contents_delimiter", ":")
+        value = salt.utils.data.traverse_dict_and_list(data, path, Broken, delimiter=delimiter)
+        if value is Broken:
+            raise Broken(f"no such pillar or grain: {path}")
+        return value
+
+
+# A state's other arguments reach its template as variables.
+RESERVED = (
+    "context",
+    "defaults",
+    "template",
+    "saltenv",
+    "salt",
+    "pillar",
+    "grains",
+    "opts",
+    "state",
+    "fun",
+    "order",
+)
+
+
+def summary(message):
+    """Without the line and its surroundings, which may move while the fault stays the same."""
+    lines = str(message).strip().splitlines() or [""]
+    return lines[-1] if lines[0].startswith("Traceback") else lines[0].partition("; line ")[0]
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def is_served(value):
+    return isinstance(value, str) and value.startswith("salt://")
+
+
+def served(value):
+    if is_served(value):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from served(inner)
+
+
+logging.getLogger().addHandler(Logged(logging.ERROR))
+note_what_gpg_decrypts()
+answer = {"grains": grains_step, "pillar": pillar_step, "states": states_step}[REQUEST["step"]]()
+Path(WORK, "answer.json").write_text(json.dumps(answer))
