@@ -11,6 +11,7 @@ from dnsb.core.problems import LabError, error
 from dnsb.images.puppet import catalog as catalogs
 from dnsb.images.puppet import causes, settle
 from dnsb.images.puppet import report as reports
+from dnsb.images.puppet.compiler import PuppetCompiler
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.node import ALONE, Node, agent_node
 from dnsb.interfaces.agent import Agent, Run
@@ -29,6 +30,7 @@ cat {_REPORT} 2>/dev/null
 
 class PuppetAgent(Agent):
     noun = "Puppet agent"
+    compiler = PuppetCompiler()
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         node = agent_node(running, service)

@@ -11,6 +11,7 @@ from dnsb.core.problems import error, suggest
 from dnsb.images.agents import agent_of
 from dnsb.images.salt.call import call, call_with_log
 from dnsb.images.salt.classifier import check_classifier
+from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
 from dnsb.images.salt.fleet import block
 from dnsb.images.salt.modules import check_modules, own_modules
@@ -90,6 +91,7 @@ class Minion(Agent):
     roles = ("minion", "masterless")
     noun = "Salt minion"
     ordered_classes = True
+    compiler = SaltCompiler()
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         return self.apply(running, service, dry_run, Request())
