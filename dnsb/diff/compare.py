@@ -37,7 +37,7 @@ class Comparison(NamedTuple):
     # By node: its resources at the commit, and in the working tree.
     nodes: Mapping[str, tuple[Contents, Contents]]
     # Each failure, with the nodes that have it.
-    failures: Mapping[str, Sequence[str]]
+    failures: Sequence[tuple[str, Sequence[str]]]
     # What limits the answer.
     notes: Sequence[str]
 
@@ -147,7 +147,7 @@ def _judge(
     notes: list[str],
 ) -> Comparison:
     nodes = {}
-    failures: dict[str, list[str]] = {}
+    failures: dict[str, tuple[str, list[str]]] = {}
     for name, (old, new) in found.items():
         failed = []
         if isinstance(old, Catalog) and isinstance(new, Catalog):
@@ -164,5 +164,7 @@ def _judge(
         else:
             failed.append(f"the code compiles neither at {ref} nor in the working tree, where:\n{new}")
         for failure in failed:
-            failures.setdefault(secrets.scrub(failure), []).append(name)
-    return Comparison(ref, commit, nodes, failures, list(dict.fromkeys(map(secrets.scrub, notes))))
+            # Messages that differ only in the node's name are one.
+            alike = failure.replace(f"'{name}'", "")
+            failures.setdefault(alike, (secrets.scrub(failure), []))[1].append(name)
+    return Comparison(ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(secrets.scrub, notes))))

@@ -40,7 +40,7 @@ def groups(comparison: Comparison) -> list[Group]:
 def remarks(comparison: Comparison) -> Iterator[str]:
     """The lines of its notes and failures."""
     notes = [f"note: {note}" for note in comparison.notes]
-    failures = [f"error: {some(names)}: {text}" for text, names in comparison.failures.items()]
+    failures = [f"error: {some(names)}: {text}" for text, names in comparison.failures]
     return (_printable(line) for remark in (*notes, *failures) for line in remark.split("\n"))
 
 
@@ -89,7 +89,7 @@ def differing(comparison: Comparison) -> int:
 
 
 def _summary(comparison: Comparison, ref: str) -> str:
-    failed = {name for names in comparison.failures.values() for name in names}
+    failed = {name for _, names in comparison.failures for name in names}
     count, nodes = differing(comparison), plural(len(failed | set(comparison.nodes)), "node")
     commit = "" if comparison.commit.startswith(comparison.ref) else f" ({comparison.commit[:7]})"
     text = f"{count} of {nodes} {'differs' if count == 1 else 'differ'} from {ref}{commit}"

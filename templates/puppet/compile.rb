@@ -23,6 +23,8 @@ Puppet.settings.initialize_app_defaults(Puppet::Settings.app_defaults_for_run_mo
 Puppet.push_context(Puppet.base_context(Puppet.settings))
 Puppet::Node.indirection.terminus_class = Puppet[:node_terminus]
 Puppet::Node::Facts.indirection.terminus_class = :memory
+# With `storeconfigs`, this cache is PuppetDB.
+Puppet::Node::Facts.indirection.cache_class = nil
 
 def note_secret(value)
   case value

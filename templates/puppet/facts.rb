@@ -19,7 +19,9 @@ Facter::OptionStore.singleton_class.prepend(Module.new do
   end
 end)
 
-Puppet.initialize_settings(['--config', "#{WORK}/puppet.conf", '--vardir', WORK, '--certname', request['certname']])
+# `vardir` stays as it is, since a fact of stdlib's reports it.
+ours = { config: 'puppet.conf', libdir: 'lib', factpath: 'lib/facter', pluginfactdest: 'facts.d' }
+Puppet.initialize_settings([*ours.map { |name, path| "--#{name}=#{WORK}/#{path}" }, "--certname=#{request['certname']}"])
 Puppet.settings.initialize_app_defaults(Puppet::Settings.app_defaults_for_run_mode(Puppet::Util::RunMode[:agent]))
 environment = Puppet::Node::Environment.remote(Puppet[:environment])
 Puppet.push_context(Puppet.base_context(Puppet.settings).merge(current_environment: environment))

@@ -87,7 +87,7 @@ def unmoved(text):
     """With the paths of a real run."""
     for ours, real in (("cache", "/var/cache/salt/minion"), ("server", ""), ("node", "")):
         text = text.replace(f"{WORK}/{ours}", real)
-    return text
+    return text.replace(WORK, "/tmp")
 
 
 def plain(value):
@@ -137,6 +137,8 @@ def minion_opts():
     opts.update(cachedir=f"{WORK}/cache", extension_modules=f"{WORK}/cache/extmods", sock_dir=f"{WORK}/sock")
     opts.update(utils_dirs=[f"{WORK}/cache/extmods/utils"], file_roots={}, fileserver_backend=["roots"])
     opts.update(grains_cache=False, minion_pillar_cache=False, state_auto_order=False, state_aggregate=False)
+    # Formulas ask this how they are being run.
+    opts["__cli"] = "salt-call"
     os.makedirs(opts["cachedir"])
     if os.path.isdir(f"{WORK}/server"):
         server = server_opts(f"{WORK}/server")

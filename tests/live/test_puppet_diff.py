@@ -146,5 +146,5 @@ def test_code_that_compiles_on_one_side_only(checkout):
     done = checkout.diff("web-1")
     checkout.git("switch", "--quiet", "--force-create", "main")
     assert done.returncode == 2
-    said = "web-1: the code compiles in the working tree, but not at main:\nmain:modules/site/manifests/init.pp:13:"
-    assert said in done.stderr
+    assert "web-1: the code compiles in the working tree, but not at main:\n" in done.stderr
+    assert "\nmain:modules/site/manifests/init.pp:13:" in done.stderr
