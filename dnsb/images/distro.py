@@ -36,12 +36,30 @@ def mirror_root(written: str) -> str:
 # Each of the following gives shell commands for a Dockerfile.
 
 
+UPDATE = "apt-get update"
+TIDY = "apt-get clean && rm -rf /var/lib/apt/lists/*"
+# The wheels that `python3 -m venv` would install, and their packages.
+WHEELS = "/usr/share/python-wheels"
+WHEEL_PACKAGES = "^python3?-(pip|setuptools)-whl$"
+_PRESENT = "dpkg-query -Wf '${db:Status-Status} ${binary:Package}\\n' | sed -n 's/^installed //p'"
+
+
+def add(packages: Iterable[str]) -> str:
+    """For use between `UPDATE` and `TIDY`."""
+    return f"apt-get install -y --no-install-recommends {' '.join(map(quote, packages))}"
+
+
 def install(packages: Iterable[str]) -> str:
-    return (
-        "apt-get update \\\n"
-        f" && apt-get install -y --no-install-recommends {' '.join(map(quote, packages))} \\\n"
-        " && apt-get clean && rm -rf /var/lib/apt/lists/*"
-    )
+    return " \\\n && ".join((UPDATE, add(packages), TIDY))
+
+
+def borrow(packages: Iterable[str]) -> str:
+    """Adds packages until `give_back`, which leaves those that the image had before."""
+    return f"{_PRESENT} > /tmp/had \\\n && {add(packages)}"
+
+
+def give_back() -> str:
+    return f"{_PRESENT} | grep -vxFf /tmp/had | xargs -r dpkg --purge && rm /tmp/had"
 
 
 def prefer(package: str, version: str) -> str:

@@ -42,6 +42,9 @@ class Builders:
         self.files.update((f"{CONTEXTS}/{name}/{path}", file) for path, file in recipe.files.items())
         if recipe.network:
             build["network"] = recipe.network
+        # The usual 64 MiB are too little for a step that works in memory.
+        if recipe.software and b"/dev/shm" in recipe.files["Dockerfile"].data:
+            build["shm_size"] = "256m"
         self.services.setdefault(
             PREFIX + name,
             {

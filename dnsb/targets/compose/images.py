@@ -39,19 +39,21 @@ def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
 
 def _build(lab: Listing, tag: str, builder: str, reporter: Reporter) -> None:
     began = time.monotonic()
-    step, container = "starting", ""
+    name = tag.removeprefix("dnsb/").partition(":")[0]
+    step, doing, container = "", "starting", ""
 
     def on_line(line: str) -> None:
-        nonlocal step, container
+        nonlocal step, doing, container
         # The classic builder's form, then BuildKit's.
         if found := re.match(r"(?:Step (\d+/\d+) :|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
-            step = f"step {found[1] or found[2]}: {' '.join(found[3].split())[:70]}"
-            container = ""
+            step, doing, container = f", step {found[1] or found[2]}", " ".join(found[3].split())[:70], ""
+        elif found := re.fullmatch(r"(?:#\d+ [\d.]+ )?dnsb: (.*)", line):
+            doing = found[1][:70]
         elif not container and (found := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line)):
             container = found[1]
 
     def meanwhile() -> None:
-        reporter.status(f"  {time.monotonic() - began:.0f} s, {step}")
+        reporter.status(f"  {name}, {time.monotonic() - began:.0f} s{step}: {doing}")
 
     try:
         run_compose(
