@@ -1,4 +1,4 @@
-"""Runs salt-call in a minion. It goes to the master for files, pillar and top data, as the daemon does."""
+"""Calls a Salt function on a minion, and turns Salt's errors into dnsb's."""
 
 from __future__ import annotations
 
@@ -6,31 +6,25 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
-from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.images.salt.errors import compile_error
+from dnsb.images.salt.warm import salt_call
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-_WITH_MODULE = 'd=$(mktemp -d) && cat > "$d/dnsb.py" && salt-call -m "$d" "$@"; s=$?; rm -rf "$d"; exit $s'
 
 
 def call(running: RunningLab, minion: Service, function: str, **arguments: Any) -> Any:
-    """What a Salt function returns. Those named `dnsb.*` are in templates/salt/questions.py."""
+    """What a Salt function returns. Those named `dnsb.*` are in templates/salt/warm/modules."""
     return call_with_log(running, minion, function, **arguments)[0]
 
 
 def call_with_log(running: RunningLab, minion: Service, function: str, **arguments: Any) -> tuple[Any, str]:
     """The same, and the errors that Salt logged meanwhile."""
-    words = ["--out=json", "--out-indent=-1", "--log-level=error", function]
     # Salt reads each value as YAML, so JSON keeps an SLS named `no` or `1.10` as text.
-    words += [f"{name}={json.dumps(value)}" for name, value in arguments.items() if value is not None]
-    if function.startswith("dnsb."):
-        module = (TEMPLATES / "salt" / "questions.py").read_bytes()
-        result = running.exec(minion.name, ["sh", "-c", _WITH_MODULE, "sh", *words], stdin=module)
-    else:
-        result = running.exec(minion.name, ["salt-call", *words])
+    words = [f"{name}={json.dumps(value)}" for name, value in arguments.items() if value is not None]
+    result = salt_call(running, minion, function, words)
     try:
         # A state or a renderer may have printed something first.
         answer = json.loads(result.stdout[result.stdout.rfind('\n{"local": ') + 1 :])["local"]

@@ -17,6 +17,7 @@ from dnsb.core.yamlout import dump
 from dnsb.images import classifier
 from dnsb.images.base import Container, Placed, Software
 from dnsb.images.distro import BOOKWORM
+from dnsb.images.salt import warm
 from dnsb.images.salt.agent import Minion
 from dnsb.images.salt.fleet import SCHEMA, block, by_environment, fleet, minion_id
 from dnsb.images.salt.gpg import key_files
@@ -67,7 +68,7 @@ class Salt(Software):
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         if not service.roles:
             return Container(host=True)
-        files: Tree = {}
+        files = dict(context.shared(warm.files))
         probes = []
         if "master" in service.roles:
             settings = self._configure("master", self._serve(service, context, files), service, files)
@@ -133,6 +134,8 @@ class Salt(Software):
         if role != "minion" and PILLAR_DATA in files:
             # As an external pillar, the data needs no line in the user's top file.
             merged["ext_pillar"] = [*(merged.get("ext_pillar") or ()), {"cmd_json": f"cat {PILLAR_DATA}"}]
+        if role == "minion":
+            merged["module_dirs"] = [*(merged.get("module_dirs") or ()), warm.FOLDER]
         files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
         return merged
 

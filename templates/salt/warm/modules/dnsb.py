@@ -1,4 +1,4 @@
-"""A Salt execution module, sent with each call. It asks what would take several runs of salt-call."""
+"""A Salt execution module. It asks what would take several runs of salt-call."""
 
 # Salt's loader provides __opts__ and __salt__.
 # ruff: noqa: F821

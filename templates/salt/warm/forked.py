@@ -1,0 +1,93 @@
+"""Makes the fork of a process that has loaded Salt do what a new salt-call would do."""
+
+import functools
+import glob
+import importlib
+import os
+import platform
+import sys
+import time
+import traceback
+import types
+
+import distro
+import salt.crypt
+import salt.loader.lazy
+
+SALT = os.path.dirname(salt.__file__)
+
+
+def packages_changed(since):
+    """Whether what was imported at that time may be out of date. No fork can make up for that."""
+    folders = [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
+    return any(os.stat(folder).st_mtime > since for folder in folders if os.path.isdir(folder))
+
+
+def answer(call):
+    """The status and output of `call`. This changes the process for good, so it must be a fork."""
+    streams = {"stdout": os.memfd_create("stdout"), "stderr": os.memfd_create("stderr")}
+    for number, stream in enumerate((os.open(os.devnull, os.O_RDONLY), *streams.values())):
+        os.dup2(stream, number)
+    process, code = os.getpid(), 0
+    try:
+        _forget()
+        _remember_scans()
+        _remember_keys()
+        call()
+    except SystemExit as end:
+        code = end.code or 0
+        if not isinstance(code, int):
+            print(code, file=sys.stderr)
+            code = 1
+    except BaseException:
+        traceback.print_exc()
+        code = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # A state may fork too, as for `cmd.run_bg`, and leave by an exception.
+    if os.getpid() != process:
+        os._exit(code)
+    texts = {name: os.pread(one, os.fstat(one).st_size, 0) for name, one in streams.items()}
+    return {"code": code, **{name: text.decode(errors="replace") for name, text in texts.items()}}
+
+
+def _forget():
+    """What the parent has learnt of the host and of the user's modules."""
+    installed = (sys.prefix, sys.base_prefix, os.path.dirname(__file__))
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and not path.startswith(installed):
+            del sys.modules[name]
+    importlib.invalidate_caches()
+    platform._uname_cache = platform._os_release_cache = None
+    getattr(distro, "distro", distro)._distro = distro.LinuxDistribution()
+    time.tzset()
+
+
+def _remember_scans():
+    """One run has Salt's loader list the same folders more than a hundred times."""
+    scan, known = salt.loader.lazy.LazyLoader._refresh_file_mapping, {}
+
+    def remembered(loader):
+        folders = [(folder, _contents(folder)) for folder in loader.module_dirs]
+        key = repr((loader.tag, folders, sorted(loader.disabled), loader.static_modules))
+        if key not in known:
+            scan(loader)
+            known[key] = (loader.file_mapping, loader.suffix_map, loader.suffix_order)
+        loader.file_mapping, loader.suffix_map, loader.suffix_order = (one.copy() for one in known[key])
+
+    salt.loader.lazy.LazyLoader._refresh_file_mapping = remembered
+
+
+def _contents(folder):
+    if folder.startswith(SALT) and os.path.isdir(folder):
+        return os.stat(folder).st_mtime_ns
+    folder = glob.escape(folder)
+    return glob.glob(f"{folder}/*") + glob.glob(f"{folder}/*/__init__.*")
+
+
+def _remember_keys():
+    """Salt 3008 reads and checks its RSA key again for each request, which is a third of a small run."""
+    if library := getattr(salt.crypt, "serialization", None):
+        salt.crypt.serialization = types.SimpleNamespace(**vars(library))
+        salt.crypt.serialization.load_pem_private_key = functools.lru_cache(library.load_pem_private_key)
