@@ -81,7 +81,9 @@ def measure(tool, rounds):
                     until("watching")
                     inside = [*DNSB, "exec", lab, "node", "sh", "-c"]
                     subprocess.run([*inside, f"grep -qx round-{number} /etc/motd"], check=True)
-                    bare = subprocess.run([*inside, TIMED, "sh", *tool.bare.split()], capture_output=True, check=True)
+                    bare = subprocess.run(
+                        [*inside, TIMED, "sh", *tool.bare.split()], capture_output=True, check=True
+                    )
                     yield verdict, int(bare.stdout) / 1e9
             finally:
                 watch.terminate()
@@ -98,7 +100,9 @@ def main():
     for name in args.tools or TOOLS:
         verdicts, bare = zip(*measure(TOOLS[name], args.rounds), strict=True)
         ratio = statistics.median(verdicts) / statistics.median(bare)
-        shown = (f"{statistics.median(one):.2f} s ({min(one):.2f}-{max(one):.2f})" for one in (verdicts, bare))
+        shown = (
+            f"{statistics.median(one):.2f} s ({min(one):.2f}-{max(one):.2f})" for one in (verdicts, bare)
+        )
         print(f"{name}: verdict {next(shown)}, bare run {next(shown)}: {ratio:.2f}, goal {TOOLS[name].goal}")
 
 

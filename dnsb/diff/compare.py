@@ -167,4 +167,6 @@ def _judge(
             # Messages that differ only in the node's name are one.
             alike = failure.replace(f"'{name}'", "")
             failures.setdefault(alike, (secrets.scrub(failure), []))[1].append(name)
-    return Comparison(ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(secrets.scrub, notes))))
+    return Comparison(
+        ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(secrets.scrub, notes)))
+    )

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 
-
 def call(running: RunningLab, minion: Service, function: str, **arguments: Any) -> Any:
     """What a Salt function returns. Those named `dnsb.*` are in templates/salt/warm/modules."""
     return call_with_log(running, minion, function, **arguments)[0]

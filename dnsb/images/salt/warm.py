@@ -32,7 +32,11 @@ _WITH_MODULE = ("--module-dirs", FOLDER)
 
 def files(context: Context) -> Tree:
     tree = context.inputs.tree(TEMPLATES / "salt" / "warm")
-    return {f"{FOLDER}/{name}": File(one.data, effect="live") for name, one in tree.items() if name.endswith(".py")}
+    return {
+        f"{FOLDER}/{name}": File(one.data, effect="live")
+        for name, one in tree.items()
+        if name.endswith(".py")
+    }
 
 
 def salt_call(running: RunningLab, minion: Service, function: str, arguments: Sequence[str]) -> Result:
@@ -41,7 +45,9 @@ def salt_call(running: RunningLab, minion: Service, function: str, arguments: Se
     if not minion.image.generated:
         return running.exec(minion.name, ["salt-call", *words])
     master = running.context.shared(fleet).master.get(minion.name)
-    answer = _publish(running, master, minion, function, arguments) if master and master.image.generated else None
+    answer = (
+        _publish(running, master, minion, function, arguments) if master and master.image.generated else None
+    )
     answer = answer or running.ask(minion.name, [_PYTHON, f"{FOLDER}/local.py"], {"words": words})
     return Result(answer["code"], answer["stdout"], answer["stderr"])
 
@@ -54,7 +60,9 @@ def _publish(
     job = {"minion": minion_id(minion), "function": function, "arguments": arguments, "ticket": ticket}
     running.running(minion.name)
     with suppress(LabError):
-        reply = running.ask(master.name, [_PYTHON, f"{FOLDER}/publisher.py"], job | {"seconds": _RETURN_SECONDS})
+        reply = running.ask(
+            master.name, [_PYTHON, f"{FOLDER}/publisher.py"], job | {"seconds": _RETURN_SECONDS}
+        )
         if answer := reply["answer"]:
             return dict(answer)
     held = running.exec(minion.name, ["flock", ticket, "sh", "-c", _TAKE_BACK, ticket])

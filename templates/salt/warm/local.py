@@ -27,7 +27,9 @@ def serve():
         else:
             with open(os.dup(1), "w") as replies:
                 sys.argv = ["salt-call", *request["words"]]
-                print(json.dumps({"id": request["id"], **forked.answer(salt.scripts.salt_call)}), file=replies)
+                print(
+                    json.dumps({"id": request["id"], **forked.answer(salt.scripts.salt_call)}), file=replies
+                )
             os._exit(0)
 
 
