@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,11 +10,13 @@ if TYPE_CHECKING:
 
 _DIED = """
 sleep 0.5
-systemctl cat "$1" >/dev/null 2>&1 || exit
-! systemctl -q is-active "$1" || [ "$(systemctl show -P NRestarts "$1")" != 0 ]
+for unit; do
+    systemctl cat "$unit" >/dev/null 2>&1 || continue
+    systemctl -q is-active "$unit" && [ "$(systemctl show -P NRestarts "$unit")" = 0 ] || echo "$unit"
+done
 """
 
 
-def has_died(running: RunningLab, node: str, unit: str) -> bool:
-    """For a unit that was just started: starting succeeds even where the daemon then dies at once."""
-    return running.exec(node, ["sh", "-c", _DIED, "sh", unit]).code == 0
+def died(running: RunningLab, node: str, units: Iterable[str]) -> list[str]:
+    """Of units that were just started: starting succeeds even where the daemon then dies at once."""
+    return running.exec(node, ["sh", "-c", _DIED, "sh", *units]).stdout.splitlines()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
+from dnsb.core.problems import LabError
 from dnsb.runtime import caches
 from dnsb.runtime.answers import Answer
 from dnsb.runtime.base import Action, Capacity, Capture, Result
@@ -47,6 +48,7 @@ class RunningLab(Deployment):
         self.progress = Progress(place.reporter)
         # What the nodes have answered in this round of checks. None outside of one, and while nodes change.
         self.answers: dict[Hashable, Answer[Any]] | None = None
+        self._passed: dict[Hashable, Answer[None]] = {}
         # Of the latest round.
         self.journal = Journal()
         # What the last `up` did, and why.
@@ -55,6 +57,7 @@ class RunningLab(Deployment):
 
     def up(self) -> Changes:
         """Starts or updates the lab, and returns when every service is ready."""
+        self._passed.clear()
         with self.locked():
             update = Update(self, self.blueprint)
             self.changes, self.actions = update.run(), update.actions
@@ -63,6 +66,7 @@ class RunningLab(Deployment):
     def reset(self, globs: Sequence[str] = ()) -> list[str]:
         """Gives services a fresh disk, and returns their names when the whole lab is ready."""
         names = [service.name for service in self.lab.select(globs or ["*"])]
+        self._passed.clear()
         with self.locked():
             update = Update(self, self.blueprint, fresh=names)
             self.changes, self.actions = update.run(), update.actions
@@ -83,6 +87,14 @@ class RunningLab(Deployment):
         answers = self.answers
         found: T = find() if answers is None else answers.setdefault(key, Answer(find)).get()
         return found
+
+    def checked(self, key: Hashable, check: Callable[[], None]) -> None:
+        """`check()`, but once it has passed, not again until the lab is updated or reset."""
+        try:
+            self._passed.setdefault(key, Answer(check)).get()
+        except LabError:
+            self._passed.pop(key, None)
+            raise
 
     def run_tool(self, service: str, argv: Sequence[str], *, timeout: float) -> Result:
         """Runs a program that dnsb's images have on a service's network stack, whatever its image."""

@@ -1,7 +1,7 @@
 """Programs that stay alive in containers, so that what is slow to load is loaded once.
 
 A worker reads one JSON object a line, and answers each with a line that has the same `id`, in any order.
-It must end, and end its work, when its input does. So none outlives the dnsb that started it.
+It must end when its input does, once a run that has begun is over. So none stays behind when dnsb ends.
 """
 
 from __future__ import annotations

@@ -9,23 +9,19 @@ from dnsb.core import slow
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import causes, settle
+from dnsb.images.puppet import causes, settle, warm
 from dnsb.images.puppet import report as reports
+from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.compiler import PuppetCompiler
 from dnsb.images.puppet.errors import users_paths
-from dnsb.images.puppet.node import ALONE, Node, agent_node
+from dnsb.images.puppet.node import Node, agent_node
 from dnsb.interfaces.agent import Agent, Run
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-_REPORT = "/var/cache/puppet/state/last_run_report.yaml"
 # Puppet 8 would leave unchanged resources out of the report, and with them their order.
-_RUN = f"""
-rm -f {_REPORT}
-puppet agent --test --color=false --no-exclude_unchanged_resources --lastrunreport {_REPORT} "$@" >&2
-cat {_REPORT} 2>/dev/null
-"""
+_WHOLE = "--no-exclude_unchanged_resources"
 
 
 class PuppetAgent(Agent):
@@ -46,24 +42,31 @@ class PuppetAgent(Agent):
         settle.settle(running, services)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
-        catalog = agent_node(running, service).catalog()
+        catalog = _catalog(running, service)
         return {catalog["environment"]: catalogs.classes(catalog)}
 
     def catalog(self, running: RunningLab, service: Service) -> Mapping[str, Mapping[str, Any]]:
         """Each resource's parameters, by its reference: `File[/etc/motd]`."""
-        return catalogs.parameters(agent_node(running, service).catalog())
+        return catalogs.parameters(_catalog(running, service))
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
         # Only the agent knows the order: it adds the automatic requirements. A dry run visits all.
-        report = _report(agent_node(running, service), service, dry_run=True)
+        settle.catch_up(running, service)
+        node = agent_node(running, service)
+        report = running.remembered(("dry run", service.name), lambda: _report(node, service, dry_run=True))
         return [reports.names(status) for status in report["resource_statuses"].values()]
+
+
+def _catalog(running: RunningLab, service: Service) -> Json:
+    settle.catch_up(running, service)
+    return running.remembered(("catalog", service.name), agent_node(running, service).catalog)
 
 
 def _report(node: Node, service: Service, dry_run: bool) -> reports.Report:
     """The report of a run that got as far as its resources."""
     yaml = slow.yaml
 
-    result = node.server.running.exec(service.name, [*ALONE, "sh", "-c", _RUN, "sh", *["--noop"] * dry_run])
+    result = warm.run_agent(node.server.running, service, [_WHOLE, *["--noop"] * dry_run])
     # The base loader passes over Ruby's tags.
     report: dict[str, Any] = yaml.load(result.stdout, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
     if report.get("resource_statuses"):

@@ -13,7 +13,7 @@ from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.code import CODE
 from dnsb.images.puppet.node import Node
 from dnsb.images.puppet.report import Report
-from dnsb.images.units import has_died
+from dnsb.images.units import died
 
 _CATALOGS = "/var/cache/puppet/client_data/catalog"
 # TYPE [PROVIDER]: what that provider lacks; or else what each lacks that is meant for this system.
@@ -43,11 +43,11 @@ def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
     started = reports.started(report) if service.systemd else []
     if started:
         declared = _declared(node, service)
-        for status in started:
-            unit = declared.get(status["resource"], {}).get("parameters", {}).get("name") or status["title"]
-            if has_died(running, service.name, unit):
-                journal = running.exec(service.name, ["journalctl", "-q", "-n10", "-u", unit]).stdout
-                found[status["resource"]] = f"it did not keep running; its journal ends:\n{journal}"
+        names = {key: one.get("parameters", {}).get("name") for key, one in declared.items()}
+        by_unit = {names.get(one["resource"]) or one["title"]: one["resource"] for one in started}
+        for unit in died(running, service.name, by_unit):
+            journal = running.exec(service.name, ["journalctl", "-q", "-n10", "-u", unit]).stdout
+            found[by_unit[unit]] = f"it did not keep running; its journal ends:\n{journal}"
     return found
 
 

@@ -10,7 +10,6 @@ from dnsb.core.problems import error
 from dnsb.core.schema import anything, map_of, text
 from dnsb.images.agents import AgentCheck, unknown
 from dnsb.images.puppet.agent import PuppetAgent
-from dnsb.images.puppet.settle import catch_up
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.check import NODE
 
@@ -29,7 +28,6 @@ class CatalogCheck(AgentCheck):
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         if not isinstance(agent, PuppetAgent):
             raise error(f"only Puppet agents have a catalog, and this node runs {service.software}")
-        catch_up(running, service)
         resources = agent.catalog(running, service)
         reference = _canonical(check["catalog"])
         if reference not in resources:

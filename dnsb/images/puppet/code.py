@@ -24,6 +24,8 @@ DEFAULT_ENVIRONMENT = "production"
 ENVIRONMENT = r"[a-z0-9_]+"
 SITE = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/manifests/site.pp"
 _ENVIRONMENT_PARTS = ("manifests/", "modules/", "environment.conf", "Puppetfile")
+# Ruby that the server loads once: types, providers and libraries. It reads functions anew for each catalog.
+_KEPT_LOADED = re.compile(r"(^|/)lib/(?!facter/[^/]+$|puppet/(parser/)?functions/).+\.rb$")
 _CACHED = re.compile(r"\s*environment_timeout\s*=\s*(?!0s?\s*$)\S")
 
 
@@ -208,7 +210,8 @@ def code_files(code: Code, context: Context) -> Tree:
                 tree[environment.CONF] = File(text.encode())
     for target, tree in trees.items():
         for name, file in tree.items():
-            files[f"{CODE}/{target}/{name}"] = File(file.data, 0o755 if file.mode & 0o100 else 0o644, "live")
+            mode, kept = 0o755 if file.mode & 0o100 else 0o644, _KEPT_LOADED.search(name)
+            files[f"{CODE}/{target}/{name}"] = File(file.data, mode, "reload" if kept else "live")
     if code.manifest:
         files[SITE] = File(inputs.file(code.manifest).data, 0o644, "live")
     return files

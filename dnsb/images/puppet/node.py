@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 # Puppet refuses a second run at the same time, so each of dnsb's waits its turn.
-ALONE = ("flock", "--close", "/run/dnsb-puppet.lock")
+LOCK = "/run/dnsb-puppet.lock"
+ALONE = ("flock", "--close", LOCK)
 
 
 class Node(NamedTuple):

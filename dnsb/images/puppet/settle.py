@@ -11,13 +11,13 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.images.agents import on_each
 from dnsb.images.puppet import nodes
-from dnsb.images.puppet.node import ALONE
+from dnsb.images.puppet.warm import run_agent
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 # The server stores the catalog. The agent applies none of it: no resource has this tag.
-_PUBLISH = ("puppet", "agent", "--test", "--noop", "--no-report", "--tags", "dnsb_nothing")
+_PUBLISH = ("--noop", "--no-report", "--tags", "dnsb_nothing")
 _TITLE = "publishing exported resources"
 _EXPORTED = "resources[certname, resource] { exported = true order by certname, resource }"
 # What a node exports may follow from what it finds in PuppetDB, so one round is not always enough.
@@ -32,7 +32,7 @@ def settle(running: RunningLab, agents: Sequence[Service]) -> None:
     stores = sorted({db.name for db in db_of.values() if db})
     before = [_exported(running, db) for db in stores]
     for _ in range(_ROUNDS if stores else 0):
-        list(on_each(running, publishers, _TITLE, lambda one: running.exec(one.name, [*ALONE, *_PUBLISH])))
+        list(on_each(running, publishers, _TITLE, lambda one: run_agent(running, one, _PUBLISH)))
         after = [_exported(running, db) for db in stores]
         if after == before:
             return

@@ -13,7 +13,7 @@ from dnsb.core.problems import suggest
 from dnsb.images import classifier
 from dnsb.images.base import Container, Placed, Software
 from dnsb.images.distro import BOOKWORM, TRIXIE
-from dnsb.images.puppet import certified, eyaml, nodes, propose, recipe
+from dnsb.images.puppet import certified, eyaml, nodes, propose, recipe, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT
@@ -116,6 +116,7 @@ class Puppet(Software):
             settings["agent"] = _agent_settings(service, context)
             facts = json.dumps(to_data(nodes.options(service).get("facts") or {}), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
+            files |= warm.files(context)
         if "server" in service.roles:
             settings["server"] = {}
             container = self._server(service, context, container, settings["server"])
@@ -151,13 +152,17 @@ class Puppet(Software):
             url = f"https://{nodes.name_for(service, db, context.lab)}:{DB_PORT}"
             files["/etc/puppet/puppetdb.conf"] = self._file("ini.j2", sections={"main": {"server_urls": url}})
             settings.update(storeconfigs="true", storeconfigs_backend="puppetdb", reports="puppetdb")
-        status = f"https://{certname}:{SERVER_PORT}/status/v1/simple"
+        curl = f"{_CURL} --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1:"
+        url = f"https://{certname}:{SERVER_PORT}"
+        as_admin = f"-m 100 --cert {HOME}/admin/cert.pem --key {HOME}/admin/key.pem"
         return base._replace(
             files=files,
             folders={**base.folders, CODE: "code"},
             volumes={"data": "/var/lib/puppetserver/server_data"},
             units={"puppetserver": [f"{HOME}/start", "--serve"]},
-            probe=f"{_CURL} --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1: {status}",
+            probe=f"{curl} {url}/status/v1/simple",
+            # New JRuby interpreters, which have loaded none of the modules' Ruby.
+            reload=["sh", "-c", f"{curl} {as_admin} -X DELETE {url}/puppet-admin-api/v1/jruby-pool"],
             start_seconds=_START_SECONDS,
         )
 

@@ -74,15 +74,22 @@ def order(
 def _compile(
     running: RunningLab, minion: Service, function: str, sls: str | None, environment: str | None
 ) -> Any:
-    _check_server(running, minion, classifies=not sls)
-    # A real run first fetches the tree's own modules and grains. Salt's `show` functions do not.
-    if own_modules(running, file_server(running, minion)):
-        call(running, minion, "saltutil.sync_all")
-    return call(running, minion, function, mods=sls or None, saltenv=environment)
+    def prepare() -> None:
+        _check_server(running, minion, classifies=not sls)
+        # A real run first fetches the tree's own modules and grains. Salt's `show` functions do not.
+        if own_modules(running, file_server(running, minion)):
+            call(running, minion, "saltutil.sync_all")
+
+    running.remembered(("prepared", minion.name, sls), prepare)
+    return running.remembered(
+        (function, minion.name, sls, environment),
+        lambda: call(running, minion, function, mods=sls or None, saltenv=environment),
+    )
 
 
 def _check_server(running: RunningLab, minion: Service, classifies: bool) -> None:
-    check_modules(running, file_server(running, minion))
+    server = file_server(running, minion)
+    running.checked(("modules", server.name), lambda: check_modules(running, server))
     if classifies:
         check_classifier(running, minion)
 
@@ -106,7 +113,7 @@ class Minion(Agent):
         results, log = call_with_log(
             running, service, "state.apply", test=dry_run or None, queue=True, **asked
         )
-        return summarise(results, witness(running, service, started), log)
+        return summarise(results, witness(running, service, results, started), log)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         return {environment: list(names) for environment, names in top(running, service).items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from dnsb.core.model import Service
@@ -11,7 +11,7 @@ from dnsb.images.salt.changes import Result
 from dnsb.images.salt.errors import ON_A_CYCLE, comment, environments, file_server, module_hint
 from dnsb.images.salt.results import Witness
 from dnsb.images.salt.sources import Sources, place
-from dnsb.images.units import has_died
+from dnsb.images.units import died
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -25,10 +25,16 @@ _ROUTINE = re.compile(
 )
 
 
-def witness(running: RunningLab, minion: Service, started: int) -> Witness:
+def witness(running: RunningLab, minion: Service, results: Mapping[str, Result], started: int) -> Witness:
     """`started` is when the run began, in Unix time."""
     server = file_server(running, minion)
     sources = Sources(server, running.context.inputs)
+    units = {
+        tag: str(result.get("name"))
+        for tag, result in results.items()
+        if re.fullmatch(r"service_\|-.*\|-running", tag) and result.get("result") and result.get("changes")
+    }
+    dead = died(running, minion.name, units.values()) if units and minion.systemd else []
 
     def where(tag: str, result: Result) -> str:
         module, name, *_, function = tag.split("_|-")
@@ -49,10 +55,8 @@ def witness(running: RunningLab, minion: Service, started: int) -> Witness:
             yield f"hint: {hint}"
 
     def aftermath(tag: str, result: Result) -> list[str]:
-        unit = str(result.get("name"))
-        runs = minion.systemd and result.get("result") and re.fullmatch(r"service_\|-.*\|-running", tag)
-        if runs and has_died(running, minion.name, unit):
-            return ["it did not keep running", *_journal(running, minion, unit, started)]
+        if units.get(tag) in dead:
+            return ["it did not keep running", *_journal(running, minion, units[tag], started)]
         return []
 
     return Witness(where, lambda tag, result: list(reasons(tag, result)), aftermath)

@@ -1,5 +1,6 @@
 """A worker in a minion. It loads Salt once, and runs each request's `words` as salt-call, in a fork."""
 
+import importlib
 import json
 import os
 import sys
@@ -7,14 +8,15 @@ import time
 
 BEGAN = time.time()
 
+import forked  # noqa: E402
+import salt.scripts  # noqa: E402
+
+PRELOADED = ("salt.cli.call", "salt.state", "salt.utils.templates")
+
 
 def serve():
-    import forked
-    import salt.cli.call
-    import salt.scripts
-    import salt.state
-    import salt.utils.templates
-
+    for name in PRELOADED:
+        importlib.import_module(name)
     # Salt's modules must not find this folder's.
     del sys.path[0]
     for line in sys.stdin:

@@ -1,0 +1,62 @@
+# A worker in an agent. It loads Puppet once, and runs each request's `words` as `puppet`, in a fork.
+# It reads no settings, facts, types or providers itself: each fork does, as a new process would.
+require 'json'
+require 'tempfile'
+
+PUPPET = '/usr/bin/puppet'.freeze
+# What Ruby, Puppet or Facter read as they load. dpkg's list stands for any library, in Ruby or in C.
+SETTINGS = %w[/var/lib/dpkg/status /etc/facter/facter.conf /etc/puppetlabs/facter/facter.conf /etc/os-release
+              /etc/localtime /etc/ssl/openssl.cnf /etc/ssl/certs/ca-certificates.crt].freeze
+
+def stamps(paths)
+  paths.map { |path| File.exist?(path) && File.stat(path).then { |one| [one.ino, one.ctime] } }
+end
+
+# A manifest may have installed another Puppet.
+def debians?
+  found = ENV['PATH'].split(':').map { |folder| File.join(folder, 'puppet') }.find { |one| File.executable?(one) }
+  found && File.identical?(found, PUPPET)
+end
+
+def load_puppet
+  require 'puppet/util/command_line'
+  require 'puppet/application/agent'
+  require 'puppet/configurer'
+end
+
+def run(words, output)
+  $stdin.reopen(File::NULL)
+  [$stdout, $stderr].each { |stream| stream.reopen(output) }
+  $0 = PUPPET
+  ARGV.replace(words)
+  load PUPPET
+end
+
+def answer(request)
+  File.open(request['lock'], File::CREAT) do |lock|
+    lock.flock(File::LOCK_EX)
+    report = request['report']
+    File.delete(report) if File.exist?(report)
+    Tempfile.create do |output|
+      File.delete(output.path)
+      # A daemon that the run starts must not keep the lock.
+      _, status = Process.wait2(fork { lock.close; run(request['words'], output) })
+      output.rewind
+      texts = { said: output.read, report: File.exist?(report) ? File.read(report) : '' }
+      { code: status.exitstatus || 128 + status.termsig, **texts.transform_values { |text| text.force_encoding('UTF-8').scrub } }
+    end
+  end
+end
+
+$stdout.sync = true
+load_puppet if debians?
+watched = SETTINGS + $LOAD_PATH.map(&:to_s) + $LOADED_FEATURES + Gem::Specification.dirs
+known = stamps(watched)
+$stdin.each_line do |line|
+  request = JSON.parse(line)
+  reply = if stamps(watched) != known then { stale: true }
+          elsif !debians? then { cold: true }
+          else answer(request)
+          end
+  puts JSON.generate({ id: request['id'], **reply })
+end
