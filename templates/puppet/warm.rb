@@ -9,7 +9,11 @@ SETTINGS = %w[/var/lib/dpkg/status /etc/facter/facter.conf /etc/puppetlabs/facte
               /etc/localtime /etc/ssl/openssl.cnf /etc/ssl/certs/ca-certificates.crt].freeze
 
 def stamps(paths)
-  paths.map { |path| File.exist?(path) && File.stat(path).then { |one| [one.ino, one.ctime] } }
+  paths.map do |path|
+    File.stat(path).then { |one| [one.ino, one.ctime] }
+  rescue SystemCallError
+    nil
+  end
 end
 
 # A manifest may have installed another Puppet.
@@ -22,6 +26,18 @@ def load_puppet
   require 'puppet/util/command_line'
   require 'puppet/application/agent'
   require 'puppet/configurer'
+  require 'facter'
+  Facter::SessionCache.invalidate_all_caches
+  remember_gems
+end
+
+# For each feature that it tests, Puppet has RubyGems forget all gems, in case the run has installed one.
+def remember_gems
+  Gem::Specification.stubs
+  folders = Gem::Specification.dirs
+  state = -> { [stamps(folders), ENV.values_at('GEM_HOME', 'GEM_PATH', 'HOME')] }
+  known = state.call
+  Gem.singleton_class.prepend(Module.new { define_method(:clear_paths) { super() unless state.call == known } })
 end
 
 def run(words, output)
@@ -40,10 +56,15 @@ def answer(request)
     Tempfile.create do |output|
       File.delete(output.path)
       # A daemon that the run starts must not keep the lock.
-      _, status = Process.wait2(fork { lock.close; run(request['words'], output) })
+      child = fork do
+        lock.close
+        run(request['words'], output)
+      end
+      status = Process.wait2(child).last
       output.rewind
       texts = { said: output.read, report: File.exist?(report) ? File.read(report) : '' }
-      { code: status.exitstatus || 128 + status.termsig, **texts.transform_values { |text| text.force_encoding('UTF-8').scrub } }
+      texts.transform_values! { |text| text.force_encoding('UTF-8').scrub }
+      { code: status.exitstatus || 128 + status.termsig, **texts }
     end
   end
 end
