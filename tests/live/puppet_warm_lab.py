@@ -1,4 +1,4 @@
-"""A module whose result draws on all that an agent or a server could remember, and steps that edit each part."""
+"""A module whose result draws on all that Puppet could remember, and the steps that edit each part."""
 
 from dnsb.images.agents import run_agent
 from tests.live.helpers import container_id, edit
@@ -9,7 +9,8 @@ FILES = {
     "production/data/all.yaml": "own::word: hiera-0\n",
     f"{OWN}/manifests/init.pp": """
         class own (String $word) {
-          $words = ['manifest-0', $word, $facts['own'], $facts['outer'], own::word(), old_word(), $facts['tool']]
+          $words = ['manifest-0', $word, $facts['own'], $facts['outer'], own::word(), old_word(),
+                    $facts['tool']]
           file { '/tmp/seen': content => epp('own/seen.epp', {'words' => $words}) }
           mark { '/tmp/mark': word => 'plain' }
           if $facts['tool'] { mark { '/tmp/late': word => 'plain', provider => late } }

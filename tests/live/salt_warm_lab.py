@@ -66,9 +66,9 @@ FILES = {
         /tmp/tool/DEBIAN/control:
           file.managed:
             - makedirs: true
-            - contents: ["Package: tool", "Version: {{ pillar.version }}", "Architecture: all", "Description: x"]
+            - contents: ["Package: tool", "Version: {{ pillar.version }}", "Architecture: all"]
         /tmp/tool/usr/bin/tool:
-          file.managed: [makedirs: true, mode: "0755", contents: ["#!/bin/sh", "echo tool-{{ pillar.version }}"]]
+          file.managed: [makedirs: true, mode: 755, contents: ["#!/bin/sh", "echo tool-{{ pillar.version }}"]]
         /tmp/tool{{ salt.file.dirname(grains.saltpath) }}/lab_extra.py:
           file.managed: [makedirs: true, contents: "WORD = 'library-{{ pillar.version }}'"]
         dpkg-deb -b /tmp/tool /tmp/tool.deb && dpkg -i /tmp/tool.deb: cmd.run

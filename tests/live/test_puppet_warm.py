@@ -18,7 +18,7 @@ INSTALL = """
   file {{ ['/tmp/t', '/tmp/t/DEBIAN', '/tmp/t/usr', '/tmp/t/usr/bin', '/tmp/t/usr/lib', '/tmp/t/usr/lib/ruby',
           '/tmp/t/usr/lib/ruby/vendor_ruby']: ensure => directory }}
   -> file {{
-    '/tmp/t/DEBIAN/control': content => "Package: tool\\nVersion: {0}\\nArchitecture: all\\nDescription: x\\n";
+    '/tmp/t/DEBIAN/control': content => "Package: tool\\nVersion: {0}\\nArchitecture: all\\n";
     '/tmp/t/usr/bin/tool': mode => '0755', content => "#!/bin/sh\\necho tool-{0}\\n";
     '/tmp/t/usr/lib/ruby/vendor_ruby/lab_extra.rb': content => "LAB_EXTRA = 'extra-{0}'";
   }}

@@ -39,7 +39,9 @@ def test_after_those_edits_a_fresh_run_changes_nothing(lab, node):
 
 @pytest.mark.parametrize("node", NODES)
 def test_grains_and_settings_written_on_the_node_are_seen(lab, node):
-    lab.run(node, "echo 'given: rack-7' > /etc/salt/grains; echo 'setting: set-7' > /etc/salt/minion.d/z.conf")
+    lab.run(
+        node, "cd /etc/salt; echo 'given: rack-7' > grains; echo 'setting: set-7' > minion.d/z.conf"
+    )
     assert converge(lab, node).changed == 1
     assert {"rack-7", "set-7"} <= set(seen(lab, node))
     assert_fresh_run_agrees(lab, node)

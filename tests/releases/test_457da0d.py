@@ -59,9 +59,17 @@ def stored(project):
 
 
 def issued(files):
-    """All but how images are built, and how agents start and find packages, which may improve."""
-    free = r"^docker-compose.yml$|^_images/|/_host\b|/_mounts\b|/(salt|puppet)/start$"
-    return {path: file for path, file in files.items() if not re.search(free, path)}
+    """All but how images are built, and how agents start, run and find packages, which may improve."""
+    free = r"^docker-compose.yml$|^_images/|/_host\b|/_mounts\b|/(salt|puppet)/(start$|dnsb\b|warm\.rb$)"
+    kept = {path: file for path, file in files.items() if not re.search(free, path)}
+    return without(r"module_dirs:\n *- /etc/dnsb/salt/dnsb\n", kept)
+
+
+def without(pattern, files):
+    return {
+        re.sub(pattern, "", path): (data and re.sub(pattern.encode(), b"", data), mode)
+        for path, (data, mode) in files.items()
+    }
 
 
 @pytest.mark.parametrize("name", ["full", "dnssec"])
@@ -93,5 +101,7 @@ def test_a_plugin_written_for_it_gives_the_same_output(first_release, write_lab,
     lab, site = write_lab(PLUGGED), str(tmp_path / "site")
     first_release(lab, "-o", "then", site=site)
     run_dnsb(lab, "-o", "now", env={"PYTHONPATH": site}, check=True)
-    assert snapshot("now") == snapshot("then")
+    # A step of an image's build may name itself, which changes the digests.
+    free = r"""echo 'dnsb: .*' \\\n && |-[0-9a-f]{12}\b|dnsb\.config: .*"""
+    assert without(free, snapshot("now")) == without(free, snapshot("then"))
     assert "daemon off;" in Path("now/docker-compose.yml").read_text()

@@ -10,7 +10,7 @@ import pytest
 from dnsb.checks.kinds import KINDS
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
-from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.images.puppet.node import Node
 from dnsb.interfaces.agent import Run
 from dnsb.interfaces.check import Outcome
 from dnsb.runtime import watch
@@ -113,8 +113,14 @@ def test_a_catalog_is_compiled_once_puppetdb_has_stored_its_queue(fleet, write_l
     fleet.runtime.programs["db"] = lambda argv: Result(
         0, json.dumps({"status": {"queue_depth": depths.pop(0)}}), ""
     )
-    monkeypatch.setattr(PuppetAgent, "catalog", lambda *_: {} if depths else {"Host[two]": {}})
-    assert (passed(lab), fleet.slept) == ([True, False], 0)
+    compiles = []
+
+    def catalog(node):
+        compiles.append(list(depths))
+        return {"resources": [{"type": "Host", "title": "two"}]}
+
+    monkeypatch.setattr(Node, "catalog", catalog)
+    assert (passed(lab), fleet.slept, compiles) == ([True, False], 0, [[]])
 
 
 def failing_runs(fleet, *checks, run):

@@ -114,14 +114,14 @@ def test_a_rebuild_with_kept_keys_does_not_import_cryptography(write_lab):
 @pytest.mark.parametrize(
     ("version", "requirement"), [("3007", "'salt==3007.*'"), ("3006.9", "salt==3006.9 ")]
 )
-def test_util_packages_come_after_the_pip_stage(compile_text, version, requirement):
+def test_util_packages_come_after_the_slow_step(compile_text, version, requirement):
     compiled = compile_text(f"""
         images: {{mine: {{ref: "salt:{version}", util: [nginx]}}}}
         builds: {{solo: {{image: mine, ref: std:masterless}}}}
     """)
     recipe = software("salt").recipe(compiled.lab.services["solo"].image, (), compiled.resolved.context)
     text = recipe["Dockerfile"].data.decode()
-    assert text.index(requirement) < text.index("COPY --from") < text.index("nginx")
+    assert text.index(requirement) < text.rindex("\nRUN ") < text.index("nginx")
 
 
 def test_the_shipped_include(compile_text):

@@ -10,6 +10,7 @@ from dnsb import pipeline, targets, testing
 from dnsb.core.problems import LabError, error
 from dnsb.runtime import ready, update, watch
 from dnsb.runtime.base import Result
+from dnsb.runtime.workers import Workers
 from dnsb.workflow import Workflow
 from tests.unit.fake_runtime import FakeRuntime
 
@@ -25,11 +26,16 @@ checks:
 ALL = ["cache", "rec", "ns"]
 
 
+def as_exec(workers, runtime, instance, argv, request):
+    return runtime.exec(instance, request["words"])._asdict()
+
+
 @pytest.fixture
 def fake(monkeypatch):
     runtime = FakeRuntime()
     monkeypatch.setattr(targets, "connect", runtime.connect, raising=False)
     monkeypatch.setattr(ready, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(Workers, "ask", as_exec)
     return runtime
 
 

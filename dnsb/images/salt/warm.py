@@ -20,20 +20,20 @@ if TYPE_CHECKING:
     from dnsb.context import Context
     from dnsb.runtime.running import RunningLab
 
-FOLDER = f"{HOME}/dnsb"
+PROGRAMS = f"{HOME}/dnsb"
 _PYTHON = "/opt/salt/bin/python"
 _OPTIONS = ("--out=json", "--out-indent=-1", "--log-level=error")
 # After this long with no return, the job's ticket tells whether it has begun.
 _RETURN_SECONDS = 5
 _TAKE_BACK = '[ -s "$0" ] && cat "$0" || echo taken > "$0"'
 # For a minion whose settings are the user's own file, and so do not name the folder.
-_WITH_MODULE = ("--module-dirs", FOLDER)
+_WITH_MODULE = ("--module-dirs", PROGRAMS)
 
 
 def files(context: Context) -> Tree:
     tree = context.inputs.tree(TEMPLATES / "salt" / "warm")
     return {
-        f"{FOLDER}/{name}": File(one.data, effect="live")
+        f"{PROGRAMS}/{name}": File(one.data, effect="live")
         for name, one in tree.items()
         if name.endswith(".py")
     }
@@ -48,7 +48,7 @@ def salt_call(running: RunningLab, minion: Service, function: str, arguments: Se
     answer = (
         _publish(running, master, minion, function, arguments) if master and master.image.generated else None
     )
-    answer = answer or running.ask(minion.name, [_PYTHON, f"{FOLDER}/local.py"], {"words": words})
+    answer = answer or running.ask(minion.name, [_PYTHON, f"{PROGRAMS}/local.py"], {"words": words})
     return Result(answer["code"], answer["stdout"], answer["stderr"])
 
 
@@ -61,7 +61,7 @@ def _publish(
     running.running(minion.name)
     with suppress(LabError):
         reply = running.ask(
-            master.name, [_PYTHON, f"{FOLDER}/publisher.py"], job | {"seconds": _RETURN_SECONDS}
+            master.name, [_PYTHON, f"{PROGRAMS}/publisher.py"], job | {"seconds": _RETURN_SECONDS}
         )
         if answer := reply["answer"]:
             return dict(answer)
