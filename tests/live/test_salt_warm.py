@@ -27,6 +27,11 @@ def test_a_minion_runs_a_job_of_its_master_and_one_without_a_master_has_a_worker
     assert [len(workers(lab, node)) for node in NODES] == [0, 1]
 
 
+def test_dnsbs_programs_are_not_taken_for_modules(lab):
+    modules = set(json.loads(lab.run("web", "salt-call --out=json sys.list_modules").stdout)["local"])
+    assert modules & {"dnsb", "forked", "local", "publisher"} == {"dnsb"}
+
+
 @pytest.mark.parametrize("part", EDITS)
 def test_an_edit_is_seen_by_the_next_run(lab, part):
     salt_warm_lab.assert_edit_is_seen(lab, part)

@@ -61,8 +61,7 @@ def stored(project):
 def issued(files):
     """All but how images are built, and how agents start, run and find packages, which may improve."""
     free = r"^docker-compose.yml$|^_images/|/_host\b|/_mounts\b|/(salt|puppet)/(start$|dnsb\b|warm\.rb$)"
-    kept = {path: file for path, file in files.items() if not re.search(free, path)}
-    return without(r"module_dirs:\n *- /etc/dnsb/salt/dnsb\n", kept)
+    return {path: file for path, file in files.items() if not re.search(free, path)}
 
 
 def without(pattern, files):

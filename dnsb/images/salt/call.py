@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def call(running: RunningLab, minion: Service, function: str, **arguments: Any) -> Any:
-    """What a Salt function returns. Those named `dnsb.*` are in templates/salt/warm/modules."""
+    """What a Salt function returns. Those named `dnsb.*` are in templates/salt/warm/extensions."""
     return call_with_log(running, minion, function, **arguments)[0]
 
 

@@ -135,7 +135,7 @@ class Salt(Software):
             # As an external pillar, the data needs no line in the user's top file.
             merged["ext_pillar"] = [*(merged.get("ext_pillar") or ()), {"cmd_json": f"cat {PILLAR_DATA}"}]
         if role == "minion":
-            merged["module_dirs"] = [*(merged.get("module_dirs") or ()), warm.PROGRAMS]
+            merged["module_dirs"] = [*(merged.get("module_dirs") or ()), warm.EXTENSIONS]
         files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
         return merged
 

@@ -21,13 +21,15 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 PROGRAMS = f"{HOME}/dnsb"
+# For `module_dirs`. Salt would load a program that lay in this folder itself as a module.
+EXTENSIONS = f"{PROGRAMS}/extensions"
 _PYTHON = "/opt/salt/bin/python"
 _OPTIONS = ("--out=json", "--out-indent=-1", "--log-level=error")
 # After this long with no return, the job's ticket tells whether it has begun.
 _RETURN_SECONDS = 5
 _TAKE_BACK = '[ -s "$0" ] && cat "$0" || echo taken > "$0"'
 # For a minion whose settings are the user's own file, and so do not name the folder.
-_WITH_MODULE = ("--module-dirs", PROGRAMS)
+_WITH_MODULE = ("--module-dirs", EXTENSIONS)
 
 
 def files(context: Context) -> Tree:

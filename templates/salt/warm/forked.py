@@ -89,5 +89,6 @@ def _contents(folder):
 def _remember_keys():
     """Salt 3008 reads and checks its RSA key again for each request, which is a third of a small run."""
     if library := getattr(salt.crypt, "serialization", None):
-        salt.crypt.serialization = types.SimpleNamespace(**vars(library))
-        salt.crypt.serialization.load_pem_private_key = functools.lru_cache(library.load_pem_private_key)
+        salt.crypt.serialization = proxy = types.ModuleType(library.__name__)
+        proxy.__getattr__ = functools.partial(getattr, library)
+        proxy.load_pem_private_key = functools.lru_cache(library.load_pem_private_key)

@@ -22,7 +22,7 @@ from pathlib import Path
 import salt.cli.caller
 import salt.config
 
-FORKED = runpy.run_path(str(Path(__file__).parent.parent / "forked.py"))
+FORKED = runpy.run_path(str(Path(__file__).parents[2] / "forked.py"))
 KEPT_SECONDS = 60
 
 
