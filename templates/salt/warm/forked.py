@@ -13,6 +13,7 @@ import types
 import distro
 import salt.crypt
 import salt.loader.lazy
+import salt.utils.event
 
 SALT = os.path.dirname(salt.__file__)
 
@@ -33,6 +34,7 @@ def answer(call):
         _forget()
         _remember_scans()
         _remember_keys()
+        _skip_absent_daemon()
         call()
     except SystemExit as end:
         code = end.code or 0
@@ -92,3 +94,16 @@ def _remember_keys():
         salt.crypt.serialization = proxy = types.ModuleType(library.__name__)
         proxy.__getattr__ = functools.partial(getattr, library)
         proxy.load_pem_private_key = functools.lru_cache(library.load_pem_private_key)
+
+
+def _skip_absent_daemon():
+    """Without a daemon, Salt 3008 tries its socket for a whole second in each highstate, and then goes on."""
+    connect = salt.utils.event.SaltEvent.connect_pull
+
+    def unless_absent(bus, *args, **kwargs):
+        waits = bus.node == "minion" and bus._run_io_loop_sync and bus.opts.get("ipc_mode") != "tcp"
+        if waits and not glob.glob(f"{glob.escape(bus.opts['sock_dir'])}/*_pull.ipc"):
+            return False
+        return connect(bus, *args, **kwargs)
+
+    salt.utils.event.SaltEvent.connect_pull = unless_absent
