@@ -62,6 +62,20 @@ def give_back() -> str:
     return f"{_PRESENT} | grep -vxFf /tmp/had | xargs -r dpkg --purge && rm /tmp/had"
 
 
+def tiny_compiler(folder: str) -> str:
+    """Has tcc build Python's extensions, from `folder`. It installs nothing: headers stay in memory."""
+    steps = (
+        "mkdir /dev/shm/cc && cd /dev/shm/cc && python=$(basename $(readlink -f /usr/bin/python3))",
+        "apt-get download tcc libc6-dev linux-libc-dev lib$python-dev",
+        f"dpkg -x tcc_*.deb {folder} && own=$(echo {folder}/usr/lib/*/tcc) && arch=$(basename ${{own%/*}})",
+        "for deb in l*.deb; do dpkg --fsys-tarfile $deb | tar -x ./usr/include; done",
+        "ln -s /usr/lib/$arch/libm.so.6 $own/libm.so && headers=$PWD/usr/include",
+        f'export CC="{folder}/usr/bin/tcc -B$own -L$own -I$headers -I$headers/$arch -I$headers/$python"',
+        'export LDSHARED="$CC -shared -nostdlib $own/libtcc1.a"',
+    )
+    return " \\\n    && ".join(steps)
+
+
 def prefer(package: str, version: str) -> str:
     """A security update can bring a later series. This keeps to `version` while Debian has both."""
     lines = (f"Package: {package}", f"Pin: version /^([0-9]+:)?{version}/", "Pin-Priority: 990")

@@ -10,19 +10,34 @@ import json
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from queue import SimpleQueue
 from typing import Any
 
-from dnsb.core.problems import error
+from dnsb.core.problems import LabError, error
 from dnsb.core.words import quoted
 from dnsb.runtime.base import Instance, Runtime
 
 Message = dict[str, Any]
 # A worker takes about a tenth of this.
 _MIB_EACH = 1024
+_LINES = 10
+
+
+def _no_answer(service: str, said: Iterable[str]) -> LabError:
+    return error(f"dnsb's program in '{service}' ended with no answer{quoted(list(said)[-_LINES:])}")
+
+
+def _ask_once(
+    runtime: Runtime, instance: Instance, argv: Sequence[str], request: Mapping[str, Any]
+) -> Message:
+    result = runtime.exec(instance, argv, stdin=json.dumps({**request, "id": 1}).encode() + b"\n")
+    try:
+        return dict(json.loads(result.stdout.rstrip("\n").rpartition("\n")[2]))
+    except (ValueError, TypeError):
+        raise _no_answer(instance.service, result.output.splitlines()) from None
 
 
 class _Worker:
@@ -38,7 +53,7 @@ class _Worker:
         )
         self._lock = threading.Lock()
         self._ids = count(1)
-        self._said: deque[str] = deque(maxlen=10)
+        self._said: deque[str] = deque(maxlen=_LINES)
         self.waiting: dict[int, SimpleQueue[Message | None]] = {}
         self.alive = True
         threading.Thread(target=self._read, daemon=True).start()
@@ -60,7 +75,7 @@ class _Worker:
 
     def receive(self, box: SimpleQueue[Message | None]) -> Message:
         if (answer := box.get()) is None:
-            raise error(f"dnsb's program in '{self._service}' ended with no answer{quoted(list(self._said))}")
+            raise _no_answer(self._service, self._said)
         return answer
 
     def close(self) -> None:
@@ -98,15 +113,18 @@ class Workers:
     ) -> Message:
         """Starts `argv` unless it runs already. An answer with `stale` has a new worker asked instead."""
         key = (instance.id, *argv)
+        try:
+            command = runtime.attach(instance, argv, terminal=False, user=None)
+        except LabError:
+            # No program here can hold a stream open, so each request starts a worker.
+            return _ask_once(runtime, instance, argv, request)
         while True:
             with self._lock:
                 worker = self._kept.pop(key, None)
                 new = not (worker and worker.alive)
                 if worker is None or new:
                     self._make_room(runtime)
-                    worker = _Worker(
-                        instance.service, runtime.attach(instance, argv, terminal=False, user=None)
-                    )
+                    worker = _Worker(instance.service, command)
                 self._kept[key] = worker
                 box = worker.send(request)
             answer = worker.receive(box)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from dnsb.core.problems import error
 from dnsb.interfaces.agent import Request
 from tests.live import salt_warm_lab
 from tests.live.salt_warm_lab import EDITS, NODES, assert_fresh_run_agrees, converge, seen, workers
@@ -32,6 +33,12 @@ def test_dnsbs_programs_are_not_taken_for_modules(lab):
     assert modules & {"dnsb", "forked", "local", "publisher"} == {"dnsb"}
 
 
+def test_dates_in_words_are_understood(lab):
+    """That takes Salt's one package that the image compiles."""
+    code = "import salt.utils.dateutils as d; print(d.strftime('3 Feb 2001 +2 weeks', '%F'))"
+    assert lab.run("web", ["/opt/salt/bin/python", "-c", code]).stdout == "2001-02-17\n"
+
+
 @pytest.mark.parametrize("part", EDITS)
 def test_an_edit_is_seen_by_the_next_run(lab, part):
     salt_warm_lab.assert_edit_is_seen(lab, part)
@@ -44,9 +51,7 @@ def test_after_those_edits_a_fresh_run_changes_nothing(lab, node):
 
 @pytest.mark.parametrize("node", NODES)
 def test_grains_and_settings_written_on_the_node_are_seen(lab, node):
-    lab.run(
-        node, "cd /etc/salt; echo 'given: rack-7' > grains; echo 'setting: set-7' > minion.d/z.conf"
-    )
+    lab.run(node, "cd /etc/salt; echo 'given: rack-7' > grains; echo 'setting: set-7' > minion.d/z.conf")
     assert converge(lab, node).changed == 1
     assert {"rack-7", "set-7"} <= set(seen(lab, node))
     assert_fresh_run_agrees(lab, node)
@@ -63,6 +68,16 @@ def test_a_minion_whose_daemon_is_stopped_still_converges_once(lab):
     # The daemon now gets the job that it missed, and must not run it.
     assert lab.run("salt", "salt --timeout=30 web test.ping").code == 0
     assert converge(lab, "web").changed == 1
+
+
+def test_without_the_docker_command_each_run_starts_anew(lab, monkeypatch):
+    def missing(*_, **more):
+        raise error("the 'docker' command is not installed")
+
+    monkeypatch.setattr(lab.running.runtime, "attach", missing)
+    for node in NODES:
+        lab.run(node, "rm /tmp/own")
+        assert converge(lab, node).changed == 1
 
 
 @pytest.mark.parametrize("node", NODES)

@@ -44,7 +44,7 @@ class Builders:
             build["network"] = recipe.network
         # The usual 64 MiB are too little for a step that works in memory.
         if recipe.software and b"/dev/shm" in recipe.files["Dockerfile"].data:
-            build["shm_size"] = "256m"
+            build["shm_size"] = "1g"
         self.services.setdefault(
             PREFIX + name,
             {
