@@ -6,7 +6,6 @@ It needs an engine with none of dnsb's images (`dnsb clean --all`), and removes 
 """
 
 import argparse
-import json
 import subprocess
 import sys
 
@@ -25,11 +24,8 @@ def demo(release):
 
 
 def puppet(release):
-    """The images alone, one at a time, as `dnsb up` builds them."""
-    release.run("dnsb", LABS["puppet"])
-    compose = ["docker", "compose", "--project-directory", "examples/puppet/output/puppet"]
-    services = json.loads(release.run(*compose, "config", "--format=json")[0])["services"]
-    return sum(release.run(*compose, "build", name)[1] for name in services if "build" in services[name])
+    """The images alone."""
+    return release.until("starting ", "dnsb", "up", LABS["puppet"])
 
 
 def main():

@@ -26,6 +26,17 @@ class Release:
         # An installed package has its bytecode.
         compileall.compile_dir(folder / "dnsb", quiet=1)
 
+    def until(self, start, *argv):
+        """The seconds until the command prints a line that starts so. It then runs to its end."""
+        began, seconds = time.monotonic(), None
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with subprocess.Popen(argv, cwd=self.folder, env=self._environment, **pipes) as process:
+            for line in process.stdout:
+                seconds = seconds or (line.startswith(start) and time.monotonic() - began)
+        if process.returncode or not seconds:
+            sys.exit(f"{self.name}: {' '.join(argv)} failed: {line}")
+        return seconds
+
     def run(self, *argv):
         """What the command printed, and its seconds."""
         began = time.monotonic()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from docker import APIClient
 from docker.errors import APIError, NotFound
@@ -15,10 +16,11 @@ from dnsb.core import slow
 from dnsb.core.blueprint import Wanted
 from dnsb.core.problems import LabError, error
 from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose.builders import PREFIX
 from dnsb.targets.compose.engine import connect, engine_errors
 from dnsb.targets.compose.listing import Listing
-from dnsb.targets.compose.program import run_compose
-from dnsb.targets.compose.project import FILE, SHARED
+from dnsb.targets.compose.program import classic_builder, compose_argv, run_program
+from dnsb.targets.compose.project import FILE, OVERRIDE, SHARED
 from dnsb.targets.compose.units import builders_in
 
 
@@ -32,12 +34,28 @@ def has_image(api: APIClient, tag: str) -> bool:
 def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
     """One at a time: the images share their first layers, which parallel builds would each make."""
     missing = {tag: name for tag, name in wanted.images.items() if not has_image(lab.api, tag)}
+    # Without BuildKit, Compose drops `shm_size`, and adds a step that compares the whole image once more.
+    docker = classic_builder() if missing and not (lab.project / OVERRIDE).is_file() else None
+    services = _services(lab.project) if docker else {}
     for number, (tag, name) in enumerate(missing.items(), 1):
         reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
-        _build(lab, tag, name, reporter)
+        if docker and name.startswith(PREFIX):
+            _build(lab, tag, [docker, "build", *_options(tag, services[name]["build"])], reporter)
+        else:
+            _build(lab, tag, [*compose_argv(lab.project, lab.name), "build", name], reporter)
 
 
-def _build(lab: Listing, tag: str, builder: str, reporter: Reporter) -> None:
+def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:
+    """For the keys that `builders.py` writes."""
+    yield f"--tag={tag}"
+    yield from (f"--{key.replace('_', '-')}={build[key]}" for key in ("network", "shm_size") if key in build)
+    yield from (f"--label={key}={value}" for key, value in build.get("labels", {}).items())
+    if "dockerfile" in build:
+        yield f"--file={build['context']}/{build['dockerfile']}".replace("$$", "$")
+    yield build["context"]
+
+
+def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> None:
     began = time.monotonic()
     name = tag.removeprefix("dnsb/").partition(":")[0]
     step, doing, container = "", "starting", ""
@@ -56,14 +74,7 @@ def _build(lab: Listing, tag: str, builder: str, reporter: Reporter) -> None:
         reporter.status(f"  {name}, {time.monotonic() - began:.0f} s{step}: {doing}")
 
     try:
-        run_compose(
-            lab.project,
-            lab.name,
-            ["build", builder],
-            f"building the image {tag}",
-            on_line=on_line,
-            meanwhile=meanwhile,
-        )
+        run_program(lab.project, argv, f"building the image {tag}", on_line=on_line, meanwhile=meanwhile)
     except LabError:
         # The classic builder keeps the container of the step that failed.
         if container:
@@ -74,12 +85,16 @@ def _build(lab: Listing, tag: str, builder: str, reporter: Reporter) -> None:
 
 def _built_by(project: Path) -> set[str]:
     """The tags that a generated project builds."""
-    yaml = slow.yaml
-
     if not (project / FILE).is_file():
         raise error("this lab has no output, so its images are not known", hint="build it, or use --all")
+    return set(builders_in(_services(project)))
+
+
+def _services(project: Path) -> dict[str, Any]:
+    yaml = slow.yaml
+
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return set(builders_in(yaml.load((project / FILE).read_bytes(), loader).get("services") or {}))
+    return yaml.load((project / FILE).read_bytes(), loader).get("services") or {}
 
 
 class Cleaned(NamedTuple):

@@ -1,4 +1,4 @@
-"""Finds and runs the Compose command line."""
+"""Finds and runs the Compose command line, and Docker's own for builds."""
 
 from __future__ import annotations
 
@@ -58,7 +58,19 @@ def _find(path: str) -> Compose:
     )
 
 
-def _argv(project: Path, name: str) -> list[str]:
+def classic_builder() -> str | None:
+    """The `docker` command, if Compose would build without BuildKit. Since version 5, that takes buildx."""
+    docker = shutil.which("docker")
+    if (
+        not docker
+        or os.environ.get("DOCKER_BUILDKIT") == "1"
+        or re.match(r"v?[12]\.", find_compose().version)
+    ):
+        return None
+    return docker if subprocess.run([docker, "buildx", "version"], capture_output=True).returncode else None
+
+
+def compose_argv(project: Path, name: str) -> list[str]:
     files = [FILE, OVERRIDE] if (project / OVERRIDE).is_file() else [FILE]
     return [*find_compose().argv, "--project-name", name, *(f"--file={project / file}" for file in files)]
 
@@ -69,14 +81,24 @@ def run_compose(
     arguments: Sequence[str],
     doing: str,
     *,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> None:
+    run_program(project, [*compose_argv(project, name), *arguments], doing, meanwhile=meanwhile)
+
+
+def run_program(
+    project: Path,
+    argv: Sequence[str],
+    doing: str,
+    *,
     on_line: Callable[[str], None] = lambda line: None,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> None:
-    """Runs Compose, calling `meanwhile` a few times a second. If that raises, Compose is stopped."""
+    """Calls `meanwhile` a few times a second. If that raises, the program is stopped."""
     environment = {key: value for key, value in os.environ.items() if key not in _IGNORED}
     # A session of its own keeps the terminal's Ctrl-C from it: dnsb decides what is finished first.
     process = subprocess.Popen(
-        [*_argv(project, name), *arguments],
+        argv,
         cwd=project,
         env=environment | {"COMPOSE_ANSI": "never", "COMPOSE_HTTP_TIMEOUT": "600", "PYTHONUNBUFFERED": "1"},
         stdin=subprocess.DEVNULL,
