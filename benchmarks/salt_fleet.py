@@ -1,17 +1,17 @@
-"""One Salt master and many minions: time to ready, to a ping and to a converge, and the memory used.
+"""One Salt master and many minions, now and at an earlier commit: time to ready and to converge, and memory.
 
-    python benchmarks/salt_fleet.py [MINIONS]
+    python benchmarks/salt_fleet.py [MINIONS] [--against REF] [--rounds N]
 
 The image is built first, and is not timed. Memory is the sum of PSS over each container's processes.
 """
 
+import argparse
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from release import FIRST_RELEASE, releases
 
 LAB = """
 name: salt-benchmark
@@ -24,43 +24,53 @@ builds:
 PSS = "cat /proc/[0-9]*/smaps_rollup 2>/dev/null | awk '/^Pss:/ {kb += $2} END {print kb}'"
 
 
-def dnsb(*args):
-    began = time.monotonic()
-    done = subprocess.run([sys.executable, "-m", "dnsb", *map(str, args)], stdout=subprocess.PIPE, check=True)
-    return done.stdout, round(time.monotonic() - began, 1)
-
-
-def measure(minions):
+def measure(release, minions):
     with tempfile.TemporaryDirectory() as folder:
         lab, states = Path(folder, "lab.yml"), Path(folder, "states")
         states.mkdir()
         (states / "top.sls").write_text("base: {'*': [motd]}")
         (states / "motd.sls").write_text("/etc/motd: {file.managed: [contents: managed]}")
+
+        def dnsb(command, *arguments):
+            return release.run("dnsb", command, lab, *arguments)
+
         try:
             lab.write_text(LAB % 1)
-            dnsb("up", lab)
-            dnsb("down", lab, "-v", "-c")
+            dnsb("up")
+            dnsb("down", "-v", "-c")
             lab.write_text(LAB % minions)
-            _, build = dnsb("build", lab)
-            _, up = dnsb("up", lab)
-            replies, ping = dnsb("exec", lab, "salt", "salt", "--static", "--out=json", "*", "test.ping")
+            dnsb("build")
+            _, up = dnsb("up")
+            replies, ping = dnsb("exec", "salt", "salt", "--static", "--out=json", "*", "test.ping")
+            results, converge = dnsb("converge", "--json")
             names = ["salt", *(f"minion-{n}" for n in range(1, minions + 1))]
-            master, *others = (int(dnsb("exec", lab, name, "sh", "-c", PSS)[0]) / 1024 for name in names)
-            results, converge = dnsb("converge", lab, "--json")
+            master, *others = (int(dnsb("exec", name, "sh", "-c", PSS)[0]) / 1024 for name in names)
         finally:
-            dnsb("down", lab, "-v")
+            dnsb("down", "-v")
+    assert list(json.loads(replies).values()) == [True] * minions
+    assert [(run["ok"], run["changed"]) for run in json.loads(results).values()] == [(True, 1)] * minions
     return {
-        "minions": minions,
-        "answered": sum(reply is True for reply in json.loads(replies).values()),
-        "converged": sum(run["ok"] and run["changed"] == 1 for run in json.loads(results).values()),
-        "seconds": {"build": build, "up": up, "ping": ping, "converge": converge},
-        "MiB": {
-            "master": round(master),
-            "median minion": round(statistics.median(others)),
-            "total": round(master + sum(others)),
-        },
+        "up, s": up,
+        "ping, s": ping,
+        "converge, s": converge,
+        "master, MiB": master,
+        "median minion, MiB": statistics.median(others),
+        "all, MiB": master + sum(others),
     }
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("minions", nargs="?", type=int, default=20)
+    parser.add_argument("--against", default=FIRST_RELEASE)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    with releases(args.against) as both:
+        rounds = [[measure(release, args.minions) for release in both] for _ in range(args.rounds)]
+    for name in rounds[0][0]:
+        before, now = (statistics.median(one[name] for one in side) for side in zip(*rounds, strict=True))
+        print(f"{name}: {before:.1f} at {args.against}, {now:.1f} now: {now / before:.2f}")
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(int(sys.argv[1]) if sys.argv[1:] else 20), indent=2))
+    main()

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from benchmarks.salt_fleet import measure
 from tests.live.helpers import eventually, run_dnsb
 
 STATES = {
@@ -41,9 +40,23 @@ def test_other_versions_run(start_lab, version, subnet):
 
 
 @pytest.mark.full
-def test_twenty_minions_answer_and_converge():
-    result = measure(20)
-    assert (result["answered"], result["converged"]) == (20, 20)
+def test_twenty_minions_answer_and_converge(start_lab):
+    lab = start_lab(
+        """
+        inet: 10.83.20.0/24
+        isolated: true
+        builds:
+          salt: {image: salt, ref: std:master, salt: {states: ./states, top: [a]}}
+          minion: {image: salt, ref: std:minion, count: 20}
+        """,
+        {"states/a.sls": STATES["states/a.sls"]},
+        "test-salt-fleet",
+    )
+    replies = json.loads(lab.run("salt", "salt --static --out=json '*' test.ping").stdout)
+    assert list(replies.values()) == [True] * 20
+    runs = json.loads(run_dnsb("converge", lab.path, "--json", check=True).stdout)
+    assert list(runs.values()) == [{"ok": True, "changed": 1, "failed": 0}] * 20
+    lab.running.down()
 
 
 @pytest.fixture(scope="module")
