@@ -1,8 +1,10 @@
 """Makes the fork of a process that has loaded Salt do what a new salt-call would do."""
 
+import copy
 import functools
 import glob
 import importlib
+import inspect
 import os
 import platform
 import sys
@@ -12,7 +14,9 @@ import types
 
 import distro
 import salt.crypt
+import salt.fileclient
 import salt.loader.lazy
+import salt.utils.entrypoints
 import salt.utils.event
 
 SALT = os.path.dirname(salt.__file__)
@@ -20,8 +24,12 @@ SALT = os.path.dirname(salt.__file__)
 
 def packages_changed(since):
     """Whether what was imported at that time may be out of date. No fork can make up for that."""
+    return _last_install() > since
+
+
+def _last_install():
     folders = [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
-    return any(os.stat(folder).st_mtime > since for folder in folders if os.path.isdir(folder))
+    return max((os.stat(folder).st_mtime for folder in folders if os.path.isdir(folder)), default=0)
 
 
 def answer(call):
@@ -34,6 +42,8 @@ def answer(call):
         _forget()
         _remember_scans()
         _remember_keys()
+        _remember_entry_points()
+        _list_once_for_a_sync()
         _skip_absent_daemon()
         call()
     except SystemExit as end:
@@ -93,7 +103,31 @@ def _remember_keys():
     if library := getattr(salt.crypt, "serialization", None):
         salt.crypt.serialization = proxy = types.ModuleType(library.__name__)
         proxy.__getattr__ = functools.partial(getattr, library)
-        proxy.load_pem_private_key = functools.lru_cache(library.load_pem_private_key)
+        # The key is the minion's own, and the master checks what it signs.
+        load = functools.partial(library.load_pem_private_key, unsafe_skip_rsa_key_validation=True)
+        proxy.load_pem_private_key = functools.lru_cache(load)
+
+
+def _remember_entry_points():
+    """Salt reads the metadata of all its packages anew twice a second."""
+    read = inspect.unwrap(salt.utils.entrypoints.iter_entry_points)
+    known = functools.lru_cache(lambda stamp, *args, **kwargs: read(*args, **kwargs))
+    salt.utils.entrypoints.iter_entry_points = lambda *args, **kwargs: known(_last_install(), *args, **kwargs)
+
+
+def _list_once_for_a_sync():
+    """`sync_all` asks for the list of all files 21 times. When two minions ask at once, one waits a second."""
+    ask, known = salt.fileclient.RemoteClient.file_list, {}
+
+    def file_list(client, *args, **kwargs):
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        sync = next((frame for frame in frames if frame.f_code.co_name == "sync_all"), None)
+        key = (sync, repr((type(client), args, kwargs)))
+        if not sync or key not in known:
+            known[key] = ask(client, *args, **kwargs)
+        return copy.copy(known[key])
+
+    salt.fileclient.RemoteClient.file_list = file_list
 
 
 def _skip_absent_daemon():
