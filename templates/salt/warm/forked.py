@@ -116,7 +116,7 @@ def _remember_entry_points():
 
 
 def _list_once_for_a_sync():
-    """`sync_all` asks for the list of all files 21 times. When two minions ask at once, one waits a second."""
+    """`sync_all` asks for the list of all files 21 times. Of two minions that ask at once, one sleeps."""
     ask, known = salt.fileclient.RemoteClient.file_list, {}
 
     def file_list(client, *args, **kwargs):
