@@ -37,7 +37,7 @@ def measure(release, minions):
         try:
             lab.write_text(LAB % 1)
             dnsb("up")
-            dnsb("down", "-v", "-c")
+            dnsb("down", "-v")
             lab.write_text(LAB % minions)
             dnsb("build")
             _, up = dnsb("up")
