@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from dnsb.core.options import Options
+from dnsb.core.paths import TEMPLATES
 from dnsb.pipeline import compile_lab
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/lab.yml"))
@@ -22,8 +23,9 @@ RANDOM = [
 
 
 def listing(files):
-    """Each file's text, but for one that equals an earlier one."""
-    seen = {}
+    """Each file's text, but for one that equals an earlier one, or a program that is copied as it is."""
+    programs = [*(TEMPLATES / "salt/warm").rglob("*.py"), TEMPLATES / "puppet/warm.rb"]
+    seen = {path.read_text(): f"templates/{path.relative_to(TEMPLATES)}" for path in programs}
     for path, file in sorted(files.items()):
         text = file.data.decode()
         for pattern, mask in RANDOM:
