@@ -199,3 +199,17 @@ def test_with_systemd_the_server_is_a_unit_and_an_agent_runs_nothing(compile_tex
     server, agent = (compile_text(lab("", more)).workloads[name].container for name in ("puppet", "web"))
     assert (list(server.units), list(agent.units)) == (["puppetserver"], [])
     assert "/etc/puppet/puppet.conf" in agent.writable
+
+
+def test_only_ruby_that_the_server_keeps_loaded_has_it_reload(compile_text):
+    kept = ["lib/puppet/type/a.rb", "lib/puppet/provider/a/b.rb", "lib/puppet_x/a.rb", "lib/facter/util/a.rb"]
+    live = [
+        "lib/facter/a.rb",
+        "lib/puppet/functions/a/b.rb",
+        "lib/puppet/parser/functions/a.rb",
+        "files/a.rb",
+    ]
+    files = {f"mine/{name}": "" for name in (*kept, *live, "manifests/init.pp")}
+    placed = compile_text(lab("modules: mine"), files).workloads["puppet"].container.files
+    effects = {name: placed[f"{CODE}/modules/mine/{name}"].effect for name in (*kept, *live)}
+    assert effects == dict.fromkeys(kept, "reload") | dict.fromkeys(live, "live")

@@ -9,6 +9,7 @@ import tempfile
 from hashlib import sha256
 from ipaddress import IPv4Network
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from docker.errors import APIError
@@ -23,6 +24,7 @@ from dnsb.targets.compose.listing import Listed, Listing
 from dnsb.targets.compose.program import find_compose, run_compose
 from dnsb.targets.compose.runtime import ComposeRuntime
 from dnsb.targets.compose.units import published
+from dnsb.workflow import Workflow
 
 LAB = "isolated: true\nbuilds: {a: {image: client}}\n"
 
@@ -128,6 +130,28 @@ def test_a_compose_failure_is_quoted_without_its_chatter(programs, tmp_path):
     (problem,) = caught.value.problems
     assert problem.message == "starting 'x' failed:\n      | port is already allocated"
     assert "a published port is busy" in problem.hint
+
+
+@pytest.mark.parametrize(
+    ("compose", "buildx", "direct"), [("5.0.1", 1, True), ("5.0.1", 0, False), ("v2.30.1", 1, False)]
+)
+def test_docker_builds_directly_only_where_compose_has_no_buildkit(
+    programs, write_lab, monkeypatch, compose, buildx, direct
+):
+    running = Workflow(write_lab("builds: {a: {image: salt, ref: std:masterless}}")).open()
+    monkeypatch.delenv("DOCKER_BUILDKIT", raising=False)
+    monkeypatch.setattr(images, "has_image", lambda *_: False)
+    programs(
+        docker=f'case "$*" in buildx*) exit {buildx};; *--short) echo {compose};; *) echo "$@" > ran;; esac'
+    )
+    lab = SimpleNamespace(api=None, project=running.project, name=running.name)
+    images.build_missing(lab, running.blueprint.wanted, Reporter())
+    ((tag, builder),) = running.blueprint.wanted.images.items()
+    ran = (running.project / "ran").read_text().split()
+    if direct:
+        assert ran == ["build", f"--tag={tag}", "--shm-size=1g", builder.replace("dnsb-image-", "./_images/")]
+    else:
+        assert (ran[0], *ran[-2:]) == ("compose", "build", builder)
 
 
 def test_doctor_reports_all_that_is_missing(no_engine, programs, cli, write_lab):
