@@ -102,7 +102,7 @@ class Side(RunningLab):
         self,
         service: str,
         program: Sequence[str],
-        path: Path,
+        paths: Sequence[Path],
         request: Mapping[str, Any],
         files: Tree | None = None,
         *,
@@ -111,8 +111,11 @@ class Side(RunningLab):
         """Runs a script in the service's copy, or with `on_node` in its own container if that runs.
 
         The script is given a temporary folder with `files` and request.json, and writes answer.json there.
+        It is the first of `paths`, and finds the others beside it.
         """
+        path, *libraries = paths
         sent = {"script": File(path.read_bytes()), "request.json": File(json.dumps(request).encode())}
+        sent |= {one.name: File(one.read_bytes()) for one in libraries}
         argv, stdin = ["sh", "-c", _RUN, "sh", *program], _archive((files or {}) | sent)
         if on_node and service in self.live:
             result = self.runtime.exec(self.live[service], argv, stdin=stdin, timeout=_SCRIPT_SECONDS)

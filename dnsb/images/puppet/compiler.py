@@ -55,7 +55,7 @@ class PuppetCompiler(Compiler):
             "certname": nodes.certname(node),
             "of_the_lab": [f"{_EXTERNAL}dnsb.json", *(p for p in side.placed(node.name) if _EXTERNAL in p)],
         }
-        script = TEMPLATES / "puppet" / "facts.rb"
+        script = [TEMPLATES / "puppet" / "facts.rb"]
         facts: Facts = side.script(node.name, _RUBY, script, request, probe, on_node=True)
         if node.name not in side.live:
             host, _, domain = node.hostname.partition(".")
@@ -94,7 +94,7 @@ def _on_server(side: Side, server: Service, step: str, facts: Mapping[str, Facts
             "facts": values,
         }
     return side.script(
-        server.name, _RUBY, TEMPLATES / "puppet" / "compile.rb", {"step": step, "nodes": asked}
+        server.name, _RUBY, [TEMPLATES / "puppet" / "compile.rb"], {"step": step, "nodes": asked}
     )
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dnsb.runtime.side import Side
 
 _PYTHON = ("/opt/salt/bin/python",)
-_SCRIPT = TEMPLATES / "salt" / "compile.py"
+_SCRIPT = [TEMPLATES / "salt" / name for name in ("compile.py", "state_files.py")]
 _OF_MINION = re.compile(r"/etc/salt/(minion|minion\.d/.+|grains)")
 _FOR_GRAINS = re.compile(r"^/etc/salt/|/_(grains|utils|modules)/")
 # With `show_changes: False`, these may hold what the file gets.
