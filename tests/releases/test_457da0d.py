@@ -64,13 +64,6 @@ def issued(files):
     return {path: file for path, file in files.items() if not re.search(free, path)}
 
 
-def without(pattern, files):
-    return {
-        re.sub(pattern, "", path): (data and re.sub(pattern.encode(), b"", data), mode)
-        for path, (data, mode) in files.items()
-    }
-
-
 @pytest.mark.parametrize("name", ["full", "dnssec"])
 def test_its_state_opens_unchanged_and_gives_the_same_keys_and_zones(first_release, tmp_path, name):
     shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=shutil.ignore_patterns("output"))
@@ -100,7 +93,5 @@ def test_a_plugin_written_for_it_gives_the_same_output(first_release, write_lab,
     lab, site = write_lab(PLUGGED), str(tmp_path / "site")
     first_release(lab, "-o", "then", site=site)
     run_dnsb(lab, "-o", "now", env={"PYTHONPATH": site}, check=True)
-    # A step of an image's build may name itself, which changes the digests.
-    free = r"""echo 'dnsb: .*' \\\n && |-[0-9a-f]{12}\b|dnsb\.config: .*"""
-    assert without(free, snapshot("now")) == without(free, snapshot("then"))
+    assert snapshot("now") == snapshot("then")
     assert "daemon off;" in Path("now/docker-compose.yml").read_text()

@@ -154,6 +154,35 @@ def test_docker_builds_directly_only_where_compose_has_no_buildkit(
         assert (ran[0], *ran[-2:]) == ("compose", "build", builder)
 
 
+def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
+    running = Workflow(write_lab("builds: {a: {image: bind}}")).open()
+    lines = [
+        "Step 7/8 : RUN apt-get update  && apt-get install -y --no-install-recommends bind9  && true",
+        "#9 [6/7] RUN something long",
+        "#9 0.31 dnsb: compiling it",
+    ]
+
+    def run_program(*_, on_line, meanwhile):
+        for line in lines:
+            on_line(line)
+            meanwhile()
+
+    programs(docker="echo 2.30.1")
+    monkeypatch.setattr(images, "has_image", lambda *_: False)
+    monkeypatch.setattr(images, "run_program", run_program)
+    shown = []
+    lab = SimpleNamespace(api=None, project=running.project, name=running.name)
+    images.build_missing(
+        lab, running.blueprint.wanted, SimpleNamespace(step=shown.append, status=shown.append)
+    )
+    assert shown[0].startswith("building the image dnsb/bind:")
+    assert [line.partition(" s, ")[2] for line in shown[1:]] == [
+        "step 7/8: installing bind9",
+        "step 6/7: RUN something long",
+        "step 6/7: compiling it",
+    ]
+
+
 def test_doctor_reports_all_that_is_missing(no_engine, programs, cli, write_lab):
     programs()
     status, printed, _ = cli("doctor", write_lab("builds: {a: {image: client, adress: 1}}"), "--json")

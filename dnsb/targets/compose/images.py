@@ -64,7 +64,7 @@ def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> N
         nonlocal step, doing, container
         # The classic builder's form, then BuildKit's.
         if found := re.match(r"(?:Step (\d+/\d+) :|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
-            step, doing, container = f", step {found[1] or found[2]}", " ".join(found[3].split())[:70], ""
+            step, doing, container = f", step {found[1] or found[2]}", _summary(found[3]), ""
         elif found := re.fullmatch(r"(?:#\d+ [\d.]+ )?dnsb: (.*)", line):
             doing = found[1][:70]
         elif not container and (found := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line)):
@@ -81,6 +81,11 @@ def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> N
             with suppress(APIError):
                 lab.api.remove_container(container, v=True)
         raise
+
+
+def _summary(instruction: str) -> str:
+    packages = re.search(r"apt-get install -y --no-install-recommends ([^&]+)", instruction)
+    return " ".join((f"installing {packages[1]}" if packages else instruction).split())[:70]
 
 
 def _built_by(project: Path) -> set[str]:
