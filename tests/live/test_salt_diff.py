@@ -1,6 +1,7 @@
 """`dnsb diff` with a real master, minions and a masterless host."""
 
 import json
+import re
 
 import pytest
 
@@ -129,7 +130,8 @@ def test_each_kind_of_change_shows_and_nothing_is_touched(lab, checkout):
         "file.managed[/etc/dsn]": {"contents": hidden},
         "user.present[jo]": {"password": hidden},
     }
-    assert "-one" not in printed and "-two" not in printed
+    # Each secret ends so. So does a removed line of index.html.
+    assert re.findall(r"\\?\w*-(?:one|two)", printed) == ["\\n-one"]
     assert "not in main, so the same on both sides: secret.asc" in printed
 
 

@@ -87,7 +87,11 @@ def _call(daemons, data):
     errors.setLevel(logging.ERROR)
     errors.setFormatter(logging.Formatter("[%(levelname)-8s] %(message)s"))
     root.addHandler(errors)
+    # The daemon's loop counts as running. Salt 3006 has it from a Tornado of its own.
     asyncio.set_event_loop(asyncio.new_event_loop())
+    if tornado := sys.modules.get("salt.ext.tornado.ioloop"):
+        tornado.IOLoop.clear_instance()
+        tornado.IOLoop().make_current()
     sys.argv = ["salt-call"]
     opts = salt.config.minion_config(daemons["conf_file"])
     opts.update(fun=data["fun"], arg=data["arg"], output="json", output_indent=-1)
