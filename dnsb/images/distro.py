@@ -49,6 +49,11 @@ def add(packages: Iterable[str]) -> str:
     return f"apt-get install -y --no-install-recommends {' '.join(map(quote, packages))}"
 
 
+def added(commands: str) -> str:
+    """The packages of the first `add` among these commands, if any."""
+    return commands.partition(add([]))[2].partition("&")[0].strip()
+
+
 def install(packages: Iterable[str]) -> str:
     return " \\\n && ".join((UPDATE, add(packages), TIDY))
 

@@ -15,6 +15,7 @@ from docker.errors import APIError, NotFound
 from dnsb.core import slow
 from dnsb.core.blueprint import Wanted
 from dnsb.core.problems import LabError, error
+from dnsb.images import distro
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.builders import PREFIX
 from dnsb.targets.compose.engine import connect, engine_errors
@@ -84,8 +85,8 @@ def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> N
 
 
 def _summary(instruction: str) -> str:
-    packages = re.search(r"apt-get install -y --no-install-recommends ([^&]+)", instruction)
-    return " ".join((f"installing {packages[1]}" if packages else instruction).split())[:70]
+    packages = distro.added(instruction)
+    return " ".join((f"installing {packages}" if packages else instruction).split())[:70]
 
 
 def _built_by(project: Path) -> set[str]:
