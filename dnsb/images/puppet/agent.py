@@ -66,7 +66,7 @@ def _report(node: Node, service: Service, dry_run: bool) -> reports.Report:
     """The report of a run that got as far as its resources."""
     yaml = slow.yaml
 
-    result = warm.run_agent(node.server.running, service, [_WHOLE, *["--noop"] * dry_run])
+    result = warm.puppet_agent(node.server.running, service, [_WHOLE, *["--noop"] * dry_run])
     # The base loader passes over Ruby's tags.
     report: dict[str, Any] = yaml.load(result.stdout, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
     if report.get("resource_statuses"):

@@ -11,7 +11,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.images.agents import on_each
 from dnsb.images.puppet import nodes
-from dnsb.images.puppet.warm import run_agent
+from dnsb.images.puppet.warm import puppet_agent
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -32,7 +32,7 @@ def settle(running: RunningLab, agents: Sequence[Service]) -> None:
     stores = sorted({db.name for db in db_of.values() if db})
     before = [_exported(running, db) for db in stores]
     for _ in range(_ROUNDS if stores else 0):
-        list(on_each(running, publishers, _TITLE, lambda one: run_agent(running, one, _PUBLISH)))
+        list(on_each(running, publishers, _TITLE, lambda one: puppet_agent(running, one, _PUBLISH)))
         after = [_exported(running, db) for db in stores]
         if after == before:
             return

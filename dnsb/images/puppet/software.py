@@ -116,7 +116,7 @@ class Puppet(Software):
             settings["agent"] = _agent_settings(service, context)
             facts = json.dumps(to_data(nodes.options(service).get("facts") or {}), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
-            files |= warm.files(context)
+            files |= context.shared(warm.files)
         if "server" in service.roles:
             settings["server"] = {}
             container = self._server(service, context, container, settings["server"])

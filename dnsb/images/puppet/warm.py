@@ -25,7 +25,7 @@ def files(context: Context) -> Tree:
     return {_WORKER: File(context.inputs.file(TEMPLATES / "puppet" / "warm.rb").data, effect="live")}
 
 
-def run_agent(running: RunningLab, agent: Service, options: Sequence[str]) -> Result:
+def puppet_agent(running: RunningLab, agent: Service, options: Sequence[str]) -> Result:
     """Its `stdout` is the run's report, if there is one, and its `stderr` what the agent printed."""
     words = ["agent", "--test", "--color=false", "--lastrunreport", _REPORT, *options]
     if agent.image.generated:

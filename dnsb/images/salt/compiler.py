@@ -18,13 +18,12 @@ from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.errors import compile_error, file_server
 from dnsb.images.salt.fleet import block
 from dnsb.images.salt.modules import check_modules
-from dnsb.images.salt.settings import HOME
+from dnsb.images.salt.settings import HOME, PYTHON
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
 
 if TYPE_CHECKING:
     from dnsb.runtime.side import Side
 
-_PYTHON = ("/opt/salt/bin/python",)
 _SCRIPT = [TEMPLATES / "salt" / name for name in ("compile.py", "state_files.py")]
 _OF_MINION = re.compile(r"/etc/salt/(minion|minion\.d/.+|grains)")
 _FOR_GRAINS = re.compile(r"^/etc/salt/|/_(grains|utils|modules)/")
@@ -67,7 +66,7 @@ class SaltCompiler(Compiler):
             for name in facts
             for path, file in _settings(side, side.lab.services[name]).items()
         }
-        answers = side.script(server.name, _PYTHON, _SCRIPT, request, settings)
+        answers = side.script(server.name, [PYTHON], _SCRIPT, request, settings)
         served = _served(side, server)
 
         def finish(node: Service) -> Catalog:
@@ -92,7 +91,7 @@ class SaltCompiler(Compiler):
             "live": node.name in side.live,
             "of_the_lab": [path for path in side.placed(node.name) if _OF_MINION.fullmatch(path)],
         }
-        return side.script(node.name, _PYTHON, _SCRIPT, {**request, **more}, files, on_node=True)
+        return side.script(node.name, [PYTHON], _SCRIPT, {**request, **more}, files, on_node=True)
 
 
 def _role(server: Service) -> str:

@@ -13,6 +13,7 @@ from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, Problem, error, position
 from dnsb.images.salt import dropped
 from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.settings import PYTHON
 from dnsb.images.salt.trees import roots
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def check_modules(running: RunningLab, server: Service) -> None:
         program = "salt-run" if role == "master" else "salt-call"
         running.exec(server.name, [program, f"saltutil.sync_{kind}"])
     script = (TEMPLATES / "salt" / "missing_modules.py").read_bytes()
-    result = running.exec(server.name, ["/opt/salt/bin/python", "-", role], stdin=script)
+    result = running.exec(server.name, [PYTHON, "-", role], stdin=script)
     if result.code:
         said = result.stderr.strip().rpartition("\n")[2]
         raise error(f"Salt cannot load its settings on '{server.name}': {said}")

@@ -11,6 +11,7 @@ from dnsb.images.salt.fleet import block
 
 # The one mounted folder: start script, keys, states, pillar and classifier.
 HOME = "/srv/lab"
+PYTHON = "/opt/salt/bin/python"
 Settings = dict[str, Any]
 
 

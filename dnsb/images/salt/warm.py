@@ -13,7 +13,7 @@ from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, error
 from dnsb.images.salt.fleet import fleet, minion_id
-from dnsb.images.salt.settings import HOME
+from dnsb.images.salt.settings import HOME, PYTHON
 from dnsb.runtime.base import Result
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 PROGRAMS = f"{HOME}/dnsb"
 # For `module_dirs`. Salt would load a program that lay in this folder itself as a module.
 EXTENSIONS = f"{PROGRAMS}/extensions"
-_PYTHON = "/opt/salt/bin/python"
 _OPTIONS = ("--out=json", "--out-indent=-1", "--log-level=error")
 # After this long with no return, the job's ticket tells whether it has begun.
 _RETURN_SECONDS = 5
@@ -50,7 +49,7 @@ def salt_call(running: RunningLab, minion: Service, function: str, arguments: Se
     answer = (
         _publish(running, master, minion, function, arguments) if master and master.image.generated else None
     )
-    answer = answer or running.ask(minion.name, [_PYTHON, f"{PROGRAMS}/local.py"], {"words": words})
+    answer = answer or running.ask(minion.name, [PYTHON, f"{PROGRAMS}/local.py"], {"words": words})
     return Result(answer["code"], answer["stdout"], answer["stderr"])
 
 
@@ -63,7 +62,7 @@ def _publish(
     running.running(minion.name)
     with suppress(LabError):
         reply = running.ask(
-            master.name, [_PYTHON, f"{PROGRAMS}/publisher.py"], job | {"seconds": _RETURN_SECONDS}
+            master.name, [PYTHON, f"{PROGRAMS}/publisher.py"], job | {"seconds": _RETURN_SECONDS}
         )
         if answer := reply["answer"]:
             return dict(answer)
