@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core import lazy, plugins
 from dnsb.core.inputs import Inputs
-from dnsb.core.options import Options, absolute
+from dnsb.core.options import Options
+from dnsb.core.paths import absolute
 from dnsb.core.problems import Problem
 from dnsb.output import skip
 from dnsb.output.plan import Plan, make_plan

@@ -12,7 +12,7 @@ from dnsb.core.doc import Map, listed
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.core.schema import list_of, one_or_list, text
-from dnsb.images.agents import AgentCheck, run_agent, select_agents, settle, unknown
+from dnsb.images.agents import AgentCheck, run_agent, settle, unknown
 from dnsb.images.hints import with_hints
 from dnsb.interfaces.agent import Agent, Change, Run
 from dnsb.interfaces.check import NODE, Outcome
@@ -36,7 +36,7 @@ class Converge(AgentCheck):
     read_only = False
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
-        settle(running, select_agents(running.lab, listed(check[self.nodes_key])))
+        settle(running, self.nodes(running.lab, check))
         return super().run(running, check)
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
@@ -99,6 +99,9 @@ class Classes(AgentCheck):
         "environment": text("The environment that they come from."),
     }
 
+    def fits(self, agent: Agent) -> bool:
+        return type(agent).classes is not Agent.classes
+
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         by_environment = agent.classes(running, service)
         expected = [str(name) for name in listed(check["classes"])]
@@ -116,6 +119,9 @@ class Classes(AgentCheck):
 class Order(AgentCheck):
     name = "order"
     keys = {"order": list_of(text(), "Salt state ids or Puppet resources, in running order."), "node": NODE}
+
+    def fits(self, agent: Agent) -> bool:
+        return type(agent).order is not Agent.order
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         steps = agent.order(running, service)

@@ -7,6 +7,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from dnsb.core.paths import absolute
 from dnsb.core.problems import closest, suggest
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
@@ -31,7 +32,7 @@ def init_command(args: Namespace, session: Session) -> int:
     if args.code is not None:
         if args.starter:
             args.usage_error("--from writes lab.yml in this folder, and takes no starter or DIR")
-        return _from_code(Existing(Path(os.path.abspath(args.code)), Path.cwd(), args.suite))
+        return _from_code(Existing(absolute(Path(args.code)), Path.cwd(), args.suite))
     if args.suite is not None:
         args.usage_error("--suite needs --from")
     starter, folder = args.starter or STARTERS[0], args.folder

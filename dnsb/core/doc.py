@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any, Self
 
 from dnsb.core.problems import Pos
@@ -126,15 +127,16 @@ def to_plain(value: Any) -> Any:
     return value
 
 
-def to_data(value: Any) -> Any:
-    """Plain data for Salt or Puppet. As in their own files, a bare `no` is false, and not a word."""
+def to_data(value: Any, read: Callable[[str], Any]) -> Any:
+    """Plain data for another tool. `read` gives what a scalar without quotes means in that tool's files."""
     if isinstance(value, dict):
-        return {str(key): to_data(item) for key, item in value.items()}
+        return {to_data(key, read): to_data(item, read) for key, item in value.items()}
     if isinstance(value, list):
-        return [to_data(item) for item in value]
-    if getattr(value, "bare", False) and value.lower() in BOOLEANS:
-        return flag(value)
-    return to_plain(value)
+        return [to_data(item, read) for item in value]
+    if isinstance(value, str):
+        # Python refuses to read a number of thousands of digits.
+        return read(str(value)) if getattr(value, "bare", False) and 0 < len(value) < 1000 else str(value)
+    return value
 
 
 def from_plain(value: Any, pos: Pos | None, old: Any = None) -> Any:

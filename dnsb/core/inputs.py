@@ -8,19 +8,23 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import stat
-from collections.abc import Iterator
-from glob import glob
 from hashlib import sha256
 from pathlib import Path
 
-from dnsb.core import limits
+from dnsb.core import limits, walk
 from dnsb.core.files import FOLDER, File, Tree
-from dnsb.core.paths import RESOURCES
+from dnsb.core.ignore import Ignored
+from dnsb.core.paths import RESOURCES, absolute
 from dnsb.core.problems import LabError, Pos, Source, error, position, suggest
 
 RESOURCE = "resource:"
-_NEVER_COPIED = {".git", ".hg", ".svn", "__pycache__"}
+_IGNORE = ".dockerignore"
+_TOO_LARGE = {
+    "tree": "put it under 'mounts', which copies nothing",
+    "context": f"name what the image does not need in a '{_IGNORE}' beside the Dockerfile",
+}
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -40,11 +44,11 @@ def display(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, errors: str = "strict") -> str:
     """Text with LF line ends, from UTF-8, or from UTF-16 or UTF-32 with a byte order mark."""
     encoding = next((encoding for bom, encoding in _BOMS if data.startswith(bom)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as failure:
         start = failure.object[: failure.start].decode(encoding, "replace")
         pos = Pos(
@@ -73,7 +77,7 @@ class Inputs:
         # (kind, subject) -> fingerprint; `unchanged` asks each question again.
         self.seen: dict[tuple[str, str], str] = {}
         self._files: dict[Path, File] = {}
-        self._trees: dict[Path, Tree] = {}
+        self._trees: dict[tuple[str, str], Tree] = {}
 
     def env(self, name: str) -> str | None:
         value = os.environ.get(name)
@@ -97,13 +101,17 @@ class Inputs:
 
     def glob(self, pattern: str) -> list[str]:
         """Absolute paths that match an absolute pattern, in which `**` spans folders."""
-
-        found = sorted(path for path in glob(pattern, recursive=True) if not self._in_output(Path(path)))
+        self.seen["glob", pattern] = "endless"
+        try:
+            found = sorted(path for path in walk.matches(pattern) if not self._in_output(Path(path)))
+        except walk.TooMany as failure:
+            raise error(str(failure)) from None
         self.seen["glob", pattern] = digest(os.fsencode("\0".join(found)))
         return found
 
     def _in_output(self, path: Path) -> bool:
-        return any(_is_output(folder) for folder in (path, *path.parents) if folder != self.root)
+        folders = (path, *path.parents)
+        return any(walk.is_output(folder, self.root) for folder in folders if folder != self.root)
 
     def candidates(self, name: str, at: object = None) -> list[Path]:
         """Where a path may be: beside the file that `at`, or else `name`, is written in; then in `root`."""
@@ -113,8 +121,15 @@ class Inputs:
         pos = position(at) or position(name)
         folders = [pos.source.path.parent] if pos and pos.source.path else []
         spelled = os.path.expanduser(name) if name.startswith("~/") else name
-        paths = (Path(os.path.normpath(folder / spelled)) for folder in (*folders, self.root))
-        return list(dict.fromkeys(paths))
+        paths = [folder / spelled for folder in (*folders, self.root)]
+        if ".." in spelled:
+            for path in paths:
+                self._resolved(path)
+        # Last, what '..' would mean if no folder on the way were a link.
+        return list(dict.fromkeys([*map(absolute, paths), *(Path(os.path.normpath(path)) for path in paths)]))
+
+    def _resolved(self, path: Path) -> None:
+        self.seen["resolved", str(path)] = str(absolute(path))
 
     def find(self, name: str, at: object = None) -> Path | None:
         return next((path for path in self.candidates(name, at) if self.kind(path) != "missing"), None)
@@ -138,33 +153,74 @@ class Inputs:
             self.seen["file", str(path)] = f"{file.mode:o}:{digest(file.data)}"
         return self._files[path]
 
-    def source(self, path: Path, at: object = None) -> Source:
-        """A text file, decoded."""
+    def source(self, path: Path, at: object = None, errors: str = "strict") -> Source:
+        """A text file, decoded. `errors` is as for `bytes.decode`."""
         name = display(path)
-        return Source(name, decode(self.file(path, at, limits.FILE_BYTES).data, name), path)
+        return Source(name, decode(self.file(path, at, limits.FILE_BYTES).data, name, errors), path)
 
     def tree(self, path: Path, at: object = None) -> Tree:
-        """All below a folder, with links followed, but for version control and dnsb's own output."""
-        if path not in self._trees:
-            self.seen["tree", str(path)] = "unreadable"
-            # Measured first, so that a folder past the limit is refused without being read.
-            names = []
-            size = 0
-            for name, length in _walk(str(path), "", at, ()):
-                names.append(name)
-                size += length
-                if size > limits.COPIED_BYTES or len(names) > limits.COPIED_FILES:
-                    most = f"{limits.COPIED_BYTES >> 20} MiB or {limits.COPIED_FILES:,} files"
-                    hint = "put it under 'mounts', which copies nothing"
-                    raise error(f"'{display(path)}' holds more than the limit of {most}", at, hint)
+        """All below a folder, with links followed, but for droppings and dnsb's own output."""
+        return self._tree("tree", path, path, at)
+
+    def build_context(self, dockerfile: Path, at: object = None) -> Tree:
+        """The tree of a Dockerfile's folder, without what Docker is told to ignore."""
+        return self._tree("context", dockerfile, dockerfile.parent, at)
+
+    def _tree(self, kind: str, subject: Path, top: Path, at: object) -> Tree:
+        question = kind, str(subject)
+        if question not in self._trees:
+            self.seen[question] = "unreadable"
+            ignored = self._ignored(subject, at) if kind == "context" else None
+            try:
+                names = self._measured(top, ignored, at)
+            except walk.TooMany:
+                most = f"{limits.COPIED_BYTES >> 20} MiB or {limits.COPIED_FILES:,} files"
+                raise error(
+                    f"'{display(top)}' holds more than the limit of {most}", at, _TOO_LARGE[kind]
+                ) from None
             tree = {
-                name: FOLDER if name[-1] == "/" else _read(path / name, at, limits.COPIED_BYTES)
+                name: FOLDER if name[-1] == "/" else _read(top / name, at, limits.COPIED_BYTES)
                 for name in names
             }
             summary = "".join(f"{name}\0{file.mode}{digest(file.data)}" for name, file in tree.items())
-            self.seen["tree", str(path)] = digest(os.fsencode(summary))
-            self._trees[path] = tree
-        return self._trees[path]
+            self.seen[question] = digest(os.fsencode(summary))
+            self._trees[question] = tree
+        return self._trees[question]
+
+    def _ignored(self, dockerfile: Path, at: object) -> Ignored | None:
+        for path in (dockerfile.with_name(f"{dockerfile.name}{_IGNORE}"), dockerfile.with_name(_IGNORE)):
+            if self.kind(path) == "file":
+                source = self.source(path, at)
+                try:
+                    return Ignored(source.text, (dockerfile.name, path.name))
+                except re.error as failure:
+                    raise error(f"'{source.name}' has a bad pattern: {failure.msg}", at) from None
+        return None
+
+    def _measured(self, top: Path, ignored: Ignored | None, at: object) -> list[str]:
+        """The names to read. A folder past the limit is refused without being read."""
+
+        def skips(name: str, is_folder: bool) -> bool:
+            if ignored and ignored.skips(name, is_folder):
+                return True
+            return is_folder and walk.is_output(top / name, self.root)
+
+        names, size = [], 0
+        try:
+            for name, length in walk.entries(str(top), skips):
+                names.append(name)
+                size += length
+                if size > limits.COPIED_BYTES or len(names) > limits.COPIED_FILES:
+                    raise walk.TooMany
+        except OSError as failure:
+            folder = display(Path(failure.filename or top))
+            raise error(f"cannot read the folder '{folder}': {failure.strerror}", at) from None
+        if ignored:
+            # An ignored folder was entered only for the exceptions that it might hold.
+            kept = [name for name in names if name.rstrip("/") not in ignored]
+            holders = {f"{folder}/" for name in kept for folder in Path(name).parents}
+            return [name for name in names if name in holders or name.rstrip("/") not in ignored]
+        return names
 
     def unchanged(self, kind: str, subject: str, fingerprint: str) -> bool:
         try:
@@ -178,6 +234,10 @@ class Inputs:
                 self.kind(Path(subject))
             elif kind == "file":
                 self.file(Path(subject))
+            elif kind == "resolved":
+                self._resolved(Path(subject))
+            elif kind == "context":
+                self.build_context(Path(subject))
             else:
                 self.tree(Path(subject))
         except LabError:
@@ -186,19 +246,8 @@ class Inputs:
 
     def paths(self) -> set[Path]:
         """The files and folders that were read or looked for."""
-        return {Path(subject) for kind, subject in self.seen if kind in ("kind", "file", "tree")}
-
-
-def _is_output(folder: Path) -> bool:
-    """Whether this is a generated project, or the `output` folder that holds nothing but those."""
-    if os.path.isdir(folder / ".dnsb"):
-        return True
-    return (
-        folder.name == "output"
-        and os.access(folder, os.R_OK)
-        and folder.is_dir()
-        and all(os.path.isdir(inner / ".dnsb") for inner in folder.iterdir())
-    )
+        contexts = {Path(subject).parent for kind, subject in self.seen if kind == "context"}
+        return contexts | {Path(subject) for kind, subject in self.seen if kind in ("kind", "file", "tree")}
 
 
 def _read(path: Path, at: object, limit: int) -> File:
@@ -212,26 +261,3 @@ def _read(path: Path, at: object, limit: int) -> File:
         return script_file(path.read_bytes(), status.st_mode)
     except OSError as failure:
         raise error(f"cannot read '{display(path)}': {failure.strerror}", at) from None
-
-
-def _walk(folder: str, prefix: str, at: object, above: tuple[object, ...]) -> Iterator[tuple[str, int]]:
-    """The name and size of all that is to be copied. A folder's name ends in "/"."""
-    try:
-        status = os.stat(folder)
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError as failure:
-        raise error(f"cannot read the folder '{display(Path(folder))}': {failure.strerror}", at) from None
-    identity = status.st_dev, status.st_ino
-    if identity in above:
-        raise error(f"'{display(Path(folder))}' links to a folder that contains it", at)
-    for entry in entries:
-        if entry.name in _NEVER_COPIED:
-            continue
-        if os.path.isdir(entry):
-            if not _is_output(Path(entry.path)):
-                yield f"{prefix}{entry.name}/", 0
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", at, (*above, identity))
-        # What else there is cannot be copied: a socket, or a dangling link such as an editor's lock.
-        elif os.path.isfile(entry):
-            yield prefix + entry.name, entry.stat().st_size

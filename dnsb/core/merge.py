@@ -74,12 +74,16 @@ def _lists(merger: Merger, path: Path, parent: list[Any], child: list[Any]) -> l
     key = _service_key(path)
     if key in _REPLACED:
         return child
-    identity: Callable[[Any], str] = _whole
-    if key in _BY_NAME:
-        identity = _name
-    elif key in _BY_TARGET:
-        identity = volume_target
-    return Seq({identity(item): item for item in (*parent, *child)}.values(), position(child))
+    if key in _BY_NAME or key in _BY_TARGET:
+        name = _name if key in _BY_NAME else volume_target
+        return Seq({name(item): item for item in (*parent, *child)}.values(), position(child))
+    # Equal checks are two checks, but for those of a file that is included twice.
+    identity: Callable[[Any], object] = id if path == ["checks"] else _whole
+    # What one list repeats is meant. The child's item counts, as the one that was written last.
+    later = {identity(item): item for item in child}
+    earlier = {identity(item) for item in parent}
+    added = (item for item in child if identity(item) not in earlier)
+    return Seq([*(later.get(identity(item), item) for item in parent), *added], position(child))
 
 
 def _whole(item: Any) -> str:

@@ -60,9 +60,13 @@ class Service(NamedTuple):
     roles: tuple[str, ...]
     hostname: str
     # `ip` is the address that DNS data gives; `rip` is the container's own. They differ only where the
-    # user's address is outside `inet`. Both are None for `address: ""` and for `network_mode`.
+    # user's address is outside `inet`. Both are None for `address: ""`, and off the lab's network.
     ip: str | None
     rip: str | None
+    # Whether it is cut off: the lab is isolated, and the service has not asked for a way out.
+    isolated: bool = False
+    # False if it is scaled to no container.
+    starts: bool = True
 
     @property
     def systemd(self) -> bool:
@@ -77,6 +81,11 @@ class Edge(NamedTuple):
     target: str
     label: str = ""
     pos: Pos | None = None
+
+
+def is_private(network: IPv4Network) -> bool:
+    """Python does not count the space that RFC 6598 gives to providers, though it is not routed either."""
+    return network.is_private or network.subnet_of(IPv4Network("100.64.0.0/10"))
 
 
 def cache_mode(written: object) -> Literal["online", "offline"] | None:

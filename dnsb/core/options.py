@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from dnsb.core import limits
 from dnsb.core.inputs import Inputs
+from dnsb.core.paths import absolute
 
 
 class Options(NamedTuple):
@@ -32,7 +32,3 @@ class Options(NamedTuple):
 
     def project(self, lab: Path, name: str) -> Path:
         return absolute(self.output) if self.output else self.root(lab) / "output" / name
-
-
-def absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))

@@ -1,4 +1,4 @@
-"""Where the shipped templates and resources are, in a wheel or in a checkout."""
+"""Paths, and where the shipped templates and resources are, in a wheel or in a checkout."""
 
 import os
 from collections.abc import Iterator
@@ -10,6 +10,19 @@ _DATA = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
 TEMPLATES = _DATA / "templates"
 RESOURCES = _DATA / "resources"
 EXAMPLES = _DATA / "examples"
+
+
+def absolute(path: Path) -> Path:
+    """The path that the system would open, without '..'. Links stay, but for those that a '..' follows."""
+    if ".." not in path.parts:
+        return path.absolute()
+    result = Path()
+    for part in path.absolute().parts:
+        if part != "..":
+            result /= part
+        else:
+            result = (Path(os.path.realpath(result)) if os.path.islink(result) else result).parent
+    return result
 
 
 def marks(folder: str) -> Iterator[tuple[str, int, int]]:

@@ -22,7 +22,8 @@ _LONGEST_KEY = 250
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: str | int | float | None) -> str:
     if not isinstance(value, str):
-        return re.sub(r"^(-?\d+)e", r"\1.0e", json.dumps(value))
+        text = json.dumps(value).replace("Infinity", ".inf").replace("NaN", ".nan")
+        return re.sub(r"^(-?\d+)e", r"\1.0e", text)
     if _BARE.fullmatch(value) and value.lower() not in _RESERVED:
         return value
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", _quoted(value))
@@ -34,7 +35,7 @@ def _is_block(text: str) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)
 def _pair(key: str, text: str, dollar: str) -> str | None:
     """A key with its text, if they fit one line. Most of a Compose file's lines recur in every service."""
     name = _scalar(key)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from dnsb import targets
 from dnsb.core.difference import Contents
-from dnsb.core.options import Options, absolute
+from dnsb.core.options import Options
+from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error, suggest
 from dnsb.core.words import some
 from dnsb.diff.catalogs import compile_both, compiler_of

@@ -66,7 +66,7 @@ class Earlier(Inputs):
 
     def notes(self, *, but: Collection[Path]) -> Iterator[str]:
         """Says what was read from the working tree or from outside the repository."""
-        read = {Path(path): kind for kind, path in self.seen if kind in ("file", "tree")}
+        read = {Path(path): kind for kind, path in self.seen if kind in ("file", "tree", "context")}
         lent = {
             self._real(path)
             for path in self._lent

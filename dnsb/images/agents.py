@@ -34,14 +34,14 @@ def agent_of(service: Service) -> Agent | None:
 def select_agents(lab: Lab, globs: Iterable[str] = ()) -> list[Service]:
     """The agents that match any glob; all of them if there is no glob. Other services are passed over."""
     agents = [service for service in lab.services.values() if agent_of(service)]
-    if not agents:
-        raise error(f"this lab has no {_nouns()}")
     chosen: set[str] = set()
     for glob in globs:
         matches = [service.name for service in lab.select([glob]) if agent_of(service)]
         if not matches:
             raise error(f"no {_nouns()} matches '{glob}'", glob)
         chosen.update(matches)
+    if not agents:
+        raise error(f"this lab has no {_nouns()}")
     return [service for service in agents if service.name in chosen or not chosen]
 
 
@@ -118,6 +118,21 @@ class AgentCheck(CheckKind):
     required: Sequence[str] = ("node",)
     read_only = True
 
+    def fits(self, agent: Agent) -> bool:
+        """Whether an agent of this sort can take the check."""
+        return True
+
+    def nodes(self, lab: Lab, check: Map) -> list[Service]:
+        globs = listed(check.get(self.nodes_key))
+        return select_agents(lab, globs) if globs else []
+
+    def verify(self, lab: Lab, check: Map) -> None:
+        super().verify(lab, check)
+        for service in self.nodes(lab, check):
+            if (agent := agent_of(service)) and not self.fits(agent):
+                message = f"a '{self.name}' check does not apply to '{service.name}', which is a {agent.noun}"
+                raise error(message, check[self.nodes_key])
+
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         """What is wrong with one node, or ""."""
         raise NotImplementedError
@@ -136,7 +151,7 @@ class AgentCheck(CheckKind):
             running.journal.attempt.append(Judged(service.name, fault, time.monotonic() - began))
             return fault
 
-        services = select_agents(running.lab, listed(check[self.nodes_key]))
+        services = self.nodes(running.lab, check)
         faults = dict(on_each(running, services, f"checking {check.get('name') or self.name}", attempt))
         if not any(faults.values()):
             return Outcome(True, ", ".join(faults))

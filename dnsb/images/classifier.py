@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core import schema
-from dnsb.core.doc import Map, Text, listed, to_data
+from dnsb.core.doc import Map, Text, listed
 from dnsb.core.files import File, Tree
 from dnsb.core.problems import error
 from dnsb.core.yamlout import dump
@@ -37,6 +38,8 @@ SCHEMA = schema.either(
     "YAML, or a table from glob to classes in which the first match wins.",
 )
 _WILDCARD = re.compile(r"([*?]|\[!?[A-Za-z0-9_.-]+\])")
+# Reads the lab's values as the software would read them.
+_Data = Callable[[Any], Any]
 
 
 class Classifier(NamedTuple):
@@ -46,12 +49,14 @@ class Classifier(NamedTuple):
     command: str
 
 
-def install(value: Text | Map, folder: str, software: Software, context: Context) -> Classifier:
+def install(value: Text | Map, folder: str, software: Software, context: Context, data: _Data) -> Classifier:
     """The classifier as a live file in `folder`, which must lie in one of the container's `folders`.
 
     The command is the same for any value, so that a change of classifier restarts nothing.
     """
-    program = _table(value, software, context) if isinstance(value, dict) else _executable(value, context)
+    program = (
+        _table(value, software, context, data) if isinstance(value, dict) else _executable(value, context)
+    )
     return Classifier({command(folder): File(program, 0o755, "live")}, command(folder))
 
 
@@ -73,14 +78,13 @@ def _executable(name: Text, context: Context) -> bytes:
     return program
 
 
-def _table(table: Map, software: Software, context: Context) -> bytes:
-
+def _table(table: Map, software: Software, context: Context, data: _Data) -> bytes:
     globs = list(table)
     if "*" in globs[:-1]:
         dead = globs[globs.index("*") + 1]
         hint = "the first match wins, so put '*' last"
         context.problems.warn(f"the classifier rule '{dead}' is never reached", dead, hint)
-    rules = [(_pattern(glob), dump(_answer(rule))) for glob, rule in table.items()]
+    rules = [(_pattern(glob), dump(_answer(rule, data))) for glob, rule in table.items()]
     return software.template("common/classifier.sh.j2", rules=rules).encode()
 
 
@@ -91,12 +95,12 @@ def _pattern(glob: str) -> str:
     return "''" + "".join(shlex.quote(p) if i % 2 == 0 and p else p for i, p in enumerate(pieces))
 
 
-def _answer(rule: Any) -> dict[str, Any]:
+def _answer(rule: Any, data: _Data) -> dict[str, Any]:
     given = rule if isinstance(rule, dict) else {"classes": rule}
     classes = given.get("classes")
-    answer = {"classes": to_data(classes) if isinstance(classes, dict) else list(map(str, listed(classes)))}
+    answer = {"classes": data(classes) if isinstance(classes, dict) else list(map(str, listed(classes)))}
     if given.get("environment"):
         answer["environment"] = str(given["environment"])
     if given.get("parameters"):
-        answer["parameters"] = to_data(given["parameters"])
+        answer["parameters"] = data(given["parameters"])
     return answer

@@ -81,7 +81,7 @@ def apt_files(service: Service, container: Container, context: Context) -> Tree:
     """What leads apt to the cache, and makes it give up at once on what it cannot reach."""
     if service.name == PACKAGE_CACHE:
         return {}
-    if context.lab.isolated and (container.host or service.systemd) and service.image.generated:
+    if service.isolated and (container.host or service.systemd) and service.image.generated:
         return context.shared(_guarded_apt)
     return context.shared(_plain_apt) if context.lab.package_cache else {}
 

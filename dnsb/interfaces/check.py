@@ -41,9 +41,13 @@ class CheckKind:
 
     def verify(self, lab: Lab, check: Map) -> None:
         """Raises `LabError` for a mistake that shows at build time. The keys have passed their schemas."""
-        if check.get(self.nodes_key) is not None and not self.nodes(lab, check):
+        if check.get(self.nodes_key) is None:
+            return
+        if not (nodes := self.nodes(lab, check)):
             message = f"'{self.nodes_key}' is empty, so this check would check nothing"
             raise error(message, check.key(self.nodes_key))
+        for service in nodes:
+            require_container(service, check[self.nodes_key])
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         """One attempt. A `LabError` counts as a final failure."""
@@ -54,6 +58,11 @@ class CheckKind:
 
     def timeout(self, check: Map) -> float:
         return float(check.get("timeout") or self.seconds)
+
+
+def require_container(service: Service, at: object) -> None:
+    if not service.starts:
+        raise error(f"'{service.name}' is scaled to 0, so it cannot be checked", at)
 
 
 def insists(check: Map) -> bool:

@@ -22,6 +22,12 @@ def write_new(path: str, data: bytes, mode: int, *, durable: bool = False) -> No
         os.close(descriptor)
 
 
+def make_folder(path: str) -> None:
+    # Containers may run as any user, whatever the umask here.
+    os.mkdir(path)
+    os.chmod(path, 0o755)
+
+
 def discard(path: str) -> None:
     try:  # noqa: SIM105 (this runs once for each file, where a context manager shows in the time)
         os.unlink(path)

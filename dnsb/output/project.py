@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 KEPT = ".dnsb"
 MANIFEST = f"{KEPT}/manifest.json"
+# A first build writes it, and so does one that finds the kept state gone.
+MARKER = ".gitignore"
 FOLDER_PRINT = "folder"
 _FORMAT = 1
 

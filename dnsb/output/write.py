@@ -73,9 +73,7 @@ def _put(root: str, path: str, files: Tree, staged: str | None) -> None:
 
 def _create(place: str, path: str, files: Tree) -> None:
     if path[-1] == "/":
-        # Containers may run as any user, whatever the umask here.
-        os.mkdir(place)
-        os.chmod(place, 0o755)
+        atomic.make_folder(place)
     else:
         atomic.write_new(place, files[path].data, files[path].mode)
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 from itertools import chain
 
-from dnsb.core.doc import Map, Text
+from dnsb import targets
+from dnsb.core.doc import Text
+from dnsb.core.model import is_private
 from dnsb.core.problems import LabError, error, position
 from dnsb.output.state import State
 from dnsb.pipeline.job import Job
@@ -50,15 +53,10 @@ def network(inet: str) -> IPv4Network:
     if str(found.network_address) != inet.partition("/")[0]:
         raise error(f"'{inet}' does not start its network", inet, f"did you mean '{found}'?")
     unusable = found.is_loopback or found.is_link_local or found.is_reserved or inet.startswith("0.")
-    if not found.is_private or unusable:
-        hint = "use a part of 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16"
+    if not is_private(found) or unusable:
+        hint = "use a part of 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 or 100.64.0.0/10"
         raise error(f"'{inet}' is not a private network", inet, hint)
     return found
-
-
-def uses_lab_network(config: Map) -> bool:
-    extra = config.get("compose")
-    return not (config.get("network_mode") or (isinstance(extra, Map) and extra.get("network_mode")))
 
 
 def assign(job: Job, draft: Draft, state: State) -> Draft:
@@ -110,13 +108,16 @@ def _requests(
         address = config.get("address")
         if isinstance(address, Planned) or not isinstance(address, str):
             address = None
-        if not uses_lab_network(config):
+        attached, given = targets.placement(config)
+        if not attached:
             if address:
-                job.problems.error(f"'{name}' has a 'network_mode', so it cannot have an address", address)
+                job.problems.error(f"'{name}' is not on the lab's network, so it has no address", address)
             continue
-        if address is not None:
+        if address is not None or given is not None:
             with job.problems.collect():
-                address = filler.text(address, name)
+                address = _one_address(*(filler.text(t, name) for t in (given, address) if t is not None))
+                if given is not None:
+                    _refuse_outside(address, inet)
                 if not address:
                     dynamic += 1
                     continue
@@ -130,6 +131,21 @@ def _requests(
         automatic.append(name)
     _refuse_shared_outside(job, draft, written, static)
     return static, automatic, dynamic, written
+
+
+def _one_address(first: Text, *other: Text) -> Text:
+    """Compose's `ipv4_address` counts as `address`."""
+    if other and other[0] != first:
+        hint = f"'address' is at {other[0].pos}; keep one of the two"
+        raise error(f"this address is not the service's 'address', '{other[0]}'", first, hint)
+    return first
+
+
+def _refuse_outside(text: Text, inet: IPv4Network) -> None:
+    with suppress(ValueError):
+        if IPv4Address(text) in inet:
+            return
+    raise error(f"'{text}' is not an address of the lab's network {inet}", text)
 
 
 def _static(job: Job, draft: Draft, text: Text, inet: IPv4Network, static: dict[int, str]) -> int | None:
@@ -165,7 +181,8 @@ def _refuse_shared_outside(job: Job, draft: Draft, written: dict[str, Text], sta
 
 
 def _duplicate(draft: Draft, address: Text, holder: str) -> LabError:
-    first = position(draft.builds[holder]["address"])
+    config = draft.builds[holder]
+    first = position(targets.placement(config).address or config["address"])
     hint = "with 'count', put ${index} in the address" if first == address.pos else f"that is at {first}"
     return error(f"{address} is already the address of '{holder}'", address, hint)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dnsb.core.inputs import display
-from dnsb.core.options import absolute
+from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error
 from dnsb.output import skip, snapshot
 from dnsb.output.lock import locked

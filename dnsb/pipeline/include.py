@@ -11,11 +11,13 @@ from dnsb.core.doc import Map, Text, listed
 from dnsb.core.inputs import display
 from dnsb.core.merge import merge
 from dnsb.core.problems import error
-from dnsb.core.schema import conform
+from dnsb.core.schema import anything, conform, list_of
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.lab_schema import LAB_KEYS
 from dnsb.pipeline.load import read_lab_file
 from dnsb.pipeline.variables import Filler
+
+_CHECKS = list_of(anything())
 
 
 def include(job: Job, doc: Map) -> tuple[Map, list[Map]]:
@@ -35,6 +37,11 @@ class _Includer:
         own = doc.copy()
         names = own.pop("include", None)
         if names is not None and not conform(names, LAB_KEYS["include"], "include", job.problems, doc):
+            job.problems.check()
+        # A merge would replace what is no list, and its checks would be lost.
+        if own.get("checks") is not None and not conform(
+            own["checks"], _CHECKS, "checks", job.problems, own.key("checks")
+        ):
             job.problems.check()
         # The weakest comes first, as `explain` lists them.
         parts = [self._included(name, doc, chain) for name in reversed(listed(names))]

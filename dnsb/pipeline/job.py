@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from dnsb.core import lazy
 from dnsb.core.doc import Map
 from dnsb.core.inputs import Inputs
-from dnsb.core.options import Options, absolute
+from dnsb.core.options import Options
+from dnsb.core.paths import absolute
 from dnsb.core.problems import Problems
 
 if TYPE_CHECKING:

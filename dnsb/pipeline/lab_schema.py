@@ -94,6 +94,7 @@ SHAPING_KEYS: dict[str, Schema] = {
 SERVICE_KEYS: dict[str, Schema] = {
     **SHAPING_KEYS,
     "address": text('A fixed IPv4 address; "" leaves it to Docker.'),
+    "isolated": boolean("false gives this service a way out of an isolated lab."),
     "resolver": text("The service that is this container's DNS server."),
     "systemd": boolean("Boots systemd as process 1, like a real host."),
     "files": map_of(text(), "Files to write, by path in the container."),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import watchfiles
 
+from dnsb.core import walk
 from dnsb.core.blueprint import Unit
 from dnsb.core.inputs import Inputs
 from dnsb.core.paths import RESOURCES, TEMPLATES
@@ -40,7 +41,7 @@ def _stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
 
 
 def _walk(top: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder and its files, without version control and dnsb's output."""
+    """Each folder and its files, without droppings and dnsb's output."""
     seen = set()
     for folder, inner, names in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
@@ -48,8 +49,16 @@ def _walk(top: Path) -> Iterator[tuple[str, list[str]]]:
             inner.clear()
             continue
         seen.add(real)
-        inner[:] = [name for name in inner if name not in (".git", ".hg", ".svn", "__pycache__")]
-        yield folder, names
+        inner[:] = [
+            name for name in inner if not walk.is_dropping(name) and not _leads_up(folder, name, real)
+        ]
+        yield folder, [name for name in names if not walk.is_dropping(name)]
+
+
+def _leads_up(folder: str, name: str, real: str) -> bool:
+    return os.path.islink(f"{folder}/{name}") and Path(real).is_relative_to(
+        os.path.realpath(f"{folder}/{name}")
+    )
 
 
 class Watcher:
@@ -83,7 +92,7 @@ class Watcher:
                 paths.append(fixed)
             else:
                 paths.append(Path(subject))
-                trees += [Path(subject)] if kind == "tree" else []
+                trees += {"tree": [Path(subject)], "context": [Path(subject).parent]}.get(kind, [])
         folders = set()
         for tree in trees:
             for folder, names in _walk(tree):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dnsb.core import limits
+from dnsb.core import limits, walk
 from dnsb.core.inputs import RESOURCE, Inputs
 from dnsb.core.paths import RESOURCES
 from dnsb.core.problems import LabError
@@ -49,7 +49,7 @@ class Access:
         except OSError as failure:
             text = f"{failure.strerror}: '{arguments[0]}'" if failure.strerror else str(failure)
             return [type(failure).__name__, text]
-        except ValueError as failure:
+        except (ValueError, walk.TooMany) as failure:
             return ["ValueError", str(failure)]
 
     def _in_output(self, path: Path) -> bool:
@@ -94,11 +94,7 @@ class Access:
             return self._glob(f"{RESOURCE}/{pattern.removeprefix(RESOURCE)}")
         for folder in self._places(prefix or "."):
             full = "/".join([glob.escape(str(folder)), *words[fixed:]])
-            paths = (
-                sorted(glob.glob(full, recursive=True))
-                if self._in_output(folder)
-                else self._inputs.glob(full)
-            )
+            paths = sorted(walk.matches(full)) if self._in_output(folder) else self._inputs.glob(full)
             if found := [
                 prefix + os.path.relpath(path, folder) for path in paths if self._readable(Path(path))
             ]:
@@ -120,7 +116,8 @@ class Access:
                 f"the text for '{name}' is larger than the limit of {limits.FILE_BYTES >> 20} MiB"
             )
         if not path.is_file():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            for folder in [folder for folder in reversed(path.parents) if not folder.exists()]:
+                atomic.make_folder(str(folder))
             atomic.replace(str(path), data, 0o755 if data.startswith(b"#!") else 0o644)
         elif path.read_bytes() != data:
             atomic.replace(str(path), data, path.stat().st_mode & 0o777)

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from dnsb.targets.compose.changes import with_reasons
     from dnsb.targets.compose.doctor import examine_lab, examine_machine, require
     from dnsb.targets.compose.emit import emit
-    from dnsb.targets.compose.entries import native_keys
     from dnsb.targets.compose.images import clean, drop_volume
     from dnsb.targets.compose.keys import SECTIONS, SERVICE_KEYS
+    from dnsb.targets.compose.own import copies, hoisted, native_keys, placement
     from dnsb.targets.compose.project import RESERVED, name_in, project_name
     from dnsb.targets.compose.runtime import ComposeRuntime as connect
+    from dnsb.targets.compose.verify import verify
 
     __all__ = [
         "RESERVED",
@@ -24,14 +25,18 @@ if TYPE_CHECKING:
         "START_COMMAND",
         "clean",
         "connect",
+        "copies",
         "drop_volume",
         "emit",
         "examine_lab",
         "examine_machine",
+        "hoisted",
         "name_in",
         "native_keys",
+        "placement",
         "project_name",
         "require",
+        "verify",
         "with_reasons",
     ]
 else:
@@ -42,7 +47,11 @@ else:
             "RESERVED": "dnsb.targets.compose.project:RESERVED",
             "project_name": "dnsb.targets.compose.project:project_name",
             "name_in": "dnsb.targets.compose.project:name_in",
-            "native_keys": "dnsb.targets.compose.entries:native_keys",
+            "native_keys": "dnsb.targets.compose.own:native_keys",
+            "placement": "dnsb.targets.compose.own:placement",
+            "hoisted": "dnsb.targets.compose.own:hoisted",
+            "copies": "dnsb.targets.compose.own:copies",
+            "verify": "dnsb.targets.compose.verify:verify",
             "emit": "dnsb.targets.compose.emit:emit",
             "with_reasons": "dnsb.targets.compose.changes:with_reasons",
             "connect": "dnsb.targets.compose.runtime:ComposeRuntime",

@@ -108,7 +108,6 @@ def test_catalog(check):
     assert (
         check({"catalog": "User[a]"}, catalog=catalog) == "expected User[a], got a catalog without 'User[a]'"
     )
-    assert check({"catalog": "User[a]"}).startswith("only Puppet agents have a catalog")
 
 
 def test_an_agents_error_fails_the_check_and_is_shown(check):

@@ -52,7 +52,8 @@ def test_relative_and_resource_sources_are_copied_with_their_modes(write_lab, co
 
 
 def test_other_volumes_pass_through(compile_text):
-    lab = compile_text("""
+    lab = compile_text(
+        """
         volumes: {kept: {external: yes}}
         builds:
           a:
@@ -65,15 +66,17 @@ def test_other_volumes_pass_through(compile_text):
               - /anonymous
               - {type: bind, source: ./x, target: /e, read_only: yes}
             mounts: [./live:/f]
-    """)
+    """,
+        {"x/a": ""},
+    )
     assert entry(lab)["volumes"] == [
         "/host:/a:ro",
         "data:/b",
         "kept:/c",
         "./as/written:/d",
         "/anonymous",
-        {"type": "bind", "source": "./x", "target": "/e", "read_only": True},
-        "./live:/f",
+        {"type": "bind", "source": "../../x", "target": "/e", "read_only": True},
+        "../../live:/f",
     ]
     assert compose_in(lab)["volumes"] == {
         "data": {"labels": {"dnsb.lab": "demo"}},

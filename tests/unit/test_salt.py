@@ -55,7 +55,7 @@ def test_native_settings_merge_last_and_read_as_in_salt(compile_text):
     assert (master["worker_threads"], master["state_auto_order"], master["renderer"]) == (5, False, "no")
     assert master["master_tops"] == {"ext_nodes": f"{HOME}/classify", "reclass": {"a": "b"}}
     assert classifier_command(compiled.lab.services["salt"]) == f"{HOME}/classify"
-    assert settings(compiled, "web")["grains"] == {"country": False, "v": "1.10"}
+    assert settings(compiled, "web")["grains"] == {"country": False, "v": 1.1}
 
 
 @pytest.mark.parametrize(("own", "expected"), [("", True), ("tops_first: false", False)])

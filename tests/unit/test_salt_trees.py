@@ -1,7 +1,5 @@
 """What a master serves: globs, placed files, top files from the lab, pillar data and GPG keys."""
 
-import json
-
 import pytest
 import yaml
 
@@ -57,9 +55,9 @@ def test_pillar_data_is_live_and_follows_the_users_external_pillars(compile_text
     keys = "pillar_data: {a: {open: no, mode: '0644', n: 1}}, config: {ext_pillar: [stack: /s]}"
     compiled = compile_text(PAIR % (keys, ""))
     theirs, ours = settings(compiled, "salt", "master")["ext_pillar"]
-    file = files(compiled, "salt")[ours["cmd_json"].removeprefix("cat ")]
+    file = files(compiled, "salt")[ours["cmd_yaml"].removeprefix("cat ")]
     assert (theirs, file.effect) == ({"stack": "/s"}, "live")
-    assert json.loads(file.data) == {"a": {"open": False, "mode": "0644", "n": 1}}
+    assert yaml.safe_load(file.data) == {"a": {"open": False, "mode": "0644", "n": 1}}
 
 
 def test_a_gnupg_folder_is_private_and_stays_on_the_master(compile_text):

@@ -232,7 +232,7 @@ def test_a_blueprint_can_hold_nothing_that_runs(lab, fake, monkeypatch):
     assert not Path("sprung").exists()
 
 
-@pytest.mark.parametrize("key", ["deploy", "profiles", "ports", "volumes", "healthcheck", "scale", "pid"])
+@pytest.mark.parametrize("key", ["deploy", "profiles", "volumes", "healthcheck", "pid"])
 @pytest.mark.parametrize("value", ["word", "[[a], {b: c}]", "{a: [b]}"])
 def test_unchecked_compose_keys_are_left_for_compose_to_judge(write_lab, fake, key, value):
     lab = write_lab(f"builds: {{a: {{image: client, compose: {{{key}: {value}}}}}}}")

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from fnmatch import fnmatchcase
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
+from dnsb import images
 from dnsb.core import lazy, slow
 from dnsb.core.doc import Map, Text, listed
 from dnsb.core.model import Lab
 from dnsb.core.problems import error, position, suggest
 from dnsb.core.schema import boolean, one_or_list, text
-from dnsb.interfaces.check import CheckKind, Outcome
+from dnsb.images.agents import agent_of
+from dnsb.images.dns.server import dns_software
+from dnsb.interfaces.check import CheckKind, Outcome, require_container
 
 if TYPE_CHECKING:
     from dnsb.images.dns import answers
@@ -74,9 +78,26 @@ class DnsCheck(CheckKind):
                         "write several as a list: [192.0.2.1, 192.0.2.2]" if re.search("[, ]", data) else None
                     )
                     raise error(f"'{data}' is neither an IPv4 address nor a service", data, hint)
+        _require_server(lab, check["via"])
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         return answers.check_dns(running, check)
+
+
+def _require_server(lab: Lab, name: str) -> None:
+    """Refuses a node on which nothing can come to answer: a server, the user's code or an earlier check."""
+    service = lab.service(name)
+    require_container(service, name)
+    own = any(key in service.config for key in ("command", "entrypoint", "compose")) or service.systemd
+    if own or not service.image.generated or dns_software(service) or agent_of(service):
+        return
+    guests = any(other.config.get("network_mode") == f"service:{name}" for other in lab.services.values())
+    commands = (check for check in listed(lab.doc.get("checks")) if check and "run" in check)
+    used = any(fnmatchcase(name, str(glob)) for check in commands for glob in listed(check.get("node")))
+    if not (guests or used) and images.SOFTWARE.is_shipped(str(service.software)):
+        resolver = service.config.get("resolver")
+        hint = f"ask its resolver: 'via: {resolver}'" if resolver else "'via' names the server to ask"
+        raise error(f"'{name}' runs no DNS server", name, hint)
 
 
 def _is_address(data: str) -> bool:

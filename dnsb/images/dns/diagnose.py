@@ -99,7 +99,7 @@ def _check_targets(server: Server, hierarchy: Hierarchy, context: Context) -> No
         for zone, targets in table.items():
             for target in targets:
                 if target.service is None:
-                    if lab.isolated and IPv4Address(target.address) not in lab.inet:
+                    if service.isolated and IPv4Address(target.address) not in lab.inet:
                         message = f"{target.address} is outside this isolated lab, so it cannot be reached"
                         problems.warn(message, target.rule.at(target.word))
                 elif _lacks(target.service, zone, hierarchy):

@@ -32,7 +32,7 @@ class RecordMaker:
         """The address that a target stands for."""
         if service := self.services.get(word):
             if service.ip is None:
-                hint = "it leaves its address to Docker, or has a 'network_mode'"
+                hint = "it leaves its address to Docker, or is not on the lab's network"
                 raise Invalid(f"'{word}' has no fixed address", word, hint)
             return service.ip
         if IPV4.fullmatch(word):

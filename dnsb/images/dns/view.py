@@ -105,7 +105,7 @@ def view_of(
         _clients(context) if server.recursive else [],
         zones,
         copies,
-        _hints(server, hierarchy, context),
+        _hints(server, hierarchy),
         _upstreams(server.forwards),
         _upstreams(server.stubs),
         anchors,
@@ -139,12 +139,12 @@ def _clients(context: Context) -> list[str]:
     return [*_PRIVATE] if covered else [*_PRIVATE, str(context.lab.inet)]
 
 
-def _hints(server: Server, hierarchy: Hierarchy, context: Context) -> list[tuple[str, str]]:
+def _hints(server: Server, hierarchy: Hierarchy) -> list[tuple[str, str]]:
     if not server.recursive:
         return []
     if targets := server.hints.get(ROOT):
         return [(names.host("ns-", target.name, ROOT), target.address) for target in targets]
-    return hierarchy.roots or (_NO_ROOT if context.lab.isolated or ROOT in server.forwards else [])
+    return hierarchy.roots or (_NO_ROOT if server.service.isolated or ROOT in server.forwards else [])
 
 
 def _upstreams(table: dict[str, list[Target]]) -> list[Upstream]:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.doc import Map, to_plain
 from dnsb.core.model import Service
-from dnsb.core.problems import error
 from dnsb.core.schema import anything, map_of, text
 from dnsb.images.agents import AgentCheck, unknown
 from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.images.puppet.data import puppet_data
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.check import NODE
 
@@ -25,9 +25,11 @@ class CatalogCheck(AgentCheck):
         "params": map_of(anything(), "Parameters that the resource has."),
     }
 
+    def fits(self, agent: Agent) -> bool:
+        return isinstance(agent, PuppetAgent)
+
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
-        if not isinstance(agent, PuppetAgent):
-            raise error(f"only Puppet agents have a catalog, and this node runs {service.software}")
+        assert isinstance(agent, PuppetAgent)
         resources = agent.catalog(running, service)
         reference = _canonical(check["catalog"])
         if reference not in resources:
@@ -35,7 +37,7 @@ class CatalogCheck(AgentCheck):
         wrong = []
         for name, expected in (check.get("params") or {}).items():
             actual = resources[reference].get(name)
-            if _comparable(expected) != _comparable(actual):
+            if _comparable(actual) not in (_comparable(expected), _comparable(puppet_data(expected))):
                 got = "no such parameter" if actual is None else repr(actual)
                 wrong.append(f"expected {name} = {to_plain(expected)!r}, got {got}")
         return "\n".join(wrong)

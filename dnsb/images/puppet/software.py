@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.doc import flag, to_data
+from dnsb.core.doc import flag
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import suggest
@@ -16,6 +16,7 @@ from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.puppet import certified, eyaml, nodes, propose, recipe, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
+from dnsb.images.puppet.data import puppet_data
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT
 from dnsb.images.puppet.options import SCHEMA, check_roles, with_config
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -114,7 +115,7 @@ class Puppet(Software):
         settings = {"main": {"certname": certname, "ssldir": "/var/lib/puppet/ssl"}}
         if "agent" in service.roles:
             settings["agent"] = _agent_settings(service, context)
-            facts = json.dumps(to_data(nodes.options(service).get("facts") or {}), indent=2)
+            facts = json.dumps(puppet_data(nodes.options(service).get("facts") or {}), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
             files |= context.shared(warm.files)
         if "server" in service.roles:
@@ -145,7 +146,7 @@ class Puppet(Software):
             for name in code_of(service, context).environments:
                 files[f"{HOME}/code-ids/{name}"] = File(f"{code_id(name, code)}\n".encode(), effect="live")
         if options.get("classifier") is not None:
-            enc = classifier.install(options["classifier"], HOME, self, context)
+            enc = classifier.install(options["classifier"], HOME, self, context, puppet_data)
             files |= enc.files
             settings.update(node_terminus="exec", external_nodes=enc.command)
         if db:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from dnsb.core.doc import to_data
 from dnsb.core.model import Service
 from dnsb.images import classifier
+from dnsb.images.salt.data import salt_data
 from dnsb.images.salt.fleet import block
 
 # The one mounted folder: start script, keys, states, pillar and classifier.
@@ -23,7 +23,7 @@ def classifier_command(service: Service) -> str | None:
 
 
 def native_settings(service: Service) -> Settings:
-    settings: Settings = to_data(block(service).get("config") or {})
+    settings: Settings = salt_data(block(service).get("config") or {})
     return settings
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dnsb.core import slow
-from dnsb.core.doc import flag, to_data
+from dnsb.core.doc import flag
 from dnsb.core.files import File, Tree
 from dnsb.core.keys import KeyPair
 from dnsb.core.model import Edge, Image, Service
@@ -19,6 +19,7 @@ from dnsb.images.base import Container, Placed, Software
 from dnsb.images.distro import BOOKWORM
 from dnsb.images.salt import warm
 from dnsb.images.salt.agent import Minion
+from dnsb.images.salt.data import salt_data
 from dnsb.images.salt.fleet import SCHEMA, block, by_environment, fleet, minion_id
 from dnsb.images.salt.gpg import key_files
 from dnsb.images.salt.propose import propose
@@ -113,7 +114,7 @@ class Salt(Software):
             # Salt 3006 would otherwise pass on as it is what it cannot decrypt.
             settings["gpg_decrypt_must_succeed"] = True
         if given.get("classifier"):
-            installed = classifier.install(given["classifier"], HOME, self, context)
+            installed = classifier.install(given["classifier"], HOME, self, context, salt_data)
             files |= installed.files
             settings["master_tops"] = {"ext_nodes": installed.command}
         known = settings.get("file_roots", {})
@@ -133,7 +134,7 @@ class Salt(Software):
         merged: Settings = merge_settings(self._defaults[role] | settings, native_settings(service))
         if role != "minion" and PILLAR_DATA in files:
             # As an external pillar, the data needs no line in the user's top file.
-            merged["ext_pillar"] = [*(merged.get("ext_pillar") or ()), {"cmd_json": f"cat {PILLAR_DATA}"}]
+            merged["ext_pillar"] = [*(merged.get("ext_pillar") or ()), {"cmd_yaml": f"cat {PILLAR_DATA}"}]
         if role == "minion":
             merged["module_dirs"] = [*(merged.get("module_dirs") or ()), warm.EXTENSIONS]
         files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
@@ -148,7 +149,7 @@ def _identity(service: Service) -> Settings:
     given = block(service)
     settings: Settings = {"id": str(minion_id(service))}
     if given.get("grains"):
-        settings["grains"] = to_data(given["grains"])
+        settings["grains"] = salt_data(given["grains"])
     if given.get("tops_first") is not None:
         settings["master_tops_first"] = flag(given["tops_first"])
     return settings

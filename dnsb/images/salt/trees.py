@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import glob
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.doc import listed, to_data
+from dnsb.core.doc import listed
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.yamlout import dump
+from dnsb.images.salt.data import salt_data
 from dnsb.images.salt.fleet import block, by_environment
 from dnsb.images.salt.settings import HOME, Settings, native_settings
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # By the key of a tree: Salt's setting for it, and the key that stands in for its top file.
 _TREES = {"states": ("file_roots", "top"), "pillar": ("pillar_roots", "pillar_top")}
-PILLAR_DATA = f"{HOME}/pillar/data.json"
+PILLAR_DATA = f"{HOME}/pillar/data.yaml"
 
 
 class Root(NamedTuple):
@@ -101,7 +101,7 @@ def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
                 files[f"{HOME}/{key}/.top/top.sls"] = File(_top_file(given[top]), effect="live")
                 copied["base"].insert(0, f"{HOME}/{key}/.top")
     if given.get("pillar_data") is not None:
-        files[PILLAR_DATA] = File(json.dumps(to_data(given["pillar_data"])).encode(), effect="live")
+        files[PILLAR_DATA] = File(dump(salt_data(given["pillar_data"])).encode(), effect="live")
     return settings
 
 

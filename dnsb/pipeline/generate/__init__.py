@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dnsb import images, targets
 from dnsb.context import Context
-from dnsb.core.doc import Map
 from dnsb.core.files import File
 from dnsb.core.model import Service
 from dnsb.core.workload import Container, Workload
 from dnsb.images import host
 from dnsb.output.project import Output
-from dnsb.pipeline.addresses import uses_lab_network
-from dnsb.pipeline.generate import contents
+from dnsb.output.reach import Reach
+from dnsb.pipeline.generate import contents, umask
 from dnsb.pipeline.generate.recipes import Recipes
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Resolved
@@ -20,11 +19,15 @@ from dnsb.pipeline.topology.order import start_order
 
 def generate(job: Job, resolved: Resolved) -> tuple[dict[str, Workload], Output]:
     lab, context = resolved.lab, resolved.context
-    recipes = Recipes(context)
+    reach = Reach(lab, resolved.home.project, job.inputs, job.problems)
+    strict = umask.was_strict(job.inputs.file(job.path))
+    recipes = Recipes(context, strict)
     workloads: dict[str, Workload] = {}
     for name, service in lab.services.items():
         with job.problems.collect():
-            workloads[name] = _workload(service, recipes, context)
+            user = contents.given(service, reach, job.problems)
+            user = user._replace(files=umask.undone(user.files, strict))
+            workloads[name] = _workload(service, user, recipes, context)
     job.problems.check()
     _note_outside_templates(context)
     for name, after in start_order(resolved.edges, context).items():
@@ -32,13 +35,12 @@ def generate(job: Job, resolved: Resolved) -> tuple[dict[str, Workload], Output]
         if after and "depends_on" not in (lab.services[name].config.tags or ()):
             workloads[name] = workloads[name]._replace(after=after)
     addresses = resolved.draft.addresses
-    return workloads, targets.emit(lab, workloads, addresses and addresses.dynamic_range, context.state)
+    return workloads, targets.emit(workloads, addresses and addresses.dynamic_range, reach, context)
 
 
-def _workload(service: Service, recipes: Recipes, context: Context) -> Workload:
+def _workload(service: Service, user: contents.Given, recipes: Recipes, context: Context) -> Workload:
     lab = context.lab
     image = service.image.registry or recipes.of(service)
-    user = contents.given(service, lab.doc.get("volumes") or Map(), context.inputs, context.problems)
     container = Container()
     if service.software:
         with images.software_of(service) as software:
@@ -46,11 +48,14 @@ def _workload(service: Service, recipes: Recipes, context: Context) -> Workload:
             if not isinstance(container, Container):
                 raise TypeError("render must return a Container")
     resolver = lab.services[service.config["resolver"]].rip if "resolver" in service.config else None
-    if lab.domain and resolver:
-        # The engine's own DNS would answer for the lab's host names, and never ask the resolver.
-        direct = File(f"nameserver {resolver}\nsearch {lab.domain}\n".encode())
-        container = container._replace(files={**container.files, "/etc/resolv.conf": direct})
-    attached = uses_lab_network(service.config)
+    # The engine's own DNS would answer for the lab's host names, and never ask the resolver.
+    # Nor does the engine take a DNS server for a container that shares another's network.
+    shares = service.config.get("network_mode", "").startswith(("service:", "container:"))
+    if resolver and (lab.domain or shares):
+        direct = f"nameserver {resolver}\n" + (f"search {lab.domain}\n" if lab.domain else "")
+        container = container._replace(files={**container.files, "/etc/resolv.conf": File(direct.encode())})
+        resolver = None if shares else resolver
+    attached = targets.placement(service.config).attached
     if attached and (apt := host.apt_files(service, container, context)):
         container = container._replace(files={**container.files, **apt})
     if user.files:
@@ -63,7 +68,7 @@ def _workload(service: Service, recipes: Recipes, context: Context) -> Workload:
         moved = host.movable(service, container, [*kept, *container.folders])
         container = host.as_host(service, container, moved, kept, context)
         copied = {path: options for path, options in copied.items() if path not in moved}
-    native = targets.native_keys(service, lab)
+    native = targets.native_keys(service.config)
     return Workload(service, image, container, copied, user.passed, attached, resolver, (), native)
 
 

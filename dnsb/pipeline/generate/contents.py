@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnsb.core.doc import Map, Text, listed
 from dnsb.core.files import FOLDER, Tree
-from dnsb.core.inputs import Inputs, script_file
+from dnsb.core.inputs import script_file
 from dnsb.core.merge import VOLUME_NAME, volume_parts, volume_target
 from dnsb.core.model import Service
 from dnsb.core.problems import Problems, error
 from dnsb.core.workload import Passed
+from dnsb.output.reach import Reach
 from dnsb.pipeline.variables import ORIGIN
 
 
@@ -26,17 +26,16 @@ class Given(NamedTuple):
     passed: dict[str, Passed]
 
 
-def given(service: Service, declared: Map, inputs: Inputs, problems: Problems) -> Given:
-    """`declared` holds the lab's top-level volumes."""
+def given(service: Service, reach: Reach, problems: Problems) -> Given:
     config = service.config
     result = Given({}, {}, {})
     volumes = {volume_target(volume): volume for volume in listed(config.get("volumes"))}
     for volume in volumes.values():
         with problems.collect():
-            _add_volume(volume, result, declared, inputs)
+            _add_volume(volume, result, reach)
     for volume in listed(config.get("mounts")):
         with problems.collect():
-            _pass(volume, result, inputs)
+            _pass(volume, result, reach)
     for path, text in (config.get("files") or {}).items():
         with problems.collect():
             mode = 0o755 if text.startswith("#!") else 0o644
@@ -59,19 +58,20 @@ def _container_path(path: str, at: object) -> str:
     return "/" + "/".join(parts)
 
 
-def _pass(volume: Any, result: Given, inputs: Inputs) -> None:
+def _pass(volume: Any, result: Given, reach: Reach) -> None:
     if isinstance(volume, Map) and not isinstance(volume.get("target"), str):
         raise error("a volume in Compose's long syntax needs a 'target'", volume)
     target = _container_path(volume_target(volume), volume)
-    written = volume.removeprefix(ORIGIN) if isinstance(volume, str) else volume
-    source = written.partition(":")[0] if isinstance(written, str) else written.get("source")
-    on_host = isinstance(source, str) and source.startswith(("/", "~/"))
-    result.passed[target] = Passed(written, on_host and inputs.kind(Path(source).expanduser()) == "file")
+    written = volume.removeprefix(ORIGIN) if isinstance(volume, str) and volume.startswith(ORIGIN) else volume
+    as_written = written is not volume and not written.startswith(("/", "~"))
+    written, path = (written, None) if as_written else reach.volume(written)
+    result.passed[target] = Passed(written, path is not None and reach.inputs.kind(path) == "file")
 
 
-def _add_volume(volume: Text | Map, result: Given, declared: Map, inputs: Inputs) -> None:
+def _add_volume(volume: Text | Map, result: Given, reach: Reach) -> None:
+    inputs, declared = reach.inputs, reach.lab.doc.get("volumes") or ()
     if isinstance(volume, Map) or volume.startswith((ORIGIN, "/", "~")):
-        _pass(volume, result, inputs)
+        _pass(volume, result, reach)
         return
     source, *rest = volume_parts(volume)
     if not source or not 1 <= len(rest) <= 2:
@@ -82,7 +82,7 @@ def _add_volume(volume: Text | Map, result: Given, declared: Map, inputs: Inputs
     # As in Compose a plain word names a volume; but DNSB's users also write a file or folder that way.
     is_word = VOLUME_NAME.fullmatch(source)
     if source in declared or (is_word and "." not in source and not inputs.find(source, volume)):
-        _pass(volume, result, inputs)
+        _pass(volume, result, reach)
         return
     target = _container_path(rest[0], volume)
     path = inputs.find(source, volume) or inputs.locate(volume.part(0, len(source)))

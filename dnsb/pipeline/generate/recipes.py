@@ -8,13 +8,16 @@ from dnsb.core.model import Image, Service
 from dnsb.core.problems import LabError
 from dnsb.core.workload import Recipe
 from dnsb.images import host
+from dnsb.pipeline.generate import umask
 
 
 class Recipes:
     """Services on equal images get the very same recipe."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, strict: bool) -> None:
+        """`strict` is as in `umask`."""
         self._context = context
+        self._strict = strict
         self._known: dict[tuple[Image, tuple[str, ...], bool, object], Recipe | None] = {}
 
     def of(self, service: Service) -> Recipe:
@@ -39,4 +42,5 @@ class Recipes:
         path, name = inputs.locate(image.dockerfile), None
         if inputs.kind(path) == "file":
             path, name = path.parent, path.name
-        return Recipe(None, None, inputs.tree(path, image.dockerfile), name, network)
+        files = inputs.build_context(path / (name or "Dockerfile"), image.dockerfile)
+        return Recipe(None, None, umask.undone(files, self._strict), name, network)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dnsb import images
+from dnsb import images, targets
 from dnsb.checks import kinds
 from dnsb.context import Context
 from dnsb.core.model import Edge, Lab, Service
@@ -39,6 +39,11 @@ def connect(job: Job, draft: Draft, home: Home) -> Topology:
             if service.software:
                 with images.software_of(service) as software:
                     edges.extend(software.edges(service, context))
+    for edge in edges:
+        mode = lab.services[edge.source].config.get("network_mode")
+        if mode == "none" and edge.kind in ("agent", "database"):
+            found.error(f"without a network, '{edge.source}' cannot reach '{edge.target}'", mode)
+    targets.verify(lab, found, settled=not job.problems.errors)
     kinds.verify(lab, found)
     # After earlier errors the picture is partial, and what looks odd in it may not be.
     job.problems.extend(

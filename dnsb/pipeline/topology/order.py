@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dnsb import images
 from dnsb.context import Context
-from dnsb.core.doc import listed
+from dnsb.core.doc import Text, listed
 from dnsb.core.model import PACKAGE_CACHE, Edge, Service
 from dnsb.core.problems import error
 
@@ -18,10 +18,23 @@ def written_dependencies(service: Service) -> list[str]:
     return list(written) if isinstance(written, dict) else listed(written)
 
 
+def _implied(service: Service) -> list[str]:
+    """Compose starts a service after those whose namespaces, names or volumes it takes."""
+    config = service.config
+    shared = (config.get(key, "").partition(":") for key in ("network_mode", "ipc", "pid"))
+    taken = (item.partition(":")[0] for key in ("links", "volumes_from") for item in config.get(key, ()))
+    names = [*(name for kind, _, name in shared if kind == "service"), *taken]
+    return [Text.at(name, service.pos) for name in names]
+
+
 def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]:
     """For each service, those to wait for. One that would close a cycle is left out; the user's never is."""
     lab = context.lab
-    written = {name: written_dependencies(service) for name, service in lab.services.items()}
+    implied = {
+        name: [other for other in _implied(service) if other in lab.services]
+        for name, service in lab.services.items()
+    }
+    written = {name: written_dependencies(service) + implied[name] for name, service in lab.services.items()}
     for _, closing in _back_edges(written):
         raise error(f"'depends_on' forms a cycle through '{closing}'", closing)
     wanted: dict[str, dict[str, None]] = {name: {} for name in lab.services}
@@ -38,7 +51,12 @@ def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]
         for name in lab.services.keys() - {PACKAGE_CACHE}:
             relied[name][PACKAGE_CACHE] = None
     # Second, so that a server whose resolver needs that very server starts first.
-    return _acyclic(order, relied) if any(relied.values()) else order
+    order = _acyclic(order, relied) if any(relied.values()) else order
+    for name, others in implied.items():
+        # Compose waits for those only to start, and so does dnsb unless it needs them.
+        needed = {*wanted[name], *relied[name]} if others else ()
+        order[name] = [other for other in order[name] if other not in others or other in needed]
+    return order
 
 
 def _acyclic(firm: dict[str, list[str]], wanted: dict[str, dict[str, None]]) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from dnsb.core import slow
 from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import Image, Lab, Service
 from dnsb.core.problems import LabError, error, position
-from dnsb.pipeline.addresses import network, uses_lab_network
+from dnsb.pipeline.addresses import network
 from dnsb.pipeline.catalog import with_mirror
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab, check_service_keys, misspelling, sound
@@ -59,7 +59,7 @@ def _domain(written: str) -> str:
 
 def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None) -> Service:
     problems = job.problems
-    config = sound(written, SERVICE_KEYS, problems)
+    config = targets.hoisted(sound(written, SERVICE_KEYS, problems), problems)
     image, software, broken = Image(""), None, name in draft.broken
     roles = [role.partition(":") for role in listed(config.get("software_roles"))]
     try:
@@ -76,8 +76,9 @@ def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None
         message = f"the host name '{hostname}' is longer than Linux's limit of {_LONGEST_HOSTNAME} characters"
         problems.error(message, config.get("hostname") or name)
     rip = draft.addresses.real.get(name) if draft.addresses else None
-    if config.get("ports") and flag(draft.doc.get("isolated")) and uses_lab_network(config):
-        hint = "Docker drops them on an internal network; remove 'isolated' to reach them"
+    isolated = flag(draft.doc.get("isolated")) and flag(config.get("isolated"), True)
+    if config.get("ports") and isolated and "network_mode" not in config:
+        hint = "Docker drops them on an internal network; give this service 'isolated: false' to reach them"
         problems.warn("'ports' are not published, because the lab is isolated", config.key("ports"), hint)
     ip = str(config["address"]) if rip and "address" in config else rip
     return Service(
@@ -90,6 +91,8 @@ def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None
         hostname,
         ip,
         rip,
+        isolated,
+        targets.copies(config) != "0",
     )
 
 

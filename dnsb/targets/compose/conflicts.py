@@ -13,6 +13,7 @@ from typing import Any
 from dnsb.core.blueprint import Blueprint, Network, Ports
 from dnsb.core.doc import listed
 from dnsb.core.inputs import display
+from dnsb.core.model import is_private
 from dnsb.core.problems import Problem, position
 from dnsb.core.words import some
 from dnsb.targets.compose.engine import is_local
@@ -87,7 +88,7 @@ def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network |
         if start + step * like.num_addresses >= 2**32:
             break
         candidate = IPv4Network((start + step * like.num_addresses, like.prefixlen))
-        if not candidate.is_private:
+        if not is_private(candidate):
             break
         if not any(candidate.overlaps(other) for other in used):
             return candidate
@@ -95,11 +96,9 @@ def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network |
 
 
 def port_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
-    if blueprint.lab.isolated:
-        return
     for name, service in blueprint.lab.services.items():
         written = listed(service.config.get("ports"))
-        for ports in blueprint.wanted.units[name].ports:
+        for ports in () if service.isolated else blueprint.wanted.units[name].ports:
             for number in range(ports.first, ports.last + 1):
                 if holder := _holder(engine, everything, ports, number):
                     hint = "stop it, or publish another port"

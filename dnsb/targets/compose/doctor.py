@@ -54,7 +54,8 @@ def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
     lab, engine = blueprint.lab, Listing(blueprint.wanted.name, project)
     everything = engine.everything()
     missing = [tag for tag in blueprint.wanted.images if not has_image(engine.api, tag)]
-    ports = "an isolated lab publishes none" if lab.isolated else "none that it publishes is busy"
+    sealed = all(service.isolated for service in lab.services.values())
+    ports = "an isolated lab publishes none" if sealed else "none that it publishes is busy"
     return [
         *findings(
             "names", conflicts.name_conflicts(engine, blueprint, everything), "none that it needs is taken"

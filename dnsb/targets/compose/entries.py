@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
-from dnsb.core.doc import Map, listed
+from dnsb.core.doc import listed
 from dnsb.core.merge import merge
 from dnsb.core.model import Lab, Service
-from dnsb.core.problems import error, suggest
 from dnsb.core.workload import Workload
-from dnsb.targets.compose.keys import SERVICE_KEYS, typed
+from dnsb.targets.compose.keys import typed
+from dnsb.targets.compose.networks import way_out
+from dnsb.targets.compose.own import own_keys
 from dnsb.targets.compose.project import NETWORK, WAY_OUT
 
 Entry = dict[str, Any]
@@ -26,17 +26,15 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
     entry: Entry = {**image, "container_name": f"{lab.name}-{service.name}"}
     if service.software:
         entry.update(init=True, stop_grace_period="2s")
-    if workload.attached:
+    if not service.config.get("network_mode"):
         entry["hostname"] = service.hostname
         entry["networks"] = {NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
         if service.systemd:
             # Older engines turn it off, and many daemons listen on ::1.
             entry["sysctls"] = {"net.ipv6.conf.lo.disable_ipv6": "0"}
-        if container.way_out:
-            entry["networks"][WAY_OUT] = {}
     if workload.resolver:
         entry["dns"] = [workload.resolver]
-    elif _knows_only_the_lab(workload, lab):
+    elif _knows_only_the_lab(workload):
         # Older engines never answer for an outside name, and by default each lookup waits for 10 s or more.
         entry["dns_opt"] = ["timeout:1", "attempts:2"]
     if "cap_add" not in service.config:
@@ -58,17 +56,25 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
     if container.entrypoint:
         entry["entrypoint"] = list(container.entrypoint)
     if not workload.native and entry.keys().isdisjoint(container.compose):
-        return {**entry, **container.compose}
-    for keys in (dict(container.compose), *workload.native):
-        entry = merge(entry, keys, ("builds", service.name))
-    return dict(typed(entry))
+        entry.update(container.compose)
+    else:
+        for keys in (dict(container.compose), *workload.native):
+            entry = merge(entry, keys, ("builds", service.name))
+        entry = dict(typed(entry))
+        if service.rip and workload.attached:
+            # An `!override` of the networks must not part a container from its address.
+            entry["networks"][NETWORK] = {**(entry["networks"][NETWORK] or {}), "ipv4_address": service.rip}
+    wants_out = lab.isolated and not service.isolated and not way_out(own_keys(service.config), lab)
+    if container.way_out or wants_out:
+        entry["networks"] = {**(entry.get("networks") or {}), WAY_OUT: {}}
+    return entry
 
 
-def _knows_only_the_lab(workload: Workload, lab: Lab) -> bool:
+def _knows_only_the_lab(workload: Workload) -> bool:
     """Whether it runs others' code, and has no resolver but the engine's."""
     is_host = workload.container.host or workload.service.systemd
     own = any(key in keys for keys in workload.native for key in ("dns", "dns_opt"))
-    return lab.isolated and workload.attached and is_host and not own
+    return workload.service.isolated and workload.attached and is_host and not own
 
 
 def _booting_systemd(entry: Entry, service: Service) -> Entry:
@@ -91,49 +97,3 @@ def _booting_systemd(entry: Entry, service: Service) -> Entry:
 def healthcheck_test(probe: str, mark: str = _MARK) -> str:
     """Probes each second until that passes, then rests between probes: each is a costly `docker exec`."""
     return f"[ ! -e {mark} ] || {{ sleep {_REST_SECONDS}; rm {mark}; }}; ({probe}) && : >{mark}"
-
-
-def native_keys(service: Service, lab: Lab) -> list[Map]:
-    """The Compose keys that the user gave a service, the weakest first."""
-    config = service.config
-    own = Map(item for item in config.items() if item[0] in SERVICE_KEYS or item[0].startswith("x-"))
-    if config.tags:
-        own.tags = {key: tag for key, tag in config.tags.items() if key in SERVICE_KEYS}
-    for name in own.get("networks", ()):
-        known = [NETWORK, "default", *(lab.doc.get("networks") or ())]
-        if name not in known:
-            raise error(f"no network named '{name}' is declared under 'networks'", name, suggest(name, known))
-    layers = [keys.copy() for keys in (own, config.get("compose", Map())) if keys or keys.tags]
-    for keys in layers:
-        for key in ("networks", "depends_on"):
-            if isinstance(keys.get(key), list):
-                keys[key] = {name: {} for name in keys[key] if isinstance(name, str)}
-    return layers
-
-
-def add_waits(entries: dict[str, Entry], workloads: Mapping[str, Workload]) -> None:
-    """Makes each service wait for those before it: until they are healthy, where they can tell."""
-    healthy = {name for name, entry in entries.items() if _has_healthcheck(entry)}
-    for name, entry in entries.items():
-        for other in workloads[name].after:
-            if isinstance(waits := entry.setdefault("depends_on", {}), dict):
-                waits.setdefault(str(other), None)
-        if isinstance(waits := entry.get("depends_on"), dict):
-            entry["depends_on"] = {
-                other: {
-                    "condition": "service_healthy" if other in healthy else "service_started",
-                    **(how or {}),
-                }
-                if isinstance(how, dict | None)
-                else how
-                for other, how in waits.items()
-            }
-
-
-def _has_healthcheck(entry: Entry) -> bool:
-    check = entry.get("healthcheck")
-    return (
-        isinstance(check, dict)
-        and not check.get("disable")
-        and listed(check.get("test"))[:1] not in ([], ["NONE"])
-    )

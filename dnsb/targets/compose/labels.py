@@ -18,8 +18,11 @@ def labelled(item: dict[str, Any], labels: dict[str, str]) -> dict[str, Any]:
     return {**item, "labels": labels}
 
 
-def content_labels(name: str, entry: dict[str, Any], files: Tree, state: State) -> dict[str, str]:
-    by_effect: dict[str, list[object]] = {"recreate": [], "reload": []}
+def content_labels(
+    name: str, entry: dict[str, Any], files: Tree, outside: list[object], state: State
+) -> dict[str, str]:
+    """`outside` stands for what else the container is made from, such as its `env_file`."""
+    by_effect: dict[str, list[object]] = {"recreate": [*outside], "reload": []}
     for path, file in files.items():
         if file.effect != "live":
             by_effect[file.effect].append((path, file.mode, digest(file.data)))

@@ -10,6 +10,7 @@ from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.merge import VOLUME_NAME
 from dnsb.core.workload import Workload
 from dnsb.targets.compose.keys import typed
+from dnsb.targets.compose.own import mapping
 
 # Holds what lies outside the software's own folders, under its path in the container.
 _ELSEWHERE = "_mounts"
@@ -21,6 +22,7 @@ def volume_name(volume: Any) -> str | None:
     if isinstance(volume, str):
         source = volume.partition(":")[0]
     else:
+        volume = mapping(volume)
         source = volume.get("source") if volume.get("type", "volume") == "volume" else None
     return source if isinstance(source, str) and VOLUME_NAME.fullmatch(source) else None
 

@@ -9,13 +9,14 @@ from typing import Any
 from dnsb.core.blueprint import Network, Pool, Ports, Unit, Wanted
 from dnsb.core.doc import listed
 from dnsb.core.workload import Workload
+from dnsb.targets.compose.own import mapping
 from dnsb.targets.compose.project import SHARED
 
 
 def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Workload]) -> Wanted:
     services = compose["services"]
     networks, volumes = (_declared(compose.get(section, {}), name) for section in ("networks", "volumes"))
-    volumes = {key: entry for key, entry in volumes.items() if SHARED not in _mapping(entry.get("labels"))}
+    volumes = {key: entry for key, entry in volumes.items() if SHARED not in mapping(entry.get("labels"))}
     return Wanted(
         name,
         {service: _unit(services[service], workload, name) for service, workload in workloads.items()},
@@ -33,10 +34,6 @@ def builders_in(services: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def _mapping(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _declared(section: Mapping[str, Any], project: str) -> dict[str, Mapping[str, Any]]:
     """The networks or volumes that Compose makes, by their name on the engine."""
     return {
@@ -47,7 +44,7 @@ def _declared(section: Mapping[str, Any], project: str) -> dict[str, Mapping[str
 
 
 def _network(entry: Mapping[str, Any]) -> Network:
-    pools = map(_mapping, listed(_mapping(entry.get("ipam")).get("config")))
+    pools = map(mapping, listed(mapping(entry.get("ipam")).get("config")))
     return Network(
         bool(entry.get("internal")),
         [Pool(str(pool.get("subnet")), pool.get("gateway"), pool.get("ip_range")) for pool in pools],
@@ -55,7 +52,7 @@ def _network(entry: Mapping[str, Any]) -> Network:
 
 
 def _unit(entry: Mapping[str, Any], workload: Workload, project: str) -> Unit:
-    container, check = workload.container, _mapping(entry.get("healthcheck"))
+    container, check = workload.container, mapping(entry.get("healthcheck"))
     shared = (str(entry[key]).partition(":") for key in ("network_mode", "ipc", "pid") if key in entry)
     return Unit(
         container=str(entry.get("container_name", "")),
@@ -69,7 +66,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str) -> Unit:
         flush=tuple(map(str, container.flush)),
         caches=container.caches,
         cached=container.cached,
-        scaled_to_zero=str(entry.get("scale", _mapping(entry.get("deploy")).get("replicas"))) == "0",
+        scaled_to_zero=not workload.service.starts,
         profiles=tuple(map(str, listed(entry.get("profiles")))),
         hosts=tuple(host for kind, _, host in shared if kind == "service"),
         ports=tuple(filter(None, map(published, listed(entry.get("ports"))))),

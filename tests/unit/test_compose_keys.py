@@ -1,0 +1,214 @@
+"""Compose keys that bear on the lab: isolation, addresses, names, waits and paths."""
+
+import pytest
+
+from dnsb import LabError, validate
+from dnsb.targets import SERVICE_KEYS
+from tests.unit.dns_labs import content, records
+from tests.unit.projects import build, compose_in
+
+
+def test_every_network_of_an_isolated_lab_is_internal(compile_text):
+    compose = compose_in(
+        compile_text("""
+        isolated: true
+        networks: {side: , app_net: {internal: !reset }, lan: {driver: macvlan}}
+        builds:
+          a: {image: client, networks: [side, lan]}
+          b: {image: client, networks: !reset }
+        """)
+    )
+    internal = {name: network["internal"] for name, network in compose["networks"].items()}
+    assert internal == dict.fromkeys(["app_net", "side", "lan", "default"], True)
+
+
+def test_a_service_that_asks_gets_a_way_out_and_no_other_does(compile_text):
+    lab = compile_text("""
+        isolated: true
+        networks: {theirs: {external: true}}
+        builds:
+          out: {image: unbound, ref: std:recursor, isolated: false, ports: ["5300:53"]}
+          kept: {image: unbound, ref: std:recursor}
+          guest: {image: client, isolated: no, networks: [theirs]}
+          host: {image: client, isolated: false, network_mode: host}
+    """)
+    compose = compose_in(lab)
+    joined = {name: list(compose["services"][name].get("networks", ())) for name in lab.lab.services}
+    assert joined == {
+        "out": ["app_net", "dnsb_way_out"],
+        "kept": ["app_net"],
+        "guest": ["app_net", "theirs"],
+        "host": [],
+    }
+    assert [name for name, network in compose["networks"].items() if network.get("internal")] == ["app_net"]
+    assert "root-hints" in content(lab, "kept", "unbound/unbound.conf")
+    assert "root-hints" not in content(lab, "out", "unbound/unbound.conf")
+    assert lab.warnings == []
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "networks: {app_net: {ipv4_address: 10.88.0.77}}",
+        "compose: {networks: {app_net: {ipv4_address: '10.88.0.${vars.n}'}}}",
+        "address: 10.88.0.77, networks: {app_net: {ipv4_address: 10.88.0.77}}",
+        "address: 10.88.0.77, networks: !override [app_net]",
+        "networks: {app_net: {ipv4_address: 10.88.0.77}}, auto: {modify: pass}",
+    ],
+)
+def test_a_service_has_one_address(compile_text, keys):
+    lab = compile_text(f"""
+        vars: {{n: 77}}
+        builds:
+          web: {{image: client, {keys}, environment: {{ME: "${{ip}}"}}}}
+          ns: {{image: bind, behavior: a.test master www A web}}
+    """)
+    web = compose_in(lab)["services"]["web"]
+    assert web["networks"]["app_net"]["ipv4_address"] == web["environment"]["ME"] == "10.88.0.77"
+    assert records(lab, "ns", "a.test") == ["www.a.test. 3600 A 10.88.0.77"]
+
+
+def test_a_service_that_leaves_the_labs_network_has_no_address_there(compile_text):
+    lab = compile_text("networks: {side: }\nbuilds: {a: {image: client, networks: !override [side]}}")
+    entry = compose_in(lab)["services"]["a"]
+    assert (lab.lab.services["a"].ip, entry["networks"], entry["hostname"]) == (None, {"side": {}}, "a")
+
+
+def test_names_under_compose_are_the_labs_too(compile_text):
+    lab = compile_text("""
+        builds:
+          ns: {image: bind, behavior: lab.test hosts}
+          a: {image: client, compose: {hostname: www.lab.test, container_name: mine}}
+    """)
+    assert "www.lab.test. 3600 A 10.88.0.4" in records(lab, "ns", "lab.test")
+    assert lab.lab.container(lab.lab.services["a"]) == lab.output.wanted.units["a"].container == "mine"
+
+
+def test_a_resolver_reaches_a_service_that_shares_a_network(compile_text):
+    lab = compile_text("""
+        builds:
+          ns: {image: bind}
+          a: {image: client}
+          b: {image: client, network_mode: "service:a", resolver: ns}
+    """)
+    assert "dns" not in compose_in(lab)["services"]["b"]
+    assert content(lab, "b", "_mounts/etc/resolv.conf") == "nameserver 10.88.0.3\n"
+
+
+@pytest.mark.parametrize("keys", ["profiles: [later]", "scale: 0", "network_mode: 'service:pc'"])
+def test_no_wait_is_added_that_compose_would_refuse(compile_text, keys):
+    lab = compile_text(f"""
+        builds:
+          ns: {{image: bind, behavior: test master www A 192.0.2.1, {keys}}}
+          pc: {{image: unbound, ref: std:recursor}}
+    """)
+    assert "ns" not in compose_in(lab)["services"]["pc"]["depends_on"]
+
+
+@pytest.mark.parametrize("inet", ["100.64.0.0/10", "100.127.255.0/24"])
+def test_the_shared_address_space_is_private(compile_text, inet):
+    assert str(compile_text(f"inet: {inet}\nbuilds: {{a: {{image: client}}}}").lab.inet) == inet
+
+
+def test_a_merge_drops_no_check_and_nothing_that_a_list_repeats(compile_text):
+    files = {
+        "one.yml": "include: both.yml\nchecks: [{run: same, node: a}]\nvars: {list: [1, 1, 2]}",
+        "two.yml": "include: both.yml",
+        "both.yml": "checks: [{run: shared, node: a}]",
+    }
+    text = """
+        include: [one.yml, two.yml]
+        builds: {a: {image: client}}
+        vars: {list: [2, 3, 3]}
+        checks: [&same {run: same, node: a}, {run: other, node: a}, *same]
+    """
+    doc = compile_text(text, files).lab.doc
+    assert [check["run"] for check in doc["checks"]] == ["shared", "same", "same", "other", "same"]
+    assert doc["vars"]["list"] == list("11233")
+
+
+PATHS = """
+    include: parts/more.yml
+    secrets: {token: {file: token.txt}}
+    configs: {banner: {file: ./token.txt}, inline: {content: one}}
+    volumes: {data: {driver_opts: {type: none, o: bind, device: ./parts}}}
+    builds:
+      a:
+        image: client
+        env_file: [app.env, {path: ./none.env, required: false}]
+        label_file: ./app.env
+        security_opt: ["seccomp=./app.env", "seccomp:unconfined"]
+        extends: {file: parts/base.yml, service: base}
+        develop: {watch: [{path: ./parts, action: rebuild}]}
+        mounts: [./parts:/parts, ../../app.env:/old]
+        compose: {volumes: [.:/lab, "cache:/cache"], build: {context: parts, dockerfile: Own}}
+      b: {image: client, secrets: [token], configs: [{source: inline, target: /inline}]}
+"""
+BESIDE = {
+    "app.env": "A=1\n",
+    "token.txt": "one",
+    "parts/app.env": "A=2\n",
+    "parts/more.yml": "builds: {c: {image: client, env_file: app.env}}",
+    "parts/base.yml": "services: {base: {environment: {B: 1}}}",
+}
+
+
+def test_every_relative_path_starts_at_the_file_that_names_it(compile_text, tmp_path):
+    lab = compile_text(PATHS, BESIDE)
+    compose = compose_in(lab)
+    a = compose["services"]["a"]
+
+    def copy(path):
+        return lab.output.files[path.removeprefix("./")].data
+
+    assert copy(a["env_file"][0]) == copy(a["label_file"]) == b"A=1\n"
+    assert copy(compose["services"]["c"]["env_file"]) == b"A=2\n"
+    assert copy(compose["secrets"]["token"]["file"]) == copy(compose["configs"]["banner"]["file"]) == b"one"
+    assert a["security_opt"] == [f"seccomp={a['label_file']}", "seccomp:unconfined"]
+    assert a["env_file"][1] == {"path": "../../none.env", "required": False}
+    assert a["extends"]["file"] == "../../parts/base.yml"
+    assert a["develop"]["watch"][0]["path"] == a["build"]["context"] == "../../parts"
+    assert a["volumes"] == ["../../parts:/parts", "../../app.env:/old", "../..:/lab", "cache:/cache"]
+    assert compose["volumes"]["data"]["driver_opts"]["device"] == str(tmp_path / "parts")
+    assert "cache" in compose["volumes"]
+    assert lab.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "changed"),
+    [
+        ("parts/app.env", "2", "3", ["c"]),
+        ("token.txt", "one", "two", ["b"]),
+        ("parts/base.yml", "1", "2", ["a"]),
+        ("lab.yml", "content: one", "content: two", ["b"]),
+    ],
+)
+def test_an_edit_of_what_compose_reads_changes_its_service(write_lab, tmp_path, name, old, new, changed):
+    lab = write_lab(PATHS, BESIDE)
+    build(lab)
+    (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
+    assert build(lab).plan.changed == changed
+
+
+def test_a_path_that_a_post_script_writes_stays_in_the_output(compile_text):
+    lab = compile_text("""
+        auto: {post: "fs.write_text('made.env', 'A=1')"}
+        builds: {a: {image: client, env_file: made.env, mounts: [./a/contents:/own]}}
+    """)
+    entry = compose_in(lab)["services"]["a"]
+    assert (entry["env_file"], entry["volumes"]) == ("made.env", ["./a/contents:/own"])
+
+
+@pytest.mark.parametrize(
+    "value", ["word", "''", "!reset ", "[[a], {b: c}, ~]", "{a: [b]}", "[{source: [a]}]"]
+)
+def test_no_value_of_any_key_is_an_internal_error(write_lab, value):
+    refused = 0
+    for key in (*SERVICE_KEYS, "volumes", "build"):
+        for keys in (f"{key}: {value}", f"networks: [default], compose: {{{key}: {value}}}"):
+            try:
+                validate(write_lab(f"isolated: true\nbuilds: {{a: {{image: client, {keys}}}}}"))
+            except LabError as failure:
+                refused += 1
+                assert all(problem.pos for problem in failure.problems), (keys, str(failure))
+    assert refused or value == "!reset "
