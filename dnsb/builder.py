@@ -5,6 +5,8 @@ from __future__ import annotations
 import gc
 import os
 import time
+from collections.abc import Iterator
+from glob import escape, glob
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +17,7 @@ from dnsb.core.paths import absolute
 from dnsb.core.problems import Problem
 from dnsb.output import skip
 from dnsb.output.plan import Plan, make_plan
-from dnsb.output.project import Manifest
+from dnsb.output.project import MANIFEST, Manifest
 
 if TYPE_CHECKING:
     from dnsb import pipeline
@@ -35,30 +37,23 @@ class Built(NamedTuple):
     compiled: Compiled | None
 
 
-def find_project(path: Path, options: Options) -> Path | None:
-    """The folder of this lab file's last output. The lab is not read, so it may be broken."""
-    found = _last_output(absolute(path), options)
-    return found[0] if found else None
-
-
-def _last_output(path: Path, options: Options) -> tuple[Path, Manifest] | None:
+def outputs(path: Path, options: Options) -> Iterator[tuple[Path, Manifest]]:
+    """This lab file's outputs, the newest first: a renamed lab has several. The file itself is not read."""
     if options.output:
         folders = [absolute(options.output)]
     else:
-        # Renaming a lab leaves its earlier output behind, so the newest counts.
-        manifests = options.root(path).glob("output/*/.dnsb/manifest.json")
-        folders = [file.parents[1] for file in sorted(manifests, key=os.path.getmtime, reverse=True)]
+        manifests = glob(f"{escape(str(options.root(path)))}/output/*/{MANIFEST}")
+        folders = [Path(file).parents[1] for file in sorted(manifests, key=os.path.getmtime, reverse=True)]
     for project in folders:
         manifest = Manifest.load(project)
-        if manifest.lab == os.path.relpath(path, project):
-            return project, manifest
-    return None
+        if manifest.lab == os.path.relpath(absolute(path), project):
+            yield project, manifest
 
 
 def _skipped(path: Path, options: Options) -> Built | None:
     """The result of a build that need not run, since nothing that it depends on has changed."""
     # A trusted script may read anything, unseen.
-    if options.force or options.trust_scripts or not (last := _last_output(path, options)):
+    if options.force or options.trust_scripts or not (last := next(outputs(path, options), None)):
         return None
     project, manifest = last
     plugins.look_again()

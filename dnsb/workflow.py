@@ -8,14 +8,15 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from ipaddress import ip_network
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb import targets
-from dnsb.builder import Built, build_lab, find_project
+from dnsb.builder import Built, build_lab, outputs
 from dnsb.checks.runner import Verdict, run_checks
 from dnsb.context import Context
 from dnsb.core import lazy
@@ -28,7 +29,7 @@ from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
 from dnsb.runtime.deployment import Deployment
-from dnsb.runtime.progress import Reporter
+from dnsb.runtime.progress import Reporter, uninterrupted
 from dnsb.runtime.running import RunningLab
 from dnsb.runtime.workers import Workers
 
@@ -127,18 +128,46 @@ class Workflow:
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""
-        if project := find_project(self._path, self._options):
-            return self._deployment(targets.name_in(project), project)
+        built = list(outputs(self._path, self._options))
+        if len(built) > 1:
+            with suppress(LabError):
+                name = pipeline.lab_after("addresses", self._path, self._options)[0]["name"]
+                built.sort(key=lambda output: output[1].name != name)
+        if built and built[0][1].name:
+            return self._deployment(targets.project_name(built[0][1].name), built[0][0])
         # The output may have been deleted while the containers live on.
         resolved = pipeline.resolve_lab(self._path, self._options)
         return self._deployment(targets.project_name(resolved.lab.name), resolved.home.project)
 
-    def up(self, running: RunningLab | None = None) -> RunningLab:
-        """Starts or updates the lab, and returns when it is ready. Without `running`, it is built first."""
+    def formers(self, lab: Deployment) -> list[Deployment]:
+        """The same lab under the names that it had before. A name from a variable makes a lab of its own."""
+        places = {
+            (targets.project_name(name), project): None
+            for project, manifest in outputs(self._path, self._options)
+            for name in (*manifest.earlier, *([manifest.name] if manifest.fixed_name else ()))
+        }
+        return [self._deployment(*place) for place in places if place != (lab.name, lab.project)]
+
+    def up(self, running: RunningLab | None = None, *, probe: bool = False) -> RunningLab:
+        """Starts or updates the lab, and returns when it is ready. Without `running`, it is built first.
+
+        With `probe`, services that already run are asked too, since their health may be out of date.
+        """
         running = running or self.open()
-        running.up()
+        running.up(probe=probe, make_room=partial(self._retire_formers, running))
         self._tell(Ready(running, time.monotonic() - self._began))
         return running
+
+    def _retire_formers(self, running: RunningLab) -> None:
+        """Only those that hold the lab's addresses: another may have been left up on purpose."""
+        for former in self.formers(running):
+            pools = (pool for network in former.runtime.survey().networks.values() for pool in network.pools)
+            if any(
+                ip_network(pool.subnet).overlaps(running.lab.inet) for pool in pools if ":" not in pool.subnet
+            ):
+                self._tell(Renamed(former.name, running.name))
+                with uninterrupted(self._reporter, "the removal"):
+                    former.runtime.down(False, orderly=False)
 
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[RunningLab]:

@@ -74,5 +74,7 @@ def _as_problems(failure: Exception) -> list[Problem]:
                 "error", f"{failure.strerror}: '{failure.filename}'" if failure.filename else failure.strerror
             )
         ]
+    if isinstance(failure, MemoryError):
+        return [Problem("error", "dnsb ran out of memory")]
     hint = "this is a bug in dnsb; --debug shows the traceback"
     return [Problem("error", f"internal error: {failure!r}", None, hint)]

@@ -35,7 +35,7 @@ def up_command(args: Namespace, session: Session) -> int:
         else:
             print(ready_line(event))
 
-    workflow_for(args, tell).up()
+    workflow_for(args, tell).up(probe=True)
     return 0
 
 
@@ -46,7 +46,11 @@ def down_arguments(parser: ArgumentParser) -> None:
 
 
 def down_command(args: Namespace, session: Session) -> int:
-    lab = session.find()
+    workflow = workflow_for(args)
+    lab = workflow.find()
+    for former in workflow.formers(lab):
+        if count := former.down(args.volumes):
+            print(f"{former.name}, this lab's earlier name, is down: removed {plural(count, 'container')}")
     count = lab.down(args.volumes)
     print(f"{lab.name} is down: removed {plural(count, 'container')}" if count else f"{lab.name} was not up")
     if args.clean:

@@ -45,6 +45,16 @@ class Unit(NamedTuple):
     mounts: Sequence[tuple[str, bool]] = ()
     # The volumes that its software writes, by their names on the engine.
     disks: Sequence[str] = ()
+    # Like `mounts`, for its own files in the project.
+    copies: Sequence[tuple[str, bool]] = ()
+    # The networks that it joins, by their names on the engine. If it is `isolated`, it may be on no other.
+    networks: Sequence[str] = ()
+    isolated: bool = False
+    # What others call it, and the DNS servers that the engine's own has to ask for it in an isolated lab.
+    names: Sequence[str] = ()
+    dns: Sequence[str] = ()
+    # Its software's probe, unless the user has a say in the healthcheck.
+    probe: str | None = None
 
 
 class Pool(NamedTuple):

@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.output.project import FOLDER_PRINT, Manifest, Output, fingerprint, on_disk
+from dnsb.output.mend import strays
+from dnsb.output.project import FOLDER_PRINT, MARKER, Manifest, Output, fingerprint, on_disk
 
 ENTRY_CHANGES = "its Compose entry changes"
 
@@ -24,10 +25,12 @@ class Plan(NamedTuple):
     rescue: list[str] = []
     # The fingerprint of all that the project is to hold.
     prints: dict[str, str] = {}
+    # Whether there is an earlier output, but no record of it.
+    unknown: bool = False
 
 
 def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
-    prints = _prints(output)
+    prints = prints_of(output)
     root = f"{project}/"
     write: list[str] = []
     delete: list[str] = []
@@ -55,10 +58,15 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
             if path.endswith("/") != (found == FOLDER_PRINT):
                 continue
             (delete if _is_ours(path, found, before) else rescue).append(path)
-    return _by_service(Plan(write=write, delete=delete, rescue=rescue, prints=prints), output, before)
+    unknown = not before.files and not before.pending and os.path.isfile(root + MARKER)
+    if unknown:
+        replaced = {path.rstrip("/") for path in rescue}
+        rescue += (path for path in strays(project, prints, output) if path.rstrip("/") not in replaced)
+    plan = Plan(write=write, delete=delete, rescue=rescue, prints=prints, unknown=unknown)
+    return _by_service(plan, output, before)
 
 
-def _prints(output: Output) -> dict[str, str]:
+def prints_of(output: Output) -> dict[str, str]:
     prints: dict[str, str] = {}
     for path, file in output.files.items():
         missing = []

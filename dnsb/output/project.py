@@ -27,6 +27,8 @@ class Output(NamedTuple):
     wanted: Wanted
     # For each service, a hash of all that the target wrote for it.
     marks: dict[str, str]
+    # The folders beside the services' own that hold nothing but what is generated.
+    folders: tuple[str, ...] = ()
 
 
 class Manifest(NamedTuple):
@@ -43,6 +45,10 @@ class Manifest(NamedTuple):
     marks: dict[str, str] = {}
     # All that the build depended on, if the next may be skipped; see `skip`.
     stamp: dict[str, Any] = {}
+    # Whether the lab file spells its name out, and so is one lab whatever it is named. And the other names
+    # that were built into this folder.
+    fixed_name: bool = False
+    earlier: list[str] = []
 
     @classmethod
     def load(cls, project: Path) -> Manifest:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from dnsb.core.inputs import Inputs, digest, display
 from dnsb.core.options import Options
 from dnsb.core.paths import PACKAGE, RESOURCES, TEMPLATES, marks
 from dnsb.core.problems import Pos, Problem, Source
+from dnsb.output.mend import is_open
 from dnsb.output.project import FOLDER_PRINT, Manifest, on_disk
 from dnsb.version import __version__
 
@@ -58,7 +58,7 @@ def is_fresh(manifest: Manifest, project: Path, settings: list[Any], inputs: Inp
         return False
     root = f"{project}/"
     return all(
-        os.path.isdir(root + path) if wanted == FOLDER_PRINT else on_disk(root + path) == wanted
+        is_open(root + path) if wanted == FOLDER_PRINT else on_disk(root + path) == wanted
         for path, wanted in {**manifest.files, **manifest.post, **stamp["state"]}.items()
     )
 

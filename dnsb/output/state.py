@@ -24,6 +24,7 @@ class State:
     def __init__(self, sections: dict[str, dict[str, Any]] | None = None) -> None:
         self._sections = sections or {}
         self._loaded = _checksum(self._sections)
+        self.is_new = sections is None
 
     def section(self, name: str) -> dict[str, Any]:
         """A mapping of JSON data to read and change. It is stored if the build succeeds."""

@@ -16,6 +16,8 @@ from dnsb.output.plan import Plan
 from dnsb.output.project import KEPT, Manifest
 from dnsb.output.state import State
 
+_FOREIGN = "was not written by dnsb, and is in its way"
+
 
 def apply(
     plan: Plan, files: Tree, state: State, project: Path, before: Manifest, problems: Problems
@@ -25,7 +27,16 @@ def apply(
     staging = f"{root}{KEPT}/staging"
     shutil.rmtree(staging, ignore_errors=True)
     # With no earlier output to protect, files go straight to their place, which is quicker.
-    direct = not before.files and not before.pending
+    direct = not before.files
+    if direct:
+        # What an unfinished first build left may be just what fills the disk.
+        _delete(
+            root,
+            [
+                *plan.delete,
+                *(path for path in plan.write if path in before.pending and path not in plan.rescue),
+            ],
+        )
     try:
         # All that takes room comes first, so a full disk stops the build before the output is touched.
         if plan.write and not direct:
@@ -36,24 +47,41 @@ def apply(
         stored = state.save(project)
         if plan.write or plan.delete or plan.rescue:
             _journal(plan, before).save(project)
-        for path in plan.rescue:
-            _back_up(project, path.rstrip("/"), path in before.files, problems)
-        for path in sorted(plan.delete, reverse=True):
-            if path[-1] != "/":
-                atomic.discard(root + path)
-            else:
-                # It stays if it holds a file that is not dnsb's.
-                with suppress(OSError):
-                    os.rmdir(root + path)
+        _rescue(plan, project, before, problems)
+        _delete(root, plan.delete)
         for number, path in enumerate(plan.write):
             try:
                 _put(root, path, files, None if direct else f"{staging}/{number}")
             except (FileExistsError, IsADirectoryError, NotADirectoryError):
-                _back_up(project, path.rstrip("/"), False, problems)
+                _back_up(project, path, _FOREIGN, problems)
                 _put(root, path, files, None if direct else f"{staging}/{number}")
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return stored
+
+
+def _rescue(plan: Plan, project: Path, before: Manifest, problems: Problems) -> None:
+    if plan.unknown and plan.rescue:
+        for path in plan.rescue:
+            _back_up(project, path, "", Problems())
+        problems.warn(
+            f"the record of the last build is lost; what no longer belongs in '{display(project)}' "
+            f"is now in '{display(project / KEPT / 'backup')}'"
+        )
+        return
+    for path in plan.rescue:
+        _back_up(project, path, "was edited by hand" if path in before.files else _FOREIGN, problems)
+
+
+def _delete(root: str, paths: list[str]) -> None:
+    for path in sorted(paths, reverse=True):
+        if path[-1] != "/":
+            with suppress(IsADirectoryError):
+                atomic.discard(root + path)
+        else:
+            # It stays if it holds a file that is not dnsb's.
+            with suppress(OSError):
+                os.rmdir(root + path)
 
 
 def _journal(plan: Plan, before: Manifest) -> Manifest:
@@ -78,7 +106,7 @@ def _create(place: str, path: str, files: Tree) -> None:
         atomic.write_new(place, files[path].data, files[path].mode)
 
 
-def _back_up(project: Path, path: str, generated: bool, problems: Problems) -> None:
+def _back_up(project: Path, path: str, what: str, problems: Problems) -> None:
     source = project / path
     if source.is_dir() and not source.is_symlink() and not any(source.iterdir()):
         # Docker makes an empty folder where a mounted file is missing.
@@ -90,5 +118,4 @@ def _back_up(project: Path, path: str, generated: bool, problems: Problems) -> N
     )
     backup.parent.mkdir(parents=True, exist_ok=True)
     os.rename(source, backup)
-    what = "was edited by hand" if generated else "was not written by dnsb, and is in its way"
     problems.warn(f"'{display(source)}' {what}; that version is now '{display(backup)}'")

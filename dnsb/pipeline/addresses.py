@@ -11,6 +11,7 @@ from dnsb import targets
 from dnsb.core.doc import Text
 from dnsb.core.model import is_private
 from dnsb.core.problems import LabError, error, position
+from dnsb.output import mend
 from dnsb.output.state import State
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab, check_lab_keys, misspelling, require
@@ -31,6 +32,8 @@ def plan(job: Job, draft: Draft) -> tuple[Draft, Home]:
     check_lab_keys(draft.doc, job.problems)
     draft = _fill_in(job, draft, "name", "demo")
     project = job.options.project(job.path, draft.doc["name"])
+    if job.makes_keys:
+        mend.open_own(project)
     home = Home(project, State.load(project, job.problems))
     return assign(job, draft, home.state), home
 

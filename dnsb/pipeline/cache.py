@@ -9,10 +9,10 @@ from pathlib import Path
 from dnsb.core.inputs import display
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error
-from dnsb.output import skip, snapshot
+from dnsb.output import mend, skip, snapshot
 from dnsb.output.lock import locked
-from dnsb.output.plan import Plan, make_plan
-from dnsb.output.project import KEPT, Manifest, on_disk
+from dnsb.output.plan import Plan, make_plan, prints_of
+from dnsb.output.project import KEPT, MANIFEST, MARKER, Manifest, on_disk
 from dnsb.output.write import apply
 from dnsb.pipeline.results import Compiled
 from dnsb.pipeline.scripts import post
@@ -52,9 +52,17 @@ def _write(compiled: Compiled) -> Plan:
         job.problems.warn(
             f"'{display(project)}' was built from '{other}', a lab of the same name; this one replaces it"
         )
+    if (project / MARKER).exists():
+        mend.open_folders(project, before.files or prints_of(output), output)
     plan = make_plan(output, project, before)
+    if plan.unknown and resolved.home.state.is_new:
+        # Containers that are older than this hold keys and serials that no longer count.
+        (project / MARKER).touch()
     stored = apply(plan, output.files, resolved.home.state, project, before._replace(lab=lab), job.problems)
-    manifest = Manifest(lab, compiled.lab.name, plan.prints, marks=output.marks)
+    name = compiled.lab.name
+    fixed = job.history["include"].get("name") == name
+    earlier = sorted({*before.earlier, before.name} - {"", name}) if before.lab == lab else []
+    manifest = Manifest(lab, name, plan.prints, marks=output.marks, fixed_name=fixed, earlier=earlier)
     written: set[Path] = set()
     try:
         with job.problems.collect():
@@ -69,8 +77,14 @@ def _write(compiled: Compiled) -> Plan:
         prints = {
             os.path.relpath(os.path.realpath(file), real): on_disk(str(file)) for file in sorted(written)
         }
-        manifest = manifest._replace(post={name: print_ for name, print_ in prints.items() if print_})
+        manifest = manifest._replace(post={path: print_ for path, print_ in prints.items() if print_})
         if manifest != before:
             manifest.save(project)
+        elif (
+            not job.options.output
+            and max(project.parent.glob(f"*/{MANIFEST}"), key=os.path.getmtime) != project / MANIFEST
+        ):
+            # Of a lab's outputs, the one that was built last counts.
+            (project / MANIFEST).touch()
     job.problems.check()
     return plan

@@ -35,6 +35,9 @@ class Instance(NamedTuple):
     one_off: bool = False
     # Whether the output folder was somewhere else when it was made.
     moved: bool = False
+    # Its address on each network, and by network a mark that changes when it is attached anew.
+    addresses: Collection[str] = ()
+    links: Mapping[str, str] = {}
 
     @property
     def running(self) -> bool:
@@ -63,6 +66,8 @@ class Details(NamedTuple):
     checked: bool = False
     last_probe: str = ""
     out_of_memory: bool = False
+    # `started`, as Unix time by the engine's clock.
+    since: float = 0
 
 
 class Found(NamedTuple):
@@ -71,8 +76,8 @@ class Found(NamedTuple):
     instances: Sequence[Instance] = ()
     networks: Mapping[str, Network] = {}
     volumes: Sequence[str] = ()
-    # The Unix time at which the output folder was made.
-    output_made: float = 0
+    # Why a container cannot stay, though its own fields do not show it, by its id.
+    stale: Mapping[str, str] = {}
     # Whether the user changes the project in ways that no digest shows, and the profiles that are active.
     overridden: bool = False
     profiles: Collection[str] = ()
@@ -140,11 +145,14 @@ class Runtime(Protocol):
 
     def instances(self, service: str | None = None) -> list[Instance]: ...
 
-    def survey(self) -> Found: ...
+    def survey(self, wanted: Wanted | None = None) -> Found: ...
 
     def inspect(self, instance: Instance) -> Details: ...
 
     def capacity(self) -> Capacity: ...
+
+    def clock(self) -> float:
+        """The engine's Unix time."""
 
     def logs(self, instance: Instance, tail: int | None, *, follow: bool, timed: bool) -> Iterator[bytes]:
         """With `timed`, each line starts with its time and a space."""

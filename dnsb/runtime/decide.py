@@ -96,10 +96,18 @@ def _must_go(
     # A recreation that is stopped halfway leaves two containers, or the new one under a passing name.
     if current[one.service] != one or wanted.units[one.service].container not in ("", one.name):
         return "its recreation was interrupted"
-    # Such a folder looks the same, but the mounts lead to the old one.
-    if found.output_made > one.created + 1:
-        return "the output folder was deleted and built again"
-    return ""
+    return found.stale.get(one.id) or ("" if found.overridden else _astray(one, wanted.units[one.service]))
+
+
+def _astray(one: Instance, unit: Unit) -> str:
+    if one.config != unit.config or not unit.networks or not one.running:
+        return ""
+    if missing := [name for name in unit.networks if name not in one.networks]:
+        return f"it was taken off the network {missing[0]}"
+    if unit.address and unit.address not in one.addresses:
+        return "it was given another address"
+    others = [name for name in one.networks if name not in unit.networks] if unit.isolated else []
+    return f"it was put on the network {others[0]}, and the lab is isolated" if others else ""
 
 
 def _stops_first(unit: Unit, one: Instance) -> str:

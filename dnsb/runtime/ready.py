@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from dnsb.core.problems import LabError, Pos, Problem
+from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
 from dnsb.runtime.base import Action, Instance
 from dnsb.runtime.deployment import Deployment
@@ -26,6 +26,8 @@ class Readiness:
         self.checked = checked
         # After how many seconds of starting a service's log is shown. The engine is slow to give up.
         self.patience: dict[str, float] = {}
+        # After how many it has failed, though the engine does not say so.
+        self.limits: dict[str, float] = {}
         self._earlier: list[tuple[Instance, str]] = []
         self._first_seen: dict[str, float] = {}
 
@@ -37,6 +39,11 @@ class Readiness:
         if one.health != "unhealthy" and one.state not in ("exited", "restarting", "dead"):
             return False
         return not one.finished(one.service in self.checked)
+
+    def _is_done(self, one: Instance) -> bool:
+        if one.service in self.limits:
+            return one.running and one.health == "healthy"
+        return one.ready or one.finished(one.service in self.checked)
 
     def look(self) -> list[str]:
         """The services that are not ready yet. Raises if one has failed."""
@@ -50,10 +57,11 @@ class Readiness:
         ]
         if failed := [one for one in present if self._failed(one)]:
             raise LabError(self._problem(one) for one in failed[:_MOST_FAILURES])
-        done = {one.service for one in present if one.ready or one.finished(one.service in self.checked)}
+        done = {one.service for one in present if self._is_done(one)}
         for one in present:
-            if one.health == "starting":
+            if one.running and one.service not in done:
                 self._mention_if_slow(one.service)
+        self._first_seen = {name: at for name, at in self._first_seen.items() if name not in done}
         waiting = [name for name in self.places if name not in done]
         if waiting:
             self.lab.reporter.status(f"{len(done)}/{len(self.places)} ready; waiting for {some(waiting)}")
@@ -61,6 +69,9 @@ class Readiness:
 
     def _mention_if_slow(self, name: str) -> None:
         waited = time.monotonic() - self._first_seen.setdefault(name, time.monotonic())
+        if waited > self.limits.get(name, waited):
+            hint = "Podman leaves healthchecks to systemd's timers, so it needs systemd"
+            raise error(f"the engine has not run the healthcheck of '{name}' in {waited:.0f} s", hint=hint)
         if name in self.patience and waited > self.patience[name]:
             del self.patience[name]
             self.lab.reporter.step(f"'{name}' is not ready after {waited:.0f} s{self._log_end(name)}")

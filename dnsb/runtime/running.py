@@ -55,12 +55,25 @@ class RunningLab(Deployment):
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
 
-    def up(self) -> Changes:
-        """Starts or updates the lab, and returns when every service is ready."""
+    def up(self, *, probe: bool = False, make_room: Callable[[], None] = lambda: None) -> Changes:
+        """Starts or updates the lab, and returns when every service is ready.
+
+        `make_room` is called before a network is made. For `probe`, see `Update.probe`.
+        """
         self._passed.clear()
         with self.locked():
             update = Update(self, self.blueprint)
-            self.changes, self.actions = update.run(), update.actions
+            if update.makes_network:
+                make_room()
+            changes, actions = update.run(), list(update.actions)
+            # What was done to a container while it was stopped shows only once it runs.
+            if update.woke and (again := Update(self, self.blueprint)).removes:
+                changes = changes._replace(recreated=[*changes.recreated, *again.run().recreated])
+                actions += again.actions
+            if probe and (restarts := update.probe()):
+                changes = changes._replace(started=[*changes.started, *(one.subject for one in restarts)])
+                actions += restarts
+            self.changes, self.actions = changes, actions
         return self.changes
 
     def reset(self, globs: Sequence[str] = ()) -> list[str]:

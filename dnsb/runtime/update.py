@@ -16,8 +16,14 @@ from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.memory import Memory
 from dnsb.runtime.progress import uninterrupted
 from dnsb.runtime.ready import Readiness
+from dnsb.runtime.stale import Staleness
 
 _RELOAD_SECONDS = 120
+# By then any engine that runs the healthcheck has called the service healthy or unhealthy.
+_OVERDUE_SECONDS = 120
+_PROBE_SECONDS = 30
+# How long a running service may fail its probe: in a lab at rest, and after a peer has started anew.
+_GRACE_SECONDS = (2, 20)
 
 
 class Changes(NamedTuple):
@@ -38,14 +44,22 @@ class Update:
         self._lab = lab
         self._blueprint = blueprint
         self._units = units = blueprint.wanted.units
-        self._found = found = lab.runtime.survey()
+        self._found = found = lab.runtime.survey(blueprint.wanted)
         self._memory = Memory(lab.project)
-        self.actions = decide(blueprint.wanted, found, self._loaded(), fresh)
+        self._staleness = Staleness(lab, units, self._memory)
+        stale = {**self._staleness.find(found.instances), **found.stale}
+        self.actions = decide(blueprint.wanted, found._replace(stale=stale), self._loaded(), fresh)
+        self.makes_network = not found.networks
+        self.removes = bool(self._of("remove"))
+        self.woke = any(not one.running for one in self._instances("start"))
         self._active = active(blueprint.wanted, found.profiles)
         self._checked = {name for name in self._active if units[name].checked}
         places = {name: blueprint.lab.services[name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
         self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
+        self._readiness.limits = {
+            name: units[name].start_seconds + _OVERDUE_SECONDS for name in self._checked if units[name].probe
+        }
 
     def run(self) -> Changes:
         lab, memory = self._lab, self._memory
@@ -75,9 +89,38 @@ class Update:
             flushed=caches.flush(lab, self._blueprint) if had_running and sources != memory.flushed else [],
         )
         memory.flushed = sources
+        self._staleness.note(after.values(), self._subjects("start"))
         memory.keep_only(one.id for one in after.values())
         memory.save()
         return changes
+
+    def probe(self) -> list[Action]:
+        """After `run`: probes the services that it left alone, and restarts those that do not work."""
+        lab, touched = self._lab, {*self._subjects("start"), *self._subjects("reload")}
+        deadline = time.monotonic() + _GRACE_SECONDS[bool(self._subjects("start"))]
+
+        def works(one: Instance) -> bool:
+            argv = ["sh", "-c", str(self._units[one.service].probe)]
+            return lab.runtime.exec(one, argv, timeout=_PROBE_SECONDS).code == 0
+
+        failing = [
+            one
+            for name, one in lab.instances().items()
+            if name in self._readiness.limits and name not in touched and one.running
+        ]
+        while failing := [
+            one for one, ok in zip(failing, in_parallel(works, failing), strict=True) if not ok
+        ]:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.5)
+        restarts = [Action("restart", one.service, "it fails its probe", one) for one in failing]
+        if restarts:
+            lab.reporter.step(f"restarting {some([one.service for one in failing])}, for failing its probe")
+            with uninterrupted(lab.reporter, "the restart"):
+                lab.runtime.apply(restarts)
+            self._readiness.wait(settle=False)
+        return restarts
 
     def _loaded(self) -> dict[str, str | None]:
         loaded = {}

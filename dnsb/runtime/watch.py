@@ -22,7 +22,7 @@ def followed_mounts(units: Iterable[Unit], project: Path) -> list[Path]:
     """The user's uncopied mounts, but for writable folders: a server's log there would look like an edit."""
     found = []
     for source, read_only in (mount for unit in units for mount in unit.mounts):
-        path = Path(os.path.normpath(project / source))
+        path = Path(os.path.normpath(project / os.path.expanduser(source)))
         system = path == Path(path.anchor) or path.parts[1] in ("dev", "proc", "sys", "run")
         users = not path.is_relative_to(project) and not system
         if users and (path.is_file() or (read_only and path.is_dir())):

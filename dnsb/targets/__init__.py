@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dnsb.targets.compose.images import clean, drop_volume
     from dnsb.targets.compose.keys import SECTIONS, SERVICE_KEYS
     from dnsb.targets.compose.own import copies, hoisted, native_keys, placement
-    from dnsb.targets.compose.project import RESERVED, name_in, project_name
+    from dnsb.targets.compose.project import RESERVED, project_name
     from dnsb.targets.compose.runtime import ComposeRuntime as connect
     from dnsb.targets.compose.verify import verify
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
         "examine_lab",
         "examine_machine",
         "hoisted",
-        "name_in",
         "native_keys",
         "placement",
         "project_name",
@@ -46,7 +45,6 @@ else:
             "SERVICE_KEYS": "dnsb.targets.compose.keys:SERVICE_KEYS",
             "RESERVED": "dnsb.targets.compose.project:RESERVED",
             "project_name": "dnsb.targets.compose.project:project_name",
-            "name_in": "dnsb.targets.compose.project:name_in",
             "native_keys": "dnsb.targets.compose.own:native_keys",
             "placement": "dnsb.targets.compose.own:placement",
             "hoisted": "dnsb.targets.compose.own:hoisted",

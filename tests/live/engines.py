@@ -5,15 +5,21 @@ They take root, apt, and Debian's keyring.
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from secrets import token_hex
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 
@@ -197,3 +203,43 @@ def podman():
         engine.serve(_PODMAN.format(**places))
         engine.spawn("sh", "-c", _TIMERS.format(**places))
         yield engine
+
+
+class _Archive(BaseHTTPRequestHandler):
+    """Passes on requests for Debian's archive, and for nothing else."""
+
+    def do_GET(self):
+        try:
+            with urlopen(f"{ARCHIVE.removesuffix('/debian')}/{self.path.lstrip('/')}") as answer:
+                status, body = 200, answer.read()
+        except HTTPError as refusal:
+            status, body = refusal.code, b""
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def mirror(engine):
+    """The URL of a Debian mirror for builds on the engine's own network."""
+
+    def listen():
+        # A socket stays in the namespace that its thread was in.
+        with open(f"/run/netns/{engine.name}") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+        return ThreadingHTTPServer((ADDRESS, 0), _Archive, bind_and_activate=False)
+
+    with ThreadPoolExecutor(1) as thread:
+        server = thread.submit(listen).result()
+    with server:
+        server.socket.bind(server.server_address)
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{ADDRESS}:{server.socket.getsockname()[1]}"
+        finally:
+            server.shutdown()

@@ -297,16 +297,19 @@ def test_dnsb_drives_compose_1_29(place, tmp_path):
     assert leftovers(lab) == ([], {})
 
 
-def test_a_lab_that_the_first_release_started_is_taken_over_as_it_runs(place, first_release):
+def test_a_lab_that_the_first_release_started_is_taken_over(place, first_release):
     path, lab = place(
         "ns: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1}",
         "rec: {image: unbound, behavior: test stub ns}",
+        "pc: {image: client, resolver: rec}",
+        "side: {image: client, networks: [default]}",
     )
     first_release("up", path)
     edit(path, "192.0.2.1", "192.0.2.2")
     assert "reloaded ns" in first_release("up", path).stdout
-    before = lab.instances()
+    before = addresses(lab)
     running = open_lab(path)
-    assert not any(running.up())
-    assert lab.instances() == before
+    # The servers have another healthcheck, and the default network was not sealed.
+    assert running.up().recreated == ["ns", "rec", "pc", "side"]
+    assert addresses(lab) == before and lab.runtime.networks()["life_default"].internal
     assert query(running, "rec", "www.test").values == ["192.0.2.2"]

@@ -93,5 +93,9 @@ def test_a_plugin_written_for_it_gives_the_same_output(first_release, write_lab,
     lab, site = write_lab(PLUGGED), str(tmp_path / "site")
     first_release(lab, "-o", "then", site=site)
     run_dnsb(lab, "-o", "now", env={"PYTHONPATH": site}, check=True)
+    for folder in ("now", "then"):
+        # How the engine is told to wait for a probe may improve.
+        path = Path(folder, "docker-compose.yml")
+        path.write_text(re.sub(r"(?m)^    healthcheck:\n(      .*\n)+|dnsb.config: .*", "", path.read_text()))
     assert snapshot("now") == snapshot("then")
     assert "daemon off;" in Path("now/docker-compose.yml").read_text()

@@ -19,6 +19,8 @@ class FakeRuntime:
         self.programs = {}
         self.obstacle = None
         self.machine = Capacity(cores=2, memory=8192)
+        # How far its clock is ahead of the machine's.
+        self.ahead = 0
         self.during_start = lambda: None
         self._wanted = None
         self._starts = {}
@@ -38,11 +40,15 @@ class FakeRuntime:
     def instances(self, service=None):
         return [one for one in self.containers.values() if service in (None, one.service)]
 
-    def survey(self):
+    def survey(self, wanted=None):
         return Found(self.instances(), dict(self.networks), list(self.volumes))
 
     def inspect(self, instance):
-        return Details(self._starts.get(instance.id, ""), instance.health is not None)
+        started, since = self._starts.get(instance.id, ("", 0))
+        return Details(started, instance.health is not None, since=since)
+
+    def clock(self):
+        return time.time() + self.ahead
 
     def capacity(self):
         return self.machine
@@ -83,16 +89,16 @@ class FakeRuntime:
                 del self.containers[one.id]
                 one = None
             if one is None:
-                key, made = f"id{next(self._numbers)}", int(time.time())
+                key, made = f"id{next(self._numbers)}", int(self.clock())
                 one = Instance(key, unit.container, name, "created", None, None, made, unit.config, unit.data)
-                one = one._replace(address=unit.address, networks=tuple(self._wanted.networks))
+                one = one._replace(address=unit.address, addresses=[unit.address], networks=unit.networks)
             if not one.running:
                 self._run(one)
             self.during_start()
         meanwhile()
 
     def _run(self, one):
-        self._starts[one.id] = str(next(self._numbers))
+        self._starts[one.id] = str(next(self._numbers)), self.clock()
         if one.service in self.crashes:
             now = {"state": "exited", "health": None, "exit_code": self.crashes[one.service]}
         else:

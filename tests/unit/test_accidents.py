@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from itertools import count
@@ -145,6 +146,46 @@ def test_a_disk_that_fills_at_any_write_leaves_a_whole_output(lab, project):
         assert holds(kept(project), earlier)
         assert left in (first, snapshot(project))
     assert room > 20
+
+
+def test_a_first_build_that_filled_the_disk_makes_room_for_the_next(lab, project):
+    def full(_name):
+        if sum(path.stat().st_size for path in project.rglob("*") if path.is_file()) > 100_000:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with pytest.MonkeyPatch.context() as patch:
+        intercept(patch, ("open", "write", "mkdir"), full)
+        with pytest.raises(LabError, match="No space left"):
+            build(save(lab, builds={"web": {"image": "debian:12", "files": {"/b": "x" * 200_000}}}))
+        assert complaints(build(save(lab, builds=FIRST))) == []
+
+
+def test_without_its_records_a_build_sets_aside_what_no_longer_belongs(lab, project):
+    build(lab)
+    (project / "notes").write_text("mine")
+    shutil.rmtree(project / ".dnsb")
+    (said,) = complaints(build(save(lab, builds=SECOND)))
+    assert said.startswith("the record of the last build is lost")
+    assert (project / ".dnsb/backup/1/old/contents/_mounts/a").read_text() == "1"
+    assert snapshot(project).keys() - snapshot(build(lab, output=lab.parent / "new").project) == {
+        "notes",
+        "old",
+    }
+
+
+def test_wrong_modes_are_mended_but_for_a_folder_that_a_container_writes(write_lab):
+    lab = write_lab("builds: {a: {image: bind, volumes: ['./data:/data:rw']}}", {"data/a": ""})
+    project = build(lab).project
+    right = snapshot(project)
+    for path in project.rglob("*"):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    assert complaints(build(lab)) == []
+    assert [path for path, found in snapshot(project).items() if found != right[path]] == [
+        "a/contents/_mounts/data"
+    ]
+    (project / "a/contents").chmod(0o700)
+    build(lab)
+    assert snapshot(project)["a/contents"] == right["a/contents"]
 
 
 def start_build(lab):

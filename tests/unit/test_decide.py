@@ -90,9 +90,23 @@ def test_of_two_containers_the_older_goes():
     assert (action.verb, action.instance) == ("remove", older)
 
 
-def test_an_output_folder_that_is_newer_than_the_container():
-    assert decided(output_made=101) == []
-    assert decided(output_made=102) == replaced("the output folder was deleted and built again")
+def test_a_stale_container_is_replaced():
+    assert decided(stale={"1": "its network was removed"}) == replaced("its network was removed")
+
+
+@pytest.mark.parametrize(
+    ("isolated", "instance", "reason"),
+    [
+        (False, {"networks": []}, "it was taken off the network net"),
+        (False, {"addresses": ["10.0.0.9"]}, "it was given another address"),
+        (True, {"networks": ["net", "bridge"]}, "it was put on the network bridge, and the lab is isolated"),
+        (False, {"networks": ["net", "bridge"]}, None),
+    ],
+)
+def test_attachments_that_were_changed(isolated, instance, reason):
+    units = {"a": UNIT._replace(networks=["net"], isolated=isolated)}
+    one = ONE._replace(**{"addresses": ["10.0.0.3"], **instance})
+    assert decided(units, [one]) == (replaced(reason) if reason else [])
 
 
 @pytest.mark.parametrize(

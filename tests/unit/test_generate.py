@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from dnsb.targets.compose.entries import healthcheck_test
+from dnsb.targets.compose.health import patient, steady
 from tests.unit.projects import compose_in
 
 
@@ -136,19 +136,29 @@ def test_start_order_has_no_cycle_and_skips_a_disabled_healthcheck(compile_text)
     assert "recursor" not in entry(lab, "root")["depends_on"]
 
 
+@pytest.mark.parametrize("form", [steady, lambda probe, marks: patient(probe, 0, marks)])
 @pytest.mark.parametrize(
     ("probe", "ready_before", "passes"), [("true", 0, True), ("false", 0, False), ("false", 1, False)]
 )
 def test_the_healthcheck_reports_the_probe_and_rests_only_once_it_has_passed(
-    tmp_path, probe, ready_before, passes
+    tmp_path, form, probe, ready_before, passes
 ):
-    mark = tmp_path / "mark"
+    mark = tmp_path / "mark-ready"
     if ready_before:
         mark.touch()
-    script = f"sleep() {{ echo rested; }}; {healthcheck_test(probe, str(mark))}"
+    script = f"sleep() {{ echo rested; }}; {form(probe, f'{tmp_path}/mark')}"
     result = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
-    assert (result.returncode == 0, mark.exists(), "rested" in result.stdout) == (
-        passes,
-        passes,
-        ready_before,
-    )
+    assert (result.returncode == 0, mark.exists()) == (passes, passes)
+    assert ("rested" in result.stdout) == ready_before
+
+
+def test_only_the_first_probe_waits_for_the_server(tmp_path):
+    probe = "echo >>tries; [ $(wc -l <tries) = 3 ]"
+    argv = ["sh", "-c", f"sleep() {{ :; }}; {patient(probe, 60, 'mark')}"]
+    assert [subprocess.run(argv, cwd=tmp_path).returncode for _ in range(2)] == [0, 1]
+    assert (tmp_path / "tries").read_text() == "\n" * 4
+
+
+def test_only_a_healthcheck_that_the_user_adjusts_has_a_start_period(compile_text):
+    lab = compile_text("builds: {a: {image: bind}, b: {image: bind, healthcheck: {test: 'true'}}}")
+    assert [entry(lab, name)["healthcheck"].get("start_period") for name in "ab"] == [None, "60s"]

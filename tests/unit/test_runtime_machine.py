@@ -20,8 +20,10 @@ from dnsb.report.doctor import judge_memory
 from dnsb.runtime.base import Instance
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose import conflicts, engine, images
+from dnsb.targets.compose.failures import failure
 from dnsb.targets.compose.listing import Listed, Listing
 from dnsb.targets.compose.program import find_compose, run_compose
+from dnsb.targets.compose.quirks import Make, bad_pairs
 from dnsb.targets.compose.runtime import ComposeRuntime
 from dnsb.targets.compose.units import published
 from dnsb.workflow import Workflow
@@ -132,26 +134,65 @@ def test_a_compose_failure_is_quoted_without_its_chatter(programs, tmp_path):
     assert "a published port is busy" in problem.hint
 
 
+DOCKER, PODMAN = Make(False, (28, 5, 2)), Make(True, (5, 4, 2))
+
+
 @pytest.mark.parametrize(
-    ("compose", "buildx", "direct"), [("5.0.1", 1, True), ("5.0.1", 0, False), ("v2.30.1", 1, False)]
+    ("make", "compose", "network", "how"),
+    [
+        (DOCKER, "5.0.1", "host", "build"),
+        (DOCKER, "v2.30.1", "host", "compose"),
+        (DOCKER, "v2.30.1", "own", "0build"),
+        (PODMAN, "v2.30.1", "host", "0build"),
+    ],
 )
-def test_docker_builds_directly_only_where_compose_has_no_buildkit(
-    programs, write_lab, monkeypatch, compose, buildx, direct
-):
-    running = Workflow(write_lab("builds: {a: {image: salt, ref: std:masterless}}")).open()
+def test_who_builds_and_whether_with_buildkit(programs, write_lab, monkeypatch, make, compose, network, how):
+    text = f"mirror: {{network: {network}}}\nbuilds: {{a: {{image: salt, ref: std:masterless}}}}"
+    running = Workflow(write_lab(text)).open()
     monkeypatch.delenv("DOCKER_BUILDKIT", raising=False)
     monkeypatch.setattr(images, "has_image", lambda *_: False)
-    programs(
-        docker=f'case "$*" in buildx*) exit {buildx};; *--short) echo {compose};; *) echo "$@" > ran;; esac'
-    )
-    lab = SimpleNamespace(api=None, project=running.project, name=running.name)
+    programs(docker=f'case "$*" in *--short) echo {compose};; *) echo "$DOCKER_BUILDKIT$@" > ran;; esac')
+    lab = SimpleNamespace(api=None, make=make, project=running.project, name=running.name)
     images.build_missing(lab, running.blueprint.wanted, Reporter())
     ((tag, builder),) = running.blueprint.wanted.images.items()
-    ran = (running.project / "ran").read_text().split()
-    if direct:
-        assert ran == ["build", f"--tag={tag}", "--shm-size=1g", builder.replace("dnsb-image-", "./_images/")]
-    else:
-        assert (ran[0], *ran[-2:]) == ("compose", "build", builder)
+    first, *rest = (running.project / "ran").read_text().split()
+    context = builder.replace("dnsb-image-", "./_images/")
+    direct = [f"--tag={tag}", f"--network={network}", "--shm-size=1g", context]
+    assert first == how
+    assert rest[-2:] == ["build", builder] if how == "compose" else rest == direct
+
+
+def test_a_failed_buildkit_step_is_quoted_without_the_summary():
+    lines = [
+        "#5 [2/3] RUN apt-get   update",
+        "#5 0.31 W: Temporary failure resolving 'deb.debian.org'",
+        *(f"#5 0.4{number} E: line {number}" for number in range(25)),
+        '#5 ERROR: process "/bin/sh -c apt-get   update" did not complete successfully: exit code: 100',
+        *["  12 | >>> RUN apt-get update"] * 30,
+    ]
+    (problem,) = failure("building", lines).problems
+    shown = [line.strip(" |") for line in problem.message.splitlines()]
+    assert shown[1:3] == ["[2/3] RUN apt-get update", "E: line 6"]
+    assert shown[-1] == "it did not complete successfully: exit code: 100"
+    assert "cannot reach its packages" in problem.hint
+
+
+@pytest.mark.parametrize(
+    ("make", "compose", "buildx", "words"),
+    [
+        (DOCKER, "2.40.3", "0.13.1", []),
+        (Make(False, (20, 10, 24)), "1.29.2", None, []),
+        (DOCKER, "1.29.2", None, ["ContainerConfig"]),
+        (DOCKER, "5.5.1", "0.13.1", ["buildx 0.13.1"]),
+        (Make(False, (26, 1, 2)), "2.27.0", None, ["'resolver' does nothing"]),
+        (Make(False, (26, 1, 3)), "2.27.0", None, []),
+        (Make(False, (24, 0, 9)), "2.27.0", None, []),
+        (PODMAN, "1.29.2", None, ["on Podman 5.4.2"]),
+    ],
+)
+def test_doctor_names_the_bad_pairs(make, compose, buildx, words):
+    found = list(bad_pairs(make, compose, buildx))
+    assert all(word in finding.detail for word, finding in zip(words, found, strict=True))
 
 
 def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
@@ -162,7 +203,7 @@ def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
         "#9 0.31 dnsb: compiling it",
     ]
 
-    def run_program(*_, on_line, meanwhile):
+    def run_program(*_, on_line, meanwhile, settings):
         for line in lines:
             on_line(line)
             meanwhile()
@@ -171,7 +212,7 @@ def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
     monkeypatch.setattr(images, "has_image", lambda *_: False)
     monkeypatch.setattr(images, "run_program", run_program)
     shown = []
-    lab = SimpleNamespace(api=None, project=running.project, name=running.name)
+    lab = SimpleNamespace(api=None, make=DOCKER, project=running.project, name=running.name)
     images.build_missing(
         lab, running.blueprint.wanted, SimpleNamespace(step=shown.append, status=shown.append)
     )
@@ -229,6 +270,7 @@ def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
     fake = FakeEngine(
         [
             ("1", ["dnsb/bind:9.18-a", "mine:copy"], ["dnsb.image"]),
+            ("7", ["docker.io/dnsb/nsd:4-a"], ["dnsb.image"]),
             ("2", ["dnsb/salt:3008-b"], ["dnsb.image"]),
             ("3", ["derived:latest"], ["dnsb.image"]),
             ("4", ["dnsb/namesake:1"], []),
@@ -239,7 +281,7 @@ def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
     )
     monkeypatch.setattr(images, "connect", lambda: fake)
     status, printed, _ = cli("clean", "--all", "--json")
-    assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a"])
+    assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a", "docker.io/dnsb/nsd:4-a"])
     assert json.loads(printed)["in_use"] == ["dnsb/salt:3008-b", "dnsb/parent:1"]
 
 

@@ -17,7 +17,7 @@ from dnsb.core.model import is_private
 from dnsb.core.problems import Problem, position
 from dnsb.core.words import some
 from dnsb.targets.compose.engine import is_local
-from dnsb.targets.compose.listing import PROJECT, Listed, Listing, read_network
+from dnsb.targets.compose.listing import PROJECT, Listed, Listing, is_labs, read_network
 
 _ANYWHERE = ("", "0.0.0.0", "::")
 
@@ -42,7 +42,7 @@ def name_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[L
         ("volume", engine.api.volumes()["Volumes"] or [], wanted.volumes),
     ):
         for item in found:
-            if item["Name"] in needed and _lab_of(item) != engine.name:
+            if item["Name"] in needed and not is_labs(item, engine.name, wanted):
                 message = f"the Docker {kind} '{item['Name']}' exists, and is not this lab's"
                 remedy = "declare it 'external: true'" if item["Name"] in wanted.named else rename
                 yield Problem("error", message, at, f"remove that {kind}, or {remedy}")
@@ -79,6 +79,16 @@ def subnet_conflicts(engine: Listing, blueprint: Blueprint) -> Iterator[Problem]
                 position(blueprint.lab.doc.get("inet")) if subnet == blueprint.lab.inet else None,
                 f"{remedy}, or use another subnet" + (f", such as {free}" if free else ""),
             )
+
+
+def address_conflicts(blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
+    wanted = blueprint.wanted
+    owners = {unit.address: name for name, unit in wanted.units.items() if unit.address}
+    for one in (one.instance for one in everything if not one.ours or one.instance.one_off):
+        networks = [name for name in one.networks if name in wanted.networks]
+        for address in owners.keys() & one.addresses if networks else ():
+            message = f"the container '{one.name}' holds {address}, the address of '{owners[address]}'"
+            yield Problem("error", message, None, f"run 'docker network disconnect {networks[0]} {one.name}'")
 
 
 def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network | None:

@@ -11,7 +11,8 @@ from dnsb.targets.compose import conflicts
 from dnsb.targets.compose.engine import connect, endpoint, engine_errors, is_local
 from dnsb.targets.compose.images import has_image
 from dnsb.targets.compose.listing import Listing
-from dnsb.targets.compose.program import find_compose
+from dnsb.targets.compose.program import buildx_version, find_compose
+from dnsb.targets.compose.quirks import bad_pairs, make_of
 
 
 def require(*, to_start: bool = True) -> None:
@@ -23,13 +24,13 @@ def require(*, to_start: bool = True) -> None:
 
 def examine_machine() -> tuple[list[Finding], int | None]:
     """Also the engine's memory in MiB, if it answers."""
-    memory = None
+    memory = make = None
     try:
         with engine_errors():
             api = connect()
-            info = api.info()
+            info, make = api.info(), make_of(api)
         memory = int(info["MemTotal"]) >> 20
-        engine = f"Docker {info['ServerVersion']} at {endpoint()}"
+        engine = f"{'Podman' if make.podman else 'Docker'} {info['ServerVersion']} at {endpoint()}"
         if info.get("OSType", "linux") != "linux":
             hint = "switch it to Linux containers"
             found = [Finding("engine", "error", "the engine runs Windows containers", hint)]
@@ -44,6 +45,8 @@ def examine_machine() -> tuple[list[Finding], int | None]:
         compose = find_compose()
         command = " ".join([Path(compose.argv[0]).name, *compose.argv[1:]])
         found.append(Finding("compose", "ok", f"'{command}', version {compose.version}"))
+        if make:
+            found += bad_pairs(make, compose.version, buildx_version())
     except LabError as failure:
         found += findings("compose", failure.problems)
     return found, memory
@@ -58,7 +61,12 @@ def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
     ports = "an isolated lab publishes none" if sealed else "none that it publishes is busy"
     return [
         *findings(
-            "names", conflicts.name_conflicts(engine, blueprint, everything), "none that it needs is taken"
+            "names",
+            [
+                *conflicts.name_conflicts(engine, blueprint, everything),
+                *conflicts.address_conflicts(blueprint, everything),
+            ],
+            "none that it needs is taken",
         ),
         *findings(
             "subnet", conflicts.subnet_conflicts(engine, blueprint), f"{lab.inet} overlaps no other network"

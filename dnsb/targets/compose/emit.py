@@ -15,13 +15,13 @@ from dnsb.core.workload import Workload
 from dnsb.output.project import MARKER, Output
 from dnsb.output.reach import Reach
 from dnsb.targets.compose import networks
-from dnsb.targets.compose.builders import Builders
+from dnsb.targets.compose.builders import CONTEXTS, Builders
 from dnsb.targets.compose.entries import Entry, make_entry
 from dnsb.targets.compose.keys import typed
 from dnsb.targets.compose.labels import content_labels, labelled, short_hash
 from dnsb.targets.compose.mounts import lay_out, volume_name
 from dnsb.targets.compose.own import mapping
-from dnsb.targets.compose.paths import Paths
+from dnsb.targets.compose.paths import COPIES, Paths
 from dnsb.targets.compose.project import FILE, SHARED, project_name
 from dnsb.targets.compose.units import wanted_by
 from dnsb.targets.compose.waits import add_waits
@@ -80,7 +80,7 @@ def emit(
         **{str(key): typed(value) for key, value in lab.doc.items() if key.startswith("x-")},
     }
     files[FILE] = File((_HEADER + yamlout.dump(compose, dollar="$$")).encode())
-    return Output(files, wanted_by(compose, project_name(lab.name), workloads), marks)
+    return Output(files, wanted_by(compose, project_name(lab.name), workloads), marks, (CONTEXTS, COPIES))
 
 
 def _given_files(context: Context, paths: Paths) -> tuple[dict[str, Any], dict[tuple[str, Any], object]]:

@@ -13,6 +13,7 @@ from docker.errors import APIError, DockerException
 from requests import RequestException
 
 from dnsb.core.problems import LabError, error
+from dnsb.targets.compose.ssh import connect_over_ssh
 
 # Enough for every thread of a parallel command to keep its connection.
 _CONNECTIONS = 64
@@ -24,6 +25,8 @@ def connect() -> APIClient:
     try:
         if context and not os.environ.get("DOCKER_HOST") and docker.ContextAPI.get_context(context) is None:
             raise error(f"no Docker context is named '{context}'", hint="'docker context ls' lists them")
+        if (host := endpoint()).startswith("ssh://"):
+            return connect_over_ssh(host, _CONNECTIONS)
         return docker.from_env(max_pool_size=_CONNECTIONS).api
     except (DockerException, OSError, ValueError) as failure:
         raise _unreachable(failure) from failure
@@ -40,7 +43,7 @@ def endpoint() -> str:
 
 
 def is_local(api: APIClient) -> bool:
-    return api.base_url.startswith("http+docker://local")
+    return api.base_url.startswith("http+docker://local") and not endpoint().startswith("ssh://")
 
 
 @contextmanager

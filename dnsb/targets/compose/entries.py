@@ -8,15 +8,13 @@ from dnsb.core.doc import listed
 from dnsb.core.merge import merge
 from dnsb.core.model import Lab, Service
 from dnsb.core.workload import Workload
+from dnsb.targets.compose.health import healthcheck, is_adjusted
 from dnsb.targets.compose.keys import typed
 from dnsb.targets.compose.networks import way_out
 from dnsb.targets.compose.own import own_keys
 from dnsb.targets.compose.project import NETWORK, WAY_OUT
 
 Entry = dict[str, Any]
-# /dev/shm is empty at each start, so the mark means "has passed since it started".
-_MARK = "/dev/shm/.dnsb-ready"
-_REST_SECONDS = 30
 _WRITABLE_CGROUPS = {"writable-cgroups=true", "writable-cgroups:true", "writable-cgroups"}
 
 
@@ -44,13 +42,8 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
     if volumes:
         entry["volumes"] = volumes
     if container.probe:
-        entry["healthcheck"] = {
-            "test": ["CMD-SHELL", healthcheck_test(container.probe)],
-            "interval": "1s",
-            "timeout": f"{_REST_SECONDS + 30}s",
-            "retries": 5,
-            "start_period": f"{container.start_seconds}s",
-        }
+        adjusted = any(map(is_adjusted, workload.native)) or "healthcheck" in container.compose
+        entry["healthcheck"] = healthcheck(container.probe, container.start_seconds, adjusted=adjusted)
     if container.command:
         entry["command"] = list(container.command)
     if container.entrypoint:
@@ -92,8 +85,3 @@ def _booting_systemd(entry: Entry, service: Service) -> Entry:
         "cap_add": [*entry.get("cap_add", ()), "SYS_ADMIN", "SYS_PTRACE"],
         "security_opt": ["apparmor=unconfined"],
     }
-
-
-def healthcheck_test(probe: str, mark: str = _MARK) -> str:
-    """Probes each second until that passes, then rests between probes: each is a costly `docker exec`."""
-    return f"[ ! -e {mark} ] || {{ sleep {_REST_SECONDS}; rm {mark}; }}; ({probe}) && : >{mark}"

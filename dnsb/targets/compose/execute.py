@@ -5,7 +5,6 @@ The SDK's own reader loses output that arrives along with the HTTP headers, so i
 
 from __future__ import annotations
 
-import shutil
 import struct
 import subprocess
 import threading
@@ -19,9 +18,10 @@ from docker.errors import create_api_error_from_http_exception
 from requests import HTTPError, Response
 from urllib3.exceptions import ProtocolError
 
-from dnsb.core.problems import LabError, error
+from dnsb.core.problems import LabError
 from dnsb.runtime.base import Result
 from dnsb.targets.compose.engine import engine_errors
+from dnsb.targets.compose.program import docker_command
 
 # The status that `timeout(1)` gives too.
 TIMED_OUT = 124
@@ -33,11 +33,7 @@ _Ended = tuple[int | None, bytes, bytes]
 
 
 def docker_exec(*arguments: str) -> list[str]:
-    if not (docker := shutil.which("docker")):
-        raise error(
-            "the 'docker' command is not installed", hint="see https://docs.docker.com/engine/install/"
-        )
-    return [docker, "exec", *arguments]
+    return [docker_command(), "exec", *arguments]
 
 
 @engine_errors()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,8 +21,10 @@ from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.builders import PREFIX
 from dnsb.targets.compose.engine import connect, engine_errors
 from dnsb.targets.compose.listing import Listing
-from dnsb.targets.compose.program import classic_builder, compose_argv, run_program
+from dnsb.targets.compose.own import mapping
+from dnsb.targets.compose.program import compose_argv, find_compose, run_program
 from dnsb.targets.compose.project import FILE, OVERRIDE, SHARED
+from dnsb.targets.compose.quirks import numbers
 from dnsb.targets.compose.units import builders_in
 
 
@@ -35,15 +38,21 @@ def has_image(api: APIClient, tag: str) -> bool:
 def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
     """One at a time: the images share their first layers, which parallel builds would each make."""
     missing = {tag: name for tag, name in wanted.images.items() if not has_image(lab.api, tag)}
-    # Without BuildKit, Compose drops `shm_size`, and adds a step that compares the whole image once more.
-    docker = classic_builder() if missing and not (lab.project / OVERRIDE).is_file() else None
-    services = _services(lab.project) if docker else {}
+    if not missing:
+        return
+    docker = None if (lab.project / OVERRIDE).is_file() else shutil.which("docker")
+    services = _services(lab.project)
     for number, (tag, name) in enumerate(missing.items(), 1):
         reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
-        if docker and name.startswith(PREFIX):
-            _build(lab, tag, [docker, "build", *_options(tag, services[name]["build"])], reporter)
+        build = mapping(services[name]["build"])
+        # BuildKit knows only these networks, and on Podman it would have to be pulled as an image.
+        classic = lab.make.podman or build.get("network", "default") not in ("default", "host", "none")
+        # Compose 5 refuses an old buildx, and without any it drops `shm_size`.
+        if docker and name.startswith(PREFIX) and (classic or numbers(find_compose().version) >= (5,)):
+            argv = [docker, "build", *_options(tag, build)]
         else:
-            _build(lab, tag, [*compose_argv(lab.project, lab.name), "build", name], reporter)
+            argv = [*compose_argv(lab.project, lab.name), "build", name]
+        _build(lab, tag, argv, {"DOCKER_BUILDKIT": "0"} if classic else {}, reporter)
 
 
 def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:
@@ -56,7 +65,9 @@ def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:
     yield build["context"]
 
 
-def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> None:
+def _build(
+    lab: Listing, tag: str, argv: Sequence[str], settings: Mapping[str, str], reporter: Reporter
+) -> None:
     began = time.monotonic()
     name = tag.removeprefix("dnsb/").partition(":")[0]
     step, doing, container = "", "starting", ""
@@ -64,7 +75,7 @@ def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> N
     def on_line(line: str) -> None:
         nonlocal step, doing, container
         # The classic builder's form, then BuildKit's.
-        if found := re.match(r"(?:Step (\d+/\d+) :|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
+        if found := re.match(r"(?:(?:Step|STEP) (\d+/\d+) ?:|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
             step, doing, container = f", step {found[1] or found[2]}", _summary(found[3]), ""
         elif found := re.fullmatch(r"(?:#\d+ [\d.]+ )?dnsb: (.*)", line):
             doing = found[1][:70]
@@ -75,7 +86,14 @@ def _build(lab: Listing, tag: str, argv: Sequence[str], reporter: Reporter) -> N
         reporter.status(f"  {name}, {time.monotonic() - began:.0f} s{step}: {doing}")
 
     try:
-        run_program(lab.project, argv, f"building the image {tag}", on_line=on_line, meanwhile=meanwhile)
+        run_program(
+            lab.project,
+            argv,
+            f"building the image {tag}",
+            on_line=on_line,
+            meanwhile=meanwhile,
+            settings=settings,
+        )
     except LabError:
         # The classic builder keeps the container of the step that failed.
         if container:
@@ -117,12 +135,14 @@ def clean(project: Path | None) -> Cleaned:
     cleaned = Cleaned([], [])
     # The label alone is not enough: an image that a user built on one of dnsb's inherits it.
     for image in api.images(filters={"label": "dnsb.image"}):
-        for tag in sorted(image["RepoTags"] or ()):
+        for full in sorted(image["RepoTags"] or ()):
+            # Podman puts a registry in front.
+            tag = re.sub(r"^(docker\.io|localhost)/", "", full)
             if not tag.startswith("dnsb/") or (chosen is not None and tag not in chosen):
                 continue
             try:
                 if image["Id"] not in used:
-                    api.remove_image(tag)
+                    api.remove_image(full)
                     cleaned.removed.append(tag)
                     continue
             except APIError as failure:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from docker import APIClient
+from docker.errors import NotFound
 
-from dnsb.core.blueprint import Network, Pool
+from dnsb.core.blueprint import Network, Pool, Wanted
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine import connect, engine_errors
 from dnsb.targets.compose.project import FILE, NETWORK
+from dnsb.targets.compose.quirks import Make, make_of
 
 PROJECT = "com.docker.compose.project"
 _WORKING_DIR = "com.docker.compose.project.working_dir"
@@ -27,6 +29,8 @@ class Listed(NamedTuple):
     instance: Instance
     labels: Mapping[str, str]
     ours: bool
+    # The ids of the networks that it was attached to.
+    network_ids: Collection[str] = ()
 
     @property
     def folder(self) -> str:
@@ -44,6 +48,10 @@ class Listing:
     @cached_property
     def api(self) -> APIClient:
         return connect()
+
+    @cached_property
+    def make(self) -> Make:
+        return make_of(self.api)
 
     def everything(self) -> list[Listed]:
         return self._containers([])
@@ -83,13 +91,31 @@ class Listing:
         ours = labels.get(PROJECT) == self.name and (
             not moved or ("dnsb.lab" in labels and not os.path.exists(Path(folder, FILE)))
         )
-        return Listed(_instance(listed, labels)._replace(moved=moved), labels, ours)
+        instance = _instance(listed, labels)._replace(moved=moved)
+        if ours and instance.running and instance.health is None and self.make.podman:
+            instance = instance._replace(health=self._health(instance.id))
+        ids = [network.get("NetworkID") for network in _networks(listed).values()]
+        return Listed(instance, labels, ours, list(filter(None, ids)))
+
+    def _health(self, key: str) -> str | None:
+        """Podman's list does not tell. Nor does it say "starting" at once."""
+        try:
+            details = self.api.inspect_container(key)
+        except NotFound:
+            return "starting"
+        if (details["Config"].get("Healthcheck") or {}).get("Test") in (None, [], ["NONE"]):
+            return None
+        return (details["State"].get("Health") or {}).get("Status") or "starting"
+
+
+def _networks(listed: Mapping[str, Any]) -> dict[str, Any]:
+    return (listed.get("NetworkSettings") or {}).get("Networks") or {}
 
 
 def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
     health = re.search(r"\((?:health: )?(starting|healthy|unhealthy)\)", listed["Status"])
     ended = re.match(r"(?:Exited|Restarting) \((-?\d+)\)", listed["Status"])
-    networks = (listed.get("NetworkSettings") or {}).get("Networks") or {}
+    networks = _networks(listed)
     addresses = {name: network.get("IPAddress") for name, network in networks.items()}
     name = min(listed["Names"] or ["/"], key=lambda name: name.count("/")).lstrip("/")
     return Instance(
@@ -111,7 +137,18 @@ def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
             if port.get("PublicPort")
         ],
         one_off=labels.get("com.docker.compose.oneoff") == "True",
+        addresses=tuple(addresses.values()),
+        links={name: network.get("EndpointID") or "" for name, network in networks.items()},
     )
+
+
+def is_labs(network: Mapping[str, Any], project: str, wanted: Wanted | None) -> bool:
+    """Compose's default network has no label of dnsb's if it was made before the lab had to declare it."""
+    labels = network.get("Labels") or {}
+    declared = (
+        wanted is not None and network["Name"] == f"{project}_default" and network["Name"] in wanted.networks
+    )
+    return labels.get(PROJECT) == project and ("dnsb.lab" in labels or declared)
 
 
 def read_network(listed: Mapping[str, Any]) -> Network:

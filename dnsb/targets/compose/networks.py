@@ -35,7 +35,7 @@ def section(lab: Lab, dynamic_range: str | None, entries: Iterable[Mapping[str, 
         for name in entry.get("networks") or ["default"]
     }
     networks = declared(lab, dynamic_range)
-    for name in ("default", WAY_OUT):
+    for name in ("default", WAY_OUT) if lab.isolated else ():
         if name in joined:
             networks.setdefault(name, None)
     result = {}

@@ -17,7 +17,7 @@ from dnsb.core.problems import error, position
 from dnsb.output.reach import Reach
 from dnsb.targets.compose.own import mapping
 
-_COPIES = "_files"
+COPIES = "_files"
 _REMOTE = re.compile(r"[\w+.-]+://|git@|service:")
 
 
@@ -80,7 +80,7 @@ class Paths:
             return place.spelled
         file = inputs.file(place.path, at)
         self.read.append(digest(file.data))
-        copy = f"{_COPIES}/{self.read[-1][:12]}/{place.path.name}"
+        copy = f"{COPIES}/{self.read[-1][:12]}/{place.path.name}"
         self.files[copy] = file
         return f"./{copy}"
 

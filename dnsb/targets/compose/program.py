@@ -9,14 +9,14 @@ import signal
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.core.problems import LabError, error
-from dnsb.core.words import quoted
+from dnsb.core.problems import error
+from dnsb.targets.compose.failures import failure
 from dnsb.targets.compose.project import FILE, OVERRIDE
 
 _OLDEST = (1, 29)
@@ -24,6 +24,13 @@ _POLL_SECONDS = 0.3
 _INSTALL = "install the Compose plugin: https://docs.docker.com/compose/install/"
 # These would point Compose at other files or another project, or make it ask or skip something.
 _IGNORED = ("COMPOSE_FILE", "COMPOSE_PROJECT_NAME", "COMPOSE_IGNORE_ORPHANS", "COMPOSE_REMOVE_ORPHANS")
+_SETTINGS = {
+    "BUILDKIT_PROGRESS": "plain",
+    "COMPOSE_ANSI": "never",
+    "COMPOSE_HTTP_TIMEOUT": "600",
+    "PYTHONUNBUFFERED": "1",
+}
+_KEPT_LINES = 5000
 
 
 class Compose(NamedTuple):
@@ -58,21 +65,24 @@ def _find(path: str) -> Compose:
     )
 
 
-def classic_builder() -> str | None:
-    """The `docker` command, if Compose would build without BuildKit. Since version 5, that takes buildx."""
+def docker_command() -> str:
+    if not (docker := shutil.which("docker")):
+        hint = "see https://docs.docker.com/engine/install/"
+        raise error("the 'docker' command is not installed", hint=hint)
+    return docker
+
+
+def buildx_version() -> str | None:
     docker = shutil.which("docker")
-    if (
-        not docker
-        or os.environ.get("DOCKER_BUILDKIT") == "1"
-        or re.match(r"v?[12]\.", find_compose().version)
-    ):
-        return None
-    return docker if subprocess.run([docker, "buildx", "version"], capture_output=True).returncode else None
+    asked = docker and subprocess.run([docker, "buildx", "version"], capture_output=True, text=True)
+    found = re.search(r"\d+(\.\d+)+", asked.stdout) if asked and asked.returncode == 0 else None
+    return found[0] if found else None
 
 
-def compose_argv(project: Path, name: str) -> list[str]:
-    files = [FILE, OVERRIDE] if (project / OVERRIDE).is_file() else [FILE]
-    return [*find_compose().argv, "--project-name", name, *(f"--file={project / file}" for file in files)]
+def compose_argv(project: Path, name: str, more: Sequence[Path] = ()) -> list[str]:
+    """`more` are files to merge over the generated one, and under the user's override."""
+    files = [project / FILE, *more, *([project / OVERRIDE] if (project / OVERRIDE).is_file() else [])]
+    return [*find_compose().argv, "--project-name", name, *(f"--file={file}" for file in files)]
 
 
 def run_compose(
@@ -82,8 +92,9 @@ def run_compose(
     doing: str,
     *,
     meanwhile: Callable[[], object] = lambda: None,
+    more: Sequence[Path] = (),
 ) -> None:
-    run_program(project, [*compose_argv(project, name), *arguments], doing, meanwhile=meanwhile)
+    run_program(project, [*compose_argv(project, name, more), *arguments], doing, meanwhile=meanwhile)
 
 
 def run_program(
@@ -93,6 +104,7 @@ def run_program(
     *,
     on_line: Callable[[str], None] = lambda line: None,
     meanwhile: Callable[[], object] = lambda: None,
+    settings: Mapping[str, str] = {},
 ) -> None:
     """Calls `meanwhile` a few times a second. If that raises, the program is stopped."""
     environment = {key: value for key, value in os.environ.items() if key not in _IGNORED}
@@ -100,7 +112,7 @@ def run_program(
     process = subprocess.Popen(
         argv,
         cwd=project,
-        env=environment | {"COMPOSE_ANSI": "never", "COMPOSE_HTTP_TIMEOUT": "600", "PYTHONUNBUFFERED": "1"},
+        env={**environment, **_SETTINGS, **settings},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -108,7 +120,7 @@ def run_program(
         errors="replace",
         start_new_session=True,
     )
-    tail: deque[str] = deque(maxlen=20)
+    tail: deque[str] = deque(maxlen=_KEPT_LINES)
 
     def read() -> None:
         with process.stdout or open(os.devnull) as lines:
@@ -128,7 +140,7 @@ def run_program(
     finally:
         _stop(process)
     if process.returncode != 0:
-        raise _failure(doing, list(tail))
+        raise failure(doing, list(tail))
 
 
 def _stop(process: subprocess.Popen[str]) -> None:
@@ -137,28 +149,3 @@ def _stop(process: subprocess.Popen[str]) -> None:
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                 os.killpg(process.pid, number)
                 process.wait(5)
-
-
-def _failure(doing: str, lines: list[str]) -> LabError:
-    output = "\n".join(lines)
-    remedies = {
-        r"port is already allocated|bind: address already in use|ports are not available": (
-            "a published port is busy: stop what holds it, or change the host's side of 'ports'"
-        ),
-        r"Pool overlaps": "the subnet overlaps another Docker network: choose another 'inet'",
-        r"no space left on device": "Docker's disk is full: 'dnsb clean --all' removes dnsb's unused images",
-        r"Temporary failure resolving|Could not resolve": (
-            "the image build cannot reach its packages: set 'mirror', or try DNSB_BUILD_NETWORK=host"
-        ),
-        r"CERTIFICATE_VERIFY_FAILED|certificate is NOT trusted": (
-            "the image build does not trust its package source: name your CA file in DNSB_CA_BUNDLE"
-        ),
-    }
-    hint = next((text for pattern, text in remedies.items() if re.search(pattern, output, re.I)), None)
-    # Compose tells each step of each container, which would bury the cause.
-    chatter = (
-        r"(Container|Network|Volume) \S+ +[A-Z][a-z]+$|(Creating|Starting|Recreating) \S+ +\.\.\.( done)?$"
-    )
-    return error(
-        f"{doing} failed:{quoted([line for line in lines if not re.match(chatter, line)])}", hint=hint
-    )

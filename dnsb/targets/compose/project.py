@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 FILE = "docker-compose.yml"
 OVERRIDE = "docker-compose.override.yml"
@@ -18,11 +17,3 @@ RESERVED = re.compile(r"docker-compose\..*|compose\.(override\.)?ya?ml|dnsb-imag
 
 def project_name(lab_name: str) -> str:
     return re.sub(r"[^a-z0-9_-]", "-", lab_name.lower())
-
-
-def name_in(project: Path) -> str:
-    """A generated project names itself in `.env`."""
-    settings = project / ".env"
-    text = settings.read_text(errors="replace") if settings.is_file() else ""
-    named = re.search(r"^COMPOSE_PROJECT_NAME=['\"]?([\w.-]+)", text, re.M)
-    return named[1] if named else project.name

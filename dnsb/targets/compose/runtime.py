@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from secrets import token_hex
+from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from dnsb.core.blueprint import Blueprint, Wanted
+from dnsb.core.blueprint import Blueprint, Network, Wanted
 from dnsb.core.inputs import display
 from dnsb.core.model import PACKAGE_CACHE
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, Problems, error
 from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Instance, Result
 from dnsb.runtime.progress import Reporter
-from dnsb.targets.compose import conflicts
+from dnsb.targets.compose import conflicts, quirks
 from dnsb.targets.compose.capture import record_packets
 from dnsb.targets.compose.engine import engine_errors
 from dnsb.targets.compose.execute import docker_exec, execute
 from dnsb.targets.compose.images import build_missing
-from dnsb.targets.compose.listing import Listing
+from dnsb.targets.compose.listing import Listing, is_labs, read_network
 from dnsb.targets.compose.program import find_compose, run_compose
 from dnsb.targets.compose.project import FILE, OVERRIDE
 
@@ -32,24 +34,58 @@ from dnsb.targets.compose.project import FILE, OVERRIDE
 _MISCOUNTED = "has active endpoints"
 
 
+def _unix_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
 class ComposeRuntime(Listing):
     def __init__(self, name: str, project: Path, reporter: Reporter) -> None:
         super().__init__(name, project)
         self._reporter = reporter
+        self._wanted = Wanted(name, {}, {})
 
     def instances(self, service: str | None = None) -> list[Instance]:
         return [one.instance for one in self.namesakes(service) if one.ours]
 
-    def survey(self) -> Found:
-        # A build writes it first, and never again.
-        marker = self.project / ".gitignore"
+    @engine_errors()
+    def survey(self, wanted: Wanted | None = None) -> Found:
+        self._wanted = wanted or self._wanted
+        ours = [one for one in self.namesakes() if one.ours]
+        networks, existing = {}, set()
+        for network in self.api.networks():
+            existing |= {network["Id"], network["Name"]}
+            if is_labs(network, self.name, wanted):
+                networks[network["Name"]] = self._as_made(network, wanted)
+        # The engine keeps a stopped container's link to a network that is removed, and then cannot start it.
+        stale = {
+            one.instance.id: "its network was removed"
+            for one in ours
+            if not existing.issuperset(one.network_ids)
+        }
+        if wanted and any(unit.dns for unit in wanted.units.values()) and self.make.drops_dns:
+            label = quirks.hosts_label(wanted)
+            for one in ours:
+                unit = wanted.units.get(one.instance.service)
+                if unit and unit.dns and one.labels.get(quirks.HOSTS) != label:
+                    stale[one.instance.id] = "the lab's names changed, which this engine's DNS cannot give it"
         return Found(
-            self.instances(),
-            self.networks(),
+            [one.instance for one in ours],
+            networks,
             self.volumes(),
-            marker.stat().st_mtime if marker.exists() else 0,
+            stale,
             (self.project / OVERRIDE).exists(),
             os.environ.get("COMPOSE_PROFILES", "").split(","),
+        )
+
+    def _as_made(self, listed: Mapping[str, Any], wanted: Wanted | None) -> Network:
+        """Podman does not list a network's range, so there it counts as the one that is wanted."""
+        network = read_network(listed)
+        asked = wanted.networks.get(listed["Name"]) if wanted else None
+        ranges = {pool.subnet: pool.dynamic for pool in asked.pools if pool.dynamic} if asked else {}
+        if not ranges or not self.make.podman:
+            return network
+        return network._replace(
+            pools=[pool._replace(dynamic=ranges.get(pool.subnet)) for pool in network.pools]
         )
 
     @engine_errors()
@@ -60,8 +96,16 @@ class ComposeRuntime(Listing):
             return Details()
         probes = (state.get("Health") or {}).get("Log") or [{}]
         return Details(
-            state["StartedAt"], "Health" in state, probes[-1].get("Output", ""), bool(state.get("OOMKilled"))
+            state["StartedAt"],
+            bool((state.get("Health") or {}).get("Status")),
+            probes[-1].get("Output", ""),
+            bool(state.get("OOMKilled")),
+            _unix_time(state["StartedAt"]),
         )
+
+    @engine_errors()
+    def clock(self) -> float:
+        return _unix_time(self.api.info()["SystemTime"])
 
     @engine_errors()
     def capacity(self) -> Capacity:
@@ -87,6 +131,7 @@ class ComposeRuntime(Listing):
         problems.check()
         problems.extend(conflicts.subnet_conflicts(self, blueprint))
         problems.extend(conflicts.port_conflicts(self, blueprint, everything))
+        problems.extend(conflicts.address_conflicts(blueprint, everything))
         for network in (action.subject for action in actions if action.verb == "remove network"):
             for guest in self.guests(network):
                 problems.error(
@@ -104,11 +149,23 @@ class ComposeRuntime(Listing):
         for _, alike in groupby(actions, lambda action: action.verb):
             in_parallel(self._act, list(alike))
 
+    @engine_errors()
     def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
         # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
         arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
+        if self.make.cannot_recreate(find_compose().version):
+            units, chosen = self._wanted.units, [one for one in self.instances() if one.service in services]
+            outdated = (
+                one
+                for one in chosen
+                if (one.config, one.data) != (units[one.service].config, units[one.service].data)
+            )
+            in_parallel(self._remove, [one.id for one in outdated if not one.one_off])
+        more = quirks.direct_dns(self._wanted, self.project) if self.make.drops_dns else []
         try:
-            run_compose(self.project, self.name, arguments, f"starting '{self.name}'", meanwhile=meanwhile)
+            run_compose(
+                self.project, self.name, arguments, f"starting '{self.name}'", meanwhile=meanwhile, more=more
+            )
         except LabError:
             # Compose says only that a dependency failed. A last look finds the service, whose log says why.
             meanwhile()
@@ -125,12 +182,9 @@ class ComposeRuntime(Listing):
             if volumes and any(one.instance.service == PACKAGE_CACHE for one in listed):
                 # `down` would take the volume that all labs share. The sweep removes the lab's own.
                 arguments = ["rm", "--stop", "--force", "-v"]
-            try:
+            # Whatever stops Compose, such as a damaged file, the sweep does the rest or says why it cannot.
+            with suppress(LabError):
                 run_compose(self.project, self.name, arguments, f"stopping '{self.name}'")
-            except LabError as failure:
-                # The sweep says why a network stays.
-                if _MISCOUNTED not in str(failure):
-                    raise
         self._sweep(volumes)
         return count
 

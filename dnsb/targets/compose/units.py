@@ -9,17 +9,19 @@ from typing import Any
 from dnsb.core.blueprint import Network, Pool, Ports, Unit, Wanted
 from dnsb.core.doc import listed
 from dnsb.core.workload import Workload
+from dnsb.targets.compose.health import is_adjusted
 from dnsb.targets.compose.own import mapping
-from dnsb.targets.compose.project import SHARED
+from dnsb.targets.compose.project import NETWORK, SHARED
 
 
 def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Workload]) -> Wanted:
     services = compose["services"]
     networks, volumes = (_declared(compose.get(section, {}), name) for section in ("networks", "volumes"))
     volumes = {key: entry for key, entry in volumes.items() if SHARED not in mapping(entry.get("labels"))}
+    known = {key: _engine_name(key, entry, name) for key, entry in compose.get("networks", {}).items()}
     return Wanted(
         name,
-        {service: _unit(services[service], workload, name) for service, workload in workloads.items()},
+        {service: _unit(services[service], workload, name, known) for service, workload in workloads.items()},
         {key: _network(entry) for key, entry in networks.items()},
         list(volumes),
         [key for key, entry in (*networks.items(), *volumes.items()) if "name" in entry],
@@ -34,10 +36,17 @@ def builders_in(services: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def _engine_name(key: str, entry: Mapping[str, Any], project: str) -> str:
+    external = entry.get("external")
+    return str(
+        entry.get("name") or mapping(external).get("name") or (key if external else f"{project}_{key}")
+    )
+
+
 def _declared(section: Mapping[str, Any], project: str) -> dict[str, Mapping[str, Any]]:
     """The networks or volumes that Compose makes, by their name on the engine."""
     return {
-        str(entry.get("name") or f"{project}_{key}"): entry
+        _engine_name(key, entry, project): entry
         for key, entry in section.items()
         if not entry.get("external")
     }
@@ -51,9 +60,13 @@ def _network(entry: Mapping[str, Any]) -> Network:
     )
 
 
-def _unit(entry: Mapping[str, Any], workload: Workload, project: str) -> Unit:
+def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: Mapping[str, str]) -> Unit:
     container, check = workload.container, mapping(entry.get("healthcheck"))
     shared = (str(entry[key]).partition(":") for key in ("network_mode", "ipc", "pid") if key in entry)
+    service, joined = workload.service, mapping(entry.get("networks")) or {"default": None}
+    paths, own = list(_host_paths(listed(entry.get("volumes")))), f"./{service.name}/contents"
+    aliases = listed(mapping(joined.get(NETWORK)).get("aliases"))
+    names = (service.name, entry.get("hostname"), entry.get("container_name"), *aliases)
     return Unit(
         container=str(entry.get("container_name", "")),
         image=str(entry.get("image")),
@@ -70,8 +83,24 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str) -> Unit:
         profiles=tuple(map(str, listed(entry.get("profiles")))),
         hosts=tuple(host for kind, _, host in shared if kind == "service"),
         ports=tuple(filter(None, map(published, listed(entry.get("ports"))))),
-        mounts=tuple(_host_paths(listed(entry.get("volumes")), f"./{workload.service.name}/contents")),
+        mounts=tuple(path for path in paths if not path[0].startswith(own)),
         disks=tuple(f"{project}_{workload.service.name}-{name}" for name in container.volumes),
+        copies=tuple(path for path in paths if path[0].startswith(own)),
+        networks=()
+        if entry.get("network_mode")
+        else tuple(networks[key] for key in joined if key in networks),
+        isolated=service.isolated,
+        names=tuple(dict.fromkeys(str(name) for name in names if name)),
+        dns=tuple(map(str, listed(entry.get("dns")))) if _needs_forwarding(entry, workload) else (),
+        probe=None if any(is_adjusted(keys) for keys in workload.native) else container.probe,
+    )
+
+
+def _needs_forwarding(entry: Mapping[str, Any], workload: Workload) -> bool:
+    if not (workload.service.isolated and workload.attached and entry.get("dns")):
+        return False
+    return not any(
+        path.endswith("/etc/resolv.conf") for path in (*workload.container.files, *workload.passed)
     )
 
 
@@ -92,12 +121,13 @@ def published(port: Any) -> Ports | None:
     return None
 
 
-def _host_paths(volumes: list[Any], own: str) -> Iterator[tuple[str, bool]]:
+def _host_paths(volumes: list[Any]) -> Iterator[tuple[str, bool]]:
     for volume in volumes:
         if isinstance(volume, dict):
             source, read_only = str(volume.get("source", "")), bool(volume.get("read_only"))
         else:
             source, *rest = str(volume).split(":")
             read_only = bool(rest) and "ro" in rest[-1].split(",")
-        if source.startswith((".", "/")) and not source.startswith(own):
+            source = source if rest else ""
+        if source.startswith((".", "/", "~")):
             yield source, read_only

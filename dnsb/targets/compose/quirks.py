@@ -1,0 +1,92 @@
+"""Where engines and versions of Compose differ, and what dnsb does about it. docs/engines.md lists it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from docker import APIClient
+
+from dnsb.core import yamlout
+from dnsb.core.blueprint import Wanted
+from dnsb.output import atomic
+from dnsb.output.project import KEPT
+from dnsb.runtime.base import Finding
+from dnsb.targets.compose.labels import short_hash
+
+# On a container that was given the lab's names in its /etc/hosts: a digest of them.
+HOSTS = "dnsb.hosts"
+_NO_FORWARDING = (((23, 0, 11), (24,)), ((25, 0, 5), (26, 1, 3)))
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """(28, 5, 2) for '28.5.2+dfsg4', and () for text with no version."""
+    found = re.search(r"\d+(\.\d+)+", version)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+class Make(NamedTuple):
+    """Which engine it is."""
+
+    podman: bool
+    version: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{'Podman' if self.podman else 'Docker'} {'.'.join(map(str, self.version))}"
+
+    @property
+    def drops_dns(self) -> bool:
+        """Whether its own DNS server passes nothing on to a container's `dns` on an internal network."""
+        return self.podman or any(first <= self.version < last for first, last in _NO_FORWARDING)
+
+    def cannot_recreate(self, compose: str) -> bool:
+        """Compose 1 then looks for a field that images no longer have."""
+        return not self.podman and self.version >= (25,) and numbers(compose)[:1] == (1,)
+
+
+def make_of(api: APIClient) -> Make:
+    # Asking for the version has the engine run several programs.
+    server = api.get(f"{api.base_url}/_ping").headers.get("Server", "")
+    return Make(server.startswith("Libpod"), numbers(server))
+
+
+def bad_pairs(make: Make, compose: str, buildx: str | None) -> Iterator[Finding]:
+    """What plain Compose would trip over. dnsb's own commands get round each."""
+    if make.cannot_recreate(compose):
+        detail = f"Compose {compose} fails to recreate a service on {make}, with KeyError: 'ContainerConfig'"
+        yield Finding("versions", "warning", detail, "use 'dnsb up', or install the Compose plugin")
+    if buildx is not None and numbers(compose) >= (5,) and numbers(buildx) < (0, 17):
+        detail = f"Compose {compose} builds no image with buildx {buildx}"
+        yield Finding("versions", "warning", detail, "use 'dnsb up', or install buildx 0.17 or later")
+    if make.drops_dns:
+        detail = f"under plain Compose on {make}, 'resolver' does nothing in an isolated lab"
+        yield Finding("versions", "warning", detail, "use 'dnsb up', or give the lab a 'domain'")
+
+
+def hosts_label(wanted: Wanted) -> str:
+    return short_hash(_hosts(wanted))
+
+
+def _hosts(wanted: Wanted) -> list[str]:
+    return [f"{name}:{unit.address}" for unit in wanted.units.values() if unit.address for name in unit.names]
+
+
+def direct_dns(wanted: Wanted, project: Path) -> list[Path]:
+    """A Compose file, if any, by which services ask their DNS servers directly and still know each other."""
+    folder, hosts, label = project / KEPT / "running", _hosts(wanted), hosts_label(wanted)
+    services: dict[str, Any] = {}
+    for name, unit in wanted.units.items():
+        if unit.dns:
+            path = folder / "resolv" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # In place, since a container may have it mounted.
+            path.write_text("".join(f"nameserver {address}\n" for address in unit.dns))
+            path.chmod(0o644)
+            volume = f"./{path.relative_to(project)}:/etc/resolv.conf:z"
+            services[name] = {"volumes": [volume], "extra_hosts": hosts, "labels": {HOSTS: label}}
+    if not services:
+        return []
+    atomic.replace(str(folder / "direct-dns.yml"), yamlout.dump({"services": services}, dollar="$$").encode())
+    return [folder / "direct-dns.yml"]

@@ -1,0 +1,57 @@
+"""The quick start on Podman, with images from the machine's engine."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.live import engines
+from tests.live.helpers import edit, open_lab, run_dnsb
+from tests.live.prebuild import ROOT
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with engines.podman() as engine:
+        shutil.copytree(
+            ROOT / "examples/quickstart", engine.folder / "shared/lab", ignore=lambda *_: ["output"]
+        )
+        engine.lab = engine.folder / "shared/lab/lab.yml"
+        running = open_lab(engine.lab)
+        running.runtime.build(running.blueprint.wanted)
+        engine.load(*running.blueprint.wanted.images)
+        yield engine
+
+
+def up(engine):
+    return json.loads(run_dnsb("up", engine.lab, "--json", env=engine.env, check=True).stdout)["reasons"]
+
+
+def test_the_quick_start_passes_and_a_second_up_changes_nothing(engine):
+    run_dnsb("test", engine.lab, "--keep", env=engine.env, check=True)
+    assert up(engine) == {}
+    assert "Podman" in run_dnsb("doctor", engine.lab, env=engine.env, check=True).stdout
+
+
+def test_a_node_knows_the_labs_names_and_asks_its_resolver(engine):
+    edit(engine.lab, "builds:\n", "builds:\n  free: {image: unbound, address: ''}\n  new: {image: bind}\n")
+    up(engine)
+    assert up(engine) == {}
+    names = ["new", "salt", "www.example.com"]
+    said = run_dnsb("exec", engine.lab, "web-1", "getent", "hosts", *names, env=engine.env, check=True).stdout
+    assert said.split()[1::2] == names
+
+
+def test_a_failing_service_is_never_ready(engine):
+    edit(
+        engine.lab, "new: {image: bind}", "new: {image: bind, healthcheck: {test: 'false', start_period: 1s}}"
+    )
+    done = run_dnsb("up", engine.lab, env=engine.env)
+    assert done.returncode == 1 and "'new' fails its healthcheck" in done.stderr
+
+
+def test_down_removes_the_lab_and_its_images(engine):
+    assert "removed dnsb/salt:" in run_dnsb("down", engine.lab, "-vc", env=engine.env, check=True).stdout
+    assert engine.docker("ps", "-aq") == ""
