@@ -67,6 +67,8 @@ class Pool(NamedTuple):
 class Network(NamedTuple):
     internal: bool
     pools: Sequence[Pool]
+    # A digest of all its settings, if it has more than a subnet. An engine does not list them all.
+    config: str | None = None
 
 
 class Wanted(NamedTuple):

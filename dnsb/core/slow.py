@@ -18,14 +18,18 @@ if TYPE_CHECKING:
     from dns import exception as dns_exception
     from dns import name as dns_name
     from dns import rdata as dns_rdata
+    from dns import rdataclass as dns_rdataclass
     from dns import rdatatype as dns_rdatatype
+    from dns.rdtypes import svcbbase as dns_svcb
 
     __all__ = [
         "difflib",
         "dns_exception",
         "dns_name",
         "dns_rdata",
+        "dns_rdataclass",
         "dns_rdatatype",
+        "dns_svcb",
         "ec",
         "ed25519",
         "futures",
@@ -45,7 +49,9 @@ else:
             "dns_exception": "dns.exception",
             "dns_name": "dns.name",
             "dns_rdata": "dns.rdata",
+            "dns_rdataclass": "dns.rdataclass",
             "dns_rdatatype": "dns.rdatatype",
+            "dns_svcb": "dns.rdtypes.svcbbase",
             "ec": "cryptography.hazmat.primitives.asymmetric.ec",
             "ed25519": "cryptography.hazmat.primitives.asymmetric.ed25519",
             "futures": "concurrent.futures",

@@ -76,9 +76,13 @@ def _outdated(network: Network, wanted: Network | None) -> str:
     actual = {pool.subnet: pool for pool in network.pools}
     for pool in wanted.pools:
         same = actual.get(pool.subnet)
-        if same is None or same.dynamic != pool.dynamic or pool.gateway not in (None, same.gateway):
+        if (
+            same is None
+            or same.dynamic not in (None, pool.dynamic)
+            or pool.gateway not in (None, same.gateway)
+        ):
             return "its addresses changed"
-    return ""
+    return "" if wanted.config == network.config else "its settings changed"
 
 
 def _must_go(

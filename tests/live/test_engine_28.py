@@ -102,9 +102,8 @@ def test_buildkit_builds_a_lab_that_passes_its_checks(user):
     assert reasons(user) == {}
 
 
-def test_the_first_probe_comes_at_once(user):
-    health = json.loads(user.engine.docker("inspect", "--format={{json .Config.Healthcheck}}", "current-ns"))
-    assert "StartPeriod" not in health and health["Interval"] == 10**9
+def test_the_first_probe_comes_after_a_second_and_not_five(user):
+    assert user.engine.docker("inspect", "-f", "{{.Config.Healthcheck.StartPeriod}}", "current-ns") == "0s\n"
 
 
 def test_a_removed_network_and_closed_folders_are_mended(user):

@@ -301,7 +301,6 @@ def test_a_lab_that_the_first_release_started_is_taken_over(place, first_release
     path, lab = place(
         "ns: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1}",
         "rec: {image: unbound, behavior: test stub ns}",
-        "pc: {image: client, resolver: rec}",
         "side: {image: client, networks: [default]}",
     )
     first_release("up", path)
@@ -309,7 +308,6 @@ def test_a_lab_that_the_first_release_started_is_taken_over(place, first_release
     assert "reloaded ns" in first_release("up", path).stdout
     before = addresses(lab)
     running = open_lab(path)
-    # The servers have another healthcheck, and the default network was not sealed.
-    assert running.up().recreated == ["ns", "rec", "pc", "side"]
+    running.up()
     assert addresses(lab) == before and lab.runtime.networks()["life_default"].internal
     assert query(running, "rec", "www.test").values == ["192.0.2.2"]

@@ -95,6 +95,12 @@ def test_attachments_are_put_right(lab, api):
     assert_works(lab)
 
 
+def test_a_network_gets_its_new_options(lab):
+    edit(lab, "{side: }", "{side: {driver_opts: {com.docker.network.driver.mtu: 1400}}}")
+    assert up(lab) == {"pc": "its network is replaced", "mishap_side": "its settings changed"}
+    assert "1400" in on_pc(lab, "cat /sys/class/net/*/mtu")
+
+
 def test_a_stranger_on_a_services_address_is_named(lab, api):
     api.stop("mishap-ns")
     endpoint = {"mishap_app_net": api.create_endpoint_config(ipv4_address="100.64.81.3")}

@@ -115,7 +115,7 @@ def test_attachments_that_were_changed(isolated, instance, reason):
         (NET._replace(internal=False), "its isolation changed"),
         (NET._replace(pools=[Pool("10.1.0.0/24")]), "its addresses changed"),
         (NET._replace(pools=[Pool("10.0.0.0/24", "10.0.0.9")]), "its addresses changed"),
-        (NET._replace(pools=[Pool("10.0.0.0/24", None, "10.0.0.240/28")]), "its addresses changed"),
+        (NET._replace(config="a range, or a driver's options"), "its settings changed"),
     ],
 )
 def test_a_network_goes_after_its_containers(network, reason):

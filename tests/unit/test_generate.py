@@ -1,5 +1,6 @@
 import os
 import subprocess
+from unittest.mock import ANY
 
 import pytest
 
@@ -113,7 +114,10 @@ def test_compose_keys_are_merged_with_the_generated_ones(compile_text):
     assert (a["labels"]["mine"], a["labels"]["dnsb.service"]) == ("1", "a")
     assert [a["depends_on"][name]["condition"] for name in "bc"] == ["service_started", "service_healthy"]
     assert (a["healthcheck"]["retries"], a["healthcheck"]["interval"]) == (9, "1s")
-    assert compose["networks"]["back"] == {"internal": True, "labels": {"dnsb.lab": "demo"}}
+    assert compose["networks"]["back"] == {
+        "internal": True,
+        "labels": {"dnsb.lab": "demo", "dnsb.config": ANY},
+    }
     assert {"ipam", "driver_opts"} < set(compose["networks"]["app_net"])
     assert (compose["x-note"], compose["configs"], compose["secrets"]) == (
         {"a": 1},

@@ -84,6 +84,11 @@ CASES = [
         "builds:\n" + levels(999, "  s{this}x: {{image: client, count: 10000}}\n"),
         "50,000 services",
     ),
+    (
+        "GENERATED_RECORDS",
+        "inet: 10.0.0.0/8\nbuilds: {ns: {image: bind, count: 800, behavior: a.test hosts}}",
+        "limit of 1,000,000 records",
+    ),
     ("VARIABLE_DEPTH", WEB + "    user: " + "${vars." * 5000 + "}" * 5000, "deeper than the limit of 10"),
     ("VARIABLE_CHARS", growing(9) + WEB + "    user: ${vars.v9}", "longer than the limit of 16 MiB"),
     ("FILLED_CHARS", growing(6) + WEB + "    count: 99\n    user: ${vars.v6}${index}", "limit of 256 MiB"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ FORMS = {
 }
 _SYNONYMS = {"primary": "master", "slave": "secondary"}
 _TOKEN = re.compile(rf"(?<![^ \t])#.*|{WORD}|[^ \t\r]")
+_START = re.compile(rf"""[ \t"']*[^\s"#]+[ \t]+({"|".join(FORMS)})(?=[\s"']|$)""", re.I)
 # Finding a word's column takes time in proportion to the text, so in a huge one only the line is given.
 _LONGEST_SEARCHED = 50_000
 
@@ -56,6 +58,10 @@ class Rule(NamedTuple):
 def parse(text: Text, problems: Problems) -> Iterator[Rule]:
     zones: dict[str, str] = {}
     offset = 0
+    if folded := _folded_rule(text):
+        hint = "write 'behavior: |', with one rule a line below it"
+        problems.error("YAML joins this rule to the line before it", folded, hint)
+        return
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if words := line.split() if PLAIN_LINE.fullmatch(line) else _words(line):
@@ -64,10 +70,39 @@ def parse(text: Text, problems: Problems) -> Iterator[Rule]:
                 if kind == "hint" and zone != ROOT:
                     hint = f"write '. hint TARGET', or '{words[0]} stub TARGET'"
                     raise Invalid("only the root zone can have hints", words[0], hint)
-                yield Rule(zone, kind, words[2:], text, number, offset)
+                rule = Rule(zone, kind, words[2:], text, number, offset)
+                if len(words) > 6 and (word := _second_rule(words)):
+                    hint = "put it on a line of its own, under 'behavior: |'; or put quotes around the text"
+                    problems.warn("this looks like another rule, but is read as data", rule.at(word), hint)
+                yield rule
         except Invalid as failure:
             Rule("", "", (), text, number, offset).report(failure, problems)
         offset += len(line) + 1
+
+
+def _folded_rule(text: Text) -> Pos | None:
+    """Where a rule starts a line of the lab file, but not of the text: without `|`, YAML joins lines."""
+    pos = text.pos
+    if pos is None or pos.end_line <= pos.line or text.line_pos(1) != pos:
+        return None
+    starts = Counter(found[1].lower() for line in text.split("\n") if (found := _START.match(line)))
+    for number in range(pos.line, pos.end_line + 1):
+        line = pos.source.line(number)[: pos.end_column - 1 if number == pos.end_line else None]
+        column = pos.column - 1 if number == pos.line else 0
+        if found := _START.match(line, column):
+            starts[found[1].lower()] -= 1
+            if starts[found[1].lower()] < 0 and number > pos.line and "$" not in line[: found.start(1)]:
+                return Pos(pos.source, number, len(line) - len(line.lstrip()) + 1)
+    return None
+
+
+def _second_rule(words: Sequence[str]) -> str | None:
+    """The zone of what seems to be a rule within a record's data."""
+    for index in range(5, len(words) - 1):
+        zone, kind, rest = words[index], words[index + 1], len(words) - index - 2
+        if kind in FORMS and '"' not in zone and ("." in zone or (kind == "master" and rest > 2)):
+            return zone
+    return None
 
 
 def _words(line: str) -> list[str]:

@@ -61,14 +61,7 @@ def _check_name_servers(zone: Zone, hierarchy: Hierarchy, problems: Problems) ->
             name = record.data
             node = zone.nodes.get(name, ())
             if "A" not in node and "AAAA" not in node and names.within(name, zone.name):
-                # Below another delegation, the address can be had from that zone.
-                elsewhere = zone.cut_above(name) not in (None, owner)
-                if not elsewhere:
-                    zone.sound &= owner != zone.name
-                    message = (
-                        f"missing glue: {plain(zone.name)} has no address for the name server {plain(name)}"
-                    )
-                    problems.warn(message, record.at, f"add '{plain(zone.name)} master {name} A ADDRESS'")
+                _check_address(zone, record, problems)
             if owner != zone.name:
                 _check_delegation(zone, record, hierarchy, problems)
         if owner.startswith("*."):
@@ -76,6 +69,26 @@ def _check_name_servers(zone: Zone, hierarchy: Hierarchy, problems: Problems) ->
             problems.warn(
                 f"the wildcard {plain(owner)} has NS records", record.at, "BIND refuses such a zone"
             )
+
+
+def _check_address(zone: Zone, record: Record, problems: Problems) -> None:
+    """For a name server in the zone that has no address record there."""
+    name, cut = record.data, zone.cut_above(record.data)
+    nearest = next(
+        (above for above in names.ancestors(name) if above in zone.nodes or f"*.{above}" in zone.nodes), ""
+    )
+    wildcard = {} if name in zone.nodes else zone.nodes.get(f"*.{nearest}", {})
+    # Below another delegation, the address can be had from that zone.
+    if cut not in (None, record.name) or (cut is None and ("A" in wildcard or "AAAA" in wildcard)):
+        return
+    zone.sound &= record.name != zone.name
+    hint = f"add '{plain(zone.name)} master {name} A ADDRESS'"
+    if alias := next(iter(zone.get(name, "CNAME")), None):
+        hint = f"it is an alias, which an NS record may not name: write {alias}"
+    message = f"missing glue: {plain(zone.name)} has no address for the name server {plain(name)}"
+    problems.warn(
+        message, record.at, hint + ("" if record.name != zone.name else "; BIND refuses such a zone")
+    )
 
 
 def _check_delegation(zone: Zone, record: Record, hierarchy: Hierarchy, problems: Problems) -> None:

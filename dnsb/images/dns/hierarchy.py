@@ -10,6 +10,7 @@ from dnsb.core.problems import LabError, position
 from dnsb.images.dns import behavior, names
 from dnsb.images.dns.behavior import Rule
 from dnsb.images.dns.diagnose import diagnose
+from dnsb.images.dns.generate import Budget
 from dnsb.images.dns.names import ROOT, Invalid, plain
 from dnsb.images.dns.rdata import DEFAULT_TTL
 from dnsb.images.dns.records import RecordMaker, is_domain, reverse_zone
@@ -47,8 +48,12 @@ def grow(services: Iterable[Service], context: Context, permit: Callable[[Servic
             except LabError as failure:
                 context.problems.extend(failure.problems)
 
+    budget = context.shared(Budget)
+    for _, rule in hosts:
+        budget.spend(2 * len(context.lab.services), rule)
+    maker.generate()
     _link_secondaries(hierarchy)
-    _name_hosts(hierarchy, hosts, maker, context)
+    _name_hosts(hierarchy, [] if budget.is_over else hosts, maker, context)
     _find_delegated(hierarchy)
     _complete(hierarchy, maker, context)
     hierarchy.authorities = [

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dnsb.core import slow
 
 ROOT = "."
-_SIMPLE = re.compile(r"(?:[a-z0-9_*/-]{1,63}\.)+")
+_SIMPLE = re.compile(r"(?:[A-Za-z0-9_*/-]{1,63}\.)+")
 _LABEL = re.compile(r"((?:[^.\\]|\\.)*)\.", re.S)
 _ESCAPE = re.compile(rb"\\([0-9]{1,3}|.|$)", re.S)
-_UNUSUAL = re.compile(rb"[^a-z0-9_*/-]")
+_UNUSUAL = re.compile(rb"[^A-Za-z0-9_*/-]")
 _NOT_IN_HOST = re.compile(r"[^a-z0-9-]")
 
 
@@ -24,6 +24,25 @@ class Invalid(Exception):
     def __init__(self, message: str, word: str = "", hint: str | None = None) -> None:
         super().__init__(message)
         self.message, self.word, self.hint = message, word, hint
+
+
+class Cased(str):
+    """Text in lower case, which is how it is compared, with the spelling that a zone file gave it."""
+
+    spelling: str
+
+
+def cased(spelling: str, lower: str | None = None) -> str:
+    lower = spelling.lower() if lower is None else lower
+    if lower == spelling:
+        return lower
+    text = Cased(lower)
+    text.spelling = spelling
+    return text
+
+
+def spelled(text: str) -> str:
+    return text.spelling if type(text) is Cased else text
 
 
 def shown(word: str) -> str:
@@ -43,11 +62,16 @@ def join(labels: str, zone: str) -> str:
 
 def absolute(word: str, origin: str = ROOT) -> str:
     """The name that `word` stands for in a zone file with this origin."""
+    return in_full(word, origin).lower()
+
+
+def in_full(word: str, origin: str) -> str:
+    """As `absolute`, but in the letter case that it was written in."""
     if word == "@":
         return origin
     if word == ROOT:
         return ROOT
-    name = (word if word.endswith(".") else join(word, origin)).lower()
+    name = word if word.endswith(".") else join(word, origin)
     if len(name) < 255 and word.isascii() and _SIMPLE.fullmatch(name):
         return name
     return _unusual(word, origin)
@@ -77,11 +101,20 @@ def _unusual(word: str, origin: str) -> str:
 
 def _label(label: str, word: str) -> bytes:
     if label.isascii():
-        return unescape(label, word).lower()
+        return unescape(label, word)
     try:
         return slow.idna.alabel(slow.idna.uts46_remap(label, std3_rules=False))
     except (slow.idna.IDNAError, ValueError) as failure:
         raise Invalid(f"{shown(word)} is not a valid international name", word, str(failure)) from None
+
+
+def escaped(word: str) -> str:
+    """With `\\DDD` for each byte that is not ASCII. A surrogate stands for a byte that was no UTF-8."""
+
+    def escape(match: re.Match[str]) -> str:
+        return match[1] or "".join(f"\\{byte:03d}" for byte in match[2].encode(errors="surrogateescape"))
+
+    return word if word.isascii() else re.sub(r"(\\[\0-\x7f])|\\?([^\0-\x7f])", escape, word)
 
 
 def unescape(text: str, word: str) -> bytes:

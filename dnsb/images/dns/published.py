@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dnsb.context import Context
 from dnsb.core.inputs import digest
+from dnsb.images.dns.names import cased, spelled
 from dnsb.images.dns.zone import Record, Zone
 
 
@@ -47,11 +48,11 @@ def with_serial(zone: Zone, soa: Record, content: str, context: Context) -> Reco
     """The SOA with a serial that has risen if `content` has changed, even if the user did not raise it."""
     kept = context.state.section("serials")
     key, given = f"{zone.server} {zone.name}", serial_of(soa)
-    fingerprint = digest(f"{soa.ttl} {soa.data}\n{content}".encode(errors="replace"))
+    fingerprint = digest(f"{soa.ttl} {spelled(soa.data)}\n{content}".encode(errors="replace"))
     old_fingerprint, old_given, serial = kept.get(key) or ("", given, given - 1)
     if fingerprint != old_fingerprint:
         serial = given if given < old_given else max(given, serial + 1)
         kept[key] = [fingerprint, given, serial]
-    fields = soa.data.split()
+    fields = spelled(soa.data).split()
     fields[2] = str(serial % 2**32)
-    return soa._replace(data=" ".join(fields))
+    return soa._replace(data=cased(" ".join(fields)))

@@ -12,12 +12,13 @@ from ipaddress import IPv6Address
 
 from dnsb.core import slow
 from dnsb.core.problems import closest
-from dnsb.images.dns.names import Invalid, absolute, shown, unescape
+from dnsb.images.dns import rare, spelling
+from dnsb.images.dns.names import Invalid, cased, in_full, shown, unescape
 
 DEFAULT_TTL = 3600
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+QUOTED = r'"(?:[^"\\]|\\.)*+"'
 # A word may hold quoted parts, as in alpn="h2,h3".
-WORD = rf'(?:{_QUOTED}|[^ \t\r"\\;()]|\\.)++'
+WORD = rf'(?:{QUOTED}|[^ \t\r"\\;()]|\\.)++'
 # A line that `str.split` cuts into the same words.
 PLAIN_LINE = re.compile(r"[\t !$-'*-:<-\[\]-~]*")
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -62,22 +63,21 @@ def seconds(word: str, most: int = 2**31 - 1) -> int:
 
 def type_name(word: str) -> str:
     kind = word.upper()
-    if kind in _PORTABLE:
+    if kind in _PORTABLE or kind in rare.CODES:
         return kind
-
     with suppress(slow.dns_exception.DNSException, ValueError):
         code = slow.dns_rdatatype.from_text(kind)
         if code and not slow.dns_rdatatype.is_metatype(code):
-            return slow.dns_rdatatype.to_text(code)
+            return rare.NAMES.get(code) or slow.dns_rdatatype.to_text(code)
     match = closest(word, sorted(_PORTABLE))
     raise Invalid(f"unknown record type {shown(word)}", word, f"did you mean '{match}'?" if match else None)
 
 
 def parse(kind: str, words: Sequence[str], origin: str) -> tuple[str, str]:
-    """The type and the data to write, for a type that `type_name` gave."""
-    if not words:
+    """The type and the data to write, for a type that `type_name` gave. The data may be `Cased`."""
+    if not words and kind != "APL":
         raise Invalid(f"this {kind} record has no data")
-    if words[0] == "\\#" or (kind not in FIELDS and kind not in STRINGS):
+    if (kind not in FIELDS and kind not in STRINGS) or words[0] == "\\#":
         return _any_type(kind, words, origin)
     if kind in STRINGS:
         return kind, _strings(words)
@@ -92,10 +92,10 @@ def parse(kind: str, words: Sequence[str], origin: str) -> tuple[str, str]:
     if kind == "AAAA":
         return kind, _ipv6(words[0])
     if kind == "SOA":
-        names = (absolute(word, origin) for word in words[:2])
-        timers = (str(seconds(word)) for word in words[3:])
-        return kind, " ".join((*names, _number(words[2], 2**32 - 1), *timers))
-    return kind, " ".join((*(_number(word, 65535) for word in words[:-1]), absolute(words[-1], origin)))
+        names = (in_full(word, origin) for word in words[:2])
+        timers = (str(seconds(word, 2**32 - 1)) for word in words[3:])
+        return kind, cased(" ".join((*names, _number(words[2], 2**32 - 1), *timers)))
+    return kind, cased(" ".join((*(_number(word, 65535) for word in words[:-1]), in_full(words[-1], origin))))
 
 
 def _number(word: str, most: int) -> str:
@@ -117,8 +117,8 @@ def _strings(words: Sequence[str]) -> str:
         return words[0]
     chunks: list[bytes] = []
     for word in words:
-        if re.fullmatch(f"(?:{_QUOTED})+", word):
-            parts = [part[1:-1] for part in re.findall(_QUOTED, word)]
+        if re.fullmatch(f"(?:{QUOTED})+", word):
+            parts = [part[1:-1] for part in re.findall(QUOTED, word)]
         elif '"' in re.sub(r"\\.", "", word):
             hint = 'put quotes around the whole text, and write \\" for each quote in it'
             raise Invalid(f"{shown(word)} is only partly quoted", word, hint)
@@ -136,27 +136,58 @@ def _escape(match: re.Match[bytes]) -> bytes:
 
 
 def _any_type(kind: str, words: Sequence[str], origin: str) -> tuple[str, str]:
-
+    code = rare.CODES.get(kind) or int(slow.dns_rdatatype.from_text(kind))
+    name = kind if kind in _PORTABLE else f"TYPE{code}"
     try:
+        if rare.is_rare(kind):
+            return name, _rare(kind, words, origin)
+        if (tolerated := rare.tolerated(kind, words, origin)) is not None:
+            return name, _generic(tolerated)
         base, codec = slow.dns_name.from_text(origin), slow.dns_name.IDNA_2008_Practical
+        written = " ".join(_for_dnspython(kind, words))
         record = slow.dns_rdata.from_text(
-            "IN", kind, " ".join(words), base, relativize=False, idna_codec=codec
+            "IN", f"TYPE{code}", written, base, relativize=False, idna_codec=codec
         )
-        generic = record.to_generic().to_text(chunksize=0)
-        text = record.to_text(chunksize=0) if kind in _PORTABLE else generic
-        # Some types lose unusual bytes on the way through text.
-        faithful = (
-            text.isascii() and text.isprintable() and slow.dns_rdata.from_text("IN", kind, text) == record
-        )
+        wire = record.to_wire() or b""
+        text = spelling.of(kind, record, _PORTABLE) if kind in _PORTABLE else None
     except Exception as failure:  # dnspython raises many kinds, its own and Python's
         reason = " ".join(str(failure).split())[:200].rstrip(".") or "it is malformed"
         raise Invalid(f"bad data for this {kind} record: {reason}", words[0]) from None
-    if len(generic) > 2 * _LONGEST_DATA:
+    if len(wire) > _LONGEST_DATA:
         raise Invalid(f"this data is longer than the {_LONGEST_DATA:,} bytes that a record can hold")
+    if not wire and kind != "APL" and type(record) is not slow.dns_rdata.GenericRdata:
+        raise Invalid(f"this {kind} record has no data")
     if kind in FIELDS or kind in STRINGS:
-        if text.startswith("\\#") or not text:
-            raise Invalid(f"this {kind} record has no data")
-        return parse(kind, re.findall(WORD, text), origin)
-    if kind not in _PORTABLE:
-        return f"TYPE{record.rdtype:d}", generic
-    return kind, text if faithful else generic
+        return parse(kind, re.findall(WORD, record.to_text()), origin)
+    return name, text or _generic(wire)
+
+
+def as_object(kind: str, data: str) -> slow.dns_rdata.Rdata:
+    """For what `parse` gave. Data that only BIND's rules allow stays opaque."""
+    try:
+        return slow.dns_rdata.from_text("IN", kind, data)
+    except slow.dns_exception.DNSException:
+        wire = rare.from_generic(data.split())
+        return slow.dns_rdata.GenericRdata(slow.dns_rdataclass.IN, slow.dns_rdatatype.from_text(kind), wire)
+
+
+def _generic(wire: bytes) -> str:
+    return f"\\# {len(wire)} {wire.hex()}".rstrip()
+
+
+def _rare(kind: str, words: Sequence[str], origin: str) -> str:
+    written = _generic(rare.to_wire(kind, words, origin))
+    if kind not in rare.FOLDED or words[0] == "\\#":
+        return written
+    return cased(written, _generic(rare.to_wire(kind, [word.lower() for word in words], origin.lower())))
+
+
+def _for_dnspython(kind: str, words: Sequence[str]) -> Sequence[str]:
+    """It lacks the names of some types and digests."""
+    if kind in ("DS", "CDS", "DLV"):
+        return rare.with_digest_number(words)
+    named = (
+        range(1) if kind in ("RRSIG", "SIG") else range(spelling.BITMAPS.get(kind, len(words)), len(words))
+    )
+    codes = (rare.CODES.get(word.upper()) if at in named else None for at, word in enumerate(words))
+    return [f"TYPE{code}" if code else word for code, word in zip(codes, words, strict=True)]

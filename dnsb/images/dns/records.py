@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Network
+from itertools import chain
 
 from dnsb.context import Context
 from dnsb.core.model import Lab
 from dnsb.core.problems import suggest
 from dnsb.images.dns import names, rdata, zonefile
 from dnsb.images.dns.behavior import FORMS, Rule, items
+from dnsb.images.dns.generate import Budget
 from dnsb.images.dns.names import Invalid, plain, shown
 from dnsb.images.dns.rdata import DEFAULT_TTL, FIELDS, IPV4
 from dnsb.images.dns.zone import Hierarchy, Record, Zone
 
 # Each hint costs a comparison with every service, so in a huge lab only the first mistakes get one.
 _MOST_COMPARISONS = 200_000
+_REVERSE = (".in-addr.arpa.", ".ip6.arpa.")
 
 
 class RecordMaker:
@@ -27,6 +30,9 @@ class RecordMaker:
         # Records whose last word is a service or a name in the zone: which, shows once the zone is full.
         self._waiting: list[tuple[Zone, Record, str, Rule]] = []
         self._comparisons = 0
+        self._held_back: dict[Zone, list[Iterable[Record]]] = {}
+        # Names that may lack their final dot, each with its word, and whether it is in a record's data.
+        self._dotless: list[tuple[Zone, str, str, Rule, bool]] = []
 
     def address(self, word: str) -> str:
         """The address that a target stands for."""
@@ -56,13 +62,14 @@ class RecordMaker:
             ttl = rdata.seconds(words.pop(0))
         if words[0] == "\\#" or kind not in FIELDS:
             kind, data = rdata.parse(kind, words, zone.name)
+            _warn_of_false_quotes(words, rule, self.context)
             self.add(zone, Record(owner, kind, ttl, data, rule))
         elif kind == "A":
             for item in items(words):
                 self.add(zone, Record(owner, kind, ttl, self.address(item), rule))
         else:
             for fields in [[item] for item in items(words)] if kind in ("AAAA", "NS", "PTR") else [words]:
-                record = Record(owner, kind, ttl, rdata.parse(kind, fields, zone.name)[1], rule)
+                record = Record(owner, kind, ttl, rdata.parse(kind, fields, zone.name)[1].lower(), rule)
                 last = fields[-1]
                 if kind in ("NS", "MX", "SRV", "CNAME") and (
                     last in self.services or IPV4.fullmatch(last) or ("." not in last and last != "@")
@@ -72,22 +79,34 @@ class RecordMaker:
                     self._waiting.append((zone, record, last, rule))
                     continue
                 if kind not in ("AAAA", "SOA"):
-                    self._name(last, zone, rule, data=True)
+                    self._name(last, zone, rule, kind)
                 self.add(zone, record)
 
-    def _name(self, word: str, zone: Zone, rule: Rule, data: bool = False) -> str:
+    def _name(self, word: str, zone: Zone, rule: Rule, kind: str = "") -> str:
+        """`kind` is the record's type, if the name is in its data."""
         name = names.absolute(word, zone.name)
         if zone.name != names.ROOT and word[-1] != "." and word != "@":
-            full = names.absolute(word)
             # Seldom meant: the zone's name twice over, or a host within a reverse zone.
-            if names.within(full, zone.name) or (data and "." in word and zone.name.endswith(".arpa.")):
+            is_host = bool(kind) and "." in word and word.rpartition(".")[2].isalpha()
+            if names.within(names.absolute(word), zone.name) or (is_host and zone.name.endswith(_REVERSE)):
+                self._dotless.append((zone, name, word, rule, bool(kind)))
+        return name
+
+    def _warn_of_missing_dots(self) -> None:
+        """But not where the name leads somewhere as it stands: a dot would then break what works."""
+        owners = {name for _, name, _, _, in_data in self._dotless if not in_data}
+        for zone, name, word, rule, _ in self._dotless:
+            holders = self.hierarchy.zones.get(self.hierarchy.holder(name) or "", ())
+            exists = any(name in holder.nodes or holder.cut_above(name) for holder in holders)
+            if not exists or (name in owners and zone in holders):
                 hint = f"a name without a final dot is relative to the zone; write '{word}.'"
                 self.context.problems.warn(f"{shown(word)} stands for {plain(name)}", rule.at(word), hint)
-        return name
 
     def add(self, zone: Zone, record: Record) -> None:
         problems = self.context.problems
-        if not names.within(record.name, zone.name):
+        if zone in self._held_back:
+            self._held_back[zone].append([record])
+        elif not names.within(record.name, zone.name):
             message = f"{plain(record.name)} is outside the zone {plain(zone.name)}, so it is left out"
             problems.warn(message, record.at)
         elif record.kind == "SOA" and record.name != zone.name:
@@ -98,13 +117,26 @@ class RecordMaker:
             zone.add(record)
 
     def file(self, zone: Zone, rule: Rule) -> None:
-
-        inputs, at = self.context.inputs, rule.at(rule.words[0])
-        source = inputs.source(inputs.locate(zonefile.unquoted(rule.words[0]), at), at)
+        budget, at = self.context.shared(Budget), rule.at(rule.words[0])
+        source = zonefile.load(
+            self.context.inputs.locate(zonefile.unquoted(rule.words[0]), at), at, self.context
+        )
         if not source.text.strip():
             self.context.problems.warn(f"the zone file '{source.name}' is empty", at)
-        for record in zonefile.read(source, zone.name, self.context):
+        spent = budget.spent
+        records = zonefile.read(source, zone.name, self.context)
+        if budget.spent > spent:
+            self._held_back.setdefault(zone, []).append(records)
+            return
+        for record in records:
             self.add(zone, record)
+
+    def generate(self) -> None:
+        """Adds what $GENERATE gives, and all after it, once the whole lab is known to fit the limit."""
+        held_back, self._held_back = self._held_back, {}
+        for zone, parts in held_back.items():
+            for record in chain.from_iterable(parts):
+                self.add(zone, record)
 
     def hosts(self, zone: Zone, reverse: Zone) -> None:
         """Names every service, but for names that the user has given an address or an alias."""
@@ -146,6 +178,7 @@ class RecordMaker:
                 self._settle(zone, record, word, aliases)
             except Invalid as failure:
                 rule.report(failure, self.context.problems)
+        self._warn_of_missing_dots()
 
     def _settle(self, zone: Zone, record: Record, word: str, aliases: set[tuple[Zone, str]]) -> None:
         if word not in self.services and not IPV4.fullmatch(word):
@@ -168,6 +201,14 @@ class RecordMaker:
             if not zone.get(name, "A") and (zone, name) not in aliases:
                 self._give_address(zone, name, self.address(word))
             self.add(zone, record._replace(data=" ".join((*record.data.split()[:-1], name))))
+
+
+def _warn_of_false_quotes(words: Sequence[str], rule: Rule, context: Context) -> None:
+    for word in words:
+        if word[0] in "'“‘„" and any(other[-1] in "'”’“" for other in words):
+            hint = 'only straight double quotes hold text together: "like this"'
+            context.problems.warn(f"the quote in {shown(word)} becomes part of the data", rule.at(word), hint)
+            return
 
 
 def _starts_with_ttl(kind: str, words: Sequence[str], origin: str) -> bool:

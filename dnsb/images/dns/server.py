@@ -13,6 +13,7 @@ from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
 from dnsb.images import distro
 from dnsb.images.base import Container, Placed, Software
+from dnsb.images.dns import refusals
 from dnsb.images.dns.behavior import Rule
 from dnsb.images.dns.hierarchy import grow
 from dnsb.images.dns.names import Invalid, plain
@@ -51,6 +52,9 @@ class DnsServer(Software):
     rules: Collection[str] = ()
     transfers = True
     spoils_wildcard_nsec = False
+    # What people call it, and the traits of a zone that it cannot serve. `refusals.py` has them all.
+    title = ""
+    refuses: Collection[str] = ()
     # The main config, below /usr/local/etc. Its template has its last part as a name, plus ".j2".
     config: str
     command: Sequence[str]
@@ -184,11 +188,17 @@ def lab_hierarchy(context: Context) -> Hierarchy:
     for name, server in hierarchy.servers.items():
         server.recursive |= "master" not in kinds[name].rules
         server.spoils_wildcard_nsec = kinds[name].spoils_wildcard_nsec
+        server.title, server.refuses = (
+            kinds[name].title or kinds[name].name,
+            {*refusals.BY_ALL, *kinds[name].refuses},
+        )
         for target in (target for targets in server.copies.values() for target in targets):
             if target.name in kinds and not kinds[target.name].transfers:
                 able = [other.name for other in _all_servers() if other.transfers and "master" in other.rules]
                 message = f"'{target.name}' runs {kinds[target.name].name}, which cannot send a zone transfer"
                 context.problems.error(message, target.rule.at(target.word), f"these can: {', '.join(able)}")
+    for zone in hierarchy.all_zones():
+        refusals.warn(zone, hierarchy, context.problems)
     return hierarchy
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import dns.dnssec
 import dns.name
-import dns.rdata
 import dns.rdataset
 import dns.rdatatype
 
 from dnsb.images.dns import names
 from dnsb.images.dns.dnskeys import Key, signers
+from dnsb.images.dns.rdata import as_object
 from dnsb.images.dns.zone import Record, Zone
 
 # SHA-1, no opt-out, no extra rounds and no salt, as RFC 9276 advises.
@@ -43,7 +43,9 @@ def sign(zone: Zone, keys: list[Key], nsec3: bool, inception: int, expiration: i
         yield from records
         if name in hidden or (name in zone.cuts and kind not in ("DS", "NSEC")):
             continue
-        data = dns.rdataset.from_text_list("IN", kind, records[0].ttl, [record.data for record in records])
+        data = dns.rdataset.from_rdata_list(
+            records[0].ttl, [as_object(kind, record.data) for record in records]
+        )
         for key in by_job[kind in _BY_KSK]:
             assert key.private
             rrset = (dns.name.from_text(name), data)

@@ -69,6 +69,8 @@ class View(NamedTuple):
     includes: list[str]
     section_includes: list[str]
     extra_conf: str
+    # Whether a name in the lab has very many records or types.
+    crowded: bool = False
 
 
 def view_of(
@@ -113,6 +115,7 @@ def view_of(
         [path for path in own if path.endswith(".conf")],
         [path for path in own if path.endswith(_SECTIONS)],
         service.config.get("extra_conf") or "",
+        hierarchy.crowded,
     )
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
+from dnsb.core import slow
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import Pos
 from dnsb.images.dns.behavior import Rule
-from dnsb.images.dns.names import ancestors
+from dnsb.images.dns.names import ancestors, spelled
 
 # Where a record was written; None if it was generated.
 Origin = Rule | Pos | None
@@ -64,7 +66,13 @@ class Zone:
 
 
 def as_text(records: Iterable[Record]) -> str:
-    return "".join([f"{name} {ttl} IN {kind} {data}\n" for name, kind, ttl, data, _ in records])
+    lines = []
+    for name, kind, ttl, data, _ in records:
+        if data.startswith("\\#"):
+            # PowerDNS reads the generic form only after a type's number.
+            kind = f"TYPE{slow.dns_rdatatype.from_text(kind):d}"
+        lines.append(f"{spelled(name)} {ttl} IN {kind} {spelled(data)}\n")
+    return "".join(lines)
 
 
 class Target(NamedTuple):
@@ -102,6 +110,9 @@ class Server:
         self.edges: list[Edge] = []
         # Whether it spoils a wildcard's own NSEC record when it expands the wildcard.
         self.spoils_wildcard_nsec = False
+        # What messages call its software, and the traits of a zone that it cannot serve: see `refusals`.
+        self.title = ""
+        self.refuses: Collection[str] = ()
 
     def serves(self, zone: str) -> bool:
         return zone in self.zones or zone in self.copies
@@ -120,6 +131,12 @@ class Hierarchy:
         self.roots: list[tuple[str, str]] = []
         # The servers that have zones and do not recurse.
         self.authorities: list[str] = []
+
+    @cached_property
+    def crowded(self) -> bool:
+        """Whether a name comes near a hundred records of a type, or a hundred types with their signatures."""
+        nodes = (node for zone in self.all_zones() for node in zone.nodes.values())
+        return any(len(node) > 45 or any(len(records) > 95 for records in node.values()) for node in nodes)
 
     def all_zones(self) -> Iterator[Zone]:
         return (zone for copies in self.zones.values() for zone in copies)

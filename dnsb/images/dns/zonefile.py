@@ -7,28 +7,63 @@ stops at the first mistake, or at a CNAME beside other data.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from dnsb.context import Context
 from dnsb.core.limits import INCLUDE_DEPTH
 from dnsb.core.problems import Pos, Source, error, suggest
-from dnsb.images.dns import rdata
-from dnsb.images.dns.names import Invalid, absolute, shown
+from dnsb.images.dns import generate, rdata
+from dnsb.images.dns.names import Invalid, cased, escaped, in_full, shown, spelled
 from dnsb.images.dns.zone import Record
 
 _TOKEN = re.compile(rf";.*|{rdata.WORD}|[^ \t\r]")
-_COUNTER = re.compile(r"\\.|\$\$|\$(?:\{([+-]?[0-9]{1,9})(?:,([0-9]{1,2})(?:,([doxX]))?)?\})?")
+_PIECE = re.compile(rf'{rdata.QUOTED}|(?:[^"\\]|\\.)+')
 _DIRECTIVES = {"$ORIGIN": "NAME", "$TTL": "TIME", "$INCLUDE": "FILE [ORIGIN]", "$GENERATE": "RANGE RECORD"}
-_MOST_GENERATED = 1 << 16
 _MOST_INCLUDES = 10_000
+_MOST_SERVERS = 100
+_CLASS_IN = ("IN", "CLASS1")
+_LONGEST_TTL = 2**31 - 1
 
 
-def read(source: Source, origin: str, context: Context) -> list[Record]:
-    """The records of a zone file. Mistakes go to `context.problems`."""
-    reader = _Reader(context)
-    reader.read(source, origin, ())
-    return reader.records
+def load(path: Path, at: object, context: Context) -> Source:
+    """A zone file is bytes: its comments and texts may be in any encoding."""
+    return context.inputs.source(path, at, "surrogateescape")
+
+
+def read(source: Source, origin: str, context: Context) -> Iterator[Record]:
+    """The records of a zone file. Mistakes go to `context.problems`.
+
+    The file is read at once, but what $GENERATE gives is made only when it is asked for.
+    """
+    reader = _Reader(context, _has_international_hosts(source))
+    reader.read(source, origin, origin, ())
+    return _with_one_ttl(reader.runs, context)
+
+
+def _with_one_ttl(runs: list[Iterable[list[Record]]], context: Context) -> Iterator[Record]:
+    """As in BIND, a set has the TTL of its first record in the last run of lines that adds to it."""
+    if context.shared(generate.Budget).is_over:
+        return
+    records: list[Record] = []
+    ttls: dict[tuple[str, str], int] = {}
+    for run in chain.from_iterable(runs):
+        records += run
+        ttls.update(((record.name, record.kind), record.ttl) for record in reversed(run))
+    for record in records:
+        ttl = record.ttl if record.kind == "RRSIG" else ttls[record.name, record.kind]
+        yield record if ttl == record.ttl else record._replace(ttl=ttl)
+
+
+def _has_international_hosts(source: Source) -> bool:
+    """BIND refuses a host's name that is not ASCII. So the file is meant for dnsb, which makes it `xn--`."""
+    owners = () if source.text.isascii() else (entry for entry in _entries(source) if not entry[2])
+    return any(
+        not words[0].isascii() and words[0].isprintable() and not {"A", "AAAA", "MX"}.isdisjoint(words[1:4])
+        for *_, words in owners
+    )
 
 
 def unquoted(word: str) -> str:
@@ -71,70 +106,93 @@ def _find(source: Source, first: int, last: int, word: str) -> Pos:
 
 
 class _Reader:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, international: bool) -> None:
         self.context = context
-        self.records: list[Record] = []
+        self.international = international
+        # Each run has the records of one name and its glue, from lines that follow each other.
+        self.runs: list[Iterable[list[Record]]] = []
+        self.run: list[Record] = []
         self.default_ttl: int | None = None
         self.last_ttl: int | None = None
         self.includes = 0
 
-    def read(self, source: Source, origin: str, above: tuple[Path | None, ...]) -> None:
-        owner = origin
+    def read(self, source: Source, origin: str, owner: str, above: tuple[Path | None, ...]) -> None:
         for first, last, indented, words in _entries(source):
-            at = Pos(source, first)
             try:
                 if words[0][0] == "$":
-                    origin = self._directive(words, origin, _find(source, first, last, words[-1]), above)
-                elif indented:
-                    self._record(owner, words, origin, at)
-                else:
+                    self.run = []
+                    at = _find(source, first, last, words[-1])
+                    origin = self._directive(words, origin, owner, at, above)
+                    continue
+                if not indented:
                     if words[0][0] == "#":
                         raise Invalid("a comment in a zone file starts with ';'", words[0])
-                    owner = absolute(words[0], origin)
-                    self._record(owner, words[1:], origin, at)
+                    owner = self._name(unquoted(words[0]), origin, Pos(source, first))
+                ttl, kind, data = self._head(words if indented else words[1:])
+                self._keep(self._record(owner, ttl, kind, data, origin, Pos(source, first)))
             except Invalid as failure:
                 hint = failure.hint
                 if indented and failure.word == words[0] and failure.message.startswith("unknown"):
                     hint = "a record's name must start in the first column"
                 self.context.problems.error(failure.message, _find(source, first, last, failure.word), hint)
 
-    def _record(self, owner: str, words: list[str], origin: str, at: Pos) -> None:
+    def _keep(self, record: Record) -> None:
+        is_glue = any(other.kind == "NS" and other.data == record.name for other in self.run[:_MOST_SERVERS])
+        if not self.run or not (is_glue or spelled(self.run[0].name) == spelled(record.name)):
+            self.run = []
+            self.runs.append([self.run])
+        self.run.append(record)
+
+    def _name(self, word: str, origin: str, at: Pos) -> str:
+        if not word.isascii() and word.isprintable() and not self.international:
+            with suppress(Invalid):
+                hint = f"resolvers ask for an international name as {in_full(word, origin)}"
+                self.context.problems.warn(f"as in BIND, {shown(word)} stands for its bytes", at, hint)
+        return in_full(self._bytes(word), origin)
+
+    def _bytes(self, word: str) -> str:
+        return word if self.international and word.isprintable() else escaped(word)
+
+    def _head(self, words: list[str]) -> tuple[int | None, str, list[str]]:
+        """A record's TTL, if it is known by now, its type, and its data."""
         ttl = None
-        for index, word in enumerate(words):  # noqa: B007
+        for index, word in enumerate(words):
             if word[0].isdigit() and ttl is None:
-                ttl = self.last_ttl = rdata.seconds(word)
-            elif word.upper() in ("CH", "HS"):
+                ttl = self.last_ttl = _ttl(word)
+            elif re.fullmatch(r"CH|CHAOS|HS|HESIOD|CLASS(?!1$)[0-9]+", word.upper()):
                 raise Invalid("only the class IN is supported", word)
-            elif word.upper() != "IN":
-                break
-        else:
-            raise Invalid("this record has no type")
-        kind, data = rdata.parse(rdata.type_name(words[index]), words[index + 1 :], origin)
-        if ttl is None:
-            ttl = self.last_ttl if self.default_ttl is None else self.default_ttl
+            elif word.upper() not in _CLASS_IN:
+                inherited = self.last_ttl if self.default_ttl is None else self.default_ttl
+                return inherited if ttl is None else ttl, rdata.type_name(word), words[index + 1 :]
+        raise Invalid("this record has no type")
+
+    def _record(
+        self, owner: str, ttl: int | None, kind: str, words: list[str], origin: str, at: Pos
+    ) -> Record:
+        if kind not in rdata.FIELDS and kind not in ("SVCB", "HTTPS"):
+            # A quote starts a new string, even in the middle of a word.
+            words = [piece for word in words for piece in _PIECE.findall(word)]
+        kind, data = rdata.parse(kind, [self._bytes(word) for word in words], origin)
         if ttl is None and kind == "SOA":
             # As BIND does, for files from before $TTL.
-            ttl = self.default_ttl = int(data.split()[-1])
-        self.records.append(Record(owner, kind, rdata.DEFAULT_TTL if ttl is None else ttl, data, at))
+            ttl = self.default_ttl = _ttl(data.split()[-1])
+        return Record(cased(owner), kind, rdata.DEFAULT_TTL if ttl is None else ttl, data, at)
 
-    def _directive(self, words: list[str], origin: str, at: Pos, above: tuple[Path | None, ...]) -> str:
+    def _directive(
+        self, words: list[str], origin: str, owner: str, at: Pos, above: tuple[Path | None, ...]
+    ) -> str:
         """Carries out a $ line, and returns the origin from there on."""
         match [words[0].upper(), *words[1:]]:
             case ["$ORIGIN", name]:
-                return absolute(name, origin)
+                return self._name(name, origin, at)
             case ["$TTL", time]:
-                self.default_ttl = rdata.seconds(time)
+                self.default_ttl = _ttl(time)
+            case ["$DATE", _]:
+                pass  # BIND writes it into a dump of its cache.
             case ["$INCLUDE", file, *inner] if len(inner) < 2:
-                self._include(file, absolute(inner[0], origin) if inner else origin, at, above)
+                self._include(file, self._name(inner[0], origin, at) if inner else origin, owner, at, above)
             case ["$GENERATE", span, name, *rest] if rest:
-                for value in _range(span):
-                    filled = [_fill(word, value) for word in rest[:-1]]
-                    # BIND wants quotes around data of several words, and takes them off.
-                    data = rest[-1] if "TXT" in map(str.upper, filled) else unquoted(rest[-1])
-                    filled += re.findall(rdata.WORD, _fill(data, value))
-                    self._record(
-                        absolute(_fill(name, value), origin), filled, origin, Pos(at.source, at.line)
-                    )
+                self._generate(generate.values(span), name, rest, origin, Pos(at.source, at.line))
             case [name, *_] if name in _DIRECTIVES:
                 raise Invalid(f"this line must be: {name} {_DIRECTIVES[name]}", words[0])
             case _:
@@ -143,7 +201,30 @@ class _Reader:
                 )
         return origin
 
-    def _include(self, word: str, origin: str, at: Pos, above: tuple[Path | None, ...]) -> None:
+    def _generate(self, values: range, name: str, words: list[str], origin: str, at: Pos) -> None:
+        ttl, kind, data = self._head(words)
+        # BIND wants quotes around data of several words, and takes them off.
+        text = (
+            unquoted(data[0]).replace('\\"', '"') if len(data) == 1 and data[0][0] == '"' else " ".join(data)
+        )
+
+        def record(value: int) -> Record:
+            filled = [word for word in _TOKEN.findall(generate.fill(text, value)) if word[0] not in ";()"]
+            return self._record(
+                self._name(generate.fill(name, value), origin, at), ttl, kind, filled, origin, at
+            )
+
+        def runs() -> Iterator[list[Record]]:
+            try:
+                yield from ([record(value)] for value in values)
+            except Invalid as failure:
+                self.context.problems.error(failure.message, at, failure.hint)
+
+        record(values[0])
+        self.context.shared(generate.Budget).spend(len(values), at)
+        self.runs.append(runs())
+
+    def _include(self, word: str, origin: str, owner: str, at: Pos, above: tuple[Path | None, ...]) -> None:
         inputs = self.context.inputs
         name = unquoted(word)
         # A file from a real server names paths there, such as /etc/bind/hosts.inc.
@@ -155,26 +236,11 @@ class _Reader:
             raise error(f"{shown(name)} includes itself", at)
         if len(above) > INCLUDE_DEPTH or self.includes > _MOST_INCLUDES:
             raise error(f"a zone may include {_MOST_INCLUDES:,} files, {INCLUDE_DEPTH} deep", at)
-        self.read(inputs.source(path, at), origin, above)
+        self.read(load(path, at, self.context), origin, owner, above)
+        self.run = []
 
 
-def _range(span: str) -> range:
-    if match := re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9})(?:/([1-9][0-9]{0,8}))?", span):
-        values = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
-        if 0 < len(values) <= _MOST_GENERATED:
-            return values
-    hint = f"write START-STOP or START-STOP/STEP, for at most {_MOST_GENERATED:,} records"
-    raise Invalid(f"{shown(span)} is not a range", span, hint)
-
-
-def _fill(word: str, value: int) -> str:
-    def piece(match: re.Match[str]) -> str:
-        if match[0] == "$$" or match[0][0] == "\\":
-            return "\\$" if match[0] == "$$" else match[0]
-        if match[0] == "$" and word.startswith("{", match.end()):
-            raise Invalid(
-                f"bad modifier in {shown(word)}", word, "write ${OFFSET,WIDTH,BASE}, with d, o, x or X"
-            )
-        return format(value + int(match[1] or 0), f"0{int(match[2] or 1) or 1}{match[3] or 'd'}")
-
-    return _COUNTER.sub(piece, word)
+def _ttl(word: str) -> int:
+    """One with its highest bit set counts as 0 (RFC 2181, 8)."""
+    ttl = rdata.seconds(word, 2**32 - 1)
+    return ttl if ttl <= _LONGEST_TTL else 0

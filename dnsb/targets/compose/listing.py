@@ -156,4 +156,5 @@ def read_network(listed: Mapping[str, Any]) -> Network:
     return Network(
         bool(listed.get("Internal")),
         [Pool(str(pool.get("Subnet")), pool.get("Gateway"), pool.get("IPRange") or None) for pool in pools],
+        (listed.get("Labels") or {}).get("dnsb.config"),
     )

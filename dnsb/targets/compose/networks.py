@@ -10,7 +10,7 @@ from dnsb.core.merge import merge
 from dnsb.core.model import PACKAGE_CACHE, Lab, Service
 from dnsb.core.problems import Problems, position
 from dnsb.targets.compose.keys import typed
-from dnsb.targets.compose.labels import labelled
+from dnsb.targets.compose.labels import labelled, short_hash
 from dnsb.targets.compose.own import mapping
 from dnsb.targets.compose.project import NETWORK, WAY_OUT
 
@@ -44,7 +44,10 @@ def section(lab: Lab, dynamic_range: str | None, entries: Iterable[Mapping[str, 
         if lab.isolated and name != WAY_OUT and not _opening(mapping(written)):
             item["internal"] = True
         # `down` removes only what is labelled as the lab's.
-        result[str(name)] = item if item.get("external") else labelled(item, {"dnsb.lab": lab.name})
+        labels = {"dnsb.lab": lab.name}
+        if (lab.doc.get("networks") or {}).get(name) or (name == NETWORK and dynamic_range):
+            labels["dnsb.config"] = short_hash(item)
+        result[str(name)] = item if item.get("external") else labelled(item, labels)
     return result
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from dnsb.core.blueprint import Blueprint, Network, Wanted
+from dnsb.core.blueprint import Blueprint, Wanted
 from dnsb.core.inputs import display
 from dnsb.core.model import PACKAGE_CACHE
 from dnsb.core.parallel import in_parallel
@@ -55,7 +54,7 @@ class ComposeRuntime(Listing):
         for network in self.api.networks():
             existing |= {network["Id"], network["Name"]}
             if is_labs(network, self.name, wanted):
-                networks[network["Name"]] = self._as_made(network, wanted)
+                networks[network["Name"]] = read_network(network)
         # The engine keeps a stopped container's link to a network that is removed, and then cannot start it.
         stale = {
             one.instance.id: "its network was removed"
@@ -75,17 +74,6 @@ class ComposeRuntime(Listing):
             stale,
             (self.project / OVERRIDE).exists(),
             os.environ.get("COMPOSE_PROFILES", "").split(","),
-        )
-
-    def _as_made(self, listed: Mapping[str, Any], wanted: Wanted | None) -> Network:
-        """Podman does not list a network's range, so there it counts as the one that is wanted."""
-        network = read_network(listed)
-        asked = wanted.networks.get(listed["Name"]) if wanted else None
-        ranges = {pool.subnet: pool.dynamic for pool in asked.pools if pool.dynamic} if asked else {}
-        if not ranges or not self.make.podman:
-            return network
-        return network._replace(
-            pools=[pool._replace(dynamic=ranges.get(pool.subnet)) for pool in network.pools]
         )
 
     @engine_errors()

@@ -57,6 +57,7 @@ def _network(entry: Mapping[str, Any]) -> Network:
     return Network(
         bool(entry.get("internal")),
         [Pool(str(pool.get("subnet")), pool.get("gateway"), pool.get("ip_range")) for pool in pools],
+        mapping(entry.get("labels")).get("dnsb.config"),
     )
 
 

@@ -20,6 +20,10 @@ class Bind(DnsServer):
     source_url = "https://downloads.isc.org/isc/bind9/{version}/bind-{version}.tar.xz"
     registry_pattern = r"(.*[/_-])?bind9?([_-].*)?"
     rules = AUTHORITATIVE | RESOLVING
+    title = "BIND"
+    refuses = frozenset(
+        {"two DNAMEs", "server below a DNAME", "CDS without a key", "NSEC3 name", "MD and MF"}
+    )
     config = "named.conf"
     command = ("named", "-g", "-4", "-n", "1", "-u", "bind", "-c", f"{ETC}/named.conf")
     reload_command = "rndc reload"
@@ -30,7 +34,11 @@ class Bind(DnsServer):
         # named refuses an option that is given twice, so ours give way to the user's.
         files = (placed[path] for path in view.section_includes)
         texts = (_COMMENT.sub(b"", file.data) for file in files if file)
-        return {"given": {option.decode() for text in texts for option in _OPTION.findall(text)}}
+        given = {option.decode() for text in texts for option in _OPTION.findall(text)}
+        release = tuple(map(int, re.findall(r"\d+", view.service.image.version or "")))
+        # These limits, of 100 each, came with their options. An earlier release would refuse those.
+        limited = len(release) < 3 or release >= (9, 20) or (9, 18, 28) <= release < (9, 19)
+        return {"given": given, "unlimited": view.crowded and limited}
 
 
 SOFTWARE = Bind()

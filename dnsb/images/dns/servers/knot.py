@@ -16,6 +16,8 @@ class Knot(DnsServer):
     releases = {"3.2": BOOKWORM, "3.4": TRIXIE}
     registry_pattern = r"(.*[/_-])?knot([_-]?dns)?"
     rules = AUTHORITATIVE
+    title = "Knot"
+    refuses = frozenset({"two DNAMEs", "below a DNAME", "DNAME at a cut", "undefined data"})
     config = "knot/knot.conf"
     command = ("knotd", "-c", f"{ETC}/{config}")
     reload_command = "knotc -s /tmp/knot.sock zone-reload"

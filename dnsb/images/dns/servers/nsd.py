@@ -12,6 +12,8 @@ class Nsd(DnsServer):
     releases = {"4.6": BOOKWORM, "4.12": TRIXIE}
     registry_pattern = r"(.*[/_-])?nsd([_-].*)?"
     rules = AUTHORITATIVE
+    title = "NSD"
+    refuses = frozenset({"two DNAMEs", "below a DNAME", "long timer"})
     config = "nsd/nsd.conf"
     command = ("nsd", "-d", "-c", f"{ETC}/{config}")
     reload_command = f"nsd-control -c {ETC}/{config} reload"

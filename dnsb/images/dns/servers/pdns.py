@@ -17,12 +17,17 @@ class Pdns(DnsServer):
     name = "pdns"
     releases = {"4.7": BOOKWORM, "4.9": TRIXIE}
     rules = AUTHORITATIVE
+    title = "PowerDNS"
+    refuses = frozenset({"undefined data", "extreme data"})
     config = "pdns/pdns.conf"
     command = ("sh", f"{ETC}/pdns/start.sh")
     reload_command = f"{_CONTROL} bind-reload-now $({_CONTROL} list-zones master | sed '$d')"
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
-        return {"own_settings": inlined([*view.section_includes, *view.includes], placed, view.service)}
+        return {
+            "own_settings": inlined([*view.section_includes, *view.includes], placed, view.service),
+            "unusual": bool(view.copies) or any("\\" in zone.text for zone in view.zones),
+        }
 
     def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
         return {f"pdns/{name}": self.template(f"{name}.j2", **values) for name in ("zones", "start.sh")}

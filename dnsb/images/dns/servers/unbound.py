@@ -16,6 +16,7 @@ class Unbound(DnsServer):
     transfers = False
     # It renames every record of the wildcard to the name asked for, the NSEC record too.
     spoils_wildcard_nsec = True
+    title = "Unbound"
     config = "unbound/unbound.conf"
     command = ("unbound", "-d", "-c", f"{ETC}/{config}")
     # A reload also drops all that is cached: answers, keys, and which servers were down.
