@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export DNSB_BUILD_NETWORK ?= host
 export DNSB_CA_BUNDLE ?= $(or $(PIP_CERT),$(REQUESTS_CA_BUNDLE),$(SSL_CERT_FILE))
 
-.PHONY: demo install lint test test-full bench
+.PHONY: demo install lint test test-full test-newest test-lowest bench
 
 demo: install
 	@scripts/demo
@@ -28,8 +28,21 @@ lint: install
 test: install
 	$(BIN)/pytest $(PYTEST_ARGS)
 
-test-full: install
+test-full: install test-lowest
 	$(BIN)/pytest -m '' $(PYTEST_ARGS)
+
+UNIT_TESTS := -m pytest -q -p no:cacheprovider -m 'not live and not full' $(PYTEST_ARGS)
+
+test-newest:
+	$(or $(NEWEST_PYTHON),$(error name the newest Python: make test-newest NEWEST_PYTHON=PATH)) -m venv --clear .venvs/newest
+	.venvs/newest/bin/pip install --quiet --editable '.[dev]'
+	.venvs/newest/bin/python $(UNIT_TESTS)
+
+test-lowest:
+	$(PYTHON) -m venv --clear .venvs/lowest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml >.venvs/lowest/pins.txt
+	.venvs/lowest/bin/pip install --quiet --constraint .venvs/lowest/pins.txt --editable '.[dev]'
+	.venvs/lowest/bin/python $(UNIT_TESTS)
 
 bench: install
 	$(BIN)/python benchmarks/build.py

@@ -102,7 +102,7 @@ class Trial:
 @pytest.fixture(
     scope="module",
     params=[
-        ("12", 1, int(os.environ.get("R", 1))),
+        ("12", 1, 1),
         *(pytest.param((series, 2, 5), marks=pytest.mark.full) for series in SERIES),
     ],
     ids=str,
