@@ -103,7 +103,7 @@ class Trial:
     scope="module",
     params=[
         ("12", 1, 1),
-        *(pytest.param((series, 2, 5), marks=pytest.mark.full) for series in SERIES),
+        *(pytest.param((series, 2, 3), marks=pytest.mark.full) for series in SERIES),
     ],
     ids=str,
 )

@@ -17,17 +17,21 @@ _Rules = dict[str, Callable[[Any], object]]
 def traits(record: Record) -> Iterator[tuple[str, str]]:
     """Each trait that a server may refuse, with what is wrong."""
     is_generic = record.data.startswith("\\#")
-    if not (is_generic or record.kind in _FAULTY or record.kind in _EXTREME):
+    if not (is_generic or record.kind in _FAULTY or record.kind in _EXTREME or record.kind in _RARE):
         return
     data = as_object(record.kind, record.data)
     if type(data) is slow.dns_rdata.GenericRdata and record.kind not in _OPAQUE:
-        if not record.kind.startswith("TYPE") or record.kind == "TYPE260":
+        if record.kind == "URI":
+            yield "faulty data", "it has no target"
+        elif record.kind == "TYPE34" and data.data[0] > 1:
+            yield "rare data", "its format is not defined"
+        elif not record.kind.startswith("TYPE") or record.kind in ("TYPE260", "TYPE32769"):
             yield "undefined data", "its form is not defined"
         return
-    for trait, table in (("faulty data", _FAULTY), ("extreme data", _EXTREME)):
+    for trait, table in (("faulty data", _FAULTY), ("extreme data", _EXTREME), ("rare data", _RARE)):
         yield from ((trait, fault) for fault, holds in table.get(record.kind, {}).items() if not holds(data))
-    if is_generic and record.kind == "RRSIG":
-        yield "extreme data", "its signer's name has unusual bytes"
+    if is_generic and record.kind in ("RRSIG", "NSEC"):
+        yield "extreme data", "the name in it has unusual bytes"
 
 
 def _is_substitution(text: bytes) -> bool:
@@ -72,6 +76,7 @@ _OPAQUE: dict[str, _Rules] = {
 }
 _FAULTY: dict[str, _Rules] = {
     "NAPTR": {"its regexp is not !PATTERN!REPLACEMENT!": lambda data: _is_substitution(data.regexp)},
+    "CERT": {"its type 0 is reserved": lambda data: data.certificate_type},
     "SSHFP": {"its fingerprint has the wrong length": _has_its_length},
     "TYPE19": {"it needs four digits or more": lambda data: data.address.isdigit() and len(data.address) > 3},
     **{kind: {"its dohpath is not /PATH{?dns}": _has_template} for kind in ("SVCB", "HTTPS")},
@@ -79,6 +84,11 @@ _FAULTY: dict[str, _Rules] = {
     **dict.fromkeys(("DNSKEY", "CDNSKEY", "KEY"), _KEY | _PRIVATE),
     **dict.fromkeys(("RRSIG", "TYPE24"), _SIGNER | _PRIVATE),
     **_OPAQUE,
+}
+# DHCID, NSAP-PTR and DLV, which NSD's newer parser gets wrong.
+_RARE: dict[str, _Rules] = {
+    "DHCID": {"it is shorter than four bytes": lambda data: data.data[3:]},
+    **{kind: {"its type is obsolete": lambda data: False} for kind in ("TYPE23", "TYPE32769")},
 }
 # Sound, but lost on the way through a server that keeps all data as text.
 _EXTREME: dict[str, _Rules] = {

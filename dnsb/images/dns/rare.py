@@ -58,7 +58,7 @@ def tolerated(kind: str, words: Sequence[str], origin: str) -> bytes | None:
             "URI": len(wire) == 4,
         }
         return wire if undefined.get(kind) else None
-    if kind in ("DS", "CDS") and words[2:3] == ["0"] and "".join(words) != "00000":
+    if kind in ("DS", "CDS", "DLV") and words[2:3] == ["0"] and "".join(words) != "00000":
         wire = _as(kind, [*words[:2], "255", *words[3:]], origin)
         return wire[:3] + b"\0" + wire[4:]
     if kind in ("SVCB", "HTTPS") and words[0] == "0" and len(words) > 2:

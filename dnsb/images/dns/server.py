@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb import images
 from dnsb.core.files import File
+from dnsb.core.inputs import decode
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
 from dnsb.images import distro
@@ -55,6 +56,8 @@ class DnsServer(Software):
     # What people call it, and the traits of a zone that it cannot serve. `refusals.py` has them all.
     title = ""
     refuses: Collection[str] = ()
+    # More of them, by the series that has them.
+    series_refuses: Mapping[str, Collection[str]] = {}
     # The main config, below /usr/local/etc. Its template has its last part as a name, plus ".j2".
     config: str
     command: Sequence[str]
@@ -83,6 +86,10 @@ class DnsServer(Software):
         server = context.shared(lab_hierarchy).servers[service.name]
         zones = [plain(zone) for zone in (*server.zones, *server.copies)]
         return {"zones": zones} if zones else {}
+
+    def refused(self, service: Service) -> set[str]:
+        series = ".".join((service.image.version or "").split(".")[:2])
+        return {*refusals.BY_ALL, *self.refuses, *self.series_refuses.get(series, ())}
 
     def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
         """Files beside the main config and the zones, by path below /usr/local/etc."""
@@ -163,7 +170,7 @@ def inlined(paths: Iterable[str], placed: Placed, service: Service) -> str:
         if file is None:
             message = f"{service.software} cannot include '{path}', since it is mounted without being copied"
             raise error(message, service.pos, "give it under 'files', or as a volume with a relative source")
-        texts.append(file.data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+        texts.append(decode(file.data, path, "replace"))
     return "\n".join(texts)
 
 
@@ -188,10 +195,8 @@ def lab_hierarchy(context: Context) -> Hierarchy:
     for name, server in hierarchy.servers.items():
         server.recursive |= "master" not in kinds[name].rules
         server.spoils_wildcard_nsec = kinds[name].spoils_wildcard_nsec
-        server.title, server.refuses = (
-            kinds[name].title or kinds[name].name,
-            {*refusals.BY_ALL, *kinds[name].refuses},
-        )
+        server.title = kinds[name].title or kinds[name].name
+        server.refuses = kinds[name].refused(server.service)
         for target in (target for targets in server.copies.values() for target in targets):
             if target.name in kinds and not kinds[target.name].transfers:
                 able = [other.name for other in _all_servers() if other.transfers and "master" in other.rules]

@@ -33,7 +33,11 @@ def of(kind: str, record: slow.dns_rdata.Rdata, known: Collection[str]) -> str |
     elif kind == "CERT":
         wire = record.to_wire() or b""
         words[0], words[2] = str(int.from_bytes(wire[:2])), str(wire[4])
-    elif (kind == "CAA" and not words[1].islower()) or (kind == "IPSECKEY" and words[1] == "0"):
+    elif (
+        kind == "APL"
+        or (kind == "CAA" and not words[1].islower())
+        or (kind == "IPSECKEY" and words[1] == "0")
+    ):
         return None
     return " ".join(words)
 

@@ -144,10 +144,11 @@ class _Reader:
         self.run.append(record)
 
     def _name(self, word: str, origin: str, at: Pos) -> str:
-        if not word.isascii() and word.isprintable() and not self.international:
+        if self._bytes(word) != word:
+            hint = None
             with suppress(Invalid):
                 hint = f"resolvers ask for an international name as {in_full(word, origin)}"
-                self.context.problems.warn(f"as in BIND, {shown(word)} stands for its bytes", at, hint)
+            self.context.problems.warn(f"as in BIND, {shown(word)} stands for its bytes", at, hint)
         return in_full(self._bytes(word), origin)
 
     def _bytes(self, word: str) -> str:

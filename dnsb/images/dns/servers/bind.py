@@ -24,6 +24,7 @@ class Bind(DnsServer):
     refuses = frozenset(
         {"two DNAMEs", "server below a DNAME", "CDS without a key", "NSEC3 name", "MD and MF"}
     )
+    series_refuses = {"9.20": ("undefined data",)}
     config = "named.conf"
     command = ("named", "-g", "-4", "-n", "1", "-u", "bind", "-c", f"{ETC}/named.conf")
     reload_command = "rndc reload"

@@ -14,6 +14,7 @@ class Nsd(DnsServer):
     rules = AUTHORITATIVE
     title = "NSD"
     refuses = frozenset({"two DNAMEs", "below a DNAME", "long timer"})
+    series_refuses = {"4.12": ("undefined data", "extreme data", "rare data")}
     config = "nsd/nsd.conf"
     command = ("nsd", "-d", "-c", f"{ETC}/{config}")
     reload_command = f"nsd-control -c {ETC}/{config} reload"
