@@ -141,6 +141,7 @@ DOCKER, PODMAN = Make(False, (28, 5, 2)), Make(True, (5, 4, 2))
     ("make", "compose", "network", "how"),
     [
         (DOCKER, "5.0.1", "host", "build"),
+        (DOCKER, "dev", "host", "build"),
         (DOCKER, "v2.30.1", "host", "compose"),
         (DOCKER, "v2.30.1", "own", "0build"),
         (PODMAN, "v2.30.1", "host", "0build"),
@@ -342,6 +343,13 @@ def test_a_port_that_a_program_holds(compile_text, protocol, kind):
     assert problem.message == f"'a' publishes port {number}/{protocol}, which another program holds"
     assert problem.pos and problem.hint
     assert port_problems(compile_text, f"127.0.0.1:{number}:53/{protocol}") == []
+
+
+def test_a_folder_that_docker_cannot_mount_is_named(compile_text, tmp_path):
+    compiled = compile_text("builds: {a: {image: bind}}")
+    assert list(conflicts.unmountable(compiled.blueprint, compiled.project)) == []
+    (problem,) = conflicts.unmountable(compiled.blueprint, tmp_path / "12:30")
+    assert "cannot mount" in problem.message and "12:30" in problem.message
 
 
 def test_a_port_that_another_container_holds(compile_text):

@@ -24,6 +24,7 @@ FORMS = {
 _SYNONYMS = {"primary": "master", "slave": "secondary"}
 _TOKEN = re.compile(rf"(?<![^ \t])#.*|{WORD}|[^ \t\r]")
 _START = re.compile(rf"""[ \t"']*[^\s"#]+[ \t]+({"|".join(FORMS)})(?=[\s"']|$)""", re.I)
+_KIND = re.compile(rf"[ \t](?:{'|'.join(FORMS)})\b", re.I)
 # Finding a word's column takes time in proportion to the text, so in a huge one only the line is given.
 _LONGEST_SEARCHED = 50_000
 
@@ -84,6 +85,10 @@ def _folded_rule(text: Text) -> Pos | None:
     """Where a rule starts a line of the lab file, but not of the text: without `|`, YAML joins lines."""
     pos = text.pos
     if pos is None or pos.end_line <= pos.line or text.line_pos(1) != pos:
+        return None
+    written = (pos.source.line(pos.line)[pos.column - 1 :], *pos.source.lines[pos.line : pos.end_line])
+    # The usual case, and far quicker to see: each rule has its line.
+    if len(_KIND.findall("\n".join(written))) <= text.rstrip().count("\n") + 1 and "#" not in text:
         return None
     starts = Counter(found[1].lower() for line in text.split("\n") if (found := _START.match(line)))
     for number in range(pos.line, pos.end_line + 1):

@@ -15,7 +15,7 @@ from dnsb.images.dns.zone import Hierarchy, Record, Zone
 # No server, or else no client, can do anything with these.
 BY_ALL = ("huge set", "faulty data", "DS at the top")
 _MESSAGE_BYTES = 65000
-_COMMON = {"A", "AAAA", "CNAME", "MX", "PTR", "SRV"}
+_COMMON = {"A", "AAAA", "CNAME", "MX", "NS", "PTR", "SRV"}
 
 
 class Oddity(NamedTuple):
@@ -38,7 +38,9 @@ def warn(zone: Zone, hierarchy: Hierarchy, problems: Problems) -> None:
 def _oddities(zone: Zone) -> Iterator[Oddity]:
     for name, node in zone.nodes.items():
         for kind, records in node.items():
-            if len(records) > 100 or kind not in _COMMON:
+            if len(records) > 100 or (
+                kind not in _COMMON and (kind != "SOA" or next(iter(records.values())).at)
+            ):
                 yield from _of_set(zone, name, kind, list(records.values()))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from dnsb.core import slow
@@ -135,8 +136,9 @@ class Hierarchy:
     @cached_property
     def crowded(self) -> bool:
         """Whether a name comes near a hundred records of a type, or a hundred types with their signatures."""
-        nodes = (node for zone in self.all_zones() for node in zone.nodes.values())
-        return any(len(node) > 45 or any(len(records) > 95 for records in node.values()) for node in nodes)
+        nodes = [node for zone in self.all_zones() for node in zone.nodes.values()]
+        sets = chain.from_iterable(map(dict.values, nodes))
+        return max(map(len, nodes), default=0) > 45 or max(map(len, sets), default=0) > 95
 
     def all_zones(self) -> Iterator[Zone]:
         return (zone for copies in self.zones.values() for zone in copies)

@@ -21,6 +21,8 @@ def written_dependencies(service: Service) -> list[str]:
 def _implied(service: Service) -> list[str]:
     """Compose starts a service after those whose namespaces, names or volumes it takes."""
     config = service.config
+    if config.keys().isdisjoint(("network_mode", "ipc", "pid", "links", "volumes_from")):
+        return []
     shared = (config.get(key, "").partition(":") for key in ("network_mode", "ipc", "pid"))
     taken = (item.partition(":")[0] for key in ("links", "volumes_from") for item in config.get(key, ()))
     names = [*(name for kind, _, name in shared if kind == "service"), *taken]

@@ -91,6 +91,15 @@ def address_conflicts(blueprint: Blueprint, everything: Sequence[Listed]) -> Ite
             yield Problem("error", message, None, f"run 'docker network disconnect {networks[0]} {one.name}'")
 
 
+def unmountable(blueprint: Blueprint, project: Path) -> Iterator[Problem]:
+    """Compose hands a mount over as SOURCE:TARGET, with no way to quote."""
+    if ":" in str(project) and any(unit.copies for unit in blueprint.wanted.units.values()):
+        hint = "rename the folder, or build into another with -o"
+        yield Problem(
+            "error", f"Docker cannot mount from '{project}', since its path holds a ':'", None, hint
+        )
+
+
 def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network | None:
     """The next private subnet of the same size that overlaps none in use."""
     start = int(like.network_address)

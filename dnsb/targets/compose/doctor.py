@@ -56,18 +56,16 @@ def examine_machine() -> tuple[list[Finding], int | None]:
 def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
     lab, engine = blueprint.lab, Listing(blueprint.wanted.name, project)
     everything = engine.everything()
+    names = [
+        *conflicts.name_conflicts(engine, blueprint, everything),
+        *conflicts.address_conflicts(blueprint, everything),
+        *conflicts.unmountable(blueprint, project),
+    ]
     missing = [tag for tag in blueprint.wanted.images if not has_image(engine.api, tag)]
     sealed = all(service.isolated for service in lab.services.values())
     ports = "an isolated lab publishes none" if sealed else "none that it publishes is busy"
     return [
-        *findings(
-            "names",
-            [
-                *conflicts.name_conflicts(engine, blueprint, everything),
-                *conflicts.address_conflicts(blueprint, everything),
-            ],
-            "none that it needs is taken",
-        ),
+        *findings("names", names, "none that it needs is taken"),
         *findings(
             "subnet", conflicts.subnet_conflicts(engine, blueprint), f"{lab.inet} overlaps no other network"
         ),

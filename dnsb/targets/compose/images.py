@@ -42,13 +42,15 @@ def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
         return
     docker = None if (lab.project / OVERRIDE).is_file() else shutil.which("docker")
     services = _services(lab.project)
+    # Some packages of a current Compose give their version as "dev".
+    is_old = numbers(find_compose().version)[:1] in ((1,), (2,))
     for number, (tag, name) in enumerate(missing.items(), 1):
         reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
         build = mapping(services[name]["build"])
         # BuildKit knows only these networks, and on Podman it would have to be pulled as an image.
         classic = lab.make.podman or build.get("network", "default") not in ("default", "host", "none")
         # Compose 5 refuses an old buildx, and without any it drops `shm_size`.
-        if docker and name.startswith(PREFIX) and (classic or numbers(find_compose().version) >= (5,)):
+        if docker and name.startswith(PREFIX) and (classic or not is_old):
             argv = [docker, "build", *_options(tag, build)]
         else:
             argv = [*compose_argv(lab.project, lab.name), "build", name]

@@ -83,6 +83,8 @@ def hoisted(config: Map, problems: Problems) -> Map:
 
 def copies(config: Map) -> Text | None:
     """How many containers the keys ask for, if they say."""
+    if "scale" not in config and "deploy" not in config and "compose" not in config:
+        return None
     deploy = mapping(mapping(config.get("compose")).get("deploy"))
     found = config.get("scale") or deploy.get("replicas") or mapping(config.get("deploy")).get("replicas")
     return found if isinstance(found, Text) else None

@@ -117,6 +117,7 @@ class ComposeRuntime(Listing):
         problems = Problems()
         problems.extend(conflicts.name_conflicts(self, blueprint, everything))
         problems.check()
+        problems.extend(conflicts.unmountable(blueprint, self.project))
         problems.extend(conflicts.subnet_conflicts(self, blueprint))
         problems.extend(conflicts.port_conflicts(self, blueprint, everything))
         problems.extend(conflicts.address_conflicts(blueprint, everything))

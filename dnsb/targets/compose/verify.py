@@ -11,7 +11,8 @@ from dnsb.core.doc import Map, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import Problems, error, position, suggest
 from dnsb.targets.compose import networks
-from dnsb.targets.compose.own import copies, mapping, native_keys, own_keys
+from dnsb.targets.compose.keys import SERVICE_KEYS
+from dnsb.targets.compose.own import copies, mapping, own_keys
 from dnsb.targets.compose.project import NETWORK
 from dnsb.targets.compose.units import published
 
@@ -19,6 +20,7 @@ _CONTAINER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 _PORT = re.compile(r"(?:(?:[^:]*|\[.*\]|.*:.*:.*):)?(?:([0-9-]*):)?([0-9-]+)(?:/(?i:tcp|udp|sctp))?")
 # They describe a network stack, which a service that shares another's does not have.
 _OWN_STACK = ("dns", "expose", "extra_hosts", "hostname", "links", "mac_address", "ports")
+_JUDGED = {*SERVICE_KEYS, "compose", "isolated"}
 
 
 def verify(lab: Lab, problems: Problems, *, settled: bool) -> None:
@@ -27,7 +29,7 @@ def verify(lab: Lab, problems: Problems, *, settled: bool) -> None:
     judge = _Judge(lab, problems, settled)
     for service in lab.services.values():
         judge.name(service)
-        if native_keys(service.config) or "isolated" in service.config:
+        if service.config.tags or not _JUDGED.isdisjoint(service.config):
             keys = own_keys(service.config)
             networks.verify_isolation(service, keys, lab, problems)
             for step in (judge.count, judge.stack, judge.addresses, judge.references, judge.ports):
