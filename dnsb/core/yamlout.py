@@ -35,7 +35,7 @@ def _is_block(text: str) -> bool:
     )
 
 
-@lru_cache(maxsize=4096, typed=True)
+@lru_cache(maxsize=4096)
 def _pair(key: str, text: str, dollar: str) -> str | None:
     """A key with its text, if they fit one line. Most of a Compose file's lines recur in every service."""
     name = _scalar(key)
@@ -64,7 +64,7 @@ def _write(value: Any, lead: str, indent: str, lines: list[str], dollar: str) ->
         elif lead:
             lines.append(lead)
         for key, item in value.items():
-            if type(item) is str and (line := _pair(key, item, dollar)):
+            if type(item) is str and type(key) is str and (line := _pair(key, item, dollar)):
                 lines.append(start + line)
             else:
                 name = _scalar(key)

@@ -88,7 +88,7 @@ def _folded_rule(text: Text) -> Pos | None:
         return None
     written = (pos.source.line(pos.line)[pos.column - 1 :], *pos.source.lines[pos.line : pos.end_line])
     # The usual case, and far quicker to see: each rule has its line.
-    if len(_KIND.findall("\n".join(written))) <= text.rstrip().count("\n") + 1 and "#" not in text:
+    if len(_KIND.findall("\n".join(written))) <= sum(map(bool, text.split("\n"))) and "#" not in text:
         return None
     starts = Counter(found[1].lower() for line in text.split("\n") if (found := _START.match(line)))
     for number in range(pos.line, pos.end_line + 1):

@@ -26,7 +26,8 @@ def generate(job: Job, resolved: Resolved) -> tuple[dict[str, Workload], Output]
     for name, service in lab.services.items():
         with job.problems.collect():
             user = contents.given(service, reach, job.problems)
-            user = user._replace(files=umask.undone(user.files, strict))
+            if strict:
+                user = user._replace(files=umask.undone(user.files))
             workloads[name] = _workload(service, user, recipes, context)
     job.problems.check()
     _note_outside_templates(context)

@@ -43,4 +43,4 @@ class Recipes:
         if inputs.kind(path) == "file":
             path, name = path.parent, path.name
         files = inputs.build_context(path / (name or "Dockerfile"), image.dockerfile)
-        return Recipe(None, None, umask.undone(files, self._strict), name, network)
+        return Recipe(None, None, umask.undone(files) if self._strict else files, name, network)

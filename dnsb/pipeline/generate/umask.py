@@ -10,8 +10,8 @@ def was_strict(lab_file: File) -> bool:
     return not lab_file.mode & 0o004
 
 
-def undone(files: Tree, strict: bool) -> Tree:
-    return {path: _opened(file) for path, file in files.items()} if strict else files
+def undone(files: Tree) -> Tree:
+    return {path: _opened(file) for path, file in files.items()}
 
 
 def _opened(file: File) -> File:

@@ -46,7 +46,7 @@ def emit(
             native = [paths.of_service(keys, workload.service) for keys in workload.native]
             contents[name], volumes = lay_out(workload)
             image = builders.keys_for(workload.image)
-            entry = entries[name] = make_entry(workload._replace(native=native), lab, image, volumes)
+            entry = entries[name] = make_entry(workload, native, lab, image, volumes)
             used = (
                 (key, mapping(item).get("source", item)) for key in _GIVEN for item in listed(entry.get(key))
             )

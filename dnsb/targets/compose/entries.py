@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from dnsb.core.doc import listed
+from dnsb.core.doc import Map, listed
 from dnsb.core.merge import merge
 from dnsb.core.model import Lab, Service
 from dnsb.core.workload import Workload
@@ -18,8 +19,10 @@ Entry = dict[str, Any]
 _WRITABLE_CGROUPS = {"writable-cgroups=true", "writable-cgroups:true", "writable-cgroups"}
 
 
-def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -> Entry:
-    """`image` holds the keys that say where the image comes from."""
+def make_entry(
+    workload: Workload, native: Sequence[Map], lab: Lab, image: Entry, volumes: list[Any]
+) -> Entry:
+    """`native` has the user's keys with their paths mended. `image` holds where the image comes from."""
     service, container = workload.service, workload.container
     entry: Entry = {**image, "container_name": f"{lab.name}-{service.name}"}
     if service.software:
@@ -48,10 +51,10 @@ def make_entry(workload: Workload, lab: Lab, image: Entry, volumes: list[Any]) -
         entry["command"] = list(container.command)
     if container.entrypoint:
         entry["entrypoint"] = list(container.entrypoint)
-    if not workload.native and entry.keys().isdisjoint(container.compose):
+    if not native and entry.keys().isdisjoint(container.compose):
         entry.update(container.compose)
     else:
-        for keys in (dict(container.compose), *workload.native):
+        for keys in (dict(container.compose), *native):
             entry = merge(entry, keys, ("builds", service.name))
         entry = dict(typed(entry))
         if service.rip and workload.attached:

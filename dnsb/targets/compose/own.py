@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dnsb.core.doc import Map, Text
@@ -25,6 +26,11 @@ class Placement(NamedTuple):
 def mapping(value: object) -> Map:
     """Keys under `compose` may hold anything."""
     return value if isinstance(value, Map) else Map(value if isinstance(value, dict) else ())
+
+
+def plain(value: object) -> Mapping[str, Any]:
+    """As `mapping`, for data that has no places. It runs several times for each service."""
+    return value if isinstance(value, dict) else {}
 
 
 def native_keys(config: Map) -> list[Map]:

@@ -10,14 +10,14 @@ from dnsb.core.blueprint import Network, Pool, Ports, Unit, Wanted
 from dnsb.core.doc import listed
 from dnsb.core.workload import Workload
 from dnsb.targets.compose.health import is_adjusted
-from dnsb.targets.compose.own import mapping
+from dnsb.targets.compose.own import plain
 from dnsb.targets.compose.project import NETWORK, SHARED
 
 
 def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Workload]) -> Wanted:
     services = compose["services"]
     networks, volumes = (_declared(compose.get(section, {}), name) for section in ("networks", "volumes"))
-    volumes = {key: entry for key, entry in volumes.items() if SHARED not in mapping(entry.get("labels"))}
+    volumes = {key: entry for key, entry in volumes.items() if SHARED not in plain(entry.get("labels"))}
     known = {key: _engine_name(key, entry, name) for key, entry in compose.get("networks", {}).items()}
     return Wanted(
         name,
@@ -38,9 +38,7 @@ def builders_in(services: Mapping[str, Any]) -> dict[str, str]:
 
 def _engine_name(key: str, entry: Mapping[str, Any], project: str) -> str:
     external = entry.get("external")
-    return str(
-        entry.get("name") or mapping(external).get("name") or (key if external else f"{project}_{key}")
-    )
+    return str(entry.get("name") or plain(external).get("name") or (key if external else f"{project}_{key}"))
 
 
 def _declared(section: Mapping[str, Any], project: str) -> dict[str, Mapping[str, Any]]:
@@ -53,20 +51,20 @@ def _declared(section: Mapping[str, Any], project: str) -> dict[str, Mapping[str
 
 
 def _network(entry: Mapping[str, Any]) -> Network:
-    pools = map(mapping, listed(mapping(entry.get("ipam")).get("config")))
+    pools = map(plain, listed(plain(entry.get("ipam")).get("config")))
     return Network(
         bool(entry.get("internal")),
         [Pool(str(pool.get("subnet")), pool.get("gateway"), pool.get("ip_range")) for pool in pools],
-        mapping(entry.get("labels")).get("dnsb.config"),
+        plain(entry.get("labels")).get("dnsb.config"),
     )
 
 
 def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: Mapping[str, str]) -> Unit:
-    container, check = workload.container, mapping(entry.get("healthcheck"))
+    container, check = workload.container, plain(entry.get("healthcheck"))
     shared = (str(entry[key]).partition(":") for key in ("network_mode", "ipc", "pid") if key in entry)
-    service, joined = workload.service, mapping(entry.get("networks")) or {"default": None}
+    service, joined = workload.service, plain(entry.get("networks")) or {"default": None}
     paths, own = list(_host_paths(listed(entry.get("volumes")))), f"./{service.name}/contents"
-    aliases = listed(mapping(joined.get(NETWORK)).get("aliases"))
+    aliases = listed(plain(joined.get(NETWORK)).get("aliases"))
     names = (service.name, entry.get("hostname"), entry.get("container_name"), *aliases)
     return Unit(
         container=str(entry.get("container_name", "")),

@@ -8,7 +8,7 @@ from typing import Any
 from dnsb.core.doc import listed
 from dnsb.core.problems import Problems
 from dnsb.core.workload import Workload
-from dnsb.targets.compose.own import mapping
+from dnsb.targets.compose.own import plain
 
 
 def add_waits(
@@ -24,8 +24,8 @@ def add_waits(
                 and _starts_with(entries[other], entry)
             ):
                 waits.setdefault(str(other), None)
-        for other, how in mapping(workloads[name].service.config.get("depends_on")).items():
-            condition = mapping(how).get("condition")
+        for other, how in plain(workloads[name].service.config.get("depends_on")).items():
+            condition = plain(how).get("condition")
             # Another image may have a healthcheck of its own.
             if (
                 condition == "service_healthy"
@@ -51,5 +51,5 @@ def _starts_with(other: Mapping[str, Any], entry: Mapping[str, Any]) -> bool:
 
 
 def _has_healthcheck(entry: Mapping[str, Any]) -> bool:
-    check = mapping(entry.get("healthcheck"))
+    check = plain(entry.get("healthcheck"))
     return not check.get("disable") and listed(check.get("test"))[:1] not in ([], ["NONE"])
