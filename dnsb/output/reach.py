@@ -42,7 +42,7 @@ class Reach:
             self._problems.warn(
                 message, at, f"from the lab file it would be '{beside}'; write the one you mean"
             )
-        if back or (not beside and self.is_generated(there)):
+        if back or (not beside and (os.path.lexists(there) or self.is_generated(there))):
             return Place(there, name)
         path = beside or inputs.candidates(name, at)[0]
         spelled = os.path.relpath(path, self._project)

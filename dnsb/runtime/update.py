@@ -57,9 +57,8 @@ class Update:
         places = {name: blueprint.lab.services[name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
         self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
-        self._readiness.limits = {
-            name: units[name].start_seconds + _OVERDUE_SECONDS for name in self._checked if units[name].probe
-        }
+        probed = (name for name in self._checked if units[name].probe and not found.overridden)
+        self._readiness.limits = {name: units[name].start_seconds + _OVERDUE_SECONDS for name in probed}
 
     def run(self) -> Changes:
         lab, memory = self._lab, self._memory

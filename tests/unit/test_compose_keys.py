@@ -190,6 +190,13 @@ def test_an_edit_of_what_compose_reads_changes_its_service(write_lab, tmp_path, 
     assert build(lab).plan.changed == changed
 
 
+def test_a_path_that_was_written_from_another_output_folder_still_leads_there(compile_text, tmp_path):
+    lab = compile_text(
+        "builds: {a: {image: client, mounts: [../data:/data]}}", {"data/a": ""}, output=tmp_path / "out"
+    )
+    assert compose_in(lab)["services"]["a"]["volumes"] == ["../data:/data"]
+
+
 def test_a_path_that_a_post_script_writes_stays_in_the_output(compile_text):
     lab = compile_text("""
         auto: {post: "fs.write_text('made.env', 'A=1')"}

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from dnsb import targets
 from dnsb.cli import main
 from dnsb.runtime import ready, update
-from dnsb.runtime.base import Result
+from dnsb.runtime.base import Found, Result
 from dnsb.workflow import Workflow
 from tests.unit.fake_runtime import FakeRuntime
 from tests.unit.projects import save, seeded
@@ -203,6 +203,14 @@ def test_labs_that_one_file_names_by_a_variable_are_not_one_lab(quick, write_lab
         quick.setenv("WHO", name)
         assert main([command, str(lab)]) == 0
     assert {name: len(engine.containers) for name, engine in engines.items()} == {"one": 0, "two": 1}
+
+
+def test_an_override_file_may_turn_a_healthcheck_off(quick, write_lab):
+    engine = FakeRuntime()
+    engine.during_start = lambda: engine.change("ns", health=None)
+    engine.survey = lambda wanted: Found(overridden=True)
+    quick.setattr(targets, "connect", engine.connect)
+    assert Workflow(write_lab("builds: {ns: {image: bind}}")).up(probe=True).changes.started == ["ns"]
 
 
 def test_a_healthcheck_that_nobody_runs_is_not_waited_for_without_end(quick, write_lab, cli):

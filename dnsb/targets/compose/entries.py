@@ -45,7 +45,7 @@ def make_entry(
     if volumes:
         entry["volumes"] = volumes
     if container.probe:
-        adjusted = any(map(is_adjusted, workload.native)) or "healthcheck" in container.compose
+        adjusted = is_adjusted(workload)
         entry["healthcheck"] = healthcheck(container.probe, container.start_seconds, adjusted=adjusted)
     if container.command:
         entry["command"] = list(container.command)

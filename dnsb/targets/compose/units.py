@@ -91,7 +91,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: 
         isolated=service.isolated,
         names=tuple(dict.fromkeys(str(name) for name in names if name)),
         dns=tuple(map(str, listed(entry.get("dns")))) if _needs_forwarding(entry, workload) else (),
-        probe=None if any(is_adjusted(keys) for keys in workload.native) else container.probe,
+        probe=None if is_adjusted(workload) else container.probe,
     )
 
 
