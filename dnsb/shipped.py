@@ -3,7 +3,7 @@
 Nothing else names a module of Salt's or Puppet's, and none is imported before it is needed.
 """
 
-_SERVERS = ("bind", "dnsmasq", "knot", "knot_resolver", "nsd", "pdns", "pdns_recursor", "unbound")
+_SERVERS = ("bind", "dnsmasq", "knot", "knot_resolver", "nsd", "pdns", "pdns_recursor", "scripted", "unbound")
 
 SOFTWARE = {
     **{name: f"dnsb.images.dns.servers.{name}:SOFTWARE" for name in _SERVERS},
@@ -47,8 +47,11 @@ COMMANDS = {
     "test": ("dnsb.cli.checks:TEST", "start the lab and run its checks"),
     "watch": ("dnsb.cli.checks:WATCH", "rebuild, update and check on each save"),
     "doctor": ("dnsb.cli.doctor:DOCTOR", "find what would keep a lab from starting"),
-    "dig": ("dnsb.images.dns.commands:DIG", "ask the lab's DNS servers"),
-    "capture": ("dnsb.images.dns.commands:CAPTURE", "capture a service's packets"),
+    "dig": ("dnsb.images.dns.dig_command:DIG", "ask the lab's DNS servers"),
+    "compare": ("dnsb.images.dns.compare_command:COMPARE", "show where resolvers' answers differ"),
+    "flush": ("dnsb.cli.disturb:FLUSH", "empty resolvers' caches"),
+    "link": ("dnsb.cli.disturb:LINK", "delay, drop or cut a service's packets"),
+    "capture": ("dnsb.images.dns.capture_command:CAPTURE", "capture a service's packets"),
     "converge": ("dnsb.cli.converge:CONVERGE", "run Salt and Puppet agents"),
     "diff": ("dnsb.cli.diff:DIFF", "show what your edits change on each node, against a git commit"),
     "salt": ("dnsb.images.salt.command:SALT", "ask Salt what a minion gets, and in what order"),

@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from dnsb.checks.runner import Verdict
-from dnsb.images.dns.dig import Reply, query
+from dnsb.images.dns import compare
+from dnsb.images.dns.dig import query
+from dnsb.images.dns.questions import question
+from dnsb.images.dns.reply import Reply
+from dnsb.runtime import links
 from dnsb.runtime.base import Result
 from dnsb.runtime.running import RunningLab
 from dnsb.runtime.update import Changes
@@ -22,15 +26,20 @@ def started(path: Path, *, keep: bool = False) -> Iterator[LiveLab]:
         yield LiveLab(path, workflow, running)
 
 
+def _globs(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
 class LiveLab:
     def __init__(self, path: Path, workflow: Workflow, running: RunningLab) -> None:
         self.path = path
         self._workflow = workflow
         self.running = running
 
-    def update(self) -> Changes:
+    def update(self, *, keep_caches: bool = False) -> Changes:
         """Builds the lab file again, and returns when the containers have caught up."""
         self.running = self._workflow.open()
+        self.running.keep_caches = keep_caches
         return self._workflow.up(self.running).changes
 
     def reset(self, *nodes: str) -> None:
@@ -50,11 +59,42 @@ class LiveLab:
         return self.running.exec(node, argv, stdin=stdin, timeout=timeout)
 
     def dig(self, name: str, rdtype: str = "A", *, via: str, **switches: Any) -> Reply:
-        """Asks the service `via`. The switches are `recurse`, `dnssec`, `validate`, `tcp` and `timeout`."""
+        """Asks the service `via`. The switches are the keyword arguments of `query`."""
         return query(self.running, via, name, rdtype, **switches)
 
-    def address(self, node: str) -> str | None:
-        return self.running.running(node).address
+    def compare(
+        self, *questions: str, via: str | Sequence[str] = (), **switches: Any
+    ) -> list[compare.Comparison]:
+        """Puts each "NAME [TYPE]" to the servers of `via`, or to every resolver."""
+        asked = [question(*text.split(maxsplit=1)) for text in questions]
+        return compare.compare(self.running, compare.resolvers(self.running, _globs(via)), asked, **switches)
+
+    def flush(self, *nodes: str) -> list[str]:
+        """Empties the caches of these resolvers, or of all."""
+        return self.running.flush(nodes)
+
+    def link(
+        self,
+        node: str,
+        *,
+        delay: str | None = None,
+        jitter: str | None = None,
+        loss: str | None = None,
+        rate: str | None = None,
+        cut: str | Sequence[str] = (),
+        clear: bool = False,
+    ) -> None:
+        """As `dnsb link`, with values such as "200ms" and "30%"."""
+        measures = {"delay": delay, "jitter": jitter, "loss": loss, "rate": rate}
+        self.running.link([node], links.Change(measures, _globs(cut), clear))
+
+    def links(self) -> dict[str, dict[str, Any]]:
+        """What is in force, by service."""
+        return {name: link.as_data() for name, link in links.in_force(self.running).items()}
+
+    def address(self, node: str, *, ipv6: bool = False) -> str | None:
+        name = self.running.running(node).service
+        return self.running.lab.service(name).ip6 if ipv6 else self.running.instances()[name].address
 
     def logs(self, node: str, tail: int | None = None) -> str:
         return self.running.logs(node, tail)

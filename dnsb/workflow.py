@@ -30,7 +30,7 @@ from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter, uninterrupted
-from dnsb.runtime.running import RunningLab
+from dnsb.runtime.running import RunningLab, Tool
 from dnsb.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -105,7 +105,9 @@ class Workflow:
         tell: Callable[[Event], None] = lambda event: None,
         reporter: Reporter | None = None,
         connect: Connect | None = None,
+        keep_caches: bool = False,
     ) -> None:
+        self._keep_caches = keep_caches
         self._path = path
         self._options = options or Options()
         self._tell = tell
@@ -124,7 +126,9 @@ class Workflow:
         self._tell(Opened(blueprint.wanted.name, built.warnings, blueprint, context))
         place = self._deployment(blueprint.wanted.name, built.project)
         toolbox, capacity = partial(self._toolbox, context), partial(self._capacity_of, place.runtime)
-        return RunningLab(place, blueprint, context, toolbox, self._workers, capacity)
+        running = RunningLab(place, blueprint, context, toolbox, self._workers, capacity)
+        running.keep_caches = self._keep_caches
+        return running
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""
@@ -242,8 +246,8 @@ class Workflow:
         self._capacity = self._capacity or runtime.capacity()
         return self._capacity
 
-    def _toolbox(self, context: Context) -> str:
-        """The `client` image. A lab of one client gives the very image that a user's client would have."""
+    def _toolbox(self, context: Context, tool: Tool) -> str:
+        """A lab of one client with a link gives the very images that a user's would have."""
         written = context.lab.doc.get("mirror") or {}
         mirror = to_plain(written)
         if mirror.get("ca_bundle"):
@@ -252,11 +256,13 @@ class Workflow:
             "name": "dnsb-tool",
             "inet": "10.0.0.0/24",
             "mirror": mirror,
-            "builds": {"tool": {"image": "client"}},
+            "builds": {"tool": {"image": "client", "link": {"delay": "0"}}},
         }
         with TemporaryDirectory() as folder:
             path = Path(folder, "lab.yml")
             path.write_text(json.dumps(lab))
-            tool = Workflow(path, reporter=self._reporter, connect=self._connect).open()
-            tool.runtime.build(tool.blueprint.wanted)
-        return tool.units["tool"].image
+            made = Workflow(path, reporter=self._reporter, connect=self._connect).open()
+            wanted = made.blueprint.wanted
+            tag = next(unit.image for unit in wanted.units.values() if bool(unit.holds) == (tool == "link"))
+            made.runtime.build(wanted._replace(images={tag: wanted.images[tag]}))
+        return tag

@@ -12,7 +12,7 @@ from dnsb import targets
 from dnsb.checks.junit import junit
 from dnsb.checks.runner import Verdict
 from dnsb.cli.events import ready_line, show, workflow_for
-from dnsb.console.arguments import json_argument, lab_arguments
+from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import print_json
 from dnsb.core import lazy
 from dnsb.core.problems import LabError, error
@@ -33,6 +33,7 @@ def test_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--keep", action="store_true", help="leave the lab up afterwards")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the results as one web page")
+    keep_caches_argument(parser)
     json_argument(parser)
 
 
@@ -101,6 +102,7 @@ def _probe_reports(args: Namespace) -> None:
 
 def watch_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
+    keep_caches_argument(parser)
 
 
 def watch_command(args: Namespace, session: Session) -> int:

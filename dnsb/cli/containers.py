@@ -10,7 +10,9 @@ from collections.abc import Sequence
 
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import colourful, note, print_json, print_table
+from dnsb.core.link import Link
 from dnsb.interfaces.command import Command, Session
+from dnsb.runtime import links
 from dnsb.runtime.logs import log_lines
 
 
@@ -26,12 +28,14 @@ def ps_command(args: Namespace, session: Session) -> int:
         one.id: sorted({f"{outer}->{inner}/{protocol}" for _, outer, inner, protocol in one.ports})
         for one in instances
     }
+    shaped = links.in_force(lab)
     if args.json:
         fields = ("service", "state", "health", "ready", "exit_code", "address")
         print_json(
             [
                 {field: getattr(one, field) for field in fields}
                 | {"container": one.name, "ports": ports[one.id]}
+                | {"link": shaped.get(one.service, Link()).as_data()}
                 for one in instances
             ]
         )
@@ -39,12 +43,13 @@ def ps_command(args: Namespace, session: Session) -> int:
     if not instances:
         note(f"{lab.name} is not up")
         return 0
-    rows = [("SERVICE", "STATE", "ADDRESS", "CONTAINER", "PORTS" if any(ports.values()) else "")]
+    rows = [("SERVICE", "STATE", "ADDRESS", "CONTAINER", "PORTS", "LINK")]
     for one in instances:
         state = one.state if one.exit_code is None else f"{one.state} ({one.exit_code})"
         state = (one.health or state) if one.running else state
-        rows.append((one.service, state, one.address or "-", one.name, ", ".join(ports[one.id])))
-    print_table(rows)
+        link = str(shaped.get(one.service, ""))
+        rows.append((one.service, state, one.address or "-", one.name, ", ".join(ports[one.id]), link))
+    print_table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
     return 0
 
 

@@ -98,7 +98,8 @@ def workflow_for(args: Namespace, tell: Callable[[Event], None] = show) -> Workf
         with console.aside():
             tell(event)
 
-    return Workflow(args.lab, lab_options(args), tell=tell_aside, reporter=console)
+    keep = getattr(args, "keep_caches", False)
+    return Workflow(args.lab, lab_options(args), tell=tell_aside, reporter=console, keep_caches=keep)
 
 
 def ready_line(event: Ready) -> str:

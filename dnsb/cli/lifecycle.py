@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from dnsb import targets
 from dnsb.cli.events import ready_line, show, workflow_for
-from dnsb.console.arguments import json_argument, lab_arguments
+from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import note, print_json
 from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME
 from dnsb.core.words import plural, some
@@ -20,6 +20,7 @@ def up_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("-d", "--detach", action="store_true", help="accepted: a lab always runs detached")
     parser.add_argument("--build", action="store_true", help="accepted: missing images are always built")
+    keep_caches_argument(parser)
     json_argument(parser)
 
 

@@ -20,6 +20,10 @@ def json_argument(parser: ArgumentParser, meaning: str = "print the result as JS
     parser.add_argument("--json", action="store_true", help=meaning)
 
 
+def keep_caches_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--keep-caches", action="store_true", help="do not empty DNS caches after a change")
+
+
 def lab_arguments(parser: ArgumentParser, *, optional: bool = False, short_output: bool = True) -> None:
     """LAB, and the flags that say how to build it. Without `short_output`, `-o` is left to the command."""
     parser.add_argument("lab", metavar="LAB", nargs="?" if optional else None, type=Path, help="the lab file")

@@ -55,6 +55,8 @@ class Unit(NamedTuple):
     dns: Sequence[str] = ()
     # Its software's probe, unless the user has a say in the healthcheck.
     probe: str | None = None
+    # If it is no service but a `Workload.holder`: the service's name.
+    holds: str = ""
 
 
 class Pool(NamedTuple):

@@ -96,6 +96,21 @@ def to_mermaid(diagram: Diagram) -> str:
     return "\n".join([*lines, ""])
 
 
+def to_sequence(links: Sequence[Link]) -> str:
+    """A Mermaid sequence diagram, with the links from top to bottom."""
+    names = dict.fromkeys(name for link in links for name in (link.source, link.target))
+    ids = {name: f"n{index}" for index, name in enumerate(names)}
+    lines = ["sequenceDiagram", *(f"  participant {ids[name]} as {_mermaid(name)[1:-1]}" for name in names)]
+    for link in links:
+        arrow = "-->>" if link.dashed else "->>"
+        lines.append(f"  {ids[link.source]}{arrow}{ids[link.target]}: {_mermaid(link.label)[1:-1]}")
+    return "\n".join([*lines, ""])
+
+
+def fenced(mermaid: str) -> str:
+    return f"```mermaid\n{mermaid}```\n"
+
+
 def format_of(path: Path) -> str:
     """'mermaid', 'markdown' or 'html' by the file's suffix; else 'dot'."""
     suffix = path.suffix.lower()
@@ -109,7 +124,7 @@ def render(diagram: Diagram, form: str) -> str:
     if form == "html":
         raise error("this graph has no HTML form", hint="name a .dot, .mmd or .md file")
     if form == "markdown":
-        return f"```mermaid\n{to_mermaid(diagram)}```\n"
+        return fenced(to_mermaid(diagram))
     return to_mermaid(diagram) if form == "mermaid" else to_dot(diagram)
 
 

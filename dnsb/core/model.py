@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network
 from typing import Literal, NamedTuple
 
 from dnsb.core.doc import Map, Text, flag
@@ -67,6 +67,8 @@ class Service(NamedTuple):
     isolated: bool = False
     # False if it is scaled to no container.
     starts: bool = True
+    # In a lab with `inet6`, if it has `rip`.
+    ip6: str | None = None
 
     @property
     def systemd(self) -> bool:
@@ -99,6 +101,7 @@ class Lab(NamedTuple):
     domain: str | None
     services: Mapping[str, Service]
     doc: Map
+    inet6: IPv6Network | None = None
 
     @property
     def package_cache(self) -> Literal["online", "offline"] | None:

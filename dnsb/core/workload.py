@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from dnsb.core.doc import Map
 from dnsb.core.files import Tree
+from dnsb.core.merge import merge
 from dnsb.core.model import Service
 
 
@@ -46,6 +47,10 @@ class Container(NamedTuple):
     way_out: bool = False
     shared: Mapping[str, str] = {}
 
+    def with_compose(self, key: str, pairs: Mapping[str, str]) -> Container:
+        """With more entries in a Compose key such as `environment`."""
+        return self._replace(compose=merge(dict(self.compose), {key: dict(pairs)}, ("builds", "")))
+
 
 class Recipe(NamedTuple):
     """An image to build from `files`. Without `software`, they are the user's."""
@@ -82,3 +87,5 @@ class Workload(NamedTuple):
     after: Sequence[str]
     # The user's keys for the target, the weakest first. Only the target opens them.
     native: Sequence[Map]
+    # A container that starts first and has the service's place on the network, which the service then shares.
+    holder: Workload | None = None

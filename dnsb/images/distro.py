@@ -16,6 +16,7 @@ PACKAGE = text(pattern=r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", means="the name of a Deb
 # Every image has these.
 TOOLS = ("ca-certificates", "curl", "dnsutils", "iproute2", "iputils-ping", "procps")
 VERSION_COMMAND = "cat /etc/debian_version"
+FAKETIME = "/usr/lib/*/faketime/libfaketime.so.1"
 UNATTENDED = "DEBIAN_FRONTEND=noninteractive"
 # The system's own files that end in .conf.
 SYSTEM_CONF = (

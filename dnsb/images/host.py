@@ -47,11 +47,11 @@ def _templates() -> slow.jinja2.Environment:
     return environment(TEMPLATES / "host")
 
 
-def _render(name: str, /, **values: Any) -> bytes:
+def render(name: str, /, **values: Any) -> bytes:
     return _templates().get_template(name).render(values).encode()
 
 
-def _written(service: Service, key: str) -> Any:
+def written(service: Service, key: str) -> Any:
     """The user's value for a Compose key, unless it is a plain 'no'."""
     value = (service.config.get("compose") or {}).get(key, service.config.get(key))
     return None if key in ("init", "privileged", "read_only") and not flag(value) else value
@@ -59,7 +59,7 @@ def _written(service: Service, key: str) -> Any:
 
 def with_systemd(recipe: Tree) -> Tree:
     """A generated image's build context, with one more step."""
-    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + _render("systemd.Dockerfile.j2"))}
+    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + render("systemd.Dockerfile.j2"))}
 
 
 def check_systemd(service: Service, context: Context) -> None:
@@ -69,9 +69,9 @@ def check_systemd(service: Service, context: Context) -> None:
             "dnsb can add systemd only to an image that it makes", service.config.key("systemd"), hint
         )
     for key, hint in _NOT_WITH_SYSTEMD.items():
-        if (value := _written(service, key)) is not None:
+        if (value := written(service, key)) is not None:
             context.problems.error(f"a service with 'systemd: true' cannot have '{key}'", value, hint)
-    for name in _written(service, "cap_add") or ():
+    for name in written(service, "cap_add") or ():
         if str(name).upper().removeprefix("CAP_") in ("SYS_TIME", "ALL"):
             hint = "the clock is the host's; time daemons start without it"
             context.problems.error(f"a service with 'systemd: true' cannot have {name}", name, hint)
@@ -95,7 +95,7 @@ def _plain_apt(context: Context, chooser: str | None = None) -> Tree:
 def _guarded_apt(context: Context) -> Tree:
     lab, chooser = context.lab, f"{_HOME}/apt-proxy"
     key = "package_sources" if lab.package_cache else "package_cache"
-    script = _render("apt-proxy.j2", gateway=lab.inet.network_address + 1, key=key)
+    script = render("apt-proxy.j2", gateway=lab.inet.network_address + 1, key=key)
     return _plain_apt(context, chooser) | {chooser: File(script, 0o755)}
 
 
@@ -104,7 +104,7 @@ def movable(service: Service, container: Container, mounts: Collection[str]) -> 
     if not _starts_by_script(service, container):
         return []
     # With a `network_mode`, the engine's files may be another container's too.
-    shares_network = _written(service, "network_mode") is not None
+    shares_network = written(service, "network_mode") is not None
     return [
         path
         for path in (*container.writable, *(() if shares_network else _MOUNTED))
@@ -113,7 +113,7 @@ def movable(service: Service, container: Container, mounts: Collection[str]) -> 
 
 
 def _starts_by_script(service: Service, container: Container) -> bool:
-    own = any(_written(service, key) is not None for key in _OWN_START)
+    own = any(written(service, key) is not None for key in _OWN_START)
     # Without a probe, nothing would wait for the script.
     return service.systemd or bool(container.host and container.probe and service.image.generated and not own)
 
@@ -134,7 +134,7 @@ def as_host(
     seeds |= {f"{_UNITS}/{name}.service": unit for name, unit in units.items()}
     seeds |= context.shared(_systemd_files) if systemd else {}
     files |= {f"{_HOME}/files{path}": file for path, file in seeds.items()}
-    script = _render(
+    script = render(
         "start.sh.j2",
         home=_HOME,
         mark=_STARTED,
@@ -168,7 +168,7 @@ def _units(service: Service, container: Container) -> dict[str, File]:
     if not (daemons or container.setup) and (argv := [*container.entrypoint, *container.command]):
         daemons = {str(service.software): argv}
     return {
-        name: File(_render("unit.j2", name=name, command=" ".join(map(_unit_word, argv))))
+        name: File(render("unit.j2", name=name, command=" ".join(map(_unit_word, argv))))
         for name, argv in daemons.items()
     }
 

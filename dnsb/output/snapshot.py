@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import io
 import pickle
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,11 @@ class _Writer(pickle.Pickler):
         return NotImplemented
 
 
-_PARTS = (Blueprint, Wanted, Unit, Network, Pool, Ports, Lab, Service, Image, Mirror, Edge, IPv4Network)
-_READABLE = {(part.__module__, part.__name__): part for part in (*_PARTS, Map, Seq, Pos, _text, _source)}
+_PARTS = (Blueprint, Wanted, Unit, Network, Pool, Ports, Lab, Service, Image, Mirror, Edge)
+_NETWORKS = (IPv4Network, IPv6Network)
+_READABLE = {
+    (part.__module__, part.__name__): part for part in (*_PARTS, *_NETWORKS, Map, Seq, Pos, _text, _source)
+}
 
 
 class _Reader(pickle.Unpickler):

@@ -9,10 +9,11 @@ from itertools import chain
 
 from dnsb import targets
 from dnsb.core.doc import Text
-from dnsb.core.model import is_private
+from dnsb.core.model import cache_mode, is_private
 from dnsb.core.problems import LabError, error, position
 from dnsb.output import mend
 from dnsb.output.state import State
+from dnsb.pipeline import addresses6
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab, check_lab_keys, misspelling, require
 from dnsb.pipeline.results import Addresses, Draft, Home
@@ -95,7 +96,13 @@ def assign(job: Job, draft: Draft, state: State) -> Draft:
     for name, address in real.items():
         config = builds[name] = builds[name].copy()
         config["address"] = written.get(name) or Planned.at(address, position(name))
-    return draft.put("builds", builds)._replace(addresses=Addresses(real, dynamic_range))
+    planned = Addresses(real, dynamic_range)
+    if "inet6" in draft.doc:
+        draft = _fill_in(job, draft, "inet6", "fd00:88::/64")
+        inet6 = addresses6.network(draft.doc["inet6"], inet)
+        has_cache = bool(cache_mode(draft.doc.get("package_cache")))
+        planned = planned._replace(inet6=inet6, real6=addresses6.assign(inet6, real, has_cache))
+    return draft.put("builds", builds)._replace(addresses=planned)
 
 
 def _requests(

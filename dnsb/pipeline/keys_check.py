@@ -13,6 +13,8 @@ from dnsb.core.schema import Schema, conform
 from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
+# Labs that are older than these keys may have a key of their own that resembles one, so that only warns.
+_LATER = ("clock", "inet6", "link", "script")
 _UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}
 
 
@@ -59,7 +61,8 @@ def check_service_keys(
         elif config[key] is not None:
             takers = ", ".join(name for name, kind in images.working().items() if key in kind.options)
             subject = software or "an image whose software dnsb does not know"
-            problems.error(f"'{key}' does not apply to {subject}", key, f"it is for: {takers}")
+            report = problems.warn if key in _LATER else problems.error
+            report(f"'{key}' does not apply to {subject}", key, f"it is for: {takers}")
 
 
 def misspelling(config: Map, *keys: str) -> bool:
@@ -86,7 +89,8 @@ def _unknown(key: str, known: tuple[str, ...], problems: Problems) -> None:
     if re.match(r"[\w-]+:\S", key):
         problems.error(f"unknown key '{key}'", key, "a key needs a space after its colon")
     elif meant := _meant(str(key), known):
-        problems.error(f"unknown key '{key}'", key, f"did you mean '{meant}'?")
+        report = problems.error if _meant(str(key), tuple(set(known) - set(_LATER))) else problems.warn
+        report(f"unknown key '{key}'", key, f"did you mean '{meant}'?")
     else:
         hint = "scripts and variables can read it; under 'vars' it gives no warning"
         problems.warn(f"unknown key '{key}' is left out of the output", key, hint)

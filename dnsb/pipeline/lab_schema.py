@@ -6,7 +6,7 @@ from typing import Any
 
 from dnsb import images, targets
 from dnsb.checks.kinds import check_schema
-from dnsb.core import limits
+from dnsb.core import limits, link
 from dnsb.core.doc import BOOLEANS
 from dnsb.core.schema import (
     Schema,
@@ -21,7 +21,7 @@ from dnsb.core.schema import (
     record,
     text,
 )
-from dnsb.images import distro
+from dnsb.images import clock, distro
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 NAME_MEANS = "up to 63 ASCII letters, digits, '_', '.' and '-', with a letter or digit first"
@@ -97,6 +97,8 @@ SERVICE_KEYS: dict[str, Schema] = {
     "isolated": boolean("false gives this service a way out of an isolated lab."),
     "resolver": text("The service that is this container's DNS server."),
     "systemd": boolean("Boots systemd as process 1, like a real host."),
+    "link": link.SCHEMA,
+    "clock": clock.SCHEMA,
     "files": map_of(text(), "Files to write, by path in the container."),
     "volumes": list_of(either(text(), map_of(anything())), "As in Compose; relative sources are copied."),
     "mounts": list_of(either(text(), map_of(anything())), "Volumes that are passed on as written."),
@@ -111,6 +113,7 @@ SERVICE_KEYS: dict[str, Schema] = {
 LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
+    "inet6": text("A private IPv6 network, such as fd00:88::/64. Each service gets an address in it too."),
     "isolated": boolean("Cuts the lab off from every other network."),
     "package_cache": text(
         "true lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv6Network
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ class Addresses(NamedTuple):
     # Each container's own address, and the range that the engine may choose from.
     real: Mapping[str, str]
     dynamic_range: str | None
+    inet6: IPv6Network | None = None
+    real6: Mapping[str, str] = {}
 
 
 class Draft(NamedTuple):

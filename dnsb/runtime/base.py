@@ -38,6 +38,8 @@ class Instance(NamedTuple):
     # Its address on each network, and by network a mark that changes when it is attached anew.
     addresses: Collection[str] = ()
     links: Mapping[str, str] = {}
+    # As in `Unit`.
+    holds: str = ""
 
     @property
     def running(self) -> bool:
@@ -196,6 +198,12 @@ class Runtime(Protocol):
 
     def sidecar(self, instance: Instance, image: str, seconds: float) -> AbstractContextManager[Instance]:
         """An idle container on the instance's network stack, which ends by itself after `seconds`."""
+
+    def add_companion(self, instance: Instance, image: str, argv: Sequence[str]) -> Instance:
+        """A container that may change the instance's network stack. It stays until `argv` ends, or `down`."""
+
+    def companions(self) -> dict[str, Instance]:
+        """Those that run, by the id of the instance that each is beside."""
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         """Records packets with the tcpdump of `image`, and returns their number."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.inputs import digest
@@ -27,11 +27,30 @@ def sources(blueprint: Blueprint, instances: Mapping[str, Instance]) -> str:
     return digest(repr(sorted(found, key=str)).encode())
 
 
-def flush(lab: Deployment, blueprint: Blueprint) -> list[str]:
+def chosen(lab: Deployment, blueprint: Blueprint, globs: Sequence[str]) -> list[str]:
+    """The caching servers that `globs` name, or all. It is an error if one of them cannot be emptied."""
+    units, up, names = blueprint.wanted.units, {one.service for one in lab.select([])}, []
+    for glob in globs or ["*"]:
+        matches = [service.name for service in blueprint.lab.select([glob])]
+        if not (found := [name for name in matches if units[name].caches or units[name].flush]):
+            raise error(f"'{glob}' has no cache" if matches == [glob] else f"no resolver matches '{glob}'")
+        names += [name for name in found if name in up or name == glob]
+    for name in names:
+        if not units[name].flush:
+            message = f"dnsb cannot empty the cache of '{name}', which has its own image, command or config"
+            raise error(message, hint="'dnsb restart' empties it; name the others to flush only those")
+        if not lab.running(name).ready:
+            raise error(f"'{name}' is not ready", hint="'dnsb up' waits for it")
+    return names
+
+
+def flush(lab: Deployment, blueprint: Blueprint, only: Collection[str] | None = None) -> list[str]:
     """Empties the cache of each running server that has one, and returns their names."""
     units = blueprint.wanted.units
     caches = [
-        one for name, one in lab.instances().items() if one.ready and name in units and units[name].flush
+        one
+        for name, one in lab.instances().items()
+        if one.ready and name in (units if only is None else only) and units[name].flush
     ]
 
     def flush_one(one: Instance) -> None:

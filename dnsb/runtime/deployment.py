@@ -23,9 +23,19 @@ class Deployment:
         self.runtime = runtime
         self.reporter = reporter
 
-    def instances(self) -> dict[str, Instance]:
-        """The lab's containers by service."""
+    def containers(self) -> dict[str, Instance]:
+        """By `Unit`, so with the holders."""
         return by_service(self.runtime.instances())
+
+    def instances(self) -> dict[str, Instance]:
+        """The services' containers. One that has a holder is given its place on the network."""
+        found = self.containers()
+        for holder in [one for one in found.values() if one.holds]:
+            del found[holder.service]
+            if holder.holds in found:
+                place = {key: getattr(holder, key) for key in ("address", "addresses", "networks", "ports")}
+                found[holder.holds] = found[holder.holds]._replace(**place)
+        return found
 
     def select(self, globs: Sequence[str]) -> list[Instance]:
         """The containers of the services that match any glob, or all of them if there is no glob."""
@@ -65,8 +75,10 @@ class Deployment:
         return self.runtime.exec(self.running(service), argv, stdin=stdin, timeout=timeout)
 
     def logs(self, service: str, tail: int | None = None) -> str:
-        chunks = self.runtime.logs(self.select([service])[0], tail, follow=False, timed=False)
-        return b"".join(chunks).decode(errors="replace")
+        return self.log_of(self.select([service])[0], tail)
+
+    def log_of(self, instance: Instance, tail: int | None) -> str:
+        return b"".join(self.runtime.logs(instance, tail, follow=False, timed=False)).decode(errors="replace")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
+from dnsb.runtime import links
 from dnsb.runtime.base import Action, Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
@@ -51,7 +52,7 @@ class Readiness:
         inspect = self.lab.runtime.inspect
         self._earlier = [(one, began) for one, began in self._earlier if inspect(one).started in (began, "")]
         excused = {one.id for one, _ in self._earlier}
-        instances = self.lab.instances()
+        instances = self.lab.containers()
         present = [
             instances[name] for name in self.places if name in instances and instances[name].id not in excused
         ]
@@ -60,24 +61,25 @@ class Readiness:
         done = {one.service for one in present if self._is_done(one)}
         for one in present:
             if one.running and one.service not in done:
-                self._mention_if_slow(one.service)
+                self._mention_if_slow(one)
         self._first_seen = {name: at for name, at in self._first_seen.items() if name not in done}
         waiting = [name for name in self.places if name not in done]
         if waiting:
             self.lab.reporter.status(f"{len(done)}/{len(self.places)} ready; waiting for {some(waiting)}")
         return waiting
 
-    def _mention_if_slow(self, name: str) -> None:
+    def _mention_if_slow(self, one: Instance) -> None:
+        name = one.service
         waited = time.monotonic() - self._first_seen.setdefault(name, time.monotonic())
         if waited > self.limits.get(name, waited):
             hint = "Podman leaves healthchecks to systemd's timers, so it needs systemd"
             raise error(f"the engine has not run the healthcheck of '{name}' in {waited:.0f} s", hint=hint)
         if name in self.patience and waited > self.patience[name]:
             del self.patience[name]
-            self.lab.reporter.step(f"'{name}' is not ready after {waited:.0f} s{self._log_end(name)}")
+            self.lab.reporter.step(f"'{name}' is not ready after {waited:.0f} s{self._log_end(one)}")
 
-    def _log_end(self, name: str) -> str:
-        lines = self.lab.logs(name, _LOG_LINES).rstrip().splitlines()
+    def _log_end(self, one: Instance) -> str:
+        lines = self.lab.log_of(one, _LOG_LINES).rstrip().splitlines()
         return f"; its log ends:{quoted(lines)}" if lines else ", and its log is empty"
 
     def wait(self, *, settle: bool) -> None:
@@ -86,7 +88,7 @@ class Readiness:
         settled = time.monotonic() + (_SETTLE_SECONDS if settle else 0)
         pause = 0.05
         while (waiting := self.look()) or time.monotonic() < settled:
-            instances = self.lab.instances()
+            instances = self.lab.containers()
             for name in waiting:
                 state = instances[name].state if name in instances else "removed"
                 if state in ("created", "paused", "removed"):
@@ -103,10 +105,15 @@ class Readiness:
             what = "ran out of memory"
         else:
             what = f"exited with status {instance.exit_code}"
-        log = self._log_end(instance.service)
+        log = self._log_end(instance)
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None
-        return Problem("error", f"the service '{instance.service}' {what}{log}", None, hint)
+        who = (
+            f"the network container of '{instance.holds}'"
+            if instance.holds
+            else f"the service '{instance.service}'"
+        )
+        return Problem("error", f"{who} {what}{log}", None, hint)
 
 
 def restart(lab: Deployment, globs: Sequence[str]) -> list[str]:
@@ -116,6 +123,7 @@ def restart(lab: Deployment, globs: Sequence[str]) -> list[str]:
         checked = {one.service for one in instances if lab.runtime.inspect(one).checked}
         with uninterrupted(lab.reporter, "the restart"):
             lab.reporter.status(f"restarting {some([one.service for one in instances])}")
+            links.restore(lab, [one.service for one in instances])
             lab.runtime.apply([Action("restart", one.service, "it was asked for", one) for one in instances])
         Readiness(lab, {one.service: None for one in instances}, checked).wait(
             settle=len(checked) < len(instances)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any, Literal, TypeVar
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
+from dnsb.core.link import Link
 from dnsb.core.problems import LabError
-from dnsb.runtime import caches
+from dnsb.runtime import caches, links
 from dnsb.runtime.answers import Answer
 from dnsb.runtime.base import Action, Capacity, Capture, Result
 from dnsb.runtime.deployment import Deployment
@@ -19,6 +20,7 @@ from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
 T = TypeVar("T")
+Tool = Literal["client", "link"]
 
 # A shell's statuses for a program that is not there, or cannot be run.
 _NO_PROGRAM = (126, 127)
@@ -32,11 +34,11 @@ class RunningLab(Deployment):
         place: Deployment,
         blueprint: Blueprint,
         context: Context,
-        toolbox: Callable[[], str],
+        toolbox: Callable[[Tool], str],
         workers: Workers | None = None,
         capacity: Callable[[], Capacity] | None = None,
     ) -> None:
-        """`toolbox` gives an image with network tools, and builds it if need be."""
+        """`toolbox` gives the image of a tool, and builds it if need be."""
         super().__init__(place.name, place.project, place.runtime, place.reporter)
         self.blueprint = blueprint
         self.lab = blueprint.lab
@@ -49,6 +51,8 @@ class RunningLab(Deployment):
         # What the nodes have answered in this round of checks. None outside of one, and while nodes change.
         self.answers: dict[Hashable, Answer[Any]] | None = None
         self._passed: dict[Hashable, Answer[None]] = {}
+        # Whether caches are emptied only on request, and not after a change.
+        self.keep_caches = False
         # Of the latest round.
         self.journal = Journal()
         # What the last `up` did, and why.
@@ -62,12 +66,12 @@ class RunningLab(Deployment):
         """
         self._passed.clear()
         with self.locked():
-            update = Update(self, self.blueprint)
+            update = self._update()
             if update.makes_network:
                 make_room()
             changes, actions = update.run(), list(update.actions)
             # What was done to a container while it was stopped shows only once it runs.
-            if update.woke and (again := Update(self, self.blueprint)).removes:
+            if update.woke and (again := self._update()).removes:
                 changes = changes._replace(recreated=[*changes.recreated, *again.run().recreated])
                 actions += again.actions
             if probe and (restarts := update.probe()):
@@ -81,12 +85,21 @@ class RunningLab(Deployment):
         names = [service.name for service in self.lab.select(globs or ["*"])]
         self._passed.clear()
         with self.locked():
-            update = Update(self, self.blueprint, fresh=names)
+            update = self._update(names)
             self.changes, self.actions = update.run(), update.actions
         return [name for name in names if name in self.changes.started + self.changes.recreated]
 
-    def flush(self) -> list[str]:
-        return caches.flush(self, self.blueprint)
+    def _update(self, fresh: Sequence[str] = ()) -> Update:
+        return Update(self, self.blueprint, fresh, keep_caches=self.keep_caches)
+
+    def flush(self, globs: Sequence[str] | None = None) -> list[str]:
+        """Empties the caches that it can, or else exactly those of `globs`, in which no glob means all."""
+        return caches.flush(
+            self, self.blueprint, None if globs is None else caches.chosen(self, self.blueprint, globs)
+        )
+
+    def link(self, globs: Sequence[str], change: links.Change) -> dict[str, Link]:
+        return links.change(self, self.lab, globs, change, partial(self._toolbox, "link"))
 
     def ask(self, service: str, argv: Sequence[str], request: Mapping[str, Any]) -> Message:
         """Asks a program that stays alive in the service. `workers.py` says what it must do."""
@@ -113,18 +126,20 @@ class RunningLab(Deployment):
         """Runs a program that dnsb's images have on a service's network stack, whatever its image."""
         instance = self.running(service)
         if self.lab.services[service].image.generated:
-            result = self.runtime.exec(instance, argv, timeout=timeout)
-            # An outside package's image need not be built on Debian.
+            # A shifted clock would spoil the program's timing.
+            real_time = ["env", "-u", "LD_PRELOAD"] if "clock" in self.lab.services[service].config else []
+            result = self.runtime.exec(instance, [*real_time, *argv], timeout=timeout)
+            # An outside package's image need not be built on Debian, and a service may lack a capability.
             if result.code not in _NO_PROGRAM:
                 return result
-            image = self._toolbox()
+            image = self._toolbox("client")
         else:
-            image = self._any_generated_image() or self._toolbox()
+            image = self._any_generated_image() or self._toolbox("client")
         with self.runtime.sidecar(instance, image, timeout + 30) as sidecar:
             return self.runtime.exec(sidecar, argv, timeout=timeout)
 
     def capture(self, service: str, capture: Capture) -> int:
-        return self.runtime.capture(self.running(service), self._toolbox(), capture)
+        return self.runtime.capture(self.running(service), self._toolbox("client"), capture)
 
     def _any_generated_image(self) -> str | None:
         """One that a container runs on, so needs no building."""

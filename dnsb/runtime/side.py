@@ -68,7 +68,7 @@ class Side(RunningLab):
 
         `placed` gives the paths that either side puts into a service.
         """
-        super().__init__(place, blueprint, context, lambda: "")
+        super().__init__(place, blueprint, context, lambda tool: "")
         self.live = live
         self.outfit = outfit
         self.placed = placed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from dnsb.core.blueprint import Blueprint
@@ -39,8 +39,11 @@ class Changes(NamedTuple):
 class Update:
     """One `up`. Making it looks at the lab and decides; `run` acts."""
 
-    def __init__(self, lab: Deployment, blueprint: Blueprint, fresh: Collection[str] = ()) -> None:
+    def __init__(
+        self, lab: Deployment, blueprint: Blueprint, fresh: Collection[str] = (), *, keep_caches: bool = False
+    ) -> None:
         """The services in `fresh` lose their disk."""
+        self._keep_caches = keep_caches
         self._lab = lab
         self._blueprint = blueprint
         self._units = units = blueprint.wanted.units
@@ -48,13 +51,14 @@ class Update:
         self._memory = Memory(lab.project)
         self._staleness = Staleness(lab, units, self._memory)
         stale = {**self._staleness.find(found.instances), **found.stale}
+        fresh = [name for name, unit in units.items() if (unit.holds or name) in fresh] if fresh else ()
         self.actions = decide(blueprint.wanted, found._replace(stale=stale), self._loaded(), fresh)
         self.makes_network = not found.networks
         self.removes = bool(self._of("remove"))
         self.woke = any(not one.running for one in self._instances("start"))
         self._active = active(blueprint.wanted, found.profiles)
         self._checked = {name for name in self._active if units[name].checked}
-        places = {name: blueprint.lab.services[name].pos for name in self._active}
+        places = {name: blueprint.lab.services[units[name].holds or name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
         self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
         probed = (name for name in self._checked if units[name].probe and not found.overridden)
@@ -75,17 +79,20 @@ class Update:
         else:
             self._first_start()
 
-        after = lab.instances()
+        after = lab.containers()
         same = {name for name, one in after.items() if name in before and before[name].id == one.id}
         sources = caches.sources(self._blueprint, after)
+        outdated = had_running and sources != memory.flushed and not self._keep_caches
         changes = Changes(
-            started=[
+            started=self._services(
                 name for name in starts if name not in before or (name in same and not before[name].ready)
-            ],
-            recreated=[name for name in self._active if name in before and name not in same],
-            reloaded=self._subjects("reload"),
-            removed=[name for name in before if name not in after],
-            flushed=caches.flush(lab, self._blueprint) if had_running and sources != memory.flushed else [],
+            ),
+            recreated=self._services(name for name in self._active if name in before and name not in same),
+            reloaded=list(
+                dict.fromkeys(self._units[name].holds or name for name in self._subjects("reload"))
+            ),
+            removed=[name for name in before if name not in after and not before[name].holds],
+            flushed=caches.flush(lab, self._blueprint) if outdated else [],
         )
         memory.flushed = sources
         self._staleness.note(after.values(), self._subjects("start"))
@@ -135,6 +142,9 @@ class Update:
 
     def _subjects(self, verb: Verb) -> list[str]:
         return [action.subject for action in self._of(verb)]
+
+    def _services(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if not self._units[name].holds]
 
     def _instances(self, verb: Verb) -> list[Instance]:
         return [action.instance for action in self._of(verb) if action.instance]
@@ -196,7 +206,7 @@ class Update:
         if not (names := self._subjects("start")):
             return
         lab, readiness = self._lab, self._readiness
-        lab.reporter.step(f"starting {some(names)}")
+        lab.reporter.step(f"starting {some(self._services(names) or names)}")
         lab.runtime.apply(self._of("resume", "stop"))
         readiness.excuse(self._instances("start"))
         lab.runtime.start(names, whole=len(names) == len(self._active), meanwhile=readiness.look)

@@ -10,6 +10,7 @@ from dnsb.runtime.base import Capacity, Details, Found, Instance, Result
 class FakeRuntime:
     def __init__(self):
         self.containers = {}
+        self.beside = {}
         self.networks = {}
         self.volumes = []
         # All that was done, in order: ("start", "web"), ("exec", "web", [...]) and so on.
@@ -69,6 +70,8 @@ class FakeRuntime:
             if action.verb == "remove network":
                 assert not any(action.subject in one.networks for one in self.instances())
                 del self.networks[action.subject]
+            elif action.instance in self.beside.values():
+                del self.beside[action.instance.id.removeprefix("beside-")]
             elif action.verb == "remove":
                 del self.containers[action.instance.id]
             elif action.verb == "stop":
@@ -92,6 +95,7 @@ class FakeRuntime:
                 key, made = f"id{next(self._numbers)}", int(self.clock())
                 one = Instance(key, unit.container, name, "created", None, None, made, unit.config, unit.data)
                 one = one._replace(address=unit.address, addresses=[unit.address], networks=unit.networks)
+                one = one._replace(holds=unit.holds)
             if not one.running:
                 self._run(one)
             self.during_start()
@@ -115,6 +119,14 @@ class FakeRuntime:
     def exec(self, instance, argv, *, stdin=None, timeout=None):
         self.calls.append(("exec", instance.name, list(argv)))
         return self.programs.get(instance.service, lambda argv: Result(0, "", ""))(argv)
+
+    def companions(self):
+        return dict(self.beside)
+
+    def add_companion(self, instance, image, argv):
+        self.calls.append(("companion", instance.service))
+        self.beside[instance.id] = Instance(f"beside-{instance.id}", "tool", instance.service, "running")
+        return self.beside[instance.id]
 
     @contextmanager
     def sidecar(self, instance, image, seconds):

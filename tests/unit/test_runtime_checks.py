@@ -13,7 +13,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError
 from dnsb.images.dns.answers import judge
-from dnsb.images.dns.dig import NO_REPLY, Reply, ReplyRecord, read_reply
+from dnsb.images.dns.reply import NO_REPLY, Reply, ReplyRecord, read_reply
 from dnsb.runtime.watch import Watcher, followed_mounts
 
 REPLY = """\

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 import dns.exception
@@ -14,25 +15,58 @@ from dns.rdtypes.txtbase import TXTBase
 
 from dnsb.core.doc import Map, flag, listed
 from dnsb.core.model import Lab
+from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
-from dnsb.images.dns.dig import NO_REPLY, Reply, query
+from dnsb.core.words import grouped
+from dnsb.images.dns import via
+from dnsb.images.dns.dig import query
+from dnsb.images.dns.reply import NO_REPLY, Reply
 from dnsb.interfaces.check import Outcome
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
+_MOST_LISTED = 30
 Matcher = Callable[[dns.rdata.Rdata], bool]
 
 
-def check_dns(running: RunningLab, check: Map) -> Outcome:
+def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
     name, rdtype, *_ = [*str(check["dns"]).split(), "A"]
     if rdtype.upper() == "PTR":
         name = _reverse(name)
-    outcome = judge(running.lab, check, query(running, check["via"], name, rdtype))
+    servers = [server.name for server in via.servers(running.lab, listed(check["via"]))]
+    counts, ipv6 = check.get("max_queries") is not None, flag(check.get("ipv6"))
+
+    def ask(server: str) -> Outcome:
+        if flag(check.get("flush")):
+            running.flush([server])
+        # A count has to cover all of the resolver's work, so it gets all of the time.
+        timeout = max(3, seconds) if counts else 3
+        reply = query(running, server, name, rdtype, ipv6=ipv6, upstream=counts, timeout=timeout)
+        outcome = judge(running.lab, check, reply)
+        return _counted(outcome, int(check["max_queries"]), reply) if counts else outcome
+
+    # One that is counted may be another's upstream.
+    outcomes = dict(zip(servers, map(ask, servers) if counts else in_parallel(ask, servers), strict=True))
+    failed = {server: outcome for server, outcome in outcomes.items() if not outcome.ok}
     # Just after a change, a cache can fill from a secondary that has yet to catch up, and then stay stale.
-    if not outcome.ok and any(running.changes) and running.units[check["via"]].flush:
+    if any(running.changes) and not running.keep_caches and any(running.units[one].flush for one in failed):
         running.flush()
-    return outcome
+    details = {server: outcome.detail for server, outcome in (failed or outcomes).items()}
+    if len(servers) == 1 or (not failed and len(set(details.values())) == 1):
+        return outcomes[servers[0]]
+    detail = "\n".join(f"via {who}:\n{indent(text, '  ')}" for who, text in grouped(details))
+    return Outcome(not failed, detail, any(outcome.final for outcome in failed.values()))
+
+
+def _counted(outcome: Outcome, most: int, reply: Reply) -> Outcome:
+    count = len(reply.upstream)
+    if count <= most:
+        return outcome._replace(detail=f"{outcome.detail}, after {count} upstream") if outcome.ok else outcome
+    lines = [f"expected: at most {most} upstream", f"actual:   {count} upstream"]
+    lines += [f"  {one.to}: {one.name} {one.type}, {one.summary}" for one in reply.upstream[:_MOST_LISTED]]
+    # Another try would find the answer in the cache.
+    return Outcome(False, "\n".join(lines if outcome.ok else [outcome.detail, *lines]), final=True)
 
 
 def _reverse(name: str) -> str:
@@ -99,9 +133,10 @@ def _matcher(lab: Lab, rdtype: str, text: str) -> Matcher:
         return lambda data: (
             isinstance(data, TXTBase) and (data.strings == strings or b"".join(data.strings) == whole)
         )
-    service = lab.services.get(text) if rdtype == "A" else None
+    service = lab.services.get(text)
+    address = {"A": service.ip, "AAAA": service.ip6}.get(rdtype) if service else None
     try:
-        expected = parse(service.ip if service and service.ip else text)
+        expected = parse(address or text)
     except (dns.exception.DNSException, ValueError):
         raise error(f"'{text}' is not valid data for a record of type {rdtype}", text) from None
     return lambda data: data == expected

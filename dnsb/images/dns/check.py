@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
-from fnmatch import fnmatchcase
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
-from dnsb import images
 from dnsb.core import lazy, slow
-from dnsb.core.doc import Map, Text, listed
+from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import Lab
 from dnsb.core.problems import error, position, suggest
-from dnsb.core.schema import boolean, one_or_list, text
-from dnsb.images.agents import agent_of
-from dnsb.images.dns.server import dns_software
-from dnsb.interfaces.check import CheckKind, Outcome, require_container
+from dnsb.core.schema import boolean, integer, one_or_list, text
+from dnsb.images.dns import via
+from dnsb.interfaces.check import CheckKind, Outcome
 
 if TYPE_CHECKING:
     from dnsb.images.dns import answers
@@ -42,10 +39,13 @@ class DnsCheck(CheckKind):
     name = "dns"
     keys = {
         "dns": text("The question: NAME TYPE. The type is A by default."),
-        "via": text("The service to ask."),
+        "via": one_or_list(text(), "The services to ask: names or globs."),
         "expect": one_or_list(text(), "The data of all the answer's records, in any order."),
         "rcode": text("The reply's code, such as NXDOMAIN; NOERROR by default."),
         "secure": boolean("Whether the reply carries the AD flag."),
+        "max_queries": integer("The most queries that the resolver may send for this answer."),
+        "flush": boolean("Empties the resolver's cache first."),
+        "ipv6": boolean("Asks at the service's IPv6 address."),
     }
     required = ("via",)
     seconds = 10
@@ -53,7 +53,8 @@ class DnsCheck(CheckKind):
     read_only = True
 
     def verify(self, lab: Lab, check: Map) -> None:
-        lab.service(check["via"])
+        if not listed(check["via"]):
+            raise error("'via' is empty, so this check would check nothing", check.key("via"))
         question = check["dns"]
         words = question.split()
         if len(words) not in (1, 2):
@@ -78,26 +79,13 @@ class DnsCheck(CheckKind):
                         "write several as a list: [192.0.2.1, 192.0.2.2]" if re.search("[, ]", data) else None
                     )
                     raise error(f"'{data}' is neither an IPv4 address nor a service", data, hint)
-        _require_server(lab, check["via"])
+        for server in via.servers(lab, listed(check["via"])):
+            if flag(check.get("ipv6")) and not server.ip6:
+                hint = None if lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
+                raise error(f"'{server.name}' has no IPv6 address", check["ipv6"], hint)
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
-        return answers.check_dns(running, check)
-
-
-def _require_server(lab: Lab, name: str) -> None:
-    """Refuses a node on which nothing can come to answer: a server, the user's code or an earlier check."""
-    service = lab.service(name)
-    require_container(service, name)
-    own = any(key in service.config for key in ("command", "entrypoint", "compose")) or service.systemd
-    if own or not service.image.generated or dns_software(service) or agent_of(service):
-        return
-    guests = any(other.config.get("network_mode") == f"service:{name}" for other in lab.services.values())
-    commands = (check for check in listed(lab.doc.get("checks")) if check and "run" in check)
-    used = any(fnmatchcase(name, str(glob)) for check in commands for glob in listed(check.get("node")))
-    if not (guests or used) and images.SOFTWARE.is_shipped(str(service.software)):
-        resolver = service.config.get("resolver")
-        hint = f"ask its resolver: 'via: {resolver}'" if resolver else "'via' names the server to ask"
-        raise error(f"'{name}' runs no DNS server", name, hint)
+        return answers.check_dns(running, check, self.timeout(check))
 
 
 def _is_address(data: str) -> bool:

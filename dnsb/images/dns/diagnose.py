@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from ipaddress import IPv4Address
+from ipaddress import ip_address
 
 from dnsb.context import Context
 from dnsb.core.model import Service
@@ -112,7 +112,11 @@ def _check_targets(server: Server, hierarchy: Hierarchy, context: Context) -> No
         for zone, targets in table.items():
             for target in targets:
                 if target.service is None:
-                    if service.isolated and IPv4Address(target.address) not in lab.inet:
+                    address = ip_address(target.address)
+                    if address.version == 6 and address not in (lab.inet6 or ()):
+                        message = f"{address} is outside the lab, which has no IPv6 way out"
+                        problems.warn(message, target.rule.at(target.word))
+                    elif address.version == 4 and service.isolated and address not in lab.inet:
                         message = f"{target.address} is outside this isolated lab, so it cannot be reached"
                         problems.warn(message, target.rule.at(target.word))
                 elif _lacks(target.service, zone, hierarchy):

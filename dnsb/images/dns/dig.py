@@ -2,72 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import dns.exception
 import dns.flags
 import dns.message
 import dns.name
-import dns.rcode
-import dns.rdata
-import dns.rdataclass
 import dns.rdatatype
-import dns.rrset
 
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
+from dnsb.core.words import quoted
+from dnsb.images.dns.reply import NO_REPLY, Reply, read_reply
+from dnsb.images.dns.upstream import PACKET, with_upstream
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-# The `rcode` of a reply that never came.
-NO_REPLY = "NO REPLY"
-_RELAY = TEMPLATES / "dns" / "relay.pl"
 # The size of UDP reply that dig asks for, too.
 _PAYLOAD = 1232
+# Queries travel as arguments, which have room for this many of the longest.
+_BATCH = 1500
 
 
-class ReplyRecord(NamedTuple):
-    name: dns.name.Name
-    ttl: int
-    data: dns.rdata.Rdata
-
-    @property
-    def type(self) -> str:
-        return dns.rdatatype.to_text(self.data.rdtype)
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.ttl} {dns.rdataclass.to_text(self.data.rdclass)} {self.type} {self.data}"
+def _make(name: str, rdtype: str, *, recurse: bool, dnssec: bool, validate: bool) -> dns.message.Message:
+    try:
+        owner, code = dns.name.from_text(name), dns.rdatatype.from_text(rdtype)
+    except (dns.exception.DNSException, ValueError) as failure:
+        raise error(f"cannot ask for '{name} {rdtype}': {failure}", name) from None
+    question = dns.message.make_query(owner, code, use_edns=0, payload=_PAYLOAD, want_dnssec=dnssec)
+    question.flags = dns.flags.AD
+    question.flags |= (dns.flags.RD if recurse else 0) | (0 if validate else dns.flags.CD)
+    return question
 
 
-class Reply(NamedTuple):
-    """`flags` are dig's: "aa", "ad", "ra" and so on. With `NO_REPLY`, `failure` says what happened."""
-
-    rcode: str
-    type: str
-    flags: frozenset[str] = frozenset()
-    answer: Sequence[ReplyRecord] = ()
-    authority: Sequence[ReplyRecord] = ()
-    additional: Sequence[ReplyRecord] = ()
-    milliseconds: int = 0
-    # Extended DNS errors, such as "7 (Signature Expired)".
-    errors: Sequence[str] = ()
-    failure: str = ""
-
-    @property
-    def data(self) -> list[dns.rdata.Rdata]:
-        """The answer's data of the type asked for: without the aliases on the way, or the signatures."""
-        return [record.data for record in self.answer if self.type in ("ANY", "AXFR", record.type)]
-
-    @property
-    def values(self) -> list[str]:
-        """`data` in zone-file syntax, sorted."""
-        return sorted(data.to_text() for data in self.data)
-
-    @property
-    def secure(self) -> bool:
-        return "ad" in self.flags
+def _program(running: RunningLab, server: str, parts: Sequence[str], ipv6: bool, timeout: float) -> list[str]:
+    service = running.lab.service(server)
+    if ipv6 and not service.ip6:
+        raise error(
+            f"'{server}' has no IPv6 address",
+            server,
+            None if running.lab.inet6 else "give the lab an 'inet6'",
+        )
+    address = (service.ip6 if ipv6 else service.rip) or running.running(server).address or "127.0.0.1"
+    script = "".join((TEMPLATES / "dns" / f"{part}.pl").read_text() for part in ("wire", *parts))
+    return ["perl", "-e", script, address, str(timeout)]
 
 
 def query(
@@ -80,47 +60,49 @@ def query(
     dnssec: bool = False,
     validate: bool = True,
     tcp: bool = False,
-    timeout: int = 3,
+    ipv6: bool = False,
+    upstream: bool = False,
+    timeout: float = 3,
 ) -> Reply:
     """Sends one question to `server`, a service's name. `dnssec` asks for signatures too."""
-    try:
-        owner, code = dns.name.from_text(name), dns.rdatatype.from_text(rdtype)
-    except (dns.exception.DNSException, ValueError) as failure:
-        raise error(f"cannot ask for '{name} {rdtype}': {failure}", name) from None
-    address = running.lab.service(server).rip or running.running(server).address or "127.0.0.1"
-    question = dns.message.make_query(owner, code, use_edns=0, payload=_PAYLOAD, want_dnssec=dnssec)
-    question.flags = dns.flags.AD
-    question.flags |= (dns.flags.RD if recurse else 0) | (0 if validate else dns.flags.CD)
-    how = "transfer" if code == dns.rdatatype.AXFR else "tcp" if tcp or code == dns.rdatatype.ANY else "udp"
-    argv = ["perl", "-e", _RELAY.read_text(), address, how, str(timeout), question.to_wire().hex()]
-    result = running.run_tool(server, argv, timeout=timeout + 30)
-    kind = dns.rdatatype.to_text(code)
+    question = _make(name, rdtype, recurse=recurse, dnssec=dnssec, validate=validate)
+    kind = dns.rdatatype.to_text(question.question[0].rdtype)
+    how = "transfer" if kind == "AXFR" else "tcp" if tcp or kind == "ANY" else "udp"
+    program = _program(running, server, ["taps", "relay"] if upstream else ["relay"], ipv6, timeout)
+    result = running.run_tool(server, [*program, how, question.to_wire().hex()], timeout=timeout + 30)
+    lines = result.stdout.splitlines()
     if result.code:
-        return Reply(NO_REPLY, kind, failure=result.stderr.strip() or f"status {result.code}")
-    *messages, took = result.stdout.split()
-    return read_reply([bytes.fromhex(message) for message in messages], kind)._replace(milliseconds=int(took))
+        reply = Reply(NO_REPLY, kind, failure=result.stderr.strip() or f"status {result.code}")
+    else:
+        *messages, took = (line for line in lines if not line.startswith(PACKET))
+        reply = read_reply([bytes.fromhex(one) for one in messages], kind)._replace(milliseconds=int(took))
+    return with_upstream(reply, question.question[0].name, lines, running.lab) if upstream else reply
 
 
-def read_reply(messages: Sequence[bytes], rdtype: str) -> Reply:
-    """A reply from its wire format. Only a zone transfer has more than one message."""
-    try:
-        # Unbound leaves the query's bytes behind the header of a refusal.
-        parts = [
-            dns.message.from_wire(wire, one_rr_per_rrset=True, ignore_trailing=True) for wire in messages
-        ]
-    except (dns.exception.DNSException, ValueError) as failure:
-        return Reply(NO_REPLY, rdtype, failure=f"the reply is malformed: {failure}")
-    last = parts[-1]
-    return Reply(
-        dns.rcode.to_text(last.rcode()),
-        rdtype,
-        frozenset(dns.flags.to_text(last.flags).lower().split()),
-        _records(rrset for part in parts for rrset in part.answer),
-        _records(last.authority),
-        _records(last.additional),
-        errors=[option.to_text().removeprefix("EDE ") for option in last.extended_errors()],
-    )
-
-
-def _records(rrsets: Iterable[dns.rrset.RRset]) -> list[ReplyRecord]:
-    return [ReplyRecord(rrset.name, rrset.ttl, data) for rrset in rrsets for data in rrset]
+def query_all(
+    running: RunningLab,
+    server: str,
+    questions: Sequence[tuple[str, str]],
+    *,
+    dnssec: bool = False,
+    validate: bool = True,
+    ipv6: bool = False,
+    timeout: float = 10,
+) -> list[Reply]:
+    """The replies to names and types, in their order. One process asks many of them at a time."""
+    program, replies = _program(running, server, ["batch"], ipv6, timeout), []
+    for start in range(0, len(questions), _BATCH):
+        batch = questions[start : start + _BATCH]
+        made = (_make(name, kind, recurse=True, dnssec=dnssec, validate=validate) for name, kind in batch)
+        argv = [*program, *(question.to_wire().hex() for question in made)]
+        result = running.run_tool(server, argv, timeout=timeout * len(batch) + 30)
+        if result.code:
+            raise error(f"cannot ask '{server}'{quoted(result.stderr.splitlines()[-5:])}")
+        said = dict(line.split(" ", 1) for line in result.stdout.splitlines())
+        for number, (_, kind) in enumerate(batch):
+            text = said[str(number)]
+            failed = text.startswith("! ")
+            replies.append(
+                Reply(NO_REPLY, kind, failure=text[2:]) if failed else read_reply([bytes.fromhex(text)], kind)
+            )
+    return replies

@@ -13,7 +13,7 @@ from dnsb.images.dns.diagnose import diagnose
 from dnsb.images.dns.generate import Budget
 from dnsb.images.dns.names import ROOT, Invalid, plain
 from dnsb.images.dns.rdata import DEFAULT_TTL
-from dnsb.images.dns.records import RecordMaker, is_domain, reverse_zone
+from dnsb.images.dns.records import RecordMaker, is_domain, reverse_zones
 from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
 
 # Refresh and retry are short, so that a secondary that missed a NOTIFY still follows an edit soon.
@@ -22,13 +22,14 @@ _EDGES: dict[str, EdgeKind] = {"hint": "hint", "forward": "forward", "stub": "st
 _OWN_ZONE = ("master", "file", "hosts")
 
 
-def grow(services: Iterable[Service], context: Context, permit: Callable[[Service, Rule], None]) -> Hierarchy:
-    """The hierarchy of these services. `permit` raises `Invalid` for a rule that a service cannot follow."""
+def grow(servers: Iterable[Server], context: Context, permit: Callable[[Service, Rule], None]) -> Hierarchy:
+    """The hierarchy of these servers. `permit` raises `Invalid` for a rule that a service cannot follow."""
     hierarchy = Hierarchy(context.lab.services.values())
     maker = RecordMaker(hierarchy, context)
     hosts: list[tuple[Zone, Rule]] = []
-    for service in services:
-        server = hierarchy.servers[service.name] = Server(service)
+    for server in servers:
+        service = server.service
+        hierarchy.servers[service.name] = server
         text = service.config.get("behavior")
         for rule in behavior.parse(text, context.problems) if text else ():
             try:
@@ -59,7 +60,7 @@ def grow(services: Iterable[Service], context: Context, permit: Callable[[Servic
     hierarchy.authorities = [
         name
         for name, server in hierarchy.servers.items()
-        if (server.zones or server.copies) and not server.recursive
+        if (server.zones or server.copies or server.scripted) and not server.recursive
     ]
     diagnose(hierarchy, context)
     return hierarchy
@@ -99,7 +100,7 @@ def _point(server: Server, rule: Rule, maker: RecordMaker) -> None:
     server.recursive |= rule.kind != "secondary"
     targets = {target.address: target for target in tables[rule.kind].get(rule.zone, ())}
     for word in behavior.items(rule.words):
-        address = maker.address(word)
+        address = maker.addresses(word)[0]
         target = Target(maker.hierarchy.by_address.get(address), address, word, rule)
         if rule.kind == "secondary" and target.service is server.service:
             raise Invalid(f"'{target.name}' cannot copy a zone from itself", word)
@@ -126,11 +127,14 @@ def _name_hosts(
     made: list[tuple[Zone, Rule]] = []
     # The lab's own domain comes first, so that addresses lead back to the containers' host names.
     for zone, rule in sorted(hosts, key=lambda entry: not is_domain(entry[0], context.lab)):
-        server, name = hierarchy.servers[zone.server], reverse_zone(context.lab.inet)
+        server = hierarchy.servers[zone.server]
         try:
-            reverse = server.zones.get(name) or _own(hierarchy, server, name, rule)
-            maker.hosts(zone, reverse)
-            made += [(zone, rule), (reverse, rule)]
+            reverses = [
+                server.zones.get(name) or _own(hierarchy, server, name, rule)
+                for name in reverse_zones(context.lab)
+            ]
+            maker.hosts(zone, reverses)
+            made += [(one, rule) for one in (zone, *reverses)]
         except Invalid as failure:
             rule.report(failure, context.problems)
     maker.settle()
@@ -142,7 +146,7 @@ def _name_hosts(
                     for member in hierarchy.family(zone):
                         if member.ip:
                             like = Record(zone.name, "NS", DEFAULT_TTL, "", rule)
-                            maker.name_server(parent, zone.name, member.ip, like)
+                            maker.name_server(parent, zone.name, hierarchy.both(member.ip), like)
                 except Invalid as failure:
                     rule.report(failure, context.problems)
 
@@ -181,8 +185,13 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
         ]
         for zone in copies:
             family = [member.ip for member in hierarchy.family(zone) if member.ip]
-            # A primary that the parent does not name stays hidden.
-            public = [*listed, *family[1:]] if any(address in named for address in family) else family
+            # A primary that the parent does not name stays hidden. So does one behind a script.
+            fronted = any(
+                hierarchy.servers[hierarchy.by_address[address].name].scripted for address in listed
+            )
+            public = (
+                [*listed, *family[1:]] if fronted or any(address in named for address in family) else family
+            )
             try:
                 _complete_apex(zone, public, maker)
             except Invalid:
@@ -190,7 +199,7 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
                 context.problems.error(message, zone.at)
                 continue
             for parent in parents:
-                _copy_glue(parent, zone)
+                _copy_glue(parent, zone, ("A", "AAAA") if context.lab.inet6 else ("A",))
             if name == ROOT and not hierarchy.roots:
                 hierarchy.roots = [
                     (ns, a) for ns in zone.get(ROOT, "NS") for a in hierarchy.addresses_of(ns, zone)
@@ -201,7 +210,7 @@ def _complete_apex(zone: Zone, servers: list[str], maker: RecordMaker) -> None:
     apex = zone.nodes[zone.name]
     if "NS" not in apex:
         for address in servers:
-            maker.name_server(zone, zone.name, address)
+            maker.name_server(zone, zone.name, maker.hierarchy.both(address))
         if not servers:
             zone.add(Record(zone.name, "NS", DEFAULT_TTL, "localhost."))
     if "SOA" not in apex:
@@ -209,9 +218,9 @@ def _complete_apex(zone: Zone, servers: list[str], maker: RecordMaker) -> None:
         zone.add(Record(zone.name, "SOA", DEFAULT_TTL, f"{next(iter(apex['NS']))} {mailbox} 1 {_SOA_TIMERS}"))
 
 
-def _copy_glue(parent: Zone, child: Zone) -> None:
+def _copy_glue(parent: Zone, child: Zone, kinds: Iterable[str]) -> None:
     """Resolvers ask the child for the addresses that glue gave them, and would believe an NXDOMAIN."""
     for name in parent.get(child.name, "NS"):
         if name not in child.nodes and names.within(name, child.name):
-            for record in parent.get(name, "A").values():
+            for record in (record for kind in kinds for record in parent.get(name, kind).values()):
                 child.add(record)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from ipaddress import IPv6Address
 
 from dnsb.core import slow
 
@@ -152,5 +153,7 @@ def host(prefix: str, target: str, zone: str) -> str:
 
 
 def reverse(address: str) -> str:
-    """The in-addr.arpa name of an IPv4 address, or of its first octets."""
+    """The reverse name of an address, or of the first octets of an IPv4 one."""
+    if ":" in address:
+        return f"{IPv6Address(address).reverse_pointer}."
     return ".".join(reversed(address.split("."))) + ".in-addr.arpa."

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from ipaddress import IPv4Network
 from itertools import chain
 
 from dnsb.context import Context
@@ -15,7 +14,7 @@ from dnsb.images.dns.behavior import FORMS, Rule, items
 from dnsb.images.dns.generate import Budget
 from dnsb.images.dns.names import Invalid, plain, shown
 from dnsb.images.dns.rdata import DEFAULT_TTL, FIELDS, IPV4
-from dnsb.images.dns.zone import Hierarchy, Record, Zone
+from dnsb.images.dns.zone import Hierarchy, Record, Zone, address_record
 
 # Each hint costs a comparison with every service, so in a huge lab only the first mistakes get one.
 _MOST_COMPARISONS = 200_000
@@ -47,6 +46,22 @@ class RecordMaker:
             raise Invalid(f"{shown(word)} is not an IPv4 address", word)
         raise Invalid(f"no service named {shown(word)}", word, self._suggest(word))
 
+    def addresses(self, word: str) -> list[str]:
+        """All that a server's name or address stands for. An address is only itself."""
+        if ":" not in word:
+            return self.hierarchy.both(self.address(word)) if word in self.services else [self.address(word)]
+        address = rdata.parse("AAAA", [word], names.ROOT)[1] if self.context.lab.inet6 else None
+        if address is None:
+            raise Invalid(f"{shown(word)} is not an IPv4 address", word, "for IPv6, give the lab an 'inet6'")
+        return [address]
+
+    def _address6(self, word: str) -> str:
+        if (service := self.services.get(word)) and service.ip6 is None:
+            self.address(word)
+            hint = None if self.context.lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
+            raise Invalid(f"'{word}' has no IPv6 address", word, hint)
+        return rdata.parse("AAAA", [(service and service.ip6) or word], names.ROOT)[1]
+
     def _suggest(self, word: str) -> str | None:
         self._comparisons += len(self.services)
         return suggest(word, self.services) if self._comparisons < _MOST_COMPARISONS else None
@@ -67,8 +82,11 @@ class RecordMaker:
         elif kind == "A":
             for item in items(words):
                 self.add(zone, Record(owner, kind, ttl, self.address(item), rule))
+        elif kind == "AAAA":
+            for item in items(words):
+                self.add(zone, Record(owner, kind, ttl, self._address6(item), rule))
         else:
-            for fields in [[item] for item in items(words)] if kind in ("AAAA", "NS", "PTR") else [words]:
+            for fields in [[item] for item in items(words)] if kind in ("NS", "PTR") else [words]:
                 record = Record(owner, kind, ttl, rdata.parse(kind, fields, zone.name)[1].lower(), rule)
                 last = fields[-1]
                 if kind in ("NS", "MX", "SRV", "CNAME") and (
@@ -78,7 +96,7 @@ class RecordMaker:
                         zone.nodes.setdefault(owner, {})
                     self._waiting.append((zone, record, last, rule))
                     continue
-                if kind not in ("AAAA", "SOA"):
+                if kind != "SOA":
                     self._name(last, zone, rule, kind)
                 self.add(zone, record)
 
@@ -138,7 +156,7 @@ class RecordMaker:
             for record in chain.from_iterable(parts):
                 self.add(zone, record)
 
-    def hosts(self, zone: Zone, reverse: Zone) -> None:
+    def hosts(self, zone: Zone, reverses: Sequence[Zone]) -> None:
         """Names every service, but for names that the user has given an address or an alias."""
         for service in self.services.values():
             if service.ip is None:
@@ -150,24 +168,31 @@ class RecordMaker:
                     if other != name and names.within(other := names.absolute(other), zone.name):
                         spellings.append(other)
             for spelling in spellings:
-                self._give_address(zone, spelling, service.ip)
-            pointer = names.reverse(service.rip or service.ip)
-            if not reverse.nodes.get(pointer) and names.within(pointer, reverse.name):
-                reverse.add(Record(pointer, "PTR", DEFAULT_TTL, spellings[-1]))
+                self._give_addresses(zone, spelling, self.hierarchy.both(service.ip))
+            for address, reverse in zip(
+                self.hierarchy.both(service.rip or service.ip), reverses, strict=False
+            ):
+                pointer = names.reverse(address)
+                if not reverse.nodes.get(pointer) and names.within(pointer, reverse.name):
+                    reverse.add(Record(pointer, "PTR", DEFAULT_TTL, spellings[-1]))
 
-    def _give_address(self, zone: Zone, name: str, address: str) -> None:
+    def _give_addresses(self, zone: Zone, name: str, addresses: Sequence[str]) -> None:
         node = zone.nodes.get(name, ())
         if "A" not in node and "CNAME" not in node and name not in zone.cuts:
-            zone.add(Record(name, "A", DEFAULT_TTL, address))
+            for address in addresses[: 1 if "AAAA" in node else None]:
+                zone.add(address_record(name, address, DEFAULT_TTL))
 
-    def name_server(self, zone: Zone, owner: str, address: str, like: Record | None = None) -> None:
-        """Adds an NS record for the server at `address`, and its glue."""
-        service = self.hierarchy.by_address.get(address)
-        name = names.host("ns-", service.name if service else address, owner.removeprefix("*.") or names.ROOT)
+    def name_server(
+        self, zone: Zone, owner: str, addresses: Sequence[str], like: Record | None = None
+    ) -> None:
+        """Adds an NS record for the server with these addresses, and its glue."""
+        service = self.hierarchy.by_address.get(addresses[0])
+        label = service.name if service else addresses[0]
+        name = names.host("ns-", label, owner.removeprefix("*.") or names.ROOT)
         ttl, at = (like.ttl, like.at) if like else (DEFAULT_TTL, None)
         self.add(zone, Record(owner, "NS", ttl, name, at))
-        if names.within(owner, zone.name):
-            zone.add(Record(name, "A", ttl, address))
+        for address in addresses if names.within(owner, zone.name) else ():
+            zone.add(address_record(name, address, ttl))
 
     def settle(self) -> None:
         """Adds the records that name a service. But for NS, a name that the zone has itself comes first."""
@@ -181,7 +206,8 @@ class RecordMaker:
         self._warn_of_missing_dots()
 
     def _settle(self, zone: Zone, record: Record, word: str, aliases: set[tuple[Zone, str]]) -> None:
-        if word not in self.services and not IPV4.fullmatch(word):
+        is_address = IPV4.fullmatch(word) or (record.kind == "NS" and word.count(":") > 1)
+        if word not in self.services and not is_address:
             name = record.data.rpartition(" ")[2]
             if name not in zone.nodes and (
                 record.kind == "NS" or names.join("*", zone.name) not in zone.nodes
@@ -193,13 +219,13 @@ class RecordMaker:
                 raise Invalid(f"no service named {shown(word)}{also}", word, hint)
             self.add(zone, record)
         elif record.kind == "NS":
-            self.name_server(zone, record.name, self.address(word), record)
+            self.name_server(zone, record.name, self.addresses(word), record)
         else:
             name = names.host("", word, zone.name)
             if name in zone.cuts or (record.kind == "CNAME" and name == record.name):
                 name = names.host("host-", word, zone.name)
             if not zone.get(name, "A") and (zone, name) not in aliases:
-                self._give_address(zone, name, self.address(word))
+                self._give_addresses(zone, name, self.addresses(word))
             self.add(zone, record._replace(data=" ".join((*record.data.split()[:-1], name))))
 
 
@@ -228,10 +254,12 @@ def _starts_with_ttl(kind: str, words: Sequence[str], origin: str) -> bool:
     return False
 
 
-def reverse_zone(inet: IPv4Network) -> str:
-    """The smallest in-addr.arpa zone that covers the network."""
-    octets = str(inet.network_address).split(".")[: max(1, min(inet.prefixlen // 8, 3))]
-    return names.reverse(".".join(octets))
+def reverse_zones(lab: Lab) -> Iterator[str]:
+    """The smallest that cover `inet`, then `inet6`."""
+    octets = str(lab.inet.network_address).split(".")[: max(1, min(lab.inet.prefixlen // 8, 3))]
+    yield names.reverse(".".join(octets))
+    if lab.inet6:
+        yield names.reverse(str(lab.inet6.network_address))[2 * (32 - lab.inet6.prefixlen // 4) :]
 
 
 def is_domain(zone: Zone, lab: Lab) -> bool:

@@ -22,7 +22,7 @@ from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.publish import publish
 from dnsb.images.dns.published import Published
 from dnsb.images.dns.view import ETC, View, view_of
-from dnsb.images.dns.zone import Hierarchy
+from dnsb.images.dns.zone import Hierarchy, Server
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -68,6 +68,8 @@ class DnsServer(Software):
     probe_query = "version.bind CH TXT"
     # Whether it reads root hints from the file `root.hints`.
     hints_file = False
+    # Whether the user's code answers, in place of rules.
+    scripted = False
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         return context.shared(lab_hierarchy).servers[service.name].edges
@@ -90,6 +92,9 @@ class DnsServer(Software):
     def refused(self, service: Service) -> set[str]:
         series = ".".join((service.image.version or "").split(".")[:2])
         return {*refusals.BY_ALL, *self.refuses, *self.series_refuses.get(series, ())}
+
+    def command_of(self, service: Service) -> Sequence[str]:
+        return self.command
 
     def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
         """Files beside the main config and the zones, by path below /usr/local/etc."""
@@ -123,9 +128,9 @@ class DnsServer(Software):
         return Container(
             files=files,
             folders={ETC: ""},
-            command=self.command if service.image.generated else (),
+            command=self.command_of(service) if service.image.generated else (),
             # Another image's entrypoint may be the server itself, with arguments that clash with these.
-            entrypoint=() if service.image.generated else self.command,
+            entrypoint=() if service.image.generated else self.command_of(service),
             caches=view.recursive,
             cached=bool(service.config.get("behavior")),
             probe=self._probe(service, awaited) if standard else _any_reply(service),
@@ -191,9 +196,10 @@ def lab_hierarchy(context: Context) -> Hierarchy:
             hint = f"these can: {', '.join(able)}"
             raise Invalid(f"{kind.name} cannot follow a '{rule.kind}' rule", rule.kind, hint)
 
-    hierarchy = grow((lab.services[name] for name in kinds), context, permit)
+    servers = [Server(lab.services[name], kind.scripted) for name, kind in kinds.items()]
+    hierarchy = grow(servers, context, permit)
     for name, server in hierarchy.servers.items():
-        server.recursive |= "master" not in kinds[name].rules
+        server.recursive |= "master" not in kinds[name].rules and not server.scripted
         server.spoils_wildcard_nsec = kinds[name].spoils_wildcard_nsec
         server.title = kinds[name].title or kinds[name].name
         server.refuses = kinds[name].refused(server.service)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from dnsb.core.problems import LabError, error
 from dnsb.images.dns import names
-from dnsb.images.dns.dig import NO_REPLY, Reply, query
+from dnsb.images.dns.dig import query
 from dnsb.images.dns.names import ROOT, plain
+from dnsb.images.dns.reply import NO_REPLY, Reply
 from dnsb.images.dns.server import lab_hierarchy
 from dnsb.images.dns.zone import Hierarchy
 
@@ -116,11 +117,10 @@ def _referral(hierarchy: Hierarchy, reply: Reply) -> tuple[str, list[str]]:
     child, addresses = ROOT, []
     for record in (record for record in reply.authority if record.type == "NS"):
         child, server = names.absolute(record.name.to_text()), names.absolute(record.data.to_text())
-        glue = [
-            extra.data.to_text()
-            for extra in reply.additional
-            if extra.type == "A" and names.absolute(extra.name.to_text()) == server
-        ]
+        extras = [extra for extra in reply.additional if names.absolute(extra.name.to_text()) == server]
+        # One address of a server is enough.
+        kind = "A" if any(extra.type == "A" for extra in extras) else "AAAA"
+        glue = [extra.data.to_text() for extra in extras if extra.type == kind]
         copies = (
             () if names.within(server, child) else hierarchy.zones.get(hierarchy.holder(server) or "", ())
         )

@@ -1,7 +1,7 @@
 """One DNS server's part of the hierarchy, as its templates see it.
 
-Zone names have no final dot, but for the root's. They hold only letters, digits and `-_/.`, and addresses
-are IPv4, so none needs escaping.
+Zone names have no final dot, but for the root's. They hold only letters, digits and `-_/.`, so none needs
+escaping. An address is IPv6 only in a lab with `inet6`.
 """
 
 from __future__ import annotations
@@ -79,7 +79,14 @@ def view_of(
     server = hierarchy.servers[service.name]
 
     def secondaries(zone: str) -> list[str]:
-        return [secondary.rip for secondary in server.secondaries.get(zone, ()) if secondary.rip]
+        """Each by the address that it asks from."""
+        found = (
+            one.ip6 if ":" in target.address else one.rip
+            for one in {one.name: one for one in server.secondaries.get(zone, ())}.values()
+            for target in hierarchy.servers[one.name].copies[zone]
+            if target.name == service.name
+        )
+        return list(filter(None, found))
 
     zones = [
         Primary(plain(name), f"{ETC}/zones/{_file_name(name)}", *published.files[zone], secondaries(name))
@@ -139,16 +146,27 @@ def _delivers(target: Target, name: str, hierarchy: Hierarchy, published: Publis
 def _clients(context: Context) -> list[str]:
     first = context.lab.inet.network_address.packed
     covered = first[0] in (10, 100, 172) or first[:2] == b"\xc0\xa8"
-    return [*_PRIVATE] if covered else [*_PRIVATE, str(context.lab.inet)]
+    more = ["::1/128", str(context.lab.inet6)] if context.lab.inet6 else []
+    return [*_PRIVATE, *([] if covered else [str(context.lab.inet)]), *more]
 
 
 def _hints(server: Server, hierarchy: Hierarchy) -> list[tuple[str, str]]:
     if not server.recursive:
         return []
     if targets := server.hints.get(ROOT):
-        return [(names.host("ns-", target.name, ROOT), target.address) for target in targets]
-    return hierarchy.roots or (_NO_ROOT if server.service.isolated or ROOT in server.forwards else [])
+        return [
+            (names.host("ns-", target.name, ROOT), address)
+            for target in targets
+            for address in (target.address, *target.also)
+        ]
+    roots = [(name, address) for name, first in hierarchy.roots for address in hierarchy.both(first)]
+    return roots or (_NO_ROOT if server.service.isolated or ROOT in server.forwards else [])
 
 
 def _upstreams(table: dict[str, list[Target]]) -> list[Upstream]:
-    return [Upstream(plain(zone), [target.reach for target in targets]) for zone, targets in table.items()]
+    def addresses(targets: list[Target]) -> list[str]:
+        return list(
+            dict.fromkeys([*(one.reach for one in targets), *(a for one in targets for a in one.also)])
+        )
+
+    return [Upstream(plain(zone), addresses(targets)) for zone, targets in table.items()]

@@ -66,6 +66,10 @@ class Zone:
                     yield from (record._replace(ttl=ttl) for record in records.values())
 
 
+def address_record(name: str, address: str, ttl: int) -> Record:
+    return Record(name, "AAAA" if ":" in address else "A", ttl, address)
+
+
 def as_text(records: Iterable[Record]) -> str:
     lines = []
     for name, kind, ttl, data, _ in records:
@@ -91,13 +95,18 @@ class Target(NamedTuple):
     @property
     def reach(self) -> str:
         """The address to connect to, which differs from `address` if that is outside `inet`."""
-        return (self.service.rip if self.service else None) or self.address
+        return (self.service.rip if self.service and ":" not in self.address else None) or self.address
+
+    @property
+    def also(self) -> list[str]:
+        """A service's name stands for its IPv6 address too."""
+        return [self.service.ip6] if self.service and self.service.ip6 and self.word == self.name else []
 
 
 class Server:
     """What one service does."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, scripted: bool = False) -> None:
         self.service = service
         self.recursive = "recursor" in service.roles or "forwarder" in service.roles
         self.zones: dict[str, Zone] = {}
@@ -114,16 +123,18 @@ class Server:
         # What messages call its software, and the traits of a zone that it cannot serve: see `refusals`.
         self.title = ""
         self.refuses: Collection[str] = ()
+        # Whether the user's code answers, and so for any zone.
+        self.scripted = scripted
 
     def serves(self, zone: str) -> bool:
-        return zone in self.zones or zone in self.copies
+        return self.scripted or zone in self.zones or zone in self.copies
 
 
 class Hierarchy:
     """All DNS of the lab."""
 
     def __init__(self, services: Iterable[Service]) -> None:
-        self.by_address = {ip: service for service in services for ip in (service.rip, service.ip) if ip}
+        self.by_address = {ip: one for one in services for ip in (one.rip, one.ip, one.ip6) if ip}
         self.servers: dict[str, Server] = {}
         # By name: each server's copy of the zone, and the zones that delegate it.
         self.zones: dict[str, list[Zone]] = {}
@@ -159,8 +170,17 @@ class Hierarchy:
         return next((zone for zone in (name, *ancestors(name)) if zone in self.zones), None)
 
     def addresses_of(self, name: str, zone: Zone) -> list[str]:
-        """A name server's addresses: its glue in `zone`, else what the zone that holds the name says."""
-        if glue := zone.get(name, "A"):
-            return list(glue)
-        copies = self.zones.get(self.holder(name) or "", ())
-        return list(dict.fromkeys(address for copy in copies for address in copy.get(name, "A")))
+        """A name server's IPv4 addresses: by its glue in `zone`, else by the zone that holds the name."""
+        found = self._addresses_in(zone, name)
+        for copy in () if found else self.zones.get(self.holder(name) or "", ()):
+            found += self._addresses_in(copy, name)
+        return list(dict.fromkeys(found))
+
+    def _addresses_in(self, zone: Zone, name: str) -> list[str]:
+        services = map(self.by_address.get, zone.get(name, "AAAA"))
+        return [*zone.get(name, "A"), *(service.ip for service in services if service and service.ip)]
+
+    def both(self, address: str) -> list[str]:
+        """An IPv4 address, and the IPv6 one of the service that has it."""
+        service = self.by_address.get(address)
+        return [address, service.ip6] if service and service.ip6 else [address]

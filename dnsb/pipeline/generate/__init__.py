@@ -7,7 +7,7 @@ from dnsb.context import Context
 from dnsb.core.files import File
 from dnsb.core.model import Service
 from dnsb.core.workload import Container, Workload
-from dnsb.images import host
+from dnsb.images import clock, host, wiring
 from dnsb.output.project import Output
 from dnsb.output.reach import Reach
 from dnsb.pipeline.generate import contents, umask
@@ -69,8 +69,11 @@ def _workload(service: Service, user: contents.Given, recipes: Recipes, context:
         moved = host.movable(service, container, [*kept, *container.folders])
         container = host.as_host(service, container, moved, kept, context)
         copied = {path: options for path, options in copied.items() if path not in moved}
+    if "clock" in service.config:
+        container = clock.shifted(service, container)
     native = targets.native_keys(service.config)
-    return Workload(service, image, container, copied, user.passed, attached, resolver, (), native)
+    workload = Workload(service, image, container, copied, user.passed, attached, resolver, (), native)
+    return wiring.wired(workload, context) if service.ip6 or "link" in service.config else workload
 
 
 def _note_outside_templates(context: Context) -> None:

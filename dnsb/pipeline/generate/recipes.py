@@ -7,7 +7,7 @@ from dnsb.context import Context
 from dnsb.core.model import Image, Service
 from dnsb.core.problems import LabError
 from dnsb.core.workload import Recipe
-from dnsb.images import host
+from dnsb.images import clock, host
 from dnsb.pipeline.generate import umask
 
 
@@ -18,11 +18,12 @@ class Recipes:
         """`strict` is as in `umask`."""
         self._context = context
         self._strict = strict
-        self._known: dict[tuple[Image, tuple[str, ...], bool, object], Recipe | None] = {}
+        self._known: dict[tuple[Image, tuple[str, ...], bool, bool, object], Recipe | None] = {}
 
     def of(self, service: Service) -> Recipe:
         image = service.image
-        key = (image, service.roles, service.systemd, image.dockerfile and image.dockerfile.pos)
+        shifted = "clock" in service.config
+        key = (image, service.roles, service.systemd, shifted, image.dockerfile and image.dockerfile.pos)
         if key not in self._known:
             # Stays None if the recipe fails, which is then reported once and not for each service.
             self._known[key] = None
@@ -38,6 +39,7 @@ class Recipes:
             with images.software_of(service) as software:
                 files = software.recipe(image, service.roles, self._context)
                 files = host.with_systemd(files) if service.systemd else files
+                files = clock.with_library(files) if "clock" in service.config else files
             return Recipe(software.name, image.version, files, None, network)
         path, name = inputs.locate(image.dockerfile), None
         if inputs.kind(path) == "file":

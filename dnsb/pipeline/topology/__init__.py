@@ -7,7 +7,7 @@ from dnsb.checks import kinds
 from dnsb.context import Context
 from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.problems import Problems, error, position
-from dnsb.images import host
+from dnsb.images import clock, host, wiring
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Draft, Home, Topology
 from dnsb.pipeline.topology.order import written_dependencies
@@ -36,6 +36,10 @@ def connect(job: Job, draft: Draft, home: Home) -> Topology:
                 lab.service(name)
             if service.systemd:
                 host.check_systemd(service, context)
+            if "clock" in service.config:
+                clock.offset(service)
+            if "link" in service.config:
+                wiring.declared_link(service)
             if service.software:
                 with images.software_of(service) as software:
                     edges.extend(software.edges(service, context))

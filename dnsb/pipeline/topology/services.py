@@ -42,7 +42,8 @@ def make_lab(job: Job, draft: Draft) -> Lab:
             doc.key("builds") if position(doc.key("builds")) else doc,
             "add one under 'builds'",
         )
-    return Lab(str(doc["name"]), network(doc["inet"]), flag(doc.get("isolated")), domain, services, doc)
+    inet, inet6 = network(doc["inet"]), draft.addresses.inet6 if draft.addresses else None
+    return Lab(str(doc["name"]), inet, flag(doc.get("isolated")), domain, services, doc, inet6)
 
 
 def _domain(written: str) -> str:
@@ -93,6 +94,7 @@ def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None
         rip,
         isolated,
         targets.copies(config) != "0",
+        draft.addresses.real6.get(name) if draft.addresses else None,
     )
 
 

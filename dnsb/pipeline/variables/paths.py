@@ -19,7 +19,7 @@ _ALIASES = {
     "ver": "version",
 }
 _OF_LAB = ("project", "services", "vars", "env", "read")
-_OF_SERVICE = ("name", "ip", "rip", "index", "image")
+_OF_SERVICE = ("name", "ip", "rip", "ip6", "index", "image")
 _LITERAL = "for the shell's or Puppet's own ${...}, write $${...}"
 
 
@@ -74,7 +74,7 @@ class Paths:
                 raise error(f"the environment's {'.'.join(rest)} is not UTF-8 text")
             return Found(value)
         if head == "project" and rest:
-            project = {key: self._doc[key] for key in ("name", "inet", "domain") if key in self._doc}
+            project = {key: self._doc[key] for key in ("name", "inet", "inet6", "domain") if key in self._doc}
             return Found(_walk(project, rest, "project"))
         if head == "services" and rest:
             return self._of_other(rest)
@@ -120,7 +120,7 @@ class Paths:
             raise Unresolved(reason, "" if head in _OF_SERVICE else head, _OF_LAB, _LITERAL)
         if head == "name" and not rest:
             return Found(str(service))
-        if head in ("ip", "rip", "address") and not rest:
+        if (head in ("ip", "rip", "address") or (head == "ip6" and head not in own)) and not rest:
             return self._address(head, service)
         if head == "image" and rest and isinstance(own.get("image"), Text):
             return self._of_image(own["image"], rest, service)
@@ -151,6 +151,11 @@ class Paths:
             raise Unresolved(
                 f"'{service}' has no fixed address" if planned else "addresses are not planned yet"
             )
+        if planned and which == "ip6":
+            if service not in planned.real6:
+                hint = None if planned.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
+                raise Unresolved(f"'{service}' has no IPv6 address", hint=hint)
+            return Found(planned.real6[service], service)
         return Found(real if which == "rip" else self._config(service)["address"], service)
 
     def _of_image(self, written: Text, words: list[str], service: str) -> Found:

@@ -115,9 +115,10 @@ def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network |
 
 
 def port_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
-    for name, service in blueprint.lab.services.items():
+    for name, unit in blueprint.wanted.units.items():
+        service = blueprint.lab.services[name := unit.holds or name]
         written = listed(service.config.get("ports"))
-        for ports in () if service.isolated else blueprint.wanted.units[name].ports:
+        for ports in () if service.isolated else unit.ports:
             for number in range(ports.first, ports.last + 1):
                 if holder := _holder(engine, everything, ports, number):
                     hint = "stop it, or publish another port"

@@ -14,7 +14,7 @@ from dnsb.core.model import Lab
 from dnsb.core.workload import Workload
 from dnsb.output.project import MARKER, Output
 from dnsb.output.reach import Reach
-from dnsb.targets.compose import networks
+from dnsb.targets.compose import holders, networks
 from dnsb.targets.compose.builders import CONTEXTS, Builders
 from dnsb.targets.compose.entries import Entry, make_entry
 from dnsb.targets.compose.keys import typed
@@ -36,6 +36,7 @@ def emit(
     """`dynamic_range` is where the addresses that are left to Docker come from."""
     lab, problems = context.lab, context.problems
     builders, paths = Builders(), Paths(reach)
+    workloads = holders.with_holders(workloads)
     given, versions = _given_files(context, paths)
     entries: dict[str, Entry] = {}
     contents: dict[str, Tree] = {}
@@ -52,6 +53,7 @@ def emit(
             )
             outside[name] = [*paths.read, *map(versions.get, used)]
     problems.check()
+    holders.hand_over(entries, workloads)
     add_waits(entries, workloads, problems)
     problems.check()
 
@@ -63,12 +65,19 @@ def emit(
         **builders.files,
         **paths.files,
     }
-    marks = {}
-    for name, entry in entries.items():
-        hashes = content_labels(name, entry, contents[name], outside[name], context.state)
-        entries[name] = labelled(entry, {"dnsb.lab": lab.name, "dnsb.service": name, **hashes})
-        marks[name] = short_hash([hashes, entry.get("depends_on")])
+
+    def label(name: str, *more: object) -> dict[str, str]:
+        hashes = content_labels(name, entries[name], contents[name], [*outside[name], *more], context.state)
+        entries[name] = labelled(entries[name], {"dnsb.lab": lab.name, "dnsb.service": name, **hashes})
         files.update(contents[name])
+        return hashes
+
+    marks = {}
+    for name in lab.services:
+        hashes, holder = label(name), workloads[name].holder
+        # A holder has its service's /etc/hosts and /etc/resolv.conf, so is made anew when the service is.
+        held = [label(holder.service.name, hashes["dnsb.config"])] if holder else []
+        marks[name] = short_hash([hashes, entries[name].get("depends_on"), *held])
     sections = {
         "networks": networks.section(lab, dynamic_range, entries.values()),
         "volumes": _volumes(lab, entries, workloads, paths),

@@ -15,10 +15,13 @@ from docker.errors import NotFound
 from dnsb.core.blueprint import Network, Pool, Wanted
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine import connect, engine_errors
-from dnsb.targets.compose.project import FILE, NETWORK
+from dnsb.targets.compose.project import FILE, HOLDS, NETWORK
 from dnsb.targets.compose.quirks import Make, make_of
 
 PROJECT = "com.docker.compose.project"
+# A companion's labels: its lab's name, and the id of the container that it is beside.
+COMPANION = "dnsb.companion"
+BESIDE = "dnsb.beside"
 _WORKING_DIR = "com.docker.compose.project.working_dir"
 _SERVICE = "com.docker.compose.service"
 
@@ -59,6 +62,10 @@ class Listing:
     def namesakes(self, service: str | None = None) -> list[Listed]:
         """The containers of any Compose project with this name."""
         return self._containers([f"{PROJECT}={self.name}", *([f"{_SERVICE}={service}"] if service else [])])
+
+    def companions(self) -> dict[str, Instance]:
+        found = self._containers([f"{COMPANION}={self.name}"])
+        return {one.labels[BESIDE]: one.instance for one in found if one.instance.running}
 
     def guests(self, network: str) -> list[str]:
         """The names of the containers on a network that are not the lab's."""
@@ -139,6 +146,7 @@ def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
         one_off=labels.get("com.docker.compose.oneoff") == "True",
         addresses=tuple(addresses.values()),
         links={name: network.get("EndpointID") or "" for name, network in networks.items()},
+        holds=labels.get(HOLDS, ""),
     )
 
 

@@ -10,6 +10,8 @@ NETWORK = "app_net"
 # The package cache's second network, and the label of the volume that all labs share.
 WAY_OUT = "dnsb_way_out"
 SHARED = "dnsb.shared"
+# The label by which a holder names its service.
+HOLDS = "dnsb.holds"
 
 # A service's folder lies beside these, and its Compose entry beside the builders'.
 RESERVED = re.compile(r"docker-compose\..*|compose\.(override\.)?ya?ml|dnsb-image-.*", re.IGNORECASE)

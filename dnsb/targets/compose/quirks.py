@@ -85,7 +85,8 @@ def direct_dns(wanted: Wanted, project: Path) -> list[Path]:
             path.write_text("".join(f"nameserver {address}\n" for address in unit.dns))
             path.chmod(0o644)
             volume = f"./{path.relative_to(project)}:/etc/resolv.conf:z"
-            services[name] = {"volumes": [volume], "extra_hosts": hosts, "labels": {HOSTS: label}}
+            services[name] = {"extra_hosts": hosts, "labels": {HOSTS: label}}
+            services.setdefault(unit.holds or name, {})["volumes"] = [volume]
     if not services:
         return []
     atomic.replace(str(folder / "direct-dns.yml"), yamlout.dump({"services": services}, dollar="$$").encode())

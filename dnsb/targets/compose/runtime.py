@@ -25,7 +25,7 @@ from dnsb.targets.compose.capture import record_packets
 from dnsb.targets.compose.engine import engine_errors
 from dnsb.targets.compose.execute import docker_exec, execute
 from dnsb.targets.compose.images import build_missing
-from dnsb.targets.compose.listing import Listing, is_labs, read_network
+from dnsb.targets.compose.listing import BESIDE, COMPANION, PROJECT, Listing, is_labs, read_network
 from dnsb.targets.compose.program import find_compose, run_compose
 from dnsb.targets.compose.project import FILE, OVERRIDE
 
@@ -163,7 +163,9 @@ class ComposeRuntime(Listing):
     @engine_errors()
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         listed = self.namesakes()
-        count = sum(one.ours for one in listed)
+        ours = {one.instance.id for one in listed if one.ours}
+        count = len(ours)
+        in_parallel(self._remove, [one.id for beside, one in self.companions().items() if beside in ours])
         # Compose goes by the project's name alone, so it would remove a namesake's containers too.
         if orderly and 0 < count == len(listed) and (self.project / FILE).is_file():
             self._reporter.status(f"stopping {self.name}")
@@ -196,25 +198,43 @@ class ComposeRuntime(Listing):
 
     @contextmanager
     def sidecar(self, instance: Instance, image: str, seconds: float) -> Iterator[Instance]:
-        name = f"dnsb-tool-{token_hex(6)}"
         with engine_errors():
-            # It ends, and is then removed, by itself: a killed dnsb leaves nothing behind.
-            key = self.api.create_container(
-                image,
-                name=name,
-                entrypoint=["sleep", str(int(seconds))],
-                labels={"dnsb.tool": self.name},
-                healthcheck={"test": ["NONE"]},
-                host_config=self.api.create_host_config(
-                    network_mode=f"container:{instance.id}", auto_remove=True
-                ),
-            )["Id"]
+            one = self._beside(instance, image, ["sleep", str(int(seconds))], "NET_RAW", {})
             try:
-                self.api.start(key)
-                yield Instance(key, name, instance.service, "running")
+                yield one
             finally:
-                with suppress(APIError):
-                    self.api.remove_container(key, force=True, v=True)
+                self._discard(one.id)
+
+    @engine_errors()
+    def add_companion(self, instance: Instance, image: str, argv: Sequence[str]) -> Instance:
+        return self._beside(instance, image, argv, "NET_ADMIN", {COMPANION: self.name, BESIDE: instance.id})
+
+    def _beside(
+        self, instance: Instance, image: str, argv: Sequence[str], capability: str, labels: dict[str, str]
+    ) -> Instance:
+        """It ends, and is then removed, by itself: a killed dnsb leaves nothing behind."""
+        name = f"dnsb-tool-{token_hex(6)}"
+        key = self.api.create_container(
+            image,
+            name=name,
+            entrypoint=list(argv),
+            # An image that Compose built has the label of that project.
+            labels={"dnsb.tool": self.name, PROJECT: "", **labels},
+            healthcheck={"test": ["NONE"]},
+            host_config=self.api.create_host_config(
+                network_mode=f"container:{instance.id}", auto_remove=True, cap_add=[capability]
+            ),
+        )["Id"]
+        try:
+            self.api.start(key)
+        except BaseException:
+            self._discard(key)
+            raise
+        return Instance(key, name, instance.service, "running")
+
+    def _discard(self, key: str) -> None:
+        with suppress(APIError):
+            self.api.remove_container(key, force=True, v=True)
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         return record_packets(self.api, self.name, instance, image, capture)
@@ -248,6 +268,8 @@ class ComposeRuntime(Listing):
         except APIError as failure:
             if "already in progress" not in str(failure):
                 raise
+            with suppress(APIError):
+                self.api.wait(key, condition="removed")
 
     def _sweep(self, volumes: bool) -> None:
         """Removes what is the lab's by its labels, also if the Compose file no longer names it."""

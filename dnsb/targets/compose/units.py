@@ -11,7 +11,7 @@ from dnsb.core.doc import listed
 from dnsb.core.workload import Workload
 from dnsb.targets.compose.health import is_adjusted
 from dnsb.targets.compose.own import plain
-from dnsb.targets.compose.project import NETWORK, SHARED
+from dnsb.targets.compose.project import HOLDS, NETWORK, SHARED
 
 
 def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Workload]) -> Wanted:
@@ -71,7 +71,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: 
         image=str(entry.get("image")),
         config=entry["labels"]["dnsb.config"],
         data=entry["labels"].get("dnsb.data"),
-        address=workload.service.rip,
+        address=None if workload.holder else service.rip,
         checked=bool(check) and not check.get("disable") and check.get("test") not in (["NONE"], "NONE"),
         start_seconds=container.start_seconds,
         reload=tuple(map(str, container.reload)),
@@ -92,6 +92,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: 
         names=tuple(dict.fromkeys(str(name) for name in names if name)),
         dns=tuple(map(str, listed(entry.get("dns")))) if _needs_forwarding(entry, workload) else (),
         probe=None if is_adjusted(workload) else container.probe,
+        holds=entry["labels"].get(HOLDS, ""),
     )
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from dnsb.core.model import Service
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
@@ -30,6 +32,9 @@ class Bind(DnsServer):
     reload_command = "rndc reload"
     flush_command = "rndc flush"
     hints_file = True
+
+    def command_of(self, service: Service) -> Sequence[str]:
+        return [word for word in self.command if word != "-4" or not service.ip6]
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
         # named refuses an option that is given twice, so ours give way to the user's.

@@ -1,0 +1,59 @@
+"""Shifts one service's time with libfaketime. Containers share the host's clock, which is never set."""
+
+from __future__ import annotations
+
+import re
+
+from dnsb.core.doc import Map
+from dnsb.core.files import File, Tree
+from dnsb.core.model import Service
+from dnsb.core.problems import error
+from dnsb.core.schema import text
+from dnsb.core.workload import Container
+from dnsb.images import host
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+_PART = f"([0-9]{{1,10}})([{''.join(_SECONDS)}])"
+_MOST_YEARS = 50
+_FAKETIME = "/usr/local/lib/libfaketime.so.1"
+_NO_STAMPS = "/usr/local/lib/libnostamps.so"
+SCHEMA = text(
+    "Shifts this service's time, such as +40d or -1h30m.",
+    pattern=f"[+-]({_PART})+|[+-]?0",
+    means="a shift with its sign, such as +40d or -1h30m, in s, m, h, d, w or y",
+)
+
+
+def offset(service: Service) -> int:
+    """In seconds."""
+    written = service.config["clock"]
+    if not service.image.generated:
+        hint = "use one of dnsb's; 'from' sets its base"
+        raise error("dnsb can shift the clock only of an image that it makes", written, hint)
+    for keys in (service.config, service.config.get("compose") or Map()):
+        own = {str(item).partition("=")[0] for item in keys.get("environment") or ()}
+        if "environment" in (keys.tags or ()) or not own.isdisjoint(("LD_PRELOAD", "FAKETIME")):
+            message = "'clock' needs to set LD_PRELOAD and FAKETIME, which this 'environment' would replace"
+            raise error(message, keys.key("environment"))
+    seconds = sum(int(number) * _SECONDS[unit] for number, unit in re.findall(_PART, written))
+    if seconds > _MOST_YEARS * _SECONDS["y"]:
+        raise error(f"a clock can be shifted by {_MOST_YEARS}y at most", written)
+    return -seconds if written.startswith("-") else seconds
+
+
+def with_library(recipe: Tree) -> Tree:
+    """A generated image's build context, with one more step."""
+    step = host.render("clock.Dockerfile.j2", faketime=_FAKETIME, stamps=_NO_STAMPS)
+    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + step)}
+
+
+def shifted(service: Service, container: Container) -> Container:
+    variables = {
+        # BIND and Knot Resolver use jemalloc, which asks for the time while libfaketime asks it for memory.
+        # So the usual allocators, of C++ and of C, come before it.
+        "LD_PRELOAD": f"{_FAKETIME} {_NO_STAMPS} libstdc++.so.6 libc.so.6",
+        "FAKETIME": f"{offset(service):+d}",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "FAKETIME_DISABLE_SHM": "1",
+    }
+    return container.with_compose("environment", variables)

@@ -1,0 +1,44 @@
+"""Which services a `via` stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from dnsb import images
+from dnsb.core.doc import listed
+from dnsb.core.model import Lab, Service
+from dnsb.core.problems import error
+from dnsb.images.agents import agent_of
+from dnsb.images.dns.server import dns_software
+from dnsb.interfaces.check import require_container
+
+
+def servers(lab: Lab, globs: Iterable[str]) -> list[Service]:
+    """In the lab's order. Of a glob's matches, those count that are DNS servers, or else may be."""
+    chosen: set[str] = set()
+    for glob in globs:
+        matches = lab.select([glob]) if set("*?[") & set(glob) else [lab.service(glob)]
+        able = [one for one in matches if one.starts and _may_answer(lab, one)]
+        if not able and matches[0].name != glob:
+            raise error(f"no DNS server matches '{glob}'", glob)
+        if not able:
+            require_container(matches[0], glob)
+            resolver = matches[0].config.get("resolver")
+            hint = f"ask its resolver: 'via: {resolver}'" if resolver else "'via' names the server to ask"
+            raise error(f"'{glob}' runs no DNS server", glob, hint)
+        known = [one for one in able if dns_software(one) or not one.image.generated]
+        chosen.update(one.name for one in known or able)
+    return [service for name, service in lab.services.items() if name in chosen]
+
+
+def _may_answer(lab: Lab, service: Service) -> bool:
+    """Whether anything can come to answer there: a server, the user's code or an earlier check."""
+    name = service.name
+    own = any(key in service.config for key in ("command", "entrypoint", "compose")) or service.systemd
+    if own or not service.image.generated or dns_software(service) or agent_of(service):
+        return True
+    guests = any(other.config.get("network_mode") == f"service:{name}" for other in lab.services.values())
+    commands = (check for check in listed(lab.doc.get("checks")) if check and "run" in check)
+    used = any(fnmatchcase(name, str(glob)) for check in commands for glob in listed(check.get("node")))
+    return guests or used or not images.SOFTWARE.is_shipped(str(service.software))

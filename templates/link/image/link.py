@@ -1,0 +1,232 @@
+#!/usr/bin/python3 -IS
+"""Delays, drops and paces this network stack's packets, from a netfilter queue: not every kernel has netem.
+
+hold FILE   does that as FILE says, until it is stopped
+visit       does that in a running service's stack, until there is nothing to do or the service has stopped
+set JSON, restore, show   tell the running one what to do, and print what is then in force
+"""
+
+import heapq
+import json
+import random
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import time
+
+CONTROL = "/dev/shm/link.sock"
+NOTHING = {"delay": 0, "jitter": 0, "loss": 0, "rate": 0, "cut": {}}
+QUEUE = 5353
+# How long packets may wait for a limited rate before more of them are dropped.
+BACKLOG_SECONDS = 0.25
+# A cut peer is routed to a gateway that is not there. A firewall would give the sender an error, and hide
+# the packet from a capture. Bridges discard what is sent to this hardware address.
+GATEWAYS = {"-4": "169.254.0.254", "-6": "fe80::dead"}
+NOWHERE = "01:80:c2:00:00:01"
+OWN_ROUTES = "213"
+
+
+def run(*argv, stdin=None):
+    done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise OSError(f"{' '.join(argv)}: {done.stderr.strip()}")
+    return done.stdout
+
+
+def set_rules(family, link, peers):
+    tool = "iptables" if family == "-4" else "ip6tables"
+    queue = [f"-j NFQUEUE --queue-num {QUEUE} --queue-bypass"]
+    arriving = [f"-s {peer} -j DROP" for peer in peers]
+    arriving += queue if link["delay"] or link["loss"] or link["rate"] else []
+    # Like ARP, finding a neighbour is left alone.
+    exempt = [f"-p ipv6-icmp --icmpv6-type {kind} -j RETURN" for kind in (135, 136) if family == "-6"]
+    present, lines = run(f"{tool}-save", "-t", "mangle"), []
+    # Delay is on arrival: on the way out, held packets count against the sender, and TCP crawls.
+    for hook, side, rules in (
+        ("PREROUTING", "-i", arriving),
+        ("POSTROUTING", "-o", queue * bool(link["rate"])),
+    ):
+        chain, jump = f"dnsb-{hook}", f"{hook} ! {side} lo -j dnsb-{hook}"
+        if rules:
+            lines += [f":{chain} -", *(f"-A {chain} {rule}" for rule in exempt + rules)]
+            lines += [] if f"-A {jump}" in present else [f"-I {jump}"]
+        elif f"-A {jump}" in present:
+            lines += [f"-D {jump}", f"-F {chain}", f"-X {chain}"]
+    if lines:
+        run(f"{tool}-restore", "--noflush", stdin="\n".join(["*mangle", *lines, "COMMIT\n"]))
+
+
+def set_routes(family, peers):
+    gateway = GATEWAYS[family]
+    old = json.loads(run("ip", "-j", family, "route", "show", "table", "all", "proto", OWN_ROUTES) or "[]")
+    for route in old:
+        if route["dst"] not in peers:
+            run("ip", family, "route", "del", route["dst"], "proto", OWN_ROUTES)
+    if old and not peers:
+        run("ip", family, "neighbour", "flush", "to", gateway, "nud", "permanent")
+    for peer in peers:
+        # Without a route, the peer is out of reach already.
+        for route in json.loads(run("ip", "-j", family, "route", "show", "match", peer) or "[]")[-1:]:
+            device = ("dev", route["dev"])
+            run("ip", "neighbour", "replace", gateway, "lladdr", NOWHERE, *device)
+            run("ip", "route", "replace", peer, "via", gateway, *device, "onlink", "proto", OWN_ROUTES)
+
+
+def enforce(link):
+    addresses = {address for addresses in link["cut"].values() for address in addresses}
+    for family in GATEWAYS:
+        if run("ip", "-o", family, "address"):
+            peers = sorted(address for address in addresses if (":" in address) == (family == "-6"))
+            set_rules(family, link, peers)
+            set_routes(family, peers)
+
+
+class Queue:
+    """The kernel keeps the packets. This sees each one's size and direction, and says when it may go."""
+
+    def __init__(self):
+        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 12)  # NETLINK_NETFILTER
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
+        self.socket.setsockopt(270, 5, 1)  # NETLINK_NO_ENOBUFS
+        self.socket.bind((0, 0))
+        self.held = []
+        # By direction: when the packets that were let through will have been sent.
+        self.busy = {True: 0.0, False: 0.0}
+        # Bind the queue, copy only a packet's first bytes, and set the queue's length.
+        for option, value in enumerate((b"\1\0\0\0", struct.pack("!IB", 4, 2), struct.pack("!I", 65536)), 1):
+            self.send(2, option, value, acknowledged=True)
+            if code := struct.unpack_from("i", self.socket.recv(4096), 16)[0]:
+                raise OSError(f"this kernel gives no netfilter queue (nfnetlink_queue): error {-code}")
+
+    def send(self, kind, option, value, acknowledged=False):
+        body = struct.pack("!xxH", QUEUE) + struct.pack("HH", 4 + len(value), option) + value
+        body += bytes(-len(body) % 4)
+        self.socket.send(
+            struct.pack("IHHII", 16 + len(body), 0x300 | kind, 5 if acknowledged else 1, 0, 0) + body
+        )
+
+    def decide(self, number, passes):
+        self.send(1, 2, struct.pack("!I", passes) + number)
+
+    def take(self, link):
+        message, fields, at = self.socket.recv(4096), {}, 20
+        if struct.unpack_from("H", message, 4)[0] != 0x300:
+            return
+        while at < len(message):
+            size, kind = struct.unpack_from("HH", message, at)
+            fields[kind] = message[at + 4 : at + size]
+            at += size + -size % 4
+        number, arrives, size = fields[1][:4], fields[1][6] == 0, int.from_bytes(fields.get(13, b""))
+        due = now = time.monotonic()
+        full = link["rate"] and self.busy[arrives] > now + BACKLOG_SECONDS
+        if full or (arrives and random.random() * 100 < link["loss"]):
+            self.decide(number, False)
+            return
+        if link["rate"]:
+            due = self.busy[arrives] = max(now, self.busy[arrives]) + size * 8 / link["rate"]
+        if arrives:
+            due += (link["delay"] + random.uniform(-link["jitter"], link["jitter"])) / 1000
+        heapq.heappush(self.held, (due, number))
+
+    def release(self):
+        """Lets go of what is due, and returns the seconds until it should be called again."""
+        while self.held and self.held[0][0] <= time.monotonic():
+            self.decide(heapq.heappop(self.held)[1], True)
+        return max(0, min(0.25, self.held[0][0] - time.monotonic())) if self.held else 0.25
+
+
+class Server:
+    def __init__(self, file):
+        self.file = file
+        self.link = NOTHING
+        self.queue = None
+        self.interfaces = set(socket.if_nameindex())
+        # A visitor that is told nothing has lost its dnsb.
+        self.leaves = time.monotonic() + 30
+
+    def change(self, link):
+        if self.queue is None and any(link[key] for key in ("delay", "loss", "rate")):
+            self.queue = Queue()
+        try:
+            enforce(link)
+        except OSError:
+            enforce(self.link)
+            raise
+        self.link, self.leaves = link, 0
+
+    def declared(self):
+        with open(self.file) as file:
+            return json.load(file)
+
+    def is_orphan(self):
+        """The engine takes a stopped container's interfaces away."""
+        return not self.file and not self.interfaces.issubset(socket.if_nameindex())
+
+    def answer(self, connection):
+        with connection, connection.makefile("rw") as stream:
+            verb, *given = json.loads(stream.readline())
+            try:
+                if self.is_orphan():
+                    raise OSError("the service has stopped")
+                if verb != "show":
+                    self.change(json.loads(given[0]) if given else self.declared())
+                json.dump(self.link, stream)
+            except OSError as failure:
+                json.dump({"error": str(failure)}, stream)
+
+    def serve(self):
+        if self.file:
+            self.change(self.declared())
+        control = socket.create_server(CONTROL, family=socket.AF_UNIX)
+        looked = 0
+        while (
+            self.file
+            or self.link != NOTHING
+            or time.monotonic() < self.leaves
+            or (self.queue and self.queue.held)
+        ):
+            sockets = [control, self.queue.socket] if self.queue else [control]
+            for ready in select.select(sockets, [], [], self.queue.release() if self.queue else 0.25)[0]:
+                if ready is control:
+                    self.answer(control.accept()[0])
+                else:
+                    self.queue.take(self.link)
+            if time.monotonic() > looked + 0.2:
+                looked = time.monotonic()
+                if self.is_orphan():
+                    return
+
+
+def ask(request):
+    with socket.socket(socket.AF_UNIX) as connection:
+        for _ in range(500):
+            if not connection.connect_ex(CONTROL):
+                break
+            time.sleep(0.02)
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        answer = json.load(connection.makefile())
+    if "error" in answer:
+        raise OSError(answer["error"])
+    print(json.dumps(answer))
+
+
+def main(verb, *given):
+    if verb not in ("hold", "visit"):
+        ask([verb, *given])
+        return
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    server = Server(given[0] if given else None)
+    try:
+        server.serve()
+    finally:
+        if server.link != NOTHING:
+            enforce(NOTHING)
+
+
+try:
+    main(*sys.argv[1:])
+except OSError as failure:
+    sys.exit(str(failure))

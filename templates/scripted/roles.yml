@@ -1,0 +1,4 @@
+# A role only says whether `compare`, `flush` and `dig` take the server for a resolver.
+auth: {}
+recursor: {}
+forwarder: {}
