@@ -19,14 +19,17 @@ from tests.live.prebuild import ROOT
 LAB = """
 name: current
 inet: 100.64.28.0/24
+inet6: fd00:28::/64
 isolated: true
 mirror: {{apt: "{mirror}", network: host}}
 builds:
   ns: {{image: bind, behavior: test master www A 192.0.2.1, volumes: ["./more.conf:/etc/more.conf"]}}
   pc: {{image: client, resolver: ns}}
+  slow: {{image: client, link: {{delay: 100ms}}}}
 checks:
   - {{dns: more.test A, via: ns, rcode: NXDOMAIN}}
   - {{run: getent hosts www.test ns, node: pc, matches: [192.0.2.1, 100.64.28.3]}}
+  - {{run: "dig @fd00:28::100:64:28:3 www.test", node: slow, matches: "Query time: (9[0-9]|[0-9]{{3,}}) "}}
 """
 
 
@@ -94,7 +97,7 @@ def reasons(user, **options):
 
 
 def test_buildkit_builds_a_lab_that_passes_its_checks(user):
-    assert user.dnsb("test", "lab/lab.yml", "--keep").stdout.endswith("2 checks passed\n")
+    assert user.dnsb("test", "lab/lab.yml", "--keep").stdout.endswith("3 checks passed\n")
     assert "buildkit" in user.engine.docker(
         "history", user.engine.docker("images", "-q", "dnsb/bind").strip()
     )
@@ -107,10 +110,12 @@ def test_the_first_probe_comes_after_a_second_and_not_five(user):
 
 
 def test_a_removed_network_and_closed_folders_are_mended(user):
-    user.engine.docker("stop", "current-ns", "current-pc")
+    user.engine.docker("stop", "current-ns", "current-pc", "current-slow", "current-_net-slow")
     user.engine.docker("network", "rm", "current_app_net")
     user.run("chmod", "0", "lab/output/current/ns/contents", "lab/output/current/.dnsb/state.json")
-    assert set(reasons(user).values()) == {"its network was removed"}
+    found = reasons(user)
+    assert found.pop("slow").startswith("it shares a namespace")
+    assert set(found.values()) == {"its network was removed"}
     user.dnsb("test", "lab/lab.yml")
 
 
@@ -149,12 +154,12 @@ def test_an_engine_over_ssh(user):
     )
     user.run("chmod", "+x", "ssh/ssh")
     env = {"PATH": f"{user.home}/ssh:{user.env['PATH']}", "DOCKER_HOST": "ssh://far"}
-    assert user.dnsb("test", "lab/lab.yml", env=env).stdout.endswith("2 checks passed\n")
+    assert user.dnsb("test", "lab/lab.yml", env=env).stdout.endswith("3 checks passed\n")
     assert "may be remote" in user.dnsb("doctor", env=env).stdout
 
 
 def test_down_leaves_nothing_and_the_user_can_delete_the_output(user):
-    assert user.dnsb("down", "lab/lab.yml", "-v", "-c").stdout.count("removed dnsb/") == 2
+    assert user.dnsb("down", "lab/lab.yml", "-v", "-c").stdout.count("removed dnsb/") == 3
     assert user.engine.docker("ps", "-aq") == ""
     user.run("rm", "-r", "lab/output")
     assert not Path(user.home, "lab/output").exists()

@@ -11,7 +11,7 @@ from tests.live.dns_matrix import RECURSORS
 from tests.live.helpers import container_id, edit, run_dnsb
 
 LAB = f"""
-    inet: 10.84.2.0/24
+    inet: 10.91.2.0/24
     inet6: fd00:84:2::/64
     isolated: true
     builds:
@@ -20,7 +20,7 @@ LAB = f"""
         behavior: |
           . master a.test NS liar
           . master b.test NS alone
-          . master gone.test NS 10.84.2.99
+          . master gone.test NS 10.91.2.99
       real:
         image: nsd
         behavior: |
@@ -91,16 +91,14 @@ def test_compare_shows_who_differs_and_fails_only_if_asked(lab):
 
 def test_compare_takes_a_thousand_questions(lab, tmp_path):
     few = ["www.a.test", "big.a.test TXT", "none.a.test", "www.a.test MX", "x.b.test AAAA", "www.a.test"]
-    (tmp_path / "q.txt").write_text(
-        "\n".join([*few, *(f"n{n}.any.a.test" for n in range(993)), "lie.a.test"])
-    )
+    (tmp_path / "q.txt").write_text("\n".join([*few, *(f"n{n}.test" for n in range(993)), "lie.a.test"]))
     found = as_json("compare", lab.path, "--queries", tmp_path / "q.txt", "--timeout", "30")
     assert len(found) == 1000
     assert [(one["name"], one["differs"]) for one in found if not one["same"]] == [
         ("lie.a.test.", ["records"])
     ]
-    assert [len(one["answers"]["bind"]["answer"]) for one in found[:7]] == [3, 1, 0, 0, 1, 3, 1]
-    assert {answer["rcode"] for one in found[6:] for answer in one["answers"].values()} == {"NOERROR"}
+    assert [len(one["answers"]["bind"]["answer"]) for one in found[:7]] == [3, 1, 0, 0, 1, 3, 0]
+    assert {answer["rcode"] for one in found[6:-1] for answer in one["answers"].values()} == {"NXDOMAIN"}
 
 
 def test_silence_is_a_result_too(lab):
@@ -153,7 +151,7 @@ def test_upstream_leaves_out_what_others_ask_and_names_an_absent_server(lab):
         sent = lab.dig("slow.a.test", via="unbound", upstream=True, timeout=10).upstream
         other.communicate()
     assert "slow.a.test." in {one.name for one in sent} and not [one for one in sent if "noise" in one.name]
-    assert lab.dig("x.gone.test", via="bind", upstream=True, timeout=1).unreachable == ["10.84.2.99"]
+    assert lab.dig("x.gone.test", via="bind", upstream=True, timeout=1).unreachable == ["10.91.2.99"]
 
 
 def test_a_check_counts_queries_and_asks_several_servers(lab):

@@ -10,7 +10,7 @@ from dnsb import LabError
 from tests.live.helpers import compose, container_id, edit, eventually, run_dnsb
 
 LAB = """
-    inet: 10.84.1.0/24
+    inet: 10.91.1.0/24
     inet6: fd00:84:1::/64
     isolated: true
     builds:
@@ -69,7 +69,7 @@ def test_a_declared_link_holds_from_the_first_packet_and_changes_nothing_else(la
     assert lab.run("pc", "getent ahostsv4 far").stdout.split()[0] == lab.address("far")
     listed = {one["service"]: one for one in json.loads(run_dnsb("ps", lab.path, "--json").stdout)}
     assert list(listed) == ["far", "guest", "pc", "peer", "resolver", "server"]
-    assert (listed["far"]["address"], listed["far"]["link"]) == ("10.84.1.7", {"delay": "300ms"})
+    assert (listed["far"]["address"], listed["far"]["link"]) == ("10.91.1.7", {"delay": "300ms"})
     assert listed["pc"]["link"] == {}
 
 
@@ -173,7 +173,7 @@ def test_a_link_that_leaves_the_lab_file_takes_its_holder_along(lab):
     edit(lab.path, "    link: {delay: 450ms}\n", "")
     edit(lab.path, "inet6: fd00:84:1::/64\n", "")
     assert "far" in lab.update().recreated
-    assert (lab.links(), lab.address("far")) == ({}, "10.84.1.7")
+    assert (lab.links(), lab.address("far")) == ({}, "10.91.1.7")
     assert "_net-far" not in lab.running.containers()
 
 

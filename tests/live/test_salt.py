@@ -223,6 +223,16 @@ def test_a_failed_state_fails_converge(lab, write):
     assert "  disk full" in done.stderr
 
 
+def test_a_minion_that_is_cut_from_its_master_is_silent_until_the_cut_is_lifted(lab):
+    lab.link("one", cut="salt")
+    try:
+        assert lab.run("salt", "salt --async one cmd.run 'touch /tmp/reached'").code == 0
+        assert lab.run("one", "sleep 2; test -e /tmp/reached").code == 1
+    finally:
+        lab.link("one", clear=True)
+    eventually(lambda: lab.run("one", "test -e /tmp/reached").code, 0)
+
+
 def test_a_minion_comes_and_goes_and_no_other_container_notices(lab, write):
     def keys():
         return lab.run("salt", "cd /etc/salt/pki/master/minions && sha256sum *").stdout.splitlines()

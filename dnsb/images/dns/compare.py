@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.images.dns import via
 from dnsb.images.dns.dig import query_all
@@ -84,7 +83,7 @@ def compare(
         raise error(f"cannot compare a transfer of {transfer}", hint="'dnsb dig' shows one")
     # A resolver may drop a question that it is at work on already.
     distinct = list(dict.fromkeys(questions))
-    replies = in_parallel(lambda server: query_all(running, server, distinct, **switches), servers)
+    replies = query_all(running, servers, distinct, **switches)
     found = {
         question: compared(question, dict(zip(servers, answers, strict=True)))
         for question, *answers in zip(distinct, *replies, strict=True)

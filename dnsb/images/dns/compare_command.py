@@ -60,8 +60,7 @@ def _compare(args: Namespace, session: Session) -> list[Comparison]:
         else questions.listed_in(_read(args.queries))
     )
     servers = resolvers(session.open(), [glob for written in args.via for glob in written.split(",")])
-    switches = {"dnssec": args.dnssec, "validate": not args.cd, "ipv6": args.ipv6, "timeout": args.timeout}
-    return compare(session.start(), servers, asked, **switches)
+    return compare(session.start(), servers, asked, **questions.switches(args))
 
 
 def _read(name: str) -> Source:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import dns.exception
@@ -11,6 +11,7 @@ import dns.message
 import dns.name
 import dns.rdatatype
 
+from dnsb.core.parallel import in_parallel
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
@@ -81,28 +82,30 @@ def query(
 
 def query_all(
     running: RunningLab,
-    server: str,
+    servers: Sequence[str],
     questions: Sequence[tuple[str, str]],
     *,
     dnssec: bool = False,
     validate: bool = True,
     ipv6: bool = False,
     timeout: float = 10,
-) -> list[Reply]:
-    """The replies to names and types, in their order. One process asks many of them at a time."""
-    program, replies = _program(running, server, ["batch"], ipv6, timeout), []
-    for start in range(0, len(questions), _BATCH):
-        batch = questions[start : start + _BATCH]
-        made = (_make(name, kind, recurse=True, dnssec=dnssec, validate=validate) for name, kind in batch)
-        argv = [*program, *(question.to_wire().hex() for question in made)]
-        result = running.run_tool(server, argv, timeout=timeout * len(batch) + 30)
-        if result.code:
-            raise error(f"cannot ask '{server}'{quoted(result.stderr.splitlines()[-5:])}")
-        said = dict(line.split(" ", 1) for line in result.stdout.splitlines())
-        for number, (_, kind) in enumerate(batch):
-            text = said[str(number)]
-            failed = text.startswith("! ")
-            replies.append(
-                Reply(NO_REPLY, kind, failure=text[2:]) if failed else read_reply([bytes.fromhex(text)], kind)
-            )
-    return replies
+) -> list[list[Reply]]:
+    """Each server's replies to these names and types. One process asks it many of them at a time."""
+    made = (_make(name, kind, recurse=True, dnssec=dnssec, validate=validate) for name, kind in questions)
+    wires = [question.to_wire().hex() for question in made]
+
+    def ask(server: str) -> Iterator[str]:
+        program = _program(running, server, ["batch"], ipv6, timeout)
+        for batch in (wires[start : start + _BATCH] for start in range(0, len(wires), _BATCH)):
+            result = running.run_tool(server, [*program, *batch], timeout=timeout * len(batch) + 30)
+            if result.code:
+                raise error(f"cannot ask '{server}'{quoted(result.stderr.splitlines()[-5:])}")
+            said = dict(line.split(" ", 1) for line in result.stdout.splitlines())
+            yield from (said[str(number)] for number in range(len(batch)))
+
+    def read(text: str, kind: str) -> Reply:
+        failed = text.startswith("! ")
+        return Reply(NO_REPLY, kind, failure=text[2:]) if failed else read_reply([bytes.fromhex(text)], kind)
+
+    kinds = [kind for _, kind in questions]
+    return in_parallel(lambda server: list(map(read, ask(server), kinds)), servers)

@@ -11,7 +11,7 @@ from dnsb.core import diagram
 from dnsb.core.problems import error
 from dnsb.images.dns import names
 from dnsb.images.dns.dig import query
-from dnsb.images.dns.questions import asking_arguments, question
+from dnsb.images.dns.questions import asking_arguments, question, switches
 from dnsb.images.dns.reply import NO_REPLY, Reply, Sent
 from dnsb.images.dns.trace import default_server, trace
 from dnsb.interfaces.command import Command, Session
@@ -45,8 +45,7 @@ def dig_command(args: Namespace, session: Session) -> int:
     via = via or default_server(running, name)
     session.start()
     upstream = args.upstream or bool(args.diagram)
-    switches = {"dnssec": args.dnssec, "validate": not args.cd, "ipv6": args.ipv6, "timeout": args.timeout}
-    reply = query(running, via, name, kind, upstream=upstream, **switches)
+    reply = query(running, via, name, kind, upstream=upstream, **switches(args))
     if args.diagram:
         _draw(args.diagram, _exchanges(via, f"{names.plain(name)} {kind}", reply))
     if args.json:
@@ -97,8 +96,8 @@ def _asked(one: Sent) -> str:
 
 
 def _check_diagram(args: Namespace) -> None:
-    if args.trace and (args.diagram or args.ipv6):
-        args.usage_error("--trace cannot go with --diagram or --ipv6")
+    if args.trace and args.diagram:
+        args.usage_error("--diagram draws --upstream, so it cannot go with --trace")
     if args.diagram == "-" and args.json:
         args.usage_error("--json cannot share stdout with the diagram")
     if args.diagram not in (None, "-") and not args.diagram.lower().endswith((".mmd", ".mermaid", ".md")):
@@ -132,7 +131,7 @@ def _draw(file: str, exchanges: list[diagram.Link]) -> None:
 def _trace(running: RunningLab, name: str, kind: str, via: str | None, args: Namespace) -> int:
 
     hops = []
-    for hop in trace(running, name, kind, via, args.dnssec):
+    for hop in trace(running, name, kind, via, **switches(args, 3)):
         hops.append(hop)
         if not args.json:
             who = f"{hop.service} ({hop.address})" if hop.service else hop.address

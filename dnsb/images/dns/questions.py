@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from ipaddress import ip_address
 from math import isfinite
+from typing import Any
 
 from dnsb.console.arguments import json_argument, keep_caches_argument
 from dnsb.core.doc import Text
@@ -59,12 +60,20 @@ def seconds(text: str) -> float:
     raise ArgumentTypeError(f"'{text}' is not a positive number of seconds")
 
 
+def switches(args: Namespace, timeout: float = 10) -> dict[str, Any]:
+    """What `asking_arguments` say, for `query`."""
+    return {
+        "dnssec": args.dnssec,
+        "validate": not args.cd,
+        "ipv6": args.ipv6,
+        "timeout": args.timeout or timeout,
+    }
+
+
 def asking_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dnssec", action="store_true", help="ask for signatures too")
     parser.add_argument("--cd", action="store_true", help="ask the resolver not to validate")
     parser.add_argument("--ipv6", action="store_true", help="ask at the server's IPv6 address")
-    parser.add_argument(
-        "--timeout", metavar="N", type=seconds, default=10, help="seconds to wait for a reply (default: 10)"
-    )
+    parser.add_argument("--timeout", metavar="N", type=seconds, help="seconds to wait for a reply")
     keep_caches_argument(parser)
     json_argument(parser)

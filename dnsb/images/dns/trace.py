@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dnsb.core.problems import LabError, error
 from dnsb.images.dns import names
@@ -41,13 +41,13 @@ def default_server(running: RunningLab, name: str) -> str:
     raise error(f"this lab has no resolver, and no zone for {plain(name)}", hint="name a service with --via")
 
 
-def trace(running: RunningLab, name: str, rdtype: str, via: str | None, dnssec: bool) -> Iterator[Hop]:
-    """Starts where the resolver `via` would. The last hop tells how it ended."""
+def trace(running: RunningLab, name: str, rdtype: str, via: str | None, **switches: Any) -> Iterator[Hop]:
+    """Starts where the resolver `via` would. The last hop tells how it ended. `switches` are `query`'s."""
     hierarchy = running.context.shared(lab_hierarchy)
     for _ in range(_MOST_ALIASES):
         zone, addresses = _start(hierarchy, name, via)
         while addresses:
-            hop = _ask(running, hierarchy, name, rdtype, zone, addresses.pop(0), dnssec)
+            hop = _ask(running, hierarchy, name, rdtype, zone, addresses.pop(0), switches)
             yield hop
             if hop.outcome == "answer":
                 return
@@ -79,14 +79,20 @@ def _start(hierarchy: Hierarchy, name: str, via: str | None) -> tuple[str, list[
 
 
 def _ask(
-    running: RunningLab, hierarchy: Hierarchy, name: str, rdtype: str, zone: str, address: str, dnssec: bool
+    running: RunningLab,
+    hierarchy: Hierarchy,
+    name: str,
+    rdtype: str,
+    zone: str,
+    address: str,
+    switches: dict[str, Any],
 ) -> Hop:
     service = hierarchy.by_address.get(address)
     if service is None:
         summary = "no service has this address, so it is not asked"
         return Hop(name, zone, None, address, "failure", summary, Reply(NO_REPLY, rdtype))
     try:
-        reply = query(running, service.name, name, rdtype, recurse=False, dnssec=dnssec)
+        reply = query(running, service.name, name, rdtype, recurse=False, **switches)
     except LabError as failure:
         reply = Reply(NO_REPLY, rdtype, failure=failure.problems[0].message)
     hop = Hop(name, zone, service.name, address, "failure", "", reply)

@@ -117,6 +117,11 @@ def with_upstream(reply: Reply, asked: dns.name.Name, lines: Iterable[str], lab:
             )
             if _leads_to(one.name, ours):
                 ours.update(_mentioned(got))
+    goals = {asked, *_mentioned(reply)}
+    needed = (one for one in sent if (one.name, one.type) != (".", "NS") or asked == dns.name.root)
+    if reply.rcode in ("NOERROR", "NXDOMAIN") and not any(_leads_to(one.name, goals) for one in needed):
+        # It came from the cache, and what was sent is left over from earlier questions.
+        return reply._replace(upstream=[])
     heard = {peer for _, way, _, peer, _ in packets if way != "seek"}
     lost = (services.get(peer, peer) for _, _, _, peer, _ in packets if peer not in heard)
     return reply._replace(

@@ -5,11 +5,12 @@ import ipaddress
 import json
 import os
 import socket
-import socketserver
 import sys
 import threading
 import time
 import traceback
+from concurrent import futures
+from pathlib import Path
 
 import dns.edns
 import dns.exception
@@ -22,6 +23,7 @@ import dns.rdatatype
 import dns.rrset
 
 PAYLOAD = 1232
+MOST_AT_ONCE = 1000
 
 
 class Query:
@@ -82,11 +84,11 @@ class Script:
         self.version = self.failure = None
 
     def refresh(self, anyway=False):
-        with self.lock, open(self.path) as file:
-            status = os.fstat(file.fileno())
-            version = status.st_ino, status.st_mtime_ns, status.st_size
+        status = os.stat(self.path)
+        version = status.st_ino, status.st_mtime_ns, status.st_size
+        with self.lock:
             if anyway or version != self.version:
-                settings = json.load(file)
+                settings = json.loads(Path(self.path).read_bytes())
                 self.version, self.file, self.services = version, settings["file"], settings["services"]
                 scope = {"__name__": "script", "dns": dns}
                 try:
@@ -115,10 +117,11 @@ class Script:
             return log(f"dropped what {address} sent: {failure}")
         if message.flags & dns.flags.QR or len(message.question) != 1:
             return log(f"dropped what {address} sent: it is not one question")
+        self.refresh()
         query = Query(message, address, tcp, self.services)
         is_control = query.name in ("status.dnsb", "load.dnsb") and ipaddress.ip_address(address).is_loopback
-        self.refresh(anyway=is_control and query.name == "load.dnsb")
         if is_control:
+            self.refresh(anyway=query.name == "load.dnsb")
             reply, said = (
                 query.reply(),
                 json.dumps((self.failure or "ok")[:200].encode("ascii", "replace").decode()),
@@ -128,7 +131,7 @@ class Script:
         failure = self.failure
         if not failure:
             try:
-                return self.send(Query(message, address, tcp, self.services))
+                return self.send(query)
             except (Exception, SystemExit) as raised:
                 failure = self.explain(raised)
         reply = query.reply(rcode="SERVFAIL")
@@ -161,44 +164,60 @@ def log(text):
     sys.stderr.write(f"{text}\n")
 
 
-class Datagram(socketserver.BaseRequestHandler):
-    def handle(self):
-        wire, listener = self.request
-        if (reply := script.respond(wire, self.client_address[0], False)) is not None:
-            listener.sendto(reply, self.client_address)
+def handle(wire, address, tcp, send):
+    try:
+        if (reply := script.respond(wire, address, tcp)) is not None:
+            send(reply)
+    except OSError as failure:
+        log(f"cannot reply to {address}: {failure}")
 
 
-class Stream(socketserver.StreamRequestHandler):
-    timeout = 60
+def serve_udp(listener):
+    while True:
+        wire, peer = listener.recvfrom(65535)
+        workers.submit(handle, wire, peer[0], False, lambda reply, peer=peer: listener.sendto(reply, peer))
 
-    def handle(self):
+
+def serve_tcp(listener):
+    while True:
+        connection, peer = listener.accept()
+        threading.Thread(target=converse, args=(connection, peer[0]), daemon=True).start()
+
+
+def converse(connection, address):
+    """A query that is delayed does not hold up the others on its connection."""
+    sending, jobs = threading.Lock(), []
+
+    def send(reply):
+        with sending:
+            connection.sendall(len(reply).to_bytes(2) + reply)
+
+    connection.settimeout(60)
+    with connection, connection.makefile("rb") as stream:
         with contextlib.suppress(OSError):
-            while len(size := self.rfile.read(2)) == 2:
-                wire = self.rfile.read(int.from_bytes(size))
-                if (reply := script.respond(wire, self.client_address[0], True)) is not None:
-                    self.wfile.write(len(reply).to_bytes(2) + reply)
+            while len(size := stream.read(2)) == 2:
+                jobs.append(workers.submit(handle, stream.read(int.from_bytes(size)), address, True, send))
+        futures.wait(jobs)
 
 
-def listen(kind, handler, family):
-    class Server(kind):
-        address_family = family
-        allow_reuse_address = daemon_threads = True
-        request_queue_size = 128
-
-        def server_bind(self):
-            if family == socket.AF_INET6:
-                self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-            super().server_bind()
-
-    threading.Thread(target=Server(("", 53), handler).serve_forever).start()
+def listen(family):
+    datagrams = socket.socket(family, socket.SOCK_DGRAM)
+    if family == socket.AF_INET6:
+        datagrams.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+    datagrams.bind(("", 53))
+    for serve, listener in (
+        (serve_udp, datagrams),
+        (serve_tcp, socket.create_server(("", 53), family=family)),
+    ):
+        threading.Thread(target=serve, args=(listener,), daemon=True).start()
 
 
+workers = futures.ThreadPoolExecutor(MOST_AT_ONCE)
 script = Script(sys.argv[1])
 script.refresh()
 if script.failure:
     sys.exit(1)
 has_ipv6 = any(len(addresses) > 1 for addresses in script.services.values())
 for family in [socket.AF_INET] + [socket.AF_INET6] * has_ipv6:
-    listen(socketserver.ThreadingTCPServer, Stream, family)
-    listen(socketserver.ThreadingUDPServer, Datagram, family)
+    listen(family)
 threading.Event().wait()
