@@ -7,6 +7,7 @@ import re
 from dnsb.core.doc import Map
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
+from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.schema import text
 from dnsb.core.workload import Container
@@ -16,7 +17,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 8
 _PART = f"([0-9]{{1,10}})([{''.join(_SECONDS)}])"
 _MOST_YEARS = 50
 _FAKETIME = "/usr/local/lib/libfaketime.so.1"
-_NO_STAMPS = "/usr/local/lib/libnostamps.so"
+_HELPER = "/usr/local/lib/libdnsb-clock.so"
 SCHEMA = text(
     "Shifts this service's time, such as +40d or -1h30m.",
     pattern=f"[+-]({_PART})+|[+-]?0",
@@ -30,6 +31,8 @@ def offset(service: Service) -> int:
     if not service.image.generated:
         hint = "use one of dnsb's; 'from' sets its base"
         raise error("dnsb can shift the clock only of an image that it makes", written, hint)
+    if service.systemd:
+        raise error("systemd does not boot on a shifted clock", written, "remove 'clock' or 'systemd'")
     for keys in (service.config, service.config.get("compose") or Map()):
         own = {str(item).partition("=")[0] for item in keys.get("environment") or ()}
         if "environment" in (keys.tags or ()) or not own.isdisjoint(("LD_PRELOAD", "FAKETIME")):
@@ -42,18 +45,18 @@ def offset(service: Service) -> int:
 
 
 def with_library(recipe: Tree) -> Tree:
-    """A generated image's build context, with one more step."""
-    step = host.render("clock.Dockerfile.j2", faketime=_FAKETIME, stamps=_NO_STAMPS)
-    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + step)}
+    """A generated image's build context, with more steps."""
+    steps = host.render("clock.Dockerfile.j2", faketime=_FAKETIME, helper=_HELPER)
+    source = (TEMPLATES / "host" / "clock.c").read_bytes()
+    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + steps), "clock.c": File(source)}
 
 
 def shifted(service: Service, container: Container) -> Container:
     variables = {
         # BIND and Knot Resolver use jemalloc, which asks for the time while libfaketime asks it for memory.
         # So the usual allocators, of C++ and of C, come before it.
-        "LD_PRELOAD": f"{_FAKETIME} {_NO_STAMPS} libstdc++.so.6 libc.so.6",
+        "LD_PRELOAD": f"{_FAKETIME} {_HELPER} libstdc++.so.6 libc.so.6",
         "FAKETIME": f"{offset(service):+d}",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-        "FAKETIME_DISABLE_SHM": "1",
     }
     return container.with_compose("environment", variables)

@@ -24,17 +24,13 @@ if TYPE_CHECKING:
 
 _SETTINGS = "/etc/link"
 # The engine's network stays IPv4: with IPv6 it turns on the host's forwarding, and older ones do not seal it.
-# Newer ones turn IPv6 off on such an interface. An MTU too small for IPv6 makes the kernel forget that.
+# So the interface has IPv6 turned off. An MTU too small for IPv6 makes it take the defaults below instead.
 _ADD_ADDRESS = """\
-device=$(ip -o -4 address show to "$1" | cut -d ' ' -f 2)
-ip address replace "$2" dev "$device" nodad 2>/dev/null || {
-  mtu=$(cat "/sys/class/net/$device/mtu")
-  ip link set "$device" mtu 1279 && ip link set "$device" mtu "$mtu"
-  ip address replace "$2" dev "$device" nodad
-} || exit
+set -e; device=$(ip -o -4 address show to "$1" | cut -d ' ' -f 2); mtu=$(cat "/sys/class/net/$device/mtu")
+ip link set "$device" mtu 1279; ip link set "$device" mtu "$mtu"; ip address add "$2" dev "$device" nodad
 shift 2; [ $# -gt 0 ] || set -- sleep infinity; exec "$@\""""
 # With no router's advertisement heeded, there is no route out.
-_SYSCTLS = {"all.disable_ipv6": "0", "default.accept_ra": "0", "eth0.accept_ra": "0"}
+_SYSCTLS = {"all.disable_ipv6": "0", "default.accept_ra": "0"}
 # With any of these, the service's own container may be unable to add an address.
 _UNABLE = ("entrypoint", "user", "cap_add", "cap_drop", "extends")
 

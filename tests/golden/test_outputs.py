@@ -11,6 +11,7 @@ from dnsb.pipeline import compile_lab
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/lab.yml"))
 NOW = 1_800_000_000
+PROGRAMS = ("salt/warm/**/*.py", "puppet/warm.rb", "link/image/*.py", "scripted/image/*.py", "host/clock.c")
 # Keys are new in each lab, and so is all that is derived from them.
 RANDOM = [
     (r"(?s)-----BEGIN ([A-Z0-9 ]+)-----.*?-----END \1-----", r"<\1>"),
@@ -24,7 +25,7 @@ RANDOM = [
 
 def listing(files):
     """Each file's text, but for one that equals an earlier one, or a program that is copied as it is."""
-    programs = [*(TEMPLATES / "salt/warm").rglob("*.py"), TEMPLATES / "puppet/warm.rb"]
+    programs = [path for glob in PROGRAMS for path in TEMPLATES.glob(glob)]
     seen = {path.read_text(): f"templates/{path.relative_to(TEMPLATES)}" for path in programs}
     for path, file in sorted(files.items()):
         text = file.data.decode()

@@ -111,6 +111,11 @@ def test_only_the_services_time_is_shifted(lab):
         assert int(lab.run(node, "date +%s").stdout) == pytest.approx(time.time() + days * DAY, abs=30)
 
 
+def test_a_program_of_another_user_is_shifted_too(lab):
+    said = lab.run("knot", "sh -c 'setpriv --reuid nobody date +%s; ls /dev/shm'").output
+    assert int(said) == pytest.approx(time.time() + 40 * DAY, abs=30)
+
+
 def test_a_service_that_may_not_add_an_address_gets_one(lab):
     address = lab.address("guest", ipv6=True)
     assert address == f"fd00:82:14:0:{lab.address('guest').replace('.', ':')}"
@@ -122,5 +127,6 @@ def test_there_is_no_ipv6_route_out_and_addresses_outlast_a_restart(lab):
     run_dnsb("restart", lab.path, "pc", "guest", check=True)
     for node in ("pc", "guest"):
         routes = [line.split()[0] for line in lab.run(node, "ip -6 route").stdout.splitlines()]
+        assert lab.run(node, "cat /proc/sys/net/ipv6/conf/eth0/accept_ra").stdout == "0\n"
         assert routes == ["fd00:82:14::/64", "fe80::/64"]
         assert lab.run("root", ["ping", "-c1", "-W5", lab.address(node, ipv6=True)]).code == 0

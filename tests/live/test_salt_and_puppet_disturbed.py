@@ -1,4 +1,4 @@
-"""The full example with IPv6, links and shifted clocks on its Salt and Puppet nodes, some under systemd."""
+"""The full example with IPv6, links and shifted clocks on its Salt and Puppet nodes, one under systemd."""
 
 import shutil
 import time
@@ -25,7 +25,7 @@ def lab(tmp_path_factory, dnsb_lab):
             f"    ref: std:{role}\n    clock: +40d\n    link: {{delay: 5ms}}\n",
         )
     edit(path, "resolver: resolver}", "resolver: resolver, clock: +40d}")
-    edit(path, "{ref: web-salt}", "{ref: web-salt, systemd: true, link: {delay: 50ms}}")
+    edit(path, "{ref: web-salt}", "{ref: web-salt, systemd: true, clock: !reset , link: {delay: 50ms}}")
     edit(path, "{ref: web-puppet}", "{ref: web-puppet, link: {delay: 50ms, rate: 8mbit}}")
     return dnsb_lab(path)
 
@@ -38,13 +38,8 @@ def test_the_examples_checks_pass(lab):
 def test_a_node_has_its_name_its_clock_and_its_ipv6_address(lab, node):
     name, seconds = lab.run(node, "hostname -f; date +%s").stdout.split()
     assert name == f"{node}.lab.test"
-    assert int(seconds) == pytest.approx(time.time() + 40 * 86400, abs=30)
+    assert int(seconds) == pytest.approx(time.time() + (0 if node == "db-salt" else 40 * 86400), abs=30)
     assert lab.run("root", ["ping", "-c1", "-W5", lab.address(node, ipv6=True)]).code == 0
-
-
-def test_a_unit_of_the_users_has_the_shifted_time_too(lab):
-    seconds = lab.run("db-salt", "systemd-run --quiet --wait --pipe date +%s").stdout
-    assert int(seconds) == pytest.approx(time.time() + 40 * 86400, abs=30)
 
 
 def test_reset_gives_a_held_node_its_own_hosts_file_again(lab):

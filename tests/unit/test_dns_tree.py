@@ -166,7 +166,8 @@ def test_every_software_keeps_the_contract(write_lab, name):
     roles = list(yaml.safe_load((software.templates / "roles.yml").read_text()) or ())
     assert software.releases
     for series in software.releases:
-        builds = {role: {"image": "it", "ref": f"std:{role}"} for role in roles} or {"one": {"image": "it"}}
+        keys = {"image": "it"} | ({"script": "def answer(query):\n  pass\n"} if name == "scripted" else {})
+        builds = {role: {**keys, "ref": f"std:{role}"} for role in roles} or {"one": keys}
         path = write_lab(lab_text({"images": {"it": {"ref": f"{name}:{series}"}}}, **builds))
         first, second = (build_lab(path, Options(force=True)).compiled for _ in range(2))
         assert first.output.files == second.output.files

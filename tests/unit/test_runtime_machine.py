@@ -294,6 +294,9 @@ class MiscountingEngine:
     def __init__(self):
         self.held = ["lab_data"]
 
+    def containers(self, **_):
+        return []
+
     def networks(self, **_):
         return [{"Name": "lab_app_net", "Id": "5b49"}]
 
