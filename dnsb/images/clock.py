@@ -55,8 +55,10 @@ def shifted(service: Service, container: Container) -> Container:
     variables = {
         # BIND and Knot Resolver use jemalloc, which asks for the time while libfaketime asks it for memory.
         # So the usual allocators, of C++ and of C, come before it.
-        "LD_PRELOAD": f"{_FAKETIME} {_HELPER} libstdc++.so.6 libc.so.6",
+        "LD_PRELOAD": f"{_HELPER} {_FAKETIME} libstdc++.so.6 libc.so.6",
         "FAKETIME": f"{offset(service):+d}",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        # Otherwise a wait on that clock ends at once, and Java's threads spin.
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
     }
     return container.with_compose("environment", variables)

@@ -1,18 +1,34 @@
-/* Loaded beside libfaketime, for two things that it gets wrong. It is built without headers. */
+/* Loaded before libfaketime, for what it gets wrong. It is built without headers. */
+void *dlopen(const char *, int);
 void *dlsym(void *, const char *);
 int strncmp(const char *, const char *, unsigned long);
-#define REAL(name) dlsym((void *) -1, name) /* RTLD_NEXT */
+#define NEXT(name) dlsym((void *) -1, name) /* RTLD_NEXT */
+#define UNSHIFTED(name) dlsym(dlopen("libc.so.6", 1), name)
 
 /* The kernel stamps packets with the true time, so the PowerDNS Recursor would drop each query as too old.
    This withholds the stamps (SOL_SOCKET, SO_TIMESTAMP). */
 int setsockopt(int socket, int level, int name, const void *value, unsigned size) {
-    int (*real)(int, int, int, const void *, unsigned) = REAL("setsockopt");
+    int (*real)(int, int, int, const void *, unsigned) = NEXT("setsockopt");
     return level == 1 && name == 29 ? 0 : real(socket, level, name, value, size);
 }
 
 /* libfaketime hands a semaphore down to child processes, and ends any that runs as another user.
    It does without if it cannot make one. */
 void *sem_open(const char *name, int flags, unsigned mode, unsigned value) {
-    void *(*real)(const char *, int, unsigned, unsigned) = REAL("sem_open");
+    void *(*real)(const char *, int, unsigned, unsigned) = NEXT("sem_open");
     return strncmp(name, "/faketime_", 10) ? real(name, flags, mode, value) : 0;
+}
+
+/* libfaketime shifts deadlines on the monotonic clock too, though that clock is true. So Python's sleep
+   would fail. Clock 0 is the real-time one. */
+int clock_nanosleep(int clock, int flags, const void *until, void *left) {
+    int (*real)(int, int, const void *, void *) = clock ? UNSHIFTED("clock_nanosleep") : NEXT("clock_nanosleep");
+    return real(clock, flags, until, left);
+}
+
+/* The same for timers, whose clock is not given. No shifted time is within three years of 1970. */
+int timerfd_settime(int timer, int flags, const long *times, void *old) {
+    int (*real)(int, int, const long *, void *) =
+        times[2] < 100000000 ? UNSHIFTED("timerfd_settime") : NEXT("timerfd_settime");
+    return real(timer, flags, times, old);
 }

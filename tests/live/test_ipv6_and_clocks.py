@@ -36,6 +36,8 @@ def six_lab(name, inet, versions=None):
     for software in FORWARDERS:
         behavior = f". forward {six('unbound-rec')}"
         builds[service_name(software, "late")] = {"image": software, "behavior": behavior, "clock": "+3y"}
+    script = "def answer(query):\n    query.delay(0.2)\n    return query.reply('192.0.2.9')\n"
+    builds["script"] = {"image": "scripted", "script": script, "clock": "-2d"}
     builds["pc"] = {"image": "client", "resolver": "bind-rec"}
     builds["guest"] = {"image": "client", "user": "nobody", "cap_add": []}
     images = {software: {"ref": f"{software}:{version}"} for software, version in (versions or {}).items()}
@@ -114,6 +116,40 @@ def test_only_the_services_time_is_shifted(lab):
 def test_a_program_of_another_user_is_shifted_too(lab):
     said = lab.run("knot", "sh -c 'setpriv --reuid nobody date +%s; ls /dev/shm'").output
     assert int(said) == pytest.approx(time.time() + 40 * DAY, abs=30)
+
+
+WAITS = """
+import ctypes, os, time
+libc, deadline = ctypes.CDLL(None), (ctypes.c_long * 4)()
+attributes, condition, mutex = (ctypes.create_string_buffer(64) for _ in range(3))
+
+def on_a_timer():
+    timer = libc.timerfd_create(clock, 0)
+    assert libc.timerfd_settime(timer, 1, deadline, None) == 0
+    os.read(timer, 8)
+
+def on_a_condition():
+    libc.pthread_condattr_setclock(attributes, clock)
+    libc.pthread_cond_init(condition, attributes)
+    libc.pthread_cond_timedwait(condition, mutex, ctypes.byref(deadline, 16))
+
+def asleep():
+    libc.clock_nanosleep(clock, 1, ctypes.byref(deadline, 16), None)
+
+libc.pthread_mutex_lock(mutex)
+for clock in (time.CLOCK_REALTIME, time.CLOCK_MONOTONIC):
+    for wait in (on_a_timer, on_a_condition, asleep):
+        began = time.monotonic()
+        deadline[2:] = divmod(time.clock_gettime_ns(clock) + 200_000_000, 10**9)
+        wait()
+        print(time.monotonic() - began)
+"""
+
+
+def test_waits_last_as_long_as_ever(lab):
+    result = lab.run("script", ["python3", "-c", WAITS], timeout=30)
+    assert [float(seconds) > 0.19 for seconds in result.stdout.split()] == [True] * 6, result.output
+    assert lab.dig("any.test", via="script", ipv6=True).values == ["192.0.2.9"]
 
 
 def test_a_service_that_may_not_add_an_address_gets_one(lab):
