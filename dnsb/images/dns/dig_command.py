@@ -129,7 +129,6 @@ def _draw(file: str, exchanges: list[diagram.Link]) -> None:
 
 
 def _trace(running: RunningLab, name: str, kind: str, via: str | None, args: Namespace) -> int:
-
     hops = []
     for hop in trace(running, name, kind, via, **switches(args, 3)):
         hops.append(hop)
