@@ -60,5 +60,7 @@ def shifted(service: Service, container: Container) -> Container:
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         # Otherwise a wait on that clock ends at once, and Java's threads spin.
         "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+        # Times of files are shifted as they are read, so they are shifted back as they are set.
+        "FAKE_UTIME": "1",
     }
     return container.with_compose("environment", variables)

@@ -1,6 +1,8 @@
-/* Loaded before libfaketime, for what it gets wrong. It is built without headers. */
+/* Loaded before libfaketime, for what it gets wrong. It is built without headers, for 64-bit Linux. */
 void *dlopen(const char *, int);
 void *dlsym(void *, const char *);
+char *getenv(const char *);
+long atol(const char *);
 int strncmp(const char *, const char *, unsigned long);
 #define NEXT(name) dlsym((void *) -1, name) /* RTLD_NEXT */
 #define UNSHIFTED(name) dlsym(dlopen("libc.so.6", 1), name)
@@ -32,3 +34,26 @@ int timerfd_settime(int timer, int flags, const long *times, void *old) {
         times[2] < 100000000 ? UNSHIFTED("timerfd_settime") : NEXT("timerfd_settime");
     return real(timer, flags, times, old);
 }
+
+/* libfaketime shifts the times of files for only some of the calls that read them. So new files would look old,
+   and a Salt master would replace its session keys at each request. Times are every second long, from the first. */
+static int shift(int failed, long *status, int first, int count) {
+    const char *seconds = getenv("FAKETIME");
+    while (!failed && seconds && count--)
+        status[first + 2 * count] += atol(seconds);
+    return failed;
+}
+
+#define STAT(name, first, count, parameters, arguments) \
+    int name parameters { \
+        static int (*real) parameters; \
+        if (!real) \
+            real = UNSHIFTED(#name); \
+        return shift(real arguments, status, first, count); \
+    }
+STAT(stat64, 9, 3, (const char *path, long *status), (path, status))
+STAT(lstat64, 9, 3, (const char *path, long *status), (path, status))
+STAT(fstat64, 9, 3, (int file, long *status), (file, status))
+STAT(fstatat, 9, 3, (int at, const char *path, long *status, int flags), (at, path, status, flags))
+STAT(fstatat64, 9, 3, (int at, const char *path, long *status, int flags), (at, path, status, flags))
+STAT(statx, 8, 4, (int at, const char *path, int flags, unsigned mask, long *status), (at, path, flags, mask, status))

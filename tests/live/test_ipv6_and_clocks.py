@@ -152,6 +152,18 @@ def test_waits_last_as_long_as_ever(lab):
     assert lab.dig("any.test", via="script", ipv6=True).values == ["192.0.2.9"]
 
 
+FILE_TIMES = """
+echo > /tmp/written; touch /tmp/touched; touch -d @1700000000 /tmp/dated; cp -p /tmp/written /tmp/copied
+cd /tmp; files='written touched copied dated'
+stat -c %Y $files; find $files -printf '%Ts\\n'; perl -le 'print +(stat)[9] for @ARGV' $files
+"""
+
+
+def test_files_have_the_services_time(lab):
+    found = [int(seconds) for seconds in lab.run("knot", FILE_TIMES).output.split()]
+    assert found == pytest.approx([*[time.time() + 40 * DAY] * 3, 1700000000] * 3, abs=30)
+
+
 def test_a_service_that_may_not_add_an_address_gets_one(lab):
     address = lab.address("guest", ipv6=True)
     assert address == f"fd00:82:14:0:{lab.address('guest').replace('.', ':')}"

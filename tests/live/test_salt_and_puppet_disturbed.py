@@ -25,8 +25,9 @@ def lab(tmp_path_factory, dnsb_lab):
             f"    ref: std:{role}\n    clock: +40d\n    link: {{delay: 5ms}}\n",
         )
     edit(path, "resolver: resolver}", "resolver: resolver, clock: +40d}")
-    edit(path, "{ref: web-salt}", "{ref: web-salt, systemd: true, clock: !reset , link: {delay: 50ms}}")
-    edit(path, "{ref: web-puppet}", "{ref: web-puppet, link: {delay: 50ms, rate: 8mbit}}")
+    edit(path, "{ref: web-salt}", "{ref: web-salt, link: {delay: 50ms}}")
+    booted = "systemd: true, clock: !reset , link: {delay: 50ms, rate: 8mbit}"
+    edit(path, "{ref: web-puppet}", f"{{ref: web-puppet, {booted}}}")
     return dnsb_lab(path)
 
 
@@ -38,7 +39,7 @@ def test_the_examples_checks_pass(lab):
 def test_a_node_has_its_name_its_clock_and_its_ipv6_address(lab, node):
     name, seconds = lab.run(node, "hostname -f; date +%s").stdout.split()
     assert name == f"{node}.lab.test"
-    assert int(seconds) == pytest.approx(time.time() + (0 if node == "db-salt" else 40 * 86400), abs=30)
+    assert int(seconds) == pytest.approx(time.time() + (0 if node == "db-puppet" else 40 * 86400), abs=30)
     assert lab.run("root", ["ping", "-c1", "-W5", lab.address(node, ipv6=True)]).code == 0
 
 
