@@ -101,6 +101,13 @@ def test_compare_takes_a_thousand_questions(lab, tmp_path):
     assert {answer["rcode"] for one in found[6:-1] for answer in one["answers"].values()} == {"NXDOMAIN"}
 
 
+def test_a_name_that_the_root_denies_takes_no_other_with_it(lab):
+    lab.flush()
+    for name, rcode in (("typo.test", "NXDOMAIN"), ("www.a.test", "NOERROR")):
+        (found,) = lab.compare(name)
+        assert {via: reply.rcode for via, reply in found.answers.items()} == dict.fromkeys(RECURSORS, rcode)
+
+
 def test_silence_is_a_result_too(lab):
     (found,) = lab.compare("drop.a.test", via=["liar", "real"], timeout=0.5, ipv6=True)
     assert {name: reply.rcode for name, reply in found.answers.items()} == {
