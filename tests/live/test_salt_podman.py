@@ -1,6 +1,7 @@
 """The quick start on Podman, with images from the machine's engine."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -42,6 +43,24 @@ def test_a_node_knows_the_labs_names_and_asks_its_resolver(engine):
     names = ["new", "salt", "www.example.com"]
     said = run_dnsb("exec", engine.lab, "web-1", "getent", "hosts", *names, env=engine.env, check=True).stdout
     assert said.split()[1::2] == names
+
+
+def test_a_link_holds_from_the_start_and_can_be_changed(engine):
+    def round_trip(node):
+        said = run_dnsb("exec", engine.lab, "web-1", "dig", f"@{node}", "test", env=engine.env, check=True)
+        return int(re.search(r"Query time: (\d+)", said.stdout)[1])
+
+    edit(engine.lab, "builds:\n", "builds:\n  far: {image: bind, link: {delay: 300ms}}\n")
+    running = open_lab(engine.lab)
+    running.runtime.build(running.blueprint.wanted)
+    engine.load(*running.blueprint.wanted.images)
+    up(engine)
+    assert up(engine) == {}
+    assert round_trip("far") >= 290
+    run_dnsb("link", engine.lab, "new", "--delay", "300ms", env=engine.env, check=True)
+    assert round_trip("new") >= 290
+    run_dnsb("link", engine.lab, "--clear", env=engine.env, check=True)
+    assert max(round_trip("far"), round_trip("new")) < 290
 
 
 def test_a_failing_service_is_never_ready(engine):
