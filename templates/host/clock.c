@@ -4,8 +4,10 @@ void *dlsym(void *, const char *);
 char *getenv(const char *);
 long atol(const char *);
 int strncmp(const char *, const char *, unsigned long);
-#define NEXT(name) dlsym((void *) -1, name) /* RTLD_NEXT */
-#define UNSHIFTED(name) dlsym(dlopen("libc.so.6", 1), name)
+/* A lookup takes the loader's lock, so each is made once. */
+#define ONCE(lookup) ({ static void *found; found ? found : (found = lookup); })
+#define NEXT(name) ONCE(dlsym((void *) -1, name)) /* RTLD_NEXT */
+#define UNSHIFTED(name) ONCE(dlsym(dlopen("libc.so.6", 1), name))
 
 /* The kernel stamps packets with the true time, so the PowerDNS Recursor would drop each query as too old.
    This withholds the stamps (SOL_SOCKET, SO_TIMESTAMP). */
@@ -36,7 +38,8 @@ int timerfd_settime(int timer, int flags, const long *times, void *old) {
 }
 
 /* libfaketime shifts the times of files for only some of the calls that read them. So new files would look old,
-   and a Salt master would replace its session keys at each request. Times are every second long, from the first. */
+   and a Salt master would replace its session keys at each request.
+   A time is two longs, the seconds and then the nanoseconds. */
 static int shift(int failed, long *status, int first, int count) {
     const char *seconds = getenv("FAKETIME");
     while (!failed && seconds && count--)
@@ -46,9 +49,7 @@ static int shift(int failed, long *status, int first, int count) {
 
 #define STAT(name, first, count, parameters, arguments) \
     int name parameters { \
-        static int (*real) parameters; \
-        if (!real) \
-            real = UNSHIFTED(#name); \
+        int (*real) parameters = UNSHIFTED(#name); \
         return shift(real arguments, status, first, count); \
     }
 STAT(stat64, 9, 3, (const char *path, long *status), (path, status))
