@@ -13,6 +13,12 @@ from tests.live.prebuild import ROOT
 pytestmark = pytest.mark.full
 
 
+def load_images(engine):
+    running = open_lab(engine.lab)
+    running.runtime.build(running.blueprint.wanted)
+    engine.load(*running.blueprint.wanted.images)
+
+
 @pytest.fixture(scope="module")
 def engine():
     with engines.podman() as engine:
@@ -20,9 +26,7 @@ def engine():
             ROOT / "examples/quickstart", engine.folder / "shared/lab", ignore=lambda *_: ["output"]
         )
         engine.lab = engine.folder / "shared/lab/lab.yml"
-        running = open_lab(engine.lab)
-        running.runtime.build(running.blueprint.wanted)
-        engine.load(*running.blueprint.wanted.images)
+        load_images(engine)
         yield engine
 
 
@@ -51,9 +55,7 @@ def test_a_link_holds_from_the_start_and_can_be_changed(engine):
         return int(re.search(r"Query time: (\d+)", said.stdout)[1])
 
     edit(engine.lab, "builds:\n", "builds:\n  far: {image: bind, link: {delay: 300ms}}\n")
-    running = open_lab(engine.lab)
-    running.runtime.build(running.blueprint.wanted)
-    engine.load(*running.blueprint.wanted.images)
+    load_images(engine)
     up(engine)
     assert up(engine) == {}
     assert round_trip("far") >= 290
