@@ -107,6 +107,11 @@ class Lab(NamedTuple):
     def package_cache(self) -> Literal["online", "offline"] | None:
         return cache_mode(self.doc.get("package_cache"))
 
+    @property
+    def like_dnsb(self) -> bool:
+        """Whether the lab asks for DNSB's behaviour, where dnsb's own differs."""
+        return "compat" in self.doc
+
     def service(self, name: str) -> Service:
         """The service that `name` names, or an error that points at `name`."""
         if name not in self.services:

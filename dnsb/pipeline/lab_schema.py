@@ -124,6 +124,9 @@ LAB_KEYS: dict[str, Schema] = {
         text(pattern=_SOURCE, means="a URL such as http://apt.example.com/debian"),
         "More repositories that the package cache may reach.",
     ),
+    "compat": text(
+        "DNSB takes that tool's defaults, where dnsb's own differ.", pattern="DNSB|dnsb", means="DNSB"
+    ),
     "domain": text("Gives each service the host name SERVICE.DOMAIN."),
     "include": one_or_list(text(), "Files to merge under this one: paths, or resource:/includes/NAME.yml."),
     "images": map_of(map_of(anything())),

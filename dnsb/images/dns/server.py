@@ -27,7 +27,7 @@ from dnsb.images.dns.zone import Hierarchy, Server
 if TYPE_CHECKING:
     from dnsb.context import Context
 
-AUTHORITATIVE = frozenset({"master", "file", "hosts", "secondary"})
+AUTHORITATIVE = frozenset({"master", "file", "hosts", "secondary", "verbatim"})
 RESOLVING = frozenset({"hint", "forward", "stub"})
 # Beyond this many authoritative servers, a resolver waits only for those that its rules name.
 _MOST_AWAITED = 64
@@ -122,7 +122,9 @@ class DnsServer(Software):
         known = [zone for zone in view.zones if zone.serial is not None and zone.file not in placed]
         reloads = standard and self.reload_command and 0 < len(known) == len(view.zones)
         for zone in view.zones:
-            files[zone.file] = File(zone.text.encode(), effect="reload" if reloads else "recreate")
+            files[zone.file] = File(
+                zone.text.encode(errors="surrogateescape"), effect="reload" if reloads else "recreate"
+            )
         serials = [word for zone in known for word in (zone.name, str(zone.serial))]
         awaited = [zone.name for zone in known] or [copy.name for copy in view.copies if copy.certain]
         return Container(
