@@ -13,6 +13,11 @@ from dnsb.core.problems import position
 
 Path = list[str]
 VOLUME_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+# A part of a volume, with its own colons. `temp:/data:ro` has no scheme, since no target follows.
+_SOURCE = re.compile(
+    r"git://(?:\[[^]]*\]|[^:/]*)(?::\d+)?[^:]*|resource:[^:]*(?=:)|(?:key|temp|file):[^:]*(?=:/)|[^:]*"
+)
+_TARGET = re.compile(r"[^:?#]*\?[^#]*#[^:]*|[^:]*")
 
 _REPLACED = (["command"], ["entrypoint"], ["healthcheck", "test"])
 _BY_NAME = (["environment"], ["labels"], ["sysctls"])
@@ -26,8 +31,13 @@ def merge(parent: Any, child: Any, path: Sequence[str] = ()) -> Any:
 
 def volume_parts(volume: str) -> list[str]:
     """A volume in Compose's short syntax as [TARGET], [SOURCE, TARGET] or [SOURCE, TARGET, OPTIONS]."""
-    parts = volume.split(":")
-    return [f"resource:{parts[1]}", *parts[2:]] if parts[0] == "resource" and len(parts) > 2 else parts
+    parts = []
+    for pattern in (_SOURCE, _TARGET):
+        parts.append(next(pattern.finditer(volume))[0])
+        if parts[-1] == volume:
+            return parts
+        volume = volume[len(parts[-1]) + 1 :]
+    return [*parts, *volume.split(":")]
 
 
 def volume_target(volume: Any) -> str:

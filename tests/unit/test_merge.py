@@ -5,6 +5,7 @@ from textwrap import indent
 import pytest
 
 from dnsb.core.doc import to_plain
+from dnsb.core.merge import volume_parts
 from dnsb.pipeline import lab_after
 from tests.unit.projects import compose_in
 
@@ -112,3 +113,30 @@ def test_tags_also_act_on_what_is_generated(compile_text):
     entry = compose_in(lab)["services"]["a"]
     assert "cap_add" not in entry
     assert entry["healthcheck"] == {"test": "true"}
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["/data"],
+        ["temp", "/data"],
+        ["temp", "/data", "ro"],
+        ["file", "/data", "ro,z"],
+        ["key", "/data"],
+        ["resource", "/data"],
+        ["git", "/data"],
+        ["resource:/a", "/x", "ro"],
+        ["temp:/a", "/x"],
+        ["key:/root.key", "/x", "ro"],
+        ["file:a.conf", "/x"],
+        ["file:///a", "/x"],
+        ["git://git.test/o/r.git#a/b?ref=v1", "/x"],
+        ["git://git.test:8443/o/r.git#a", "/x", "rw"],
+        ["git://[::1]:8443/o/r.git", "/x"],
+        ["./a", "/etc/x.conf#options"],
+        ["./a", "/etc/x.conf?name=fd00::1#server", "ro"],
+    ],
+    ids=":".join,
+)
+def test_a_volume_keeps_the_colons_of_its_parts(parts):
+    assert volume_parts(":".join(parts)) == parts
