@@ -19,6 +19,7 @@ FORMS = {
     "stub": "ZONE stub TARGET",
     "secondary": "ZONE secondary TARGET",
     "file": "ZONE file PATH",
+    "verbatim": "ZONE verbatim PATH",
     "hosts": "ZONE hosts",
 }
 _SYNONYMS = {"primary": "master", "slave": "secondary"}
@@ -141,7 +142,8 @@ def _kind(words: list[str]) -> str:
             raise Invalid("a rule starts with its zone", words[0], f"write: {FORMS[words[0].lower()]}")
         hint = suggest(_SYNONYMS.get(kind, kind), FORMS) or ""
         raise Invalid(f"unknown rule {shown(words[1])}", words[1], hint)
-    least, most = {"master": (5, len(words)), "hosts": (2, 2), "file": (3, 3)}.get(kind, (3, len(words)))
+    lengths = {"master": (5, len(words)), "hosts": (2, 2), "file": (3, 3), "verbatim": (3, 3)}
+    least, most = lengths.get(kind, (3, len(words)))
     if len(words) < least:
         raise Invalid(f"this '{kind}' rule is incomplete", words[-1], f"write: {FORMS[kind]}")
     if len(words) > most:

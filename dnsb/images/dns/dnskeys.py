@@ -24,6 +24,7 @@ from dnsb.images.dns import zonefile
 from dnsb.images.dns.names import plain
 from dnsb.images.dns.options import ALGORITHMS
 from dnsb.images.dns.published import Anchor
+from dnsb.images.dns.rdata import as_object
 from dnsb.images.dns.zone import Zone
 
 _ZONE_KEY, _ENTRY_POINT = 256, 1
@@ -55,8 +56,16 @@ def signers(keys: list[Key], ksk: bool) -> list[Key]:
 
 
 def anchors(zone: str, keys: list[Key]) -> list[Anchor]:
-    found = (dns.dnssec.make_ds(zone, key.dnskey, "SHA256") for key in signers(keys, ksk=True))
+    """For the keys that sign the key set. Of keys that cannot sign here, for those that are flagged so."""
+    chosen = signers(keys, ksk=True) or [key for key in keys if key.is_ksk] or keys
+    found = (dns.dnssec.make_ds(zone, key.dnskey, "SHA256") for key in chosen)
     return [Anchor(zone, ds.key_tag, int(ds.algorithm), 2, ds.digest.hex().upper()) for ds in found]
+
+
+def published_keys(zone: Zone) -> list[Key]:
+    """The keys in a zone that came signed."""
+    found = (as_object("DNSKEY", data) for data in zone.get(zone.name, "DNSKEY"))
+    return [Key(key, None) for key in found if isinstance(key, DNSKEY) and key.flags & _ZONE_KEY]
 
 
 def keys_for(zones: Mapping[Zone, Map], context: Context) -> dict[Zone, list[Key]]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+import dns.dnssec
+
 from dnsb.context import Context
 from dnsb.core.doc import Map, Text, flag
 from dnsb.core.problems import Source, error
 from dnsb.images.dns import names, zonefile
-from dnsb.images.dns.dnskeys import Key, anchors, keys_for
+from dnsb.images.dns.dnskeys import Key, anchors, keys_for, published_keys
 from dnsb.images.dns.names import plain
 from dnsb.images.dns.published import Anchor, Published, ZoneFile, serial_of, with_serial
 from dnsb.images.dns.rdata import DEFAULT_TTL
@@ -27,7 +29,9 @@ _LONGEST_NSEC3_ZONE = 221
 def sign_zones(
     zones: Mapping[Zone, Map], hierarchy: Hierarchy, context: Context, published: Published
 ) -> None:
-    keys = keys_for(zones, context)
+    """A verbatim zone among `zones` came signed, and only takes its place in the chain."""
+    ours = {zone: settings for zone, settings in zones.items() if zone.verbatim is None}
+    keys = {zone: published_keys(zone) for zone in zones if zone not in ours} | keys_for(ours, context)
     delegations: dict[Zone, list[Record]] = {zone: [] for zone in zones}
     withheld: dict[Zone, set[str]] = {zone: set() for zone in zones}
     for zone, settings in zones.items():
@@ -36,7 +40,9 @@ def sign_zones(
         found = [_spoil(ds) if fault == "wrong-ds" else ds for ds in anchors(zone.name, keys[zone])]
         parents = [parent for parent in _parents(zone, hierarchy) if parent in zones]
         for parent in parents:
-            if not parent.get(zone.name, "DS"):
+            if parent not in ours:
+                _compare_with_fixed(parent, zone, keys[zone], context)
+            elif not parent.get(zone.name, "DS"):
                 delegations[parent] += (Record(zone.name, "DS", DEFAULT_TTL, ds.data) for ds in found)
             if fault == "missing-ds":
                 withheld[parent].add(zone.name)
@@ -55,11 +61,19 @@ def sign_zones(
             published.anchors.extend(found)
     published.anchors[:] = sorted(set(published.anchors))
 
-    for zone, settings in zones.items():
+    for zone, settings in ours.items():
         with context.problems.collect():
             unsigned = _prepared(zone, delegations[zone], settings, hierarchy, context)
             published.files[zone] = _signed(unsigned, keys[zone], withheld[zone], settings, context)
     context.problems.check()
+
+
+def _compare_with_fixed(parent: Zone, zone: Zone, keys: list[Key], context: Context) -> None:
+    """A verbatim parent cannot be given a DS."""
+    tags = {str(dns.dnssec.key_id(key.dnskey)) for key in keys}
+    if tags.isdisjoint(data.split()[0] for data in parent.get(zone.name, "DS")):
+        message = f"{plain(parent.name)} is verbatim, and has no DS for the keys of {plain(zone.name)}"
+        context.problems.warn(message, zone.at, "sign with the keys that its DS names: see 'dnssec.include'")
 
 
 def _spoil(ds: Anchor) -> Anchor:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable
 from dnsb.context import Context
 from dnsb.core.model import Edge, EdgeKind, Service
 from dnsb.core.problems import LabError, position
-from dnsb.images.dns import behavior, names
+from dnsb.images.dns import behavior, names, verbatim
 from dnsb.images.dns.behavior import Rule
 from dnsb.images.dns.diagnose import diagnose
 from dnsb.images.dns.generate import Budget
@@ -19,7 +19,7 @@ from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
 # Refresh and retry are short, so that a secondary that missed a NOTIFY still follows an edit soon.
 _SOA_TIMERS = "10 5 2419200 60"
 _EDGES: dict[str, EdgeKind] = {"hint": "hint", "forward": "forward", "stub": "stub", "secondary": "transfer"}
-_OWN_ZONE = ("master", "file", "hosts")
+_OWN_ZONE = ("master", "file", "verbatim", "hosts")
 
 
 def grow(servers: Iterable[Server], context: Context, permit: Callable[[Service, Rule], None]) -> Hierarchy:
@@ -37,11 +37,14 @@ def grow(servers: Iterable[Server], context: Context, permit: Callable[[Service,
                 if rule.kind not in _OWN_ZONE:
                     _point(server, rule, maker)
                     continue
+                _refuse_to_mix(server.zones.get(rule.zone), rule)
                 zone = server.zones.get(rule.zone) or _own(hierarchy, server, rule.zone, rule)
                 if rule.kind == "master":
                     maker.master(zone, rule)
                 elif rule.kind == "file":
                     maker.file(zone, rule)
+                elif rule.kind == "verbatim":
+                    verbatim.take(zone, rule, hierarchy, context)
                 else:
                     hosts.append((zone, rule))
             except Invalid as failure:
@@ -78,6 +81,12 @@ def _claim(server: Server, zone: str, rule: Rule, table: object) -> None:
         if other is not table and zone in other:
             message = f"'{server.service.name}' already has a '{way}' rule for {plain(zone)}"
             raise Invalid(message, rule.kind, "a server can take a zone in only one way")
+
+
+def _refuse_to_mix(zone: Zone | None, rule: Rule) -> None:
+    if zone and (rule.kind == "verbatim" or zone.verbatim is not None):
+        message = f"{plain(zone.name)} has a 'verbatim' rule, so it can have no other on '{zone.server}'"
+        raise Invalid(message, rule.kind, "with 'file' in its place, the file and the rules are merged")
 
 
 def _own(hierarchy: Hierarchy, server: Server, name: str, rule: Rule) -> Zone:
@@ -133,7 +142,7 @@ def _name_hosts(
                 server.zones.get(name) or _own(hierarchy, server, name, rule)
                 for name in reverse_zones(context.lab)
             ]
-            maker.hosts(zone, reverses)
+            maker.hosts(zone, [reverse for reverse in reverses if reverse.verbatim is None])
             made += [(one, rule) for one in (zone, *reverses)]
         except Invalid as failure:
             rule.report(failure, context.problems)
@@ -141,7 +150,7 @@ def _name_hosts(
     for zone, rule in made:
         above = next((name for name in names.ancestors(zone.name) if name in hierarchy.zones), None)
         for parent in hierarchy.zones[above] if above else ():
-            if zone.name not in parent.nodes and not parent.cut_above(zone.name):
+            if parent.verbatim is None and zone.name not in parent.nodes and not parent.cut_above(zone.name):
                 try:
                     for member in hierarchy.family(zone):
                         if member.ip:
@@ -185,6 +194,10 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
         ]
         for zone in copies:
             family = [member.ip for member in hierarchy.family(zone) if member.ip]
+            if zone.verbatim is not None:
+                if name == ROOT and not hierarchy.roots:
+                    hierarchy.roots = [(names.host("ns-", address, ROOT), address) for address in family]
+                continue
             # A primary that the parent does not name stays hidden. So does one behind a script.
             fronted = any(
                 hierarchy.servers[hierarchy.by_address[address].name].scripted for address in listed

@@ -10,6 +10,7 @@ from dnsb.core import lazy
 from dnsb.core.doc import Map, flag
 from dnsb.core.model import Service
 from dnsb.core.problems import position
+from dnsb.images.dns.names import plain
 from dnsb.images.dns.published import Published, ZoneFile, serial_of, with_serial
 from dnsb.images.dns.zone import Hierarchy, Zone, as_text
 
@@ -32,18 +33,28 @@ def publish(hierarchy: Hierarchy, context: Context) -> Published:
     published = Published({}, [], set())
     to_sign: dict[Zone, Map] = {}
     for zone in hierarchy.all_zones():
-        settings = dnssec_settings(hierarchy.servers[zone.server].service)
+        service = hierarchy.servers[zone.server].service
+        settings = dnssec_settings(service)
+        nsec3 = next(iter(zone.get(zone.name, "NSEC3PARAM")), "")
+        if zone.verbatim is not None:
+            # No serial: only its server can tell whether it loads, and an edit need not raise it.
+            text = zone.verbatim.decode(errors="surrogateescape")
+            published.files[zone] = ZoneFile(text, None, zone.came_signed, nsec3)
+            if zone.came_signed and (settings is not None or service.config.get("dnssec") is None):
+                to_sign[zone] = settings or Map(pos=position(zone.at))
+            elif settings is not None:
+                hint = "use the rule 'file' to have it signed"
+                context.problems.warn(f"{plain(zone.name)} is verbatim, so it stays unsigned", zone.at, hint)
+            continue
         if settings is not None:
             to_sign[zone] = settings
             continue
         soa, *rest = zone.records()
         body = as_text(rest)
         # A zone file that came signed stays as it is: a new serial would break the SOA's signature.
-        signed = "RRSIG" in zone.nodes[zone.name]
-        soa = soa if signed else with_serial(zone, soa, body, context)
-        nsec3 = next(iter(zone.get(zone.name, "NSEC3PARAM")), "")
+        soa = soa if zone.came_signed else with_serial(zone, soa, body, context)
         serial = serial_of(soa) if zone.sound else None
-        published.files[zone] = ZoneFile(as_text([soa]) + body, serial, signed, nsec3)
+        published.files[zone] = ZoneFile(as_text([soa]) + body, serial, zone.came_signed, nsec3)
     if to_sign:
         with warnings.catch_warnings():
             # dnspython loads DSA, which dnsb never uses, and which cryptography warns of.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, product
 
 from dnsb.context import Context
 from dnsb.core.model import Lab
@@ -169,9 +169,7 @@ class RecordMaker:
                         spellings.append(other)
             for spelling in spellings:
                 self._give_addresses(zone, spelling, self.hierarchy.both(service.ip))
-            for address, reverse in zip(
-                self.hierarchy.both(service.rip or service.ip), reverses, strict=False
-            ):
+            for address, reverse in product(self.hierarchy.both(service.rip or service.ip), reverses):
                 pointer = names.reverse(address)
                 if not reverse.nodes.get(pointer) and names.within(pointer, reverse.name):
                     reverse.add(Record(pointer, "PTR", DEFAULT_TTL, spellings[-1]))
@@ -189,6 +187,12 @@ class RecordMaker:
         service = self.hierarchy.by_address.get(addresses[0])
         label = service.name if service else addresses[0]
         name = names.host("ns-", label, owner.removeprefix("*.") or names.ROOT)
+        children = self.hierarchy.zones.get(owner, ())
+        if any(child.verbatim is not None and name not in child.nodes for child in children):
+            # The child would deny that name, and resolvers would believe it.
+            name = names.host("ns-", label, zone.name)
+            if name in zone.cuts:
+                name = names.host("host-ns-", label, zone.name)
         ttl, at = (like.ttl, like.at) if like else (DEFAULT_TTL, None)
         self.add(zone, Record(owner, "NS", ttl, name, at))
         for address in addresses if names.within(owner, zone.name) else ():

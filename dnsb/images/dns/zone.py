@@ -38,6 +38,13 @@ class Zone:
         self.cuts: dict[str, list[str]] = {}
         # False if the zone is so odd that a server may refuse to load it.
         self.sound = True
+        # The file that the server gets, under the rule `verbatim`. `nodes` then has what could be read of it.
+        self.verbatim: bytes | None = None
+
+    @property
+    def came_signed(self) -> bool:
+        """Whether the user's own records hold signatures."""
+        return "RRSIG" in self.nodes[self.name]
 
     def add(self, record: Record) -> None:
         self.nodes.setdefault(record.name, {}).setdefault(record.kind, {}).setdefault(record.data, record)

@@ -1,0 +1,55 @@
+"""The rule `verbatim`: a zone file that its server gets byte for byte."""
+
+from __future__ import annotations
+
+import codecs
+import re
+
+from dnsb.context import Context
+from dnsb.core.problems import LabError, Pos, Problems, Source
+from dnsb.images.dns import zonefile
+from dnsb.images.dns.behavior import Rule
+from dnsb.images.dns.names import plain
+from dnsb.images.dns.records import RecordMaker
+from dnsb.images.dns.zone import Hierarchy, Zone
+
+_REFUSED = "it is served as it is: a server that refuses it leaves the zone out, but Unbound exits"
+_INCLUDE = re.compile(r"\$INCLUDE\b", re.I)
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def take(zone: Zone, rule: Rule, hierarchy: Hierarchy, context: Context) -> None:
+    """Keeps the file's bytes, and as many of its records as can be read: for delegations and DS records."""
+    at = rule.at(rule.words[0])
+    zone.verbatim, zone.sound = b"", False
+    path = context.inputs.locate(zonefile.unquoted(rule.words[0]), at)
+    zone.verbatim = context.inputs.file(path, at).data
+    # The file may be broken on purpose, so its mistakes are not the lab's.
+    mistakes = Problems()
+    lenient = Context(context.lab, mistakes, context.inputs, context.state, context.now)
+    maker = RecordMaker(hierarchy, lenient)
+    try:
+        source = zonefile.load(path, at, context)
+        _warn_of_includes(source, zone, context)
+        if zone.verbatim.startswith(_BOMS):
+            mistakes.error("this file starts with a byte order mark", Pos(source, 1))
+        for record in zonefile.read(source, zone.name, lenient):
+            maker.add(zone, record)
+        for kind in ("SOA", "NS"):
+            if not zone.get(zone.name, kind):
+                mistakes.error(f"'{source.name}' has no {kind} record for {plain(zone.name)}", at)
+    except LabError as failure:
+        found = [*mistakes, *failure.problems]
+    else:
+        found = list(mistakes)
+    if first := next((problem for problem in found if problem.severity == "error"), None):
+        context.problems.warn(first.message, first.pos, _REFUSED)
+
+
+def _warn_of_includes(source: Source, zone: Zone, context: Context) -> None:
+    config = context.lab.services[zone.server].config
+    if not any(key in config for key in ("files", "volumes", "mounts")):
+        for number, line in enumerate(source.lines, 1):
+            if _INCLUDE.match(line):
+                hint = "give it to the service under 'volumes', or use the rule 'file'"
+                context.problems.warn("a verbatim zone's $INCLUDE is not copied", Pos(source, number), hint)
