@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from typing import Literal, NamedTuple
 
 from dnsb.core.doc import Map, Text, flag
@@ -102,6 +102,10 @@ class Lab(NamedTuple):
     services: Mapping[str, Service]
     doc: Map
     inet6: IPv6Network | None = None
+
+    @property
+    def gateway(self) -> IPv4Address:
+        return IPv4Address(self.doc.get("gateway") or self.inet.network_address + 1)
 
     @property
     def package_cache(self) -> Literal["online", "offline"] | None:

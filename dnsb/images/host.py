@@ -95,7 +95,7 @@ def _plain_apt(context: Context, chooser: str | None = None) -> Tree:
 def _guarded_apt(context: Context) -> Tree:
     lab, chooser = context.lab, f"{_HOME}/apt-proxy"
     key = "package_sources" if lab.package_cache else "package_cache"
-    script = render("apt-proxy.j2", gateway=lab.inet.network_address + 1, key=key)
+    script = render("apt-proxy.j2", gateway=lab.gateway, key=key)
     return _plain_apt(context, chooser) | {chooser: File(script, 0o755)}
 
 

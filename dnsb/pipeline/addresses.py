@@ -66,10 +66,14 @@ def network(inet: str) -> IPv4Network:
 def assign(job: Job, draft: Draft, state: State) -> Draft:
     draft = _fill_in(job, draft, "inet", "10.88.0.0/24")
     inet = network(draft.doc["inet"])
+    if draft.doc.get("gateway"):
+        draft = _fill_in(job, draft, "gateway", "10.88.0.254")
+    gateway = int(_gateway(draft, inet))
     static, automatic, dynamic, written = _requests(job, draft, inet)
     kept = state.section("addresses")
     usable = range(int(inet.network_address) + 2, int(inet.broadcast_address))
     remembered = {name: _number(text) for name, text in kept.items() if _number(text) in usable}
+    remembered = {name: number for name, number in remembered.items() if number != gateway}
     holders = dict(static)
     waiting = []
     for name in automatic:
@@ -80,8 +84,8 @@ def assign(job: Job, draft: Draft, state: State) -> Draft:
             waiting.append(name)
             if number is not None:
                 job.problems.warn(f"'{name}' gets a new address: '{holders[number]}' now has {_text(number)}")
-    reserved = _dynamic_range(draft, inet, dynamic, holders) if dynamic else range(0)
-    free = _free(usable, holders, set(remembered.values()), reserved)
+    reserved = _dynamic_range(draft, inet, dynamic, holders | {gateway: ""}) if dynamic else range(0)
+    free = (one for one in _free(usable, holders, set(remembered.values()), reserved) if one != gateway)
     for name in waiting:
         if (number := next(free, None)) is None:
             raise _too_small(draft, inet, len(static) + len(automatic) + len(reserved), len(reserved))
@@ -103,6 +107,16 @@ def assign(job: Job, draft: Draft, state: State) -> Draft:
         has_cache = bool(cache_mode(draft.doc.get("package_cache")))
         planned = planned._replace(inet6=inet6, real6=addresses6.assign(inet6, real, has_cache))
     return draft.put("builds", builds)._replace(addresses=planned)
+
+
+def _gateway(draft: Draft, inet: IPv4Network) -> IPv4Address:
+    if not (text := draft.doc.get("gateway")):
+        return inet.network_address + 1
+    with suppress(ValueError):
+        if inet.network_address < IPv4Address(text) < inet.broadcast_address:
+            return IPv4Address(text)
+    hint = f"write one like {inet.broadcast_address - 1}"
+    raise error(f"'{text}' is not the address of a host in {inet}", text, hint)
 
 
 def _requests(
@@ -172,7 +186,7 @@ def _static(job: Job, draft: Draft, text: Text, inet: IPv4Network, static: dict[
         return None
     special = {
         inet.network_address: "network",
-        inet.network_address + 1: "gateway",
+        _gateway(draft, inet): "gateway",
         inet.broadcast_address: "broadcast",
     }
     if address in special:

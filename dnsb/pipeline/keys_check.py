@@ -14,7 +14,7 @@ from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
 # Labs that are older than these keys may have a key of their own that resembles one, so that only warns.
-_LATER = ("clock", "compat", "inet6", "link", "script", "tls", "tsig", "updates")
+_LATER = ("clock", "compat", "gateway", "inet6", "link", "script", "tls", "tsig", "updates")
 _UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}
 
 

@@ -114,6 +114,7 @@ LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
     "inet6": text("A private IPv6 network, such as fd00:88::/64. Each service gets an address in it too."),
+    "gateway": text("The address in inet that the host takes. By default it is the first."),
     "isolated": boolean("Cuts the lab off from every other network."),
     "package_cache": text(
         "true lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",

@@ -80,3 +80,10 @@ def test_isolated_domain_and_resolver(compile_text):
     assert compose["networks"]["app_net"]["internal"] is True
     assert (entry["hostname"], entry["dns"]) == ("a.xn--bcher-kva.test", ["10.88.0.4"])
     assert entry["depends_on"]["dns"] == {"condition": "service_healthy"}
+
+
+def test_a_moved_gateway_frees_the_first_address_and_is_given_to_nobody(compile_text):
+    builds = "builds: {a: {image: client, address: 10.88.0.1}, b: {image: client}}"
+    compiled = compile_text(f"gateway: 10.88.0.3\n{builds}")
+    assert [service.ip for service in compiled.lab.services.values()] == ["10.88.0.1", "10.88.0.4"]
+    assert compiled.output.wanted.networks["demo_app_net"].pools[0].gateway == "10.88.0.3"

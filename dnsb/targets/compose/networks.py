@@ -19,7 +19,7 @@ _ASK = "if '{}' is meant to reach outside the lab, give it 'isolated: false'"
 
 def declared(lab: Lab, dynamic_range: str | None = None) -> Map:
     """The lab's own network, with the user's `networks` merged over it."""
-    pool = {"subnet": str(lab.inet), "gateway": str(lab.inet.network_address + 1)}
+    pool = {"subnet": str(lab.inet), "gateway": str(lab.gateway)}
     if dynamic_range:
         pool["ip_range"] = dynamic_range
     generated = {NETWORK: {"driver": "bridge", "ipam": {"config": [pool]}}}
