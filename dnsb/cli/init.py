@@ -22,7 +22,10 @@ def init_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("folder", nargs="?", metavar="DIR", help="where to write it (default: this folder)")
     parser.add_argument(
-        "--from", dest="code", metavar="PATH", help="write lab.yml here, for the Salt or Puppet code in PATH"
+        "--from",
+        dest="code",
+        metavar="PATH",
+        help="write lab.yml here, for the DNS files, or Salt or Puppet code, in PATH",
     )
     parser.add_argument("--suite", help="with --from: the suite of kitchen.yml to follow")
     parser.set_defaults(usage_error=parser.error)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +17,12 @@ class Existing(NamedTuple):
     home: Path
     # The test suite that the user chose.
     suite: str | None = None
+
+    @property
+    def inet(self) -> IPv4Network:
+        """The lab's network. It follows from `home`, so that labs for different code seldom want the same."""
+        number = zlib.crc32(os.fsencode(self.home))
+        return IPv4Network(f"10.{200 + number % 40}.{(number >> 8) % 256}.0/24")
 
     def spell(self, path: Path) -> str:
         """`path` as the lab file names it."""
@@ -33,3 +41,5 @@ class Proposal(NamedTuple):
     missing: Sequence[str] = ()
     # The suite that it follows, if the code has suites.
     suite: str | None = None
+    # Whether the lab file has a line for each rule and check, however long that makes it.
+    roomy: bool = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,6 +16,7 @@ from dnsb.report.starter import LAB_FILE, lab_name
 
 _MOST_LINES = 20
 _WIDTH = 110
+_ANY_DEPTH = 99
 _SECTIONS = ("images", "builds", "checks")
 
 
@@ -30,22 +30,14 @@ def adopt(existing: Existing) -> Proposal:
         hint = "move it away, or run this in another folder"
         raise error(f"'{display(path)}' exists already, so nothing was written", hint=hint)
     proposal = _proposal(existing)
-    # From the folder, so that labs for different code seldom want the same network.
-    number = zlib.crc32(os.fsencode(existing.home))
-    head = {
-        "name": lab_name(existing.folder, "my"),
-        "inet": f"10.{200 + number % 40}.{(number >> 8) % 256}.0/24",
-        "isolated": True,
-    }
+    head = {"name": lab_name(existing.folder, "my"), "inet": str(existing.inet), "isolated": True}
     atomic.write_new(str(path), lab_text(head | _escaped(proposal.lab), proposal).encode(), 0o644)
     return proposal
 
 
 def _proposal(existing: Existing) -> Proposal:
-    offers: list[Proposal] = []
-    for name, software in images.working().items():
-        with images.SOFTWARE.blame(name):
-            offers += filter(None, [software.propose(existing)])
+    # An agent's code may hold the config of a server that it sets up, often as a template.
+    offers = _offers(existing, agents=True) or _offers(existing, agents=False)
     shown = display(existing.folder)
     if not offers:
         known = [kind for software in images.working().values() for kind in software.recognises]
@@ -55,6 +47,15 @@ def _proposal(existing: Existing) -> Proposal:
         raise error(f"'{shown}' is {first.kind} with no test suites", hint="leave out --suite")
     also = [f"it also looks like {other.kind}, which this lab leaves out" for other in others]
     return first._replace(guessed=[*first.guessed, *also])
+
+
+def _offers(existing: Existing, *, agents: bool) -> list[Proposal]:
+    offers: list[Proposal] = []
+    for name, software in images.working().items():
+        if bool(software.agent) == agents:
+            with images.SOFTWARE.blame(name):
+                offers += filter(None, [software.propose(existing)])
+    return offers
 
 
 def _escaped(value: Any) -> Any:
@@ -67,7 +68,7 @@ def _escaped(value: Any) -> Any:
 
 def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
     """As roomy as fits the limit of lines."""
-    for depth in (3, 2, 1, 0):
+    for depth in (_ANY_DEPTH,) if proposal.roomy else (3, 2, 1, 0):
         blocks = [list(_lines(key, value, "", depth)) for key, value in lab.items()]
         if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
             break
@@ -84,6 +85,11 @@ def _lines(key: str, value: Any, indent: str, depth: int) -> Iterator[str]:
     lead = f"{indent}{yamlout.flow(key)}:"
     whole = f"{lead} {yamlout.flow(value)}"
     fits = len(whole) <= _WIDTH and (indent or key not in _SECTIONS)
+    if depth > 3 and "\\n" in whole:
+        if isinstance(value, str):
+            yield from (indent + line for line in yamlout.dump({key: value}).removesuffix("\n").split("\n"))
+            return
+        fits = False
     if fits or not depth or not value or not isinstance(value, dict | list):
         yield whole
         return

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from dnsb.core import lazy
 from dnsb.core.model import Service
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
 from dnsb.images.dns.view import ETC, View
+from dnsb.interfaces.proposal import Existing, Proposal
+
+if TYPE_CHECKING:
+    from dnsb.images.dns import propose
+else:
+    propose = lazy.Module("dnsb.images.dns.propose")
 
 _COMMENT = re.compile(rb"/\*.*?\*/|(?://|#)[^\n]*", re.S)
 _OPTION = re.compile(rb"(?:^|;)\s*([a-z][a-z0-9-]*)")
@@ -32,6 +39,10 @@ class Bind(DnsServer):
     reload_command = "rndc reload"
     flush_command = "rndc flush"
     hints_file = True
+    recognises = ("a copy of /etc/bind", "a folder of zone files")
+
+    def propose(self, existing: Existing) -> Proposal | None:
+        return propose.propose(existing, self.name)
 
     def command_of(self, service: Service) -> Sequence[str]:
         return [word for word in self.command if word != "-4" or not service.ip6]

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from dnsb.core import lazy
 from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
 from dnsb.images.dns.view import ETC
+from dnsb.interfaces.proposal import Existing, Proposal
+
+if TYPE_CHECKING:
+    from dnsb.images.dns import propose
+else:
+    propose = lazy.Module("dnsb.images.dns.propose")
 
 
 class Unbound(DnsServer):
@@ -22,6 +31,10 @@ class Unbound(DnsServer):
     # A reload also drops all that is cached: answers, keys, and which servers were down.
     reload_command = flush_command = f"unbound-control -q -c {ETC}/{config} reload"
     hints_file = True
+    recognises = ("a copy of /etc/unbound",)
+
+    def propose(self, existing: Existing) -> Proposal | None:
+        return propose.propose(existing, self.name)
 
 
 SOFTWARE = Unbound()

@@ -1,0 +1,76 @@
+"""Finds the servers whose files a folder holds, and the addresses that a teaching lab gives them."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.core.model import is_private
+from dnsb.images.dns.propose.files import Files
+from dnsb.images.dns.rdata import IPV4
+from dnsb.interfaces.proposal import Existing
+
+# Debian's named.conf is only these includes, so people often keep the parts without it.
+DEBIAN_PARTS = ("named.conf.options", "named.conf.local", "named.conf.default-zones")
+_MARKS = {"bind": ("named.conf", *DEBIAN_PARTS[:2]), "unbound": ("unbound.conf",)}
+_ASSIGNMENT = re.compile(r"^\s*(?:ip\s+a\w*\s+a\w*|ifconfig\s+(?!lo\b)\S+)\s+([0-9.]+)", re.M)
+_ROUTES = Path("/proc/net/route")
+
+
+class Machine(NamedTuple):
+    name: str
+    software: str
+    files: Files
+    # Those that Kathará's NAME.startup gives it.
+    addresses: Sequence[str] = ()
+
+
+def find_machines(existing: Existing) -> list[Machine]:
+    top = existing.folder
+    if found := [Machine(software, software, files) for software, files in _servers(top, existing)]:
+        return found
+    for folder in sorted(path for path in top.glob("[!.]*") if os.path.isdir(path)):
+        for software, files in _servers(folder, existing):
+            name = "-".join(re.findall("[a-z0-9]+", folder.name.lower()))[:40] or software
+            while any(name == other.name for other in found):
+                name += "-2"
+            startup = files.text(top / f"{folder.name}.startup") or ""
+            addresses = [word for word in _ASSIGNMENT.findall(startup) if IPV4.fullmatch(word)]
+            found.append(Machine(name, software, files, addresses))
+    return found
+
+
+def _servers(top: Path, existing: Existing) -> Iterator[tuple[str, Files]]:
+    """`top` may stand for the server's own folder, for /etc, or for /."""
+    for software, marks in _MARKS.items():
+        places = (top, top / software, top / "etc" / software, top / "etc")
+        folder = next((one for one in places if any(os.path.isfile(one / mark) for mark in marks)), None)
+        if folder:
+            yield software, Files(existing, top, folder, f"/etc/{software}")
+
+
+def own_network(machines: Sequence[Machine]) -> IPv4Network | None:
+    """The network in which all can keep their addresses. Docker routes it, so the host must not use it."""
+    wanted = {IPv4Address(machine.addresses[0]) for machine in machines if machine.addresses}
+    if len(machines) < 2 or len(wanted) < len(machines):
+        return None
+    for prefix in range(24, 15, -1):
+        inet = IPv4Network((min(wanted), prefix), strict=False)
+        if inet[0] < min(wanted) and max(wanted) < inet[-2]:
+            usable = is_private(inet) and not (inet.is_loopback or inet.is_link_local or inet.is_reserved)
+            return inet if usable and not any(map(inet.overlaps, _routed())) else None
+    return None
+
+
+def _routed() -> Iterator[IPv4Network]:
+    """Elsewhere than on Linux, Docker's networks lie in a virtual machine."""
+    for line in _ROUTES.read_text().splitlines()[1:] if _ROUTES.exists() else ():
+        target, mask = (IPv4Address(int(line.split()[at], 16).to_bytes(4, sys.byteorder)) for at in (1, 7))
+        # A VPN takes the default route as two halves.
+        if (network := IPv4Network(f"{target}/{mask}", strict=False)).prefixlen > 1:
+            yield network
