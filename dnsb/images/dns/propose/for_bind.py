@@ -53,7 +53,8 @@ class _Config:
             if directory := options.child("directory"):
                 self.files.directory = self.files.absolute(directory.value)
         self._lost.clear()
-        self.top = named.read(*main, self._include)
+        self.files.used.clear()
+        self.top = named.read(*self.files.main("named.conf"), self._include)
         self.options = [one for block in named.named(self.top, "options") for one in block.children]
         self.acls = {acl.value: acl for acl in named.named(self.top, "acl")}
 
