@@ -33,7 +33,7 @@ def test_the_server_gets_the_same_bytes_and_is_not_asked_for_the_zone(compile_te
     compiled = compile_text(lab_text(ns={"image": image, "behavior": "a.test verbatim db"}))
     assert compiled.output.files["ns/contents/zones/db.a.test"].data == data
     assert "a.test" not in compiled.workloads["ns"].container.probe
-    assert bool(compiled.warnings) == (not data.startswith(b"$TTL"))
+    assert bool(compiled.warnings) == (not data.startswith(b"$TTL") or (image == "knot" and b"\r" in data))
 
 
 def test_the_parent_names_a_server_that_the_file_cannot_deny(compile_text):
@@ -74,3 +74,9 @@ def test_a_resolver_without_hints_finds_a_verbatim_root(compile_text):
 def test_hosts_leave_a_verbatim_reverse_zone_alone(compile_text):
     text = lab_text(ns="lab.test hosts\n0.88.10.in-addr.arpa verbatim db")
     assert zone_text(compile_text(text, {"db": ZONE.decode()}), "ns", "0.88.10.in-addr.arpa") == ZONE.decode()
+
+
+def test_servers_outside_the_lab_are_warned_of(compile_text):
+    far = ZONE.decode().replace("10.88.0.4", "192.0.2.53")
+    (warning,) = compile_text(lab_text(root=PARENT, ns="a.test verbatim db"), {"db": far}).warnings
+    assert (warning.pos.line, "192.0.2.53" in warning.message) == (3, True)

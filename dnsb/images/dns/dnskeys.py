@@ -16,7 +16,7 @@ from dns.dnssecalgs.base import GenericPrivateKey
 from dns.rdtypes.ANY.DNSKEY import DNSKEY
 
 from dnsb.context import Context
-from dnsb.core.doc import Map, Text
+from dnsb.core.doc import Map, Text, listed
 from dnsb.core.inputs import display
 from dnsb.core.keys import Algorithm
 from dnsb.core.problems import error
@@ -70,17 +70,23 @@ def published_keys(zone: Zone) -> list[Key]:
 
 def keys_for(zones: Mapping[Zone, Map], context: Context) -> dict[Zone, list[Key]]:
     """Made keys belong to the zone's name, so that all its primaries share them, and they move with it."""
-    folders = {
-        settings["include"].pos: settings["include"] for settings in zones.values() if settings.get("include")
-    }
-    imported = {pos: _read_folder(folder, context) for pos, folder in folders.items()}
+    named = [(one, one.pos) for settings in zones.values() for one in listed(settings.get("include"))]
+    imported = {(one, pos): _read_folder(one, context) for one, pos in dict.fromkeys(named) if one}
     keys: dict[Zone, list[Key]] = {}
     algorithms: dict[Zone, int] = {}
     for zone, settings in zones.items():
-        if folder := settings.get("include"):
-            keys[zone] = imported[folder.pos].get(zone.name, [])
-            if any(key.private for key in keys[zone]):
-                continue
+        folders = {
+            one: held
+            for one in listed(settings.get("include"))
+            if (held := imported.get((one, one.pos))) is not None
+        }
+        found = [key for held in folders.values() for key in held.get(zone.name, ())]
+        # A key that several folders hold counts once, with its private part if any has that.
+        secrets = {key.dnskey: key.private for key in found if key.private}
+        keys[zone] = [Key(one, secrets.get(one)) for one in dict.fromkeys(key.dnskey for key in found)]
+        if secrets:
+            continue
+        for folder in folders:
             message = f"'{folder}' has no private key for {plain(zone.name)}, so dnsb makes keys for it"
             context.problems.warn(message, folder)
         algorithms[zone] = ALGORITHMS[(settings.get("algorithm") or "ecdsa").lower()]
@@ -106,10 +112,14 @@ def _wrap(algorithm: int, key: object) -> GenericPrivateKey:
     return get_algorithm_cls(algorithm)(key=key)
 
 
-def _read_folder(folder: Text, context: Context) -> dict[str, list[Key]]:
-    """The keys in a folder of NAME.key and NAME.private files, by zone."""
+def _read_folder(folder: Text, context: Context) -> dict[str, list[Key]] | None:
+    """The keys in a folder of NAME.key and NAME.private files, by zone. None if it is missing."""
     inputs = context.inputs
-    path = inputs.locate(folder)
+    path = inputs.find(folder)
+    if path is None:
+        hint = "dnsb makes keys for each zone that no other folder has them for"
+        context.problems.warn(f"no such folder of keys: '{folder}'", folder, hint)
+        return None
     if inputs.kind(path) != "folder":
         raise error(f"'{folder}' is not a folder", folder, "name the folder that holds the K*.key files")
     files = inputs.tree(path, folder)

@@ -15,7 +15,7 @@ from dnsb.images.dns.names import plain
 from dnsb.images.dns.published import Anchor, Published, ZoneFile, serial_of, with_serial
 from dnsb.images.dns.rdata import DEFAULT_TTL
 from dnsb.images.dns.records import RecordMaker
-from dnsb.images.dns.signing import NSEC3_PARAMETERS, sign
+from dnsb.images.dns.signing import nsec3_parameters, sign
 from dnsb.images.dns.zone import Hierarchy, Record, Zone, as_text
 
 DAY = 86400
@@ -118,9 +118,18 @@ def _prepared(zone: Zone, added: list[Record], settings: Map, hierarchy: Hierarc
     if not copy.get(zone.name, "SOA"):
         raise error(f"this hook leaves {plain(zone.name)} without an SOA record", hook)
     servers = (hierarchy.servers[member.name] for member in hierarchy.family(zone))
-    if not flag(settings.get("nsec3")) and any(server.spoils_wildcard_nsec for server in servers):
+    if not _nsec3(zone, settings, context) and any(server.spoils_wildcard_nsec for server in servers):
         _pad_wildcards(copy)
     return copy
+
+
+def _nsec3(zone: Zone, settings: Map, context: Context) -> str:
+    if not flag(settings.get("nsec3"), context.lab.like_dnsb):
+        return ""
+    if len(zone.name) > _LONGEST_NSEC3_ZONE:
+        message = f"the zone name {names.shown(plain(zone.name))} is too long for NSEC3"
+        raise error(message, settings.get("nsec3") or zone.at)
+    return nsec3_parameters(zone.name, salted=context.lab.like_dnsb)
 
 
 def _pad_wildcards(zone: Zone) -> None:
@@ -130,10 +139,8 @@ def _pad_wildcards(zone: Zone) -> None:
 
 
 def _signed(zone: Zone, keys: list[Key], withheld: set[str], settings: Map, context: Context) -> ZoneFile:
-    fault, nsec3 = settings.get("fault"), flag(settings.get("nsec3"))
+    fault, nsec3 = settings.get("fault"), _nsec3(zone, settings, context)
     hook = (settings.get("hooks") or {}).get("post")
-    if nsec3 and len(zone.name) > _LONGEST_NSEC3_ZONE:
-        raise error(f"the zone name {names.shown(plain(zone.name))} is too long for NSEC3", settings["nsec3"])
     moment = _signing_time(zone, context)
     # Validators forgive up to a day of clock skew.
     period = (
@@ -142,7 +149,9 @@ def _signed(zone: Zone, keys: list[Key], withheld: set[str], settings: Map, cont
 
     soa, *rest = zone.records()
     key_texts = [(key.dnskey.to_text(), bool(key.private)) for key in keys]
-    inputs = f"{key_texts} {period} {nsec3} {fault} {sorted(withheld)} {hook}\n{as_text(rest)}"
+    # Unsalted, it is spelled as in kept fingerprints.
+    denial = nsec3 if context.lab.like_dnsb else bool(nsec3)
+    inputs = f"{key_texts} {period} {denial} {fault} {sorted(withheld)} {hook}\n{as_text(rest)}"
     soa = with_serial(zone, soa, inputs, context)
     zone.nodes[zone.name]["SOA"] = {soa.data: soa}
 
@@ -157,7 +166,7 @@ def _signed(zone: Zone, keys: list[Key], withheld: set[str], settings: Map, cont
     if hook:
         text = _run_hook(hook, zone, text, context)
     serial = serial_of(soa) if zone.sound and not hook else None
-    return ZoneFile(text, serial, True, NSEC3_PARAMETERS if nsec3 else "")
+    return ZoneFile(text, serial, True, nsec3)
 
 
 def _signing_time(zone: Zone, context: Context) -> int:

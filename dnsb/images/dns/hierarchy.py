@@ -17,7 +17,7 @@ from dnsb.images.dns.records import RecordMaker, is_domain, reverse_zones
 from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
 
 # Refresh and retry are short, so that a secondary that missed a NOTIFY still follows an edit soon.
-_SOA_TIMERS = "10 5 2419200 60"
+_QUICK = "10 5"
 _EDGES: dict[str, EdgeKind] = {"hint": "hint", "forward": "forward", "stub": "stub", "secondary": "transfer"}
 _OWN_ZONE = ("master", "file", "verbatim", "hosts")
 
@@ -195,6 +195,8 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
         for zone in copies:
             family = [member.ip for member in hierarchy.family(zone) if member.ip]
             if zone.verbatim is not None:
+                if named:
+                    verbatim.warn_of_far_servers(zone, hierarchy, context)
                 if name == ROOT and not hierarchy.roots:
                     hierarchy.roots = [(names.host("ns-", address, ROOT), address) for address in family]
                 continue
@@ -228,7 +230,11 @@ def _complete_apex(zone: Zone, servers: list[str], maker: RecordMaker) -> None:
             zone.add(Record(zone.name, "NS", DEFAULT_TTL, "localhost."))
     if "SOA" not in apex:
         mailbox = names.absolute("hostmaster", zone.name)
-        zone.add(Record(zone.name, "SOA", DEFAULT_TTL, f"{next(iter(apex['NS']))} {mailbox} 1 {_SOA_TIMERS}"))
+        ttl, timers = DEFAULT_TTL, f"{_QUICK} 2419200 60"
+        if maker.context.lab.like_dnsb:
+            is_copied = len(maker.hierarchy.family(zone)) > 1
+            ttl, timers = 86400, f"{_QUICK if is_copied else '7200 3600'} 1209600 3600"
+        zone.add(Record(zone.name, "SOA", ttl, f"{next(iter(apex['NS']))} {mailbox} 1 {timers}"))
 
 
 def _copy_glue(parent: Zone, child: Zone, kinds: Iterable[str]) -> None:

@@ -15,14 +15,14 @@ _ANY_CASE = "|".join(
 )
 
 _DNSSEC = {
-    "enable": schema.boolean("Whether to sign. The default is true."),
+    "enable": schema.boolean("Whether to sign. The default is true, but false under compat: DNSB."),
     "algorithm": schema.text(
         "ecdsa (the default), ed25519 or rsa; or a mnemonic or number, such as RSASHA512 or 14.",
         pattern=_ANY_CASE,
         means="ecdsa, ed25519, rsa, RSASHA256, RSASHA512, ECDSAP256SHA256 or ECDSAP384SHA384",
     ),
     "nsec3": schema.boolean("Deny names with NSEC3, not NSEC."),
-    "include": schema.text("A folder of keys in BIND's format, to sign with."),
+    "include": schema.one_or_list(schema.text(), "Folders of keys in BIND's format, to sign with."),
     "fault": schema.choice(
         ("expired", "wrong-ds", "missing-ds", "missing-rrsig"), "Breaks the zones, so that validation fails."
     ),
@@ -33,6 +33,10 @@ _DNSSEC = {
         },
         "Scripts that run for each zone.",
     ),
+    **{
+        key: schema.anything("Where DNSB runs its signing tools. dnsb signs by itself, and needs none.")
+        for key in ("util_mode", "util_image", "util_auto_install")
+    },
 }
 
 OPTIONS = {

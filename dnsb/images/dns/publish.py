@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dnsb.context import Context
 from dnsb.core import lazy
 from dnsb.core.doc import Map, flag
-from dnsb.core.model import Service
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import position
 from dnsb.images.dns.names import plain
 from dnsb.images.dns.published import Published, ZoneFile, serial_of, with_serial
@@ -21,11 +21,11 @@ else:
     dnssec = lazy.Module("dnsb.images.dns.dnssec")
 
 
-def dnssec_settings(service: Service) -> Map | None:
+def dnssec_settings(service: Service, lab: Lab) -> Map | None:
     """The service's `dnssec` key as a mapping, or None if it is off."""
     value = service.config.get("dnssec")
     if isinstance(value, Map):
-        return value if flag(value.get("enable"), True) else None
+        return value if flag(value.get("enable"), not lab.like_dnsb) else None
     return Map(pos=position(value)) if flag(value) else None
 
 
@@ -34,13 +34,16 @@ def publish(hierarchy: Hierarchy, context: Context) -> Published:
     to_sign: dict[Zone, Map] = {}
     for zone in hierarchy.all_zones():
         service = hierarchy.servers[zone.server].service
-        settings = dnssec_settings(service)
+        settings = dnssec_settings(service, context.lab)
+        written = service.config.get("dnssec")
+        if settings is None and isinstance(written, Map) and written.get("enable") is None:
+            context.problems.warn("as in DNSB, this is off without 'enable'", written, "add 'enable: true'")
         nsec3 = next(iter(zone.get(zone.name, "NSEC3PARAM")), "")
         if zone.verbatim is not None:
             # No serial: only its server can tell whether it loads, and an edit need not raise it.
             text = zone.verbatim.decode(errors="surrogateescape")
             published.files[zone] = ZoneFile(text, None, zone.came_signed, nsec3)
-            if zone.came_signed and (settings is not None or service.config.get("dnssec") is None):
+            if zone.came_signed and (settings is not None or written is None):
                 to_sign[zone] = settings or Map(pos=position(zone.at))
             elif settings is not None:
                 hint = "use the rule 'file' to have it signed"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, product
@@ -18,6 +19,7 @@ from dnsb.images.dns.zone import Hierarchy, Record, Zone, address_record
 
 # Each hint costs a comparison with every service, so in a huge lab only the first mistakes get one.
 _MOST_COMPARISONS = 200_000
+_BETWEEN_COMMAS = re.compile(rf"(?:{rdata.QUOTED}|\\.|[^,])+")
 _REVERSE = (".in-addr.arpa.", ".ip6.arpa.")
 
 
@@ -75,7 +77,9 @@ class RecordMaker:
         ttl = DEFAULT_TTL
         if len(words) > 1 and _starts_with_ttl(kind, words, zone.name):
             ttl = rdata.seconds(words.pop(0))
-        if words[0] == "\\#" or kind not in FIELDS:
+        if kind == "TXT" and words[0] != "\\#" and self.context.lab.like_dnsb:
+            words = [piece for word in words for piece in _BETWEEN_COMMAS.findall(word)]
+        if kind not in FIELDS or words[0] == "\\#":
             kind, data = rdata.parse(kind, words, zone.name)
             _warn_of_false_quotes(words, rule, self.context)
             self.add(zone, Record(owner, kind, ttl, data, rule))
@@ -213,9 +217,8 @@ class RecordMaker:
         is_address = IPV4.fullmatch(word) or (record.kind == "NS" and word.count(":") > 1)
         if word not in self.services and not is_address:
             name = record.data.rpartition(" ")[2]
-            if name not in zone.nodes and (
-                record.kind == "NS" or names.join("*", zone.name) not in zone.nodes
-            ):
+            by_wildcard = record.kind != "NS" and names.join("*", zone.name) in zone.nodes
+            if name not in zone.nodes and not by_wildcard and not self.context.lab.like_dnsb:
                 hint = self._suggest(word) or ""
                 if not hint.startswith("did"):
                     hint = f"for a name that is meant not to exist, write it in full: {name}"

@@ -108,7 +108,11 @@ class DnsServer(Software):
         main = f"{ETC}/{self.config}"
         own = [path for path in placed if path != main and ".conf" in path and not _FOREIGN.fullmatch(path)]
         view = view_of(
-            service, context.shared(lab_hierarchy), context.shared(_published), context, _safe(own, service)
+            service,
+            context.shared(lab_hierarchy),
+            context.shared(lab_published),
+            context,
+            _safe(own, service),
         )
         values = {**view._asdict(), **self.values(view, placed)}
         texts = {self.config: self.template(f"{self.config.rpartition('/')[2]}.j2", **values)}
@@ -219,5 +223,5 @@ def _all_servers() -> list[DnsServer]:
     return [kind for kind in images.working().values() if isinstance(kind, DnsServer)]
 
 
-def _published(context: Context) -> Published:
+def lab_published(context: Context) -> Published:
     return publish(context.shared(lab_hierarchy), context)

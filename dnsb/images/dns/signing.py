@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from hashlib import sha1
 
 import dns.dnssec
 import dns.name
@@ -14,24 +15,30 @@ from dnsb.images.dns.dnskeys import Key, signers
 from dnsb.images.dns.rdata import as_object
 from dnsb.images.dns.zone import Record, Zone
 
-# SHA-1, no opt-out, no extra rounds and no salt, as RFC 9276 advises.
-NSEC3_PARAMETERS = "1 0 0 -"
 _BY_KSK = ("DNSKEY", "CDS", "CDNSKEY")
 
 
-def sign(zone: Zone, keys: list[Key], nsec3: bool, inception: int, expiration: int) -> Iterator[Record]:
-    """The zone's records, each set followed by its signatures. Adds the keys and the chain to `zone`."""
+def nsec3_parameters(zone: str, salted: bool) -> str:
+    """SHA-1, no opt-out, no extra rounds and no salt, as RFC 9276 advises; or with DNSB's salt."""
+    return f"1 0 0 {sha1(zone.encode()).hexdigest()[:16] if salted else '-'}"
+
+
+def sign(zone: Zone, keys: list[Key], nsec3: str, inception: int, expiration: int) -> Iterator[Record]:
+    """The zone's records, each set followed by its signatures. Adds the keys and the chain to `zone`.
+
+    `nsec3` is the data of an NSEC3PARAM record, or "" for NSEC.
+    """
     (soa,) = zone.get(zone.name, "SOA").values()
     for key in keys:
         zone.add(Record(zone.name, "DNSKEY", soa.ttl, key.dnskey.to_text(chunksize=0)))
     if nsec3:
-        zone.add(Record(zone.name, "NSEC3PARAM", 0, NSEC3_PARAMETERS))
+        zone.add(Record(zone.name, "NSEC3PARAM", 0, nsec3))
     # What lies below a delegation or a DNAME is not this zone's own data.
     ends = {*zone.cuts, *(name for name, node in zone.nodes.items() if "DNAME" in node)}
     own = [name for name, node in zone.nodes.items() if node and ends.isdisjoint(names.ancestors(name))]
     hidden = zone.nodes.keys() - own
     ttl = min(soa.ttl, int(soa.data.split()[-1]))
-    for record in list((_nsec3_chain if nsec3 else _nsec_chain)(zone, own, ttl)):
+    for record in list(_nsec3_chain(zone, own, ttl, nsec3) if nsec3 else _nsec_chain(zone, own, ttl)):
         zone.add(record)
 
     sets: dict[tuple[str, str], list[Record]] = {}
@@ -72,13 +79,14 @@ def _nsec_chain(zone: Zone, own: list[str], ttl: int) -> Iterator[Record]:
         )
 
 
-def _nsec3_chain(zone: Zone, own: list[str], ttl: int) -> Iterator[Record]:
+def _nsec3_chain(zone: Zone, own: list[str], ttl: int, parameters: str) -> Iterator[Record]:
+    salt = parameters.split()[-1].strip("-")
     # A name with no records, but with names below it, is in the chain too.
     between = {above for name in own for above in names.ancestors(name) if names.within(above, zone.name)}
-    hashed = sorted((dns.dnssec.nsec3_hash(name, None, 0, 1).lower(), name) for name in {*own, *between})
+    hashed = sorted((dns.dnssec.nsec3_hash(name, salt, 0, 1).lower(), name) for name in {*own, *between})
     for (label, name), (following, _) in zip(hashed, [*hashed[1:], hashed[0]], strict=True):
         kinds = _kinds(zone, name)
         if kinds and (name not in zone.cuts or "DS" in kinds):
             kinds.add("RRSIG")
-        data = " ".join([NSEC3_PARAMETERS, following, *_bitmap(kinds)])
+        data = " ".join([parameters, following, *_bitmap(kinds)])
         yield Record(names.join(label, zone.name), "NSEC3", ttl, data)

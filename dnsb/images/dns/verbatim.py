@@ -33,6 +33,8 @@ def take(zone: Zone, rule: Rule, hierarchy: Hierarchy, context: Context) -> None
         _warn_of_includes(source, zone, context)
         if zone.verbatim.startswith(_BOMS):
             mistakes.error("this file starts with a byte order mark", Pos(source, 1))
+        if b"\r\n" in zone.verbatim and context.lab.services[zone.server].software == "knot":
+            mistakes.error("Knot cannot read the CRLF line ends of this file", Pos(source, 1))
         for record in zonefile.read(source, zone.name, lenient):
             maker.add(zone, record)
         for kind in ("SOA", "NS"):
@@ -44,6 +46,16 @@ def take(zone: Zone, rule: Rule, hierarchy: Hierarchy, context: Context) -> None
         found = list(mistakes)
     if first := next((problem for problem in found if problem.severity == "error"), None):
         context.problems.warn(first.message, first.pos, _REFUSED)
+
+
+def warn_of_far_servers(zone: Zone, hierarchy: Hierarchy, context: Context) -> None:
+    """Some resolvers leave the parent's NS records for the zone's own, once they have seen those."""
+    servers = zone.get(zone.name, "NS")
+    addresses = [address for name in servers for address in hierarchy.addresses_of(name, zone)]
+    if addresses and not any(address in hierarchy.by_address for address in addresses):
+        message = f"{plain(zone.name)} puts its servers at {', '.join(addresses)}, where the lab has none"
+        hint = f"the PowerDNS Recursor goes there; give '{zone.server}' such an 'address', within 'inet'"
+        context.problems.warn(message, next(iter(servers.values())).at, hint)
 
 
 def _warn_of_includes(source: Source, zone: Zone, context: Context) -> None:

@@ -103,7 +103,7 @@ def view_of(
         for name, targets in server.copies.items()
     ]
     validates = server.recursive and (
-        service.config.get("dnssec") is None or dnssec_settings(service) is not None
+        service.config.get("dnssec") is None or dnssec_settings(service, context.lab) is not None
     )
     anchors = published.anchors if validates else []
     # The signed zones above would prove that such a zone does not exist.

@@ -25,7 +25,7 @@ def generate(job: Job, resolved: Resolved) -> tuple[dict[str, Workload], Output]
     workloads: dict[str, Workload] = {}
     for name, service in lab.services.items():
         with job.problems.collect():
-            user = contents.given(service, reach, job.problems)
+            user = contents.given(service, reach, context)
             if strict:
                 user = user._replace(files=umask.undone(user.files))
             workloads[name] = _workload(service, user, recipes, context)

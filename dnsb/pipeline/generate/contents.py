@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from dnsb.context import Context
 from dnsb.core.doc import Map, Text, listed
 from dnsb.core.files import FOLDER, Tree
 from dnsb.core.inputs import script_file
 from dnsb.core.merge import VOLUME_NAME, volume_parts, volume_target
 from dnsb.core.model import Service
-from dnsb.core.problems import Problems, error
+from dnsb.core.problems import error
 from dnsb.core.workload import Passed
 from dnsb.output.reach import Reach
 from dnsb.pipeline.variables import ORIGIN
@@ -26,8 +27,8 @@ class Given(NamedTuple):
     passed: dict[str, Passed]
 
 
-def given(service: Service, reach: Reach, problems: Problems) -> Given:
-    config = service.config
+def given(service: Service, reach: Reach, context: Context) -> Given:
+    config, problems = service.config, context.problems
     result = Given({}, {}, {})
     volumes = {volume_target(volume): volume for volume in listed(config.get("volumes"))}
     for volume in volumes.values():
