@@ -24,7 +24,7 @@ from dnsb.core.blueprint import Blueprint
 from dnsb.core.doc import listed, to_plain
 from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
-from dnsb.core.problems import LabError, Problem, Problems
+from dnsb.core.problems import LabError, Problem, Problems, error
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
@@ -158,6 +158,10 @@ class Workflow:
         With `probe`, services that already run are asked too, since their health may be out of date.
         """
         running = running or self.open()
+        if not running.lab.services:
+            raise error(
+                "the lab has no services, so there is nothing to start", hint="add one under 'builds'"
+            )
         running.up(probe=probe, make_room=partial(self._retire_formers, running))
         self._tell(Ready(running, time.monotonic() - self._began))
         return running

@@ -28,6 +28,13 @@ def _no_build_settings(request, monkeypatch):
         monkeypatch.delenv("DNSB_BUILD_NETWORK", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_git_hosts(request, monkeypatch):
+    """Whatever a test's lab names as a git source, git asks no server."""
+    if not request.node.get_closest_marker("live"):
+        monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+
+
 @pytest.fixture
 def write_lab(tmp_path, monkeypatch):
     """Writes lab.yml and other files into the current, temporary folder. Absent defaults go at its end."""

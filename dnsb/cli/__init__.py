@@ -9,6 +9,13 @@ import sys
 
 from dnsb import shipped
 from dnsb.cli.parser import dispatch, make_parser
+from dnsb.core import lazy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dnsb.cli import log
+else:
+    log = lazy.Module("dnsb.cli.log")
 
 
 def _with_command(words: list[str]) -> list[str]:
@@ -39,6 +46,8 @@ def main(argv: list[str] | None = None) -> int:
         # With Python's own threshold of 700, the collector takes a tenth of the time of the imports.
         gc.set_threshold(100_000)
     words = sys.argv[1:] if argv is None else argv
+    if "DNSB_LOG_LEVELS" in os.environ or any(word.startswith(("-f", "-l", "--log-")) for word in words[:2]):
+        words = log.without_log_flags(words)
     if not words:
         make_parser([]).print_help(sys.stderr)
         return 2

@@ -15,6 +15,8 @@ from dnsb.interfaces.command import Command, Session
 from dnsb.runtime import links
 from dnsb.runtime.logs import log_lines
 
+_BEST_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
+
 
 def ps_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
@@ -92,15 +94,14 @@ def _service_arguments(parser: ArgumentParser) -> None:
 
 def exec_arguments(parser: ArgumentParser) -> None:
     _service_arguments(parser)
-    parser.add_argument("command", nargs=REMAINDER, metavar="CMD", help="the command and its arguments")
-    parser.set_defaults(usage_error=parser.error)
+    parser.add_argument(
+        "command", nargs=REMAINDER, metavar="CMD", help="the command and its arguments (default: a shell)"
+    )
 
 
 def exec_command(args: Namespace, session: Session) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if not command:
-        args.usage_error("give a command to run, or use 'dnsb shell'")
-    return _become(args, session, command)
+    return _become(args, session, command or _BEST_SHELL)
 
 
 def shell_arguments(parser: ArgumentParser) -> None:
@@ -109,8 +110,7 @@ def shell_arguments(parser: ArgumentParser) -> None:
 
 
 def shell_command(args: Namespace, session: Session) -> int:
-    best = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
-    return _become(args, session, [args.shell] if args.shell else best)
+    return _become(args, session, [args.shell] if args.shell else _BEST_SHELL)
 
 
 def _become(args: Namespace, session: Session, command: Sequence[str]) -> int:

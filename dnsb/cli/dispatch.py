@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dnsb import shipped
 from dnsb.cli.session import LabSession
 from dnsb.console.printing import note, show_problems
-from dnsb.core import plugins
+from dnsb.core import plugins, unsupported
 from dnsb.core.problems import LabError, Problem, closest
 from dnsb.interfaces.command import Command
 
@@ -32,6 +32,8 @@ def add_command(name: str, add_parser: Callable[..., ArgumentParser]) -> None:
 
 
 def mistyped(word: str) -> str:
+    if word in unsupported.COMMANDS:
+        return unsupported.COMMANDS[word]
     match = closest(word, COMMANDS.names())
     return f"'{word}' is neither a command nor a file" + (f"; did you mean '{match}'?" if match else "")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -12,14 +13,24 @@ from dnsb.core.problems import Problem
 from dnsb.core.words import plural
 
 _MOST_PROBLEMS = 50
+_LOGS: list[str] = []
 
 
 def colourful(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def log_to(path: str) -> None:
+    """From now on, problems and notes are also added to this file."""
+    open(path, "a").close()
+    _LOGS[:] = [os.path.abspath(path)]
+
+
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+    for path in _LOGS:
+        with open(path, "a", encoding="utf-8", errors="backslashreplace") as log:
+            print(re.sub(r"\x1b\[[\d;]*m", "", text), file=log)
 
 
 def print_json(data: object) -> None:

@@ -10,16 +10,20 @@ import codecs
 import os
 import re
 import stat
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 
-from dnsb.core import limits, walk
+from dnsb.core import limits, unsupported, walk
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.ignore import Ignored
 from dnsb.core.paths import RESOURCES, absolute
 from dnsb.core.problems import LabError, Pos, Source, error, position, suggest
 
 RESOURCE = "resource:"
+FILE = "file:"
+GIT = "git://"
+_URL = re.compile(r"(https?|ftps?|sftp|s3|gs|ssh|git\+\w+)://")
 _IGNORE = ".dockerignore"
 _TOO_LARGE = {
     "tree": "put it under 'mounts', which copies nothing",
@@ -42,6 +46,29 @@ def display(path: Path) -> str:
     if path.is_relative_to(RESOURCES):
         return f"{RESOURCE}/{path.relative_to(RESOURCES)}"
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def is_shipped(value: object) -> bool:
+    """Whether a value is written in one of dnsb's own files."""
+    pos = position(value)
+    return bool(pos and pos.source.name.startswith(RESOURCE))
+
+
+def local_path(name: str, at: object = None) -> str:
+    """`file:/x`, `file:///x` and `file:x` as the paths `/x` and `./x`. Any other name stays as it is."""
+    if not name.startswith(FILE):
+        return name
+    path = re.sub(r"^//(localhost)?(?=/)|^//(?=\.\.?/)", "", name.removeprefix(FILE))
+    if path.startswith("//") or not path:
+        hint = "write file:///ABSOLUTE/PATH or file:RELATIVE/PATH"
+        raise error(f"'{name}' is not a path on this machine", position(name) or at, hint)
+    return path if path.startswith(("/", "./", "../", "~/")) else f"./{path}"
+
+
+def refuse_url(name: str, at: object = None) -> None:
+    if found := _URL.match(name):
+        hint = "fetch it and name its path, or name a repository as git://HOST/ORG/REPO.git#PATH?ref=REF"
+        raise error(f"dnsb does not fetch files from '{found[0]}' addresses", position(name) or at, hint)
 
 
 def decode(data: bytes, name: str, errors: str = "strict") -> str:
@@ -76,6 +103,8 @@ class Inputs:
         self.root = root
         # (kind, subject) -> fingerprint; `unchanged` asks each question again.
         self.seen: dict[tuple[str, str], str] = {}
+        # Gives the place of a `git://` path. Only a build has it.
+        self.remote: Callable[[str, object], Path] | None = None
         self._files: dict[Path, File] = {}
         self._trees: dict[tuple[str, str], Tree] = {}
 
@@ -120,7 +149,8 @@ class Inputs:
             return [path] if path.is_relative_to(RESOURCES) else []
         pos = position(at) or position(name)
         folders = [pos.source.path.parent] if pos and pos.source.path else []
-        spelled = os.path.expanduser(name) if name.startswith("~/") else name
+        spelled = local_path(name, at)
+        spelled = os.path.expanduser(spelled) if spelled.startswith("~/") else spelled
         paths = [folder / spelled for folder in (*folders, self.root)]
         if ".." in spelled:
             for path in paths:
@@ -131,17 +161,22 @@ class Inputs:
     def _resolved(self, path: Path) -> None:
         self.seen["resolved", str(path)] = str(absolute(path))
 
+    def _places(self, name: str, at: object) -> list[Path]:
+        return [self.remote(name, at)] if self.remote and name.startswith(GIT) else self.candidates(name, at)
+
     def find(self, name: str, at: object = None) -> Path | None:
-        return next((path for path in self.candidates(name, at) if self.kind(path) != "missing"), None)
+        return next((path for path in self._places(name, at) if self.kind(path) != "missing"), None)
 
     def locate(self, name: str, at: object = None) -> Path:
         """As `find`, but a missing path is an error."""
         if path := self.find(name, at):
             return path
+        refuse_url(name, at)
+        unsupported.refuse_resource(name, at if position(at) else name)
         hint = None
         if "\\" in name:
             hint = "write paths with '/', not '\\'"
-        for tried in self.candidates(name, at):
+        for tried in self._places(name, at):
             if hint is None and os.path.isdir(tried.parent) and os.access(tried.parent, os.R_OK):
                 hint = suggest(tried.name, sorted(os.listdir(tried.parent)), listing=False)
         raise error(f"no such file or folder: '{name}'", at if position(at) else name, hint)

@@ -14,6 +14,8 @@ from dnsb.core.problems import Pos, error, suggest
 PACKAGE_CACHE = "package-cache"
 CACHE_VOLUME = "dnsb-package-cache"
 CACHE_VARIABLE = "DNSB_PACKAGE_VOLUME"
+# The folder that DNSB's images start in.
+WORKDIR = "/usr/local/etc"
 
 EdgeKind = Literal["hint", "delegation", "forward", "stub", "transfer", "resolver", "agent", "database"]
 
@@ -43,6 +45,7 @@ class Image(NamedTuple):
     dockerfile: Text | None = None
     pip: tuple[str, ...] = ()
     gems: tuple[str, ...] = ()
+    workdir: str | None = None
 
     @property
     def generated(self) -> bool:

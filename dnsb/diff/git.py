@@ -2,37 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from dnsb.core.git import SUBMODULE, git
 from dnsb.core.inputs import display
 from dnsb.core.problems import LabError, error, suggest
-
-# A hook is run with these, which would lead git to its repository and index wherever it is started.
-_OF_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
-# With any of these, an index of our own would leave files out, or leave traces in the repository.
-_OFF = ("core.sparseCheckout", "core.splitIndex", "core.fsmonitor", "submodule.recurse")
-_SUBMODULE = "160000"
-
-
-def _git(folder: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _OF_HOOKS}
-    settings = [word for name in _OFF for word in ("-c", f"{name}=false")]
-    try:
-        return subprocess.run(
-            ["git", "-C", folder, "-c", f"core.hooksPath={os.devnull}", *settings, *arguments],
-            env=inherited | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="surrogateescape",
-        )
-    except FileNotFoundError:
-        raise error("'dnsb diff' needs git, which is not installed") from None
 
 
 class Repository(NamedTuple):
@@ -40,7 +17,7 @@ class Repository(NamedTuple):
 
     @classmethod
     def around(cls, folder: Path) -> Repository:
-        found = _git(folder, "rev-parse", "--show-toplevel")
+        found = git(folder, "rev-parse", "--show-toplevel")
         if "not a git repository" in found.stderr:
             hint = "keep the lab file in the repository of the code, which --against names a commit of"
             raise error(f"'{folder}' is not in a git repository", hint=hint)
@@ -49,7 +26,7 @@ class Repository(NamedTuple):
         return cls(Path(found.stdout.removesuffix("\n")))
 
     def commit(self, ref: str) -> str:
-        found = _git(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        found = git(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         if found.returncode == 0 and not ref.startswith("^"):
             return found.stdout.strip()
         names = self._ask("for-each-ref", "--format=%(refname:short)").split()
@@ -72,7 +49,7 @@ class Repository(NamedTuple):
             entries = copy._ask("ls-files", "-z", "--stage", **own).split("\0")
         for entry in entries:
             fields, _, name = entry.partition("\t")
-            if fields.startswith(_SUBMODULE):
+            if fields.startswith(SUBMODULE):
                 self._export_submodule(name, fields.split()[1], target / name, clone / "modules" / name)
 
     def ignored(self) -> Iterator[Path]:
@@ -82,7 +59,7 @@ class Repository(NamedTuple):
         yield from (self.root / name for name in self._list(*others) if name.endswith("/"))
         for entry in self._list("ls-files", "--stage"):
             inner = self.root / entry.partition("\t")[2]
-            if entry.startswith(_SUBMODULE) and (inner / ".git").exists():
+            if entry.startswith(SUBMODULE) and (inner / ".git").exists():
                 yield from Repository(inner).ignored()
 
     def tracks(self, path: Path) -> bool:
@@ -106,7 +83,7 @@ class Repository(NamedTuple):
         return self._ask(command, "-z", *arguments).split("\0")[:-1]
 
     def _ask(self, *arguments: str, **variables: str) -> str:
-        done = _git(self.root, *arguments, **variables)
+        done = git(self.root, *arguments, **variables)
         if done.returncode:
             raise error(f"'git {arguments[0]}' failed in '{self.root}': {done.stderr.strip()}")
         return done.stdout

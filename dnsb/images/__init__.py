@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dnsb.core import plugins
+from dnsb.core import plugins, unsupported
+from dnsb.core.doc import Text
 from dnsb.core.model import Service
 from dnsb.images.base import Software
 
 SOFTWARE: plugins.Table[Software] = plugins.SOFTWARE
+_DNSB_NAMES = {"pdns_auth": "pdns"}
 
 
 def names() -> list[str]:
@@ -18,6 +20,18 @@ def names() -> list[str]:
 
 def known(name: str) -> bool:
     return name in SOFTWARE
+
+
+def alias(name: str) -> str:
+    """dnsb's name for a software that DNSB calls otherwise."""
+    return _DNSB_NAMES[name] if name in _DNSB_NAMES and not known(name) else name
+
+
+def canonical(name: Text) -> Text:
+    """As `alias`, where `name` must be a software: one of DNSB's that dnsb lacks is an error."""
+    if not known(name):
+        unsupported.refuse_software(name, name)
+    return Text.at(alias(name), name.pos)
 
 
 def software(name: str) -> Software:

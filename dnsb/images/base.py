@@ -15,6 +15,7 @@ from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.schema import Schema
 from dnsb.core.workload import Container as Container
+from dnsb.images import eras
 from dnsb.images.templating import environment
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -70,12 +71,15 @@ class Software:
         if compiled and not re.fullmatch(r"\d+\.\d+\.\d+\S*", version):
             exact = ", or an exact version to compile" if self.source_url else ""
             raise error(f"no package has {self.name} {version}", image.version, f"use {packaged}{exact}")
-        if compiled and not self.source_url:
-            message = f"dnsb cannot compile {self.name}, so it cannot run exactly {version}"
+        if compiled and not (self.source_url and eras.can_compile(image)):
+            which = f"{self.name} {version.partition('.')[0]}" if self.source_url else self.name
+            message = f"dnsb cannot compile {which}, so it cannot run exactly {version}"
             raise error(message, image.version, f"use a packaged series: {packaged}")
         series = ".".join(version.split(".")[:2])
         base = self.releases.get(version) or self.releases.get(series) or next(iter(self.releases.values()))
-        return self.build_context(image, context, base=base, compiled=compiled, roles=roles)
+        base = (compiled and eras.old_base(image, context.lab.like_dnsb)) or base
+        release = eras.release(version)
+        return self.build_context(image, context, base=base, compiled=compiled, roles=roles, release=release)
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         """Whom this service relies on. Mistakes are found here; the kept state is not touched yet."""
@@ -126,6 +130,7 @@ class Software:
             )
             _verify(tree["source.tar"].data, image)
         text = self.template("Dockerfile.j2", image=image, base=image.base or base, url=url, **values)
+        text += f"WORKDIR {image.workdir}\n" if image.workdir else ""
         tree["Dockerfile"] = File(text.encode())
         return tree
 

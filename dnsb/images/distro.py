@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from shlex import quote
+from shlex import join, quote
 
 from dnsb.core.model import Image, Mirror
 from dnsb.core.schema import text
@@ -12,7 +12,12 @@ from dnsb.core.schema import text
 BOOKWORM = "debian:12"
 TRIXIE = "debian:13"
 
-PACKAGE = text(pattern=r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", means="the name of a Debian package")
+PACKAGE = text(
+    pattern=r"[a-z0-9][a-zA-Z0-9_+.:=~*/-]*|[A-Za-z0-9][\w.=<>~!,\[\]-]*:pip3?|https?://[!-~]+\.deb",
+    means="the name of a Debian package",
+)
+# Ends the name of a package that pip installs.
+FROM_PYPI = ":pip"
 # Every image has these.
 TOOLS = ("ca-certificates", "curl", "dnsutils", "iproute2", "iputils-ping", "procps")
 VERSION_COMMAND = "cat /etc/debian_version"
@@ -46,8 +51,21 @@ _PRESENT = "dpkg-query -Wf '${db:Status-Status} ${binary:Package}\\n' | sed -n '
 
 
 def add(packages: Iterable[str]) -> str:
-    """For use between `UPDATE` and `TIDY`."""
-    return f"apt-get install -y --no-install-recommends {' '.join(map(quote, packages))}"
+    """For use between `UPDATE` and `TIDY`. A package is Debian's, the URL of a .deb file, or pip's."""
+    names = [name.removesuffix(":apt") for name in packages]
+    of_pip = [name.removesuffix(FROM_PYPI) for name in names if name.endswith(FROM_PYPI)]
+    files = {name: f"/tmp/dnsb-{number}.deb" for number, name in enumerate(names) if "://" in name}
+    of_apt = [files.get(name, name) for name in names if not name.endswith(FROM_PYPI)]
+    steps = [f"curl -fsSL -o {path} {quote(url)}" for url, path in files.items()]
+    steps.append(f"apt-get install -y --no-install-recommends {join(of_apt)}")
+    if files:
+        steps.append(f"rm {' '.join(files.values())}")
+    if of_pip:
+        steps += [
+            f"{{ python3 -m pip --version >/dev/null 2>&1 || {add(['python3-pip'])}; }}",
+            f"PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir {join(of_pip)}",
+        ]
+    return " \\\n && ".join(steps)
 
 
 def added(commands: str) -> str:

@@ -31,6 +31,11 @@ class Python(Client):
             raise error("dnsb does not compile Python", image.source, "name the version alone")
         base = self.releases.get(version, f"python:{version}-slim")
         packaged = not (image.base or base).rpartition("/")[2].startswith("python:")
+        for name in () if packaged else (*image.util, *image.dependency):
+            if found := re.fullmatch(r"python3-([^:]+)", name):
+                message = f"'{name}' is installed for Debian's Python, so Python {version} cannot import it"
+                hint = f"write '{found[1]}:pip' for PyPI's package, or '{name}:apt' if you mean Debian's"
+                context.problems.warn(message, name, hint)
         return self.build_context(image, context, base=base, packaged=packaged)
 
 

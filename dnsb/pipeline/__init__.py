@@ -28,6 +28,7 @@ from dnsb.pipeline import (
 )
 from dnsb.pipeline.job import Job, Reached
 from dnsb.pipeline.load.typos import with_lookalike
+from dnsb.pipeline.remote import Remote
 from dnsb.pipeline.results import Compiled, Resolved
 
 __all__ = ["STAGES", "build", "compile_lab", "lab_after", "resolve_lab", "warm_up"]
@@ -109,6 +110,8 @@ def _judged(job: Job) -> Iterator[Job]:
     """Ends with one error that holds all that the stages found, if they found any."""
     plugins.look_again()
     failed = True
+    remote = Remote(job)
+    job.inputs.remote = remote.path
     # Past a hundred errors, collecting one more raises.
     with closing(job), suppress(LabError), job.problems.collect():
         yield job
@@ -118,3 +121,5 @@ def _judged(job: Job) -> Iterator[Job]:
     if failed or job.problems.errors:
         raise LabError([*found, *map(with_lookalike, job.problems)])
     job.problems.extend(found)
+    if job.makes_keys:
+        remote.pin()

@@ -7,19 +7,26 @@ import re
 from typing import Any
 
 from dnsb import images
-from dnsb.core import limits
+from dnsb.core import limits, unsupported
 from dnsb.core.doc import Map, Text, listed
+from dnsb.core.inputs import is_shipped
 from dnsb.core.merge import merge
 from dnsb.core.model import Image, Mirror
 from dnsb.core.problems import LabError, closest, error, position, suggest
 from dnsb.core.schema import conform
 from dnsb.images import distro
+from dnsb.pipeline import packages
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.lab_schema import IMAGE, MIRROR_ALIASES
+from dnsb.pipeline.lab_schema import IMAGE, MIRROR_ALIASES, NPM_MIRRORS
 
 _REGISTRY = re.compile(
     r"(?P<name>([\w.-]+(:\d+)?/)?[a-z0-9]([a-z0-9._/-]*[a-z0-9])?)(:(?P<tag>\w[\w.-]*))?(@\w+:\w+)?", re.ASCII
 )
+# Registry images that look like a software's, but that dnsb cannot configure. They match with the tag.
+_UNSUPPORTED = {
+    "knot_resolver6": re.compile(r"\b(knot[_-]?resolver|kresd)(:(latest|v?6)\b.*)?$"),
+    "technitium": re.compile(r"\btechnitium"),
+}
 _ENVIRONMENT = {"ca_bundle": "DNSB_CA_BUNDLE", "network": "DNSB_BUILD_NETWORK"}
 
 
@@ -27,17 +34,28 @@ def with_mirror(mirror: Mirror, config: Map | None) -> Mirror:
     if not config:
         return mirror
     given: dict[str, Any] = {
-        MIRROR_ALIASES.get(key, str(key)): value for key, value in config.items() if value
+        MIRROR_ALIASES.get(key, str(key)): value
+        for key, value in config.items()
+        # DNSB's 'auto' picks a fast mirror, which Debian's and PyPI's own addresses do by themselves.
+        if value and key not in NPM_MIRRORS and (value != "auto" or key in ("ca_bundle", "network"))
     }
     if apt := given.get("apt"):
         given["apt"] = Text.at(distro.mirror_root(apt), position(apt))
     return mirror._replace(**given)
 
 
+def refuse_unsupported(name: Text) -> None:
+    """For a registry image that dnsb is asked to configure."""
+    for software, pattern in _UNSUPPORTED.items():
+        if pattern.search(name):
+            unsupported.refuse_software(software, name)
+
+
 class Images:
     def __init__(self, job: Job, doc: Map) -> None:
         self._job = job
         self._written: Map = doc.get("images") or Map()
+        self._like_dnsb = "compat" in doc
         self._entries: dict[str, Map | None] = {}
         self._named: dict[tuple[str, object], Image] = {}
         mirror = Mirror()
@@ -62,24 +80,29 @@ class Images:
         key, entry = self._written.key(name), (self._written[name] or Map()).copy()
         if not conform(entry, IMAGE, f"images.{name}", self._job.problems, key):
             raise LabError([])
+        if entry.get("software"):
+            entry["software"] = images.canonical(entry["software"])
         if ref := entry.pop("ref", None):
             if ref in chain or len(chain) > limits.REF_DEPTH:
                 raise error(f"image refs form a cycle: {' -> '.join([*chain, name, ref])}", ref)
             if ref in self._written and ref != name:
                 parent = self._flatten(ref, [*chain, name])
             else:
-                software, _, version = ref.partition(":")
+                written = ref.partition(":")[0]
+                software = images.canonical(ref.part(0, len(written)))
                 if not images.known(software):
                     choices = [*images.names(), *(other for other in self._written if other != name)]
                     message = f"no software or image entry named '{software}'"
-                    raise error(message, ref.part(0, len(software)), suggest(software, choices))
+                    raise error(message, software, suggest(software, choices))
                 parent = Map(
                     {
-                        "software": ref.part(0, len(software)),
-                        "version": ref.part(len(software) + 1, len(ref)) or None,
+                        "software": software,
+                        "version": ref.part(len(written) + 1, len(ref)) or None,
                     }
                 )
-            entry = merge(parent, entry)
+            # A shipped entry's `ref` is only a default, which an entry that names its software replaces.
+            if not (entry.get("software") and is_shipped(ref)):
+                entry = merge(parent, entry)
         if not entry.get("software"):
             raise error(f"the image '{name}' needs 'ref' or 'software'", key, "for example 'ref: bind:9.18'")
         if not images.known(entry["software"]):
@@ -102,16 +125,17 @@ class Images:
             if (entry := self._entries[name]) is None:
                 raise LabError([])
             return self._made(name, entry)
-        software, _, version = name.partition(":")
+        written, _, version = name.partition(":")
+        software = images.alias(written)
         if re.fullmatch(r"\d[\w.]*", version) and images.takes_version(software):
             return self._made(
-                name, Map({"software": software, "version": name.part(len(software) + 1, len(name))})
+                name, Map({"software": software, "version": name.part(len(written) + 1, len(name))})
             )
-        if images.known(name):
-            return self._made(name, Map({"software": name}))
+        if name == written and images.known(software):
+            return self._made(name, Map({"software": Text.at(software, name.pos)}))
         inputs = self._job.inputs
         path = inputs.find(name) if name else None
-        spelled_as_path = name.startswith((".", "/", "~", "resource:"))
+        spelled_as_path = name.startswith((".", "/", "~", "resource:", "file:/", "file:.")) or "://" in name
         if spelled_as_path or (
             path and (inputs.kind(path / "Dockerfile") == "file" or "Dockerfile" in path.name)
         ):
@@ -137,7 +161,7 @@ class Images:
             if entry.get(key) and key not in software.installs:
                 hint = "name Debian's packages under 'util'"
                 raise error(f"an image of {software.name} cannot install '{key}'", entry.key(key), hint)
-        return Image(
+        image = Image(
             name=str(name),
             software=software.name,
             version=entry.get("version") or next(iter(software.releases), None),
@@ -150,6 +174,7 @@ class Images:
             pip=tuple(listed(entry.get("pip"))),
             gems=tuple(listed(entry.get("gems"))),
         )
+        return packages.settled(image, self._like_dnsb, self._job.problems)
 
     def _from_registry(self, name: Text) -> Image:
         local = [*self._entries, *images.names()]
@@ -157,7 +182,8 @@ class Images:
         if parts is None:
             message = f"'{name}' is not an entry of 'images', a software, a folder or the name of an image"
             raise error(message, name, suggest(name, local))
-        for software in images.working().values():
+        known = not any(pattern.search(name) for pattern in _UNSUPPORTED.values())
+        for software in images.working().values() if known else ():
             if software.registry_pattern and re.search(software.registry_pattern, parts["name"]):
                 return Image(str(name), software.name, parts["tag"], registry=str(name))
         if re.fullmatch(r"[\w-]+", name) and (meant := closest(name, local, 0.8)):

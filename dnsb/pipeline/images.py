@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dnsb.core.doc import Map, from_plain
+from dnsb.core.inputs import is_shipped
 from dnsb.core.merge import merge
 from dnsb.core.model import PACKAGE_CACHE, cache_mode
 from dnsb.core.problems import position
@@ -23,9 +24,33 @@ def define(job: Job, doc: Map, earlier: Draft | None = None) -> Draft:
     doc = sound(
         doc, {key: LAB_KEYS[key] for key in ("mirror", "package_cache", "package_sources")}, job.problems
     )
-    doc = _with_cache(job, doc)
+    doc = _with_cache(job, doc if "compat" in doc else _without_unused_names(job, doc))
     images = Images(job, doc)
     return earlier._replace(doc=doc, images=images) if earlier else Draft(doc, images)
+
+
+def _without_unused_names(job: Job, doc: Map) -> Map:
+    """A shipped entry such as `recursor: {ref: bind}` is there to be overridden.
+
+    Until it is, shipped services have `image: bind`, and the user's folder of that name is still an image.
+    """
+    entries, builds = doc.get("images") or Map(), builds_of(doc).copy()
+    unused = {
+        name: entry["ref"]
+        for name, entry in entries.items()
+        if entry and list(entry) == ["ref"] and is_shipped(entry["ref"]) and entry["ref"] != name
+    }
+    if not unused:
+        return doc
+    entries = entries.copy()
+    for service, config in builds.items():
+        name = config and config.get("image")
+        if isinstance(name, str) and name in unused:
+            if is_shipped(name):
+                builds[service] = config.put("image", unused[name])
+            elif job.inputs.find(f"{name}/Dockerfile", name):
+                entries.pop(name, None)
+    return doc.put("images", entries).put("builds", builds)
 
 
 def _with_cache(job: Job, doc: Map) -> Map:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 from dnsb.core import limits
 from dnsb.core.doc import Map, Text, listed
 from dnsb.core.inputs import display
 from dnsb.core.merge import merge
+from dnsb.core.paths import RESOURCES
 from dnsb.core.problems import error
 from dnsb.core.schema import anything, conform, list_of
 from dnsb.pipeline.job import Job
@@ -17,18 +17,24 @@ from dnsb.pipeline.lab_schema import LAB_KEYS
 from dnsb.pipeline.load import read_lab_file
 from dnsb.pipeline.variables import Filler
 
+_SHIPPED = RESOURCES / "includes"
 _CHECKS = list_of(anything())
 
 
 def include(job: Job, doc: Map) -> tuple[Map, list[Map]]:
     """The merged lab, and each file that went into it, the weakest first."""
-    includer = _Includer(job)
-    return includer.expand(doc, [job.path]), includer.files
+    includer = _Includer(job, like_dnsb=doc.get("compat") is not None)
+    merged = includer.expand(doc, [job.path])
+    if doc.get("compat") is None and merged.get("compat") is not None:
+        includer = _Includer(job, like_dnsb=True)
+        merged = includer.expand(doc, [job.path])
+    return merged, includer.files
 
 
 class _Includer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, like_dnsb: bool) -> None:
         self._job = job
+        self._like_dnsb = like_dnsb
         self._done: dict[str, Map] = {}
         self.files: list[Map] = []
 
@@ -51,15 +57,14 @@ class _Includer:
         result = Map()
         for part in (*parts, own):
             result = merge(result, part)
-        return _in_written_order(result, [*reversed(parts), own])
+        return result if self._like_dnsb else _in_written_order(result, [*reversed(parts), own])
 
     def _included(self, written: Text, doc: Map, chain: list[Path]) -> Map:
         job = self._job
         name = Filler(job, doc).text(written)
-        if re.match(r"[a-z+]+://", name):
-            hint = "fetch the file, and include it by its path"
-            raise error("including from a URL or a git repository is not supported", name, hint)
         path = job.inputs.locate(name)
+        if self._like_dnsb and path.parent == _SHIPPED and (_SHIPPED / "compat" / path.name).exists():
+            path = _SHIPPED / "compat" / path.name
         real = os.path.realpath(path)
         if real in map(os.path.realpath, chain):
             raise error(f"include cycle: {' -> '.join(display(step) for step in (*chain, path))}", name)

@@ -15,6 +15,8 @@ from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
 # Labs that are older than these keys may have a key of their own that resembles one, so that only warns.
 _LATER = ("clock", "compat", "gateway", "inet6", "link", "script", "tls", "tsig", "updates")
+# They say where DNSB runs its signing tools. dnsb signs by itself.
+_NEEDLESS = ("util_mode", "util_image", "util_auto_install")
 _UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}
 
 
@@ -44,7 +46,7 @@ def check_lab_keys(doc: Map, problems: Problems) -> None:
     for key in doc:
         if key in _UNSUPPORTED:
             problems.error(f"DNSB's '{key}' is not supported", key, _UNSUPPORTED[key])
-        elif key not in LAB_KEYS:
+        elif key not in LAB_KEYS and key not in _NEEDLESS:
             _unknown(key, tuple(LAB_KEYS), problems)
 
 

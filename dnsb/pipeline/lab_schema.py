@@ -50,6 +50,7 @@ _AUTO = record(
     "Python scripts that run during the build.",
 )
 MIRROR_ALIASES = {"apt_mirror": "apt", "apt_host": "apt", "pip_index_url": "pip", "pip_index": "pip"}
+NPM_MIRRORS = ("npm", "npm_registry", "registry")
 _MIRROR_KEYS = {
     "apt": text("Stands in for deb.debian.org.", pattern=_URL, means=_URL_MEANS),
     "pip": text("The index URL for pip.", pattern=_URL, means=_URL_MEANS),
@@ -57,7 +58,8 @@ _MIRROR_KEYS = {
     "network": text("The Docker network of image builds, such as host.", pattern=r"[\w.-]+", means="a name"),
 }
 _MIRROR = record(
-    {**_MIRROR_KEYS, **{alias: _MIRROR_KEYS[key] for alias, key in MIRROR_ALIASES.items()}},
+    {**_MIRROR_KEYS, **{alias: _MIRROR_KEYS[key] for alias, key in MIRROR_ALIASES.items()}}
+    | dict.fromkeys(NPM_MIRRORS, text("DNSB's. No image that dnsb makes uses npm.")),
     "Where image builds get their packages.",
 )
 _VARS = map_of(anything(), "Your own values, for ${vars.NAME}.")

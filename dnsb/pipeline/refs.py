@@ -9,6 +9,7 @@ from dnsb.core import limits
 from dnsb.core.doc import Map, Seq, Text, flag, listed
 from dnsb.core.merge import merge
 from dnsb.core.problems import LabError, error, position, suggest
+from dnsb.pipeline.catalog import refuse_unsupported
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import misspelling, sound
 from dnsb.pipeline.lab_schema import SHAPING_KEYS
@@ -187,7 +188,7 @@ class _Resolver:
             owner = ref.partition(":")[0]
             if owner != "std":
                 if not images.SOFTWARE.is_shipped(owner):
-                    images.software(ref.part(0, len(owner)))
+                    owner = images.software(images.canonical(ref.part(0, len(owner)))).name
                 if software not in (None, owner):
                     hint = "'std:' takes the role from the image's software"
                     raise error(f"'{ref}' is a role of {owner}, but '{name}' runs {software}", ref, hint)
@@ -195,6 +196,7 @@ class _Resolver:
         if software is not None:
             return software
         if written is not None:
+            refuse_unsupported(written)
             hint = f"name it, as in 'ref: bind:{roles[0].partition(':')[2]}'"
             raise error(f"'{roles[0]}' needs to know which software '{written}' holds", roles[0], hint)
         # A template's keys are never checked, so a misspelling there would go unreported.

@@ -28,6 +28,10 @@ def load(job: Job) -> Map:
         nearby = sorted(path.name for path in job.path.parent.glob("*.y*ml"))
         hint = suggest(job.path.name, nearby) or "'dnsb init' writes a starter lab"
         raise error(f"no such lab file: '{display(job.path)}'", hint=hint)
+    patches = job.inputs.root / ".dnsbattribute"
+    if job.inputs.kind(patches) == "file":
+        hint = "it changes DNSB's own constants; 'vars', 'mirror' and packages with entry points adapt dnsb"
+        job.problems.warn("dnsb does not read this file", Pos(Source(display(patches), "", patches), 1), hint)
     return read_lab_file(job.path, job)
 
 

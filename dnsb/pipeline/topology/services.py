@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 
 from dnsb import images, targets
-from dnsb.core import slow
+from dnsb.core import slow, unsupported
 from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import Image, Lab, Service
 from dnsb.core.problems import LabError, error, position
 from dnsb.pipeline.addresses import network
-from dnsb.pipeline.catalog import with_mirror
+from dnsb.pipeline.catalog import refuse_unsupported, with_mirror
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab, check_service_keys, misspelling, sound
 from dnsb.pipeline.lab_schema import NAME_MEANS, NAME_PATTERN, SERVICE_KEYS, software_keys
 from dnsb.pipeline.results import Draft
+from dnsb.pipeline.topology.places import with_plain_paths
 
 _NAME = re.compile(NAME_PATTERN)
 # Linux refuses a longer one.
@@ -37,7 +38,7 @@ def make_lab(job: Job, draft: Draft) -> Lab:
             job.problems.error(f"'{name}' and '{other}' differ only in case, which host names ignore", name)
         services[str(name)] = _service(job, draft, name, config, domain)
     if not services and not job.problems.errors:
-        job.problems.error(
+        job.problems.warn(
             "the lab has no services",
             doc.key("builds") if position(doc.key("builds")) else doc,
             "add one under 'builds'",
@@ -61,6 +62,7 @@ def _domain(written: str) -> str:
 def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None) -> Service:
     problems = job.problems
     config = targets.hoisted(sound(written, SERVICE_KEYS, problems), problems)
+    config = with_plain_paths(config, problems)
     image, software, broken = Image(""), None, name in draft.broken
     roles = [role.partition(":") for role in listed(config.get("software_roles"))]
     try:
@@ -103,8 +105,10 @@ def _image(draft: Draft, name: str, config: Map, written: Map) -> Image:
         if name in draft.broken or written.get("image") is not None or misspelling(config, "image", "ref"):
             raise LabError([])
         hint = "add one, like 'image: bind'; or mark a template with 'build: false'"
-        raise error(f"'{name}' has no image", name, hint)
+        raise error(f"'{name}' has no image", name, unsupported.compat_hint(name, draft.builds) or hint)
     image = draft.images.named(config["image"])
+    if image.registry and "behavior" in config and "software_roles" not in config:
+        refuse_unsupported(config["image"])
     return image._replace(mirror=with_mirror(image.mirror, config["mirror"])) if "mirror" in config else image
 
 

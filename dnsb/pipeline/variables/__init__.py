@@ -54,6 +54,7 @@ class Filler:
     def __init__(self, job: Job, doc: Map, known: Draft | None = None) -> None:
         self._job = job
         self._paths = Paths(job, doc, known, self._image_name)
+        self._like_dnsb = "compat" in doc
         # The services whose `image` could not be filled in.
         self.imageless: set[str] = set()
         # By value and service: the filled text, how deep its variables go, and the value, to hold its id.
@@ -161,7 +162,9 @@ class Filler:
         if path == "origin" and variable.start == 0 and key in ("volumes", "mounts"):
             return ORIGIN
         try:
-            found = self._paths.find(path, service, within)
+            # Before dnsb knew the wider paths, one with a default gave that default, and it still does.
+            find = self._paths.find_widely if default is None or self._like_dnsb else self._paths.find
+            found = find(path, service, within)
         except Unresolved as missing:
             if default is not None:
                 return self._expand(default, within, service, key, depth + 1)

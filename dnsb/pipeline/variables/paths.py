@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.problems import closest, error
 from dnsb.core.schema import shape
+from dnsb.core.unsupported import compat_hint
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Draft
 
@@ -17,6 +19,17 @@ _ALIASES = {
     "img": "image",
     "proj": "project",
     "ver": "version",
+}
+# These count only where nothing else has the name, in any part of a path.
+_MORE_ALIASES = {
+    **_ALIASES,
+    **dict.fromkeys(("r", "rsrvip"), "rip"),
+    **dict.fromkeys(("caps", "cap"), "cap_add"),
+    "network": "inet",
+    "stack": "software",
+    "reference": "ref",
+    "vols": "volumes",
+    "env": "environment",
 }
 _OF_LAB = ("project", "services", "vars", "env", "read")
 _OF_SERVICE = ("name", "ip", "rip", "ip6", "index", "image")
@@ -80,6 +93,25 @@ class Paths:
             return self._of_other(rest)
         return self._of_service(head, rest, service)
 
+    def find_widely(self, path: str, service: str | None, at: Text) -> Found:
+        """As `find`, then with DNSB's further aliases, and then among the lab's top-level keys."""
+        try:
+            return self.find(path, service, at)
+        except Unresolved as missing:
+            words = path.split(".")
+            if words[0] in ("read", "env"):
+                raise
+            # A service's name is no alias.
+            start = 2 if _ALIASES.get(words[0], words[0]) == "services" else 0
+            spelled = [*words[:start], *(_MORE_ALIASES.get(word, word) for word in words[start:])]
+            if spelled != words:
+                with suppress(Unresolved):
+                    return self.find(".".join(spelled), service, at)
+            head = next((word for word in (words[0], spelled[0]) if word in self._doc), "vars")
+            if head == "vars" or head in _OF_SERVICE or head in self._config(service):
+                raise missing from None
+            return Found(_walk(self._doc[head], words[1:], head), service)
+
     def _read(self, name: str, at: Text) -> Found:
         inputs = self._job.inputs
         path = inputs.find(name, at)
@@ -102,7 +134,10 @@ class Paths:
                 )
         if ".".join(words) in self._builds:
             raise Unresolved("it is a whole service", hint="name a part of it, such as its 'ip'")
-        raise Unresolved(f"there is no service named '{words[0]}'", words[0], self._builds)
+        hint = compat_hint(words[0], self._builds)
+        raise Unresolved(
+            f"there is no service named '{words[0]}'", words[0], () if hint else self._builds, hint
+        )
 
     def _of_service(self, head: str, rest: list[str], service: str | None) -> Found:
         own = self._config(service)
@@ -126,6 +161,8 @@ class Paths:
             return self._of_image(own["image"], rest, service)
         if head == "index" and head not in own:
             raise Unresolved(f"'{service}' has no 'count'")
+        if head == "ref" and head not in own and self._known and service in self._known.ancestry:
+            own = self._known.ancestry[service][-1][1]
         if own.get(head) is None:
             raise Unresolved(
                 f"'{service}' has no key '{head}'", head, [*_OF_LAB, *_OF_SERVICE, *own], _LITERAL

@@ -9,6 +9,8 @@ from typing import NamedTuple
 _OPENING = re.compile(r"\$\$[{<]|\$[{<]")
 _OPENING_IN_COMPOSE = re.compile(r"\$\$|\$[{<]")
 _HEAD = re.compile(r"([^\W\d][\w-]*)(?=[.}$]|:(?![-=+?:]|\d+:-?\d+\})|\Z)")
+# DNSB's manual also writes `${read PATH}`.
+_SPACED_READ = re.compile(r"read +(?=[\w./~$])")
 _PAIRS = {"{": re.compile(r"\{|\}"), "<": re.compile(r"\$<|>")}
 
 
@@ -49,6 +51,8 @@ def _is_ours(text: str, start: int, bracket: str, is_known: Callable[[str], bool
     if bracket == "<":
         # Only make's `$<` is followed by no word.
         return re.match(r"\w", text[start : start + 1]) is not None
+    if _SPACED_READ.match(text, start):
+        return True
     head = _HEAD.match(text, start)
     # An upper-case word that the lab does not define is the shell's, as in ${HOME} and ${X-default}.
     return head is not None and (is_known(head[1]) or any(map(str.islower, head[1].partition("-")[0])))
@@ -68,6 +72,8 @@ def _closers(text: str, bracket: str) -> dict[int, int]:
 
 def split_default(body: str) -> tuple[str, str | None]:
     """`path:default`, or `read.PATH::fallback`, split outside any nested variable."""
+    if spaced := _SPACED_READ.match(body):
+        body = f"read.{body[spaced.end() :]}"
     separator = "::" if body.startswith("read.") else ":"
     depth = 0
     for found in re.finditer(rf"\$[{{<]|[}}>]|{separator}", body):
