@@ -23,6 +23,12 @@ CHECKS = {
     "catalog": "dnsb.images.puppet.check:CATALOG",
 }
 
+# The volume sources under `key:/`. The first pattern that matches the path below it names a function, which
+# takes the `Context` and gives the text of each file that it has, by such a path.
+KEY_FILES = {
+    r".*": "dnsb.images.dns.keyfiles:dnssec",
+}
+
 # With its line in `dnsb --help`, which so loads no command.
 COMMANDS = {
     "build": ("dnsb.cli.build:BUILD", "generate the lab's Compose project (the default)"),

@@ -58,4 +58,3 @@ class Job:
     def close(self) -> None:
         if self._sandbox is not None:
             self._sandbox.close()
-            self._sandbox = None

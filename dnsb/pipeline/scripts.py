@@ -51,7 +51,8 @@ def post(job: Job, doc: Map, project: Path, written: set[Path]) -> None:
     try:
         for name, config, script in each_script(doc, "post"):
             try:
-                _run(job, script, "post", config, name, "result", project)
+                below = name if name and "compat" in doc else ""
+                _run(job, script, "post", config, name, "result", project, below)
             finally:
                 written.update(job.sandbox().written)
     finally:
@@ -86,11 +87,12 @@ def _run(
     name: str | None,
     want: str,
     output: Path | None = None,
+    below: str = "",
 ) -> Any:
     variables = {"config": to_plain(config), "service_name": name and str(name), "result": None}
     return (
         job.sandbox()
-        .run(script, variables, want=[want], label=f"{phase} script", output_dir=output)
+        .run(script, variables, want=[want], label=f"{phase} script", output_dir=output, below=below)
         .get(want)
     )
 

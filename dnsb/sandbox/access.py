@@ -1,45 +1,41 @@
-"""A script's `fs` and `env`. The parent serves them through `Inputs`, so a rebuild knows what was read."""
+"""Serves a script's `fs` and `env`. Bytes travel as Latin-1 text."""
 
 from __future__ import annotations
 
 import glob
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from dnsb.core import limits, walk
-from dnsb.core.inputs import RESOURCE, Inputs
-from dnsb.core.paths import RESOURCES
+from dnsb.core.inputs import RESOURCE, Inputs, decode
 from dnsb.core.problems import LabError
-from dnsb.output import atomic
-from dnsb.output.project import KEPT
-
-
-def _within(path: Path, folder: Path) -> bool:
-    """Whether `path`, with its links resolved, is in `folder`, and not among a lab's keys and state."""
-    real, top = Path(os.path.realpath(path)), os.path.realpath(folder)
-    return real.is_relative_to(top) and KEPT not in str(real.relative_to(top)).lower().split("/")
+from dnsb.sandbox.disk import Disk
+from dnsb.sandbox.memory import KEY, TEMP, Memory
 
 
 class Access:
-    """What one script may reach. Each file that it writes is added to `written`."""
+    """What one script may reach."""
 
-    def __init__(self, inputs: Inputs, script: str, output_dir: Path | None, written: set[Path]) -> None:
+    def __init__(self, inputs: Inputs, disk: Disk, temp: Memory, keys: Memory | None) -> None:
         self._inputs = inputs
-        self._script = script
-        self._output = output_dir
-        self._written = written
+        self._disk = disk
+        self._temp = temp
+        self._keys = keys
 
-    def answer(self, request: str, arguments: list[str]) -> list[Any]:
+    def answer(self, request: str, arguments: list[Any]) -> list[Any]:
         """[None, the result], or [the name of an exception to raise in the script, its text]."""
         served: dict[str, Callable[..., Any]] = {
             "env": self._inputs.env,
             "env_names": self._inputs.env_names,
-            "exists": self._exists,
-            "read_text": self._read_text,
+            "kind": lambda name: self._store(name).kind(name),
+            "read_text": lambda name: decode(self._store(name).file(name).data, name),
+            "read_bytes": lambda name: self._store(name).file(name).data.decode("latin-1"),
+            "mode": lambda name: self._store(name).file(name).mode,
             "glob": self._glob,
-            "write_text": self._write_text,
+            "write": self._write,
+            "mkdir": lambda name, exist_ok: self._store(name).mkdir(name, exist_ok),
+            "chmod": lambda name, mode: self._store(name).chmod(name, mode & 0o777),
+            "remove": lambda name, recursive: self._store(name).remove(name, recursive),
         }
         try:
             return [None, served[request](*arguments)]
@@ -52,73 +48,31 @@ class Access:
         except (ValueError, walk.TooMany) as failure:
             return ["ValueError", str(failure)]
 
-    def _in_output(self, path: Path) -> bool:
-        return self._output is not None and _within(path, self._output)
+    def _store(self, name: str) -> Disk | Memory:
+        if not name.startswith(KEY):
+            return self._temp if name.startswith(TEMP) else self._disk
+        if self._keys is None:
+            raise PermissionError(f"only the DNSSEC hooks 'mid' and 'post' can reach '{name}'")
+        return self._keys
 
-    def _readable(self, path: Path) -> bool:
-        return _within(path, self._inputs.root) or _within(path, RESOURCES) or self._in_output(path)
-
-    def _places(self, name: str) -> list[Path]:
-        places = [path for path in self._inputs.candidates(name, self._script) if self._readable(path)]
-        if not places:
-            raise PermissionError(f"'{name}' is not among the lab's files; a script can read only those")
-        return places
-
-    def _door(self, path: Path) -> Inputs:
-        """The output is no input of the build, and it changes while a script runs."""
-        return Inputs(path) if self._in_output(path) else self._inputs
-
-    def _find(self, name: str) -> Path | None:
-        return next((path for path in self._places(name) if self._door(path).kind(path) != "missing"), None)
-
-    def _exists(self, name: str) -> bool:
-        return self._find(name) is not None
-
-    def _read_text(self, name: str) -> str:
-        path = self._find(name)
-        if path is None:
-            raise FileNotFoundError(f"no such file: '{name}'")
-        return self._door(path).source(path).text
-
-    def _glob(self, pattern: str) -> list[str]:
-        """Matches, spelled as the pattern is: relative, absolute, or with `resource:`."""
-
+    def _glob(self, folder: str, pattern: str) -> list[str]:
+        """Matches, spelled as `folder` and the pattern are. `folder` is "", or a path that ends in "/"."""
+        for scheme in () if folder else (RESOURCE, TEMP, KEY):
+            if pattern.startswith(scheme):
+                return self._glob(f"{scheme}/", pattern.removeprefix(scheme).lstrip("/"))
         words = pattern.split("/")
         fixed = next((index for index, word in enumerate(words) if glob.has_magic(word)), len(words))
+        store = self._store(folder)
         if fixed == len(words):
-            return [pattern] if self._exists(pattern) else []
+            return [folder + pattern] if store.kind(folder + pattern) != "missing" else []
         if ".." in words[fixed:]:
             raise PermissionError(f"'{pattern}' has '..' after a wildcard")
-        prefix = "".join(f"{word}/" for word in words[:fixed])
-        if not prefix and pattern.startswith(RESOURCE):
-            return self._glob(f"{RESOURCE}/{pattern.removeprefix(RESOURCE)}")
-        for folder in self._places(prefix or "."):
-            full = "/".join([glob.escape(str(folder)), *words[fixed:]])
-            paths = sorted(walk.matches(full)) if self._in_output(folder) else self._inputs.glob(full)
-            if found := [
-                prefix + os.path.relpath(path, folder) for path in paths if self._readable(Path(path))
-            ]:
-                return found
-        return []
+        folder += "".join(f"{word}/" for word in words[:fixed])
+        return [folder + rest for rest in store.glob(folder, words[fixed:])]
 
-    def _write_text(self, name: str, text: str) -> None:
-        if self._output is None:
-            raise PermissionError("only a 'post' script can write files")
-        target = self._output / name
-        if name.startswith(RESOURCE) or not self._in_output(target):
-            raise PermissionError(f"cannot write '{name}': only under output_dir, and not in its {KEPT}")
-        path = self._output / Path(os.path.realpath(target)).relative_to(os.path.realpath(self._output))
-        if path.is_dir():
-            raise IsADirectoryError(f"'{name}' is a folder")
-        data = text.encode()
+    def _write(self, name: str, data: str, append: bool) -> None:
         if len(data) > limits.FILE_BYTES:
             raise ValueError(
                 f"the text for '{name}' is larger than the limit of {limits.FILE_BYTES >> 20} MiB"
             )
-        if not path.is_file():
-            for folder in [folder for folder in reversed(path.parents) if not folder.exists()]:
-                atomic.make_folder(str(folder))
-            atomic.replace(str(path), data, 0o755 if data.startswith(b"#!") else 0o644)
-        elif path.read_bytes() != data:
-            atomic.replace(str(path), data, path.stat().st_mode & 0o777)
-        self._written.add(path)
+        self._store(name).write(name, data.encode("latin-1"), append)

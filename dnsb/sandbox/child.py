@@ -12,11 +12,13 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from types import CodeType, FrameType
+from itertools import product
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from dnsb.core import slow
 from dnsb.core.problems import closest
-from dnsb.sandbox import confine, library, values
+from dnsb.sandbox import confine, files, library, values, zones
 from dnsb.sandbox.policy import Refused, compile_confined
 
 _FILENAME = "<script>"
@@ -51,9 +53,6 @@ class _Parent:
         return json.loads(line)
 
     def ask(self, request: str, *arguments: object) -> Any:
-        for argument in arguments:
-            if not isinstance(argument, str):
-                raise TypeError(f"{request} takes strings, not '{type(argument).__name__}'")
         self.send("ask", request, arguments)
         failure, answer = self.receive()
         if failure:
@@ -96,6 +95,8 @@ class Environment(Mapping[str, str]):
         self._ask = ask
 
     def __getitem__(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise TypeError(f"env takes strings, not '{type(name).__name__}'")
         value: str | None = self._ask("env", name)
         if value is None:
             raise KeyError(name)
@@ -106,25 +107,6 @@ class Environment(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._ask("env_names"))
-
-
-class Files:
-    """`fs`."""
-
-    def __init__(self, ask: Callable[..., Any]) -> None:
-        self._ask = ask
-
-    def read_text(self, path: str) -> Any:
-        return self._ask("read_text", path)
-
-    def exists(self, path: str) -> Any:
-        return self._ask("exists", path)
-
-    def glob(self, pattern: str) -> Any:
-        return self._ask("glob", pattern)
-
-    def write_text(self, path: str, text: str) -> None:
-        self._ask("write_text", path, text)
 
 
 @cache
@@ -169,9 +151,36 @@ def _describe(failure: BaseException, names: list[str]) -> tuple[int, str, str |
     return line, f"{type(failure).__name__}: {text}" if text else type(failure).__name__, hint
 
 
+def _scope(job: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The script's variables. Paths and zones arrive as text."""
+    scope = {**job["variables"], **given}
+    kinds: dict[str, Callable[[str], str]] = {
+        **dict.fromkeys(("workdir", "output_dir"), files.LabPath),
+        "zone": zones.spelled,
+    }
+    scope.update((name, kind(scope[name])) for name, kind in kinds.items() if name in scope)
+    for name, entry in scope.get("zone_graph", {}).items():
+        entry["zone"] = zones.Zone(name)
+    if "config" in job["want"]:
+        scope["zone_from_file"] = zones.zone_adder(scope)
+    if "yaml" in job["source"]:
+        # It would not take them for the text that they are.
+        dumpers: tuple[Any, ...] = (slow.yaml.SafeDumper, slow.yaml.Dumper)
+        for dumper, kind in product(dumpers, (files.LabPath, zones.Zone)):
+            dumper.add_representer(kind, lambda dumper, text: dumper.represent_str(str(text)))
+    return scope
+
+
+def _offer_dnsbuilder() -> None:
+    for name, members in library.DNSBUILDER.items():
+        module = sys.modules[name] = ModuleType(name)
+        vars(module).update(members)
+    vars(sys.modules["dnsbuilder"])["io"] = sys.modules["dnsbuilder.io"]
+
+
 def _run(job: dict[str, Any], given: dict[str, Any], trusted: bool) -> tuple[Any, ...]:
     """The message that ends the job."""
-    scope = {**job["variables"], **given}
+    scope = _scope(job, given)
     try:
         try:
             code = _compile(job["source"], trusted)
@@ -204,9 +213,12 @@ def main(mib: int, trusted: bool) -> None:
     # Ctrl-C reaches the parent too, which reports it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     warnings.simplefilter("ignore")
-    given = {"env": Environment(parent.ask), "fs": Files(parent.ask), "__name__": "__main__"}
+    files.connect(parent.ask)
+    given = {"env": Environment(parent.ask), "fs": files.FS, "__name__": "__main__"}
     confine.limit_memory(mib)
-    if not trusted:
+    if trusted:
+        _offer_dnsbuilder()
+    else:
         given["__builtins__"] = library.BUILTINS
         confine.bar_the_system()
     try:

@@ -11,16 +11,18 @@ from string import Formatter
 from types import CodeType, FrameType, ModuleType, SimpleNamespace, TracebackType
 from typing import Any
 
+from dnsb.sandbox import zones
+from dnsb.sandbox.files import TEMPFILE, LabPath
 from dnsb.sandbox.policy import Refused, check_attribute
 
 _BUILTINS = """
     abs all any ascii bin bool bytearray bytes callable chr complex dict divmod enumerate filter float format
     frozenset hash hex int isinstance issubclass iter len list map max min next object oct ord pow print range
     repr reversed round set slice sorted str sum tuple zip
-    ArithmeticError AssertionError AttributeError Exception FileNotFoundError ImportError IndexError
-    IsADirectoryError KeyError LookupError NameError NotImplementedError OSError OverflowError PermissionError
-    RuntimeError StopIteration TypeError UnicodeDecodeError UnicodeEncodeError UnicodeError ValueError
-    ZeroDivisionError
+    ArithmeticError AssertionError AttributeError Exception FileExistsError FileNotFoundError ImportError
+    IndexError IsADirectoryError KeyError LookupError NameError NotADirectoryError NotImplementedError OSError
+    OverflowError PermissionError RuntimeError StopIteration TypeError UnicodeDecodeError UnicodeEncodeError
+    UnicodeError ValueError ZeroDivisionError
 """
 _WITHHELD = "breakpoint compile delattr dir eval exec globals id input locals open setattr vars"
 # "*" is every public name, for the two modules that hold nothing but functions and numbers.
@@ -30,6 +32,8 @@ MODULES = {
     "collections": "ChainMap Counter OrderedDict defaultdict deque namedtuple",
     "copy": "copy deepcopy",
     "csv": "DictReader Error QUOTE_ALL QUOTE_MINIMAL QUOTE_NONE QUOTE_NONNUMERIC reader",
+    "dns": "",
+    "dnsbuilder": "",
     "hashlib": """blake2b blake2s md5 new pbkdf2_hmac sha1 sha224 sha256 sha384 sha512 sha3_224
         sha3_256 sha3_384 sha3_512""",
     "ipaddress": """AddressValueError IPv4Address IPv4Interface IPv4Network IPv6Address IPv6Interface
@@ -38,12 +42,39 @@ MODULES = {
     "itertools": "*",
     "json": "JSONDecodeError dumps loads",
     "math": "*",
+    "pathlib": "",
     "re": """A ASCII DOTALL I IGNORECASE M MULTILINE Match Pattern S VERBOSE X compile error escape findall
         finditer fullmatch match search split sub subn""",
     "string": """Template ascii_letters ascii_lowercase ascii_uppercase capwords digits hexdigits octdigits
         printable punctuation whitespace""",
+    "tempfile": "",
     "textwrap": "dedent fill indent shorten wrap",
     "yaml": "YAMLError safe_dump safe_dump_all safe_load safe_load_all",
+}
+_SUBMODULES = {
+    "dns.exception": "DNSException FormError SyntaxError",
+    "dns.name": "Name empty from_text from_unicode root",
+    "dns.rdata": "from_text",
+    "dns.rdataclass": "ANY CH IN from_text to_text",
+    "dns.rdataset": "from_rdata from_rdata_list from_text from_text_list",
+    "dns.rdatatype": """A AAAA ANY CAA CDNSKEY CDS CNAME DNAME DNSKEY DS HTTPS MX NAPTR NONE NS NSEC NSEC3
+        NSEC3PARAM PTR RRSIG SOA SRV SSHFP SVCB TLSA TXT from_text to_text""",
+    "dns.reversename": "from_address to_address",
+    "dns.rrset": "from_rdata from_rdata_list from_text from_text_list",
+    "dns.zone": "BadZone NoNS NoSOA UnknownOrigin",
+    "dnsbuilder.io": "",
+}
+# What DNSB's scripts import from it. A trusted script has these too.
+DNSBUILDER: dict[str, dict[str, Any]] = {
+    "dnsbuilder": {"DNSBPath": LabPath, "Zone": zones.Zone},
+    "dnsbuilder.io": {"DNSBPath": LabPath},
+}
+# In place of what would use the disk itself.
+_STAND_INS: dict[str, dict[str, Any]] = {
+    **DNSBUILDER,
+    "dns.zone": {"from_file": zones.from_file, "from_text": zones.from_text},
+    "pathlib": dict.fromkeys(("Path", "PosixPath", "PurePath", "PurePosixPath"), LabPath),
+    "tempfile": TEMPFILE,
 }
 
 
@@ -57,9 +88,12 @@ class _Module(SimpleNamespace):
 
 @cache
 def _module(name: str) -> _Module:
-    real = import_module(name)
-    names = [word for word in dir(real) if word[0] != "_"] if MODULES[name] == "*" else MODULES[name].split()
-    members = {word: getattr(real, word) for word in names}
+    offered = (MODULES | _SUBMODULES)[name]
+    real: Any = import_module(name) if offered else None
+    names = [word for word in dir(real) if word[0] != "_"] if offered == "*" else offered.split()
+    members = {word: getattr(real, word) for word in names} | _STAND_INS.get(name, {})
+    for inner in (inner for inner in _SUBMODULES if inner.startswith(f"{name}.")):
+        members[inner.partition(".")[2]] = _module(inner)
     if name == "yaml":
         members.update(dump=real.safe_dump, load=real.safe_load)
     elif name == "copy":
@@ -73,11 +107,13 @@ def _import(name: str, _globals: Any = None, _locals: Any = None, wanted: Any = 
         # No import statement passes a list. This is C code, which takes the module from `sys.modules`.
         import_module(name)
         return None
-    if level or name not in MODULES:
-        raise Refused(f"a script cannot import '{'.' * level}{name}', only: {', '.join(MODULES)}")
+    package = name.partition(".")[0]
+    if level or name not in MODULES | _SUBMODULES:
+        offered = [inner for inner in _SUBMODULES if inner.startswith(f"{package}.")] or MODULES
+        raise Refused(f"a script cannot import '{'.' * level}{name}', only: {', '.join(offered)}")
     for member in wanted or ():
         getattr(_module(name), member)
-    return _module(name)
+    return _module(name if wanted else package)
 
 
 def _checked(template: str) -> str:
@@ -108,8 +144,10 @@ def _attribute(owner: Any, name: str) -> Any:
             return _FORMATS[name]
         if isinstance(text := getattr(value, "__self__", None), str):
             return partial(_FORMATS[name], text)
-    # An AttributeError's `obj` may be any object from inside a library.
-    inner = name == "obj" and isinstance(owner, AttributeError)
+    if name == "to_file" and callable(value):
+        return partial(zones.to_file, owner)
+    # An AttributeError's `obj` may be any object from inside a library. The other opens a file.
+    inner = (name == "obj" and isinstance(owner, AttributeError)) or name == "to_styled_file"
     if inner or isinstance(value, (ModuleType, FrameType, CodeType, TracebackType)):
         raise Refused(f"a script cannot use the attribute '{name}'")
     return value
@@ -129,7 +167,7 @@ def _hasattr(owner: Any, name: str) -> bool:
 def _type(value: Any, *rest: Any) -> type:
     if rest or isinstance(value, type):
         raise Refused("a script can use type() only to ask for the type of a value")
-    return type(value)
+    return str if isinstance(value, str) else type(value)
 
 
 def _withheld(name: str) -> Callable[..., None]:

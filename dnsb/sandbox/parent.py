@@ -15,6 +15,8 @@ from dnsb.core.doc import Text
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError, error, position
 from dnsb.sandbox.access import Access
+from dnsb.sandbox.disk import Disk, Writable
+from dnsb.sandbox.memory import TEMP, Memory
 from dnsb.sandbox.process import Child
 
 # The child stops itself on time, and can then name the line. It is killed only if it fails to.
@@ -26,6 +28,7 @@ class Sandbox:
         self, inputs: Inputs, *, seconds: float, mib: int, trusted: bool, say: Callable[[str], None]
     ) -> None:
         self.written: set[Path] = set()
+        self.temp = Memory(TEMP)
         self._inputs = inputs
         self._seconds = seconds
         self._mib = mib
@@ -36,6 +39,7 @@ class Sandbox:
         self._stopped: dict[str, LabError] = {}
 
     def close(self) -> None:
+        """Ends the process. Another script starts a new one, and still finds `temp`."""
         if self._child:
             self._child.end()
             self._child = None
@@ -48,16 +52,23 @@ class Sandbox:
         want: Sequence[str] = (),
         label: str = "script",
         output_dir: Path | None = None,
+        below: str = "",
+        keys: Memory | None = None,
     ) -> dict[str, Any]:
-        """Runs `script`, and returns its `want`ed variables as plain data. One that is not set is None."""
+        """Runs `script`, and returns its `want`ed variables as plain data. One that is not set is None.
+
+        It may write in `output_dir`, of which it is told the folder `below`. `keys` is its `key:/`.
+        """
         if script in self._stopped:
             raise self._stopped[script].with_traceback(None)
         variables = {**variables, "workdir": str(self._inputs.root)}
-        if output_dir:
-            variables["output_dir"] = str(output_dir)
+        output = Writable(output_dir, output_dir / below) if output_dir else None
+        if output:
+            variables["output_dir"] = str(output.start)
+        access = Access(self._inputs, Disk(self._inputs, script, output, self.written), self.temp, keys)
         job = {"source": script, "variables": variables, "want": list(want), "seconds": self._seconds}
         try:
-            kind, *details = self._converse(job, Access(self._inputs, script, output_dir, self.written))
+            kind, *details = self._converse(job, access)
         except BaseException:
             self.close()
             raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -35,6 +35,10 @@ _KINDS: dict[int, Algorithm] = {
     14: "ecdsa-p384",
     15: "ed25519",
 }
+_RSA_FIELDS = (
+    *("Modulus", "PublicExponent", "PrivateExponent"),
+    *("Prime1", "Prime2", "Exponent1", "Exponent2", "Coefficient"),
+)
 
 
 class Key(NamedTuple):
@@ -141,6 +145,37 @@ def _read_folder(folder: Text, context: Context) -> dict[str, list[Key]] | None:
     return found
 
 
+def as_files(zone: str, keys: list[Key]) -> dict[str, str]:
+    """The text of BIND's key files, by their ending. A `.private` file has the first key that signs."""
+    files = {}
+    for job, ksk in (("ksk", True), ("zsk", False)):
+        chosen = signers(keys, ksk) or [key for key in keys if key.is_ksk == ksk] or keys
+        files[f"{job}.key"] = "".join(
+            f"{zone} IN DNSKEY {key.dnskey.to_text(chunksize=0)}\n" for key in chosen
+        )
+        if chosen and chosen[0].private:
+            files[f"{job}.private"] = _private_text(chosen[0])
+    return files
+
+
+def _private_text(key: Key) -> str:
+    secret: Any = getattr(key.private, "key", None)
+    if isinstance(secret, rsa.RSAPrivateKey):
+        n = secret.private_numbers()
+        numbers = (n.public_numbers.n, n.public_numbers.e, n.d, n.p, n.q, n.dmp1, n.dmq1, n.iqmp)
+        fields = {
+            name: number.to_bytes((number.bit_length() + 7) // 8)
+            for name, number in zip(_RSA_FIELDS, numbers, strict=True)
+        }
+    elif isinstance(secret, ec.EllipticCurvePrivateKey):
+        fields = {"PrivateKey": secret.private_numbers().private_value.to_bytes(secret.key_size // 8)}
+    else:
+        fields = {"PrivateKey": secret.private_bytes_raw()}
+    algorithm = key.dnskey.algorithm
+    head = f"Private-key-format: v1.3\nAlgorithm: {algorithm:d} ({algorithm.name})\n"
+    return head + "".join(f"{name}: {b64encode(value).decode()}\n" for name, value in fields.items())
+
+
 def _private(text: str, dnskey: DNSKEY) -> GenericPrivateKey:
     fields = dict(re.findall(r"^(\w+):[ \t]*(\S+)", text, re.M))
 
@@ -152,12 +187,8 @@ def _private(text: str, dnskey: DNSKEY) -> GenericPrivateKey:
     code = int(dnskey.algorithm)
     key: Any
     if code in (8, 10):
-        parts = ("Prime1", "Prime2", "PrivateExponent", "Exponent1", "Exponent2", "Coefficient")
-        p, q, d, dp, dq, inverse = (int.from_bytes(field(part)) for part in parts)
-        public = rsa.RSAPublicNumbers(
-            int.from_bytes(field("PublicExponent")), int.from_bytes(field("Modulus"))
-        )
-        key = rsa.RSAPrivateNumbers(p, q, d, dp, dq, inverse, public).private_key()
+        n, e, d, p, q, dp, dq, inverse = (int.from_bytes(field(name)) for name in _RSA_FIELDS)
+        key = rsa.RSAPrivateNumbers(p, q, d, dp, dq, inverse, rsa.RSAPublicNumbers(e, n)).private_key()
     elif code in (13, 14):
         curve = ec.SECP256R1() if code == 13 else ec.SECP384R1()
         key = ec.derive_private_key(int.from_bytes(field("PrivateKey")), curve)

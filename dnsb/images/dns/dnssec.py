@@ -1,22 +1,23 @@
-"""DNSSEC across the lab: the chain of DS records, trust anchors, hooks, faults and renewal."""
+"""Signs the lab's zones: with their keys, hooks and faults, and anew when the signatures are due."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-import dns.dnssec
-
 from dnsb.context import Context
 from dnsb.core.doc import Map, Text, flag
-from dnsb.core.problems import Source, error
+from dnsb.core.problems import error
 from dnsb.images.dns import names, zonefile
-from dnsb.images.dns.dnskeys import Key, anchors, keys_for, published_keys
-from dnsb.images.dns.names import plain
-from dnsb.images.dns.published import Anchor, Published, ZoneFile, serial_of, with_serial
+from dnsb.images.dns.chain import Chain
+from dnsb.images.dns.dnskeys import Key, anchors, as_files, keys_for, published_keys
+from dnsb.images.dns.hooks import Edit, Hooks, ds_files, hooks_of, key_path
+from dnsb.images.dns.names import ROOT, plain
+from dnsb.images.dns.published import Published, ZoneFile, serial_of, with_serial
 from dnsb.images.dns.rdata import DEFAULT_TTL
 from dnsb.images.dns.records import RecordMaker
 from dnsb.images.dns.signing import nsec3_parameters, sign
 from dnsb.images.dns.zone import Hierarchy, Record, Zone, as_text
+from dnsb.sandbox.memory import KEY, Memory
 
 DAY = 86400
 LIFETIME = 730 * DAY
@@ -31,94 +32,97 @@ def sign_zones(
 ) -> None:
     """A verbatim zone among `zones` came signed, and only takes its place in the chain."""
     ours = {zone: settings for zone, settings in zones.items() if zone.verbatim is None}
+    _warn_of_idle_settings(zones, context)
     keys = {zone: published_keys(zone) for zone in zones if zone not in ours} | keys_for(ours, context)
-    delegations: dict[Zone, list[Record]] = {zone: [] for zone in zones}
-    withheld: dict[Zone, set[str]] = {zone: set() for zone in zones}
-    for zone, settings in zones.items():
-        published.secured.update((zone.name, *names.ancestors(zone.name)))
-        fault = settings.get("fault")
-        found = [_spoil(ds) if fault == "wrong-ds" else ds for ds in anchors(zone.name, keys[zone])]
-        parents = [parent for parent in _parents(zone, hierarchy) if parent in zones]
-        for parent in parents:
-            if parent not in ours:
-                _compare_with_fixed(parent, zone, keys[zone], context)
-            elif not parent.get(zone.name, "DS"):
-                delegations[parent] += (Record(zone.name, "DS", DEFAULT_TTL, ds.data) for ds in found)
-            if fault == "missing-ds":
-                withheld[parent].add(zone.name)
-        if parents:
-            continue
-        if fault == "missing-ds":
-            context.problems.warn(
-                f"no signed zone delegates {plain(zone.name)}, so it has no DS to lose", fault
-            )
-        if gap := _gap(zone, hierarchy, zones):
-            message = (
-                f"{plain(zone.name)} is signed, but resolvers cannot validate it: {plain(gap.name)} is not"
-            )
-            context.problems.warn(message, settings, f"add 'dnssec: true' to '{gap.server}'")
-        else:
-            published.anchors.extend(found)
-    published.anchors[:] = sorted(set(published.anchors))
+    chain = Chain(zones, hierarchy, context)
+    ds = {zone: _ds_records(zone, keys[zone], settings) for zone, settings in zones.items()}
+    store = _key_store(keys, ds)
+    hooks = Hooks(zones, store, context)
+    maker = RecordMaker(hierarchy, context)
+
+    records = {zone: [*zone.records()] for zone in ours}
+    for parent in ours:
+        for child in chain.children[parent]:
+            records[parent] += () if parent.get(child.name, "DS") else ds[child]
+    edited: dict[Zone, Edit] = {}
+    if hooks.any:
+        edited = hooks.edit_zones("pre", {zone: as_text(records[zone]) for zone in ours})
+        for zone, edit in edited.items():
+            with context.problems.collect():
+                records[zone] = list(zonefile.read(edit.source(plain(zone.name)), zone.name, context))
+        for zone, edit in hooks.edit_ds().items():
+            ds[zone] = list(zonefile.read(edit.source(key_path(zone, "ds")), ROOT, context))
+            for parent in (parent for parent in ours if zone in chain.children[parent]):
+                others = (one for one in records[parent] if (one.name, one.kind) != (zone.name, "DS"))
+                records[parent] = [*others, *ds[zone]]
+                edited.setdefault(parent, edit)
+    published.anchors.extend(chain.anchors(ds))
+    published.secured.update(name for zone in zones for name in (zone.name, *names.ancestors(zone.name)))
 
     for zone, settings in ours.items():
         with context.problems.collect():
-            unsigned = _prepared(zone, delegations[zone], settings, hierarchy, context)
-            published.files[zone] = _signed(unsigned, keys[zone], withheld[zone], settings, context)
+            unsigned = _prepared(zone, records[zone], edited.get(zone), settings, maker)
+            published.files[zone] = _signed(unsigned, keys[zone], chain.withheld(zone), settings, context)
     context.problems.check()
+    if hooks.any:
+        for zone, edit in hooks.edit_zones(
+            "post", {zone: published.files[zone].text for zone in ours}
+        ).items():
+            published.files[zone] = published.files[zone]._replace(text=edit.text, serial=None)
+    published.key_files.update(_key_files(store, keys))
 
 
-def _compare_with_fixed(parent: Zone, zone: Zone, keys: list[Key], context: Context) -> None:
-    """A verbatim parent cannot be given a DS."""
-    tags = {str(dns.dnssec.key_id(key.dnskey)) for key in keys}
-    if tags.isdisjoint(data.split()[0] for data in parent.get(zone.name, "DS")):
-        message = f"{plain(parent.name)} is verbatim, and has no DS for the keys of {plain(zone.name)}"
-        context.problems.warn(message, zone.at, "sign with the keys that its DS names: see 'dnssec.include'")
+def _warn_of_idle_settings(zones: Mapping[Zone, Map], context: Context) -> None:
+    signing = {zone.server for zone in zones if zone.verbatim is None}
+    for zone, settings in zones.items():
+        idle: list[Text] = [*hooks_of(settings, "pre"), *hooks_of(settings, "post")]
+        idle += [settings["fault"]] if settings.get("fault") in ("expired", "missing-rrsig") else []
+        for setting in () if zone.server in signing else idle:
+            message = f"this has no effect on {plain(zone.name)}, which is verbatim"
+            context.problems.warn(message, setting, "use the rule 'file' to have it signed anew")
 
 
-def _spoil(ds: Anchor) -> Anchor:
-    return ds._replace(digest=ds.digest[::-1])
+def _ds_records(zone: Zone, keys: list[Key], settings: Map) -> list[Record]:
+    found = anchors(zone.name, keys)
+    if settings.get("fault") == "wrong-ds":
+        found = [ds._replace(digest=ds.digest[::-1]) for ds in found]
+    return [Record(zone.name, "DS", DEFAULT_TTL, ds.data) for ds in found]
 
 
-def _parents(zone: Zone, hierarchy: Hierarchy) -> list[Zone]:
-    """The zones whose delegation leads to this copy of the zone."""
-    family = {member.ip for member in hierarchy.family(zone)}
-    alone = len(hierarchy.zones[zone.name]) == 1
-    return [
-        parent
-        for parent in hierarchy.parents.get(zone.name, ())
-        if alone or not parent.cuts[zone.name] or not family.isdisjoint(parent.cuts[zone.name])
-    ]
+def _key_store(keys: Mapping[Zone, list[Key]], ds: Mapping[Zone, list[Record]]) -> Memory:
+    store = Memory(KEY)
+    for zone in keys:
+        # With no TTL, as `dnssec-dsfromkey` writes it.
+        text = "".join(f"{record.name} IN DS {record.data}\n" for record in ds[zone])
+        for ending, content in {"ds": text, **as_files(zone.name, keys[zone])}.items():
+            store.put(key_path(zone, ending), content.encode())
+    return store
 
 
-def _gap(zone: Zone, hierarchy: Hierarchy, signed: Mapping[Zone, Map]) -> Zone | None:
-    """An unsigned zone between this one and a signed one further up."""
-    parents = _parents(zone, hierarchy)
-    if parents and parents[0] not in signed:
-        above = _parents(parents[0], hierarchy)
-        if any(parent in signed for parent in above) or _gap(parents[0], hierarchy, signed):
-            return parents[0]
-    return None
+def _key_files(store: Memory, zones: Iterable[Zone]) -> dict[str, str]:
+    files = {path: file for path, file in store.tree(KEY).items() if path[-1] != "/"}
+    texts = {path: file.data.decode(errors="surrogateescape") for path, file in files.items()}
+    texts["all.ds"] = "".join(dict.fromkeys(ds_files(store).values()))
+    paths = (key_path(zone, "ksk.key").removeprefix(f"{KEY}/") for zone in zones if zone.name == ROOT)
+    if root := "".join(dict.fromkeys(texts.get(path, "") for path in paths)):
+        texts["root.key"] = root
+    return texts
 
 
-def _prepared(zone: Zone, added: list[Record], settings: Map, hierarchy: Hierarchy, context: Context) -> Zone:
-    """A copy of the zone, with its children's DS records, as the `pre` hook leaves it."""
-    records: Iterable[Record] = [*zone.records(), *added]
-    hook = (settings.get("hooks") or {}).get("pre")
-    if hook:
-        text = _run_hook(hook, zone, as_text(records), context)
-        source = Source(f"<{plain(zone.name)} after the hook at {hook.pos}>", text)
-        records = zonefile.read(source, zone.name, context)
+def _prepared(
+    zone: Zone, records: list[Record], edit: Edit | None, settings: Map, maker: RecordMaker
+) -> Zone:
+    """A copy of the zone that has these records, and is fit to be signed."""
+    hierarchy = maker.hierarchy
     copy = Zone(zone.name, zone.server, zone.at)
-    copy.sound = zone.sound and not hook
-    maker = RecordMaker(hierarchy, context)
+    copy.sound = zone.sound and not edit
     for record in records:
         if record.kind not in _MADE_BY_SIGNING:
             maker.add(copy, record)
     if not copy.get(zone.name, "SOA"):
-        raise error(f"this hook leaves {plain(zone.name)} without an SOA record", hook)
+        raise error(f"this hook leaves {plain(zone.name)} without an SOA record", edit and edit.hook)
     servers = (hierarchy.servers[member.name] for member in hierarchy.family(zone))
-    if not _nsec3(zone, settings, context) and any(server.spoils_wildcard_nsec for server in servers):
+    if not _nsec3(zone, settings, maker.context) and any(server.spoils_wildcard_nsec for server in servers):
         _pad_wildcards(copy)
     return copy
 
@@ -163,9 +167,7 @@ def _signed(zone: Zone, keys: list[Key], withheld: set[str], settings: Map, cont
         return record.name in withheld and "DS" in (record.kind, covered)
 
     text = as_text(record for record in sign(zone, keys, nsec3, *period) if not lost(record))
-    if hook:
-        text = _run_hook(hook, zone, text, context)
-    serial = serial_of(soa) if zone.sound and not hook else None
+    serial = serial_of(soa) if zone.sound else None
     return ZoneFile(text, serial, True, nsec3)
 
 
@@ -177,11 +179,3 @@ def _signing_time(zone: Zone, context: Context) -> int:
         moment = kept[zone.name] = context.now
     context.rebuild_by(moment + RENEWAL)
     return moment
-
-
-def _run_hook(hook: Text, zone: Zone, text: str, context: Context) -> str:
-    values = {"zone_text": text, "zone": plain(zone.name), "service_name": str(zone.server)}
-    result = context.sandbox().run(hook, values, want=["zone_text"]).get("zone_text")
-    if not isinstance(result, str):
-        raise error(f"this hook must leave text in 'zone_text', not {type(result).__name__}", hook)
-    return result if result.endswith("\n") else f"{result}\n"

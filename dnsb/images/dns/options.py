@@ -28,8 +28,9 @@ _DNSSEC = {
     ),
     "hooks": schema.record(
         {
-            "pre": schema.text("Python that edits `zone_text` before it is signed."),
-            "post": schema.text("Python that edits `zone_text` after it is signed."),
+            "pre": schema.one_or_list(schema.text(), "Python that edits `zone_text` before it is signed."),
+            "mid": schema.one_or_list(schema.text(), "Python that edits DS records under key:/."),
+            "post": schema.one_or_list(schema.text(), "Python that edits `zone_text` after it is signed."),
         },
         "Scripts that run for each zone.",
     ),

@@ -30,7 +30,7 @@ def dnssec_settings(service: Service, lab: Lab) -> Map | None:
 
 
 def publish(hierarchy: Hierarchy, context: Context) -> Published:
-    published = Published({}, [], set())
+    published = Published({}, [], set(), {})
     to_sign: dict[Zone, Map] = {}
     for zone in hierarchy.all_zones():
         service = hierarchy.servers[zone.server].service

@@ -38,6 +38,8 @@ class Published(NamedTuple):
     anchors: list[Anchor]
     # The signed zones, and all names above them.
     secured: set[str]
+    # What `key:/` holds, by the path below it.
+    key_files: dict[str, str]
 
 
 def serial_of(soa: Record) -> int:

@@ -15,6 +15,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.core.workload import Passed
 from dnsb.output.reach import Reach
+from dnsb.pipeline.generate import made
 from dnsb.pipeline.variables import ORIGIN
 
 
@@ -33,7 +34,7 @@ def given(service: Service, reach: Reach, context: Context) -> Given:
     volumes = {volume_target(volume): volume for volume in listed(config.get("volumes"))}
     for volume in volumes.values():
         with problems.collect():
-            _add_volume(volume, result, reach)
+            _add_volume(volume, result, reach, context)
     for volume in listed(config.get("mounts")):
         with problems.collect():
             _pass(volume, result, reach)
@@ -62,6 +63,12 @@ def _container_path(path: str, at: object) -> str:
 def _pass(volume: Any, result: Given, reach: Reach) -> None:
     if isinstance(volume, Map) and not isinstance(volume.get("target"), str):
         raise error("a volume in Compose's long syntax needs a 'target'", volume)
+    source = (
+        f"{volume.get('source')}" if isinstance(volume, Map) else volume_parts(volume.removeprefix(ORIGIN))[0]
+    )
+    if source.startswith(made.SCHEMES):
+        hint = "put it under 'volumes', as SOURCE:TARGET"
+        raise error(f"'{source}' is not on disk, so it can only be copied", volume, hint)
     target = _container_path(volume_target(volume), volume)
     written = volume.removeprefix(ORIGIN) if isinstance(volume, str) and volume.startswith(ORIGIN) else volume
     as_written = written is not volume and not written.startswith(("/", "~"))
@@ -69,7 +76,7 @@ def _pass(volume: Any, result: Given, reach: Reach) -> None:
     result.passed[target] = Passed(written, path is not None and reach.inputs.kind(path) == "file")
 
 
-def _add_volume(volume: Text | Map, result: Given, reach: Reach) -> None:
+def _add_volume(volume: Text | Map, result: Given, reach: Reach, context: Context) -> None:
     inputs, declared = reach.inputs, reach.lab.doc.get("volumes") or ()
     if isinstance(volume, Map) or volume.startswith((ORIGIN, "/", "~")):
         _pass(volume, result, reach)
@@ -86,13 +93,17 @@ def _add_volume(volume: Text | Map, result: Given, reach: Reach) -> None:
         _pass(volume, result, reach)
         return
     target = _container_path(rest[0], volume)
-    path = inputs.find(source, volume) or inputs.locate(volume.part(0, len(source)))
-    result.copied[target] = rest[1].split(",") if len(rest) > 1 else []
-    if inputs.kind(path) == "folder":
-        result.files[target + "/"] = FOLDER
-        result.files.update((f"{target}/{name}", file) for name, file in inputs.tree(path, volume).items())
+    if source.startswith(made.SCHEMES):
+        found = made.read(volume.part(0, len(source)), context)
     else:
-        result.files[target] = inputs.file(path, volume)
+        path = inputs.find(source, volume) or inputs.locate(volume.part(0, len(source)))
+        found = inputs.tree(path, volume) if inputs.kind(path) == "folder" else inputs.file(path, volume)
+    result.copied[target] = rest[1].split(",") if len(rest) > 1 else []
+    if isinstance(found, dict):
+        result.files[target + "/"] = FOLDER
+        result.files.update((f"{target}/{name}", file) for name, file in found.items())
+    else:
+        result.files[target] = found
 
 
 def refuse_overlap(service: Service, paths: Iterable[str]) -> None:
