@@ -14,6 +14,11 @@ from dnsb.pipeline import compile_lab
 DEFAULTS = {"name": "demo", "inet": "10.88.0.0/24"}
 
 
+def pytest_configure():
+    """Whatever a lab names as a git source, git asks no server, even from a shared fixture or a child."""
+    os.environ["GIT_ALLOW_PROTOCOL"] = "file"
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--update-golden", action="store_true", help="rewrite golden files with what is produced"
@@ -26,13 +31,6 @@ def _no_build_settings(request, monkeypatch):
     if not request.node.get_closest_marker("live"):
         monkeypatch.delenv("DNSB_CA_BUNDLE", raising=False)
         monkeypatch.delenv("DNSB_BUILD_NETWORK", raising=False)
-
-
-@pytest.fixture(autouse=True)
-def _no_git_hosts(request, monkeypatch):
-    """Whatever a test's lab names as a git source, git asks no server."""
-    if not request.node.get_closest_marker("live"):
-        monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
 
 
 @pytest.fixture

@@ -56,6 +56,7 @@ class User:
         ]
         self.env = {
             "HOME": str(self.home),
+            "GIT_ALLOW_PROTOCOL": os.environ["GIT_ALLOW_PROTOCOL"],
             "PATH": f"{engine.env['PATH'].partition(':')[0]}:/usr/sbin:/usr/bin:/bin",
             "LD_LIBRARY_PATH": f"{self.home}/python/lib",
             "PYTHONPATH": f"{self.home}/source:{self.home}/site",

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -23,6 +24,16 @@ def origin(tmp_path_factory, monkeypatch):
     made.first = made.commit({"motd": "one", "bin/run": "#!/bin/sh\n", "bin/data": "x"})
     made.cache = top / "cache"
     return made
+
+
+@pytest.fixture(scope="module")
+def early_complaint():
+    """What a child's git says of a server, before any fixture of a single test is set up."""
+    return subprocess.run(["git", "ls-remote", "none://"], capture_output=True, text=True).stderr
+
+
+def test_no_test_may_ask_a_git_server(early_complaint):
+    assert "transport 'none' not allowed" in early_complaint
 
 
 def volume(source):
