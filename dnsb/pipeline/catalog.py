@@ -182,10 +182,14 @@ class Images:
         if parts is None:
             message = f"'{name}' is not an entry of 'images', a software, a folder or the name of an image"
             raise error(message, name, suggest(name, local))
-        known = not any(pattern.search(name) for pattern in _UNSUPPORTED.values())
-        for software in images.working().values() if known else ():
-            if software.registry_pattern and re.search(software.registry_pattern, parts["name"]):
-                return Image(str(name), software.name, parts["tag"], registry=str(name))
+        ends = {
+            software.name: found.end()
+            for software in images.working().values()
+            if software.registry_pattern and (found := re.search(software.registry_pattern, parts["name"]))
+        }
+        if ends and not any(pattern.search(name) for pattern in _UNSUPPORTED.values()):
+            # The match that goes furthest counts: `knot-resolver` is no `knot`.
+            return Image(str(name), max(ends, key=ends.__getitem__), parts["tag"], registry=str(name))
         if re.fullmatch(r"[\w-]+", name) and (meant := closest(name, local, 0.8)):
             self._job.problems.warn(
                 f"'{name}' is taken for a registry's image", name, f"did you mean '{meant}'?"

@@ -94,6 +94,8 @@ def test_automatic_and_npm_mirrors_change_nothing(compile_text):
         ("bind:9.18.0", "debian:12", "debian:12"),
         ("unbound:1.8.3", "ubuntu:16.04", "ubuntu:16.04"),
         ("unbound:1.13.1", "debian:12", "ubuntu:18.04"),
+        ("pdns_recursor:4.4.8", "ubuntu:20.04", "ubuntu:20.04"),
+        ("pdns_recursor:4.9.1", "debian:12", "debian:12"),
     ],
 )
 def test_an_old_release_is_compiled_on_a_base_of_its_time(compile_text, ref, plain, compat):
@@ -107,6 +109,28 @@ def test_a_compiled_bind_gets_what_its_release_needs(compile_text):
     assert "libuv1" not in old
     assert "libnghttp2-dev" in new
     assert "--disable-doh" not in new
+
+
+@pytest.mark.parametrize(
+    ("image", "software"),
+    [
+        ("internetsystemsconsortium/bind9:9.18", "bind"),
+        ("labs/isc-bind", "bind"),
+        ("labs/named:9", "bind"),
+        ("labs/unnamed", None),
+        ("mvance/unbound:1.19.0", "unbound"),
+        ("powerdns/pdns-recursor-50", "pdns_recursor"),
+        ("dnsdev/powerdns_recursor", "pdns_recursor"),
+        ("powerdns/pdns-auth-48", "pdns"),
+        ("cznic/knot:3.3", "knot"),
+        ("cznic/knot-resolver:v5.7.4", "knot_resolver"),
+        ("labs/knotresolver:5", "knot_resolver"),
+        ("labs/kresd:5.6", "knot_resolver"),
+        ("cznic/knot-resolver:6", None),
+    ],
+)
+def test_a_registry_images_name_gives_its_software(compile_text, image, software):
+    assert compile_text(f"builds: {{a: {{image: '{image}'}}}}").lab.services["a"].image.software == software
 
 
 def test_pdns_auth_is_pdns(compile_text):

@@ -27,7 +27,7 @@ class Bind(DnsServer):
     name = "bind"
     releases = {"9.18": BOOKWORM, "9.20": TRIXIE}
     source_url = "https://downloads.isc.org/isc/bind9/{version}/bind-{version}.tar.xz"
-    registry_pattern = r"(.*[/_-])?bind9?([_-].*)?"
+    registry_pattern = r"(.*[/_-])?bind9?([_-].*)?|\bnamed(?![a-z])"
     rules = AUTHORITATIVE | RESOLVING
     title = "BIND"
     refuses = frozenset(

@@ -13,6 +13,7 @@ from dnsb.images.dns.view import ETC, View
 class KnotResolver(DnsServer):
     name = "knot_resolver"
     releases = {"5.6": BOOKWORM, "5.7": TRIXIE}
+    registry_pattern = r"\b(knot[_-]?resolver|kresd)(?![a-z])"
     rules = RESOLVING
     config = "knot-resolver/kresd.conf"
     command = ("kresd", "-n", "-c", f"{ETC}/{config}", "/tmp")

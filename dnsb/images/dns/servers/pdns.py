@@ -16,6 +16,7 @@ _CONTROL = f"pdns_control --config-dir={ETC}/pdns"
 class Pdns(DnsServer):
     name = "pdns"
     releases = {"4.7": BOOKWORM, "4.9": TRIXIE}
+    registry_pattern = r"\b(pdns|powerdns)[_-]?auth(oritative)?(?![a-z])"
     rules = AUTHORITATIVE
     title = "PowerDNS"
     refuses = frozenset({"undefined data", "extreme data"})
