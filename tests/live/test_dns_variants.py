@@ -42,7 +42,7 @@ def fetch_tarball(folder, package, suite):
     apt = ["apt-get", "-qq", *(f"-oDir::{key}={folder / path}" for key, path in settings.items())]
     subprocess.run([*apt, "update"], check=True)
     subprocess.run([*apt, "source", "--download-only", package], cwd=folder, check=True)
-    (tarball,) = folder.glob(f"{package}_*.orig.tar.?z")
+    (tarball,) = (path for path in folder.glob(f"{package}_*.orig.tar.*") if path.suffix != ".asc")
     return tarball, tarball.name.partition("_")[2].partition(".orig")[0]
 
 

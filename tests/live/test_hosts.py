@@ -13,7 +13,7 @@ inet: 10.80.30.0/24
 isolated: true
 vars: {greeting: "it's $5 & 你好"}
 images:
-  py: {ref: "python:3.11", util: [hello], mirror: {apt: deb.debian.org}}
+  py: {ref: "python:3.11", util: [hello, pip-dnslib], mirror: {apt: deb.debian.org}}
 builds:
   desk:
     image: client
