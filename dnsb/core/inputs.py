@@ -162,6 +162,9 @@ class Inputs:
         self.seen["resolved", str(path)] = str(absolute(path))
 
     def _places(self, name: str, at: object) -> list[Path]:
+        if name.startswith(("temp:/", "key:/")):
+            hint = "here, name a file or folder of the lab; this one can be the source of a volume"
+            raise error(f"'{name}' is not on disk", position(name) or at, hint)
         return [self.remote(name, at)] if self.remote and name.startswith(GIT) else self.candidates(name, at)
 
     def find(self, name: str, at: object = None) -> Path | None:

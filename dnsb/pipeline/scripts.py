@@ -36,7 +36,7 @@ def edit(job: Job, doc: Map, phase: str, forbidden: tuple[str, ...]) -> Map:
 
 def restrict(job: Job, doc: Map) -> None:
     for name, config, script in each_script(doc, "restrict"):
-        result = _run(job, script, "restrict", config, name, "result")
+        result = _run(job, script, "restrict", config, name, ("result",))
         if result != "PASS" and result is not True:
             whose = f"'{name}'" if name else "the lab"
             if result is None:
@@ -52,7 +52,7 @@ def post(job: Job, doc: Map, project: Path, written: set[Path]) -> None:
         for name, config, script in each_script(doc, "post"):
             try:
                 below = name if name and "compat" in doc else ""
-                _run(job, script, "post", config, name, "result", project, below)
+                _run(job, script, "post", config, name, (), project, below)
             finally:
                 written.update(job.sandbox().written)
     finally:
@@ -85,16 +85,15 @@ def _run(
     phase: str,
     config: Map,
     name: str | None,
-    want: str,
+    want: tuple[str, ...],
     output: Path | None = None,
     below: str = "",
 ) -> Any:
+    """Gives the first of the `want`ed variables that the script leaves set."""
     variables = {"config": to_plain(config), "service_name": name and str(name), "result": None}
-    return (
-        job.sandbox()
-        .run(script, variables, want=[want], label=f"{phase} script", output_dir=output, below=below)
-        .get(want)
-    )
+    label = f"{phase} script"
+    values = job.sandbox().run(script, variables, want=want, label=label, output_dir=output, below=below)
+    return next((values[key] for key in want if values[key] is not None), None)
 
 
 def _edited(job: Job, script: Text, phase: str, config: Map, name: str | None) -> Map:
@@ -102,9 +101,12 @@ def _edited(job: Job, script: Text, phase: str, config: Map, name: str | None) -
     if name is None:
         # So that a script can add to them without asking whether they exist.
         given = Map({**config, **{key: config.get(key) or Map() for key in ("images", "builds")}}, config.pos)
-    result = _run(job, script, phase, given, name, "config")
+    # DNSB takes a `result` for the new config.
+    wanted = ("result", "config") if "compat" in job.history["include"] else ("config",)
+    result = _run(job, script, phase, given, name, wanted)
     if not isinstance(result, dict):
-        raise error(f"the {phase} script must leave 'config' a dict", script.line_pos(1))
+        hint = "as in DNSB, a 'result' takes its place" if "result" in wanted else None
+        raise error(f"the {phase} script must leave 'config' a dict", script.line_pos(1), hint)
     edited: Map = from_plain(result, script.line_pos(1), config)
     return edited
 

@@ -24,6 +24,7 @@ from dnsb.sandbox.policy import Refused, compile_confined
 _FILENAME = "<script>"
 _MOST_PRINTED = 1 << 20
 _MOST_MESSAGE = 2000
+_IMPORTED_FROM = {"Path": "pathlib", "DNSBPath": "dnsbuilder.io", "Zone": "dnsbuilder"}
 
 
 class _Parent:
@@ -144,6 +145,8 @@ def _describe(failure: BaseException, names: list[str]) -> tuple[int, str, str |
     if isinstance(failure, NameError) and failure.name:
         if failure.name in library.MODULES:
             hint = f"add 'import {failure.name}'"
+        elif failure.name in _IMPORTED_FROM:
+            hint = f"add 'from {_IMPORTED_FROM[failure.name]} import {failure.name}'"
         elif match := closest(failure.name, [name for name in names if not name.startswith("_")], 0.75):
             hint = f"did you mean '{match}'?"
     text = str(failure)

@@ -79,7 +79,7 @@ class Disk:
     def _target(self, name: str) -> Path:
         """The path to change, with its links resolved."""
         if self._output is None:
-            raise PermissionError("only a 'post' script can write files, but for those under temp:/")
+            raise PermissionError("only a 'post' script can write to disk; write under temp:/ instead")
         project, target = self._output.project, self._output.start / local_path(name)
         if name.startswith(RESOURCE) or not self._in_output(target):
             raise PermissionError(f"cannot write '{name}': only under output_dir, and not in its {KEPT}")

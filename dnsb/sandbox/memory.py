@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from dnsb.core import limits
 from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.inputs import decode
 
 TEMP = "temp:"
 KEY = "key:"
@@ -45,6 +46,12 @@ class Memory:
             raise FileNotFoundError(f"no such file: '{name}'")
         return self._files[self._path(name)]
 
+    def text(self, name: str) -> str | None:
+        try:
+            return decode(self.file(name).data, name)
+        except (OSError, ValueError):
+            return None
+
     def tree(self, name: str) -> Tree:
         return {
             rest if path in self._files else f"{rest}/": self._files.get(path, FOLDER)
@@ -78,7 +85,7 @@ class Memory:
         self._folders.update(missing)
 
     def write(self, name: str, data: bytes, append: bool) -> None:
-        self.guard(name)
+        self.guard(self.scheme + self._path(name))
         self.put(name, self.file(name).data + data if append and self.kind(name) == "file" else data)
 
     def mkdir(self, name: str, exist_ok: bool) -> None:
@@ -87,13 +94,13 @@ class Memory:
         self._make(self._path(name))
 
     def chmod(self, name: str, mode: int) -> None:
-        self.guard(name)
+        self.guard(self.scheme + self._path(name))
         if self.kind(name) != "folder":
             # The owner must be able to read a copy back, to compare it.
             self._files[self._path(name)] = self.file(name)._replace(mode=mode | 0o400)
 
     def remove(self, name: str, recursive: bool) -> None:
-        self.guard(name)
+        self.guard(self.scheme + self._path(name))
         if self.kind(name) == "missing":
             raise FileNotFoundError(f"no such file or folder: '{name}'")
         inner = self._below(name).values() if self.kind(name) == "folder" else ()

@@ -16,11 +16,12 @@ class Zone(str):
     """A zone's name. As text it has its final dot, but for one that `spelled` gave."""
 
     def __new__(cls, name: str) -> Zone:
-        return super().__new__(cls, f"{name.rstrip('.')}.")
+        # The label of the root zone. A zone that is called `root` has its final dot.
+        return super().__new__(cls, "." if str(name) == "root" else f"{name.rstrip('.')}.")
 
     def __eq__(self, other: object) -> bool:
         if self.endswith(".") and isinstance(other, str):
-            return self.fqdn == f"{other.rstrip('.')}."
+            return self.fqdn == Zone(other).fqdn
         return str.__eq__(self, other)
 
     def __ne__(self, other: object) -> bool:
@@ -29,11 +30,16 @@ class Zone(str):
     __hash__ = str.__hash__
 
     def __truediv__(self, labels: str) -> Zone:
-        return Zone(f"{labels.rstrip('.')}.{self}")
+        return Zone(f"{labels.rstrip('.')}.{self.fqdn}")
+
+    def join(self, labels: Any) -> str:
+        return self / labels if isinstance(labels, str) else super().join(labels)
 
     @property
     def fqdn(self) -> str:
         return f"{self.rstrip('.')}."
+
+    FQDN = fqdn
 
     @property
     def is_root(self) -> bool:
@@ -58,10 +64,13 @@ class Zone(str):
 
     @property
     def parent(self) -> Zone | None:
-        return None if self.is_root else Zone(self.partition(".")[2])
+        return None if self.is_root else Zone(self.fqdn.partition(".")[2])
 
     def is_subdomain_of(self, other: str) -> bool:
         return self.parent is not None and (self.parent == other or self.parent.is_subdomain_of(other))
+
+    def is_parent_of(self, other: str) -> bool:
+        return Zone(other).is_subdomain_of(self.fqdn)
 
 
 def spelled(name: str) -> Zone:

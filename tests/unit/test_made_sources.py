@@ -4,7 +4,7 @@ import dns.zone
 import pytest
 
 from dnsb import shipped
-from tests.unit.dns_labs import content, lab_text
+from tests.unit.dns_labs import content, lab_text, records
 from tests.unit.test_dnssec import ds_of, hierarchy, load
 
 
@@ -55,3 +55,10 @@ def test_a_file_from_the_hook_of_a_later_service(compile_text):
     root = {"dnssec": {"hooks": {"post": hook}}, "behavior": ". master www A 192.0.2.1"}
     compiled = compile_text(lab_text(rec=mounting("temp:/seen:/k/seen"), root=root))
     assert content(compiled, "rec", "_mounts/k/seen") == "."
+
+
+def test_a_variable_reads_what_a_script_wrote(compile_text):
+    top = {"auto": {"setup": 'fs.write_text("temp:/ip.txt", "192.0.2.7")'}}
+    rule = "a.test master www A ${read.temp:/ip.txt}, ${read.temp:/none::192.0.2.8}"
+    found = records(compile_text(lab_text(top, ns=rule)), "ns", "a.test")
+    assert found == ["www.a.test. 3600 A 192.0.2.7", "www.a.test. 3600 A 192.0.2.8"]

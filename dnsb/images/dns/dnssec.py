@@ -65,9 +65,8 @@ def sign_zones(
             published.files[zone] = _signed(unsigned, keys[zone], chain.withheld(zone), settings, context)
     context.problems.check()
     if hooks.any:
-        for zone, edit in hooks.edit_zones(
-            "post", {zone: published.files[zone].text for zone in ours}
-        ).items():
+        signed = {zone: published.files[zone].text for zone in ours}
+        for zone, edit in hooks.edit_zones("post", signed).items():
             published.files[zone] = published.files[zone]._replace(text=edit.text, serial=None)
     published.key_files.update(_key_files(store, keys))
 

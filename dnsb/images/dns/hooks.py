@@ -15,6 +15,8 @@ from dnsb.images.dns.zone import Zone
 from dnsb.sandbox import zones as in_scripts
 from dnsb.sandbox.memory import KEY, Memory
 
+_ENDINGS = {"pre": ".unsigned", "post": ""}
+
 
 class Edit(NamedTuple):
     """A file as hooks left it, and the last of them that had a hand in it."""
@@ -38,6 +40,10 @@ def _folder(zone: Zone) -> str:
     return f"temp:/services/{zone.server}/zones/"
 
 
+def _zone_path(zone: Zone, phase: str) -> str:
+    return _folder(zone) + in_scripts.Zone(zone.name).filename + _ENDINGS[phase]
+
+
 class Hooks:
     """Of all signed zones. `keys` is what `key:/` holds."""
 
@@ -50,13 +56,13 @@ class Hooks:
     def edit_zones(self, phase: str, texts: Mapping[Zone, str]) -> dict[Zone, Edit]:
         """Runs `pre` or `post`. Gives the zones that have such a hook, or that another's hook changed."""
         temp = self._context.sandbox().temp
-        ending = ".unsigned" if phase == "pre" else ""
-        paths = {zone: _folder(zone) + in_scripts.Zone(zone.name).filename + ending for zone in texts}
+        paths = {zone: _zone_path(zone, phase) for zone in texts}
         files = {zone: text.encode() for zone, text in texts.items()}
         for zone, path in paths.items():
             temp.put(path, files[zone])
         last: dict[Zone, Text] = {}
         self._keys.guard = _too_late
+        self._guard_zones(phase)
         for zone, path in paths.items():
             for hook in hooks_of(self._zones[zone], phase):
                 before = _text(files[zone])
@@ -83,6 +89,7 @@ class Hooks:
         owners = {key_path(zone, "ds"): zone for zone in self._zones}
         edits: dict[Zone, Edit] = {}
         self._keys.guard = _only_ds
+        self._guard_zones("mid")
         for zone, settings in self._zones.items():
             for hook in hooks_of(settings, "mid"):
                 before = ds_files(self._keys)
@@ -96,6 +103,16 @@ class Hooks:
                         hint = f"a parent takes a child's DS from a file such as {key_path(zone, 'ds')}"
                         self._context.problems.warn(message, hook, hint)
         return edits
+
+    def _guard_zones(self, phase: str) -> None:
+        """An edit to the file of another phase would be lost."""
+        others = {_zone_path(zone, one): one for zone in self._zones for one in _ENDINGS if one != phase}
+
+        def guard(name: str) -> None:
+            if name in others:
+                raise PermissionError(f"only a '{others[name]}' hook can change '{name}'")
+
+        self._context.sandbox().temp.guard = guard
 
     def _run(self, hook: Text, zone: Zone, phase: str, **more: str) -> dict[str, Any]:
         lab = self._context.lab

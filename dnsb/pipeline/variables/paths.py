@@ -114,10 +114,13 @@ class Paths:
 
     def _read(self, name: str, at: Text) -> Found:
         inputs = self._job.inputs
-        path = inputs.find(name, at)
-        if path is None:
+        if name.startswith("temp:/"):
+            text = self._job.sandbox().temp.text(name)
+        else:
+            path = inputs.find(name, at)
+            text = inputs.source(path).text if path else None
+        if text is None:
             raise Unresolved("there is no such file", hint=f"give a fallback: ${{read.{name}::TEXT}}")
-        text = inputs.source(path).text
         if "\0" in text:
             raise error(f"'{name}' is not a text file")
         return Found(text)
