@@ -36,6 +36,21 @@ def test_file_is_a_local_path_everywhere(compile_text, tmp_path):
     assert dockerfile(compiled, "b") == "FROM b"
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("./a.conf?name=trusted#acl:/etc/x.conf:ro", "./a.conf:/etc/x.conf?name=trusted#acl:ro"),
+        ("file:a.conf#logging:/etc/x.conf", "./a.conf:/etc/x.conf#logging"),
+        ("./b#real:/etc/x.conf", "./b#real:/etc/x.conf"),
+    ],
+)
+def test_a_section_after_the_source_is_the_targets(compile_text, written, meant):
+    lab = compile_text(
+        f"builds: {{a: {{image: client, volumes: ['{written}']}}}}", {"a.conf": "", "b#real": ""}
+    ).lab
+    assert lab.services["a"].config["volumes"] == [meant]
+
+
 def test_a_relative_file_starts_where_dnsbs_images_do(compile_text):
     compiled = compile_text("builds: {a: {image: client, files: {a.txt: one, ./keys/b: two}}}")
     assert set(compiled.workloads["a"].container.files) == {"/usr/local/etc/a.txt", "/usr/local/etc/keys/b"}

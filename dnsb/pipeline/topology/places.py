@@ -6,22 +6,24 @@ import re
 from typing import Any
 
 from dnsb.core.doc import Map, Seq, Text
-from dnsb.core.inputs import FILE, GIT, local_path, refuse_url
+from dnsb.core.inputs import FILE, GIT, Inputs, local_path, refuse_url
 from dnsb.core.merge import volume_parts
 from dnsb.core.model import WORKDIR
 from dnsb.core.problems import Problems, error
 
 # A path that starts with one of these has only lost its first slash.
 _ROOT_FOLDER = re.compile(r"(bin|etc|home|lib|mnt|opt|root|run|sbin|srv|tmp|usr|var)/")
+_SECTION = re.compile(r"(\?(key_)?name=[^#/]*)?#[\w-]+$")
 
 
-def with_plain_paths(config: Map, problems: Problems) -> Map:
+def with_plain_paths(config: Map, inputs: Inputs, problems: Problems) -> Map:
     for key in ("volumes", "mounts"):
         if key in config:
             volumes = Seq(pos=config[key].pos)
             for volume in config[key]:
                 with problems.collect():
-                    volumes.append(_plain(volume, copied=key == "volumes"))
+                    plain = _plain(volume, copied=key == "volumes")
+                    volumes.append(_section_on_target(plain, inputs) if isinstance(plain, Text) else plain)
             config = config.put(key, volumes)
     if "files" in config:
         files = Map(pos=config["files"].pos)
@@ -54,3 +56,14 @@ def _plain(volume: Any, *, copied: bool) -> Any:
     if not written.startswith(FILE):
         return volume
     return Text.at(local_path(written, volume) + volume[len(written) :], volume.pos)
+
+
+def _section_on_target(volume: Text, inputs: Inputs) -> Text:
+    """DNSB's manual also writes `?name=N#SECTION` after the source. A file of that very name comes first."""
+    source, *rest = volume_parts(volume)
+    found = _SECTION.search(source)
+    if not (found and rest) or source.startswith(GIT) or inputs.find(source, volume):
+        return volume
+    if "#" in rest[0]:
+        raise error("this volume names a section twice", volume, "keep the one after the target")
+    return Text.at(":".join([source[: found.start()], rest[0] + found[0], *rest[1:]]), volume.pos)

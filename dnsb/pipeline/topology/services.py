@@ -62,7 +62,7 @@ def _domain(written: str) -> str:
 def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None) -> Service:
     problems = job.problems
     config = targets.hoisted(sound(written, SERVICE_KEYS, problems), problems)
-    config = with_plain_paths(config, problems)
+    config = with_plain_paths(config, job.inputs, problems)
     image, software, broken = Image(""), None, name in draft.broken
     roles = [role.partition(":") for role in listed(config.get("software_roles"))]
     try:
