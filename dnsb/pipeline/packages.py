@@ -12,6 +12,9 @@ from dnsb.images.distro import FROM_PYPI
 _PIP = re.compile(r"(?:pip3?|py3?)-(.+)|(.+):pip3?")
 _PYTHON = re.compile(r"python3?-(.+)")
 _OTHER = re.compile(r"(npm|gem|cargo|go)-.+|.+:(npm|gem|cargo|go)")
+# Thousands of Debian's packages start so, but DNSB hands them to the language's own installer.
+_LANGUAGES = {"node": "npm", "ruby": "gem", "rust": "cargo", "golang": "go"}
+_NO_INSTALLER = "name Debian's package, as NAME:apt; or give 'image' a Dockerfile of your own"
 # These only look as if they named an installer.
 _DEBIANS = re.compile(r"pip-check-reqs|py-cpuinfo|python3?-(dev|full|pip|venv|is-python3)")
 # What DNSB's own images have, beyond dnsb's tools.
@@ -45,11 +48,13 @@ def _package(name: str, like_dnsb: bool, problems: Problems) -> str:
         return name
     if found := _PIP.fullmatch(name) or (like_dnsb and _PYTHON.fullmatch(name)):
         return f"{found[found.lastindex or 0]}{FROM_PYPI}"
+    language, _, rest = name.partition("-")
+    if like_dnsb and rest and language in _LANGUAGES:
+        raise error(f"dnsb does not install packages with {_LANGUAGES[language]}", name, _NO_INSTALLER)
     if found := _OTHER.fullmatch(name):
         message = f"dnsb does not install packages with {found[1] or found[2]}"
-        hint = "name Debian's package, as NAME:apt; or give 'image' a Dockerfile of your own"
         # Debian has a few packages whose names start with the other three words.
         if like_dnsb or found[2] or found[1] == "npm":
-            raise error(message, name, hint)
-        problems.warn(f"{message}, so '{name}' is taken for Debian's package", name, hint)
+            raise error(message, name, _NO_INSTALLER)
+        problems.warn(f"{message}, so '{name}' is taken for Debian's package", name, _NO_INSTALLER)
     return name

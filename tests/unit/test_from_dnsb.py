@@ -2,6 +2,7 @@
 
 import pytest
 
+from dnsb import LabError
 from dnsb.builder import build_lab
 from dnsb.console import printing
 from dnsb.core.paths import RESOURCES
@@ -62,13 +63,26 @@ def test_a_relative_file_starts_where_dnsbs_images_do(compile_text):
         *((f"{prefix}-dnslib", "dnslib:pip", "dnslib:pip") for prefix in ("pip", "pip3", "py", "py3")),
         ("dnslib==0.9.24:pip3", "dnslib==0.9.24:pip", "dnslib==0.9.24:pip"),
         ("python3-dnslib", "python3-dnslib", "dnslib:pip"),
-        *((name, name, name) for name in ("python3-dev", "py-cpuinfo", "python3-yaml:apt", "ruby-json")),
+        *((name, name, name) for name in ("python3-dev", "py-cpuinfo", "python3-yaml:apt", "ruby-json:apt")),
     ],
 )
 def test_a_prefix_chooses_the_installer(compile_text, name, plain, compat):
     for top, expected in (("", plain), ("compat: DNSB", compat)):
         compiled = compile_text(one_image(f"{{ref: client, util: ['{name}']}}", top))
         assert compiled.lab.services["a"].image.util == (expected,)
+
+
+@pytest.mark.parametrize(
+    ("name", "installer"),
+    [("node-ws", "npm"), ("ruby-json", "gem"), ("rust-all", "cargo"), ("golang-go", "go")],
+)
+def test_a_languages_prefix_is_debians_but_under_compat(compile_text, name, installer):
+    entry = f"{{ref: client, util: [{name}]}}"
+    assert compile_text(one_image(entry)).lab.services["a"].image.util == (name,)
+    with pytest.raises(
+        LabError, match=f"lab.yml:2:34: error: dnsb does not install packages with {installer}"
+    ):
+        compile_text(one_image(entry, "compat: DNSB"))
 
 
 def test_each_installer_gets_its_own_packages(compile_text):
@@ -246,6 +260,12 @@ def test_dnsbs_aliases_and_top_level_keys_are_variables(compile_text, path, valu
 def test_the_settings_of_dnsbs_signer_are_dropped(compile_text):
     text = "util_mode: host\nutil_image: x\nutil_auto_install: false\nbuilds: {a: {image: client}}"
     assert compile_text(text).warnings == []
+
+
+def test_plugins_named_in_the_environment_get_a_warning(compile_text, monkeypatch):
+    monkeypatch.setenv("DNSB_PLUGINS", "mine:Plugin")
+    (warning,) = compile_text("builds: {a: {image: client}}").warnings
+    assert "DNSB_PLUGINS does nothing" in warning.message
 
 
 def test_a_lab_without_services_builds(write_lab):
