@@ -26,6 +26,8 @@ CHECKS = {
 # The volume sources under `key:/`. The first pattern that matches the path below it names a function, which
 # takes the `Context` and gives the text of each file that it has, by such a path.
 KEY_FILES = {
+    r"tsig/.*": "dnsb.images.dns.tsig:files",
+    r"ca\.pem": "dnsb.images.dns.tls:files",
     r".*": "dnsb.images.dns.keyfiles:dnssec",
 }
 

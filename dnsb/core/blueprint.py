@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dnsb.core.model import Edge, Lab
+from dnsb.core.workload import Origin
 
 
 class Ports(NamedTuple):
@@ -57,6 +58,7 @@ class Unit(NamedTuple):
     probe: str | None = None
     # If it is no service but a `Workload.holder`: the service's name.
     holds: str = ""
+    origins: Sequence[Origin] = ()
 
 
 class Pool(NamedTuple):

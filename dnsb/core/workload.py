@@ -6,9 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dnsb.core.doc import Map
-from dnsb.core.files import Tree
+from dnsb.core.files import File, Tree
 from dnsb.core.merge import merge
 from dnsb.core.model import Service
+
+
+class Origin(NamedTuple):
+    """Where the user wrote what a server knows as `lines` lines of `path`, from the line `first` on."""
+
+    path: str
+    first: int
+    lines: int
+    # A file of the host, the line there, and whether the other lines follow that one.
+    source: str
+    line: int
+    follows: bool
 
 
 class Container(NamedTuple):
@@ -46,6 +58,10 @@ class Container(NamedTuple):
     # For the package cache: a second network, which is never isolated, and volumes that belong to no lab.
     way_out: bool = False
     shared: Mapping[str, str] = {}
+    # What takes the place of the user's own files. None leaves one out.
+    amended: Mapping[str, File | None] = {}
+    # With these, a place in the server's messages is traced to the user's file.
+    origins: Sequence[Origin] = ()
 
     def with_compose(self, key: str, pairs: Mapping[str, str]) -> Container:
         """With more entries in a Compose key such as `environment`."""

@@ -16,6 +16,7 @@ from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.inputs import display
 from dnsb.core.model import Edge, Image, Lab, Mirror, Service
 from dnsb.core.problems import Pos, Source
+from dnsb.core.workload import Origin
 from dnsb.output import atomic
 from dnsb.output.project import KEPT, fingerprint, on_disk
 
@@ -40,7 +41,7 @@ class _Writer(pickle.Pickler):
         return NotImplemented
 
 
-_PARTS = (Blueprint, Wanted, Unit, Network, Pool, Ports, Lab, Service, Image, Mirror, Edge)
+_PARTS = (Blueprint, Wanted, Unit, Network, Pool, Ports, Lab, Service, Image, Mirror, Edge, Origin)
 _NETWORKS = (IPv4Network, IPv6Network)
 _READABLE = {
     (part.__module__, part.__name__): part for part in (*_PARTS, *_NETWORKS, Map, Seq, Pos, _text, _source)

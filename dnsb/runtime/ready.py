@@ -7,12 +7,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
-from dnsb.runtime import links
+from dnsb.core.workload import Origin
+from dnsb.runtime import blame, links
 from dnsb.runtime.base import Action, Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
 
 _LOG_LINES = 15
+_SEARCHED_LINES = 500
 _MOST_FAILURES = 3
 # Without a healthcheck, a service counts as ready once it has stayed up this long.
 _SETTLE_SECONDS = 0.5
@@ -29,6 +31,7 @@ class Readiness:
         self.patience: dict[str, float] = {}
         # After how many it has failed, though the engine does not say so.
         self.limits: dict[str, float] = {}
+        self.origins: Mapping[str, Sequence[Origin]] = {}
         self._earlier: list[tuple[Instance, str]] = []
         self._first_seen: dict[str, float] = {}
 
@@ -96,6 +99,17 @@ class Readiness:
             time.sleep(pause)
             pause = min(0.25, pause * 1.5)
 
+    def mention_refused(self, names: Collection[str]) -> None:
+        """Of these, which are ready: the user's zone files that they have left out."""
+        concerned = [name for name in names if self.origins.get(name)]
+        instances = self.lab.containers() if concerned else {}
+        for name in concerned:
+            log = self.lab.log_of(instances[name], _SEARCHED_LINES)
+            if blame.ZONE_REFUSED.search(log):
+                lines = [line for line in log.splitlines() if blame.ZONE_REFUSED.search(line)]
+                said, pos = next(blame.complaints(log, self.origins[name]), (lines[0], None))
+                self.lab.reporter.step(Problem("warning", f"'{name}' left a zone out: {said}", pos).render())
+
     def _problem(self, instance: Instance) -> Problem:
         details = self.lab.runtime.inspect(instance)
         if instance.health == "unhealthy":
@@ -105,6 +119,10 @@ class Readiness:
             what = "ran out of memory"
         else:
             what = f"exited with status {instance.exit_code}"
+        if origins := self.origins.get(instance.service):
+            for reason, pos in blame.complaints(self.lab.log_of(instance, _SEARCHED_LINES), origins):
+                more = f"it {what}, and 'dnsb logs' shows all that it said"
+                return Problem("error", f"'{instance.service}' rejects this: {reason}", pos, more)
         log = self._log_end(instance)
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None

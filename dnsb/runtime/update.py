@@ -61,6 +61,7 @@ class Update:
         places = {name: blueprint.lab.services[units[name].holds or name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
         self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
+        self._readiness.origins = {name: units[name].origins for name in self._active}
         probed = (name for name in self._checked if units[name].probe and not found.overridden)
         self._readiness.limits = {name: units[name].start_seconds + _OVERDUE_SECONDS for name in probed}
 
@@ -213,3 +214,4 @@ class Update:
 
     def _wait(self) -> None:
         self._readiness.wait(settle=not self._checked.issuperset(self._subjects("start")))
+        self._readiness.mention_refused(self._subjects("start"))

@@ -93,8 +93,10 @@ def test_a_mount_inside_a_read_only_folder_gets_a_mount_point(compile_text, tmp_
 
 
 def test_the_users_file_replaces_a_generated_one(compile_text):
-    lab = compile_text("builds: {a: {image: bind, files: {/usr/local/etc/named.conf: mine}}}")
-    assert mounted(lab, "/usr/local/etc/named.conf").data == b"mine"
+    lab = compile_text(
+        "builds: {a: {image: bind, ref: std:recursor, files: {/usr/local/etc/root.hints: mine}}}"
+    )
+    assert mounted(lab, "/usr/local/etc/root.hints").data == b"mine"
     assert len(entry(lab)["volumes"]) == 1
 
 

@@ -171,7 +171,7 @@ def test_a_glob_of_peers_leaves_the_service_itself_out(live):
 
 def test_flush_refuses_what_it_cannot_empty(write_lab, monkeypatch):
     monkeypatch.setattr(targets, "connect", FakeRuntime().connect, raising=False)
-    own = {"behavior": ". forward a", "files": {"/usr/local/etc/named.conf": ""}}
+    own = {"behavior": ". forward a", "command": "named -g"}
     with testing.started(
         write_lab(lab_text(a={"ref": "std:recursor"}, own=own, ns="test master a TXT a"))
     ) as lab:

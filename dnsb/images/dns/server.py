@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb import images
 from dnsb.core.files import File
 from dnsb.core.inputs import decode
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
-from dnsb.images import distro
 from dnsb.images.base import Container, Placed, Software
 from dnsb.images.dns import refusals
 from dnsb.images.dns.behavior import Rule
+from dnsb.images.dns.conf import fragments
+from dnsb.images.dns.conf.fit import Fit, appended
+from dnsb.images.dns.conf.fragments import Fragments
+from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.start import SCRIPT, Start
+from dnsb.images.dns.conf.whole import APPLY, assemble
 from dnsb.images.dns.hierarchy import grow
 from dnsb.images.dns.names import Invalid, plain
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.publish import publish
 from dnsb.images.dns.published import Published
-from dnsb.images.dns.view import ETC, View, view_of
+from dnsb.images.dns.view import ETC, Primary, View, view_of
 from dnsb.images.dns.zone import Hierarchy, Server
 
 if TYPE_CHECKING:
@@ -39,8 +43,14 @@ while [ $# -gt 0 ]; do tries=0
     [ $((tries += 1)) -lt 300 ] || {{ echo "$1 did not reach serial $2" >&2; exit 1; }}; sleep 0.1
   done; shift 2
 done"""
-# Files that end in .conf but are the system's, not the server's.
-_FOREIGN = re.compile(rf"{distro.SYSTEM_CONF}|.*/rndc\.conf")
+
+
+class Steering(NamedTuple):
+    """The commands that start a server, make it read its zone files again, and empty its cache."""
+
+    command: Sequence[str]
+    reload: str
+    flush: str
 
 
 class DnsServer(Software):
@@ -70,6 +80,8 @@ class DnsServer(Software):
     hints_file = False
     # Whether the user's code answers, in place of rules.
     scripted = False
+    # Without it, the user's file at the main config's path replaces the generated one.
+    dialect: Dialect | None = None
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         return context.shared(lab_hierarchy).servers[service.name].edges
@@ -104,48 +116,62 @@ class DnsServer(Software):
         """What the templates see, beside the fields of `View`."""
         return {}
 
+    def mains(self, context: Context) -> Sequence[str]:
+        """The paths at which a file of the user's is the main config."""
+        return [f"{ETC}/{self.config}", *(self.dialect.mains if self.dialect else ())]
+
+    def stock(self, service: Service) -> Mapping[str, str]:
+        """Stand-ins, by path, for the package's files that a config may include."""
+        return {}
+
+    def encrypts(self, service: Service) -> Collection[str]:
+        """Which of "dot" and "doh" it can serve."""
+        return ()
+
+    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+        return appended(own, view)
+
+    def steering(self, service: Service, values: Mapping[str, Any]) -> Steering:
+        return Steering(self.command_of(service), self.reload_command, self.flush_command)
+
     def render(self, service: Service, context: Context, placed: Placed) -> Container:
         main = f"{ETC}/{self.config}"
-        own = [path for path in placed if path != main and ".conf" in path and not _FOREIGN.fullmatch(path)]
-        view = view_of(
-            service,
-            context.shared(lab_hierarchy),
-            context.shared(lab_published),
-            context,
-            _safe(own, service),
-        )
-        values = {**view._asdict(), **self.values(view, placed)}
-        texts = {self.config: self.template(f"{self.config.rpartition('/')[2]}.j2", **values)}
-        texts.update(self.more_files(values))
-        if view.hints and self.hints_file:
-            texts["root.hints"] = self.template("common/root.hints.j2", hints=view.hints)
-        files = {f"{ETC}/{path}": File(text.encode()) for path, text in texts.items()}
+        own = Own(service, context, placed, self.dialect or Dialect(""))
+        if self.dialect:
+            parts = fragments.sort(own, self.mains(context), self.stock(service))
+        else:
+            parts = fragments.by_suffix(placed, main, service)
+        hierarchy, published = context.shared(lab_hierarchy), context.shared(lab_published)
+        view = view_of(service, hierarchy, published, context, has_base=bool(own.main))
+        fit, values, files, amended, origins = assemble(self, own, parts, view)
+        command, reload, flush = self.steering(service, values)
 
-        # With the user's own config or image, nothing but port 53 can be counted on.
-        standard = service.image.generated and main not in placed and "command" not in service.config
-        known = [zone for zone in view.zones if zone.serial is not None and zone.file not in placed]
-        reloads = standard and self.reload_command and 0 < len(known) == len(view.zones)
+        # With the user's own image or command, or a config that dnsb cannot add to, only port 53 is certain.
+        is_replaced = main in (own.passed if self.dialect else placed)
+        standard = service.image.generated and not is_replaced and "command" not in service.config
+        served = [*fit.view.zones, *fit.declared]
+        known = [zone for zone in served if zone.serial is not None and zone.file not in placed]
+        reloads = standard and fit.controlled and fit.answers and reload and 0 < len(known) == len(view.zones)
         for zone in view.zones:
             files[zone.file] = File(
                 zone.text.encode(errors="surrogateescape"), effect="reload" if reloads else "recreate"
             )
-        serials = [word for zone in known for word in (zone.name, str(zone.serial))]
-        awaited = [zone.name for zone in known] or [copy.name for copy in view.copies if copy.certain]
+        awaited = [zone.name for zone in known] or [copy.name for copy in fit.view.copies if copy.certain]
+        caches = view.recursive or fit.recurses
+        script = ["sh", SCRIPT] if SCRIPT in files else []
         return Container(
             files=files,
             folders={ETC: ""},
-            command=self.command_of(service) if service.image.generated else (),
+            command=command if service.image.generated else (),
             # Another image's entrypoint may be the server itself, with arguments that clash with these.
-            entrypoint=() if service.image.generated else self.command_of(service),
-            caches=view.recursive,
-            cached=bool(service.config.get("behavior")),
-            probe=self._probe(service, awaited) if standard else _any_reply(service),
-            reload=["sh", "-ec", f"{self.reload_command}\n{_AWAIT_SERIALS}", "reload", *serials]
-            if reloads
-            else (),
-            flush=["sh", "-ec", self.flush_command]
-            if standard and view.recursive and self.flush_command
-            else (),
+            entrypoint=script if service.image.generated else [*script, *command],
+            caches=caches,
+            cached=bool(service.config.get("behavior") or own.main or parts.top),
+            probe=self._probe(service, awaited) if standard and fit.answers else _any_reply(service),
+            reload=_reloading(reload, known) if reloads else (),
+            flush=["sh", "-ec", flush] if standard and fit.controlled and caches and flush else (),
+            amended=amended,
+            origins=origins,
         )
 
     def _probe(self, service: Service, zones: Sequence[str]) -> str:
@@ -165,12 +191,12 @@ def _any_reply(service: Service) -> str:
     )
 
 
-def _safe(paths: list[str], service: Service) -> list[str]:
-    for path in paths:
-        if re.search(r"""["'\\*?\[\]{}#,\x00-\x1f]""", path):
-            hint = "rename it, without quotes, brackets or any of \\ * ? # ,"
-            raise error(f"a server's config cannot include a file named {path!r}", service.pos, hint)
-    return sorted(paths)
+def _reloading(command: str, zones: Sequence[Primary]) -> list[str]:
+    """A zone that takes updates has its edits sent as updates, and its serial is the server's."""
+    if live := [word for zone in zones if zone.live for word in (zone.name, zone.file, zone.live)]:
+        command += "\n" + shlex.join(["sh", APPLY, *live])
+    serials = [word for zone in zones if not zone.live for word in (zone.name, str(zone.serial))]
+    return ["sh", "-ec", f"{command}\n{_AWAIT_SERIALS}", "reload", *serials]
 
 
 def inlined(paths: Iterable[str], placed: Placed, service: Service) -> str:

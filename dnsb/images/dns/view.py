@@ -6,11 +6,13 @@ escaping. An address is IPv6 only in a lab with `inet6`.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.inputs import digest
 from dnsb.core.model import Service
-from dnsb.images.dns import names
+from dnsb.core.problems import error
+from dnsb.images.dns import names, tls, tsig
 from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.publish import dnssec_settings
 from dnsb.images.dns.published import Anchor, Published
@@ -20,11 +22,14 @@ if TYPE_CHECKING:
     from dnsb.context import Context
 
 ETC = "/usr/local/etc"
+# What dnsb adds to the user's config, what the server writes, and its keys.
+HOME = f"{ETC}/dnsb"
+WORK = "/var/lib/dnsb"
+SECRETS = "/etc/dnsb"
 # Recursion is offered to these alone, so that a published port does not make an open resolver.
 _PRIVATE = ("127.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 # With no hints at all, a resolver would turn to the real root servers. This one leads nowhere.
 _NO_ROOT = [("no-root.invalid.", "127.0.0.1")]
-_SECTIONS = (".conf.options", ".conf.server")
 
 
 class Primary(NamedTuple):
@@ -35,6 +40,10 @@ class Primary(NamedTuple):
     signed: bool
     nsec3: str
     secondaries: list[str]
+    verbatim: bool = False
+    # If it takes updates: the server's own copy of `file`, and whether the key `updates` asked for that.
+    live: str = ""
+    open: bool = False
 
 
 class Copy(NamedTuple):
@@ -45,6 +54,8 @@ class Copy(NamedTuple):
     secondaries: list[str]
     # Whether a primary is sure to be up first, and to have the zone.
     certain: bool
+    # The TSIG key of each primary that asks for one.
+    keys: Mapping[str, str] = {}
 
 
 class Upstream(NamedTuple):
@@ -71,12 +82,27 @@ class View(NamedTuple):
     extra_conf: str
     # Whether a name in the lab has very many records or types.
     crowded: bool = False
+    # Whether a `hint` rule gave the hints.
+    hinted: bool = False
+    # The TSIG keys that it asks of others, and the names of all that it holds.
+    asks: tsig.Keys = tsig.NONE
+    keys: Sequence[str] = ()
+    # The networks that count as the lab's own.
+    private: Sequence[str] = ()
+    # "dot" and "doh", if it serves them.
+    protocols: frozenset[str] = frozenset()
+    like_dnsb: bool = False
+
+
+def names_of(*groups: Iterable[Primary | Copy | Upstream]) -> list[str]:
+    return [zone.name for group in groups for zone in group]
 
 
 def view_of(
-    service: Service, hierarchy: Hierarchy, published: Published, context: Context, own: list[str]
+    service: Service, hierarchy: Hierarchy, published: Published, context: Context, *, has_base: bool
 ) -> View:
-    server = hierarchy.servers[service.name]
+    """`has_base` says that the main config is the user's, which may recurse whatever the role."""
+    server, lab = hierarchy.servers[service.name], context.lab
 
     def secondaries(zone: str) -> list[str]:
         """Each by the address that it asks from."""
@@ -89,7 +115,13 @@ def view_of(
         return list(filter(None, found))
 
     zones = [
-        Primary(plain(name), f"{ETC}/zones/{_file_name(name)}", *published.files[zone], secondaries(name))
+        Primary(
+            plain(name),
+            f"{ETC}/zones/{_file_name(name)}",
+            *published.files[zone],
+            secondaries(name),
+            verbatim=zone.verbatim is not None,
+        )
         for name, zone in server.zones.items()
     ]
     copies = [
@@ -99,31 +131,52 @@ def view_of(
             [target.reach for target in targets],
             secondaries(name),
             any(_delivers(target, name, hierarchy, published) for target in targets),
+            _primaries_keys(service, targets, context),
         )
         for name, targets in server.copies.items()
     ]
-    validates = server.recursive and (
-        service.config.get("dnssec") is None or dnssec_settings(service, context.lab) is not None
-    )
+    may_recurse = server.recursive or has_base
+    is_asked = dnssec_settings(service, lab) is not None
+    validates = may_recurse and (is_asked or (service.config.get("dnssec") is None and not lab.like_dnsb))
     anchors = published.anchors if validates else []
     # The signed zones above would prove that such a zone does not exist.
     insecure = [plain(z) for z in (*server.forwards, *server.stubs) if anchors and z not in published.secured]
+    asks = tsig.keys_of(service)
     return View(
         service,
         server.recursive,
         _clients(context) if server.recursive else [],
         zones,
         copies,
-        _hints(server, hierarchy),
+        _hints(server, hierarchy) if may_recurse else [],
         _upstreams(server.forwards),
         _upstreams(server.stubs),
         anchors,
         insecure,
-        [path for path in own if path.endswith(".conf")],
-        [path for path in own if path.endswith(_SECTIONS)],
+        [],
+        [],
         service.config.get("extra_conf") or "",
         hierarchy.crowded,
+        hinted=ROOT in server.hints,
+        asks=asks,
+        keys=sorted({*filter(None, asks), *(key for copy in copies for key in copy.keys.values())}),
+        private=_clients(context),
+        protocols=tls.protocols(service),
+        like_dnsb=lab.like_dnsb,
     )
+
+
+def _primaries_keys(service: Service, targets: list[Target], context: Context) -> dict[str, str]:
+    keys = {}
+    for target in targets:
+        if target.service and (key := tsig.keys_of(context.lab.services[target.name]).transfers):
+            if not tsig.takes(service):
+                message = (
+                    f"'{target.name}' asks for a TSIG key, and {service.software} cannot sign a transfer"
+                )
+                raise error(message, target.rule.at(target.word), "these can: bind, knot, nsd, pdns")
+            keys[target.reach] = key
+    return keys
 
 
 def _file_name(zone: str) -> str:
@@ -151,8 +204,6 @@ def _clients(context: Context) -> list[str]:
 
 
 def _hints(server: Server, hierarchy: Hierarchy) -> list[tuple[str, str]]:
-    if not server.recursive:
-        return []
     if targets := server.hints.get(ROOT):
         return [
             (names.host("ns-", target.name, ROOT), address)

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.problems import error
-from dnsb.images.puppet import ca, nodes, trusted
+from dnsb.images import ca
+from dnsb.images.puppet import nodes, trusted
 
 if TYPE_CHECKING:
     from dnsb.context import Context
+
+_AUTHORITY = ca.Authority("puppet", "Puppet CA: dnsb")
 
 
 def services(context: Context) -> dict[str, Service]:
@@ -35,7 +38,7 @@ def _subject(service: Service, context: Context) -> ca.Subject:
 
 def issued(context: Context) -> ca.Issued:
     wanted = {name: _subject(service, context) for name, service in context.shared(services).items()}
-    return ca.issue(context, {nodes.ADMIN: ca.Subject(), **wanted})
+    return ca.issue(context, _AUTHORITY, {nodes.ADMIN: ca.Subject(), **wanted})
 
 
 def files(identity: ca.Identity, folder: str) -> Tree:

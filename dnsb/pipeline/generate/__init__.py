@@ -48,6 +48,8 @@ def _workload(service: Service, user: contents.Given, recipes: Recipes, context:
             container = software.render(service, context, {**user.files, **dict.fromkeys(user.passed)})
             if not isinstance(container, Container):
                 raise TypeError("render must return a Container")
+    if container.amended:
+        user = user.amended(container.amended)
     resolver = lab.services[service.config["resolver"]].rip if "resolver" in service.config else None
     # The engine's own DNS would answer for the lab's host names, and never ask the resolver.
     # Nor does the engine take a DNS server for a container that shares another's network.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from dnsb.context import Context
 from dnsb.core.doc import Map, Text, listed
-from dnsb.core.files import FOLDER, Tree
+from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import script_file
 from dnsb.core.merge import VOLUME_NAME, volume_parts, volume_target
 from dnsb.core.model import Service
@@ -26,6 +26,11 @@ class Given(NamedTuple):
     # The options of each copied volume.
     copied: dict[str, list[str]]
     passed: dict[str, Passed]
+
+    def amended(self, changes: Mapping[str, File | None]) -> Given:
+        files = {path: file for path, file in {**self.files, **changes}.items() if file is not None}
+        kept = {path: how for path, how in self.copied.items() if path in files or f"{path}/" in files}
+        return self._replace(files=files, copied=kept)
 
 
 def given(service: Service, reach: Reach, context: Context) -> Given:

@@ -93,6 +93,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: 
         dns=tuple(map(str, listed(entry.get("dns")))) if _needs_forwarding(entry, workload) else (),
         probe=None if is_adjusted(workload) else container.probe,
         holds=entry["labels"].get(HOLDS, ""),
+        origins=tuple(container.origins),
     )
 
 

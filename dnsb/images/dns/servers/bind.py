@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core import lazy
 from dnsb.core.model import Service
+from dnsb.images import eras
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
-from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns import tls, tsig, updates
+from dnsb.images.dns.conf import for_bind
+from dnsb.images.dns.conf.fit import Fit
+from dnsb.images.dns.conf.fragments import Fragments
+from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.options import OPTIONS
+from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer, Steering
+from dnsb.images.dns.view import ETC, HOME, SECRETS, View
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
@@ -19,8 +27,8 @@ if TYPE_CHECKING:
 else:
     propose = lazy.Module("dnsb.images.dns.propose")
 
-_COMMENT = re.compile(rb"/\*.*?\*/|(?://|#)[^\n]*", re.S)
-_OPTION = re.compile(rb"(?:^|;)\s*([a-z][a-z0-9-]*)")
+_STOCK_OPTIONS = 'options { directory "/var/cache/bind"; dnssec-validation auto; };\n'
+_OWN_CHANNEL = f"rndc -c {SECRETS}/local.key -y dnsb-local -s 127.0.0.1 -p 9953"
 
 
 class Bind(DnsServer):
@@ -36,8 +44,31 @@ class Bind(DnsServer):
     series_refuses = {"9.20": ("undefined data",)}
     config = "named.conf"
     command = ("named", "-g", "-4", "-n", "1", "-u", "bind", "-c", f"{ETC}/named.conf")
-    reload_command = "rndc reload"
-    flush_command = "rndc flush"
+    options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
+    dialect = Dialect(
+        opening=r"(?:acl|controls|dlz|dnssec-policy|dyndb|http|include|key|key-store|logging|managed-keys|masters"
+        r"|options|parental-agents|plugin|primaries|remote-servers|server|statistics-channels|tls"
+        r"|trust-anchors|trusted-keys|view|zone)(?![\w-])[^;{=]*[{\"]",
+        comment=r"/\*.*?\*/|(?://|#)[^\n]*",
+        folders=(
+            "/etc/bind",
+            "/etc/named",
+            "/var/named",
+            "/var/cache/bind",
+            "/var/lib/bind",
+            "/usr/local/var/bind",
+        ),
+        mains=("/etc/bind/named.conf", "/etc/named.conf"),
+        blocks={
+            **{block: (f"{block} NAME {{ ", "\n};", '"{}"') for block in ("zone", "acl", "view", "key")},
+            "server": ("server NAME { ", "\n};", "{}"),
+            "controls": ("controls { ", "\n};", ""),
+        },
+        merged=("logging",),
+        named=("zone", "acl", "view", "key"),
+        user="bind",
+        include='include "{}";\n',
+    )
     hints_file = True
     recognises = ("a copy of /etc/bind", "a folder of zone files")
 
@@ -47,15 +78,43 @@ class Bind(DnsServer):
     def command_of(self, service: Service) -> Sequence[str]:
         return [word for word in self.command if word != "-4" or not service.ip6]
 
+    def stock(self, service: Service) -> Mapping[str, str]:
+        # The package's own would name the real root servers, and lack the lab's options.
+        has_zones = service.image.version == "9.18"
+        return {
+            "/etc/bind/named.conf.options": _STOCK_OPTIONS,
+            "/etc/bind/named.conf.local": "",
+            "/etc/bind/named.conf.default-zones": self.template("default-zones.j2") if has_zones else "",
+            "/etc/bind/named.conf.root-hints": "",
+        }
+
+    def encrypts(self, service: Service) -> Collection[str]:
+        return ("dot", "doh") if eras.release(service.image.version or "9.18") >= (9, 18) else ()
+
+    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+        return for_bind.BindConfig(own, parts, start).fit(view)
+
+    def steering(self, service: Service, values: Mapping[str, Any]) -> Steering:
+        rndc = _OWN_CHANNEL if values["control"] else "rndc"
+        command = ["-f" if word == "-g" and values["own_log"] else word for word in self.command_of(service)]
+        return Steering(command, f"{rndc} reload", f"{rndc} flush")
+
+    def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
+        """What goes into the user's own blocks."""
+        files = {
+            path: self.template("zones.j2", **values, scope=scope)
+            for path, scope in values["scopes"].items()
+            if path
+        }
+        if values["has_block"]:
+            files[f"{HOME}/options.conf"] = self.template("options.j2", **values)
+        return {path.removeprefix(f"{ETC}/"): text for path, text in files.items()}
+
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
-        # named refuses an option that is given twice, so ours give way to the user's.
-        files = (placed[path] for path in view.section_includes)
-        texts = (_COMMENT.sub(b"", file.data) for file in files if file)
-        given = {option.decode() for text in texts for option in _OPTION.findall(text)}
         release = tuple(map(int, re.findall(r"\d+", view.service.image.version or "")))
         # These limits, of 100 each, came with their options. An earlier release would refuse those.
         limited = len(release) < 3 or release >= (9, 20) or (9, 18, 28) <= release < (9, 19)
-        return {"given": given, "unlimited": view.crowded and limited}
+        return {"unlimited": view.crowded and limited}
 
 
 SOFTWARE = Bind()

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns.conf.fit import Fit, appended
+from dnsb.images.dns.conf.fragments import Fragments
+from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.server import DnsServer
-from dnsb.images.dns.view import ETC
+from dnsb.images.dns.view import ETC, View
 
 
 class Dnsmasq(DnsServer):
@@ -15,6 +19,10 @@ class Dnsmasq(DnsServer):
     config = "dnsmasq.conf"
     command = ("dnsmasq", "--keep-in-foreground", f"--conf-file={ETC}/{config}")
     flush_command = 'kill -HUP "$(cat /tmp/dnsmasq.pid)"'
+    dialect = Dialect(r"[a-z][a-z0-9-]*[ \t]*(?:=|\n|$)", folders=("/etc/dnsmasq.d",))
+
+    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+        return appended(own, view)._replace(controlled=not own.says("pid-file"))
 
 
 SOFTWARE = Dnsmasq()

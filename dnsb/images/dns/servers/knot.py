@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from textwrap import dedent
 from typing import Any
 
+from dnsb.core.model import Service
+from dnsb.images import eras
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns import tls, tsig, updates
+from dnsb.images.dns.conf.own import Dialect
+from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.dns.view import ETC, View
 
@@ -21,11 +27,18 @@ class Knot(DnsServer):
     config = "knot/knot.conf"
     command = ("knotd", "-c", f"{ETC}/{config}")
     reload_command = "knotc -s /tmp/knot.sock zone-reload"
+    options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
+    dialect = Dialect(r"[a-z][a-z0-9-]*:", folders=("/etc/knot",), declaration=r"\bdomain:")
+
+    def encrypts(self, service: Service) -> Collection[str]:
+        return ("dot",) if eras.release(service.image.version or "3.4") >= (3, 4) else ()
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
-        lists = [zone.secondaries for zone in view.zones] + [c.primaries + c.secondaries for c in view.copies]
+        lists = [zone.secondaries for zone in view.zones] + [copy.secondaries for copy in view.copies]
+        peers = {(address, view.asks.transfers) for addresses in lists for address in addresses}
+        peers |= {(address, copy.keys.get(address, "")) for copy in view.copies for address in copy.primaries}
         return {
-            "peers": sorted({address for addresses in lists for address in addresses}),
+            "peers": sorted(peers),
             # Knot's `include` works only between sections.
             "own_settings": dedent(inlined(view.section_includes, placed, view.service)),
         }

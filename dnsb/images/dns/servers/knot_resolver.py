@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
+from dnsb.core.model import Service
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns import tls
+from dnsb.images.dns.conf.own import Dialect
+from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import RESOLVING, DnsServer
 from dnsb.images.dns.view import ETC, View
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
 
 
 class KnotResolver(DnsServer):
@@ -20,6 +28,19 @@ class KnotResolver(DnsServer):
     flush_command = "echo 'cache.clear()' | socat - UNIX-CONNECT:/tmp/kresd.sock"
     probe_query = "localhost A"
     hints_file = True
+    options = {**OPTIONS, "tls": tls.SCHEMA}
+    dialect = Dialect(
+        r"(?:local|function|if|for)\b|[\w.:]+\s*\(|(?:modules|\w+\.[\w.]+)\s*=",
+        comment=r"--\[\[.*?\]\]|--[^\n]*",
+        folders=("/etc/knot-resolver",),
+    )
+
+    def mains(self, context: Context) -> Sequence[str]:
+        # Without `compat`, a file at DNSB's path is added to the generated config.
+        return [*super().mains(context), *[f"{ETC}/kresd.conf"] * context.lab.like_dnsb]
+
+    def encrypts(self, service: Service) -> Collection[str]:
+        return ("dot", "doh")
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
         # Only FORWARD validates, and it needs a resolver at the other end.

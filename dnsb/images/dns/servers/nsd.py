@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from dnsb.core.model import Service
 from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns import tls, tsig
+from dnsb.images.dns.conf.own import Dialect
+from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer
 from dnsb.images.dns.view import ETC
 
@@ -18,6 +24,11 @@ class Nsd(DnsServer):
     config = "nsd/nsd.conf"
     command = ("nsd", "-d", "-c", f"{ETC}/{config}")
     reload_command = f"nsd-control -c {ETC}/{config} reload"
+    options = {**OPTIONS, "tsig": tsig.SCHEMA, "tls": tls.SCHEMA}
+    dialect = Dialect(r"[a-z][a-z0-9-]*:", folders=("/etc/nsd",), declaration=r"\bzone:\s*(?:#.*\s*)*name:")
+
+    def encrypts(self, service: Service) -> Collection[str]:
+        return ("dot",)
 
 
 SOFTWARE = Nsd()

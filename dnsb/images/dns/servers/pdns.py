@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from dnsb.core.problems import error
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns import tsig
+from dnsb.images.dns.conf.fit import Fit, appended
+from dnsb.images.dns.conf.fragments import Fragments
+from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.dns.view import ETC, View
 
 _CONTROL = f"pdns_control --config-dir={ETC}/pdns"
+_ZONES = f"{ETC}/pdns/zones"
 
 
 class Pdns(DnsServer):
@@ -23,6 +32,25 @@ class Pdns(DnsServer):
     config = "pdns/pdns.conf"
     command = ("sh", f"{ETC}/pdns/start.sh")
     reload_command = f"{_CONTROL} bind-reload-now $({_CONTROL} list-zones master | sed '$d')"
+    options = {**OPTIONS, "tsig": tsig.SCHEMA}
+    dialect = Dialect(r"[a-z][a-z0-9-]*\s*\+?=", folders=("/etc/powerdns",), declaration=r"\bzone(?=\s)")
+
+    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+        for copy in view.copies:
+            if len({copy.keys.get(address) for address in copy.primaries}) > 1:
+                message = (
+                    f"the primaries of '{copy.name}' ask for different keys, and PowerDNS has one for a zone"
+                )
+                raise error(message, view.service.config["behavior"], "give them the same 'tsig'")
+        fit = appended(own, view)
+        # It reads one list of zones, so the lab's list includes the user's.
+        code = "\n".join(map(own.code, own.configs))
+        lists = [path for path in re.findall(r"(?m)^\s*bind-config\s*=\s*(\S+)", code) if path != _ZONES]
+        launched = re.findall(r"(?m)^\s*launch\s*(\+?)=(.*)", code)
+        has_bind = any("bind" in re.split(r"[,\s]+", names) for _, names in launched)
+        is_replaced = any(not plus for plus, _ in launched)
+        launch = "" if has_bind else "launch+=bind" if is_replaced else "launch=bind" if own.main else ""
+        return fit._replace(values={**fit.values, "own_list": lists[-1:], "launch": launch})
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
         return {

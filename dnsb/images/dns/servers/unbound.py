@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from dnsb.core import lazy
+from dnsb.core.model import Service
 from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns import tls
+from dnsb.images.dns.conf import for_unbound
+from dnsb.images.dns.conf.fit import Fit
+from dnsb.images.dns.conf.fragments import Fragments
+from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
-from dnsb.images.dns.view import ETC
+from dnsb.images.dns.view import ETC, View
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
@@ -31,7 +40,38 @@ class Unbound(DnsServer):
     # A reload also drops all that is cached: answers, keys, and which servers were down.
     reload_command = flush_command = f"unbound-control -q -c {ETC}/{config} reload"
     hints_file = True
+    options = {**OPTIONS, "tls": tls.SCHEMA}
+    dialect = Dialect(
+        opening=r"[a-z][a-z0-9-]*:",
+        folders=("/etc/unbound", "/var/lib/unbound", "/usr/local/var/unbound"),
+        mains=("/etc/unbound/unbound.conf",),
+        blocks={
+            "remote-control": ("remote-control: ", "", ""),
+            **{
+                f"{kind}-zone": (f"{kind}-zone: NAME ", "", 'name: "{}"')
+                for kind in ("forward", "stub", "auth")
+            },
+        },
+        include='include: "{}"\n',
+    )
     recognises = ("a copy of /etc/unbound",)
+
+    def stock(self, service: Service) -> Mapping[str, str]:
+        # The first is Debian's way to ask for validation, which then starts from the lab's root.
+        anchor = 'server: auto-trust-anchor-file: "/var/lib/unbound/root.key"\n'
+        folder = "/etc/unbound/unbound.conf.d"
+        return {
+            f"{folder}/root-auto-trust-anchor-file.conf": anchor,
+            f"{folder}/remote-control.conf": "",
+        }
+
+    def encrypts(self, service: Service) -> Collection[str]:
+        # dnsb compiles it without the library for HTTP/2.
+        is_compiled = service.image.generated and service.image.version not in self.releases
+        return ("dot",) if is_compiled else ("dot", "doh")
+
+    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+        return for_unbound.UnboundConfig(own, parts, start).fit(view)
 
     def propose(self, existing: Existing) -> Proposal | None:
         return propose.propose(existing, self.name)

@@ -1,4 +1,4 @@
-"""The lab's Puppet CA. It signs at build time, so its key never enters a container."""
+"""A CA of the lab. It signs at build time, so its key never enters a container."""
 
 from __future__ import annotations
 
@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 
     from dnsb.context import Context
 
-_CA = "puppet-ca"
-_CA_NAME = "Puppet CA: dnsb"
 _DAY = 86_400
 # Nothing renews a certificate, so it has to outlast the lab.
 _LIFETIME = 20 * 365 * _DAY
+
+
+class Authority(NamedTuple):
+    """`name` is the one that its keys and certificates are kept under, and `title` the one that they show."""
+
+    name: str
+    title: str
 
 
 class Identity(NamedTuple):
@@ -44,19 +49,20 @@ class Subject(NamedTuple):
     extensions: Mapping[str, str] = {}
 
 
-def issue(context: Context, wanted: Mapping[str, Subject]) -> Issued:
+def issue(context: Context, authority: Authority, wanted: Mapping[str, Subject]) -> Issued:
     """A certificate for each certname. A kept one serves until its subject changes."""
-    algorithms: dict[str, Algorithm] = {_CA: "rsa-2048"}
-    algorithms.update((f"puppet/{certname}", "rsa-2048") for certname in wanted)
+    own = f"{authority.name}-ca"
+    algorithms: dict[str, Algorithm] = {own: "rsa-2048"}
+    algorithms.update((f"{authority.name}/{certname}", "rsa-2048") for certname in wanted)
     keys = context.keys(algorithms)
-    signer = _Signer(keys[_CA], context.now)
+    signer = _Signer(authority.title, keys[own], context.now)
 
-    kept = context.state.section("puppet")
-    if kept.get("key") != digest(keys[_CA].public.encode()):
-        kept.update(key=digest(keys[_CA].public.encode()), ca=signer.ca(), crl=signer.crl(), issued={})
+    kept = context.state.section(authority.name)
+    if kept.get("key") != digest(keys[own].public.encode()):
+        kept.update(key=digest(keys[own].public.encode()), ca=signer.ca(), crl=signer.crl(), issued={})
     identities = {}
     for certname, asked in wanted.items():
-        key = keys[f"puppet/{certname}"]
+        key = keys[f"{authority.name}/{certname}"]
         subject = [digest(key.public.encode()), *sorted(asked.names)]
         subject += [f"{oid}={value}" for oid, value in sorted(asked.extensions.items())]
         if kept["issued"].get(certname, {}).get("for") != subject:
@@ -68,7 +74,8 @@ def issue(context: Context, wanted: Mapping[str, Subject]) -> Issued:
 class _Signer:
     """Imports cryptography, and parses the CA's key, only once there is something to sign."""
 
-    def __init__(self, pair: KeyPair, now: int) -> None:
+    def __init__(self, title: str, pair: KeyPair, now: int) -> None:
+        self._title = title
         self._pair = pair
         # A day back, for an engine in a virtual machine whose clock lags.
         self._start = datetime.fromtimestamp(now - _DAY, UTC)
@@ -84,7 +91,7 @@ class _Signer:
         return cast("RSAPrivateKey", key)
 
     def ca(self) -> str:
-        return self._certificate(_CA_NAME, self._pair, [], authority=True)
+        return self._certificate(self._title, self._pair, [], authority=True)
 
     def leaf(self, certname: str, subject: Subject, pair: KeyPair) -> str:
         names = sorted(subject.names)
@@ -99,7 +106,7 @@ class _Signer:
 
     def crl(self) -> str:
 
-        builder = slow.x509.CertificateRevocationListBuilder(_name(_CA_NAME), self._start, self._end)
+        builder = slow.x509.CertificateRevocationListBuilder(_name(self._title), self._start, self._end)
         return self._sign(builder.add_extension(slow.x509.CRLNumber(0), False))
 
     def _certificate(
@@ -120,7 +127,7 @@ class _Signer:
         )
         builder = (
             slow.x509.CertificateBuilder()
-            .issuer_name(_name(_CA_NAME))
+            .issuer_name(_name(self._title))
             .subject_name(_name(subject))
             .public_key(public)
             .serial_number(slow.x509.random_serial_number())

@@ -1,0 +1,140 @@
+"""Sorts the user's files into a main config, fragments to include, and what is not meant for the server."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from dnsb.core.model import Service
+from dnsb.core.problems import error, suggest
+from dnsb.images import distro
+from dnsb.images.dns.conf.own import EXTRA, Own, within
+from dnsb.images.dns.view import ETC, HOME
+
+# Files that end in .conf but are the system's, not the server's.
+_FOREIGN = re.compile(rf"{distro.SYSTEM_CONF}|.*/rndc\.conf")
+_TARGET = re.compile(r"[^?#]*\.conf(?:\.(?P<suffix>[\w-]+))?(?:\?(?P<query>[^#]*))?(?:#(?P<section>.*))?")
+_UNSAFE = re.compile(r"""["'\\*?\[\]{}#,\x00-\x1f]""")
+# These two both stand for the section that has the server's settings.
+_SETTINGS = ("options", "server")
+# The parts of Debian's named.conf.
+_TOP = ("local", "default-zones", "root-hints")
+_LEFTOVER = re.compile(r"bak|old|orig|save|sample|example|dist|j2|jinja|in|dpkg-\w+|ucf-\w+|rpm\w+")
+
+
+class Fragments(NamedTuple):
+    """Paths to include: at the top level, among the settings, and in each of the dialect's `merged`."""
+
+    top: list[str]
+    settings: list[str]
+    merged: Mapping[str, list[str]] = {}
+
+
+def by_suffix(paths: Iterable[str], main: str, service: Service) -> Fragments:
+    """For a server whose syntax dnsb does not know."""
+    own = sorted(path for path in paths if path != main and ".conf" in path and not _FOREIGN.fullmatch(path))
+    for path in own:
+        _refuse_unsafe(path, service.pos)
+    suffixes = tuple(f".conf.{section}" for section in _SETTINGS)
+    return Fragments([p for p in own if p.endswith(".conf")], [p for p in own if p.endswith(suffixes)])
+
+
+def _refuse_unsafe(path: str, at: object) -> None:
+    if _UNSAFE.search(path):
+        hint = "rename it, without quotes, brackets or any of \\ * ? # ,"
+        raise error(f"a server's config cannot include a file named {path!r}", at, hint)
+
+
+def sort(own: Own, mains: Iterable[str], stock: Mapping[str, str]) -> Fragments:
+    """Also sets `own.main`, to the first of `mains` that the user gave and that says anything."""
+    mains = list(mains)
+    own.main = next((path for path in mains if own.code(path).strip()), None)
+    reached = own.follow(own.main, stock) if own.main else set()
+    # A folder that has the main config is a whole set-up, and that config says what is in use.
+    whole = [own.volume_of(own.main)] if own.main else []
+    sections: dict[str, tuple[str, str]] = {}
+    for path in sorted(own.placed):
+        if ".conf" not in path or path in reached or path in (own.main, mains[0]) or _FOREIGN.fullmatch(path):
+            continue
+        if not (within(path, whole) and own.volume_of(path) == whole[0] and _is_copied_with(own, path)):
+            with own.context.problems.collect():
+                if (found := _section(own, path)) is not None:
+                    sections[path] = found
+    for path in (*sections, EXTRA):
+        reached |= own.follow(path, stock)
+    result = Fragments([], [], {section: [] for section in own.dialect.merged})
+    for number, (path, (section, name)) in enumerate(sections.items()):
+        if path not in reached:
+            with own.context.problems.collect():
+                _place(own, path, section, name, f"{HOME}/fragments/{number}.conf", result)
+    return result
+
+
+def _is_copied_with(own: Own, path: str) -> bool:
+    """Whether `path` came with its folder, and not by a volume or a `files` entry of its own."""
+    return path not in own.volumes and path not in (own.service.config.get("files") or ())
+
+
+def _section(own: Own, path: str) -> tuple[str, str] | None:
+    """A fragment's section, which is empty for the top level, and its block's name."""
+    target, dialect = _TARGET.fullmatch(path), own.dialect
+    if not target:
+        return None
+    known = [*_SETTINGS, *dialect.merged, *dialect.blocks]
+    section = target["suffix"] or "" if target["section"] is None else target["section"]
+    query = dict(parse_qsl(target["query"] or "", keep_blank_values=True))
+    name = query.pop("name", "") or query.pop("key_name", "")
+    is_home = within(path, [ETC, *dialect.folders])
+    if query:
+        raise error(f"unknown parameter '{next(iter(query))}'", own.pos(path), "a block takes only '?name='")
+    if target["section"] and section not in known:
+        raise error(
+            f"{own.service.software} has no section '{section}'", own.pos(path), suggest(section, known)
+        )
+    if section in known:
+        # A file that has its own `options {` is whole already.
+        opens = "|".join(_SETTINGS) if section in _SETTINGS else section
+        whole = re.match(rf"\s*(?:(?:{opens}):\s|{section}\b[^;{{}}]*\{{|options\s*\{{)", own.code(path))
+        return ("" if whole else section), name
+    if section and section not in _TOP:
+        if is_home and not _LEFTOVER.fullmatch(section) and _looks_right(own, path):
+            hint = (
+                f"end its name in .conf, or in .conf.SECTION, for one of: {', '.join(dict.fromkeys(known))}"
+            )
+            own.context.problems.warn(f"'{path}' is not included in the server's config", own.pos(path), hint)
+        return None
+    is_ini = re.match(r"\s*\[[^\]\n]*\]", own.code(path))
+    return ("", name) if _looks_right(own, path) or (is_home and not is_ini) else None
+
+
+def _looks_right(own: Own, path: str) -> bool:
+    """A file that dnsb cannot read, or that says nothing, may be anyone's."""
+    code = own.code(path).strip()
+    return not code or re.match(own.dialect.opening, code) is not None
+
+
+def _place(own: Own, path: str, section: str, name: str, spare: str, result: Fragments) -> None:
+    dialect, at = own.dialect, own.pos(path)
+    is_block = section in dialect.blocks and (section not in _SETTINGS or bool(name))
+    opening, closing, naming = dialect.blocks[section] if is_block else ("", "", "")
+    if name and (not naming or re.search(r'["\\\s]', name)):
+        why = "a name holds no quotes or spaces" if naming else "only a block that has a name takes '?name='"
+        raise error(f"'{posixpath.basename(path)}' cannot have the name '{name}'", at, why)
+    if is_block and not name and section in dialect.named:
+        message = f"'{path}' is not included, since a '{section}' block needs a name"
+        own.context.problems.warn(message, at, f"write the target as {path}?name=NAME")
+        return
+    if is_block and not own.has(path):
+        message = f"'{path}' is not included: it is mounted without being copied, so dnsb cannot wrap it"
+        own.context.problems.warn(message, at, "give the volume a relative source")
+        return
+    if is_block or (own.has(path) and re.search("[?#]", path)):
+        head = opening.replace("NAME", naming.format(name) if name else "")
+        own.add(spare, f"{head}{own.text(path)}{closing}", like=path)
+        own.configs[own.configs.index(path)] = path = spare
+    _refuse_unsafe(path, at)
+    lists = {"": result.top, **dict.fromkeys(_SETTINGS, result.settings), **result.merged}
+    lists["" if is_block else section].append(path)

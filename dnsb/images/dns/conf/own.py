@@ -1,0 +1,230 @@
+"""The files that the user gave a DNS server, as text. dnsb edits its copies, and keeps their line numbers."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from dnsb.core.doc import Text, listed
+from dnsb.core.files import File
+from dnsb.core.inputs import decode, display
+from dnsb.core.merge import volume_parts, volume_target
+from dnsb.core.model import Service
+from dnsb.core.problems import Pos, Source
+from dnsb.core.workload import Origin
+from dnsb.images.base import Placed
+
+if TYPE_CHECKING:
+    from dnsb.context import Context
+
+# Stands for the key's text where a path is expected.
+EXTRA = "extra_conf"
+_INCLUDE = re.compile(
+    r"""\b(?:(?:include(?:-toplevel)?|dofile)[\s:(]+|conf-file=|bind-config=|(?P<folder>include-dir=|conf-dir=))
+    ["']?(?P<path>[^\s"';,)]+)""",
+    re.X,
+)
+_DIRECTORY = re.compile(r"""(?<![\w-])directory:?\s+["']?(/[^\s"';]*)""")
+
+
+class Dialect(NamedTuple):
+    """What dnsb must know of a server's config, to tell its files from others and to include them."""
+
+    # Patterns: for the start of a statement at the top level, and for a comment.
+    opening: str
+    comment: str = r"#[^\n]*"
+    # Where its packages keep their files, and the paths at which a file is the main config.
+    folders: Sequence[str] = ()
+    mains: Sequence[str] = ()
+    # By section: what goes before a file's text, what goes after it, and what stands for NAME in the first.
+    blocks: Mapping[str, tuple[str, str, str]] = {}
+    # The sections whose files the server's own code puts in place, and those that need a name.
+    merged: Sequence[str] = ()
+    named: Sequence[str] = ()
+    # Whom it runs as.
+    user: str = "root"
+    # A line that includes the file `{}`.
+    include: str = ""
+    # A pattern for what precedes the name of a zone that the config declares.
+    declaration: str = ""
+
+
+class Span(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    return any(f"{path}/".startswith(f"{folder}/") for folder in folders)
+
+
+class Own:
+    """Paths are those in the container."""
+
+    def __init__(self, service: Service, context: Context, placed: Placed, dialect: Dialect) -> None:
+        self.service, self.context, self.dialect = service, context, dialect
+        self.placed = dict(placed)
+        # The main config, if the user's is the base.
+        self.main: str | None = None
+        # What the server reads as config.
+        self.configs: list[str] = []
+        self._texts = {EXTRA: str(service.config.get(EXTRA) or "")}
+        self._edits: dict[str, set[tuple[int, int, str]]] = {}
+        self._copies: dict[str, str] = {}
+
+    def has(self, path: str) -> bool:
+        """Whether dnsb has the file's text."""
+        return path in self._texts or self.placed.get(path) is not None
+
+    def text(self, path: str) -> str:
+        if path not in self._texts and (file := self.placed.get(path)):
+            self._texts[path] = decode(file.data, path, "surrogateescape")
+        return self._texts.get(path, "")
+
+    def code(self, path: str) -> str:
+        """Its text without the comments."""
+        return re.sub(self.dialect.comment, "", self.text(path), flags=re.S)
+
+    def says(self, pattern: str) -> bool:
+        """Whether a line of the user's config starts with this."""
+        return any(re.search(rf"(?m)^\s*(?:{pattern})(?![\w-])", self.code(path)) for path in self.configs)
+
+    def add(self, path: str, text: str, like: str | None = None) -> None:
+        """A file of dnsb's making. With `like`, it has the lines of that file."""
+        self.placed[path] = File(b"", (self.placed.get(like or "") or File(b"")).mode)
+        self._texts[path] = text
+        if like:
+            self._copies[path] = like
+
+    def find(self, name: str, beside: str = "") -> list[str]:
+        """The user's files that a config means by `name`, which may be relative, or a pattern."""
+        folders = [""] if name.startswith("/") else [*self.directories(), posixpath.dirname(beside)]
+        for folder in folders:
+            path = posixpath.normpath(posixpath.join(folder, name))
+            if path in self.placed:
+                return [path]
+            if set(path) & set("*?["):
+                alike = (one for one in self.placed if one.count("/") == path.count("/"))
+                if found := sorted(one for one in alike if one[-1] != "/" and fnmatchcase(one, path)):
+                    return found
+        return []
+
+    def directories(self) -> list[str]:
+        """The working directories that the config names."""
+        texts = (self.code(path) for path in self.configs if "directory" in self.text(path))
+        return [posixpath.normpath(found) for text in texts for found in _DIRECTORY.findall(text)]
+
+    def follow(self, path: str, stock: Mapping[str, str] = {}) -> set[str]:
+        """Notes that the server reads `path`, and returns what that includes.
+
+        `stock` stands in for files of the image, which dnsb could neither read nor edit.
+        """
+        reached: set[str] = set()
+        waiting = [path]
+        while waiting:
+            reader = waiting.pop(0)
+            self.configs += [] if reader in self.configs else [reader]
+            for include in _INCLUDE.finditer(self.code(reader)):
+                name = include["path"].rstrip("/") + "/*" * bool(include["folder"])
+                # A folder of the user's says what a pattern finds, but a file that is named must be there.
+                hiding = self.passed if name in stock else self.mounted
+                for one in sorted(stock.keys() - self.placed.keys()):
+                    if fnmatchcase(one, name) and not within(one, hiding):
+                        self.add(one, stock[one])
+                new = [one for one in self.find(name, reader) if one not in reached]
+                reached.update(new)
+                waiting += new
+        return reached
+
+    def replace(self, span: Span, text: str = "") -> None:
+        lines = "\n" * self.text(span.path).count("\n", span.start, span.end)
+        self._edits.setdefault(span.path, set()).add((span.start, span.end, text + lines))
+
+    def insert(self, path: str, offset: int, text: str) -> None:
+        self._edits.setdefault(path, set()).add((offset, offset, f" {text} "))
+
+    def edited(self, path: str) -> str:
+        text, pieces, done = self.text(path), [], 0
+        for start, end, new in sorted(self._edits.get(path, ())):
+            # An edit inside what another has removed is void.
+            if start >= done:
+                pieces += [text[done:start], new]
+                done = end
+        return "".join([*pieces, text[done:]])
+
+    @cached_property
+    def volumes(self) -> dict[str, list[Text]]:
+        """The parts of each volume in the short syntax, by its target."""
+        given = (*listed(self.service.config.get("volumes")), *listed(self.service.config.get("mounts")))
+        return {
+            posixpath.normpath(volume_target(volume)): [
+                Text.at(part, getattr(volume, "pos", None)) for part in volume_parts(volume)
+            ]
+            for volume in given
+            if isinstance(volume, str)
+        }
+
+    @cached_property
+    def passed(self) -> list[str]:
+        """The mounts that are not copied."""
+        return [path for path, file in self.placed.items() if file is None]
+
+    @cached_property
+    def mounted(self) -> list[str]:
+        """The copied folders and the uncopied mounts. Each hides what the image has there."""
+        return [path.rstrip("/") for path, file in self.placed.items() if file is None or path[-1] == "/"]
+
+    def volume_of(self, path: str) -> str:
+        """The target of the outermost volume that holds `path`, or else `path`."""
+        return min((target for target in self.volumes if within(path, [target])), key=len, default=path)
+
+    def _written(self, path: str) -> Text | None:
+        """The text in the lab file that is this file's content."""
+        files = {
+            posixpath.normpath(key): text for key, text in (self.service.config.get("files") or {}).items()
+        }
+        found = self.service.config.get(EXTRA) if path == EXTRA else files.get(path)
+        return found if isinstance(found, Text) else None
+
+    def first_line(self, path: str) -> tuple[Pos, bool] | None:
+        """Where the user wrote the first line of a file, and whether its other lines follow it there."""
+        path = self._copies.get(path, path)
+        if (written := self._written(path)) is not None:
+            first = written.line_pos(1)
+            return (first, first != written.pos) if first else None
+        target = max((one for one in self.volumes if within(path, [one])), key=len, default=None)
+        source = target and self.context.inputs.find(self.volumes[target][0])
+        if not (target and source):
+            return None
+        file = source / path[len(target) + 1 :]
+        return Pos(Source(display(file), self.text(path), file), 1), True
+
+    def origin(self, path: str, shown: str, line: int = 1) -> Origin | None:
+        """For the server's messages, which name `shown`, where this file's text starts at `line`."""
+        found = self.first_line(path)
+        if not (found and found[0].source.path):
+            return None
+        count = self.text(path).count("\n") + 1
+        return Origin(shown, line, count, str(found[0].source.path), found[0].line, found[1])
+
+    def pos(self, path: str, offset: int | None = None) -> Pos | None:
+        """A place in a file, or without `offset` the place in the lab file that gives the file."""
+        path, found = self._copies.get(path, path), self.first_line(path)
+        if offset is None or not found:
+            parts = self.volumes.get(self.volume_of(path))
+            return parts[0].pos if parts else found[0] if found else self.service.pos
+        first, follows = found
+        before = self.text(path)[:offset]
+        column = first.column + len(before) - before.rfind("\n") - 1
+        return Pos(first.source, first.line + before.count("\n"), column) if follows else first
+
+    def warn(self, message: str, at: Span, hint: str | None = None) -> None:
+        self.context.problems.warn(message, self.pos(at.path, at.start), hint)
