@@ -80,3 +80,13 @@ def test_servers_outside_the_lab_are_warned_of(compile_text):
     far = ZONE.decode().replace("10.88.0.4", "192.0.2.53")
     (warning,) = compile_text(lab_text(root=PARENT, ns="a.test verbatim db"), {"db": far}).warnings
     assert (warning.pos.line, "192.0.2.53" in warning.message) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("image", "signer", "lines"), [("pdns", "@", [5]), ("pdns", "a.test.", []), ("nsd", "@", [])]
+)
+def test_a_signer_that_powerdns_would_misread(compile_text, image, signer, lines):
+    db = ZONE.decode().replace("10.88.0.4", "10.88.0.3")
+    db += f"ns RRSIG A 15 3 60 (\n 20300101000000 20200101000000 1 {signer} AAAA )\n"
+    compiled = compile_text(lab_text(ns={"image": image, "behavior": "a.test verbatim db"}), {"db": db})
+    assert [warning.pos.line for warning in compiled.warnings] == lines

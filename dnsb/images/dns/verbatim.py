@@ -13,8 +13,9 @@ from dnsb.images.dns.names import plain
 from dnsb.images.dns.records import RecordMaker
 from dnsb.images.dns.zone import Hierarchy, Zone
 
-_REFUSED = "it is served as it is: a server that refuses it leaves the zone out, but Unbound exits"
+_REFUSED = "the server gets the file as it is, and may leave the zone out; Unbound exits"
 _INCLUDE = re.compile(r"\$INCLUDE\b", re.I)
+_SIGNER = re.compile(r"\bRRSIG \w+ \w+ \d+ \w+ \d+ \d+ \d+ (\S+)", re.I)
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -33,7 +34,10 @@ def take(zone: Zone, rule: Rule, hierarchy: Hierarchy, context: Context) -> None
         _warn_of_includes(source, zone, context)
         if zone.verbatim.startswith(_BOMS):
             mistakes.error("this file starts with a byte order mark", Pos(source, 1))
-        if b"\r\n" in zone.verbatim and context.lab.services[zone.server].software == "knot":
+        software = context.lab.services[zone.server].software
+        if software == "pdns":
+            _warn_of_relative_signers(source, context)
+        if software == "knot" and b"\r\n" in zone.verbatim:
             mistakes.error("Knot cannot read the CRLF line ends of this file", Pos(source, 1))
         for record in zonefile.read(source, zone.name, lenient):
             maker.add(zone, record)
@@ -56,6 +60,14 @@ def warn_of_far_servers(zone: Zone, hierarchy: Hierarchy, context: Context) -> N
         message = f"{plain(zone.name)} puts its servers at {', '.join(addresses)}, where the lab has none"
         hint = f"the PowerDNS Recursor goes there; give '{zone.server}' such an 'address', within 'inet'"
         context.problems.warn(message, next(iter(servers.values())).at, hint)
+
+
+def _warn_of_relative_signers(source: Source, context: Context) -> None:
+    for line, _, _, words in zonefile.entries(source):
+        if (found := _SIGNER.search(" ".join(words))) and not found[1].endswith("."):
+            message = f"PowerDNS takes the signer '{found[1]}' for a full name, so the zone will not validate"
+            context.problems.warn(message, Pos(source, line), "write the zone's name in each RRSIG record")
+            return
 
 
 def _warn_of_includes(source: Source, zone: Zone, context: Context) -> None:

@@ -59,7 +59,7 @@ def _with_one_ttl(runs: list[Iterable[list[Record]]], context: Context) -> Itera
 
 def _has_international_hosts(source: Source) -> bool:
     """BIND refuses a host's name that is not ASCII. So the file is meant for dnsb, which makes it `xn--`."""
-    owners = () if source.text.isascii() else (entry for entry in _entries(source) if not entry[2])
+    owners = () if source.text.isascii() else (entry for entry in entries(source) if not entry[2])
     return any(
         not words[0].isascii() and words[0].isprintable() and not {"A", "AAAA", "MX"}.isdisjoint(words[1:4])
         for *_, words in owners
@@ -70,7 +70,7 @@ def unquoted(word: str) -> str:
     return word[1:-1] if len(word) > 1 and word[0] == word[-1] == '"' else word
 
 
-def _entries(source: Source) -> Iterator[tuple[int, int, bool, list[str]]]:
+def entries(source: Source) -> Iterator[tuple[int, int, bool, list[str]]]:
     """Each entry's first and last line, whether it is indented, and its words."""
     words: list[str] = []
     depth = first = 0
@@ -117,7 +117,7 @@ class _Reader:
         self.includes = 0
 
     def read(self, source: Source, origin: str, owner: str, above: tuple[Path | None, ...]) -> None:
-        for first, last, indented, words in _entries(source):
+        for first, last, indented, words in entries(source):
             try:
                 if words[0][0] == "$":
                     self.run = []
