@@ -13,7 +13,7 @@ from dnsb.core.workload import Origin
 _PLACES = [
     re.compile(pattern)
     for pattern in (
-        r"(?P<path>[^\s:'\"]+):(?P<line>\d+):\s*(?:error: )?(?P<said>.*)",
+        r"(?P<path>[^\s:'\"]+):(?P<line>\d+)(?::\d+)?: +(?:error: )?(?P<said>.*)",
         r"file '(?P<path>[^']+)', line (?P<line>\d+),?\s*(?P<said>.*)",
         r"dnsmasq: (?P<said>.*) at line (?P<line>\d+) of (?P<path>\S+)",
     )

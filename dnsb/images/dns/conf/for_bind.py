@@ -121,10 +121,20 @@ class BindConfig:
                 hint = "give 'tsig' another name, or remove this key: dnsb declares its own"
                 raise error(f"the lab has a key '{key.value}' too", own.pos(key.path, key.start), hint)
         limits = named.named(self._all, "allow-query", "allow-query-on", "blackhole")
-        answers = not self._views and all(_lets_in_loopback(one) for one in limits) and not self._unread
+        answers = not self._views and all(map(self._lets_in_loopback, limits)) and not self._unread
         view = placed.view._replace(extra_conf=own.edited(EXTRA))
         controlled = not (self._start.obstacle and values["control"] is None and own.says("controls"))
         return Fit(view, values, placed.declared, controlled, answers, recurses)
+
+    def _lets_in_loopback(self, limit: Statement) -> bool:
+        """Whether the first element of its list surely does."""
+        acls = {acl.value: acl for acl in named.named(self._top, "acl")}
+        first = next(_networks(limit.children), "none")
+        while first in acls:
+            first = next(_networks(acls.pop(first).children), "none")
+        if limit.name == "blackhole":
+            return first == "none"
+        return first in ("any", "localhost", "localnets", "127.0.0.1", "127.0.0.0/8", "internal-network")
 
     def _include(self, block: Statement, path: str) -> None:
         if block.inside is None:
@@ -276,8 +286,3 @@ def _covers(elements: Sequence[Statement], address: str) -> bool:
             if word != "none" and not word.startswith("!"):
                 return True
     return False
-
-
-def _lets_in_loopback(limit: Statement) -> bool:
-    first = next(_networks(limit.children), "none")
-    return first == "none" if limit.name == "blackhole" else first in ("any", "localhost", "127.0.0.1")
