@@ -130,7 +130,13 @@ def test_updates_outlast_an_edit_a_reload_and_a_restart(lab):
 @pytest.mark.full
 def test_the_newer_series(start_lab):
     text = LAB.replace("dns-keys", "dns-keys-13").replace("10.82.42.", "10.82.43.")
-    for name, series in {"bind": "9.20", "nsd": "4.12", "knot": "3.4", "pdns": "4.9", "unbound": "1.26"}.items():
+    for name, series in {
+        "bind": "9.20",
+        "nsd": "4.12",
+        "knot": "3.4",
+        "pdns": "4.9",
+        "unbound": "1.26",
+    }.items():
         text = text.replace(f"image: {name}\n", f"image: {name}:{series}\n")
         text = text.replace(f"image: {name},", f"image: '{name}:{series}',")
     lab = start_lab(text.replace("tsig: knot\n", "tsig: knot\n    tls: true\n"))

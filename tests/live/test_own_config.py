@@ -33,7 +33,9 @@ builds:
       /etc/bind/named.conf.options: |
         options { version "parts"; allow-query { internal-network; }; allow-update { localhost; }; };
       /usr/local/etc/a.conf?name=own.test#zone: 'type primary; file "/etc/bind/db.own";'
-      /usr/local/etc/a.conf.logging: channel asked { file "/var/log/named/asked"; }; category queries { asked; };
+      /usr/local/etc/a.conf.logging: |
+        channel asked { file "/var/log/named/asked"; };
+        category queries { asked; };
       /usr/local/etc/a.conf.controls: inet 127.0.0.1 port 1953 allow { localhost; };
   unbound:
     image: unbound

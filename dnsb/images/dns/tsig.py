@@ -42,21 +42,26 @@ class Keys(NamedTuple):
 NONE = Keys()
 
 
-def takes(service: Service) -> bool:
-    return bool(service.software) and "tsig" in images.software(service.software or "").options
+def takes(service: Service, key: str = "tsig") -> bool:
+    return service.software is not None and key in images.software(service.software).options
 
 
 def keys_of(service: Service) -> Keys:
     written = service.config.get("tsig")
     if written is None or not takes(service):
         return NONE
-    has_updates = flag(service.config.get("updates"), True) and bool(service.config.get("updates"))
+    has_updates = _takes_updates(service)
     if isinstance(written, str):
         written = {"transfers": written, "updates": written if has_updates else None}
     keys = Keys(*(_named(written.get(use), service) for use in Keys._fields))
     if keys.updates and not has_updates:
         raise error(f"'{service.name}' takes no updates", written["updates"], "add 'updates: true'")
     return keys
+
+
+def _takes_updates(service: Service) -> bool:
+    written = service.config.get("updates")
+    return bool(written) and flag(written, True) and takes(service, "updates")
 
 
 def _named(word: str | None, service: Service) -> str:

@@ -44,4 +44,6 @@ def _key(path: str, source: Text, context: Context) -> File:
     hint = suggest(path, files)
     if path == "root.key" or not files:
         hint = "a zone's keys are there once it is signed: give its server 'dnssec: true'"
+    if not files and path.startswith(("tsig/", "ca.pem")):
+        hint = f"it is there once a server has '{'tls' if path == 'ca.pem' else 'tsig'}'"
     raise error(f"the lab has no '{source}'", source, hint)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -39,6 +40,10 @@ class BindConfig:
         # Includes that dnsb cannot read.
         self._unread: list[Statement] = []
         self._keys: list[str] = []
+        for path in (path for path in (*fragments.top, *fragments.settings) if not own.has(path)):
+            if re.search(r"(?m)^\s*options\s*\{", own.glimpse(path)):
+                message = f"'{path}' has an 'options' block, and is mounted without being copied"
+                raise error(message, own.pos(path), "give it under 'volumes', with a relative source")
         self._by_file = {path: self._read(path) for path in (own.main, *fragments.top, EXTRA) if path}
         self._top = [statement for statements in self._by_file.values() for statement in statements]
         self._block = next(named.named(self._top, "options"), None)

@@ -61,10 +61,12 @@ def sort(own: Own, mains: Iterable[str], stock: Mapping[str, str]) -> Fragments:
             continue
         if not (within(path, whole) and own.volume_of(path) == whole[0] and _is_copied_with(own, path)):
             with own.context.problems.collect():
-                if (found := _section(own, path)) is not None:
-                    sections[path] = found
+                if (kind := _section(own, path)) is not None:
+                    sections[path] = kind
     for path in (*sections, EXTRA):
-        reached |= own.follow(path, stock)
+        # Files that include each other are all kept, so that the circle is reported.
+        found = own.follow(path, stock)
+        reached |= set() if path in found else found
     result = Fragments([], [], {section: [] for section in own.dialect.merged})
     for number, (path, (section, name)) in enumerate(sections.items()):
         if path not in reached:
@@ -106,13 +108,13 @@ def _section(own: Own, path: str) -> tuple[str, str] | None:
             )
             own.context.problems.warn(f"'{path}' is not included in the server's config", own.pos(path), hint)
         return None
-    is_ini = re.match(r"\s*\[[^\]\n]*\]", own.code(path))
+    is_ini = re.match(r"\s*\[[^\]\n]*\]", own.glimpse(path))
     return ("", name) if _looks_right(own, path) or (is_home and not is_ini) else None
 
 
 def _looks_right(own: Own, path: str) -> bool:
     """A file that dnsb cannot read, or that says nothing, may be anyone's."""
-    code = own.code(path).strip()
+    code = own.glimpse(path).strip()
     return not code or re.match(own.dialect.opening, code) is not None
 
 

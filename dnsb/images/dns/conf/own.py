@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import posixpath
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from dnsb.core.doc import Text, listed
@@ -14,7 +17,7 @@ from dnsb.core.files import File
 from dnsb.core.inputs import decode, display
 from dnsb.core.merge import volume_parts, volume_target
 from dnsb.core.model import Service
-from dnsb.core.problems import Pos, Source
+from dnsb.core.problems import LabError, Pos, Source
 from dnsb.core.workload import Origin
 from dnsb.images.base import Placed
 
@@ -45,7 +48,8 @@ class Dialect(NamedTuple):
     # The sections whose files the server's own code puts in place, and those that need a name.
     merged: Sequence[str] = ()
     named: Sequence[str] = ()
-    # Whom it runs as.
+    # The program's name, and whom it runs as.
+    program: str = ""
     user: str = "root"
     # A line that includes the file `{}`.
     include: str = ""
@@ -92,6 +96,24 @@ class Own:
     def code(self, path: str) -> str:
         """Its text without the comments."""
         return re.sub(self.dialect.comment, "", self.text(path), flags=re.S)
+
+    def on_host(self, path: str) -> Path | None:
+        """The file of this host that a volume puts at `path`."""
+        target = max((one for one in self.volumes if within(path, [one])), key=len, default=None)
+        if target is None or len(self.volumes[target]) == 1:
+            return None
+        written = self.volumes[target][0]
+        source = None if written.startswith(("temp:", "key:")) else self.context.inputs.find(written)
+        file = source and source / path[len(target) + 1 :]
+        return file if file and self.context.inputs.kind(file) == "file" else None
+
+    def glimpse(self, path: str) -> str:
+        """As `code`, but also of an uncopied file that can be read here."""
+        if not self.has(path) and (file := self.on_host(path)):
+            with suppress(LabError):
+                text = self.context.inputs.source(file, errors="replace").text
+                return re.sub(self.dialect.comment, "", text, flags=re.S)
+        return self.code(path)
 
     def says(self, pattern: str) -> bool:
         """Whether a line of the user's config starts with this."""
@@ -200,19 +222,15 @@ class Own:
         if (written := self._written(path)) is not None:
             first = written.line_pos(1)
             return (first, first != written.pos) if first else None
-        target = max((one for one in self.volumes if within(path, [one])), key=len, default=None)
-        source = target and self.context.inputs.find(self.volumes[target][0])
-        if not (target and source):
-            return None
-        file = source / path[len(target) + 1 :]
-        return Pos(Source(display(file), self.text(path), file), 1), True
+        file = self.on_host(path)
+        return (Pos(Source(display(file), self.text(path), file), 1), True) if file else None
 
     def origin(self, path: str, shown: str, line: int = 1) -> Origin | None:
         """For the server's messages, which name `shown`, where this file's text starts at `line`."""
         found = self.first_line(path)
         if not (found and found[0].source.path):
             return None
-        count = self.text(path).count("\n") + 1
+        count = self.text(path).count("\n") + 1 if self.has(path) else sys.maxsize
         return Origin(shown, line, count, str(found[0].source.path), found[0].line, found[1])
 
     def pos(self, path: str, offset: int | None = None) -> Pos | None:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from dnsb.core.files import File, Tree
+from dnsb.core.schema import Schema
 from dnsb.core.workload import Origin
 from dnsb.images.base import Placed
 from dnsb.images.dns import tls, tsig, updates
-from dnsb.images.dns.conf import fragments
+from dnsb.images.dns.conf import fragments, unheeded
 from dnsb.images.dns.conf.fit import Fit
 from dnsb.images.dns.conf.own import EXTRA, Dialect, Own
 from dnsb.images.dns.conf.start import SCRIPT, Start
@@ -28,6 +29,7 @@ class Server(Protocol):
     config: str
     hints_file: bool
     dialect: Dialect | None
+    options: Mapping[str, Schema]
 
     @property
     def templates(self) -> Path: ...
@@ -49,7 +51,9 @@ class Whole(NamedTuple):
 
 def assemble(server: Server, own: Own, parts: fragments.Fragments, view: View) -> Whole:
     start, main = Start(own), f"{ETC}/{server.config}"
-    view = updates.opened(view._replace(includes=parts.top, section_includes=parts.settings))
+    view = view._replace(includes=parts.top, section_includes=parts.settings)
+    if "updates" in server.options:
+        view = updates.opened(view)
     fit = server.fit(view, own, parts, start)
     files = _keys(server, fit.view, own, start)
     if live := [zone for zone in fit.view.zones if zone.live]:
@@ -70,8 +74,7 @@ def assemble(server: Server, own: Own, parts: fragments.Fragments, view: View) -
         more[f"{ETC}/root.hints"] = server.template("common/root.hints.j2", hints=fit.view.hints)
     for path, text in {main: texts[main], **more}.items():
         files[path] = File(text.encode(errors="surrogateescape"))
-    if main in own.passed:
-        _warn_of_uncopied(own, view, main)
+    unheeded.warn(own, view, main)
     amended = start.prepared(texts) if server.dialect else {}
     if steps := start.values():
         files[SCRIPT] = File(server.template("common/start.sh.j2", **steps).encode())
@@ -100,19 +103,12 @@ def _keys(server: Server, view: View, own: Own, start: Start) -> Tree:
     return {tls.CA_FILE: File(issued.ca.encode()), tls.CERTIFICATE_FILE: File(identity.certificate.encode())}
 
 
-def _warn_of_uncopied(own: Own, view: View, main: str) -> None:
-    has_more = view.includes or view.section_includes or view.extra_conf or view.keys or view.protocols
-    if has_more or own.service.config.get("behavior"):
-        message = f"'{main}' is mounted without being copied, so dnsb cannot add the lab's rules and settings"
-        own.context.problems.warn(message, own.pos(main), "give it under 'volumes', with a relative source")
-
-
 def _origins(own: Own, start: Start, holder: str, text: str) -> Iterator[Origin | None]:
     """`text` is that of the file `holder`, which has the lab's part."""
     lines = [line.strip() for line in text.split("\n")]
     others = [path for path in start.concerned() if path not in own.configs and path[-1] != "/"]
     for path in (*own.configs, *others[:_MOST_TRACED]):
-        if path != EXTRA and own.has(path):
+        if path != EXTRA:
             shown = holder if path == own.main else path
             yield own.origin(path, start.moved.get(shown, shown))
     for path in (path for path in own.configs if path != own.main and own.text(path).strip()):

@@ -46,9 +46,9 @@ class Bind(DnsServer):
     command = ("named", "-g", "-4", "-n", "1", "-u", "bind", "-c", f"{ETC}/named.conf")
     options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
     dialect = Dialect(
-        opening=r"(?:acl|controls|dlz|dnssec-policy|dyndb|http|include|key|key-store|logging|managed-keys|masters"
-        r"|options|parental-agents|plugin|primaries|remote-servers|server|statistics-channels|tls"
-        r"|trust-anchors|trusted-keys|view|zone)(?![\w-])[^;{=]*[{\"]",
+        opening=r"(?:controls|logging|managed-keys|options|statistics-channels|trust-anchors|trusted-keys)\s*\{"
+        r"|(?:acl|dlz|dnssec-policy|dyndb|http|key|key-store|masters|parental-agents|plugin|primaries"
+        r'|remote-servers|server|tls|view|zone)[\s"]+[^\s;{=][^;{=]*\{|include\s*"',
         comment=r"/\*.*?\*/|(?://|#)[^\n]*",
         folders=(
             "/etc/bind",
@@ -58,6 +58,7 @@ class Bind(DnsServer):
             "/var/lib/bind",
             "/usr/local/var/bind",
         ),
+        program="named",
         mains=("/etc/bind/named.conf", "/etc/named.conf"),
         blocks={
             **{block: (f"{block} NAME {{ ", "\n};", '"{}"') for block in ("zone", "acl", "view", "key")},

@@ -28,7 +28,7 @@ class Knot(DnsServer):
     command = ("knotd", "-c", f"{ETC}/{config}")
     reload_command = "knotc -s /tmp/knot.sock zone-reload"
     options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
-    dialect = Dialect(r"[a-z][a-z0-9-]*:", folders=("/etc/knot",), declaration=r"\bdomain:")
+    dialect = Dialect(r"[a-z][a-z0-9-]*:", folders=("/etc/knot",), program="knotd", declaration=r"\bdomain:")
 
     def encrypts(self, service: Service) -> Collection[str]:
         return ("dot",) if eras.release(service.image.version or "3.4") >= (3, 4) else ()

@@ -33,6 +33,7 @@ class KnotResolver(DnsServer):
         r"(?:local|function|if|for)\b|[\w.:]+\s*\(|(?:modules|\w+\.[\w.]+)\s*=",
         comment=r"--\[\[.*?\]\]|--[^\n]*",
         folders=("/etc/knot-resolver",),
+        program="kresd",
     )
 
     def mains(self, context: Context) -> Sequence[str]:

@@ -25,7 +25,9 @@ class Nsd(DnsServer):
     command = ("nsd", "-d", "-c", f"{ETC}/{config}")
     reload_command = f"nsd-control -c {ETC}/{config} reload"
     options = {**OPTIONS, "tsig": tsig.SCHEMA, "tls": tls.SCHEMA}
-    dialect = Dialect(r"[a-z][a-z0-9-]*:", folders=("/etc/nsd",), declaration=r"\bzone:\s*(?:#.*\s*)*name:")
+    dialect = Dialect(
+        r"[a-z][a-z0-9-]*:", folders=("/etc/nsd",), program="nsd", declaration=r"\bzone:\s*(?:#.*\s*)*name:"
+    )
 
     def encrypts(self, service: Service) -> Collection[str]:
         return ("dot",)

@@ -33,7 +33,12 @@ class Pdns(DnsServer):
     command = ("sh", f"{ETC}/pdns/start.sh")
     reload_command = f"{_CONTROL} bind-reload-now $({_CONTROL} list-zones master | sed '$d')"
     options = {**OPTIONS, "tsig": tsig.SCHEMA}
-    dialect = Dialect(r"[a-z][a-z0-9-]*\s*\+?=", folders=("/etc/powerdns",), declaration=r"\bzone(?=\s)")
+    dialect = Dialect(
+        r"[a-z][a-z0-9-]*\s*\+?=",
+        folders=("/etc/powerdns",),
+        program="pdns_server",
+        declaration=r"\bzone(?=\s)",
+    )
 
     def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
         for copy in view.copies:

@@ -26,7 +26,7 @@ class PdnsRecursor(DnsServer):
     command = ("run-recursor", f"--config-dir={ETC}/pdns")
     flush_command = "rec_control --socket-dir=/tmp wipe-cache '.$'"
     hints_file = True
-    dialect = Dialect(r"[a-z][a-z0-9-]*\s*\+?=", folders=("/etc/powerdns",))
+    dialect = Dialect(r"[a-z][a-z0-9-]*\s*\+?=", folders=("/etc/powerdns",), program="pdns_recursor")
 
     def mains(self, context: Context) -> Sequence[str]:
         # Without `compat`, a file at DNSB's path is added to the generated config.

@@ -44,6 +44,7 @@ class Unbound(DnsServer):
     dialect = Dialect(
         opening=r"[a-z][a-z0-9-]*:",
         folders=("/etc/unbound", "/var/lib/unbound", "/usr/local/var/unbound"),
+        program="unbound",
         mains=("/etc/unbound/unbound.conf",),
         blocks={
             "remote-control": ("remote-control: ", "", ""),
