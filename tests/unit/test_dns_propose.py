@@ -109,6 +109,16 @@ def test_what_lies_outside_gets_a_stand_in_and_is_named_with_its_line(adopt):
         assert word in made.said.partition(f"missing: theirs/named.conf:{line}: ")[2].partition("\n")[0]
 
 
+def test_options_that_bind_has_dropped_are_named(adopt):
+    conf = """\
+        acl topology { any; };
+        options { allow-query { topology; };
+          dnssec-enable no; filter-aaaa { any; }; };
+    """
+    said = adopt({"named.conf": conf}).said
+    assert "named.conf:3: BIND no longer has dnssec-enable, filter-aaaa, so" in said
+
+
 def test_checks_come_from_the_view_that_the_lab_sees(adopt):
     view = 'view %s { match-clients { %s; }; zone "shop.example" { type master; file "%s"; }; };\n'
     conf = QUIET + view % ("office", "192.168/16", "in") + view % ("world", "any", "out")

@@ -10,7 +10,7 @@ from ipaddress import ip_address, ip_network
 from typing import Any
 
 from dnsb.core.problems import error
-from dnsb.images.dns.conf import bind_zones, named
+from dnsb.images.dns.conf import bind_zones, named, retired
 from dnsb.images.dns.conf.fit import REAL_ROOT_KEY, Fit, zone_key
 from dnsb.images.dns.conf.fragments import Fragments
 from dnsb.images.dns.conf.named import Statement
@@ -100,6 +100,7 @@ class BindConfig:
         if view.recursive and not recurses:
             off = next(named.named(self._settings, "recursion"))
             own.warn(f"this turns recursion off, so '{own.service.name}' cannot act as a resolver", off)
+        retired.leave_out(own, [*self._top, *self._added])
         view = self._forwarding(self._validation(view))
         placed = bind_zones.place(own, view, self._top, self._views, self._options, self._start)
         values: dict[str, Any] = {

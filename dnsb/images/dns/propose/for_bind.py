@@ -13,6 +13,7 @@ from dnsb.core.problems import Pos
 from dnsb.core.words import some
 from dnsb.images.dns.conf import named
 from dnsb.images.dns.conf.named import Statement
+from dnsb.images.dns.conf.retired import retired
 from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.propose.access import admits
 from dnsb.images.dns.propose.machines import DEBIAN_PARTS, Machine
@@ -76,6 +77,9 @@ class _Config:
         self._let_lab_in()
         self._use_own_address()
         self._find_other_files()
+        if gone := list(retired(self.top)):
+            listed = some(list(dict.fromkeys(one.name for one in gone)))
+            self.setup.lacks(self._at(gone[0]), f"BIND no longer has {listed}, so the lab runs without")
         views = list(named.named(self.top, "view"))
         seen = next((view for view in views if self._is_seen(view)), None)
         for view in views:
@@ -231,6 +235,7 @@ class _Config:
             if (
                 one.name in _OTHER_FILES
                 and not self.files.find(one.value)
+                and self.files.absolute(one.value) not in self.files.made
                 and "/etc/ssl/certs/" not in one.value
             ):
                 self.setup.lacks(self._at(one), f"{one.value} is not here; put it under 'volumes'")
