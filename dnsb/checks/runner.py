@@ -13,6 +13,8 @@ from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.journal import Journal
 from dnsb.runtime.running import RunningLab
 
+_WHERE = (("via", "via"), ("over", "over"), ("node", "on"))
+
 
 class Verdict(NamedTuple):
     name: str
@@ -29,9 +31,7 @@ def describe(check: Map, kind: str) -> str:
     if check.get("name"):
         return str(check["name"])
     subject = " ".join(_joined(check[kind]).split())
-    where = [
-        f"{word} {_joined(check[key])}" for key, word in (("via", "via"), ("node", "on")) if check.get(key)
-    ]
+    where = [f"{word} {_joined(check[key])}" for key, word in _WHERE if check.get(key)]
     return " ".join([kind, subject if len(subject) <= 60 else f"{subject[:57]}...", *where])
 
 

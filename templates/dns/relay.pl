@@ -1,6 +1,7 @@
-# More arguments: udp|tcp|transfer QUERY. Sends the query, and prints each message of the reply, then the
-# milliseconds that it took.
-my ($how, $query) = ($ARGV[0], pack 'H*', $ARGV[1]);
+# More arguments: udp|tcp|tls|https TYPE QUERY. Sends the query, and prints each message of the reply, then
+# the milliseconds that it took.
+my ($how, $kind, $query) = (@ARGV[0, 1], pack 'H*', $ARGV[2]);
+my $port = { tls => 853, https => 443 }->{$how} // 53;
 
 # A zone transfer ends with its second SOA record.
 sub count_soa {
@@ -24,13 +25,20 @@ eval {
         @messages = receive($socket, 65535, $seconds) until substr($messages[0], 0, 2) eq substr($query, 0, 2);
         @messages = () if is_truncated($messages[0]);
     }
+    @messages = over_https($query) if $how eq 'https';
     if (!@messages) {
-        my ($socket, $soas) = (dial(SOCK_STREAM, pack('n/a*', $query)), 0);
+        my $framed = pack 'n/a*', $query;
+        my ($socket, $soas) = ($how eq 'tls' ? dial_tls($framed) : dial(SOCK_STREAM, $framed), 0);
         do {
             push @messages, from_stream($socket, $seconds);
             $soas += count_soa($messages[-1]);
-        } while $how eq 'transfer' && $soas == 1 && !(vec($messages[-1], 3, 8) & 15);
+        } while $kind eq 'AXFR' && $soas == 1 && !(vec($messages[-1], 3, 8) & 15);
     }
-    1;
-} or do { print STDERR "$address, port 53: $@"; exit 1 };
+};
+my $failure = $@;
+my $cause = $port == 53 ? '' : hang_up();
+if ($failure) {
+    print STDERR "$address, port $port: ", $cause || $failure;
+    exit 1;
+}
 print map(unpack('H*', $_) . "\n", @messages), int($now * 1000), "\n";

@@ -42,7 +42,9 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
             running.flush([server])
         # A count has to cover all of the resolver's work, so it gets all of the time.
         timeout = max(3, seconds) if counts else 3
-        reply = query(running, server, name, rdtype, ipv6=ipv6, upstream=counts, timeout=timeout)
+        reply = query(
+            running, server, name, rdtype, over=check.get("over"), ipv6=ipv6, upstream=counts, timeout=timeout
+        )
         outcome = judge(running.lab, check, reply)
         return _counted(outcome, int(check["max_queries"]), reply) if counts else outcome
 

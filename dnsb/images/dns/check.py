@@ -46,6 +46,7 @@ class DnsCheck(CheckKind):
         "max_queries": integer("The most queries that the resolver may send for this answer."),
         "flush": boolean("Empties the resolver's cache first."),
         "ipv6": boolean("Asks at the service's IPv6 address."),
+        "over": text("How to ask: udp, tcp, tls or https. The last two verify the server by the lab's CA."),
     }
     required = ("via",)
     seconds = 10
@@ -80,6 +81,8 @@ class DnsCheck(CheckKind):
                     )
                     raise error(f"'{data}' is neither an IPv4 address nor a service", data, hint)
         for server in via.servers(lab, listed(check["via"])):
+            if check.get("over") is not None:
+                via.require_transport(server, check["over"], [*words, "A"][1].upper())
             if flag(check.get("ipv6")) and not server.ip6:
                 hint = None if lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
                 raise error(f"'{server.name}' has no IPv6 address", check["ipv6"], hint)

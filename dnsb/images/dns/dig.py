@@ -15,6 +15,7 @@ from dnsb.core.parallel import in_parallel
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
+from dnsb.images.dns import tls, via
 from dnsb.images.dns.reply import NO_REPLY, Reply, read_reply
 from dnsb.images.dns.upstream import PACKET, with_upstream
 
@@ -51,6 +52,11 @@ def _program(running: RunningLab, server: str, parts: Sequence[str], ipv6: bool,
     return ["perl", "-e", script, address, str(timeout)]
 
 
+def _authority(running: RunningLab, server: str) -> str:
+    """The CA's certificate goes along with the question, which may start in a container beside the server."""
+    return running.remembered("dns-ca", lambda: running.exec(server, ["cat", tls.CA_FILE]).stdout)
+
+
 def query(
     running: RunningLab,
     server: str,
@@ -61,16 +67,23 @@ def query(
     dnssec: bool = False,
     validate: bool = True,
     tcp: bool = False,
+    over: str | None = None,
     ipv6: bool = False,
     upstream: bool = False,
     timeout: float = 3,
 ) -> Reply:
-    """Sends one question to `server`, a service's name. `dnssec` asks for signatures too."""
+    """Sends one question to `server`, a service's name. `dnssec` asks for signatures too.
+
+    `over` is "udp", "tcp", "tls" or "https".
+    """
     question = _make(name, rdtype, recurse=recurse, dnssec=dnssec, validate=validate)
     kind = dns.rdatatype.to_text(question.question[0].rdtype)
-    how = "transfer" if kind == "AXFR" else "tcp" if tcp or kind == "ANY" else "udp"
-    program = _program(running, server, ["taps", "relay"] if upstream else ["relay"], ipv6, timeout)
-    result = running.run_tool(server, [*program, how, question.to_wire().hex()], timeout=timeout + 30)
+    how = over or ("tcp" if tcp or kind in ("ANY", "AXFR") else "udp")
+    via.require_transport(running.lab.service(server), how, kind)
+    trusted = [_authority(running, server)] if how in via.ENCRYPTED else []
+    parts = [*["tls"] * bool(trusted), *["taps"] * upstream, "relay"]
+    argv = [*_program(running, server, parts, ipv6, timeout), *trusted, how, kind, question.to_wire().hex()]
+    result = running.run_tool(server, argv, timeout=timeout + 30)
     lines = result.stdout.splitlines()
     if result.code:
         reply = Reply(NO_REPLY, kind, failure=result.stderr.strip() or f"status {result.code}")

@@ -13,9 +13,17 @@ from dnsb.images.dns import names
 from dnsb.images.dns.dig import query
 from dnsb.images.dns.questions import asking_arguments, question, switches
 from dnsb.images.dns.reply import NO_REPLY, Reply, Sent
-from dnsb.images.dns.trace import default_server, trace
+from dnsb.images.dns.trace import trace
+from dnsb.images.dns.via import ENCRYPTED, require_transport
+from dnsb.images.dns.whom import candidates, choose
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.running import RunningLab
+
+_TRANSPORTS = {
+    "tcp": "ask over TCP",
+    "tls": "ask over TLS, and verify the server by the lab's CA",
+    "https": "ask over HTTPS, likewise",
+}
 
 
 def dig_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +37,9 @@ def dig_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--diagram", metavar="FILE", help="draw those queries as a Mermaid sequence diagram: .mmd, .md or -"
     )
+    over = parser.add_mutually_exclusive_group()
+    for name, means in _TRANSPORTS.items():
+        over.add_argument(f"--{name}", dest="over", action="store_const", const=name, help=means)
     asking_arguments(parser)
     parser.set_defaults(usage_error=parser.error)
 
@@ -36,16 +47,21 @@ def dig_arguments(parser: ArgumentParser) -> None:
 def dig_command(args: Namespace, session: Session) -> int:
     name, kind = question(args.name, args.type)
     _check_diagram(args)
+    if args.trace and args.over in ENCRYPTED:
+        args.usage_error(f"--trace asks as a resolver does, so it cannot go with --{args.over}")
     running = session.open()
 
     via = running.lab.service(args.via).name if args.via else None
     if args.trace:
         session.start()
         return _trace(running, name, kind, via, args)
-    via = via or default_server(running, name)
+    servers = [via] if via else candidates(running, name, args.over)
+    if args.over:
+        require_transport(running.lab.service(servers[0]), args.over, kind)
     session.start()
+    via = choose(running, servers, name)
     upstream = args.upstream or bool(args.diagram)
-    reply = query(running, via, name, kind, upstream=upstream, **switches(args))
+    reply = query(running, via, name, kind, over=args.over, upstream=upstream, **switches(args))
     if args.diagram:
         _draw(args.diagram, _exchanges(via, f"{names.plain(name)} {kind}", reply))
     if args.json:
@@ -130,7 +146,7 @@ def _draw(file: str, exchanges: list[diagram.Link]) -> None:
 
 def _trace(running: RunningLab, name: str, kind: str, via: str | None, args: Namespace) -> int:
     hops = []
-    for hop in trace(running, name, kind, via, **switches(args, 3)):
+    for hop in trace(running, name, kind, via, over=args.over, **switches(args, 3)):
         hops.append(hop)
         if not args.json:
             who = f"{hop.service} ({hop.address})" if hop.service else hop.address

@@ -31,16 +31,6 @@ class Hop(NamedTuple):
     reply: Reply
 
 
-def default_server(running: RunningLab, name: str) -> str:
-    """Whom to ask when the user does not say: a recursor, else a forwarder, else the name's own server."""
-    if resolvers := [service for service, unit in running.units.items() if unit.caches]:
-        return min(resolvers, key=running.blueprint.forwarders().__contains__)
-    hierarchy = running.context.shared(lab_hierarchy)
-    if holder := hierarchy.holder(name):
-        return hierarchy.zones[holder][0].server
-    raise error(f"this lab has no resolver, and no zone for {plain(name)}", hint="name a service with --via")
-
-
 def trace(running: RunningLab, name: str, rdtype: str, via: str | None, **switches: Any) -> Iterator[Hop]:
     """Starts where the resolver `via` would. The last hop tells how it ended. `switches` are `query`'s."""
     hierarchy = running.context.shared(lab_hierarchy)

@@ -1,4 +1,4 @@
-"""Which services a `via` stands for."""
+"""Which services a `via` stands for, and how they can be asked."""
 
 from __future__ import annotations
 
@@ -6,12 +6,17 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from dnsb import images
-from dnsb.core.doc import listed
+from dnsb.core.doc import flag, listed
 from dnsb.core.model import Lab, Service
-from dnsb.core.problems import error
+from dnsb.core.problems import error, position, suggest
 from dnsb.images.agents import agent_of
+from dnsb.images.dns import tls
 from dnsb.images.dns.server import dns_software
 from dnsb.interfaces.check import require_container
+
+# Each with its word in a service's `tls`.
+ENCRYPTED = {"tls": "dot", "https": "doh"}
+TRANSPORTS = ("udp", "tcp", *ENCRYPTED)
 
 
 def servers(lab: Lab, globs: Iterable[str]) -> list[Service]:
@@ -30,6 +35,23 @@ def servers(lab: Lab, globs: Iterable[str]) -> list[Service]:
         known = [one for one in able if dns_software(one) or not one.image.generated]
         chosen.update(one.name for one in known or able)
     return [service for name, service in lab.services.items() if name in chosen]
+
+
+def offers(service: Service, over: str | None) -> bool:
+    return over not in ENCRYPTED or ENCRYPTED[over] in tls.protocols(service)
+
+
+def require_transport(service: Service, over: str, kind: str) -> None:
+    """An error points at `over`, or else at the service."""
+    if over not in TRANSPORTS:
+        raise error(f"unknown transport '{over}'", over, suggest(over, TRANSPORTS))
+    if kind == "AXFR" and over in ("udp", "https"):
+        raise error(f"a zone transfer cannot go over {over.upper()}", over, "use TCP or TLS")
+    if not offers(service, over):
+        wanted = "true" if tls.protocols(service) else ENCRYPTED[over]
+        message = f"'{service.name}' does not serve DNS over {over.upper()}"
+        hint = "its software lacks that" if flag(service.config.get("tls")) else f"give it 'tls: {wanted}'"
+        raise error(message, position(over) or service.pos, hint)
 
 
 def _may_answer(lab: Lab, service: Service) -> bool:
