@@ -29,8 +29,9 @@ class Server(Protocol):
     config: str
     hints_file: bool
     dialect: Dialect | None
-    options: Mapping[str, Schema]
 
+    @property
+    def options(self) -> Mapping[str, Schema]: ...
     @property
     def templates(self) -> Path: ...
     def template(self, name: str, /, **values: Any) -> str: ...
