@@ -60,11 +60,13 @@ def test_compiled_from_source(start_lab, tmp_path, software, package):
           exact: {{ref: "{software}:{version}", source: "{tarball}"}}
         builds:
           root: {{image: exact, dnssec: true, behavior: . master www.test A 192.0.2.1}}
-          recursor: {{image: exact, behavior: . hint root}}
+          recursor: {{image: exact, tls: {software == "bind"}, behavior: . hint root}}
     """)
     reported = lab.run("recursor", "dig @127.0.0.1 +short version.bind CH TXT").stdout
     assert reported in (f'"{version}"\n', f'"unbound {version}"\n')
     assert lab.dig("www.test", via="recursor").secure
+    if software == "bind":
+        assert lab.run("recursor", "dig @127.0.0.1 +https +short www.test").stdout == "192.0.2.1\n"
 
     edit(lab.path, "192.0.2.1", "192.0.2.2")
     lab.update()

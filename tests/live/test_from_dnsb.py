@@ -21,6 +21,10 @@ include:
 images:
   recursor: {{ref: unbound}}
 builds:
+  recursor:
+    volumes:
+      - resource:/configs/unbound_recursor_base.conf:/usr/local/etc/unbound/unbound.conf
+      - ./identity.conf#server:/usr/local/etc/unbound/identity.conf
   root: {{image: "pdns_auth"}}
   pdns: {{image: pdns_recursor, ref: "std:recursor", behavior: . hint root}}
   kresd: {{image: knot_resolver, ref: "std:recursor", behavior: . hint root}}
@@ -60,7 +64,9 @@ def origin(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lab(start_lab, origin):
-    return start_lab(LAB.format(repository=origin.url), {"note": "local"})
+    return start_lab(
+        LAB.format(repository=origin.url), {"note": "local", "identity.conf": "identity: mine\n"}
+    )
 
 
 def test_std_auth_has_two_services_and_names_them_all(lab):
@@ -72,6 +78,10 @@ def test_std_auth_has_two_services_and_names_them_all(lab):
 def test_an_overridden_entry_swaps_the_resolver(lab):
     assert lab.run("recursor", "dig @127.0.0.1 +short version.bind CH TXT").stdout.startswith('"unbound')
     assert lab.dig("www.example.com", via="recursor").values == ["1.2.3.4"]
+
+
+def test_a_fragment_is_added_to_a_shipped_base_config(lab):
+    assert lab.run("recursor", "dig @127.0.0.1 +short id.server CH TXT").stdout == '"mine"\n'
 
 
 def test_exec_without_a_command_is_a_shell(lab):
