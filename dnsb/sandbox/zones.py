@@ -105,6 +105,7 @@ def from_text(text: str, origin: Any = None, rdclass: Any = 1, relativize: bool 
 
 def from_file(f: Any, *args: Any, **more: Any) -> Any:
     text = f.read() if isinstance(f, OpenFile) else FS.read_text(f)
+    more.setdefault("filename", str(f.name if isinstance(f, OpenFile) else f))
     return from_text(text.decode() if isinstance(text, bytes) else text, *args, **more)
 
 

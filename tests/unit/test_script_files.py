@@ -122,6 +122,7 @@ def test_dnspython_and_tempfile_work_through_fs(run):
         ('dns.zone.from_file("../outside", "a.test")', "not among the lab's files"),
         ('dns.zone.from_text("$INCLUDE db", "a.test", allow_include=True)', "$INCLUDE"),
         ('dns.zone.from_file("db", "a.test").to_file(workdir / "db")', "only under output_dir"),
+        ('fs.write_text("temp:/z", "@ 1 A x"); dns.zone.from_file("temp:/z", "a.test")', "temp:/z:1:"),
         ('fs.remove(workdir / "db")', "only under output_dir"),
         ('fs.chmod(workdir / "db", 0o777)', "only under output_dir"),
         ("fs.rmtree(output_dir)", "it holds .dnsb"),
@@ -130,7 +131,7 @@ def test_dnspython_and_tempfile_work_through_fs(run):
         ('fs.write_text("temp:/f", ""); fs.write_text("temp:/f/g", "")', "'temp:/f' is a file"),
     ],
 )
-def test_what_is_out_of_reach(run, code, said):
+def test_what_is_refused(run, code, said):
     assert said in run.problem(f"import dns.zone\n{code}", output_dir=run.root / "out").message
     assert (run.root / "db").read_text() == ZONE
     assert (run.root / "out/.dnsb").is_dir()
