@@ -56,8 +56,8 @@ builds:
     files:
       /usr/local/etc/nsd/nsd.conf: |
         server:
-          username: ""
-          do-ip6: no
+          ip-address: 198.51.100.7
+          log-only-syslog: yes
           version: mine
         zone:
           name: own.test
@@ -69,9 +69,13 @@ builds:
     files:
       /usr/local/etc/knot/knot.conf: |
         server:
-          listen: 0.0.0.0@53
-          rundir: /tmp
+          listen: 127.0.0.1@53
+          rundir: /run/knot
+          user: knot:knot
           version: mine
+        template:
+          - id: default
+            storage: /var/lib/knot
         zone:
           - domain: own.test
             file: /etc/knot/db.own
@@ -82,9 +86,9 @@ builds:
     files:
       /etc/powerdns/named.conf: 'zone "own.test" { type master; file "/etc/powerdns/db.own"; };'
       /usr/local/etc/pdns/pdns.conf: |
-        launch=bind
+        include-dir=/etc/powerdns/pdns.d
+        launch=
         bind-config=/etc/powerdns/named.conf
-        local-address=0.0.0.0
         version-string=mine
   pdns-recursor:
     image: pdns_recursor
@@ -92,13 +96,16 @@ builds:
     files:
       /usr/local/etc/pdns/recursor.conf: |
         dnssec=validate
+        local-address=127.0.0.1
+        hint-file=/usr/share/dns/root.hints
+        lua-config-file=/etc/powerdns/recursor.lua
         forward-zones=own.test=${services.debian.ip}
   knot-resolver:
     image: knot_resolver
     behavior: far stub far
     files:
       /usr/local/etc/knot-resolver/kresd.conf: |
-        net.listen('0.0.0.0', 53)
+        net.listen('127.0.0.1', 53)
         policy.add(policy.suffix(policy.STUB('${services.debian.ip}'), { todname('own.test') }))
   dnsmasq:
     image: dnsmasq

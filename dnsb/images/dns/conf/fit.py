@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dnsb.core.problems import error
-from dnsb.images.dns.conf.own import Own, Span
+from dnsb.images.dns.conf.own import At, Own, Span
 from dnsb.images.dns.view import Primary, View
 
 # The real root zone's keys of 2010, 2017 and 2024, as DNSKEY and as DS records.
 REAL_ROOT_KEY = re.compile(r"AwEAAagAIKlVZrpC|AwEAAaz/tAm8yTn4|AwEAAa96jeuknZla|\b(?:19036|20326|38696) 8 2 ")
+_IPV4 = re.compile(r"\d+(?:\.\d+){3}")
 
 
 class Fit(NamedTuple):
@@ -27,12 +28,6 @@ class Fit(NamedTuple):
     answers: bool = True
     # Whether the config makes it a resolver, whatever its role.
     recurses: bool = False
-
-
-class At(NamedTuple):
-    path: str
-    start: int
-    end: int = 0
 
 
 def zone_key(name: str) -> str:
@@ -96,4 +91,23 @@ def appended(own: Own, view: View) -> Fit:
         copies=[copy for copy in view.copies if copy.name not in found],
     )
     base = bool(own.main)
-    return Fit(view, {"base": base, "says": own.says}, declared, view.recursive or not base, not base)
+    values = {"base": base, "says": own.says, "listens": _listens(own)}
+    return Fit(view, values, declared, view.recursive or not base, not base)
+
+
+def _listens(own: Own) -> bool:
+    """Whether the config listens on the service's address, port 53. If not, its addresses are left out."""
+    lines = own.lines(own.dialect.listening) if own.dialect.listening else []
+    plain = [(at, _IPV4.findall(rest)) for at, rest in lines if _is_for_port_53(rest)]
+    if any({"0.0.0.0", own.service.rip} & set(addresses) for _, addresses in plain):
+        return True
+    for at, addresses in plain:
+        own.replace(at)
+        if foreign := [address for address in addresses if not address.startswith("127.")]:
+            own.warn(f"the container does not have the address {foreign[0]}, so this is left out", at)
+    return False
+
+
+def _is_for_port_53(addresses: str) -> bool:
+    ports = re.findall(r"""(?:@|['"], *|\.\d+:)(\d+)""", addresses)
+    return bool(_IPV4.search(addresses) or "::" in addresses) and (not ports or "53" in ports)

@@ -55,6 +55,8 @@ class Dialect(NamedTuple):
     include: str = ""
     # A pattern for what precedes the name of a zone that the config declares.
     declaration: str = ""
+    # A pattern for the start of a line that says where to listen.
+    listening: str = ""
 
 
 class Span(Protocol):
@@ -64,6 +66,12 @@ class Span(Protocol):
     def start(self) -> int: ...
     @property
     def end(self) -> int: ...
+
+
+class At(NamedTuple):
+    path: str
+    start: int
+    end: int = 0
 
 
 def within(path: str, folders: Iterable[str]) -> bool:
@@ -118,6 +126,12 @@ class Own:
     def says(self, pattern: str) -> bool:
         """Whether a line of the user's config starts with this."""
         return any(re.search(rf"(?m)^\s*(?:{pattern})(?![\w-])", self.code(path)) for path in self.configs)
+
+    def lines(self, pattern: str) -> list[tuple[At, str]]:
+        """The lines of the user's config that start with this, each with what follows on it."""
+        expression = re.compile(rf"(?m)^[ \t]*(?P<line>(?:{pattern})[ \t]*(?P<rest>[^#\n]*))")
+        found = ((path, line) for path in self.configs for line in expression.finditer(self.text(path)))
+        return [(At(path, *line.span("line")), line["rest"].strip(" \t\"'")) for path, line in found]
 
     def add(self, path: str, text: str, like: str | None = None) -> None:
         """A file of dnsb's making. With `like`, it has the lines of that file."""

@@ -19,7 +19,12 @@ class Dnsmasq(DnsServer):
     config = "dnsmasq.conf"
     command = ("dnsmasq", "--keep-in-foreground", f"--conf-file={ETC}/{config}")
     flush_command = 'kill -HUP "$(cat /tmp/dnsmasq.pid)"'
-    dialect = Dialect(r"[a-z][a-z0-9-]*[ \t]*(?:=|\n|$)", folders=("/etc/dnsmasq.d",), program="dnsmasq")
+    dialect = Dialect(
+        r"[a-z][a-z0-9-]*[ \t]*(?:=|\n|$)",
+        folders=("/etc/dnsmasq.d",),
+        program="dnsmasq",
+        listening="listen-address=",
+    )
 
     def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
         return appended(own, view)._replace(controlled=not own.says("pid-file"))

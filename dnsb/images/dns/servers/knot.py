@@ -11,7 +11,10 @@ from dnsb.images import eras
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tls, tsig, updates
-from dnsb.images.dns.conf.own import Dialect
+from dnsb.images.dns.conf.fit import Fit, appended
+from dnsb.images.dns.conf.fragments import Fragments
+from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.dns.view import ETC, View
@@ -28,10 +31,26 @@ class Knot(DnsServer):
     command = ("knotd", "-c", f"{ETC}/{config}")
     reload_command = "knotc -s /tmp/knot.sock zone-reload"
     options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
-    dialect = Dialect(r"[a-z][a-z0-9-]*:", folders=("/etc/knot",), program="knotd", declaration=r"\bdomain:")
+    dialect = Dialect(
+        r"[a-z][a-z0-9-]*:",
+        folders=("/etc/knot",),
+        program="knotd",
+        listening="listen:",
+        declaration=r"\bdomain:",
+    )
 
     def encrypts(self, service: Service) -> Collection[str]:
         return ("dot",) if eras.release(service.image.version or "3.4") >= (3, 4) else ()
+
+    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+        # It runs as root, which can read the lab's keys.
+        for at, _ in own.lines("user:"):
+            own.replace(at)
+        folders = own.lines("rundir:")
+        for _, folder in folders:
+            start.writable(folder)
+        fit = appended(own, view)
+        return fit._replace(controlled=fit.controlled and not folders)
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
         lists = [zone.secondaries for zone in view.zones] + [copy.secondaries for copy in view.copies]

@@ -34,6 +34,7 @@ class KnotResolver(DnsServer):
         comment=r"--\[\[.*?\]\]|--[^\n]*",
         folders=("/etc/knot-resolver",),
         program="kresd",
+        listening=r"net\.listen\(",
     )
 
     def mains(self, context: Context) -> Sequence[str]:

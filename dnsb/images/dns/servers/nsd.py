@@ -26,7 +26,11 @@ class Nsd(DnsServer):
     reload_command = f"nsd-control -c {ETC}/{config} reload"
     options = {**OPTIONS, "tsig": tsig.SCHEMA, "tls": tls.SCHEMA}
     dialect = Dialect(
-        r"[a-z][a-z0-9-]*:", folders=("/etc/nsd",), program="nsd", declaration=r"\bzone:\s*(?:#.*\s*)*name:"
+        r"[a-z][a-z0-9-]*:",
+        folders=("/etc/nsd",),
+        program="nsd",
+        listening="ip-address:|interface:",
+        declaration=r"\bzone:\s*(?:#.*\s*)*name:",
     )
 
     def encrypts(self, service: Service) -> Collection[str]:

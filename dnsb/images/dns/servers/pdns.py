@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.base import Placed
 from dnsb.images.distro import BOOKWORM, TRIXIE
@@ -37,8 +38,12 @@ class Pdns(DnsServer):
         r"[a-z][a-z0-9-]*\s*\+?=",
         folders=("/etc/powerdns",),
         program="pdns_server",
+        listening="local-address=",
         declaration=r"\bzone(?=\s)",
     )
+
+    def stock(self, service: Service) -> Mapping[str, str]:
+        return {"/etc/powerdns/pdns.d/bind.conf": "launch+=bind\n"}
 
     def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
         for copy in view.copies:
@@ -49,13 +54,18 @@ class Pdns(DnsServer):
                 raise error(message, view.service.config["behavior"], "give them the same 'tsig'")
         fit = appended(own, view)
         # It reads one list of zones, so the lab's list includes the user's.
+        lists = own.lines("bind-config *=")
+        for at, _ in lists:
+            own.replace(at)
+        own_list = [path for _, path in lists[-1:] if path != _ZONES]
         code = "\n".join(map(own.code, own.configs))
-        lists = [path for path in re.findall(r"(?m)^\s*bind-config\s*=\s*(\S+)", code) if path != _ZONES]
         launched = re.findall(r"(?m)^\s*launch\s*(\+?)=(.*)", code)
         has_bind = any("bind" in re.split(r"[,\s]+", names) for _, names in launched)
         is_replaced = any(not plus for plus, _ in launched)
         launch = "" if has_bind else "launch+=bind" if is_replaced else "launch=bind" if own.main else ""
-        return fit._replace(values={**fit.values, "own_list": lists[-1:], "launch": launch})
+        return fit._replace(
+            values={**fit.values, "own_list": own_list, "launch": launch, "has_bind": has_bind}
+        )
 
     def values(self, view: View, placed: Placed) -> dict[str, Any]:
         return {
