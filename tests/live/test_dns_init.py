@@ -140,6 +140,8 @@ def test_several_machines(adopt, tmp_path, network):
     assert "ok    dns www.shop.example A via local" in dnsb("test")
     assert ("10.124.1.1" in dnsb("ps")) == (network == "10.124.1")
     assert "from local" in dnsb("dig", "www.shop.example")
+    if network == "10.124.1":
+        assert "referral to shop.example" in dnsb("dig", "www.shop.example", "--trace")
     # With no resolver, only the servers themselves can tell which one has the zone.
     lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
     del lab["builds"]["local"], lab["checks"]

@@ -193,11 +193,12 @@ def test_machines_keep_private_addresses(adopt):
 
 
 @pytest.mark.parametrize("network", ["20.0.0", "10.7.7"])
-def test_but_not_public_ones_or_those_that_the_host_uses(adopt, tmp_path, network):
+def test_but_not_public_ones_or_those_that_the_host_uses(adopt, cli, tmp_path, network):
     (tmp_path / "routes").write_text("heading\neth0 0000070A 00000000 0001 0 0 0 0000FFFF 0 0 0\n")
     made = adopt(teaching_lab(network))
     assert "address" not in made.builds["ns"] and "cannot keep their addresses" in made.said
     assert "shop.example stub ns\n" in made.builds["res"]["behavior"]
+    assert "does not serve" not in cli("validate", "lab.yml")[2]
 
 
 @pytest.mark.parametrize(

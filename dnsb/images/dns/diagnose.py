@@ -15,6 +15,8 @@ from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
 
 _BESIDE_CNAME = {"CNAME", "RRSIG", "NSEC", "KEY"}
+# A config file, or a server's folder as the target.
+_CONFIG_MOUNT = re.compile(r"\.conf\b(?!\.)|/etc(?:/(?:bind|unbound|nsd|knot|powerdns))?/?(?:[:']|$)")
 _REFUSED = "BIND, NSD and Knot refuse to load such a zone"
 
 
@@ -39,7 +41,7 @@ def _lacks(service: Service, zone: str, hierarchy: Hierarchy) -> bool:
     mounts = (*(config.get("volumes") or ()), *(config.get("mounts") or ()))
     return not (
         any("zone" in str(text) for text in (config.get("extra_conf"), *texts))
-        or any(re.search(r"\.conf\b(?!\.)", str(mount)) for mount in mounts)
+        or any(_CONFIG_MOUNT.search(str(mount)) for mount in mounts)
     )
 
 

@@ -11,6 +11,7 @@ from dnsb.images.dns.dig import query
 from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.reply import NO_REPLY, Reply
 from dnsb.images.dns.server import lab_hierarchy
+from dnsb.images.dns.whom import own_authorities
 from dnsb.images.dns.zone import Hierarchy
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def trace(running: RunningLab, name: str, rdtype: str, via: str | None, **switch
     """Starts where the resolver `via` would. The last hop tells how it ended. `switches` are `query`'s."""
     hierarchy = running.context.shared(lab_hierarchy)
     for _ in range(_MOST_ALIASES):
-        zone, addresses = _start(hierarchy, name, via)
+        zone, addresses = _start(running, hierarchy, name, via)
         while addresses:
             hop = _ask(running, hierarchy, name, rdtype, zone, addresses.pop(0), switches)
             yield hop
@@ -50,7 +51,7 @@ def trace(running: RunningLab, name: str, rdtype: str, via: str | None, **switch
             return
 
 
-def _start(hierarchy: Hierarchy, name: str, via: str | None) -> tuple[str, list[str]]:
+def _start(running: RunningLab, hierarchy: Hierarchy, name: str, via: str | None) -> tuple[str, list[str]]:
     server = hierarchy.servers.get(via or "")
     above = (name, *names.ancestors(name))
     for zone in above if server else ():
@@ -62,8 +63,8 @@ def _start(hierarchy: Hierarchy, name: str, via: str | None) -> tuple[str, list[
     if hierarchy.roots:
         return ROOT, [address for _, address in hierarchy.roots]
     for zone in reversed(above):
-        services = (hierarchy.servers[copy.server].service for copy in hierarchy.zones.get(zone, ()))
-        if addresses := [service.rip for service in services if service.rip]:
+        ruled = [hierarchy.servers[copy.server].service for copy in hierarchy.zones.get(zone, ())]
+        if addresses := [service.rip for service in ruled or own_authorities(running, zone) if service.rip]:
             return zone, addresses
     raise error(f"this lab has no zone at or above {plain(name)}, so a trace has nowhere to start")
 

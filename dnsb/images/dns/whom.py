@@ -1,4 +1,4 @@
-"""Whom `dnsb dig` asks when the user does not say."""
+"""Whom `dnsb dig` asks first when the user does not say."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.dns import names
 from dnsb.images.dns.dig import query
-from dnsb.images.dns.server import lab_hierarchy
+from dnsb.images.dns.server import dns_software, lab_hierarchy
 from dnsb.images.dns.via import offers
 
 if TYPE_CHECKING:
@@ -49,9 +49,18 @@ def _holders(running: RunningLab, name: str) -> list[str]:
     """The servers of the deepest zone that holds the name, then those with a config of the user's."""
     hierarchy = running.context.shared(lab_hierarchy)
     copies = next(filter(None, map(hierarchy.zones.get, (name, *names.ancestors(name)))), ())
-    services = (server.service for server in hierarchy.servers.values())
-    own = [one.name for one in services if one.starts and _has_own_config(one)]
-    return list(dict.fromkeys([*(copy.server for copy in copies), *own]))
+    return list(dict.fromkeys([*(copy.server for copy in copies), *(one.name for one in _own(running))]))
+
+
+def _own(running: RunningLab) -> list[Service]:
+    services = running.lab.services.values()
+    return [one for one in services if one.starts and dns_software(one) and _has_own_config(one)]
+
+
+def own_authorities(running: RunningLab, zone: str) -> list[Service]:
+    """The servers with a config of the user's that say they have this zone."""
+    replies = ((one, query(running, one.name, zone, "SOA", recurse=False)) for one in _own(running))
+    return [one for one, reply in replies if "aa" in reply.flags and reply.data]
 
 
 def choose(running: RunningLab, servers: Sequence[str], name: str) -> str:
