@@ -23,6 +23,7 @@ builds:
   views:
     image: bind
     behavior: ruled.test master www A 192.0.2.1
+    updates: true
     volumes: [./views.conf:/usr/local/etc/named.conf, ./db.own:/usr/local/etc/db.own]
   parts:
     image: bind
@@ -229,12 +230,17 @@ def test_controls_work_as_written(lab):
 def test_updates_that_the_config_allows_outlast_an_edit(lab):
     update(lab, "debian", "new.own.test 60 A 192.0.2.7", "-k /etc/bind/mine.key")
     update(lab, "parts", "new.ruled.test 60 A 192.0.2.7")
-    before = [container_id(lab, name) for name in ("debian", "parts")]
-    for rest in ("[./bind", "[./db.own:/etc/bind"):
-        edit(lab.path, f"192.0.2.1\n    volumes: {rest}", f"192.0.2.1, 192.0.2.2\n    volumes: {rest}")
-    assert lab.update().reloaded == ["debian", "parts"]
-    assert [container_id(lab, name) for name in ("debian", "parts")] == before
-    for server, name in (("debian", "new.own.test"), ("parts", "new.ruled.test")):
+    update(lab, "views", "new.ruled.test 60 A 192.0.2.7")
+    added = {"debian": "new.own.test", "views": "new.ruled.test", "parts": "new.ruled.test"}
+    before = [container_id(lab, name) for name in added]
+    edit(
+        lab.path,
+        "bind\n    behavior: ruled.test master www A ",
+        "bind\n    behavior: ruled.test master www A 192.0.2.2, ",
+    )
+    assert lab.update().reloaded == list(added)
+    assert [container_id(lab, name) for name in added] == before
+    for server, name in added.items():
         assert data(lab, name, server) == ["192.0.2.7"]
         eventually(lambda server=server: len(data(lab, "www.ruled.test", server)), 2)
 

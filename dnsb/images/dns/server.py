@@ -151,7 +151,9 @@ class DnsServer(Software):
         standard = service.image.generated and not is_replaced and "command" not in service.config
         served = [*fit.view.zones, *fit.declared]
         known = [zone for zone in served if zone.serial is not None and zone.file not in placed]
-        reloads = standard and fit.controlled and fit.answers and reload and 0 < len(known) == len(view.zones)
+        # A new container would lose the clients' updates, so for those a reload that may fail is worth a try.
+        tries = fit.answers or any(zone.live for zone in known)
+        reloads = standard and fit.controlled and tries and reload and 0 < len(known) == len(view.zones)
         for zone in view.zones:
             files[zone.file] = File(
                 zone.text.encode(errors="surrogateescape"), effect="reload" if reloads else "recreate"
