@@ -148,6 +148,7 @@ def test_a_prefix_or_a_url_chooses_the_installer(start_lab):
 
 
 @pytest.mark.full
+@pytest.mark.timeout(3600)
 def test_a_compiled_recursor_resolves(start_lab, tmp_path):
     tarball, version = fetch_tarball(tmp_path, "pdns-recursor", "bookworm")
     lab = start_lab(f"""
