@@ -171,6 +171,15 @@ def test_unbound(adopt):
     assert "d/a.conf:3: the lab cannot ask at 127.0.0.1" in made.said
 
 
+@pytest.mark.parametrize("includes", [False, True])
+def test_a_secondary_gets_the_file_of_the_machine_that_has_its_zone(adopt, includes):
+    copy = 'zone "shop.example" { type slave; masters { 192.0.2.1; }; };'
+    zone = ZONE + "$INCLUDE /var/lib/bind/more\n" * includes
+    files = {"a/named.conf": QUIET + SHOP, "a/db.shop": zone, "a/x/more": "", "b/named.conf": QUIET + copy}
+    made = adopt(files)
+    assert ("b", "shop.example TXT" if includes else "www.shop.example A") in made.checks
+
+
 def teaching_lab(network):
     return {
         "ns/etc/bind/named.conf": SHOP + 'zone "." { type master; file "/etc/bind/db.root"; };',

@@ -11,7 +11,7 @@ from dnsb.core.words import plural, some
 from dnsb.images.dns import names
 from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.propose.setup import Pointer, Setup
-from dnsb.images.dns.propose.zones import PLAIN_NAME, Content, Question, file_rule, questions
+from dnsb.images.dns.propose.zones import PLAIN_NAME, Content, Question, file_rule, questions, read_zone
 from dnsb.interfaces.proposal import Existing, Proposal
 
 _TITLES = {"bind": "BIND", "unbound": "Unbound"}
@@ -118,7 +118,8 @@ class _Draft:
         if kind != "secondary" and not setup.recursive:
             return
         peer = next((one for a in addresses if (one := self.by_address.get(a)) and one is not setup), None)
-        content = (peer and peer.zones.get(zone)) or copy
+        holder = peer or (self.holders.get(zone) if kind == "secondary" else None)
+        content = (holder and holder.zones.get(zone)) or copy
         if peer and self.keeps_addresses and peer.machine.addresses[0] in addresses:
             asked = _sample(content)
         elif not PLAIN_NAME.fullmatch(zone):
@@ -143,7 +144,8 @@ class _Draft:
 
     def _serve(self, zone: str, content: Content | None) -> list[Question]:
         """Gives the stand-in a zone, and returns a question that shows it."""
-        if content and content.file and not content.mistakes:
+        # It is read again as the rule will read it, which may not find what it includes.
+        if content and content.file and not read_zone(content.file, zone, self.existing).mistakes:
             rule, asked = file_rule(zone, content.file, self.existing), _sample(content)
         else:
             name = _OUTSIDE if zone == ROOT else zone
