@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import re
 import shlex
+from collections.abc import MutableMapping
 from pathlib import Path
+from typing import Any
 
 from dnsb.core import slow
 from dnsb.core.paths import TEMPLATES
@@ -13,7 +15,12 @@ from dnsb.images import distro
 
 
 def environment(folder: Path) -> slow.jinja2.Environment:
-    jinja = slow.jinja2.Environment(
+    class Environment(slow.jinja2.Environment):
+        def make_globals(self, d: MutableMapping[str, Any] | None) -> dict[str, Any]:
+            # Jinja's own ChainMap is slow, and is gone through at every render and import.
+            return {**self.globals, **(d or {})}
+
+    jinja = Environment(
         loader=slow.jinja2.FileSystemLoader([folder, TEMPLATES]),
         undefined=slow.jinja2.StrictUndefined,
         trim_blocks=True,

@@ -103,7 +103,8 @@ class Own:
 
     def code(self, path: str) -> str:
         """Its text without the comments."""
-        return re.sub(self.dialect.comment, "", self.text(path), flags=re.S)
+        text = self.text(path)
+        return text and re.sub(self.dialect.comment, "", text, flags=re.S)
 
     def on_host(self, path: str) -> Path | None:
         """The file of this host that a volume puts at `path`."""

@@ -28,6 +28,12 @@ else:
     propose = lazy.Module("dnsb.images.dns.propose")
 
 _STOCK_OPTIONS = 'options { directory "/var/cache/bind"; dnssec-validation auto; };\n'
+_STOCK_ZONES = """\
+zone "localhost" { type master; file "/etc/bind/db.local"; };
+zone "127.in-addr.arpa" { type master; file "/etc/bind/db.127"; };
+zone "0.in-addr.arpa" { type master; file "/etc/bind/db.0"; };
+zone "255.in-addr.arpa" { type master; file "/etc/bind/db.255"; };
+"""
 _OWN_CHANNEL = f"rndc -c {SECRETS}/local.key -y dnsb-local -s 127.0.0.1 -p 9953"
 
 
@@ -85,7 +91,7 @@ class Bind(DnsServer):
         return {
             "/etc/bind/named.conf.options": _STOCK_OPTIONS,
             "/etc/bind/named.conf.local": "",
-            "/etc/bind/named.conf.default-zones": self.template("default-zones.j2") if has_zones else "",
+            "/etc/bind/named.conf.default-zones": _STOCK_ZONES if has_zones else "",
             "/etc/bind/named.conf.root-hints": "",
         }
 
