@@ -33,6 +33,8 @@ def six_lab(name, inet, versions=None):
         builds[software] = {"image": software, "dnssec": True, "clock": "+40d", "behavior": "\n".join(rules)}
     for software in RECURSORS:
         builds[service_name(software, "rec")] = {"image": software, "ref": "std:recursor", "clock": "+40d"}
+        stub = f"bind.test stub {six('nsd')}"
+        builds[service_name(software, "stub")] = {"image": software, "behavior": stub, "dnssec": False}
     for software in FORWARDERS:
         behavior = f". forward {six('unbound-rec')}"
         builds[service_name(software, "late")] = {"image": software, "behavior": behavior, "clock": "+3y"}
@@ -73,6 +75,14 @@ def test_a_recursor_listens_and_asks_on_ipv6(lab, recursor):
         }
     for how in ("+notcp", "+tcp"):
         assert dig(lab, "pc", how, f"@{lab.address(via, ipv6=True)}", "www.nsd.test") == ["192.0.2.1"]
+
+
+@pytest.mark.parametrize("recursor", RECURSORS)
+def test_a_stub_rule_leads_to_an_ipv6_address(lab, recursor):
+    """The rule names the zone's secondary, while the root's delegation names its primary."""
+    reply = lab.dig("www.bind.test", via=service_name(recursor, "stub"), upstream=True, timeout=10)
+    assert reply.values == ["192.0.2.1"]
+    assert {one.address for one in reply.upstream if one.to != "root"} == {lab.address("nsd", ipv6=True)}
 
 
 @pytest.mark.parametrize("forwarder", FORWARDERS)
