@@ -23,6 +23,7 @@ from dnsb.core import lazy
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.doc import listed, to_plain
 from dnsb.core.inputs import Inputs
+from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problem, Problems, error
 from dnsb.interfaces.agent import Request, Run
@@ -92,8 +93,8 @@ class Waiting(NamedTuple):
 
 
 Event = Opened | Ready | Verdict | Checked | Converged | Renamed | Failed | Waiting
-# Gives the runtime for a lab's name on the engine and its output folder.
-Connect = Callable[[str, Path, Reporter], Runtime]
+# Gives the runtime for a lab's name on the engine and its output folder; and the lab, if that is not built.
+Connect = Callable[[str, Path, Reporter, Lab | None], Runtime]
 
 
 class Workflow:
@@ -141,7 +142,17 @@ class Workflow:
             return self._deployment(targets.project_name(built[0][1].name), built[0][0])
         # The output may have been deleted while the containers live on.
         resolved = pipeline.resolve_lab(self._path, self._options)
-        return self._deployment(targets.project_name(resolved.lab.name), resolved.home.project)
+        return self._deployment(targets.project_name(resolved.lab.name), resolved.home.project, resolved.lab)
+
+    def require_engine(self) -> None:
+        """Raises if the user's own engine does not answer, unless the lab runs on others."""
+        try:
+            targets.require(to_start=False)
+        except LabError:
+            with suppress(LabError):
+                if pipeline.lab_after("setup", self._path, self._options)[0].get("machines"):
+                    return
+            raise
 
     def formers(self, lab: Deployment) -> list[Deployment]:
         """The same lab under the names that it had before. A name from a variable makes a lab of its own."""
@@ -241,8 +252,8 @@ class Workflow:
         compiled = built.compiled or pipeline.compile_lab(self._path, options)
         return compiled.blueprint, compiled.resolved.context
 
-    def _deployment(self, name: str, project: Path) -> Deployment:
-        runtime = (self._connect or targets.connect)(name, project, self._reporter)
+    def _deployment(self, name: str, project: Path, lab: Lab | None = None) -> Deployment:
+        runtime = (self._connect or targets.connect)(name, project, self._reporter, lab)
         return Deployment(name, project, runtime, self._reporter)
 
     def _capacity_of(self, runtime: Runtime) -> Capacity:
@@ -258,7 +269,8 @@ class Workflow:
             mirror["ca_bundle"] = str(context.inputs.locate(written["ca_bundle"]))
         lab = {
             "name": "dnsb-tool",
-            "inet": "10.0.0.0/24",
+            "inet": "10.0.0.0/16",
+            "machines": {name: {"engine": engine} for name, engine in context.lab.machines.items()},
             "mirror": mirror,
             "builds": {"tool": {"image": "client", "link": {"delay": "0"}}},
         }

@@ -52,8 +52,12 @@ def build_command(args: Namespace, session: Session) -> int:
         print(f"output: {display(built.project)}")
         # The flags of this build would have to be repeated for `up`, so it is offered only without them.
         plain = not (args.output_dir or args.workdir or args.trust_scripts)
-        up = f"dnsb up {shlex.quote(str(args.lab))}, or " if plain else ""
-        print(f"next:   {up}cd {shlex.quote(display(built.project))} && {targets.START_COMMAND}")
+        up = f"dnsb up {shlex.quote(str(args.lab))}"
+        if targets.has_machines(built.project):
+            print(f"next:   {up}{'' if plain else ', with the same flags'}")
+        else:
+            by_hand = f"cd {shlex.quote(display(built.project))} && {targets.START_COMMAND}"
+            print(f"next:   {up}, or {by_hand}" if plain else f"next:   {by_hand}")
     return 0
 
 

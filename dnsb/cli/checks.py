@@ -8,7 +8,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dnsb import targets
 from dnsb.checks.junit import junit
 from dnsb.checks.runner import Verdict
 from dnsb.cli.events import ready_line, show, workflow_for
@@ -114,8 +113,9 @@ def watch_command(args: Namespace, session: Session) -> int:
 
     # No save could mend these two.
     args.lab.stat()
-    targets.require(to_start=False)
-    workflow_for(args, tell).watch()
+    workflow = workflow_for(args, tell)
+    workflow.require_engine()
+    workflow.watch()
     return 0
 
 

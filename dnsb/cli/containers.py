@@ -36,7 +36,7 @@ def ps_command(args: Namespace, session: Session) -> int:
         print_json(
             [
                 {field: getattr(one, field) for field in fields}
-                | {"container": one.name, "ports": ports[one.id]}
+                | {"container": one.name, "ports": ports[one.id], "machine": one.machine or None}
                 | {"link": shaped.get(one.service, Link()).as_data()}
                 for one in instances
             ]
@@ -45,12 +45,13 @@ def ps_command(args: Namespace, session: Session) -> int:
     if not instances:
         note(f"{lab.name} is not up")
         return 0
-    rows = [("SERVICE", "STATE", "ADDRESS", "CONTAINER", "PORTS", "LINK")]
+    rows = [("SERVICE", "MACHINE", "STATE", "ADDRESS", "CONTAINER", "PORTS", "LINK")]
     for one in instances:
         state = one.state if one.exit_code is None else f"{one.state} ({one.exit_code})"
         state = (one.health or state) if one.running else state
         link = str(shaped.get(one.service, ""))
-        rows.append((one.service, state, one.address or "-", one.name, ", ".join(ports[one.id]), link))
+        published = ", ".join(ports[one.id])
+        rows.append((one.service, one.machine, state, one.address or "-", one.name, published, link))
     print_table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
     return 0
 
@@ -117,7 +118,8 @@ def _become(args: Namespace, session: Session, command: Sequence[str]) -> int:
     """Replaces this process, so that signals and the exit status are the command's own."""
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
     lab = session.find()
-    argv = lab.runtime.attach(lab.running(args.service), command, terminal=terminal, user=args.user)
+    instance = lab.running(args.service)
+    argv = lab.runtime.attach(instance, command, terminal=terminal, user=args.user, alone=True)
     os.execv(argv[0], argv)
 
 

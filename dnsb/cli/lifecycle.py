@@ -88,10 +88,11 @@ def clean_command(args: Namespace, session: Session) -> int:
         args.usage_error("give a LAB, --all or --cache")
     removed: list[str] = []
     in_use: list[str] = []
-    if args.all or args.lab is not None:
-        removed, in_use = targets.clean(None if args.all else session.find().project)
+    project = session.find().project if args.lab is not None else None
+    if args.all or project:
+        removed, in_use = targets.clean(project, every=args.all)
     if args.cache:
-        cache = targets.drop_volume(os.environ.get(CACHE_VARIABLE) or CACHE_VOLUME)
+        cache = targets.drop_volume(os.environ.get(CACHE_VARIABLE) or CACHE_VOLUME, project)
         removed, in_use = removed + cache.removed, in_use + cache.in_use
     if args.json:
         print_json({"removed": removed, "in_use": in_use})

@@ -59,6 +59,13 @@ class Unit(NamedTuple):
     # If it is no service but a `Workload.holder`: the service's name.
     holds: str = ""
     origins: Sequence[Origin] = ()
+    # The files of its configs and secrets, written as in `mounts`.
+    given: Sequence[str] = ()
+    # Whether dnsb makes its image, which then has Debian's basic programs.
+    generated: bool = False
+    # In a lab with `machines`: its own, and the units that it waits for, with Compose's condition for each.
+    machine: str = ""
+    waits: Mapping[str, str] = {}
 
 
 class Pool(NamedTuple):

@@ -72,6 +72,8 @@ class Service(NamedTuple):
     starts: bool = True
     # In a lab with `inet6`, if it has `rip`.
     ip6: str | None = None
+    # In a lab with `machines`: the one that it runs on.
+    machine: str = ""
 
     @property
     def systemd(self) -> bool:
@@ -113,6 +115,12 @@ class Lab(NamedTuple):
     @property
     def package_cache(self) -> Literal["online", "offline"] | None:
         return cache_mode(self.doc.get("package_cache"))
+
+    @property
+    def machines(self) -> dict[str, Text]:
+        """Each machine's engine. Empty if the lab runs on the user's own."""
+        entries = self.doc.get("machines") or {}
+        return {name: (entry or Map()).get("engine", "") for name, entry in entries.items()}
 
     @property
     def like_dnsb(self) -> bool:

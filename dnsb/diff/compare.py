@@ -66,7 +66,7 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
         old = compile_old()
         names = _select(old, new, globs)
         name = new.output.wanted.name
-        place = Deployment(name, new.project, targets.connect(name, new.project, reporter), reporter)
+        place = Deployment(name, new.project, targets.connect(name, new.project, reporter, new.lab), reporter)
         if not any(one.running for one in place.instances().values()):
             stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed())
             # That build may have made the first keys.

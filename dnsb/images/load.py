@@ -21,20 +21,20 @@ _RUNS_PER_CORE = 4
 _FEWEST_RUNS = 2
 
 
-def _memory(service: Service) -> int:
+def memory_of(service: Service) -> int:
     by_role = images.software(service.software).memory if service.software else {}
     return max((by_role.get(role, _USUAL_MEMORY) for role in service.roles), default=_USUAL_MEMORY)
 
 
 def lab_memory(lab: Lab) -> int:
     """In MiB, at rest."""
-    return sum(map(_memory, lab.services.values()))
+    return sum(map(memory_of, lab.services.values()))
 
 
 def runs_at_once(running: RunningLab, agents: Sequence[Service]) -> int:
     """A run is taken to need as much memory again as its node has at rest."""
     if len(agents) <= _FEWEST_RUNS:
         return _FEWEST_RUNS
-    cores, memory = running.capacity()
-    fit = int(memory * USABLE - lab_memory(running.lab)) // max(1, *map(_memory, agents))
-    return max(_FEWEST_RUNS, min(cores * _RUNS_PER_CORE, fit))
+    cores, memory, streams = running.capacity()
+    fit = int(memory * USABLE - lab_memory(running.lab)) // max(1, *map(memory_of, agents))
+    return max(_FEWEST_RUNS, min(cores * _RUNS_PER_CORE, fit, streams or fit))

@@ -70,6 +70,8 @@ def assign(job: Job, draft: Draft, state: State) -> Draft:
         draft = _fill_in(job, draft, "gateway", "10.88.0.254")
     gateway = int(_gateway(draft, inet))
     static, automatic, dynamic, written = _requests(job, draft, inet)
+    # On a network that spans machines, Swarm takes an address for each of them.
+    dynamic += machines if (machines := len(draft.doc.get("machines") or ())) > 1 else 0
     kept = state.section("addresses")
     usable = range(int(inet.network_address) + 2, int(inet.broadcast_address))
     remembered = {name: _number(text) for name, text in kept.items() if _number(text) in usable}
@@ -236,7 +238,8 @@ def _dynamic_range(draft: Draft, inet: IPv4Network, needed: int, holders: dict[i
 def _too_small(draft: Draft, inet: IPv4Network, needed: int, reserved: int) -> LabError:
     prefix = min(32 - (needed + _FIRST_FREE).bit_length(), inet.prefixlen - 1)
     room = max(0, inet.num_addresses - _FIRST_FREE - 1)
-    part = f" ({reserved} of them in one block, for 'address: \"\"')" if reserved else ""
+    taker = "Swarm" if len(draft.doc.get("machines") or ()) > 1 else "'address: \"\"'"
+    part = f" ({reserved} of them in one block, for {taker})" if reserved else ""
     message = f"{inet} is too small: the lab needs {needed} addresses{part}, and it has room for {room}"
     return error(
         message, draft.doc["inet"], f"a /{prefix} would fit, such as {inet.supernet(new_prefix=prefix)}"

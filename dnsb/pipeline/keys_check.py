@@ -14,7 +14,10 @@ from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
 # Labs that are older than these keys may have a key of their own that resembles one, so that only warns.
-_LATER = ("clock", "compat", "gateway", "inet6", "link", "script", "tls", "tsig", "updates")
+_LATER = (
+    *("clock", "compat", "gateway", "inet6", "link", "machine", "machines"),
+    *("script", "tls", "tsig", "updates"),
+)
 # They say where DNSB runs its signing tools. dnsb signs by itself.
 _NEEDLESS = ("util_mode", "util_image", "util_auto_install")
 _UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}

@@ -62,6 +62,16 @@ _MIRROR = record(
     | dict.fromkeys(NPM_MIRRORS, text("DNSB's. No image that dnsb makes uses npm.")),
     "Where image builds get their packages.",
 )
+_MACHINE = record(
+    {
+        "engine": text(
+            "A value for DOCKER_HOST, or the name of a Docker context.",
+            pattern=r"(ssh|tcp|unix|npipe)://[!-~]+|[A-Za-z0-9][A-Za-z0-9_.+-]*",
+            means="an address such as ssh://lab@host-a, or the name of a Docker context",
+        )
+    },
+    required=["engine"],
+)
 _VARS = map_of(anything(), "Your own values, for ${vars.NAME}.")
 
 IMAGE = record(
@@ -97,6 +107,7 @@ SERVICE_KEYS: dict[str, Schema] = {
     **SHAPING_KEYS,
     "address": text('A fixed IPv4 address; "" leaves it to Docker.'),
     "isolated": boolean("false gives this service a way out of an isolated lab."),
+    "machine": text("The entry of machines that it runs on. By default dnsb chooses."),
     "resolver": text("The service that is this container's DNS server."),
     "systemd": boolean("Boots systemd as process 1, like a real host."),
     "link": link.SCHEMA,
@@ -118,6 +129,7 @@ LAB_KEYS: dict[str, Schema] = {
     "inet6": text("A private IPv6 network, such as fd00:88::/64. Each service gets an address in it too."),
     "gateway": text("The address in inet that the host takes. By default it is the first."),
     "isolated": boolean("Cuts the lab off from every other network."),
+    "machines": map_of(_MACHINE, "The Docker engines that the lab is spread over, by name."),
     "package_cache": text(
         "true lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",
         pattern="|".join(["offline", *BOOLEANS, *map(str.title, BOOLEANS), *map(str.upper, BOOLEANS)]),

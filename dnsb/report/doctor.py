@@ -1,4 +1,4 @@
-"""Finds what would keep a lab from starting, without starting or changing anything."""
+"""Finds what would keep a lab from starting, without starting it."""
 
 from __future__ import annotations
 
@@ -9,36 +9,45 @@ from dnsb.core import plugins
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError
-from dnsb.images.load import USABLE, lab_memory
+from dnsb.images.load import USABLE, memory_of
 from dnsb.pipeline import compile_lab
 from dnsb.runtime.base import Finding, findings
 
 
 def examine(path: Path | None, options: Options) -> list[Finding]:
-    found, memory = targets.examine_machine()
-    lab = None
+    compiled, about_lab = None, []
     if path:
         try:
             compiled = compile_lab(path, options)
+            about_lab = findings("lab", compiled.warnings, f"'{compiled.lab.name}' is valid")
         except LabError as failure:
-            found += findings("lab", failure.problems)
-        else:
-            lab = compiled.lab
-            found += findings("lab", compiled.warnings, f"'{lab.name}' is valid")
-            if memory is not None:
-                found += targets.examine_lab(compiled.blueprint, compiled.project)
+            about_lab = findings("lab", failure.problems)
     elif troubles := plugins.troubles():
-        found += findings("plugins", troubles)
-    return found if memory is None else [*found, judge_memory(lab, memory)]
+        about_lab = findings("plugins", troubles)
+    if compiled and compiled.lab.machines:
+        found, memories = targets.examine_machines(compiled.blueprint, compiled.project)
+        return [
+            *about_lab,
+            *found,
+            *(judge_memory(compiled.lab, has, name) for name, has in memories.items()),
+        ]
+    found, memory = targets.examine_machine()
+    found += about_lab
+    if memory is None:
+        return found
+    found += targets.examine_lab(compiled.blueprint, compiled.project) if compiled else []
+    return [*found, judge_memory(compiled.lab if compiled else None, memory)]
 
 
-def judge_memory(lab: Lab | None, available: int) -> Finding:
-    has = f"the engine has {available:,} MiB"
+def judge_memory(lab: Lab | None, available: int, machine: str = "") -> Finding:
+    has = f"{'it' if machine else 'the engine'} has {available:,} MiB"
     if lab is None:
         return Finding("memory", "ok", has)
-    needed = lab_memory(lab)
-    detail = f"the lab needs about {needed:,} MiB, and {has}"
+    needed = sum(memory_of(service) for service in lab.services.values() if service.machine == machine)
+    detail = f"the lab needs about {needed:,} MiB" + (f" on '{machine}'" if machine else "") + f", and {has}"
     if needed <= available * USABLE:
         return Finding("memory", "ok", detail)
     hint = "give Docker more memory (in Docker Desktop: Settings, Resources), or run fewer services"
+    if machine:
+        hint = "give some of its services another 'machine', or run fewer"
     return Finding("memory", "warning", detail, hint)

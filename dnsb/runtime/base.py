@@ -40,6 +40,7 @@ class Instance(NamedTuple):
     links: Mapping[str, str] = {}
     # As in `Unit`.
     holds: str = ""
+    machine: str = ""
 
     @property
     def running(self) -> bool:
@@ -98,10 +99,12 @@ class Action(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    """What the engine's machine has. `memory` is in MiB."""
+    """What the lab's machines have in all. `memory` is in MiB."""
 
     cores: int
     memory: int
+    # If they are far: how many commands in containers the user's own computer should hold open at once.
+    streams: int | None = None
 
 
 class Result(NamedTuple):
@@ -167,6 +170,9 @@ class Runtime(Protocol):
     def build(self, wanted: Wanted) -> None:
         """Builds the images that are missing."""
 
+    def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
+        """Gives machines that share no folder with the user their files, and the images of `starting`."""
+
     def apply(self, actions: Sequence[Action]) -> None:
         """Carries out any action but "reload" and "start", in order."""
 
@@ -192,9 +198,18 @@ class Runtime(Protocol):
         """A command that outlasts `timeout` is killed, and has the code 124."""
 
     def attach(
-        self, instance: Instance, argv: Sequence[str], *, terminal: bool, user: str | None
+        self,
+        instance: Instance,
+        argv: Sequence[str],
+        *,
+        terminal: bool,
+        user: str | None,
+        alone: bool = False,
     ) -> list[str]:
-        """The command line that runs `argv` in the container with the user's own streams."""
+        """The command line that runs `argv` in the container with the user's own streams.
+
+        With `alone`, it works after this process has ended.
+        """
 
     def sidecar(self, instance: Instance, image: str, seconds: float) -> AbstractContextManager[Instance]:
         """An idle container on the instance's network stack, which ends by itself after `seconds`."""

@@ -103,7 +103,13 @@ class RunningLab(Deployment):
 
     def ask(self, service: str, argv: Sequence[str], request: Mapping[str, Any]) -> Message:
         """Asks a program that stays alive in the service. `workers.py` says what it must do."""
-        return self._workers.ask(self.runtime, self.running(service), argv, request)
+        instance = self.running(service)
+        try:
+            return self._workers.ask(self.runtime, instance, argv, request)
+        except LabError:
+            # If its engine is out of reach, this raises the error that says so.
+            self.runtime.inspect(instance)
+            raise
 
     def remembered(self, key: Hashable, find: Callable[[], T]) -> T:
         """`find()`, but only once for the checks of a round, until one of them may have changed a node.

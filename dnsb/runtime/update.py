@@ -75,6 +75,7 @@ class Update:
             # All that can fail, or take long, comes before any container is touched.
             lab.runtime.prepare(self._blueprint, self.actions)
             lab.runtime.build(self._blueprint.wanted)
+        lab.runtime.deliver(self._blueprint, starts)
         if before:
             self._change()
         else:

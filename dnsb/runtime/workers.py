@@ -138,7 +138,9 @@ class Workers:
                 self._kept.popitem()[1].close()
 
     def _make_room(self, runtime: Runtime) -> None:
-        self._most = self._most or max(2, runtime.capacity().memory // _MIB_EACH)
+        if not self._most:
+            _, memory, streams = runtime.capacity()
+            self._most = max(2, min(memory // _MIB_EACH, streams or memory))
         self._kept = {key: worker for key, worker in self._kept.items() if worker.alive}
         idle = [key for key, worker in self._kept.items() if not worker.waiting]
         for key in idle[: max(0, len(self._kept) + 1 - self._most)]:

@@ -28,6 +28,7 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # The namespace's own address, and the group that may use the engine's socket.
 ADDRESS = "10.107.0.1"
 GROUP = 64107
+DOCKER = ("docker.io", "docker-cli", "docker-buildx", "docker-compose", "containerd")
 
 
 def run(*argv, **options):
@@ -116,6 +117,27 @@ class Engine:
             time.sleep(0.25)
         raise AssertionError(f"the engine did not start:\n{(self.folder / 'log').read_text()[-3000:]}")
 
+    def serve_docker(self, more, first=""):
+        """Runs the `dockerd` on its PATH with `more` settings, after the shell commands in `first`."""
+        here = self.folder
+        settings = {
+            "data-root": f"{here}/data",
+            "exec-root": f"{here}/x",
+            "pidfile": f"{here}/pid",
+            "hosts": [self.env["DOCKER_HOST"]],
+            "group": str(GROUP),
+            "bip": "10.107.1.1/24",
+            "default-address-pools": [{"base": "10.107.128.0/17", "size": 24}],
+            "cgroup-parent": f"/{self.name}",
+            "containerd-namespace": self.name,
+            "containerd-plugins-namespace": f"{self.name}-plugins",
+        }
+        (here / "daemon.json").write_text(json.dumps(settings | more))
+        return self.serve(
+            f"{first}mount --bind resolv.conf /etc/resolv.conf; mount --make-rshared /; "
+            "exec dockerd --config-file daemon.json"
+        )
+
     def _remove_containers(self):
         if containers := self.docker("ps", "--all", "--quiet").split():
             self.docker("rm", "--force", *containers)
@@ -133,31 +155,13 @@ def docker_engine(suite="sid"):
     with ExitStack() as stack:
         engine = Engine(stack)
         here = engine.folder
-        packages = ("docker.io", "docker-cli", "docker-buildx", "docker-compose", "containerd")
-        usr = unpack(here / "apt", suite, packages, closure=False) / "usr"
+        usr = unpack(here / "apt", suite, DOCKER, closure=False) / "usr"
         (here / "config").mkdir()
         (here / "config/cli-plugins").symlink_to(usr / "libexec/docker/cli-plugins")
         # runc and docker-init stay the machine's, since the suite's need a newer libc.
         path = f"{usr}/bin:{usr}/sbin:{os.environ['PATH']}"
         engine.env |= {"PATH": path, "DOCKER_CONFIG": str(here / "config")}
-        settings = {
-            "data-root": f"{here}/data",
-            "exec-root": f"{here}/x",
-            "pidfile": f"{here}/pid",
-            "hosts": [engine.env["DOCKER_HOST"]],
-            "group": str(GROUP),
-            "bip": "10.107.1.1/24",
-            "default-address-pools": [{"base": "10.107.128.0/17", "size": 24}],
-            "cgroup-parent": f"/{engine.name}",
-            "containerd-namespace": engine.name,
-            "containerd-plugins-namespace": f"{engine.name}-plugins",
-            "features": {"containerd-snapshotter": True},
-        }
-        (here / "daemon.json").write_text(json.dumps(settings))
-        engine.serve(
-            "mount --bind resolv.conf /etc/resolv.conf; mount --make-rshared /; "
-            "exec dockerd --config-file daemon.json"
-        )
+        engine.serve_docker({"features": {"containerd-snapshotter": True}})
         yield engine
 
 

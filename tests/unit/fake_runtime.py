@@ -27,7 +27,7 @@ class FakeRuntime:
         self._starts = {}
         self._numbers = count(1)
 
-    def connect(self, name, project, reporter):
+    def connect(self, name, project, reporter, lab=None):
         return self
 
     def did(self, verb):
@@ -63,6 +63,9 @@ class FakeRuntime:
 
     def build(self, wanted):
         self._wanted = wanted
+
+    def deliver(self, blueprint, starting):
+        pass
 
     def apply(self, actions):
         for action in actions:

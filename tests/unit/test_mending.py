@@ -67,7 +67,7 @@ class World:
         (folder / "note").write_text("")
         self.write()
 
-    def connect(self, name, project, reporter):
+    def connect(self, name, project, reporter, lab=None):
         engine = self.engines[name]
         engine.project, engine.ahead = project, self.ahead
         return engine

@@ -22,7 +22,7 @@ from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose import conflicts, engine, images
 from dnsb.targets.compose.failures import failure
 from dnsb.targets.compose.listing import Listed, Listing
-from dnsb.targets.compose.program import find_compose, run_compose
+from dnsb.targets.compose.program import compose_argv, find_compose, run_program
 from dnsb.targets.compose.quirks import Make, bad_pairs
 from dnsb.targets.compose.runtime import ComposeRuntime
 from dnsb.targets.compose.units import published
@@ -128,7 +128,7 @@ def test_a_compose_failure_is_quoted_without_its_chatter(programs, tmp_path):
     said = "echo ' Container x-a  Starting'; echo 'port is already allocated'; exit 1"
     programs(docker=f'test "$2" = version && exit; {said}')
     with pytest.raises(LabError) as caught:
-        run_compose(tmp_path, "x", ["up"], "starting 'x'")
+        run_program(tmp_path, [*compose_argv(tmp_path, "x"), "up"], "starting 'x'")
     (problem,) = caught.value.problems
     assert problem.message == "starting 'x' failed:\n      | port is already allocated"
     assert "a published port is busy" in problem.hint
@@ -153,7 +153,9 @@ def test_who_builds_and_whether_with_buildkit(programs, write_lab, monkeypatch, 
     monkeypatch.delenv("DOCKER_BUILDKIT", raising=False)
     monkeypatch.setattr(images, "has_image", lambda *_: False)
     programs(docker=f'case "$*" in *--short) echo {compose};; *) echo "$DOCKER_BUILDKIT$@" > ran;; esac')
-    lab = SimpleNamespace(api=None, make=make, project=running.project, name=running.name)
+    lab = SimpleNamespace(
+        api=None, engine=engine.Engine(), make=make, project=running.project, name=running.name
+    )
     images.build_missing(lab, running.blueprint.wanted, Reporter())
     ((tag, builder),) = running.blueprint.wanted.images.items()
     first, *rest = (running.project / "ran").read_text().split()
@@ -213,7 +215,9 @@ def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
     monkeypatch.setattr(images, "has_image", lambda *_: False)
     monkeypatch.setattr(images, "run_program", run_program)
     shown = []
-    lab = SimpleNamespace(api=None, make=DOCKER, project=running.project, name=running.name)
+    lab = SimpleNamespace(
+        api=None, engine=engine.Engine(), make=DOCKER, project=running.project, name=running.name
+    )
     images.build_missing(
         lab, running.blueprint.wanted, SimpleNamespace(step=shown.append, status=shown.append)
     )
@@ -280,7 +284,7 @@ def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
         ],
         used=["2"],
     )
-    monkeypatch.setattr(images, "connect", lambda: fake)
+    monkeypatch.setattr(engine, "connect", lambda: fake)
     status, printed, _ = cli("clean", "--all", "--json")
     assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a", "docker.io/dnsb/nsd:4-a"])
     assert json.loads(printed)["in_use"] == ["dnsb/salt:3008-b", "dnsb/parent:1"]
@@ -312,7 +316,7 @@ class MiscountingEngine:
         self.held.remove(name)
 
 
-def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path, monkeypatch):
+def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path):
     containers, said, reporter = [Listed(Instance("id", "lab-a", "a", "running"), {}, True)], [], Reporter()
 
     def compose_down(*_):
@@ -323,7 +327,7 @@ def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path, monkeyp
     lab = ComposeRuntime("lab", tmp_path, reporter)
     lab.api, reporter.step = MiscountingEngine(), said.append
     lab.namesakes = lab.everything = lambda: list(containers)
-    monkeypatch.setattr("dnsb.targets.compose.runtime.run_compose", compose_down)
+    lab._compose = compose_down
     assert (lab.down(volumes=True), lab.api.held) == (1, [])
     assert len(said) == 1 and said[0].startswith("the network lab_app_net stays: it is empty")
 

@@ -10,12 +10,13 @@ from dnsb.core.problems import Problems, error, position
 from dnsb.images import clock, host, wiring
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Draft, Home, Topology
+from dnsb.pipeline.topology.machines import placed
 from dnsb.pipeline.topology.order import written_dependencies
 from dnsb.pipeline.topology.services import make_lab
 
 
 def connect(job: Job, draft: Draft, home: Home) -> Topology:
-    lab = make_lab(job, draft)
+    lab = placed(make_lab(job, draft), home.state, job.inputs, job.problems)
     found = Problems()
     context = Context(
         lab,

@@ -10,20 +10,30 @@ import yaml
 from dnsb.output.plan import ENTRY_CHANGES, Plan
 from dnsb.output.project import Output
 from dnsb.targets.compose.builders import PREFIX
-from dnsb.targets.compose.project import FILE
+from dnsb.targets.compose.machines.layout import Layout
+from dnsb.targets.compose.own import plain
+from dnsb.targets.compose.project import MACHINE, file_of
 
 
 def with_reasons(plan: Plan, output: Output, project: Path) -> Plan:
     """The plan, with the keys named in each reason that is about a Compose entry."""
     if not plan.changed:
         return plan
-    file = project / FILE
-    old, new = _entries(file.read_bytes()) if file.is_file() else {}, _entries(output.files[FILE].data)
+    old: dict[str, dict[str, Any]] = {}
+    new = old.copy()
+    for name in {file_of(unit.machine) for unit in output.wanted.units.values()}:
+        new |= _entries(output.files[name].data)
+    for machine in ("", *Layout.read(project).engines):
+        if (file := project / file_of(machine)).is_file():
+            old |= _entries(file.read_bytes())
     reasons = dict(plan.reasons)
     for name in plan.changed:
         before, after = old.get(name, {}), new[name]
         keys = [key for key in {**after, **before} if _own(key, before) != _own(key, after)]
-        if before and keys:
+        machine = output.wanted.units[name].machine
+        if before and machine != plain(before.get("labels")).get(MACHINE, ""):
+            reasons[name] = [f"it moves to '{machine}'" if machine else "it moves to your own engine"]
+        elif before and keys:
             others = [reason for reason in reasons[name] if reason != ENTRY_CHANGES]
             reasons[name] = [*others, f"Compose keys change: {', '.join(keys)}"]
     return plan._replace(reasons=reasons)

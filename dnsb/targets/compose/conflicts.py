@@ -16,8 +16,7 @@ from dnsb.core.inputs import display
 from dnsb.core.model import is_private
 from dnsb.core.problems import Problem, position
 from dnsb.core.words import some
-from dnsb.targets.compose.engine import is_local
-from dnsb.targets.compose.listing import PROJECT, Listed, Listing, is_labs, read_network
+from dnsb.targets.compose.listing import OWNER, PROJECT, Listed, Listing, is_labs, read_network
 
 _ANYWHERE = ("", "0.0.0.0", "::")
 
@@ -30,6 +29,7 @@ def name_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[L
     if namesakes := [one for one in others if one.labels.get(PROJECT) == engine.name]:
         kind = "lab" if "dnsb.lab" in namesakes[0].labels else "Compose project"
         folder = display(Path(namesakes[0].folder)) if namesakes[0].folder else "an unknown folder"
+        folder += f" of {namesakes[0].labels[OWNER]}" if OWNER in namesakes[0].labels else ""
         message = f"another {kind} named '{engine.name}' has containers, from {folder}"
         yield Problem("error", message, at, f"take that one down, or {rename}")
         return
@@ -137,7 +137,7 @@ def _holder(engine: Listing, everything: Sequence[Listed], ports: Ports, number:
             shared = host in _ANYWHERE or their_host in (host, *_ANYWHERE)
             if shared and (their_number, their_protocol) == (number, protocol):
                 return None if one.ours else f"the container '{one.instance.name}'"
-    return "another program" if is_local(engine.api) and _is_bound(host, number, protocol) else None
+    return "another program" if engine.engine.is_local and _is_bound(host, number, protocol) else None
 
 
 def _is_bound(host: str, number: int, protocol: str) -> bool:

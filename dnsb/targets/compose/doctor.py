@@ -8,11 +8,11 @@ from dnsb.core.blueprint import Blueprint
 from dnsb.core.problems import LabError
 from dnsb.runtime.base import Finding, findings
 from dnsb.targets.compose import conflicts
-from dnsb.targets.compose.engine import connect, endpoint, engine_errors, is_local
+from dnsb.targets.compose.engine import Engine, connect, endpoint, engine_errors
 from dnsb.targets.compose.images import has_image
 from dnsb.targets.compose.listing import Listing
 from dnsb.targets.compose.program import buildx_version, find_compose
-from dnsb.targets.compose.quirks import bad_pairs, make_of
+from dnsb.targets.compose.quirks import Make, bad_pairs, make_of
 
 
 def require(*, to_start: bool = True) -> None:
@@ -34,22 +34,22 @@ def examine_machine() -> tuple[list[Finding], int | None]:
         if info.get("OSType", "linux") != "linux":
             hint = "switch it to Linux containers"
             found = [Finding("engine", "error", "the engine runs Windows containers", hint)]
-        elif is_local(api):
-            found = [Finding("engine", "ok", engine)]
         else:
-            hint = "a lab mounts its output folder, so the engine's machine must have that at the same path"
-            found = [Finding("engine", "warning", f"{engine} may be remote", hint)]
+            far = "" if Engine().is_local else "; it is sent the files that it cannot see"
+            found = [Finding("engine", "ok", engine + far)]
     except LabError as failure:
         found = findings("engine", failure.problems)
+    return [*found, *examine_compose(make)], memory
+
+
+def examine_compose(make: Make | None = None) -> list[Finding]:
     try:
         compose = find_compose()
-        command = " ".join([Path(compose.argv[0]).name, *compose.argv[1:]])
-        found.append(Finding("compose", "ok", f"'{command}', version {compose.version}"))
-        if make:
-            found += bad_pairs(make, compose.version, buildx_version())
     except LabError as failure:
-        found += findings("compose", failure.problems)
-    return found, memory
+        return findings("compose", failure.problems)
+    command = " ".join([Path(compose.argv[0]).name, *compose.argv[1:]])
+    pairs = bad_pairs(make, compose.version, buildx_version()) if make else ()
+    return [Finding("compose", "ok", f"'{command}', version {compose.version}"), *pairs]
 
 
 @engine_errors()

@@ -19,10 +19,12 @@ from dnsb.targets.compose.builders import CONTEXTS, Builders
 from dnsb.targets.compose.entries import Entry, make_entry
 from dnsb.targets.compose.keys import typed
 from dnsb.targets.compose.labels import content_labels, labelled, short_hash
+from dnsb.targets.compose.machines import split
+from dnsb.targets.compose.machines.verify import refuse_written_mounts
 from dnsb.targets.compose.mounts import lay_out, volume_name
 from dnsb.targets.compose.own import mapping
 from dnsb.targets.compose.paths import COPIES, Paths
-from dnsb.targets.compose.project import FILE, SHARED, project_name
+from dnsb.targets.compose.project import FILE, MACHINE, MACHINES, SHARED, project_name
 from dnsb.targets.compose.units import wanted_by
 from dnsb.targets.compose.waits import add_waits
 
@@ -67,6 +69,8 @@ def emit(
     }
 
     def label(name: str, *more: object) -> dict[str, str]:
+        if machine := workloads[name].service.machine:
+            entries[name] = labelled(entries[name], {MACHINE: machine})
         hashes = content_labels(name, entries[name], contents[name], [*outside[name], *more], context.state)
         entries[name] = labelled(entries[name], {"dnsb.lab": lab.name, "dnsb.service": name, **hashes})
         files.update(contents[name])
@@ -88,8 +92,15 @@ def emit(
         **{key: section for key, section in sections.items() if section},
         **{str(key): typed(value) for key, value in lab.doc.items() if key.startswith("x-")},
     }
-    files[FILE] = File((_HEADER + yamlout.dump(compose, dollar="$$")).encode())
-    return Output(files, wanted_by(compose, project_name(lab.name), workloads), marks, (CONTEXTS, COPIES))
+    wanted, projects = wanted_by(compose, project_name(lab.name), workloads), {FILE: compose}
+    if lab.machines:
+        refuse_written_mounts(lab, wanted, problems)
+        problems.check()
+        projects = split.projects(compose, wanted)
+        files[MACHINES] = split.layout_of(lab, compose).as_file()
+    for name, project in projects.items():
+        files[name] = File((_HEADER + yamlout.dump(project, dollar="$$")).encode())
+    return Output(files, wanted, marks, (CONTEXTS, COPIES))
 
 
 def _given_files(context: Context, paths: Paths) -> tuple[dict[str, Any], dict[tuple[str, Any], object]]:

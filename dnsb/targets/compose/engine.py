@@ -6,6 +6,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import docker
 from docker import APIClient
@@ -13,7 +14,7 @@ from docker.errors import APIError, DockerException
 from requests import RequestException
 
 from dnsb.core.problems import LabError, error
-from dnsb.targets.compose.ssh import connect_over_ssh
+from dnsb.targets.compose.relay import Lost, relay_to, route_to
 
 # Enough for every thread of a parallel command to keep its connection.
 _CONNECTIONS = 64
@@ -21,12 +22,12 @@ _CONNECTIONS = 64
 
 def connect() -> APIClient:
     """A client for the engine that the `docker` command would use: DOCKER_HOST, else the current context."""
+    if endpoint().startswith("ssh://"):
+        return Engine().api
     context = os.environ.get("DOCKER_CONTEXT")
     try:
         if context and not os.environ.get("DOCKER_HOST") and docker.ContextAPI.get_context(context) is None:
             raise error(f"no Docker context is named '{context}'", hint="'docker context ls' lists them")
-        if (host := endpoint()).startswith("ssh://"):
-            return connect_over_ssh(host, _CONNECTIONS)
         return docker.from_env(max_pool_size=_CONNECTIONS).api
     except (DockerException, OSError, ValueError) as failure:
         raise _unreachable(failure) from failure
@@ -42,8 +43,53 @@ def endpoint() -> str:
     return str(context.Host if context else "its default socket").replace("http+unix:", "unix:")
 
 
-def is_local(api: APIClient) -> bool:
-    return api.base_url.startswith("http+docker://local") and not endpoint().startswith("ssh://")
+class Unreachable(LabError):
+    """An engine does not answer."""
+
+
+class Engine:
+    """That of one of a lab's `machines`, or else the user's own."""
+
+    def __init__(self, machine: str = "", address: str = "") -> None:
+        self.machine = machine
+        self.address = address or endpoint()
+        self.is_local = not self.address.startswith(("ssh:", "tcp:", "http")) and not machine
+        self._relay = relay_to(self.address) if machine or self.address.startswith("ssh://") else None
+
+    @property
+    def title(self) -> str:
+        return f"the machine '{self.machine}'" if self.machine else "the Docker engine"
+
+    @property
+    def flag(self) -> str:
+        """The option by which the `docker` command is given its address."""
+        return "--host" if "://" in self.address else "--context"
+
+    @cached_property
+    def api(self) -> APIClient:
+        with self.watched():
+            return self._relay.client(_CONNECTIONS) if self._relay else connect()
+
+    def route(self, *, alone: bool = False) -> list[str]:
+        """What to put before a `docker` command for it to use this engine. `alone` is as for `attach`."""
+        if self._relay is None:
+            return []
+        with self.watched():
+            return route_to(self.address if alone else self._relay.open())
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """If the engine is lost in the block, that is the error, whatever else came of it."""
+        try:
+            with engine_errors():
+                yield
+        except (LabError, Lost):
+            if not (self._relay and self._relay.lost):
+                raise
+        if self._relay and self._relay.lost:
+            message = f"cannot reach {self.title} at {self.address}: {self._relay.lost}"
+            hint = f"check that 'docker {self.flag} {self.address} info' works, and asks for no password"
+            raise Unreachable(error(message, hint=hint).problems)
 
 
 @contextmanager

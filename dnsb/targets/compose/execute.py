@@ -20,7 +20,7 @@ from urllib3.exceptions import ProtocolError
 
 from dnsb.core.problems import LabError
 from dnsb.runtime.base import Result
-from dnsb.targets.compose.engine import engine_errors
+from dnsb.targets.compose.engine import Engine, engine_errors
 from dnsb.targets.compose.program import docker_command
 
 # The status that `timeout(1)` gives too.
@@ -32,23 +32,24 @@ _KILL_MARKED = 'for p in /proc/[0-9]*; do grep -qsF "$0" "$p/environ" && kill -9
 _Ended = tuple[int | None, bytes, bytes]
 
 
-def docker_exec(*arguments: str) -> list[str]:
-    return [docker_command(), "exec", *arguments]
+def docker_exec(route: Sequence[str], *arguments: str) -> list[str]:
+    return [*route, docker_command(), "exec", *arguments]
 
 
 @engine_errors()
 def execute(
-    api: APIClient, container: str, argv: Sequence[str], stdin: bytes | None, timeout: float | None
+    engine: Engine, container: str, argv: Sequence[str], stdin: bytes | None, timeout: float | None
 ) -> Result:
     """A command that outlasts `timeout` is killed, and has the code `TIMED_OUT`."""
-    mark = f"DNSB_EXEC={token_hex(8)}"
+    api, mark = engine.api, f"DNSB_EXEC={token_hex(8)}"
     words = [str(word) for word in argv]
     code = None
     try:
         if stdin is None:
             code, out, err = _read(api, api.exec_create(container, words, environment=[mark])["Id"], timeout)
         else:
-            code, out, err = _feed(docker_exec("-i", "--env", mark, container, *words), stdin, timeout)
+            command = docker_exec(engine.route(), "-i", "--env", mark, container, *words)
+            code, out, err = _feed(command, stdin, timeout)
     finally:
         if code is None:
             with suppress(LabError), engine_errors():

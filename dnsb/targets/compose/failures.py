@@ -22,6 +22,10 @@ _REMEDIES = {
     r"CERTIFICATE_VERIFY_FAILED|certificate is NOT trusted": (
         "the image build does not trust its package source: name your CA file in DNSB_CA_BUNDLE"
     ),
+    r"attaching to network failed": (
+        "Swarm gave no address: another container holds it, or the machine has lost its manager; "
+        "'dnsb doctor' looks at the swarm"
+    ),
     r"KeyError: 'ContainerConfig'": "Compose 1 cannot recreate a service on this engine: install the plugin",
 }
 # Compose tells each step of each container, which would bury the cause.

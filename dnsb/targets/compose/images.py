@@ -1,4 +1,4 @@
-"""Builds the images that a lab lacks, and removes what dnsb made for any lab."""
+"""Builds the images that a lab lacks."""
 
 from __future__ import annotations
 
@@ -7,25 +7,21 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from docker import APIClient
 from docker.errors import APIError, NotFound
 
-from dnsb.core import slow
 from dnsb.core.blueprint import Wanted
-from dnsb.core.problems import LabError, error
+from dnsb.core.problems import LabError
 from dnsb.images import distro
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.builders import PREFIX
-from dnsb.targets.compose.engine import connect, engine_errors
 from dnsb.targets.compose.listing import Listing
 from dnsb.targets.compose.own import mapping
-from dnsb.targets.compose.program import compose_argv, find_compose, run_program
-from dnsb.targets.compose.project import FILE, OVERRIDE, SHARED
+from dnsb.targets.compose.program import compose_argv, find_compose, read_project, run_program
+from dnsb.targets.compose.project import FILE, OVERRIDE
 from dnsb.targets.compose.quirks import numbers
-from dnsb.targets.compose.units import builders_in
 
 
 def has_image(api: APIClient, tag: str) -> bool:
@@ -41,7 +37,7 @@ def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
     if not missing:
         return
     docker = None if (lab.project / OVERRIDE).is_file() else shutil.which("docker")
-    services = _services(lab.project)
+    services = read_project(lab.project / FILE).get("services") or {}
     # Some packages of a current Compose give their version as "dev".
     is_old = numbers(find_compose().version)[:1] in ((1,), (2,))
     for number, (tag, name) in enumerate(missing.items(), 1):
@@ -54,7 +50,7 @@ def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
             argv = [docker, "build", *_options(tag, build)]
         else:
             argv = [*compose_argv(lab.project, lab.name), "build", name]
-        _build(lab, tag, argv, {"DOCKER_BUILDKIT": "0"} if classic else {}, reporter)
+        _build(lab, tag, [*lab.engine.route(), *argv], {"DOCKER_BUILDKIT": "0"} if classic else {}, reporter)
 
 
 def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:
@@ -107,60 +103,3 @@ def _build(
 def _summary(instruction: str) -> str:
     packages = distro.added(instruction)
     return " ".join((f"installing {packages}" if packages else instruction).split())[:70]
-
-
-def _built_by(project: Path) -> set[str]:
-    """The tags that a generated project builds."""
-    if not (project / FILE).is_file():
-        raise error("this lab has no output, so its images are not known", hint="build it, or use --all")
-    return set(builders_in(_services(project)))
-
-
-def _services(project: Path) -> dict[str, Any]:
-    yaml = slow.yaml
-
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return yaml.load((project / FILE).read_bytes(), loader).get("services") or {}
-
-
-class Cleaned(NamedTuple):
-    removed: list[str]
-    in_use: list[str]
-
-
-@engine_errors()
-def clean(project: Path | None) -> Cleaned:
-    """Removes dnsb's images that no container uses: those that a generated project builds, or all of them."""
-    api = connect()
-    chosen = _built_by(project) if project else None
-    used = {container["ImageID"] for container in api.containers(all=True)}
-    cleaned = Cleaned([], [])
-    # The label alone is not enough: an image that a user built on one of dnsb's inherits it.
-    for image in api.images(filters={"label": "dnsb.image"}):
-        for full in sorted(image["RepoTags"] or ()):
-            # Podman puts a registry in front.
-            tag = re.sub(r"^(docker\.io|localhost)/", "", full)
-            if not tag.startswith("dnsb/") or (chosen is not None and tag not in chosen):
-                continue
-            try:
-                if image["Id"] not in used:
-                    api.remove_image(full)
-                    cleaned.removed.append(tag)
-                    continue
-            except APIError as failure:
-                if failure.status_code != 409:
-                    raise
-            cleaned.in_use.append(tag)
-    return cleaned
-
-
-@engine_errors()
-def drop_volume(name: str) -> Cleaned:
-    """Removes a volume that labs share, unless one of them uses it."""
-    api = connect()
-    if all(volume["Name"] != name for volume in api.volumes(filters={"label": SHARED})["Volumes"] or ()):
-        return Cleaned([], [])
-    if api.containers(all=True, filters={"volume": name}):
-        return Cleaned([], [name])
-    api.remove_volume(name)
-    return Cleaned([name], [])

@@ -14,7 +14,7 @@ from docker.errors import NotFound
 
 from dnsb.core.blueprint import Network, Pool, Wanted
 from dnsb.runtime.base import Instance
-from dnsb.targets.compose.engine import connect, engine_errors
+from dnsb.targets.compose.engine import Engine, engine_errors
 from dnsb.targets.compose.project import FILE, HOLDS, NETWORK
 from dnsb.targets.compose.quirks import Make, make_of
 
@@ -22,6 +22,8 @@ PROJECT = "com.docker.compose.project"
 # A companion's labels: its lab's name, and the id of the container that it is beside.
 COMPANION = "dnsb.companion"
 BESIDE = "dnsb.beside"
+# On an engine that others may use too: the user and computer that made a container.
+OWNER = "dnsb.owner"
 _WORKING_DIR = "com.docker.compose.project.working_dir"
 _SERVICE = "com.docker.compose.service"
 
@@ -44,13 +46,14 @@ class Listed(NamedTuple):
 class Listing:
     """The engine, as the Compose project `name` in the folder `project` sees it."""
 
-    def __init__(self, name: str, project: Path) -> None:
+    def __init__(self, name: str, project: Path, engine: Engine | None = None) -> None:
         self.name = name
         self.project = Path(os.path.abspath(project))
+        self.engine = engine or Engine()
 
     @cached_property
     def api(self) -> APIClient:
-        return connect()
+        return self.engine.api
 
     @cached_property
     def make(self) -> Make:
@@ -94,11 +97,8 @@ class Listing:
         labels = listed["Labels"] or {}
         folder = labels.get(_WORKING_DIR, "")
         moved = os.path.realpath(folder or "/") != os.path.realpath(self.project)
-        # One of the same name whose output lives on elsewhere is another lab.
-        ours = labels.get(PROJECT) == self.name and (
-            not moved or ("dnsb.lab" in labels and not os.path.exists(Path(folder, FILE)))
-        )
-        instance = _instance(listed, labels)._replace(moved=moved)
+        ours = labels.get(PROJECT) == self.name and (not moved or _is_orphan(labels, folder))
+        instance = _instance(listed, labels)._replace(moved=moved, machine=self.engine.machine)
         if ours and instance.running and instance.health is None and self.make.podman:
             instance = instance._replace(health=self._health(instance.id))
         ids = [network.get("NetworkID") for network in _networks(listed).values()]
@@ -113,6 +113,16 @@ class Listing:
         if (details["Config"].get("Healthcheck") or {}).get("Test") in (None, [], ["NONE"]):
             return None
         return (details["State"].get("Health") or {}).get("Status") or "starting"
+
+
+def owner() -> str:
+    return f"{os.getuid()}@{os.uname().nodename}"
+
+
+def _is_orphan(labels: Mapping[str, str], folder: str) -> bool:
+    """One of the same name is another lab if its output lives on elsewhere, or on someone else's computer."""
+    is_mine = "dnsb.lab" in labels and labels.get(OWNER, owner()) == owner()
+    return is_mine and not os.path.exists(Path(folder, FILE))
 
 
 def _networks(listed: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,8 @@ def declared(lab: Lab, dynamic_range: str | None = None) -> Map:
     pool = {"subnet": str(lab.inet), "gateway": str(lab.gateway)}
     if dynamic_range:
         pool["ip_range"] = dynamic_range
-    generated = {NETWORK: {"driver": "bridge", "ipam": {"config": [pool]}}}
+    driver = "overlay" if len(lab.machines) > 1 else "bridge"
+    generated = {NETWORK: {"driver": driver, "ipam": {"config": [pool]}}}
     return mapping(merge(generated, lab.doc.get("networks") or {}))
 
 

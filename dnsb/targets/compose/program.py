@@ -13,9 +13,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from dnsb.core import slow
 from dnsb.core.problems import error
+from dnsb.output.project import KEPT
 from dnsb.targets.compose.failures import failure
 from dnsb.targets.compose.project import FILE, OVERRIDE
 
@@ -79,22 +81,23 @@ def buildx_version() -> str | None:
     return found[0] if found else None
 
 
-def compose_argv(project: Path, name: str, more: Sequence[Path] = ()) -> list[str]:
-    """`more` are files to merge over the generated one, and under the user's override."""
-    files = [project / FILE, *more, *([project / OVERRIDE] if (project / OVERRIDE).is_file() else [])]
+def read_project(file: Path) -> dict[str, Any]:
+    """A generated Compose file, in which each "$" is doubled."""
+    yaml = slow.yaml
+    return dict(yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+
+def scratch_of(project: Path, machine: str) -> Path:
+    """The folder of the Compose files that are written for an engine at a start."""
+    folder = project / KEPT / "running" / (machine and f"on-{machine}")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def compose_argv(project: Path, name: str, more: Sequence[Path] = (), file: str = FILE) -> list[str]:
+    """`more` are files to merge over the generated `file`, and under the user's override."""
+    files = [project / file, *more, *([project / OVERRIDE] if (project / OVERRIDE).is_file() else [])]
     return [*find_compose().argv, "--project-name", name, *(f"--file={file}" for file in files)]
-
-
-def run_compose(
-    project: Path,
-    name: str,
-    arguments: Sequence[str],
-    doing: str,
-    *,
-    meanwhile: Callable[[], object] = lambda: None,
-    more: Sequence[Path] = (),
-) -> None:
-    run_program(project, [*compose_argv(project, name, more), *arguments], doing, meanwhile=meanwhile)
 
 
 def run_program(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 FILE = "docker-compose.yml"
 OVERRIDE = "docker-compose.override.yml"
@@ -12,9 +13,20 @@ WAY_OUT = "dnsb_way_out"
 SHARED = "dnsb.shared"
 # The label by which a holder names its service.
 HOLDS = "dnsb.holds"
+# In a lab with `machines`: the list of them, and the label that names a service's own.
+MACHINES = "_machines.json"
+MACHINE = "dnsb.machine"
 
 # A service's folder lies beside these, and its Compose entry beside the builders'.
 RESERVED = re.compile(r"docker-compose\..*|compose\.(override\.)?ya?ml|dnsb-image-.*", re.IGNORECASE)
+
+
+def file_of(machine: str) -> str:
+    return f"docker-compose.{machine}.yml" if machine else FILE
+
+
+def has_machines(project: Path) -> bool:
+    return (project / MACHINES).is_file()
 
 
 def project_name(lab_name: str) -> str:

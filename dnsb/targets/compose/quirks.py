@@ -15,6 +15,7 @@ from dnsb.output import atomic
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Finding
 from dnsb.targets.compose.labels import short_hash
+from dnsb.targets.compose.program import scratch_of
 
 # On a container that was given the lab's names in its /etc/hosts: a digest of them.
 HOSTS = "dnsb.hosts"
@@ -73,12 +74,12 @@ def _hosts(wanted: Wanted) -> list[str]:
     return [f"{name}:{unit.address}" for unit in wanted.units.values() if unit.address for name in unit.names]
 
 
-def direct_dns(wanted: Wanted, project: Path) -> list[Path]:
+def direct_dns(wanted: Wanted, project: Path, machine: str = "") -> list[Path]:
     """A Compose file, if any, by which services ask their DNS servers directly and still know each other."""
     folder, hosts, label = project / KEPT / "running", _hosts(wanted), hosts_label(wanted)
     services: dict[str, Any] = {}
     for name, unit in wanted.units.items():
-        if unit.dns:
+        if unit.dns and unit.machine == machine:
             path = folder / "resolv" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             # In place, since a container may have it mounted.
@@ -89,5 +90,6 @@ def direct_dns(wanted: Wanted, project: Path) -> list[Path]:
             services.setdefault(unit.holds or name, {})["volumes"] = [volume]
     if not services:
         return []
-    atomic.replace(str(folder / "direct-dns.yml"), yamlout.dump({"services": services}, dollar="$$").encode())
-    return [folder / "direct-dns.yml"]
+    file = scratch_of(project, machine) / "direct-dns.yml"
+    atomic.replace(str(file), yamlout.dump({"services": services}, dollar="$$").encode())
+    return [file]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import groupby
@@ -22,12 +22,12 @@ from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Instanc
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose import conflicts, quirks
 from dnsb.targets.compose.capture import record_packets
-from dnsb.targets.compose.engine import engine_errors
+from dnsb.targets.compose.engine import Engine, engine_errors
 from dnsb.targets.compose.execute import docker_exec, execute
 from dnsb.targets.compose.images import build_missing
 from dnsb.targets.compose.listing import BESIDE, COMPANION, PROJECT, Listing, is_labs, read_network
-from dnsb.targets.compose.program import find_compose, run_compose
-from dnsb.targets.compose.project import FILE, OVERRIDE
+from dnsb.targets.compose.program import compose_argv, find_compose, run_program
+from dnsb.targets.compose.project import OVERRIDE, file_of
 
 # When many containers stop at once, an engine can lose count of a network's members until it restarts.
 _MISCOUNTED = "has active endpoints"
@@ -38,8 +38,8 @@ def _unix_time(text: str) -> float:
 
 
 class ComposeRuntime(Listing):
-    def __init__(self, name: str, project: Path, reporter: Reporter) -> None:
-        super().__init__(name, project)
+    def __init__(self, name: str, project: Path, reporter: Reporter, engine: Engine | None = None) -> None:
+        super().__init__(name, project, engine)
         self._reporter = reporter
         self._wanted = Wanted(name, {}, {})
 
@@ -47,10 +47,11 @@ class ComposeRuntime(Listing):
         return [one.instance for one in self.namesakes(service) if one.ours]
 
     @engine_errors()
-    def survey(self, wanted: Wanted | None = None) -> Found:
+    def survey(self, wanted: Wanted | None = None, elsewhere: Collection[str] = ()) -> Found:
+        """`elsewhere` has the ids of networks that exist, though this engine may not list them."""
         self._wanted = wanted or self._wanted
         ours = [one for one in self.namesakes() if one.ours]
-        networks, existing = {}, set()
+        networks, existing = {}, set(elsewhere)
         for network in self.api.networks():
             existing |= {network["Id"], network["Name"]}
             if is_labs(network, self.name, wanted):
@@ -133,6 +134,9 @@ class ComposeRuntime(Listing):
     def build(self, wanted: Wanted) -> None:
         build_missing(self, wanted, self._reporter)
 
+    def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
+        """This engine mounts the output where it is."""
+
     @engine_errors()
     def apply(self, actions: Sequence[Action]) -> None:
         for _, alike in groupby(actions, lambda action: action.verb):
@@ -150,15 +154,28 @@ class ComposeRuntime(Listing):
                 if (one.config, one.data) != (units[one.service].config, units[one.service].data)
             )
             in_parallel(self._remove, [one.id for one in outdated if not one.one_off])
-        more = quirks.direct_dns(self._wanted, self.project) if self.make.drops_dns else []
         try:
-            run_compose(
-                self.project, self.name, arguments, f"starting '{self.name}'", meanwhile=meanwhile, more=more
-            )
+            self._compose(arguments, f"starting '{self.name}'", meanwhile, self._additions())
         except LabError:
             # Compose says only that a dependency failed. A last look finds the service, whose log says why.
             meanwhile()
             raise
+
+    def _additions(self) -> list[Path]:
+        """The Compose files that this engine needs on top of the generated one."""
+        if not self.make.drops_dns:
+            return []
+        return quirks.direct_dns(self._wanted, self.project, self.engine.machine)
+
+    def _compose(
+        self,
+        arguments: Sequence[str],
+        doing: str,
+        meanwhile: Callable[[], object] = lambda: None,
+        more: Sequence[Path] = (),
+    ) -> None:
+        compose = compose_argv(self.project, self.name, more, file_of(self.engine.machine))
+        run_program(self.project, [*self.engine.route(), *compose, *arguments], doing, meanwhile=meanwhile)
 
     @engine_errors()
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
@@ -167,7 +184,7 @@ class ComposeRuntime(Listing):
         count = len(ours)
         in_parallel(self._remove, [one.id for beside, one in self.companions().items() if beside in ours])
         # Compose goes by the project's name alone, so it would remove a namesake's containers too.
-        if orderly and 0 < count == len(listed) and (self.project / FILE).is_file():
+        if orderly and 0 < count == len(listed) and (self.project / file_of(self.engine.machine)).is_file():
             self._reporter.status(f"stopping {self.name}")
             arguments = ["down", "--remove-orphans", *(["--volumes"] if volumes else [])]
             if volumes and any(one.instance.service == PACKAGE_CACHE for one in listed):
@@ -175,7 +192,7 @@ class ComposeRuntime(Listing):
                 arguments = ["rm", "--stop", "--force", "-v"]
             # Whatever stops Compose, such as a damaged file, the sweep does the rest or says why it cannot.
             with suppress(LabError):
-                run_compose(self.project, self.name, arguments, f"stopping '{self.name}'")
+                self._compose(arguments, f"stopping '{self.name}'")
         self._sweep(volumes)
         return count
 
@@ -187,14 +204,19 @@ class ComposeRuntime(Listing):
         stdin: bytes | None = None,
         timeout: float | None = None,
     ) -> Result:
-        return execute(self.api, instance.id, argv, stdin, timeout)
+        return execute(self.engine, instance.id, argv, stdin, timeout)
 
     def attach(
-        self, instance: Instance, argv: Sequence[str], *, terminal: bool, user: str | None
+        self,
+        instance: Instance,
+        argv: Sequence[str],
+        *,
+        terminal: bool,
+        user: str | None,
+        alone: bool = False,
     ) -> list[str]:
-        return docker_exec(
-            "-it" if terminal else "-i", *(["--user", user] if user else []), instance.id, *argv
-        )
+        options = ["-it" if terminal else "-i", *(["--user", user] if user else [])]
+        return docker_exec(self.engine.route(alone=alone), *options, instance.id, *argv)
 
     @contextmanager
     def sidecar(self, instance: Instance, image: str, seconds: float) -> Iterator[Instance]:
@@ -230,7 +252,7 @@ class ComposeRuntime(Listing):
         except BaseException:
             self._discard(key)
             raise
-        return Instance(key, name, instance.service, "running")
+        return Instance(key, name, instance.service, "running", machine=instance.machine)
 
     def _discard(self, key: str) -> None:
         with suppress(APIError):

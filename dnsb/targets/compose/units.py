@@ -19,9 +19,17 @@ def wanted_by(compose: Mapping[str, Any], name: str, workloads: Mapping[str, Wor
     networks, volumes = (_declared(compose.get(section, {}), name) for section in ("networks", "volumes"))
     volumes = {key: entry for key, entry in volumes.items() if SHARED not in plain(entry.get("labels"))}
     known = {key: _engine_name(key, entry, name) for key, entry in compose.get("networks", {}).items()}
+    units = {service: _unit(services[service], one, name, known) for service, one in workloads.items()}
+    for service, unit in units.items():
+        if given := tuple(_given(services[service], compose)):
+            unit = units[service] = unit._replace(given=given)
+        if machine := workloads[service].service.machine:
+            waits = plain(services[service].get("depends_on")).items()
+            conditions = {other: str(how["condition"]) for other, how in waits if other in units}
+            units[service] = unit._replace(machine=machine, waits=conditions)
     return Wanted(
         name,
-        {service: _unit(services[service], workload, name, known) for service, workload in workloads.items()},
+        units,
         {key: _network(entry) for key, entry in networks.items()},
         list(volumes),
         [key for key, entry in (*networks.items(), *volumes.items()) if "name" in entry],
@@ -34,6 +42,18 @@ def builders_in(services: Mapping[str, Any]) -> dict[str, str]:
     return {
         str(entry["image"]): name for name, entry in services.items() if "build" in entry and "image" in entry
     }
+
+
+def taken_from(section: str, entry: Mapping[str, Any]) -> list[str]:
+    """The names of the configs or secrets that a service has."""
+    return [plain(item).get("source", item) for item in listed(entry.get(section))]
+
+
+def _given(entry: Mapping[str, Any], compose: Mapping[str, Any]) -> Iterator[str]:
+    for section in ("configs", "secrets"):
+        for name in taken_from(section, entry) if section in entry else ():
+            if file := plain(plain(compose.get(section)).get(name)).get("file"):
+                yield str(file)
 
 
 def _engine_name(key: str, entry: Mapping[str, Any], project: str) -> str:
@@ -94,6 +114,7 @@ def _unit(entry: Mapping[str, Any], workload: Workload, project: str, networks: 
         probe=None if is_adjusted(workload) else container.probe,
         holds=entry["labels"].get(HOLDS, ""),
         origins=tuple(container.origins),
+        generated=service.image.generated,
     )
 
 
@@ -123,12 +144,15 @@ def published(port: Any) -> Ports | None:
 
 
 def _host_paths(volumes: list[Any]) -> Iterator[tuple[str, bool]]:
-    for volume in volumes:
-        if isinstance(volume, dict):
-            source, read_only = str(volume.get("source", "")), bool(volume.get("read_only"))
-        else:
-            source, *rest = str(volume).split(":")
-            read_only = bool(rest) and "ro" in rest[-1].split(",")
-            source = source if rest else ""
-        if source.startswith((".", "/", "~")):
-            yield source, read_only
+    return filter(None, map(host_path, volumes))
+
+
+def host_path(volume: Any) -> tuple[str, bool] | None:
+    """The path of the host that a volume mounts, if it does, and whether it is read-only."""
+    if isinstance(volume, dict):
+        source, read_only = str(volume.get("source", "")), bool(volume.get("read_only"))
+    else:
+        source, *rest = str(volume).split(":")
+        read_only = bool(rest) and "ro" in rest[-1].split(",")
+        source = source if rest else ""
+    return (source, read_only) if source.startswith((".", "/", "~")) else None

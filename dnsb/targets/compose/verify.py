@@ -12,6 +12,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import Problems, error, position, suggest
 from dnsb.targets.compose import networks
 from dnsb.targets.compose.keys import SERVICE_KEYS
+from dnsb.targets.compose.machines import verify as machines
 from dnsb.targets.compose.own import copies, mapping, own_keys
 from dnsb.targets.compose.project import NETWORK
 from dnsb.targets.compose.units import published
@@ -26,6 +27,7 @@ _JUDGED = {*SERVICE_KEYS, "compose", "isolated"}
 def verify(lab: Lab, problems: Problems, *, settled: bool) -> None:
     """`settled` says that the addresses were planned without an error."""
     networks.verify_own_network(lab, problems)
+    machines.verify(lab, problems)
     judge = _Judge(lab, problems, settled)
     for service in lab.services.values():
         judge.name(service)
@@ -150,7 +152,7 @@ class _Judge:
             ports = published(port)
             if ports and not service.isolated and service.starts and not keys.get("profiles"):
                 said = f"the host's port {ports.first}/{ports.protocol}"
-                self._claim(ports, service, said, port if position(port) else service)
+                self._claim((service.machine, ports), service, said, port if position(port) else service)
 
 
 def _is_port(text: str) -> bool:

@@ -1,0 +1,119 @@
+"""What would keep a lab from starting on its machines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from secrets import token_hex
+
+from docker.errors import APIError
+
+from dnsb.core.blueprint import Blueprint, Wanted
+from dnsb.core.parallel import in_parallel
+from dnsb.core.paths import TEMPLATES
+from dnsb.core.problems import LabError, Problem
+from dnsb.core.words import some
+from dnsb.images import distro
+from dnsb.runtime.base import Finding, findings
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose.doctor import examine_compose
+from dnsb.targets.compose.engine import Engine
+from dnsb.targets.compose.execute import execute
+from dnsb.targets.compose.images import has_image
+from dnsb.targets.compose.listing import PROJECT
+from dnsb.targets.compose.machines import swarm
+from dnsb.targets.compose.machines.fleet import Fleet, attempts
+from dnsb.targets.compose.machines.layout import Layout
+from dnsb.targets.compose.machines.member import Member
+
+_PORTS = "7946/tcp, 7946/udp and 4789/udp must be open between them, for packets of full size"
+
+
+def examine_machines(blueprint: Blueprint, project: Path) -> tuple[list[Finding], dict[str, int]]:
+    """Also the memory in MiB of each machine that answers."""
+    wanted = blueprint.wanted
+    fleet = Fleet(wanted.name, project, Reporter(), Layout(blueprint.lab.machines))
+    members = list(fleet.members.values())
+    found, infos = [], {}
+    for member, info in zip(members, attempts(members, lambda member: member.api.info()), strict=True):
+        if isinstance(info, LabError):
+            found += findings("engine", info.problems)
+        else:
+            infos[member.engine] = info
+            what = f"Docker {info['ServerVersion']} on {info['Architecture']}, at {member.engine.address}"
+            found.append(Finding("engine", "ok", f"'{member.machine}' is {what}"))
+    found += examine_compose()
+    if all(finding.status != "error" for finding in found):
+        found += _examine_together(fleet, blueprint, infos)
+    return found, {engine.machine: int(info["MemTotal"]) >> 20 for engine, info in infos.items()}
+
+
+def _examine_together(
+    fleet: Fleet, blueprint: Blueprint, infos: Mapping[Engine, swarm.Info]
+) -> Iterator[Finding]:
+    subject = "swarm"
+    try:
+        fine = "the machines are in one" if len(infos) > 1 else "one machine needs none"
+        yield from findings(subject, obstacles := fleet.obstacles(), fine)
+        if obstacles:
+            return
+        if len(infos) > 1 and (manager := swarm.manager_among(infos)):
+            subject = "overlay"
+            blocked = _blocked(fleet, manager, blueprint.wanted)
+            yield from findings(subject, blocked, "packets pass between all the machines")
+        subject = "names"
+        fleet.prepare(blueprint, ())
+        yield Finding(subject, "ok", "no name, subnet or port that it needs is taken")
+    except LabError as failure:
+        yield from findings(subject, failure.problems)
+
+
+def _blocked(fleet: Fleet, manager: Engine, wanted: Wanted) -> list[Problem]:
+    """Tries it: on a network of its own, a container on each machine calls all the others."""
+    name, script = f"dnsb-tool-{token_hex(6)}", (TEMPLATES / "machines/echo.pl").read_text()
+    members = list(fleet.members.values())
+    images = {member: _image_on(member, wanted) for member in members}
+    fleet.images.send({member.engine: [image] for member, image in images.items()})
+    with ExitStack() as stack, manager.watched():
+        made = manager.api.create_network(name, "overlay", internal=True, attachable=True)
+        stack.callback(swarm.remove_overlay, manager, made["Id"], [])
+
+        def listen(member: Member) -> tuple[str, str]:
+            with member.blamed():
+                key = member.api.create_container(
+                    images[member],
+                    entrypoint=["perl", "-e", script],
+                    labels={"dnsb.tool": wanted.name, PROJECT: ""},
+                    healthcheck={"test": ["NONE"]},
+                    host_config=member.api.create_host_config(network_mode=name, auto_remove=True),
+                )["Id"]
+                stack.callback(_discard, member, key)
+                member.api.start(key)
+                return key, member.api.inspect_container(key)["NetworkSettings"]["Networks"][name][
+                    "IPAddress"
+                ]
+
+        ends = dict(zip(members, in_parallel(listen, members), strict=True))
+        machines = {address: member.machine for member, (_, address) in ends.items()}
+
+        def call(member: Member) -> list[str]:
+            with member.blamed():
+                result = execute(member.engine, ends[member][0], ["perl", "-e", script, *machines], None, 60)
+            return [machine for address, machine in machines.items() if address not in result.stdout.split()]
+
+        return [
+            Problem("error", f"no packet comes back to '{member.machine}' from {some(silent)}", None, _PORTS)
+            for member, silent in zip(members, in_parallel(call, members), strict=True)
+            if silent
+        ]
+
+
+def _image_on(member: Member, wanted: Wanted) -> str:
+    with member.blamed():
+        return tag if has_image(member.api, tag := member.tool_image(wanted)) else distro.BOOKWORM
+
+
+def _discard(member: Member, key: str) -> None:
+    with suppress(APIError):
+        member.api.remove_container(key, force=True, v=True)

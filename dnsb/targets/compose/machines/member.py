@@ -1,0 +1,181 @@
+"""One machine's share of a lab."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from docker.errors import APIError
+
+from dnsb.core.blueprint import Blueprint, Network, Wanted
+from dnsb.core.problems import LabError
+from dnsb.core.words import plural
+from dnsb.images import distro
+from dnsb.output import atomic
+from dnsb.runtime.base import Action, Found
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose import quirks
+from dnsb.targets.compose.engine import Engine, Unreachable
+from dnsb.targets.compose.images import has_image
+from dnsb.targets.compose.listing import OWNER, owner
+from dnsb.targets.compose.machines import cargo
+from dnsb.targets.compose.machines.store import MARK, Store, has_path
+from dnsb.targets.compose.program import read_project, scratch_of
+from dnsb.targets.compose.project import FILE, file_of
+from dnsb.targets.compose.runtime import ComposeRuntime
+
+# Swarm frees a stopped container's address, and drops a network that nothing uses, a moment later. A start
+# in that moment fails with one of these.
+_RACES = (
+    "failed to get network during CreateEndpoint",
+    "not attach to network",
+    "attaching to network failed",
+)
+_TRIES = 3
+
+
+class Member(ComposeRuntime):
+    def __init__(self, name: str, project: Path, reporter: Reporter, engine: Engine) -> None:
+        super().__init__(name, project, reporter, engine)
+        self.machine = engine.machine
+        self._store = Store(engine, name)
+        # As in `Cargo`. None while the engine mounts the output where it is.
+        self._places: dict[str, str] | None = None
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Errors of the block name the machine."""
+        try:
+            with self.engine.watched():
+                yield
+        except LabError as failure:
+            if not self.machine or isinstance(failure, Unreachable):
+                raise
+            said = (one._replace(message=f"on '{self.machine}', {one.message}") for one in failure.problems)
+            raise LabError(said) from None
+
+    def share_of(self, wanted: Wanted) -> Wanted:
+        units = {name: unit for name, unit in wanted.units.items() if unit.machine == self.machine}
+        return wanted._replace(units=units)
+
+    def survey(self, wanted: Wanted | None = None, elsewhere: Collection[str] = ()) -> Found:
+        found = super().survey(wanted, elsewhere)
+        if wanted is None or self.engine.is_local:
+            return found
+        stale, volume = dict(found.stale), self._store.find()
+        mark = volume["Labels"][MARK] if volume else "" if self.machine else None
+        for one in self.namesakes():
+            if not (unit := wanted.units.get(one.instance.service)):
+                continue
+            if unit.machine != self.machine:
+                stale[one.instance.id] = f"it moves to '{unit.machine}'"
+            elif one.labels.get(MARK) != mark:
+                stale[one.instance.id] = "the machine does not have the files that it mounts"
+        return found._replace(stale=stale)
+
+    def images_for(self, wanted: Wanted, starting: Collection[str]) -> set[str]:
+        """Compose pulls one that is named by its digest, since that would not survive the trip."""
+        units = self.share_of(wanted).units
+        if not self.machine or not units:
+            return set()
+        tags = {unit.image for name, unit in units.items() if name in starting and "@" not in unit.image}
+        return tags if self._store.is_open() else {*tags, self.tool_image(wanted)}
+
+    def tool_image(self, wanted: Wanted) -> str:
+        """One with Debian's basic programs, and if possible one that the machine needs anyway."""
+        made = (unit.image for unit in self.share_of(wanted).units.values() if unit.generated)
+        return next(made, distro.BOOKWORM)
+
+    def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
+        units, image = self.share_of(blueprint.wanted).units, self.tool_image(blueprint.wanted)
+        if self.engine.is_local or not (self.machine or self._needs_store(blueprint.wanted)):
+            return
+        if not units:
+            self._store.remove()
+            return
+        if self.make.drops_dns:
+            quirks.direct_dns(blueprint.wanted, self.project, self.machine)
+        if not self._store.is_open():
+            self._store.open(image)
+        probe = cache(lambda path: has_path(self.engine, image, path))
+        sent_before = cache(lambda path: self._store.holds(cargo.place_of(path)))
+
+        def is_there(name: str, path: str) -> bool:
+            # A container that runs shows that the question was settled, and asking takes a container.
+            return not sent_before(path) and (name not in starting or probe(path))
+
+        files, self._places = cargo.gather(blueprint, units, self.project, self.engine.title, is_there)
+        if sent := self._store.sync(files, set(self._places.values())):
+            size = sum(len(file.data) for file in sent) / 1024
+            where = self.machine or self.engine.address
+            self._reporter.step(f"sent {plural(len(sent), 'file')} ({size:,.1f} KiB) to {where}")
+
+    def _needs_store(self, wanted: Wanted) -> bool:
+        """For the user's own engine, which may be far and yet see the output, as in a virtual machine."""
+        if self._store.find():
+            return True
+        if not any(unit.copies or unit.mounts or unit.given for unit in wanted.units.values()):
+            return False
+        image = self.tool_image(wanted)
+        if not has_image(self.api, image):
+            self.api.pull(image)
+        return not has_path(self.engine, image, str(self.project / FILE))
+
+    def create(self, services: Sequence[str], meanwhile: Callable[[], object]) -> None:
+        arguments = ["up", "--no-start", "--no-deps", "--", *services]
+        self._compose(arguments, f"making the containers of '{self.name}'", meanwhile, self._additions())
+
+    def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
+        start = super().start
+        _past_races(lambda: start(services, whole=whole, meanwhile=meanwhile))
+
+    def _restart(self, key: str) -> None:
+        restart = super()._restart
+        _past_races(lambda: restart(key))
+
+    def _additions(self) -> list[Path]:
+        more = super()._additions()
+        if self._places is None or not (volume := self._store.find()):
+            return more
+        projects = [read_project(file) for file in (self.project / file_of(self.machine), *more)]
+        labels = {MARK: volume["Labels"][MARK], OWNER: owner()}
+        units = self.share_of(self._wanted).units
+        override = cargo.override(projects, units, self._places, volume["Mountpoint"], labels)
+        file = scratch_of(self.project, self.machine) / "files.yml"
+        atomic.replace(str(file), json.dumps(override, ensure_ascii=False).encode())
+        return [*more, file]
+
+    def networks(self) -> dict[str, Network]:
+        """An overlay is not this machine's to remove."""
+        spanning = {network["Name"] for network in self.api.networks(filters={"scope": "swarm"})}
+        return {name: network for name, network in super().networks().items() if name not in spanning}
+
+    def down(self, volumes: bool, *, orderly: bool = True) -> int:
+        count = super().down(volumes, orderly=orderly)
+        # It holds keys, so it goes whatever `volumes` says; but not from under another lab of this name.
+        if not self.namesakes():
+            self._store.remove()
+        return count
+
+    def apply_own(self, actions: Sequence[Action]) -> None:
+        """Those of the actions that are about what is on this machine."""
+        own = [action for action in actions if action.instance and action.instance.machine == self.machine]
+        if others := [action for action in actions if not action.instance]:
+            here = {*self.networks(), *self.volumes()}
+            own += (action for action in others if action.subject in here)
+        self.apply(own)
+
+
+def _past_races(work: Callable[[], None]) -> None:
+    for left in reversed(range(_TRIES)):
+        try:
+            return work()
+        except (LabError, APIError) as failure:
+            if not left or not any(words in str(failure) for words in _RACES):
+                raise
+            time.sleep(1)
+    return None

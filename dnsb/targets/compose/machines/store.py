@@ -1,0 +1,157 @@
+"""A lab's files on a far machine: a volume, whose folder there its services mount from.
+
+An idle container, the keeper, takes the files in. It also keeps `docker volume prune` from the volume.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import tarfile
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from secrets import token_hex
+from typing import Any
+
+from docker.errors import APIError, NotFound
+from docker.types import Mount
+
+from dnsb.core.files import File, Tree
+from dnsb.core.inputs import digest
+from dnsb.core.problems import error
+from dnsb.core.words import quoted
+from dnsb.output.project import fingerprint
+from dnsb.targets.compose.engine import Engine
+from dnsb.targets.compose.execute import execute
+from dnsb.targets.compose.listing import PROJECT
+
+# On the volume, a mark that is new each time it is made. A container that mounts from it has the same.
+MARK = "dnsb.files"
+_TOP = "/files"
+# Prints the index unless it is the expected one. What an interrupted transfer left goes.
+_LOOK = f"""cd {_TOP}; rm -rf _incoming; touch _index _stamp
+if [ "$(cat _stamp)" = "$0" ]; then echo same; else cat _index; fi"""
+# The first index calls each touched file unknown, so a crash halfway is mended. A mounted file is written in
+# place, or its container would not see it. Servers reload by a file's time, so that is the machine's own.
+_APPLY = f"""set -e; umask 0; cd {_TOP}; in=_incoming; : >_stamp; mv $in/pending _index
+xargs -0r rm -rf -- <$in/gone; find $in -type f -exec touch {{}} +
+cp -rlf $in/replaced/. .; cp -r --preserve=mode $in/mounted/. .
+mv $in/index _index; mv $in/stamp _stamp; rm -rf $in"""
+
+
+class Store:
+    def __init__(self, engine: Engine, lab: str) -> None:
+        self._engine = engine
+        self._lab = lab
+        # No service's name starts with an underscore.
+        self._name = f"{lab}-_files"
+
+    def find(self) -> Mapping[str, Any] | None:
+        """The volume, if there is one."""
+        try:
+            volume: Mapping[str, Any] = self._engine.api.inspect_volume(self._name)
+        except NotFound:
+            return None
+        if MARK not in (volume["Labels"] or {}):
+            message = f"the Docker volume '{self._name}' exists, and is not this lab's"
+            raise error(message, hint="remove that volume, or give this lab another 'name'")
+        return volume
+
+    def is_open(self) -> bool:
+        with suppress(NotFound):
+            return bool(self._engine.api.inspect_container(self._name)["State"]["Running"])
+        return False
+
+    def open(self, image: str) -> None:
+        """`image` is any that has Debian's basic programs."""
+        api = self._engine.api
+        if not self.find():
+            api.create_volume(self._name, labels={MARK: token_hex(8)})
+        self._remove_keeper()
+        mounts = [Mount(_TOP, self._name, no_copy=True)]
+        api.create_container(
+            image,
+            name=self._name,
+            entrypoint=["sleep", "infinity"],
+            user="0",
+            # An image that Compose built has the label of that project.
+            labels={"dnsb.keeper": self._lab, PROJECT: ""},
+            healthcheck={"test": ["NONE"]},
+            host_config=api.create_host_config(network_mode="none", mounts=mounts),
+        )
+        api.start(self._name)
+
+    def remove(self) -> None:
+        self._remove_keeper()
+        if self.find():
+            self._engine.api.remove_volume(self._name)
+
+    def _remove_keeper(self) -> None:
+        for keeper in self._engine.api.containers(all=True, filters={"label": f"dnsb.keeper={self._lab}"}):
+            with suppress(NotFound):
+                self._engine.api.remove_container(keeper["Id"], force=True, v=True)
+
+    def holds(self, place: str) -> bool:
+        return execute(self._engine, self._name, ["test", "-e", f"{_TOP}/{place}"], None, None).code == 0
+
+    def sync(self, files: Tree, mounted: Collection[str]) -> list[File]:
+        """Makes the store hold just `files`, and returns those that it sent. `mounted` are mounts' paths."""
+        wanted = {path: fingerprint(file.data, file.mode) for path, file in files.items()}
+        index = json.dumps(wanted, sort_keys=True).encode()
+        if (said := self._run(_LOOK, digest(index))) == "same\n":
+            return []
+        held: dict[str, str] = json.loads(said or "{}")
+        changed = [path for path in wanted if held.get(path) != wanted[path]]
+        gone = [path for path in held if path not in wanted]
+        # A file that is no mount of its own may lie in a folder that is.
+        sent = {f"{'mounted' if path in mounted else 'replaced'}/{path}": files[path] for path in changed}
+        notes = {
+            "pending": json.dumps(held | dict.fromkeys([*changed, *gone], "")).encode(),
+            "gone": b"".join(f"./{path}\0".encode(errors="surrogateescape") for path in _tops(gone, wanted)),
+            "index": index,
+            "stamp": digest(index).encode(),
+        }
+        folders = dict.fromkeys(("replaced/", "mounted/"), File(b"", 0o755))
+        archive = _archive({**folders, **sent, **{name: File(data) for name, data in notes.items()}})
+        self._engine.api.put_archive(self._name, _TOP, archive)
+        self._run(_APPLY)
+        return [files[path] for path in changed if not path.endswith("/")]
+
+    def _run(self, script: str, *arguments: str) -> str:
+        result = execute(self._engine, self._name, ["sh", "-c", script, *arguments], None, None)
+        if result.code:
+            raise error(f"cannot store the lab's files:{quoted(result.output.splitlines()[-5:])}")
+        return result.stdout
+
+
+def has_path(engine: Engine, image: str, path: str) -> bool:
+    """Whether the engine's machine has this path. Docker refuses such a mount if it has not."""
+    api = engine.api
+    settings = api.create_host_config(network_mode="none", mounts=[Mount("/probe", path, "bind", True)])
+    try:
+        made = api.create_container(image, entrypoint=["true"], labels={PROJECT: ""}, host_config=settings)
+    except APIError as failure:
+        if path not in str(failure.explanation):
+            raise
+        return False
+    api.remove_container(made["Id"], v=True)
+    return True
+
+
+def _tops(gone: Collection[str], wanted: Collection[str]) -> list[str]:
+    """What to remove. A folder above a wanted path stays, though it is no longer mounted itself."""
+    folders = (
+        {path[: at + 1] for path in wanted for at, letter in enumerate(path) if letter == "/"} if gone else ()
+    )
+    return [path for path in gone if path not in folders]
+
+
+def _archive(files: Tree) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
+        for path, file in files.items():
+            entry = tarfile.TarInfo(f"_incoming/{path}")
+            entry.type = tarfile.DIRTYPE if path.endswith("/") else tarfile.REGTYPE
+            entry.mode, entry.size = file.mode, len(file.data)
+            archive.addfile(entry, io.BytesIO(file.data))
+    return buffer.getvalue()

@@ -1,0 +1,224 @@
+"""A socket that leads to a far engine through the `docker` command, so with the user's ssh and TLS settings.
+
+The SDK, Compose and `docker` all use it. So their logins take turns, and all of them end once the engine
+stops answering. The SDK's own way over ssh takes paramiko, whose import would slow every command.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from tempfile import TemporaryFile, mkdtemp
+from typing import Any
+
+from docker import APIClient
+from docker.transport import UnixHTTPAdapter
+
+from dnsb.core.words import quoted
+from dnsb.targets.compose.program import docker_command
+
+# How long the first login may take; a later one, to a machine that may be busy; and the answer to a ping.
+_FIRST_SECONDS, _LOGIN_SECONDS, _PING_SECONDS = 10, 60, 15
+_PING_EVERY = 3
+# By default sshd begins to refuse at ten unfinished logins.
+_LOGINS_AT_ONCE = 6
+_PING = b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n"
+_TLS = ("DOCKER_TLS", "DOCKER_TLS_VERIFY")
+
+
+class Lost(Exception):
+    """The engine gives no answer. The text says why."""
+
+
+def route_to(address: str) -> list[str]:
+    """Leads the `docker` command that follows it to a value for DOCKER_HOST, or to a context."""
+    variable, other = ("DOCKER_HOST", "DOCKER_CONTEXT")[:: 1 if "://" in address else -1]
+    unset = [other, *(() if address.startswith("tcp://") else _TLS)]
+    return [shutil.which("env") or "/usr/bin/env", *(f"-u{name}" for name in unset), f"{variable}={address}"]
+
+
+class _Line:
+    """One connection to the engine, which has answered on it."""
+
+    def __init__(self, address: str, seconds: float) -> None:
+        self.socket, theirs = socket.socketpair()
+        with theirs, TemporaryFile("w+", errors="replace") as said:
+            # A session of its own, so that the connection outlives a Ctrl-C and can clean up.
+            self._process = subprocess.Popen(
+                [*route_to(address), docker_command(), "system", "dial-stdio"],
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=said,
+                start_new_session=True,
+            )
+            theirs.close()
+            try:
+                self.version = self.ping(seconds)
+            except BaseException as failure:
+                self.close()
+                said.seek(0)
+                if isinstance(failure, Lost) and (lines := said.read().strip().splitlines()):
+                    raise Lost(f"{failure}{quoted(lines[-5:])}") from None
+                raise
+
+    def ping(self, seconds: float) -> str:
+        """Returns the version of the engine's API."""
+        answer = b""
+        self.socket.settimeout(seconds)
+        try:
+            self.socket.sendall(_PING)
+            while b"\r\n\r\n" not in answer and (more := self.socket.recv(4096)):
+                answer += more
+        except TimeoutError:
+            raise Lost(f"no answer in {seconds} s") from None
+        except OSError:
+            pass
+        self.socket.settimeout(None)
+        if not (found := re.search(rb"(?im)^api-version: *([0-9.]+)", answer)):
+            raise Lost("what answers there is no Docker engine" if answer else "the connection failed")
+        return found[1].decode()
+
+    def cut(self) -> None:
+        _shut(self.socket, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.socket.close()
+        if self._process.poll() is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGTERM)
+        self._process.wait()
+
+
+class _OnePool(UnixHTTPAdapter):
+    """The SDK keeps connections by URL, which here would mean a login for nearly every request."""
+
+    def get_connection(self, url: Any, proxies: Any = None) -> Any:
+        return super().get_connection("http+docker://localhost", proxies)
+
+
+class Relay:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._opening = threading.Lock()
+        self._logins = threading.Semaphore(_LOGINS_AT_ONCE)
+        self._lines: set[_Line] = set()
+        self._spare: list[_Line] = []
+        self._path = self._version = ""
+        self._client: APIClient | None = None
+        # Why the engine counts as out of reach. Until that is cleared, nothing waits for it again.
+        self.lost = ""
+
+    def open(self) -> str:
+        """The socket, as a value for DOCKER_HOST."""
+        with self._opening:
+            if self.lost:
+                raise Lost(self.lost)
+            if not self._version:
+                try:
+                    self._spare = [_Line(self._address, _FIRST_SECONDS)]
+                except Lost as failure:
+                    self.lost = str(failure)
+                    raise
+                self._version = self._spare[0].version
+                _in_background(self._keep_watch)
+            if not self._path:
+                self._listen()
+        return f"unix://{self._path}"
+
+    def client(self, connections: int) -> APIClient:
+        host = self.open()
+        if self._client is None:
+            # A busy engine may take long over a request, and `_keep_watch` ends those to a lost one.
+            api = APIClient(host, version=self._version, timeout=600)
+            api.mount("http+docker://", _OnePool(f"http+{host}", max_pool_size=connections))
+            self._client = api
+        return self._client
+
+    def _listen(self) -> None:
+        # Each connection takes two descriptors, and the usual limit would not do for many machines.
+        with suppress(ValueError, OSError):
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**63, 10240)), hard))
+        folder = mkdtemp(prefix="dnsb-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        listener = socket.create_server(f"{folder}/engine", family=socket.AF_UNIX, backlog=1024)
+        self._path = f"{folder}/engine"
+
+        def serve() -> None:
+            while True:
+                _in_background(self._carry, listener.accept()[0])
+
+        _in_background(serve)
+
+    def _carry(self, client: socket.socket) -> None:
+        with client, suppress(Lost, OSError):
+            line = self._take_line()
+            self._lines.add(line)
+            try:
+                if not self.lost:
+                    _in_background(_copy, client, line.socket)
+                    _copy(line.socket, client)
+            finally:
+                self._lines.discard(line)
+                _shut(client, socket.SHUT_RDWR)
+                line.close()
+
+    def _take_line(self) -> _Line:
+        with suppress(IndexError):
+            return self._spare.pop()
+        with self._logins:
+            if self.lost:
+                raise Lost(self.lost)
+            return _Line(self._address, _LOGIN_SECONDS)
+
+    def _keep_watch(self) -> None:
+        """A cut link closes no connection, so a command would wait for its answer for ever."""
+        line = None
+        try:
+            while True:
+                time.sleep(_PING_EVERY)
+                line = line or _Line(self._address, _PING_SECONDS)
+                line.ping(_PING_SECONDS)
+        except Lost as failure:
+            with self._opening:
+                self.lost, self._version = str(failure), ""
+                for other in (*self._lines, *self._spare):
+                    other.cut()
+            if line:
+                line.close()
+
+
+_RELAYS: dict[str, Relay] = {}
+
+
+def relay_to(address: str) -> Relay:
+    """One for each address. An engine that was lost is tried anew."""
+    relay = _RELAYS.setdefault(address, Relay(address))
+    relay.lost = ""
+    return relay
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(1 << 18):
+            sink.sendall(data)
+    _shut(sink, socket.SHUT_WR)
+
+
+def _shut(connection: socket.socket, how: int) -> None:
+    with suppress(OSError):
+        connection.shutdown(how)
