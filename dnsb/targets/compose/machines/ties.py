@@ -21,8 +21,8 @@ def ties(lab: Lab, inputs: Inputs) -> Iterator[tuple[str, str, str]]:
     users: dict[str, str] = {}
     for name, service in lab.services.items():
         if service.config.tags or not _TYING.isdisjoint(service.config):
-            yield from ((name, other, why) for other, why in _named(service) if other in lab.services)
-            yield from ((name, users.setdefault(why, name), why) for why in _shared(service, lab, inputs))
+            yield from ((other, name, why) for other, why in _named(service) if other in lab.services)
+            yield from ((users.setdefault(why, name), name, why) for why in _shared(service, lab, inputs))
 
 
 def _named(service: Service) -> Iterator[tuple[str, str]]:
