@@ -26,8 +26,8 @@ class Cleaned(NamedTuple):
 
 def clean(project: Path | None, *, every: bool = False) -> Cleaned:
     """Removes dnsb's images that no container uses: `every` one, or those that a generated project builds."""
-    chosen = _built_by(project) if project and not every else None
-    return _on_engines(project, lambda api: _remove_images(api, chosen))
+    only = None if every else project
+    return _on_engines(project, lambda api: _remove_images(api, _built_by(only) if only else None))
 
 
 def drop_volume(name: str, project: Path | None) -> Cleaned:
