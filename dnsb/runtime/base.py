@@ -208,7 +208,7 @@ class Runtime(Protocol):
     ) -> list[str]:
         """The command line that runs `argv` in the container with the user's own streams.
 
-        With `alone`, it works after this process has ended.
+        With `alone`, this process is about to become that command, and uses the runtime no more.
         """
 
     def sidecar(self, instance: Instance, image: str, seconds: float) -> AbstractContextManager[Instance]:

@@ -14,7 +14,7 @@ from docker.errors import APIError, DockerException
 from requests import RequestException
 
 from dnsb.core.problems import LabError, error
-from dnsb.targets.compose.relay import Lost, relay_to, route_to
+from dnsb.targets.compose.relay import Lost, relay_to, remove_sockets, route_to
 
 # Enough for every thread of a parallel command to keep its connection.
 _CONNECTIONS = 64
@@ -74,8 +74,11 @@ class Engine:
         """What to put before a `docker` command for it to use this engine. `alone` is as for `attach`."""
         if self._relay is None:
             return []
+        if alone:
+            remove_sockets()
+            return route_to(self.address)
         with self.watched():
-            return route_to(self.address if alone else self._relay.open())
+            return route_to(self._relay.open())
 
     @contextmanager
     def watched(self) -> Iterator[None]:

@@ -16,14 +16,16 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from tempfile import TemporaryFile, mkdtemp
 from typing import Any
 
 from docker import APIClient
 from docker.transport import UnixHTTPAdapter
 
+from dnsb.core.paths import TEMPLATES
 from dnsb.core.words import quoted
 from dnsb.targets.compose.program import docker_command
 
@@ -50,12 +52,12 @@ def route_to(address: str) -> list[str]:
 class _Line:
     """One connection to the engine, which has answered on it."""
 
-    def __init__(self, address: str, seconds: float) -> None:
+    def __init__(self, route: Sequence[str], seconds: float) -> None:
         self.socket, theirs = socket.socketpair()
         with theirs, TemporaryFile("w+", errors="replace") as said:
             # A session of its own, so that the connection outlives a Ctrl-C and can clean up.
             self._process = subprocess.Popen(
-                [*route_to(address), docker_command(), "system", "dial-stdio"],
+                [*route, docker_command(), "system", "dial-stdio"],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=said,
@@ -118,6 +120,16 @@ class Relay:
         # Why the engine counts as out of reach. Until that is cleared, nothing waits for it again.
         self.lost = ""
 
+    @cached_property
+    def _folder(self) -> str:
+        _FOLDERS.append(folder := mkdtemp(prefix="dnsb-"))
+        return folder
+
+    @cached_property
+    def _route(self) -> list[str]:
+        os.chmod(shutil.copyfile(TEMPLATES / "machines/ssh", f"{self._folder}/ssh"), 0o700)
+        return [*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"]
+
     def open(self) -> str:
         """The socket, as a value for DOCKER_HOST."""
         with self._opening:
@@ -125,7 +137,7 @@ class Relay:
                 raise Lost(self.lost)
             if not self._version:
                 try:
-                    self._spare = [_Line(self._address, _FIRST_SECONDS)]
+                    self._spare = [_Line(self._route, _FIRST_SECONDS)]
                 except Lost as failure:
                     self.lost = str(failure)
                     raise
@@ -149,10 +161,8 @@ class Relay:
         with suppress(ValueError, OSError):
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**63, 10240)), hard))
-        folder = mkdtemp(prefix="dnsb-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        listener = socket.create_server(f"{folder}/engine", family=socket.AF_UNIX, backlog=1024)
-        self._path = f"{folder}/engine"
+        listener = socket.create_server(f"{self._folder}/engine", family=socket.AF_UNIX, backlog=1024)
+        self._path = f"{self._folder}/engine"
 
         def serve() -> None:
             while True:
@@ -179,7 +189,7 @@ class Relay:
         with self._logins:
             if self.lost:
                 raise Lost(self.lost)
-            return _Line(self._address, _LOGIN_SECONDS)
+            return _Line(self._route, _LOGIN_SECONDS)
 
     def _keep_watch(self) -> None:
         """A cut link closes no connection, so a command would wait for its answer for ever."""
@@ -187,7 +197,7 @@ class Relay:
         try:
             while True:
                 time.sleep(_PING_EVERY)
-                line = line or _Line(self._address, _PING_SECONDS)
+                line = line or _Line(self._route, _PING_SECONDS)
                 line.ping(_PING_SECONDS)
         except Lost as failure:
             with self._opening:
@@ -199,6 +209,16 @@ class Relay:
 
 
 _RELAYS: dict[str, Relay] = {}
+_FOLDERS: list[str] = []
+
+
+def remove_sockets() -> None:
+    """At the end of this process, which `exec` brings about with no cleaning up."""
+    while _FOLDERS:
+        shutil.rmtree(_FOLDERS.pop(), ignore_errors=True)
+
+
+atexit.register(remove_sockets)
 
 
 def relay_to(address: str) -> Relay:
