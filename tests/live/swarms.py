@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from secrets import token_hex
 
 from tests.live import engines
@@ -21,6 +22,7 @@ from tests.live.helpers import DNSB, eventually
 
 SUBNET = "10.107.2"
 NAMES = ("one", "two", "three")
+PLUGINS = Path.home() / ".docker/cli-plugins"
 _APART = "mount -t tmpfs none /run; mount -t tmpfs none {temporary}; mount -t tmpfs none /etc/docker || :; "
 _SSHD = """\
 ListenAddress {address}
@@ -29,6 +31,7 @@ AuthorizedKeysFile {here}/key.pub
 PidFile none
 StrictModes no
 UsePAM no
+ClientAliveInterval 10
 SetEnv DOCKER_HOST={host} PATH={path} DOCKER_CONFIG={here}
 """
 
@@ -45,7 +48,7 @@ class Machine:
         run("ip", "-n", engine.name, "link", "set", "up0", "up")
 
     def boot(self):
-        hosts = [self.engine.env["DOCKER_HOST"], self.host]
+        hosts = [self.engine.env["DOCKER_HOST"], f"tcp://{self.address}:2375"]
         settings = {"hosts": hosts, "tls": False, "storage-driver": "overlay2", "shutdown-timeout": 3}
         self.daemon = self.engine.serve_docker(settings, _APART.format(temporary=tempfile.gettempdir()))
 

@@ -96,8 +96,9 @@ class _Line:
     def close(self) -> None:
         self.socket.close()
         if self._process.poll() is None:
+            # If it is only asked, `docker` waits for ssh to give up.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGTERM)
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
 
