@@ -264,23 +264,6 @@ def small(lab, name, machines, builds, more=""):
     return Lab(lab.site, path)
 
 
-def test_a_node_installs_through_the_cache_on_the_other_machine(lab):
-    with engines.mirror(lab.two.engine) as mirror:
-        builds = "{pc: {image: client, machine: one}, package-cache: {machine: two}}"
-        more = f"package_cache: true\npackage_sources: [{mirror}/debian]\n"
-        lab = small(lab, "cached", lab.site.section(), builds, more)
-        lab("up")
-        lab.inside(
-            "pc",
-            f"rm -f /etc/apt/sources.list.d/*; echo deb {mirror}/debian bookworm main >/etc/apt/sources.list; "
-            "apt-get update; apt-get install -y hello",
-        )
-    assert lab.inside("pc", "hello") == "Hello, world!"
-    lab("down")
-    assert "removed dnsb-package-cache on 'two'" in lab("clean", "--cache").stdout
-    assert lab.one.leftovers() == lab.two.leftovers() == []
-
-
 NS = "{ns: {image: bind, count: 2, behavior: test master www A 192.0.2.1}}"
 
 
@@ -321,3 +304,26 @@ def test_doctor_finds_a_closed_port(lab):
     finally:
         engines.run(*lab.two.engine.inside, "iptables", "-D", *rule)
     assert "no packet comes back to 'one' from two" in said and "4789/udp" in said
+
+
+def test_a_node_installs_through_the_cache_on_the_other_machine(lab):
+    with engines.mirror(lab.two.engine) as mirror:
+        # The cache asks for an SRV record first, and the machine has no resolver.
+        builds = (
+            "{pc: {image: client, machine: one}, package-cache: {machine: two, resolver: root}, "
+            "root: {image: bind, behavior: . master test A 192.0.2.1}}"
+        )
+        more = f"package_cache: true\npackage_sources: [{mirror}/debian]\n"
+        lab = small(lab, "cached", lab.site.section(), builds, more)
+        lab("up")
+        lab.inside(
+            "pc",
+            f"rm -f /etc/apt/sources.list.d/*; echo deb {mirror}/debian bookworm main >/etc/apt/sources.list; "
+            "apt-get update; apt-get install -y hello",
+        )
+    assert lab.inside("pc", "hello") == "Hello, world!"
+    lab("down")
+    # It also cleans the user's own engine, whose images other tests need.
+    said = lab("clean", "--cache", env={"DOCKER_HOST": lab.one.host}).stdout
+    assert "removed dnsb-package-cache on 'two'" in said
+    assert lab.one.leftovers() == lab.two.leftovers() == []

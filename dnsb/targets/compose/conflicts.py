@@ -71,7 +71,8 @@ def subnet_conflicts(engine: Listing, blueprint: Blueprint) -> Iterator[Problem]
         if clash := next((pair for pair in others if pair[1].overlaps(subnet)), None):
             network, theirs = clash
             lab = _lab_of(network)
-            remedy = f"take that lab down ('docker compose -p {lab} down')" if lab else "remove that network"
+            down = f"'dnsb down' for {lab}" if engine.engine.machine else f"'docker compose -p {lab} down'"
+            remedy = f"take that lab down ({down})" if lab else "remove that network"
             free = free_subnet(subnet, [used for _, used in others])
             yield Problem(
                 "error",

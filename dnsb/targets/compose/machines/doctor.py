@@ -77,7 +77,7 @@ def _blocked(fleet: Fleet, manager: Engine, wanted: Wanted) -> list[Problem]:
     fleet.images.send({member.engine: [image] for member, image in images.items()})
     with ExitStack() as stack, manager.watched():
         made = manager.api.create_network(name, "overlay", internal=True, attachable=True)
-        stack.callback(swarm.remove_overlay, manager, made["Id"], [])
+        stack.callback(swarm.remove_overlay, manager, made["Id"], [member.engine for member in members])
 
         def listen(member: Member) -> tuple[str, str]:
             with member.blamed():

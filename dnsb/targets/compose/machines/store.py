@@ -139,11 +139,13 @@ def has_path(engine: Engine, image: str, path: str) -> bool:
 
 
 def _tops(gone: Collection[str], wanted: Collection[str]) -> list[str]:
-    """What to remove. A folder above a wanted path stays, though it is no longer mounted itself."""
-    folders = (
-        {path[: at + 1] for path in wanted for at, letter in enumerate(path) if letter == "/"} if gone else ()
-    )
-    return [path for path in gone if path not in folders]
+    """What to remove: for each path, the highest folder above it that holds nothing wanted, or itself."""
+    kept = {step for path in wanted for step in _steps(path)} if gone else set()
+    return sorted({next((step for step in _steps(path) if step not in kept), "") for path in gone} - {""})
+
+
+def _steps(path: str) -> list[str]:
+    return [*(path[: at + 1] for at, letter in enumerate(path) if letter == "/"), path]
 
 
 def _archive(files: Tree) -> bytes:
