@@ -115,7 +115,8 @@ class Site:
             places = {"host": engine.env["DOCKER_HOST"], "path": os.environ["PATH"], "here": here}
             config.write_text(_SSHD.format(address=machine.address, **places))
             script = (
-                f"mount -t tmpfs -o mode=755 none /run; mkdir /run/sshd; mount --bind {here}/passwd /etc/passwd; "
+                f"mount -t tmpfs -o mode=755 none /run; mkdir /run/sshd; "
+                f"mount --bind {here}/passwd /etc/passwd; "
                 f"LD_LIBRARY_PATH={libraries} exec {tree}/usr/sbin/sshd -D -e -f {config}"
             )
             engine.spawn(*engine.inside, "unshare", "--mount", "--propagation=private", "sh", "-ec", script)

@@ -156,7 +156,7 @@ def test_an_engine_over_ssh(user):
     user.run("chmod", "+x", "ssh/ssh")
     env = {"PATH": f"{user.home}/ssh:{user.env['PATH']}", "DOCKER_HOST": "ssh://far"}
     assert user.dnsb("test", "lab/lab.yml", env=env).stdout.endswith("3 checks passed\n")
-    assert "may be remote" in user.dnsb("doctor", env=env).stdout
+    assert "it is sent the files that it cannot see" in user.dnsb("doctor", env=env).stdout
 
 
 def test_down_leaves_nothing_and_the_user_can_delete_the_output(user):

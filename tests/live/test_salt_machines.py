@@ -318,7 +318,7 @@ def test_a_node_installs_through_the_cache_on_the_other_machine(lab):
         lab("up")
         lab.inside(
             "pc",
-            f"rm -f /etc/apt/sources.list.d/*; echo deb {mirror}/debian bookworm main >/etc/apt/sources.list; "
+            f"cd /etc/apt; rm -f sources.list.d/*; echo deb {mirror}/debian bookworm main >sources.list; "
             "apt-get update; apt-get install -y hello",
         )
     assert lab.inside("pc", "hello") == "Hello, world!"
