@@ -11,7 +11,7 @@ import statistics
 import time
 
 from tests.live import engines
-from tests.live.helpers import open_lab, run_dnsb
+from tests.live.helpers import run_dnsb
 from tests.live.prebuild import ROOT
 
 
@@ -21,9 +21,7 @@ def main() -> None:
     args = parser.parse_args()
     with engines.docker_engine() as engine:
         folder = shutil.copytree(ROOT / "examples/dns", engine.folder / "dns", ignore=lambda *_: ["output"])
-        lab = open_lab(folder / "lab.yml")
-        lab.runtime.build(lab.blueprint.wanted)
-        engine.load(*lab.blueprint.wanted.images)
+        engine.load_for(folder / "lab.yml")
         version = ("version", "--format={{.Server.Version}}")
         ways = {engines.run("docker", *version): {}, engine.docker(*version): engine.env}
         times = {name: [] for name in ways}

@@ -23,6 +23,8 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.live.helpers import open_lab
+
 ARCHIVE = "http://deb.debian.org/debian"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # The namespace's own address, and the group that may use the engine's socket.
@@ -95,6 +97,12 @@ class Engine:
         self.docker("load", "--input", self.folder / "images.tar")
         (self.folder / "images.tar").unlink()
 
+    def load_for(self, path):
+        """A lab's images, which the machine's engine builds."""
+        lab = open_lab(path)
+        lab.runtime.build(lab.blueprint.wanted)
+        self.load(*lab.blueprint.wanted.images)
+
     def spawn(self, *argv):
         log = self._stack.enter_context(open(self.folder / "log", "ab"))  # noqa: SIM115
         process = subprocess.Popen(
@@ -110,7 +118,7 @@ class Engine:
         for _ in range(240):
             with suppress(AssertionError):
                 self.docker("version")
-                self._stack.callback(self._remove_containers)
+                self._stack.callback(self._remove_containers, daemon)
                 return daemon
             if daemon.poll() is not None:
                 break
@@ -138,8 +146,8 @@ class Engine:
             "exec dockerd --config-file daemon.json"
         )
 
-    def _remove_containers(self):
-        if containers := self.docker("ps", "--all", "--quiet").split():
+    def _remove_containers(self, daemon):
+        if daemon.poll() is None and (containers := self.docker("ps", "--all", "--quiet").split()):
             self.docker("rm", "--force", *containers)
 
     def _remove_cgroups(self):

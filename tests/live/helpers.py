@@ -26,13 +26,13 @@ def run_dnsb(*args, cwd=None, env=None, stdin="", check=False) -> subprocess.Com
     return _run([*DNSB, *args], cwd, env, stdin, check)
 
 
-def spawn_dnsb(*args, **options) -> subprocess.Popen[str]:
+def spawn_dnsb(*args, inside=(), **options) -> subprocess.Popen[str]:
     """dnsb in the background. Ctrl-C reaches it even if the tests inherited an order to ignore that."""
 
     def heed():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    return subprocess.Popen([*DNSB, *map(str, args)], text=True, preexec_fn=heed, **options)
+    return subprocess.Popen([*inside, *DNSB, *map(str, args)], text=True, preexec_fn=heed, **options)
 
 
 def compose(project: Path, *args, check=True, program=None) -> subprocess.CompletedProcess[str]:

@@ -18,7 +18,7 @@ from secrets import token_hex
 
 from tests.live import engines
 from tests.live.engines import run
-from tests.live.helpers import DNSB, eventually
+from tests.live.helpers import DNSB, eventually, spawn_dnsb
 
 SUBNET = "10.107.2"
 NAMES = ("one", "two", "three")
@@ -152,8 +152,7 @@ class Site:
         return done
 
     def spawn(self, *args, **options):
-        argv = [*self.inside, *DNSB, *map(str, args)]
-        return subprocess.Popen(argv, env=os.environ | self.env, text=True, **options)
+        return spawn_dnsb(*args, inside=self.inside, env=os.environ | self.env, **options)
 
 
 @contextmanager

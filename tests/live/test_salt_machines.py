@@ -221,7 +221,7 @@ def test_a_cut_link_gives_a_quick_error_and_up_mends_the_lab(lab):
         assert "cannot reach the machine 'two'" in lab("up", status=1).stderr
         assert time.monotonic() - began < 30 and lab.ids() == before
         assert lab.inside("pc", "hostname") == "pc"
-        said = lab("down", status=1).stderr
+        said = lab("down", "-v", status=1).stderr
         assert re.search(r"what may be left is .*sld.* on 'two'; the network spread_app_net", said)
         assert lab.one.leftovers() == ["spread_app_net"]
     lab.site.await_swarm()
@@ -253,7 +253,7 @@ def test_up_mends_the_lab_after_an_engine_has_restarted(lab, which):
 
 
 def test_down_leaves_nothing(lab):
-    lab("down")
+    lab("down", "-v")
     assert lab.one.leftovers() == lab.two.leftovers() == []
 
 
@@ -269,6 +269,7 @@ NS = "{ns: {image: bind, count: 2, behavior: test master www A 192.0.2.1}}"
 
 def test_a_lab_without_machines_runs_on_a_far_engine(lab):
     lab, far = small(lab, "alone", "", NS), {"DOCKER_HOST": lab.two.host}
+    lab.two.engine.load_for(lab.path)
     lab("up", env=far)
     edit(lab.path, "192.0.2.1", "192.0.2.7")
     assert "reloaded ns-1, ns-2" in lab("up", env=far).stdout
@@ -282,14 +283,14 @@ def test_a_lab_grows_to_two_machines_and_shrinks_again(lab, tmp_path):
     lab.site.run("docker", "--config", tmp_path, "context", "create", "far", f"--docker=host={lab.two.host}")
     (tmp_path / "cli-plugins").symlink_to(swarms.PLUGINS)
     env, single = {"DOCKER_CONFIG": str(tmp_path)}, "machines: {two: {engine: far}}\n"
-    lab = small(lab, "growing", single, NS)
+    first, lab = lab, small(lab, "growing", single, NS)
     lab("up", env=env)
     assert lab.one.leftovers() == []
-    small(lab, "growing", "", NS.replace("count: 2", "count: 3"), lab.site.section())
+    small(first, "growing", lab.site.section(), NS.replace("count: 2", "count: 3"))
     lab("up", env=env)
     assert lab.places() == {"ns-1": "two", "ns-2": "two", "ns-3": "one"}
     assert "192.0.2.1" in lab.inside("ns-3", "dig @ns-1 www.test")
-    small(lab, "growing", single, NS)
+    small(first, "growing", single, NS)
     assert "removed 1 container from 'one'" in lab("up", env=env).stderr
     lab("down", env=env)
     assert lab.one.leftovers() == lab.two.leftovers() == []

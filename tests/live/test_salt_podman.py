@@ -7,16 +7,10 @@ import shutil
 import pytest
 
 from tests.live import engines
-from tests.live.helpers import edit, open_lab, run_dnsb
+from tests.live.helpers import edit, run_dnsb
 from tests.live.prebuild import ROOT
 
 pytestmark = pytest.mark.full
-
-
-def load_images(engine):
-    running = open_lab(engine.lab)
-    running.runtime.build(running.blueprint.wanted)
-    engine.load(*running.blueprint.wanted.images)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +20,7 @@ def engine():
             ROOT / "examples/quickstart", engine.folder / "shared/lab", ignore=lambda *_: ["output"]
         )
         engine.lab = engine.folder / "shared/lab/lab.yml"
-        load_images(engine)
+        engine.load_for(engine.lab)
         yield engine
 
 
@@ -55,7 +49,7 @@ def test_a_link_holds_from_the_start_and_can_be_changed(engine):
         return int(re.search(r"Query time: (\d+)", said.stdout)[1])
 
     edit(engine.lab, "builds:\n", "builds:\n  far: {image: bind, link: {delay: 300ms}}\n")
-    load_images(engine)
+    engine.load_for(engine.lab)
     up(engine)
     assert up(engine) == {}
     assert round_trip("far") >= 290
