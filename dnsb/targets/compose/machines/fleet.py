@@ -154,7 +154,7 @@ class Fleet:
 
     def _remove_overlays(self, infos: Mapping[Engine, swarm.Info], name: str | None = None) -> list[str]:
         """Returns the names of those that stay."""
-        if not (manager := swarm.manager_among(infos)):
+        if not (manager := swarm.manager_among({**infos, **self._formers.managers})):
             return []
         with manager.watched():
             found = [one for one in swarm.overlays(manager, self._name) if name in (None, one["Name"])]
@@ -163,6 +163,8 @@ class Fleet:
     def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
         first, *others = members = list(self.members.values())
         if not others:
+            if self._formers.managers:
+                self._remove_overlays(self._infos)
             with first.engine.watched():
                 first.start(services, whole=whole, meanwhile=meanwhile)
             return

@@ -24,6 +24,8 @@ class Formers:
         self._present = {engine.address: engine.machine for engine in engines if engine.machine}
         self._visited = Visited(project)
         self._at_home = self._visited.ran_at_home and bool(self._present)
+        # Those that `clear` has seen, if the present machines have none. Only these can remove the overlay.
+        self.managers: dict[Engine, swarm.Info] = {}
 
     def note(self) -> None:
         """Call it before anything is put on a machine."""
@@ -62,6 +64,5 @@ class Formers:
             where = f"'{engine.machine}'" if engine.machine else "your own engine"
             self._reporter.step(f"removed {plural(count, 'container')} from {where}, which the lab has left")
         if swarm.manager_among({engine: info}) and not swarm.manager_among(present):
-            for network in swarm.overlays(engine, self._name):
-                swarm.remove_overlay(engine, network["Id"], [engine])
+            self.managers[engine] = info
         return count
