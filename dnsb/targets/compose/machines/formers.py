@@ -23,7 +23,8 @@ class Formers:
         self._reporter = reporter
         self._present = {engine.address: engine.machine for engine in engines if engine.machine}
         self._visited = Visited(project)
-        self._at_home = self._visited.ran_at_home and bool(self._present)
+        # Before its first machine, the lab may have run on the user's own engine.
+        self._at_home = not self._visited.engines and bool(self._present)
         # Those that `clear` has seen, if the present machines have none. Only these can remove the overlay.
         self.managers: dict[Engine, swarm.Info] = {}
 

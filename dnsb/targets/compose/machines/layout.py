@@ -45,8 +45,6 @@ class Visited:
             self.engines: dict[str, str] = dict(json.loads(self._path.read_bytes()))
         except (OSError, ValueError, TypeError):
             self.engines = {}
-        # Whether the lab may be on the user's own engine: it has run, and no machine is known.
-        self.ran_at_home = not self.engines and self._path.with_name("memory.json").exists()
 
     def note(self, engines: Mapping[str, str]) -> None:
         if engines == self.engines:
