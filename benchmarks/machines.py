@@ -30,6 +30,17 @@ TICKS = (
 )
 
 
+def busy_cores(seconds=30):
+    """Of the whole machine, over one round of healthchecks."""
+
+    def idle():
+        return float(Path("/proc/uptime").read_text().split()[1])
+
+    before = idle()
+    time.sleep(seconds)
+    return os.cpu_count() - (idle() - before) / seconds
+
+
 def measure(site, machines, minions):
     # The machines see this folder, which a lab without `machines` needs.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
@@ -60,6 +71,7 @@ def measure(site, machines, minions):
             before = site.bytes_sent()
             again, unchanged = dnsb("up")
             sent = site.bytes_sent() - before
+            resting = busy_cores()
         finally:
             _, down = dnsb("down", "-v")
     assert [(run["ok"], run["changed"]) for run in json.loads(results.stdout).values()] == [
@@ -72,6 +84,7 @@ def measure(site, machines, minions):
         "unchanged up, s": unchanged,
         "unchanged up, KiB sent": sent / 1024,
         "down, s": down,
+        "cores busy at rest": resting,
         "master's CPU for a minion's start, s": (started - with_two) / (minions - 2),
         "master's CPU for a minion's run, s": (converged - started) / minions,
     }

@@ -10,6 +10,8 @@ _DATA = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
 TEMPLATES = _DATA / "templates"
 RESOURCES = _DATA / "resources"
 EXAMPLES = _DATA / "examples"
+# Devices, sockets and the kernel's files.
+SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/", "/run/", "/var/run/")
 
 
 def absolute(path: Path) -> Path:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import json
-import tarfile
 import threading
 from base64 import b64decode
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnsb.context import Context
+from dnsb.core.archive import archive_of
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.difference import FileText, Hidden, Opaque
 from dnsb.core.files import File, Tree
@@ -116,7 +115,7 @@ class Side(RunningLab):
         path, *libraries = paths
         sent = {"script": File(path.read_bytes()), "request.json": File(json.dumps(request).encode())}
         sent |= {one.name: File(one.read_bytes()) for one in libraries}
-        argv, stdin = ["sh", "-c", _RUN, "sh", *program], _archive((files or {}) | sent)
+        argv, stdin = ["sh", "-c", _RUN, "sh", *program], archive_of((files or {}) | sent)
         if on_node and service in self.live:
             result = self.runtime.exec(self.live[service], argv, stdin=stdin, timeout=_SCRIPT_SECONDS)
         else:
@@ -134,7 +133,7 @@ class Side(RunningLab):
         if beside is None:
             raise error(f"the lab '{self.name}' went down meanwhile")
         copy = self._cleanup.enter_context(self.runtime.sidecar(beside, image, _COPY_SECONDS))
-        result = self.runtime.exec(copy, _UNPACK, stdin=_archive(self.outfit(service).files))
+        result = self.runtime.exec(copy, _UNPACK, stdin=archive_of(self.outfit(service).files))
         if result.code:
             raise error(f"cannot fill a copy of '{service}':{quoted(result.output.splitlines()[-10:])}")
         return copy
@@ -143,14 +142,3 @@ class Side(RunningLab):
 def _unmarked(data: dict[str, Any]) -> Any:
     mark = next(iter(data)) if len(data) == 1 else None
     return _MARKS[mark](data[mark]) if mark in _MARKS else data
-
-
-def _archive(files: Tree) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for path, file in files.items():
-            entry = tarfile.TarInfo(path.strip("/"))
-            entry.type = tarfile.DIRTYPE if path.endswith("/") else tarfile.REGTYPE
-            entry.mode, entry.size = file.mode, len(file.data)
-            archive.addfile(entry, io.BytesIO(file.data))
-    return buffer.getvalue()

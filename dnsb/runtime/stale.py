@@ -15,12 +15,11 @@ from pathlib import Path
 from time import time
 
 from dnsb.core.blueprint import Unit
+from dnsb.core.paths import SYSTEM_FOLDERS
 from dnsb.output.project import MARKER
 from dnsb.runtime.base import Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.memory import Memory
-
-_SYSTEM = ("/dev/", "/proc/", "/sys/", "/run/", "/var/run/")
 
 
 class Staleness:
@@ -52,7 +51,7 @@ class Staleness:
         found = {}
         for source, _ in (*unit.copies, *unit.mounts):
             path = os.path.normpath(os.path.join(self._lab.project, os.path.expanduser(source)))
-            if not path.startswith(_SYSTEM):
+            if not path.startswith(SYSTEM_FOLDERS):
                 with suppress(OSError):
                     found[path] = os.stat(path)
         return found

@@ -16,9 +16,11 @@ import socket
 import subprocess
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import count
 from tempfile import TemporaryFile, mkdtemp
 from typing import Any
 
@@ -34,6 +36,8 @@ _FIRST_SECONDS, _LOGIN_SECONDS, _PING_SECONDS = 10, 60, 15
 _PING_EVERY = 3
 # By default sshd begins to refuse at ten unfinished logins.
 _LOGINS_AT_ONCE = 6
+# And it allows ten connections on one login. One that has just ended may still count.
+_LINES_ON_A_LOGIN = 8
 _PING = b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n"
 _TLS = ("DOCKER_TLS", "DOCKER_TLS_VERIFY")
 
@@ -52,7 +56,8 @@ def route_to(address: str) -> list[str]:
 class _Line:
     """One connection to the engine, which has answered on it."""
 
-    def __init__(self, route: Sequence[str], seconds: float) -> None:
+    def __init__(self, route: Sequence[str], seconds: float, leave: Callable[[], None]) -> None:
+        self._leave = leave
         self.socket, theirs = socket.socketpair()
         with theirs, TemporaryFile("w+", errors="replace") as said:
             # A session of its own, so that the connection outlives a Ctrl-C and can clean up.
@@ -100,6 +105,37 @@ class _Line:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._leave()
+
+
+class _Logins:
+    """Has the lines share logins, by number: see templates/machines/ssh. Without ssh, it changes nothing."""
+
+    def __init__(self, route: Sequence[str]) -> None:
+        self._route = route
+        self._lock = threading.Lock()
+        self._users: Counter[int] = Counter()
+        self._gates: dict[int, threading.Lock] = {}
+
+    def line(self, seconds: float) -> _Line:
+        with self._lock:
+            number = next(number for number in count() if self._users[number] < _LINES_ON_A_LOGIN)
+            self._users[number] += 1
+            gate = self._gates.setdefault(number, threading.Lock())
+            # The others wait for the first, or each would log in by itself.
+            first = self._users[number] == 1 and gate.acquire(blocking=False)
+        if not first:
+            with gate:
+                pass
+        try:
+            return _Line([*self._route, f"DNSB_LOGIN={number}"], seconds, lambda: self._leave(number))
+        finally:
+            if first:
+                gate.release()
+
+    def _leave(self, number: int) -> None:
+        with self._lock:
+            self._users[number] -= 1
 
 
 class _OnePool(UnixHTTPAdapter):
@@ -113,7 +149,7 @@ class Relay:
     def __init__(self, address: str) -> None:
         self._address = address
         self._opening = threading.Lock()
-        self._logins = threading.Semaphore(_LOGINS_AT_ONCE)
+        self._turns = threading.Semaphore(_LOGINS_AT_ONCE)
         self._lines: set[_Line] = set()
         self._spare: list[_Line] = []
         self._path = self._version = ""
@@ -127,9 +163,11 @@ class Relay:
         return folder
 
     @cached_property
-    def _route(self) -> list[str]:
+    def _logins(self) -> _Logins:
         os.chmod(shutil.copyfile(TEMPLATES / "machines/ssh", f"{self._folder}/ssh"), 0o700)
-        return [*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"]
+        return _Logins(
+            [*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"]
+        )
 
     def open(self) -> str:
         """The socket, as a value for DOCKER_HOST."""
@@ -138,7 +176,7 @@ class Relay:
                 raise Lost(self.lost)
             if not self._version:
                 try:
-                    self._spare = [_Line(self._route, _FIRST_SECONDS)]
+                    self._spare = [self._logins.line(_FIRST_SECONDS)]
                 except Lost as failure:
                     self.lost = str(failure)
                     raise
@@ -187,10 +225,10 @@ class Relay:
     def _take_line(self) -> _Line:
         with suppress(IndexError):
             return self._spare.pop()
-        with self._logins:
+        with self._turns:
             if self.lost:
                 raise Lost(self.lost)
-            return _Line(self._route, _LOGIN_SECONDS)
+            return self._logins.line(_LOGIN_SECONDS)
 
     def _keep_watch(self) -> None:
         """A cut link closes no connection, so a command would wait for its answer for ever."""
@@ -198,7 +236,7 @@ class Relay:
         try:
             while True:
                 time.sleep(_PING_EVERY)
-                line = line or _Line(self._route, _PING_SECONDS)
+                line = line or self._logins.line(_PING_SECONDS)
                 line.ping(_PING_SECONDS)
         except Lost as failure:
             with self._opening:

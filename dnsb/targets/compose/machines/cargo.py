@@ -12,14 +12,12 @@ from dnsb.core.blueprint import Blueprint, Unit
 from dnsb.core.doc import listed
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import Inputs, digest, display
+from dnsb.core.paths import SYSTEM_FOLDERS
 from dnsb.core.problems import Problems, error
 from dnsb.output.project import KEPT
 from dnsb.targets.compose.machines.verify import CANNOT_WRITE, written_as
 from dnsb.targets.compose.own import plain
 from dnsb.targets.compose.units import host_path
-
-# Devices, sockets and the kernel's files, which mean nothing on another machine.
-_SYSTEM = ("/dev/", "/proc/", "/sys/", "/run/", "/var/run/")
 
 
 class Cargo(NamedTuple):
@@ -56,7 +54,7 @@ def gather(
                 continue
             path, place = Path(os.path.normpath(project / os.path.expanduser(source))), place_of(source)
             at = written_as(blueprint.lab.services[unit.holds or name], source)
-            kind = "other" if f"{path}/".startswith(_SYSTEM) else inputs.kind(path)
+            kind = "other" if f"{path}/".startswith(SYSTEM_FOLDERS) else inputs.kind(path)
             said = f"'{name}' mounts '{display(path)}', which"
             if kind == "missing":
                 problems.error(f"{said} is neither on this computer nor on {title}", at)

@@ -5,9 +5,8 @@ An idle container, the keeper, takes the files in. It also keeps `docker volume 
 
 from __future__ import annotations
 
-import io
+import gzip
 import json
-import tarfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from secrets import token_hex
@@ -16,6 +15,7 @@ from typing import Any
 from docker.errors import APIError, NotFound
 from docker.types import Mount
 
+from dnsb.core.archive import archive_of
 from dnsb.core.files import File, Tree
 from dnsb.core.inputs import digest
 from dnsb.core.problems import error
@@ -112,8 +112,9 @@ class Store:
             "stamp": digest(index).encode(),
         }
         folders = dict.fromkeys(("replaced/", "mounted/"), File(b"", 0o755))
-        archive = _archive({**folders, **sent, **{name: File(data) for name, data in notes.items()}})
-        self._engine.api.put_archive(self._name, _TOP, archive)
+        parcel = {**folders, **sent, **{name: File(data) for name, data in notes.items()}}
+        archive = archive_of({f"_incoming/{path}": file for path, file in parcel.items()})
+        self._engine.api.put_archive(self._name, _TOP, gzip.compress(archive, 1))
         self._run(_APPLY)
         return [files[path] for path in changed if not path.endswith("/")]
 
@@ -146,14 +147,3 @@ def _tops(gone: Collection[str], wanted: Collection[str]) -> list[str]:
 
 def _steps(path: str) -> list[str]:
     return [*(path[: at + 1] for at, letter in enumerate(path) if letter == "/"), path]
-
-
-def _archive(files: Tree) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
-        for path, file in files.items():
-            entry = tarfile.TarInfo(f"_incoming/{path}")
-            entry.type = tarfile.DIRTYPE if path.endswith("/") else tarfile.REGTYPE
-            entry.mode, entry.size = file.mode, len(file.data)
-            archive.addfile(entry, io.BytesIO(file.data))
-    return buffer.getvalue()
