@@ -236,14 +236,14 @@ class _Archive(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def mirror(engine):
+def mirror(engine, port=0):
     """The URL of a Debian mirror for builds on the engine's own network."""
 
     def listen():
         # A socket stays in the namespace that its thread was in.
         with open(f"/run/netns/{engine.name}") as namespace:
             assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-        return ThreadingHTTPServer((ADDRESS, 0), _Archive, bind_and_activate=False)
+        return ThreadingHTTPServer((ADDRESS, port), _Archive, bind_and_activate=False)
 
     with ThreadPoolExecutor(1) as thread:
         server = thread.submit(listen).result()

@@ -192,9 +192,9 @@ def test_logs_link_and_capture_reach_both_machines(lab, tmp_path):
     lab("link", "sld", "--delay", "200ms")
     assert int(re.search(r"Query time: (\d+)", lab.inside("pc", "dig @sld www.test"))[1]) >= 190
     lab("link", "--clear")
-    asking = lab.site.spawn("exec", lab.path, "pc", "ping", "-qc8", "sld", stdin=subprocess.DEVNULL)
+    lab.one.docker("exec", "--detach", "spread-pc", "ping", "-qc300", "-i0.5", "sld")
     lab("capture", "sld", "--seconds", "2", "--filter", "icmp", "-o", tmp_path / "pcap")
-    assert asking.wait() == 0 and (tmp_path / "pcap").stat().st_size > 100
+    assert (tmp_path / "pcap").stat().st_size > 100
 
 
 def test_diff_converge_and_reset(lab):
@@ -308,20 +308,15 @@ def test_doctor_finds_a_closed_port(lab):
 
 
 def test_a_node_installs_through_the_cache_on_the_other_machine(lab):
-    with engines.mirror(lab.two.engine) as mirror:
-        # The cache asks for an SRV record first, and the machine has no resolver.
-        builds = (
-            "{pc: {image: client, machine: one}, package-cache: {machine: two, resolver: root}, "
-            "root: {image: bind, behavior: . master test A 192.0.2.1}}"
-        )
-        more = f"package_cache: true\npackage_sources: [{mirror}/debian]\n"
-        lab = small(lab, "cached", lab.site.section(), builds, more)
+    # The machine has no resolver, and only it reaches the mirror.
+    builds = f"""
+      pc: {{image: client, machine: one}}
+      root: {{image: bind, behavior: . master test A 192.0.2.1}}
+      package-cache: {{machine: two, resolver: root, extra_hosts: ["deb.debian.org:{engines.ADDRESS}"]}}"""
+    lab = small(lab, "cached", lab.site.section(), builds, "package_cache: true\n")
+    with engines.mirror(lab.two.engine, 80):
         lab("up")
-        lab.inside(
-            "pc",
-            f"cd /etc/apt; rm -f sources.list.d/*; echo deb {mirror}/debian bookworm main >sources.list; "
-            "apt-get update; apt-get install -y hello",
-        )
+        lab.inside("pc", "apt-get update; apt-get install -y hello")
     assert lab.inside("pc", "hello") == "Hello, world!"
     lab("down")
     # It also cleans the user's own engine, whose images other tests need.

@@ -16,7 +16,7 @@ import pytest
 from dnsb.core.files import FOLDER, File
 from dnsb.core.problems import LabError, error
 from dnsb.runtime.base import Instance, Result
-from dnsb.targets.compose import relay
+from dnsb.targets.compose import lines, relay
 from dnsb.targets.compose.machines import store, swarm
 from dnsb.targets.compose.machines.starts import Starts
 from tests.unit.projects import snapshot
@@ -198,7 +198,7 @@ def test_logins_are_shared_unless_the_user_shares_them(settings, shares, tmp_pat
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(relay, "_FIRST_SECONDS", 2)
     began = time.monotonic()
-    with pytest.raises(relay.Lost, match="no answer"):
+    with pytest.raises(lines.Lost, match="no answer"):
         relay.Relay("ssh://lab@far.invalid").open()
     assert time.monotonic() - began < 50, "it waited for ssh"
     assert ("ControlMaster=auto" in (tmp_path / "called").read_text()) == shares

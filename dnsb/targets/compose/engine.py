@@ -14,7 +14,8 @@ from docker.errors import APIError, DockerException
 from requests import RequestException
 
 from dnsb.core.problems import LabError, error
-from dnsb.targets.compose.relay import Lost, relay_to, remove_sockets, route_to
+from dnsb.targets.compose.lines import Lost, route_to
+from dnsb.targets.compose.relay import relay_to, remove_sockets
 
 # Enough for every thread of a parallel command to keep its connection.
 _CONNECTIONS = 64

@@ -1,4 +1,4 @@
-"""A socket that leads to a far engine through the `docker` command, so with the user's ssh and TLS settings.
+"""A socket that leads to a far engine, by one of `lines.py` for each client.
 
 The SDK, Compose and `docker` all use it. So their logins take turns, and all of them end once the engine
 stops answering. The SDK's own way over ssh takes paramiko, whose import would slow every command.
@@ -8,134 +8,28 @@ from __future__ import annotations
 
 import atexit
 import os
-import re
 import resource
 import shutil
-import signal
 import socket
-import subprocess
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from itertools import count
-from tempfile import TemporaryFile, mkdtemp
+from tempfile import mkdtemp
 from typing import Any
 
 from docker import APIClient
 from docker.transport import UnixHTTPAdapter
 
 from dnsb.core.paths import TEMPLATES
-from dnsb.core.words import quoted
-from dnsb.targets.compose.program import docker_command
+from dnsb.targets.compose.lines import Line, Logins, Lost, route_to, shut
 
 # How long the first login may take; a later one, to a machine that may be busy; and the answer to a ping.
 _FIRST_SECONDS, _LOGIN_SECONDS, _PING_SECONDS = 10, 60, 15
 _PING_EVERY = 3
 # By default sshd begins to refuse at ten unfinished logins.
 _LOGINS_AT_ONCE = 6
-# And it allows ten connections on one login. One that has just ended may still count.
-_LINES_ON_A_LOGIN = 8
-_PING = b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n"
-_TLS = ("DOCKER_TLS", "DOCKER_TLS_VERIFY")
-
-
-class Lost(Exception):
-    """The engine gives no answer. The text says why."""
-
-
-def route_to(address: str) -> list[str]:
-    """Leads the `docker` command that follows it to a value for DOCKER_HOST, or to a context."""
-    variable, other = ("DOCKER_HOST", "DOCKER_CONTEXT")[:: 1 if "://" in address else -1]
-    unset = [other, *(() if address.startswith("tcp://") else _TLS)]
-    return [shutil.which("env") or "/usr/bin/env", *(f"-u{name}" for name in unset), f"{variable}={address}"]
-
-
-class _Line:
-    """One connection to the engine, which has answered on it."""
-
-    def __init__(self, route: Sequence[str], seconds: float, leave: Callable[[], None]) -> None:
-        self._leave = leave
-        self.socket, theirs = socket.socketpair()
-        with theirs, TemporaryFile("w+", errors="replace") as said:
-            # A session of its own, so that the connection outlives a Ctrl-C and can clean up.
-            self._process = subprocess.Popen(
-                [*route, docker_command(), "system", "dial-stdio"],
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=said,
-                start_new_session=True,
-            )
-            theirs.close()
-            try:
-                self.version = self.ping(seconds)
-            except BaseException as failure:
-                self.close()
-                said.seek(0)
-                if isinstance(failure, Lost) and (lines := said.read().strip().splitlines()):
-                    raise Lost(f"{failure}{quoted(lines[-5:])}") from None
-                raise
-
-    def ping(self, seconds: float) -> str:
-        """Returns the version of the engine's API."""
-        answer = b""
-        self.socket.settimeout(seconds)
-        try:
-            self.socket.sendall(_PING)
-            while b"\r\n\r\n" not in answer and (more := self.socket.recv(4096)):
-                answer += more
-        except TimeoutError:
-            raise Lost(f"no answer in {seconds} s") from None
-        except OSError:
-            pass
-        self.socket.settimeout(None)
-        if not (found := re.search(rb"(?im)^api-version: *([0-9.]+)", answer)):
-            raise Lost("what answers there is no Docker engine" if answer else "the connection failed")
-        return found[1].decode()
-
-    def cut(self) -> None:
-        _shut(self.socket, socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self.socket.close()
-        if self._process.poll() is None:
-            # If it is only asked, `docker` waits for ssh to give up.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._leave()
-
-
-class _Logins:
-    """Has the lines share logins, by number: see templates/machines/ssh. Without ssh, it changes nothing."""
-
-    def __init__(self, route: Sequence[str]) -> None:
-        self._route = route
-        self._lock = threading.Lock()
-        self._users: Counter[int] = Counter()
-        self._gates: dict[int, threading.Lock] = {}
-
-    def line(self, seconds: float) -> _Line:
-        with self._lock:
-            number = next(number for number in count() if self._users[number] < _LINES_ON_A_LOGIN)
-            self._users[number] += 1
-            gate = self._gates.setdefault(number, threading.Lock())
-            # The others wait for the first, or each would log in by itself.
-            first = self._users[number] == 1 and gate.acquire(blocking=False)
-        if not first:
-            with gate:
-                pass
-        try:
-            return _Line([*self._route, f"DNSB_LOGIN={number}"], seconds, lambda: self._leave(number))
-        finally:
-            if first:
-                gate.release()
-
-    def _leave(self, number: int) -> None:
-        with self._lock:
-            self._users[number] -= 1
 
 
 class _OnePool(UnixHTTPAdapter):
@@ -150,8 +44,8 @@ class Relay:
         self._address = address
         self._opening = threading.Lock()
         self._turns = threading.Semaphore(_LOGINS_AT_ONCE)
-        self._lines: set[_Line] = set()
-        self._spare: list[_Line] = []
+        self._lines: set[Line] = set()
+        self._spare: list[Line] = []
         self._path = self._version = ""
         self._client: APIClient | None = None
         # Why the engine counts as out of reach. Until that is cleared, nothing waits for it again.
@@ -163,11 +57,9 @@ class Relay:
         return folder
 
     @cached_property
-    def _logins(self) -> _Logins:
+    def _logins(self) -> Logins:
         os.chmod(shutil.copyfile(TEMPLATES / "machines/ssh", f"{self._folder}/ssh"), 0o700)
-        return _Logins(
-            [*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"]
-        )
+        return Logins([*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"])
 
     def open(self) -> str:
         """The socket, as a value for DOCKER_HOST."""
@@ -219,10 +111,10 @@ class Relay:
                     _copy(line.socket, client)
             finally:
                 self._lines.discard(line)
-                _shut(client, socket.SHUT_RDWR)
+                shut(client, socket.SHUT_RDWR)
                 line.close()
 
-    def _take_line(self) -> _Line:
+    def _take_line(self) -> Line:
         with suppress(IndexError):
             return self._spare.pop()
         with self._turns:
@@ -275,9 +167,4 @@ def _copy(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(1 << 18):
             sink.sendall(data)
-    _shut(sink, socket.SHUT_WR)
-
-
-def _shut(connection: socket.socket, how: int) -> None:
-    with suppress(OSError):
-        connection.shutdown(how)
+    shut(sink, socket.SHUT_WR)
