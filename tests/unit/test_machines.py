@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dnsb.core.options import Options
 from dnsb.core.problems import LabError
+from dnsb.pipeline import compile_lab
 from tests.unit.projects import build, snapshot
 
 PROJECT = Path("output/demo")
@@ -181,3 +183,12 @@ def test_what_cannot_work_is_a_located_error(cli, write_lab, text, message, mark
 def test_plain_compose_is_not_offered(cli, write_lab):
     _, said, _ = cli(write_lab(f"builds: {{a: {{image: client}}}}\n{machines()}"))
     assert "dnsb up" in said and "docker compose" not in said
+
+
+def test_5000_minions_fit_on_25_machines(write_lab):
+    builds = "{salt: {image: salt, ref: std:master}, web: {image: salt, ref: std:minion, count: 5000}}"
+    names = " ".join(f"m{number}" for number in range(25))
+    compiled = compile_lab(write_lab(f"inet: 10.96.0.0/19\nbuilds: {builds}\n{machines(names)}"), Options())
+    shares = Counter(service.machine for service in compiled.lab.services.values())
+    assert (len(shares), min(shares.values()), max(shares.values())) == (25, 199, 201)
+    assert all(f"docker-compose.{name}.yml" in compiled.output.files for name in shares)
