@@ -28,7 +28,7 @@ LAB = """
         command: [bash, -c, "TIMEFORMAT=%R; time : >/dev/tcp/${services.server.ip}/53; exec sleep infinity"]
       guest: {image: client, network_mode: "service:peer"}
 """
-RULES = "iptables-save -t mangle; ip6tables-save -t mangle; ip route show table all; ip neighbour"
+RULES = "iptables-save; ip6tables-save; ip route show table all; ip neighbour"
 
 
 @pytest.fixture(scope="module")

@@ -43,20 +43,21 @@ def set_rules(family, link, peers):
     arriving += queue if link["delay"] or link["loss"] or link["rate"] else []
     # Like ARP, finding a neighbour is left alone.
     exempt = [f"-p ipv6-icmp --icmpv6-type {kind} -j RETURN" for kind in (135, 136) if family == "-6"]
-    present, lines = run(f"{tool}-save", "-t", "mangle"), []
     # Delay is on arrival: on the way out, held packets count against the sender, and TCP crawls.
-    for hook, side, rules in (
-        ("PREROUTING", "-i", arriving),
-        ("POSTROUTING", "-o", queue * bool(link["rate"])),
+    # It comes before connection tracking, which drops a new flow's second packet if the first is still held.
+    for table, hook, side, rules in (
+        ("raw", "PREROUTING", "-i", arriving),
+        ("mangle", "POSTROUTING", "-o", queue * bool(link["rate"])),
     ):
+        present, lines = run(f"{tool}-save", "-t", table), []
         chain, jump = f"dnsb-{hook}", f"{hook} ! {side} lo -j dnsb-{hook}"
         if rules:
             lines += [f":{chain} -", *(f"-A {chain} {rule}" for rule in exempt + rules)]
             lines += [] if f"-A {jump}" in present else [f"-I {jump}"]
         elif f"-A {jump}" in present:
             lines += [f"-D {jump}", f"-F {chain}", f"-X {chain}"]
-    if lines:
-        run(f"{tool}-restore", "--noflush", stdin="\n".join(["*mangle", *lines, "COMMIT\n"]))
+        if lines:
+            run(f"{tool}-restore", "--noflush", stdin="\n".join([f"*{table}", *lines, "COMMIT\n"]))
 
 
 def set_routes(family, peers):
