@@ -12,7 +12,7 @@ import time
 
 from tests.live import engines
 from tests.live.helpers import run_dnsb
-from tests.live.prebuild import ROOT
+from tests.live.images import ROOT
 
 
 def main() -> None:

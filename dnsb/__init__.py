@@ -3,7 +3,6 @@
 `build`, `validate` and `LabError` are for programs that use dnsb. `dnsb.api` is for packages that add to it.
 """
 
-from dnsb.core import lazy
 from dnsb.version import __version__ as __version__
 
 __all__ = ["LabError", "build", "validate"]
@@ -13,4 +12,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from dnsb.api import LabError, build, validate
 else:
-    __getattr__ = lazy.table({name: f"dnsb.api:{name}" for name in __all__})
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(name)
+        from dnsb import api
+
+        return getattr(api, name)

@@ -3,51 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from dnsb import pipeline
 from dnsb.builder import build_lab
-from dnsb.core import lazy
+from dnsb.console.arguments import lab_arguments
+from dnsb.context import Context
+from dnsb.core.container import ContainerSpec as Container
+from dnsb.core.files import File
+from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.options import Options
-
-if TYPE_CHECKING:
-    from dnsb import pipeline
-    from dnsb.console.arguments import lab_arguments
-    from dnsb.context import Context
-    from dnsb.core.files import File
-    from dnsb.core.model import Edge, Lab, Service
-    from dnsb.core.problems import LabError, error
-    from dnsb.core.workload import Container
-    from dnsb.images.base import Software
-    from dnsb.images.dns.server import DnsServer
-    from dnsb.interfaces.agent import Agent, Run
-    from dnsb.interfaces.check import NODE, CheckKind, Outcome
-    from dnsb.interfaces.command import Command, Session
-    from dnsb.runtime.running import RunningLab
-else:
-    pipeline = lazy.Module("dnsb.pipeline")
-    __getattr__ = lazy.table(
-        {
-            "Agent": "dnsb.interfaces.agent:Agent",
-            "CheckKind": "dnsb.interfaces.check:CheckKind",
-            "Command": "dnsb.interfaces.command:Command",
-            "Container": "dnsb.core.workload:Container",
-            "Context": "dnsb.context:Context",
-            "DnsServer": "dnsb.images.dns.server:DnsServer",
-            "Edge": "dnsb.core.model:Edge",
-            "File": "dnsb.core.files:File",
-            "Lab": "dnsb.core.model:Lab",
-            "LabError": "dnsb.core.problems:LabError",
-            "NODE": "dnsb.interfaces.check:NODE",
-            "Outcome": "dnsb.interfaces.check:Outcome",
-            "Run": "dnsb.interfaces.agent:Run",
-            "RunningLab": "dnsb.runtime.running:RunningLab",
-            "Service": "dnsb.core.model:Service",
-            "Session": "dnsb.interfaces.command:Session",
-            "Software": "dnsb.images.base:Software",
-            "error": "dnsb.core.problems:error",
-            "lab_arguments": "dnsb.console.arguments:lab_arguments",
-        }
-    )
+from dnsb.core.problems import LabError, error
+from dnsb.images.base import Software
+from dnsb.images.dns.server import DnsServer
+from dnsb.interfaces.agent import Agent, Run
+from dnsb.interfaces.check import NODE, CheckKind, Outcome
+from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.running import RunningLab
 
 __all__ = [
     "NODE",

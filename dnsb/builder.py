@@ -10,7 +10,7 @@ from glob import escape, glob
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.core import lazy, plugins
+from dnsb.core import plugins
 from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
@@ -20,13 +20,10 @@ from dnsb.output.plan import Plan, make_plan
 from dnsb.output.project import MANIFEST, Manifest
 
 if TYPE_CHECKING:
-    from dnsb import pipeline
     from dnsb.pipeline.results import Compiled
-else:
-    pipeline = lazy.Module("dnsb.pipeline")
 
 
-class Built(NamedTuple):
+class BuildResult(NamedTuple):
     project: Path
     name: str
     services: list[str]
@@ -50,7 +47,7 @@ def outputs(path: Path, options: Options) -> Iterator[tuple[Path, Manifest]]:
             yield project, manifest
 
 
-def _skipped(path: Path, options: Options) -> Built | None:
+def _skipped(path: Path, options: Options) -> BuildResult | None:
     """The result of a build that need not run, since nothing that it depends on has changed."""
     # A trusted script may read anything, unseen.
     if options.force or options.trust_scripts or not (last := next(outputs(path, options), None)):
@@ -64,10 +61,10 @@ def _skipped(path: Path, options: Options) -> Built | None:
     if options.inputs:
         options.inputs.seen.update(inputs.seen)
     warnings = [*skip.stored_warnings(manifest), *plugins.troubles()]
-    return Built(project, manifest.name, list(manifest.marks), Plan(), warnings, inputs, None)
+    return BuildResult(project, manifest.name, list(manifest.marks), Plan(), warnings, inputs, None)
 
 
-def build_lab(path: Path, options: Options | None = None) -> Built:
+def build_lab(path: Path, options: Options | None = None) -> BuildResult:
     options = options or Options()
     path = absolute(path)
     if skipped := _skipped(path, options):
@@ -75,6 +72,8 @@ def build_lab(path: Path, options: Options | None = None) -> Built:
     # A build makes many objects and next to no cycles; collecting would take a third of a large one's time.
     collecting = gc.isenabled()
     gc.disable()
+    from dnsb import pipeline
+
     try:
         return _built(*pipeline.build(path, options))
     finally:
@@ -85,14 +84,18 @@ def build_lab(path: Path, options: Options | None = None) -> Built:
             gc.enable()
 
 
-def plan_lab(path: Path, options: Options) -> Built:
+def plan_lab(path: Path, options: Options) -> BuildResult:
     """What `build_lab` would do. Writes nothing, and makes no keys."""
     if skipped := _skipped(absolute(path), options):
         return skipped
+    from dnsb import pipeline
+
     compiled = pipeline.compile_lab(path, options)
     return _built(compiled, make_plan(compiled.output, compiled.project, Manifest.load(compiled.project)))
 
 
-def _built(compiled: Compiled, plan: Plan) -> Built:
+def _built(compiled: Compiled, plan: Plan) -> BuildResult:
     lab, inputs = compiled.lab, compiled.resolved.job.inputs
-    return Built(compiled.project, lab.name, list(lab.services), plan, compiled.warnings, inputs, compiled)
+    return BuildResult(
+        compiled.project, lab.name, list(lab.services), plan, compiled.warnings, inputs, compiled
+    )

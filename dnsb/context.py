@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 # Called with what is being done, how much of it is done, and how much there is.
-Progress = Callable[[str, int, int], None]
+OnProgress = Callable[[str, int, int], None]
 
 
 def _no_sandbox() -> Sandbox:
@@ -32,7 +32,7 @@ class Context:
         state: State,
         now: int,
         sandbox: Callable[[], Sandbox] = _no_sandbox,
-        progress: Progress = lambda doing, done, total: None,
+        progress: OnProgress = lambda doing, done, total: None,
         *,
         makes_keys: bool = False,
     ) -> None:

@@ -9,19 +9,17 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from dnsb.core import lazy
-
 if TYPE_CHECKING:
-    from dnsb import targets, testing
-    from dnsb.core import problems
-else:
-    targets, testing, problems = map(lazy.Module, ("dnsb.targets", "dnsb.testing", "dnsb.core.problems"))
+    from dnsb import testing
 
 
 def require_docker() -> None:
     """Skips the test where no lab can start. In CI that would hide the tests, so there it fails."""
+    from dnsb.core import problems
+    from dnsb.targets import engines
+
     try:
-        targets.require()
+        engines.require()
     except problems.LabError as failure:
         reason = failure.problems[0].message
     else:
@@ -38,6 +36,9 @@ def dnsb_lab(request: pytest.FixtureRequest) -> Iterator[Callable[..., testing.L
 
     The path counts from the test file's folder. A lab that was up before is updated, and stays up.
     """
+    from dnsb import testing
+    from dnsb.core import problems
+
     require_docker()
     with ExitStack() as cleanup:
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dnsb.checks.runner import Verdict
+from dnsb.checks.steps import check_steps, run_steps
+from dnsb.core.events import CheckResult
 from dnsb.images.dns import compare
 from dnsb.images.dns.dig import query
 from dnsb.images.dns.questions import question
@@ -99,10 +100,10 @@ class LiveLab:
     def logs(self, node: str, tail: int | None = None) -> str:
         return self.running.logs(node, tail)
 
-    def check(self) -> list[Verdict]:
+    def check(self) -> list[CheckResult]:
         """Runs the lab's own `checks:`, and fails the test if one of them fails."""
         __tracebackhide__ = True
-        verdicts = self._workflow.check(self.running)
-        if failed := [f"{verdict.name}\n{verdict.detail}" for verdict in verdicts if not verdict.ok]:
+        results = run_steps(check_steps(self.running.lab), self.running)
+        if failed := [f"{result.name}\n{result.detail}" for result in results if not result.ok]:
             raise AssertionError("\n\n".join(failed))
-        return verdicts
+        return results

@@ -1,6 +1,6 @@
 """Up, test, watch and converge: one flow, for the command line and for the pytest fixture.
 
-It prints nothing. Whoever drives it is told of each `Event`.
+It prints nothing: its `Reporter` passes each event on.
 """
 
 from __future__ import annotations
@@ -13,19 +13,18 @@ from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb import targets
-from dnsb.builder import Built, build_lab, outputs
-from dnsb.checks.runner import Verdict, run_checks
+from dnsb.builder import BuildResult, build_lab, outputs
+from dnsb.checks.steps import ActionStep, Step, check_steps, run_steps
 from dnsb.context import Context
-from dnsb.core import lazy
 from dnsb.core.blueprint import Blueprint
-from dnsb.core.doc import listed, to_plain
+from dnsb.core.doc import to_plain
+from dnsb.core.events import Built, CheckResult, Diagnostic, Error, Ready, Renamed, Waiting
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
-from dnsb.core.problems import LabError, Problem, Problems, error
+from dnsb.core.problems import LabError, Problems, error
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
@@ -33,66 +32,8 @@ from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter, uninterrupted
 from dnsb.runtime.running import RunningLab, Tool
 from dnsb.runtime.workers import Workers
+from dnsb.targets import engines
 
-if TYPE_CHECKING:
-    from dnsb import pipeline
-    from dnsb.images import agents
-    from dnsb.output import snapshot
-    from dnsb.runtime import watch
-else:
-    pipeline = lazy.Module("dnsb.pipeline")
-    agents = lazy.Module("dnsb.images.agents")
-    snapshot = lazy.Module("dnsb.output.snapshot")
-    watch = lazy.Module("dnsb.runtime.watch")
-
-
-class Opened(NamedTuple):
-    name: str
-    warnings: Sequence[Problem]
-    blueprint: Blueprint
-    context: Context
-
-
-class Ready(NamedTuple):
-    """`seconds` counts from before the build."""
-
-    running: RunningLab
-    seconds: float
-
-
-class Checked(NamedTuple):
-    """A round of checks is over. It has fewer verdicts than `total` if a save cut it short."""
-
-    name: str
-    verdicts: Sequence[Verdict]
-    total: int
-
-
-class Converged(NamedTuple):
-    """`among` names all the agents that were asked."""
-
-    service: str
-    run: Run
-    among: Sequence[str]
-
-
-class Renamed(NamedTuple):
-    old: str
-    new: str
-
-
-class Failed(NamedTuple):
-    """A round of `watch` went wrong: in the build, which leaves the lab as it is, or after it."""
-
-    problems: Sequence[Problem]
-    built: bool
-
-
-class Waiting(NamedTuple):
-    """`watch` waits for the next save."""
-
-
-Event = Opened | Ready | Verdict | Checked | Converged | Renamed | Failed | Waiting
 # Gives the runtime for a lab's name on the engine and its output folder; and the lab, if that is not built.
 Connect = Callable[[str, Path, Reporter, Lab | None], Runtime]
 
@@ -103,15 +44,16 @@ class Workflow:
         path: Path,
         options: Options | None = None,
         *,
-        tell: Callable[[Event], None] = lambda event: None,
         reporter: Reporter | None = None,
         connect: Connect | None = None,
         keep_caches: bool = False,
+        with_topology: bool = False,
     ) -> None:
+        """`with_topology` adds that event, which is slow to work out for a large lab."""
+        self._with_topology = with_topology
         self._keep_caches = keep_caches
         self._path = path
         self._options = options or Options()
-        self._tell = tell
         self._reporter = reporter or Reporter()
         self._connect = connect
         self._workers = Workers()
@@ -124,7 +66,11 @@ class Workflow:
         options = self._options._replace(inputs=inputs)
         built = build_lab(self._path, options)
         blueprint, context = self._blueprint(built, options)
-        self._tell(Opened(blueprint.wanted.name, built.warnings, blueprint, context))
+        self._reporter.emit(Built(blueprint.wanted.name, list(map(Diagnostic.of, built.warnings))))
+        if self._with_topology:
+            from dnsb.images.topology import topology_of
+
+            self._reporter.emit(topology_of(context, blueprint.edges))
         place = self._deployment(blueprint.wanted.name, built.project)
         toolbox, capacity = partial(self._toolbox, context), partial(self._capacity_of, place.runtime)
         running = RunningLab(place, blueprint, context, toolbox, self._workers, capacity)
@@ -133,6 +79,8 @@ class Workflow:
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""
+        from dnsb import pipeline
+
         built = list(outputs(self._path, self._options))
         if len(built) > 1:
             with suppress(LabError):
@@ -146,8 +94,10 @@ class Workflow:
 
     def require_engine(self) -> None:
         """Raises if the user's own engine does not answer, unless the lab runs on others."""
+        from dnsb import pipeline
+
         try:
-            targets.require(to_start=False)
+            engines.require(to_start=False)
         except LabError:
             with suppress(LabError):
                 if pipeline.lab_after("setup", self._path, self._options)[0].get("machines"):
@@ -174,7 +124,9 @@ class Workflow:
                 "the lab has no services, so there is nothing to start", hint="add one under 'builds'"
             )
         running.up(probe=probe, make_room=partial(self._retire_formers, running))
-        self._tell(Ready(running, time.monotonic() - self._began))
+        reasons = {action.subject: action.reason for action in running.actions}
+        seconds = time.monotonic() - self._began
+        self._reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
         return running
 
     def _retire_formers(self, running: RunningLab) -> None:
@@ -184,7 +136,7 @@ class Workflow:
             if any(
                 ip_network(pool.subnet).overlaps(running.lab.inet) for pool in pools if ":" not in pool.subnet
             ):
-                self._tell(Renamed(former.name, running.name))
+                self._reporter.emit(Renamed(former.name, running.name))
                 with uninterrupted(self._reporter, "the removal"):
                     former.runtime.down(False, orderly=False)
 
@@ -195,65 +147,67 @@ class Workflow:
         with running.borrowed(keep=keep):
             yield self.up(running)
 
-    def check(self, running: RunningLab, stop: Callable[[], bool] = lambda: False) -> list[Verdict]:
-        verdicts = []
-        for verdict in run_checks(running, stop):
-            verdicts.append(verdict)
-            self._tell(verdict)
-        self._tell(Checked(running.name, verdicts, len(listed(running.lab.doc.get("checks")))))
-        return verdicts
+    def steps(self, lab: Lab) -> list[Step]:
+        """What a test of the lab does."""
+        return [ActionStep("up", self.up), *check_steps(lab)]
 
-    def test(self, *, keep: bool = False) -> list[Verdict]:
-        with self.borrowed(keep=keep) as running:
-            return self.check(running)
+    def test(self, *, keep: bool = False) -> list[CheckResult]:
+        running = self.open()
+        with running.borrowed(keep=keep):
+            return run_steps(self.steps(running.lab), running)
 
     def converge(
         self, globs: Sequence[str] = (), *, dry_run: bool = False, request: Request | None = None
     ) -> dict[str, Run]:
+        from dnsb.images import agents
+
         running = self.open()
         services = agents.select_agents(running.lab, globs)
         self.up(running)
-        runs = {}
-        for name, run in agents.converge(running, services, dry_run, request):
-            runs[name] = run
-            self._tell(Converged(name, run, [service.name for service in services]))
-        return runs
+        return agents.converge(running, services, dry_run, request)
 
     def watch(self) -> None:
         """Builds, updates and checks on each save. Returns at a Ctrl-C between two rounds."""
+        from dnsb import pipeline
+        from dnsb.runtime import watch
+
         last: RunningLab | None = None
         while True:
             inputs = Inputs(self._options.root(self._path))
             watcher = None
             try:
                 running = self.open(inputs)
-                mounts = watch.followed_mounts(running.units.values(), running.project)
+                mounts = watch.followed_mounts(running.specs.values(), running.project)
                 watcher = watch.Watcher(self._path, inputs, mounts)
                 if last and (last.name, last.project) != (running.name, running.project):
-                    self._tell(Renamed(last.name, running.name))
+                    self._reporter.emit(Renamed(last.name, running.name))
                     last.down()
                 last = running
-                self.check(self.up(running), stop=watcher.changed)
+                run_steps(self.steps(running.lab), running, stop=watcher.changed)
                 # If this build was skipped, the first save would have to wait for the imports.
                 pipeline.warm_up(running.lab)
             except LabError as failure:
-                self._tell(Failed(failure.problems, watcher is not None))
+                self._reporter.emit(Error(list(map(Diagnostic.of, failure.problems)), watcher is None))
             try:
-                self._tell(Waiting())
+                self._reporter.emit(Waiting())
                 (watcher or watch.Watcher(self._path, inputs)).wait()
             except KeyboardInterrupt:
                 return
 
-    def _blueprint(self, built: Built, options: Options) -> tuple[Blueprint, Context]:
+    def _blueprint(self, built: BuildResult, options: Options) -> tuple[Blueprint, Context]:
         """After a skipped build, it comes from the last one that ran."""
+        from dnsb.output import snapshot
+
         if built.compiled is None and (blueprint := snapshot.load(built.project)):
             state = State.load(built.project, Problems())
             return blueprint, Context(blueprint.lab, Problems(), built.inputs, state, int(time.time()))
+        from dnsb import pipeline
+
         compiled = built.compiled or pipeline.compile_lab(self._path, options)
         return compiled.blueprint, compiled.resolved.context
 
     def _deployment(self, name: str, project: Path, lab: Lab | None = None) -> Deployment:
-        runtime = (self._connect or targets.connect)(name, project, self._reporter, lab)
+        runtime = (self._connect or engines.connect)(name, project, self._reporter, lab)
         return Deployment(name, project, runtime, self._reporter)
 
     def _capacity_of(self, runtime: Runtime) -> Capacity:
@@ -279,6 +233,8 @@ class Workflow:
             path.write_text(json.dumps(lab))
             made = Workflow(path, reporter=self._reporter, connect=self._connect).open()
             wanted = made.blueprint.wanted
-            tag = next(unit.image for unit in wanted.units.values() if bool(unit.holds) == (tool == "link"))
+            tag = next(
+                unit.image for unit in wanted.containers.values() if bool(unit.helps) == (tool == "link")
+            )
             made.runtime.build(wanted._replace(images={tag: wanted.images[tag]}))
         return tag

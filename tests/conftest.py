@@ -11,6 +11,7 @@ from dnsb.cli import main
 from dnsb.core.options import Options
 from dnsb.pipeline import compile_lab
 
+RELEASES = ("457da0d", "a1791aa")
 DEFAULTS = {"name": "demo", "inet": "10.88.0.0/24"}
 
 
@@ -78,22 +79,23 @@ def cli(capsys):
     return run
 
 
-@pytest.fixture(scope="session")
-def first_release(tmp_path_factory):
-    """Runs the command line of the first release, from git's history."""
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory):
+    """Runs the command line of each earlier release, from git's history."""
     folder = tmp_path_factory.mktemp("release")
     archive = subprocess.run(
-        ["git", "archive", "457da0d"], cwd=Path(__file__).parents[1], capture_output=True
+        ["git", "archive", request.param], cwd=Path(__file__).parents[1], capture_output=True
     )
     if archive.returncode:
         pytest.skip("this copy has no git history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
 
-    def run(*args, site=""):
+    def run(*args):
         # -P keeps the current folder, which may be the checkout, off the path.
-        path = os.pathsep.join(filter(None, [str(folder), site]))
         argv = [sys.executable, "-P", "-m", "dnsb", *map(str, args)]
-        done = subprocess.run(argv, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+        done = subprocess.run(
+            argv, env=os.environ | {"PYTHONPATH": str(folder)}, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done
 

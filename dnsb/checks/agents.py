@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,11 +11,10 @@ from dnsb.core.doc import Map, listed
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.core.schema import list_of, one_or_list, text
-from dnsb.images.agents import AgentCheck, run_agent, settle, unknown
+from dnsb.images.agents import AgentCheck, settle, timed_run, unknown
 from dnsb.images.hints import with_hints
 from dnsb.interfaces.agent import Agent, Change, Run
 from dnsb.interfaces.check import NODE, Outcome
-from dnsb.runtime.journal import Applied
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -61,15 +59,9 @@ class Converge(AgentCheck):
 
 def _apply(running: RunningLab, service: Service, which: str) -> Run:
     running.progress.at(service.name, f"{which} run")
-    began = time.monotonic()
-    run = run_agent(running, service)
-    ended = time.monotonic()
-    changes = [change.detail for change in run.changes]
-    running.journal.attempt.append(
-        Applied(
-            service.name, which, run.ok, run.changed, run.failed, run.detail, changes, ended - began, ended
-        )
-    )
+    run, event = timed_run(running, service, which)
+    running.journal.note(service.name, run.ok)
+    running.reporter.emit(event)
     return run
 
 

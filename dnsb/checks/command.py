@@ -8,13 +8,13 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from dnsb.core.doc import Map, listed
+from dnsb.core.events import NodeResult
 from dnsb.core.model import Lab
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.core.schema import integer, one_or_list, text
 from dnsb.core.words import grouped, some
 from dnsb.interfaces.check import NODE, CheckKind, Outcome, insists
-from dnsb.runtime.journal import Judged
 
 if TYPE_CHECKING:
     from dnsb.runtime.base import Result
@@ -55,18 +55,19 @@ class RunCheck(CheckKind):
         argv = command if isinstance(command, list) else ["sh", "-c", command]
         seconds = max(_LEAST_SECONDS, self.timeout(check))
 
-        def attempt(node: str) -> Judged:
+        def attempt(node: str) -> NodeResult:
             began = time.monotonic()
             found = fault(check, running.exec(node, argv, timeout=seconds))
-            return Judged(node, found, time.monotonic() - began)
+            return NodeResult(node, not found, found, time.monotonic() - began)
 
-        judged = in_parallel(attempt, [service.name for service in self.nodes(running.lab, check)])
-        running.journal.attempt.extend(judged)
-        faults = {one.node: one.fault for one in judged}
+        results = in_parallel(attempt, [service.name for service in self.nodes(running.lab, check)])
+        for result in results:
+            running.reporter.emit(result)
+        faults = {result.node: result.detail for result in results}
         if not any(faults.values()):
             return Outcome(True, ", ".join(faults))
         detail = "\n".join(f"{nodes}:\n{found}" for nodes, found in grouped(faults))
-        if not insists(check) and (cause := _hopeless(running, {one.node for one in judged if one.fault})):
+        if not insists(check) and (cause := _hopeless(running, {node for node in faults if faults[node]})):
             return Outcome(False, f"{detail}\nnot tried further, as 'converge' failed on {some(cause)}", True)
         return Outcome(False, detail)
 

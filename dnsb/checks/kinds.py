@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dnsb.core import plugins
-from dnsb.core.doc import Map, listed
+from dnsb.core.doc import Map
 from dnsb.core.model import Lab
-from dnsb.core.problems import LabError, Problems, error, position, suggest
+from dnsb.core.problems import LabError, Problems, error, suggest
 from dnsb.core.schema import Schema, conform, record, text
 from dnsb.interfaces.check import CheckKind
 
@@ -49,10 +47,9 @@ def _other_keys(name: str) -> set[str]:
 
 
 def verify(lab: Lab, problems: Problems) -> None:
-    checks: Any = lab.doc.get("checks")
-    for index, check in enumerate(listed(checks)):
+    for index, check in enumerate(lab.checks):
         with problems.collect():
-            kind = kind_of(check or Map(pos=position(checks)))
+            kind = kind_of(check)
             with KINDS.blame(kind.name, check.key(kind.name)):
                 if conform(check, _schema(kind), f"checks[{index}]", problems):
                     kind.verify(lab, check)

@@ -8,18 +8,13 @@ import os
 import sys
 
 from dnsb import shipped
-from dnsb.cli.parser import dispatch, make_parser
-from dnsb.core import lazy
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from dnsb.cli import log
-else:
-    log = lazy.Module("dnsb.cli.log")
+from dnsb.cli.parser import make_parser
 
 
 def _with_command(words: list[str]) -> list[str]:
     """The arguments with their command first: `dnsb LAB` means `dnsb build LAB`."""
+    from dnsb.cli import dispatch
+
     if words[0] == "--debug" and len(words) > 1:
         command, *rest = _with_command(words[1:])
         return [command, "--debug", *rest]
@@ -47,11 +42,15 @@ def main(argv: list[str] | None = None) -> int:
         gc.set_threshold(100_000)
     words = sys.argv[1:] if argv is None else argv
     if "DNSB_LOG_LEVELS" in os.environ or any(word.startswith(("-f", "-l", "--log-")) for word in words[:2]):
+        from dnsb.cli import log
+
         words = log.without_log_flags(words)
     if not words:
         make_parser([]).print_help(sys.stderr)
         return 2
     if words[0] in ("-h", "--help", "--version"):
         make_parser([]).parse_args(words[:1])
+    from dnsb.cli import dispatch
+
     words = _with_command(words)
     return dispatch.run(words[0], lambda: make_parser(words[:1]).parse_args(words))

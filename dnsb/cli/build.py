@@ -5,22 +5,15 @@ from __future__ import annotations
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dnsb import targets
-from dnsb.builder import Built, build_lab, plan_lab
+from dnsb.builder import BuildResult, build_lab, plan_lab
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
-from dnsb.core import lazy
 from dnsb.core.inputs import display
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.output.plan import Plan
-
-if TYPE_CHECKING:
-    from dnsb.report import graph
-else:
-    graph = lazy.Module("dnsb.report.graph")
 
 _MOST_NAMES = 8
 
@@ -41,6 +34,8 @@ def build_command(args: Namespace, session: Session) -> int:
     built = plan_lab(args.lab, options) if args.vfs else build_lab(args.lab, options)
     show_problems(built.warnings)
     if args.graph and built.compiled:
+        from dnsb.report import graph
+
         graph.write_graph(built.compiled.resolved, args.graph)
     if args.json:
         print_json({"output": str(built.project), **plan_json(built.plan)})
@@ -65,7 +60,7 @@ def plan_json(plan: Plan) -> dict[str, object]:
     return {"added": plan.added, "changed": plan.changed, "removed": plan.removed, "reasons": plan.reasons}
 
 
-def summary(built: Built) -> str:
+def summary(built: BuildResult) -> str:
     """One line on what a build changed."""
     plan = built.plan
     parts = [

@@ -7,9 +7,10 @@ import os
 import sys
 from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from itertools import cycle
 
 from dnsb.console.arguments import json_argument, lab_arguments
-from dnsb.console.printing import colourful, note, print_json, print_table
+from dnsb.console.printing import note, painter, print_json, print_table
 from dnsb.core.link import Link
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime import links
@@ -75,11 +76,11 @@ def logs_command(args: Namespace, session: Session) -> int:
     lab = session.find()
     instances = lab.select(args.nodes)
     width = max(len(one.service) for one in instances)
-    prefixes = {one.service: f"{one.service:<{width}} | " if len(instances) > 1 else "" for one in instances}
-    if colourful(sys.stdout):
-        prefixes = {
-            name: f"\x1b[{32 + i % 5}m{text}\x1b[0m" for i, (name, text) in enumerate(prefixes.items())
-        }
+    paint, colours = painter(sys.stdout), cycle(("green", "yellow", "blue", "magenta", "cyan"))
+    prefixes = {
+        one.service: paint(f"{one.service:<{width}} | ", next(colours)) if len(instances) > 1 else ""
+        for one in instances
+    }
     for line in log_lines(lab, instances, args.tail, args.follow):
         print(
             json.dumps(line._asdict()) if args.json else prefixes[line.service] + line.text, flush=args.follow

@@ -7,14 +7,15 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from textwrap import indent
 from typing import Any
 
-from dnsb.cli.events import show, workflow_for
+from dnsb.cli.stream import events_argument, results_stream, run_workflow
+from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import json_argument, lab_arguments
-from dnsb.console.printing import note, print_json
-from dnsb.core import slow
+from dnsb.console.printing import print_json
+from dnsb.core.events import AgentRun, AgentsStarted, Event, Finished
 from dnsb.core.problems import error
 from dnsb.interfaces.agent import Request
 from dnsb.interfaces.command import Command, Session
-from dnsb.workflow import Converged, Event
+from dnsb.workflow import Workflow
 
 
 def converge_arguments(parser: ArgumentParser) -> None:
@@ -27,52 +28,64 @@ def converge_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--pillar", type=_pillar, default={}, metavar="YAML", help="Salt: more pillar, such as '{port: 81}'"
     )
+    events_argument(parser)
     json_argument(parser, "print the results as JSON")
 
 
 def _pillar(text: str) -> dict[str, Any]:
+    import yaml
+
     try:
         # Through JSON, as it goes to Salt: a date becomes text.
-        data = json.loads(json.dumps(slow.yaml.safe_load(text), default=str))
-    except (slow.yaml.YAMLError, TypeError, ValueError) as failure:
+        data = json.loads(json.dumps(yaml.safe_load(text), default=str))
+    except (yaml.YAMLError, TypeError, ValueError) as failure:
         raise ArgumentTypeError(f"this is not YAML: {getattr(failure, 'problem', failure)}") from None
     if not isinstance(data, dict):
         raise ArgumentTypeError("write a mapping in YAML or JSON, such as '{port: 81}'")
     return data
 
 
+class _ConvergeTerminal(Terminal):
+    def __init__(self, args: Namespace) -> None:
+        super().__init__(results_stream(args))
+        self._json = args.json
+        self._agents = AgentsStarted([], False)
+        self._runs: dict[str, dict[str, object]] = {}
+        # By the text of a failure, the first node that had it.
+        self._first_with: dict[str, str] = {}
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, AgentsStarted):
+            self._agents = event
+        elif isinstance(event, AgentRun):
+            self._runs[event.node] = {"ok": event.ok, "changed": event.changed, "failed": event.failed}
+            if not self._json:
+                self.print(self._report(event))
+            elif not event.ok:
+                self.note(self._report(event))
+        elif isinstance(event, Finished) and self._json and 0 < len(self._runs) == len(self._agents.nodes):
+            print_json(self._runs)
+        else:
+            super().show(event)
+
+    def _report(self, run: AgentRun) -> str:
+        detail = run.detail
+        if not run.ok and detail and (first := self._first_with.setdefault(detail, run.node)) != run.node:
+            detail = f"the same as on {first}"
+        name = run.node.ljust(max(map(len, self._agents.nodes)))
+        counts = f"{run.changed} {'would change' if self._agents.dry_run else 'changed'}, {run.failed} failed"
+        return f"{name}  {'ok    ' if run.ok else 'FAILED'}  {counts}\n{indent(detail, '    ')}".rstrip()
+
+
 def converge_command(args: Namespace, session: Session) -> int:
-    # By the text of a failure, the first node that had it.
-    said: dict[str, str] = {}
+    def converge(workflow: Workflow) -> bool:
+        states = [name.strip() for names in args.sls for name in names.split(",")]
+        if not all(states):
+            raise error("--sls has an empty name", hint="write names such as nginx,users.sudo")
+        runs = workflow.converge(args.nodes, dry_run=args.dry_run, request=Request(states, args.pillar))
+        return all(run.ok for run in runs.values())
 
-    def tell(event: Event) -> None:
-        if not isinstance(event, Converged):
-            show(event)
-            return
-        run = event.run
-        if not run.ok and run.detail and said.setdefault(run.detail, event.service) != event.service:
-            event = event._replace(run=run._replace(detail=f"the same as on {said[run.detail]}"))
-        if not args.json:
-            print(_report(event, args.dry_run), flush=True)
-        elif not run.ok:
-            note(_report(event, args.dry_run))
-
-    states = [name.strip() for names in args.sls for name in names.split(",")]
-    if not all(states):
-        raise error("--sls has an empty name", hint="write names such as nginx,users.sudo")
-    request = Request(states, args.pillar)
-    runs = workflow_for(args, tell).converge(args.nodes, dry_run=args.dry_run, request=request)
-    if args.json:
-        print_json(
-            {name: {"ok": run.ok, "changed": run.changed, "failed": run.failed} for name, run in runs.items()}
-        )
-    return 0 if all(run.ok for run in runs.values()) else 1
-
-
-def _report(event: Converged, dry_run: bool) -> str:
-    run, name = event.run, event.service.ljust(max(map(len, event.among)))
-    counts = f"{run.changed} {'would change' if dry_run else 'changed'}, {run.failed} failed"
-    return f"{name}  {'ok    ' if run.ok else 'FAILED'}  {counts}\n{indent(run.detail, '    ')}".rstrip()
+    return run_workflow(args, converge, _ConvergeTerminal(args))
 
 
 CONVERGE = Command(converge_arguments, converge_command)

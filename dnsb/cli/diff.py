@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import signal
 import sys
-import threading
 from argparse import ArgumentParser, Namespace
 
-from dnsb.cli.events import Console
+from dnsb.cli.stream import end_like_ctrl_c
+from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_arguments, lab_options
-from dnsb.console.printing import colourful, note
+from dnsb.console.printing import note, painter
 from dnsb.diff import render
 from dnsb.diff.compare import compare
 from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.progress import Reporter
 
 # As diff(1) has them.
 _DIFFERS, _BROKEN = 1, 2
@@ -29,16 +29,14 @@ def diff_arguments(parser: ArgumentParser) -> None:
 
 
 def diff_command(args: Namespace, session: Session) -> int:
-    # A cancelled CI job cleans up just as Ctrl-C does.
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-    comparison = compare(args.lab, lab_options(args), args.against, args.nodes, Console())
+    end_like_ctrl_c()
+    comparison = compare(args.lab, lab_options(args), args.against, args.nodes, Reporter(Terminal()))
     if args.json:
         print(render.as_json(comparison), flush=True)
     elif args.markdown:
         print(render.as_markdown(comparison), flush=True)
     else:
-        print(render.as_text(comparison, colourful(sys.stdout)), flush=True)
+        print(render.as_text(comparison, painter(sys.stdout)), flush=True)
     for line in render.remarks(comparison):
         note(line)
     if comparison.failures:

@@ -12,7 +12,7 @@ from dnsb import shipped
 from dnsb.cli.session import LabSession
 from dnsb.console.printing import note, show_problems
 from dnsb.core import plugins, unsupported
-from dnsb.core.problems import LabError, Problem, closest
+from dnsb.core.problems import as_problems, closest
 from dnsb.interfaces.command import Command
 
 COMMANDS: plugins.Table[Command] = plugins.COMMANDS
@@ -63,20 +63,5 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
     except Exception as failure:
         if args.debug:
             raise
-        show_problems(_as_problems(failure))
+        show_problems(as_problems(failure))
         return broken
-
-
-def _as_problems(failure: Exception) -> list[Problem]:
-    if isinstance(failure, LabError):
-        return failure.problems
-    if isinstance(failure, OSError) and failure.strerror:
-        return [
-            Problem(
-                "error", f"{failure.strerror}: '{failure.filename}'" if failure.filename else failure.strerror
-            )
-        ]
-    if isinstance(failure, MemoryError):
-        return [Problem("error", "dnsb ran out of memory")]
-    hint = "this is a bug in dnsb; --debug shows the traceback"
-    return [Problem("error", f"internal error: {failure!r}", None, hint)]

@@ -6,11 +6,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
-from dnsb.console.printing import colourful, print_json
+from dnsb.console.printing import painter, print_json
 from dnsb.interfaces.command import Command, Session
 from dnsb.report.doctor import examine
 
-_TONES = {"ok": "32", "warning": "1;33", "error": "1;31"}
+_TONES = {"ok": "green", "warning": "bold yellow", "error": "bold red"}
 
 
 def doctor_arguments(parser: ArgumentParser) -> None:
@@ -19,16 +19,13 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 
 
 def doctor_command(args: Namespace, session: Session) -> int:
-
     findings = examine(args.lab, lab_options(args))
     ok = all(finding.status != "error" for finding in findings)
     if args.json:
         print_json({"ok": ok, "findings": [finding._asdict() for finding in findings]})
         return 0 if ok else 1
     for finding in findings:
-        status = f"{finding.status:<8}"
-        if colourful(sys.stdout):
-            status = f"\x1b[{_TONES[finding.status]}m{status}\x1b[0m"
+        status = painter(sys.stdout)(f"{finding.status:<8}", _TONES[finding.status])
         print(f"{status}{finding.name:<9}{finding.detail}")
         if finding.hint:
             print(f"{'':<17}hint: {finding.hint}")

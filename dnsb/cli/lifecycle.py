@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 
-from dnsb import targets
-from dnsb.cli.events import ready_line, show, workflow_for
+from dnsb.cli.stream import events_argument, results_stream, run_workflow, workflow_for
+from dnsb.cli.terminal import Terminal, ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import note, print_json
+from dnsb.core.events import Event, Ready, as_data
 from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME
 from dnsb.core.words import plural, some
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.ready import restart
-from dnsb.workflow import Event, Ready
+from dnsb.targets import engines
 
 
 def up_arguments(parser: ArgumentParser) -> None:
@@ -21,23 +22,27 @@ def up_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-d", "--detach", action="store_true", help="accepted: a lab always runs detached")
     parser.add_argument("--build", action="store_true", help="accepted: missing images are always built")
     keep_caches_argument(parser)
+    events_argument(parser)
     json_argument(parser)
 
 
-def up_command(args: Namespace, session: Session) -> int:
-    def tell(event: Event) -> None:
-        if not isinstance(event, Ready):
-            show(event)
-        elif args.json:
-            running = event.running
-            place = {"name": running.name, "project": str(running.project)}
-            reasons = {action.subject: action.reason for action in running.actions}
-            print_json({**place, **running.changes._asdict(), "reasons": reasons})
-        else:
-            print(ready_line(event))
+class _UpTerminal(Terminal):
+    def __init__(self, args: Namespace) -> None:
+        super().__init__(results_stream(args))
+        self._json = args.json
 
-    workflow_for(args, tell).up(probe=True)
-    return 0
+    def show(self, event: Event) -> None:
+        if not isinstance(event, Ready):
+            super().show(event)
+        elif self._json:
+            changes = {key: value for key, value in as_data(event).items() if key not in ("lab", "seconds")}
+            print_json({"name": event.lab, **changes})
+        else:
+            self.print(ready_line(event))
+
+
+def up_command(args: Namespace, session: Session) -> int:
+    return run_workflow(args, lambda workflow: bool(workflow.up(probe=True)), _UpTerminal(args))
 
 
 def down_arguments(parser: ArgumentParser) -> None:
@@ -55,7 +60,7 @@ def down_command(args: Namespace, session: Session) -> int:
     count = lab.down(args.volumes)
     print(f"{lab.name} is down: removed {plural(count, 'container')}" if count else f"{lab.name} was not up")
     if args.clean:
-        _report(*targets.clean(lab.project))
+        _report(*engines.clean(lab.project))
     return 0
 
 
@@ -71,7 +76,7 @@ def restart_command(args: Namespace, session: Session) -> int:
 
 
 def reset_command(args: Namespace, session: Session) -> int:
-    print(f"reset {some(workflow_for(args, show).open().reset(args.nodes))}")
+    print(f"reset {some(workflow_for(args).open().reset(args.nodes))}")
     return 0
 
 
@@ -90,9 +95,9 @@ def clean_command(args: Namespace, session: Session) -> int:
     in_use: list[str] = []
     project = session.find().project if args.lab is not None else None
     if args.all or project:
-        removed, in_use = targets.clean(project, every=args.all)
+        removed, in_use = engines.clean(project, every=args.all)
     if args.cache:
-        cache = targets.drop_volume(os.environ.get(CACHE_VARIABLE) or CACHE_VOLUME, project)
+        cache = engines.drop_volume(os.environ.get(CACHE_VARIABLE) or CACHE_VOLUME, project)
         removed, in_use = removed + cache.removed, in_use + cache.in_use
     if args.json:
         print_json({"removed": removed, "in_use": in_use})

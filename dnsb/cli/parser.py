@@ -5,7 +5,6 @@ from __future__ import annotations
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 
 from dnsb import shipped
-from dnsb.core import lazy
 from dnsb.core.installed import may_have_plugins
 from dnsb.version import __version__
 
@@ -13,10 +12,6 @@ from dnsb.version import __version__
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from dnsb.cli import dispatch as dispatch
-else:
-    dispatch = lazy.Module("dnsb.cli.dispatch")
 
 
 class Parser(ArgumentParser):
@@ -40,7 +35,11 @@ class Parser(ArgumentParser):
 
 def summaries() -> dict[str, str]:
     ours = {name: summary for name, (_, summary) in shipped.COMMANDS.items()}
-    return ours | dispatch.outside_summaries() if may_have_plugins() else ours
+    if not may_have_plugins():
+        return ours
+    from dnsb.cli import dispatch
+
+    return ours | dispatch.outside_summaries()
 
 
 def make_parser(detailed: list[str], kind: type[Parser] = Parser) -> ArgumentParser:
@@ -56,6 +55,8 @@ def make_parser(detailed: list[str], kind: type[Parser] = Parser) -> ArgumentPar
         parser.epilog = f"commands:\n{listing}\n\n'dnsb COMMAND --help' gives a command's arguments."
         return parser
     commands = parser.add_subparsers(prog="dnsb", metavar="COMMAND", required=True)
+    from dnsb.cli import dispatch
+
     for name in detailed:
         dispatch.add_command(name, commands.add_parser)
     return parser

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from dnsb import targets
 from dnsb.builder import plan_lab
 from dnsb.cli.build import plan_json
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
@@ -12,6 +11,7 @@ from dnsb.console.printing import print_json, show_problems
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.report.changes import diff
+from dnsb.targets.generate import with_reasons
 
 
 def plan_arguments(parser: ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def plan_command(args: Namespace, session: Session) -> int:
     show_problems(built.warnings)
     plan, lines = built.plan, []
     if built.compiled:
-        plan = targets.with_reasons(plan, built.compiled.output, built.project)
+        plan = with_reasons(plan, built.compiled.output, built.project)
         lines = list(diff(plan, built.compiled.output, built.project)) if args.diff else []
     files = [path for path in dict.fromkeys((*plan.write, *plan.delete, *plan.rescue)) if path[-1] != "/"]
     if args.json:

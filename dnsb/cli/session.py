@@ -6,15 +6,10 @@ from argparse import Namespace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dnsb.core import lazy
-
 if TYPE_CHECKING:
-    from dnsb.cli import events
     from dnsb.runtime.deployment import Deployment
     from dnsb.runtime.running import RunningLab
     from dnsb.workflow import Workflow
-else:
-    events = lazy.Module("dnsb.cli.events")
 
 
 class LabSession:
@@ -34,4 +29,6 @@ class LabSession:
 
     @cached_property
     def _workflow(self) -> Workflow:
-        return events.workflow_for(self._args)
+        from dnsb.cli.stream import workflow_for
+
+        return workflow_for(self._args)

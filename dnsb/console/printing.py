@@ -9,15 +9,24 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from dnsb.core.problems import Problem
+from dnsb.core.problems import Paint, Problem, unpainted
 from dnsb.core.words import plural
 
 _MOST_PROBLEMS = 50
 _LOGS: list[str] = []
 
 
-def colourful(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def painter(stream: TextIO) -> Paint:
+    """What colours text for this stream. rich is loaded only for a terminal."""
+    if not is_terminal(stream) or os.environ.get("NO_COLOR"):
+        return unpainted
+    from rich.style import Style
+
+    return lambda text, style: Style.parse(style).render(text)
 
 
 def log_to(path: str) -> None:
@@ -51,7 +60,7 @@ def show_problems(problems: Iterable[Problem]) -> None:
     for severity in ("warning", "error"):
         chosen = [problem for problem in found if problem.severity == severity]
         for problem in chosen[:_MOST_PROBLEMS]:
-            note(problem.render(colourful(sys.stderr)))
+            note(problem.render(painter(sys.stderr)))
         if len(chosen) > _MOST_PROBLEMS:
             note(f"... and {plural(len(chosen) - _MOST_PROBLEMS, f'more {severity}')}")
 

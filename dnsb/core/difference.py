@@ -8,8 +8,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dnsb.core import slow
-
 # Each resource's parameters, by its name.
 Contents = dict[str, dict[str, Any]]
 HIDDEN = "(sensitive)"
@@ -125,9 +123,11 @@ def _lines(text: str) -> list[str]:
 
 
 def _unified(old: str, new: str, context: int) -> list[str]:
+    import difflib
+
     lines = []
     ends_differ = bool(old and new) and old.endswith("\n") != new.endswith("\n")
-    for line in list(slow.difflib.unified_diff(_lines(old), _lines(new), n=context))[2:]:
+    for line in list(difflib.unified_diff(_lines(old), _lines(new), n=context))[2:]:
         lines.append(line.removesuffix("\n"))
         if ends_differ and not line.endswith("\n"):
             lines.append("\\ No newline at end of file")

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from dnsb.core import slow
 from dnsb.core.parallel import as_ready
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
 
 Algorithm = Literal["rsa-2048", "ecdsa-p256", "ecdsa-p384", "ed25519"]
 
@@ -26,10 +29,16 @@ class KeyPair(NamedTuple):
 
 def make_key(algorithm: Algorithm) -> KeyPair:
     if algorithm == "rsa-2048":
-        return _pair(slow.rsa.generate_private_key(_EXPONENT, 2048))
+        from cryptography.hazmat.primitives.asymmetric import rsa
+
+        return _pair(rsa.generate_private_key(_EXPONENT, 2048))
     if algorithm == "ed25519":
-        return _pair(slow.ed25519.Ed25519PrivateKey.generate())
-    return _pair(slow.ec.generate_private_key(_curve(algorithm)))
+        from cryptography.hazmat.primitives.asymmetric import ed25519
+
+        return _pair(ed25519.Ed25519PrivateKey.generate())
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    return _pair(ec.generate_private_key(_curve(algorithm)))
 
 
 def make_keys(algorithms: Sequence[Algorithm]) -> Iterator[KeyPair]:
@@ -42,25 +51,36 @@ def make_keys(algorithms: Sequence[Algorithm]) -> Iterator[KeyPair]:
 def stand_in(algorithm: Algorithm) -> KeyPair:
     """A pair that signs like any other, but is no secret. Only for output that is not written."""
     if algorithm == "ed25519":
-        return _pair(slow.ed25519.Ed25519PrivateKey.from_private_bytes(bytes(32)))
+        from cryptography.hazmat.primitives.asymmetric import ed25519
+
+        return _pair(ed25519.Ed25519PrivateKey.from_private_bytes(bytes(32)))
     if algorithm != "rsa-2048":
-        return _pair(slow.ec.derive_private_key(2, _curve(algorithm)))
+        from cryptography.hazmat.primitives.asymmetric import ec
+
+        return _pair(ec.derive_private_key(2, _curve(algorithm)))
     p, q = _KNOWN_PRIMES
     d = pow(_EXPONENT, -1, (p - 1) * (q - 1))
-    public = slow.rsa.RSAPublicNumbers(_EXPONENT, p * q)
-    numbers = slow.rsa.RSAPrivateNumbers(p, q, d, d % (p - 1), d % (q - 1), pow(q, -1, p), public)
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    public = rsa.RSAPublicNumbers(_EXPONENT, p * q)
+    numbers = rsa.RSAPrivateNumbers(p, q, d, d % (p - 1), d % (q - 1), pow(q, -1, p), public)
     return _pair(numbers.private_key(unsafe_skip_rsa_key_validation=True))
 
 
-def _curve(algorithm: Algorithm) -> slow.ec.EllipticCurve:
-    return slow.ec.SECP256R1() if algorithm == "ecdsa-p256" else slow.ec.SECP384R1()
+def _curve(algorithm: Algorithm) -> ec.EllipticCurve:
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    return ec.SECP256R1() if algorithm == "ecdsa-p256" else ec.SECP384R1()
 
 
 def _pair(
-    key: slow.rsa.RSAPrivateKey | slow.ec.EllipticCurvePrivateKey | slow.ed25519.Ed25519PrivateKey,
+    key: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey,
 ) -> KeyPair:
-    pem = slow.serialization
-    is_rsa = isinstance(key, slow.rsa.RSAPrivateKey)
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    pem = serialization
+    is_rsa = isinstance(key, rsa.RSAPrivateKey)
     form = pem.PrivateFormat.TraditionalOpenSSL if is_rsa else pem.PrivateFormat.PKCS8
     return KeyPair(
         key.private_bytes(pem.Encoding.PEM, form, pem.NoEncryption()).decode(),

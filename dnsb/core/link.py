@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dnsb.core.problems import error
+from dnsb.core.problems import Problems, error
 from dnsb.core.schema import record, text
 
 
@@ -86,3 +86,15 @@ def _amount(key: str, written: object) -> float:
         if measure.least <= value <= measure.most:
             return value
     raise error(f"'{key}' must be {measure.means}, not {str(written)!r}", written)
+
+
+def read(written: Mapping[str, Any], problems: Problems) -> Link:
+    """A service's `link`. Each wrong measure is reported, and then it does nothing."""
+    errors = problems.errors
+    for key in MEASURES:
+        with problems.collect():
+            Link(delay=float("inf")).changed({key: written.get(key)})
+    if problems.errors == errors:
+        with problems.collect():
+            return Link().changed(written)
+    return Link()

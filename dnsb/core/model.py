@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from typing import Literal, NamedTuple
 
-from dnsb.core.doc import Map, Text, flag
-from dnsb.core.problems import Pos, error, suggest
+from dnsb.core.doc import Map, Seq, Text, flag
+from dnsb.core.link import Link
+from dnsb.core.problems import Pos, error, position, suggest
 
 # The service that `package_cache` adds, the volume that all labs share, and the variable that names another.
 PACKAGE_CACHE = "package-cache"
 CACHE_VOLUME = "dnsb-package-cache"
 CACHE_VARIABLE = "DNSB_PACKAGE_VOLUME"
+# The network that `inet` describes, by its name in the Compose project.
+LAB_NETWORK = "app_net"
 # The folder that DNSB's images start in.
 WORKDIR = "/usr/local/etc"
 
@@ -52,32 +55,114 @@ class Image(NamedTuple):
         return self.registry is None and self.dockerfile is None
 
 
+class Interface(NamedTuple):
+    """A service's place on one network. An address is None where the engine chooses it."""
+
+    network: str
+    address: str | None = None
+    address6: str | None = None
+    # What DNS data gives. It differs from `address` only where the user's address is outside `inet`.
+    advertised: str | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class ComposeKeys(NamedTuple):
+    """The user's Compose keys, from beside dnsb's and from under `compose`. None means absent.
+
+    Values keep their place in the lab file, so that a message can point at them.
+    """
+
+    container_name: Text | None = None
+    hostname: Text | None = None
+    network_mode: Text | None = None
+    pid: Text | None = None
+    user: Text | None = None
+    command: Text | Seq | None = None
+    entrypoint: Text | Seq | None = None
+    cap_add: Seq | None = None
+    cap_drop: Seq | None = None
+    extends: Text | Map | None = None
+    # These three are None if they are false, too.
+    init: Text | None = None
+    privileged: Text | None = None
+    read_only: Text | None = None
+    environment: Mapping[str, str | None] = {}
+    ports: Sequence[Text | Map] = ()
+    security_opt: Sequence[Text] = ()
+    # The services of `depends_on`, and those whose namespaces, names or volumes it takes.
+    depends_on: Sequence[str] = ()
+    borrows_from: Sequence[Text] = ()
+    # The keys with `!override` or `!reset`, which replace what dnsb would generate.
+    replaced: Collection[str] = ()
+    # All of the keys, the weakest first. Only the target opens them.
+    layers: Sequence[Map] = ()
+
+    @property
+    def shares_network(self) -> bool:
+        """Whether it uses another container's network stack."""
+        return (self.network_mode or "").startswith(("service:", "container:"))
+
+
 class Service(NamedTuple):
-    """One container. `config` holds its keys, checked, with refs merged and variables filled in."""
+    """One entry of `builds`, checked, with refs merged and variables filled in."""
 
     name: str
-    pos: Pos | None
-    config: Map
-    image: Image
-    software: str | None
-    roles: tuple[str, ...]
-    hostname: str
-    # `ip` is the address that DNS data gives; `rip` is the container's own. They differ only where the
-    # user's address is outside `inet`. Both are None for `address: ""`, and off the lab's network.
-    ip: str | None
-    rip: str | None
+    pos: Pos | None = None
+    image: Image = Image("")
+    software: str | None = None
+    roles: tuple[str, ...] = ()
+    hostname: str = ""
+    # The one on the lab's network comes first. There is none with a `network_mode`.
+    interfaces: tuple[Interface, ...] = ()
     # Whether it is cut off: the lab is isolated, and the service has not asked for a way out.
     isolated: bool = False
     # False if it is scaled to no container.
     starts: bool = True
-    # In a lab with `inet6`, if it has `rip`.
-    ip6: str | None = None
-    # In a lab with `machines`: the one that it runs on.
+    # Its number among the copies of a `count`.
+    number: int | None = None
+    # In a lab with `machines`: the one that it runs on, and the one that the lab file names.
     machine: str = ""
+    pinned_to: Text | None = None
+    resolver: Text | None = None
+    systemd: bool = False
+    # By how many seconds its time is shifted.
+    clock: int | None = None
+    link: Link | None = None
+    files: Mapping[str, Text] = {}
+    volumes: Sequence[Text | Map] = ()
+    mounts: Sequence[Text | Map] = ()
+    compose: ComposeKeys = ComposeKeys()
+    # Every key as written. A software reads its own from here; dnsb uses the fields above.
+    config: Map = Map()
 
     @property
-    def systemd(self) -> bool:
-        return flag(self.config.get("systemd"))
+    def lab_interface(self) -> Interface | None:
+        return self.interfaces[0] if self.interfaces and self.interfaces[0].network == LAB_NETWORK else None
+
+    # As the variables of these names: the address in DNS data, the container's own, and its IPv6 one.
+
+    @property
+    def ip(self) -> str | None:
+        return interface.advertised if (interface := self.lab_interface) else None
+
+    @property
+    def rip(self) -> str | None:
+        return interface.address if (interface := self.lab_interface) else None
+
+    @property
+    def ip6(self) -> str | None:
+        return interface.address6 if (interface := self.lab_interface) else None
+
+    def key_pos(self, key: str) -> Pos | None:
+        """Where a key is written, for a message."""
+        return position(self._section_with(key).key(key)) or self.pos
+
+    def value_pos(self, key: str) -> Pos | None:
+        return position(self._section_with(key).get(key)) or self.pos
+
+    def _section_with(self, key: str) -> Map:
+        under_compose = self.config.get("compose")
+        return under_compose if isinstance(under_compose, Map) and key in under_compose else self.config
 
 
 class Edge(NamedTuple):
@@ -102,30 +187,20 @@ def cache_mode(written: object) -> Literal["online", "offline"] | None:
 class Lab(NamedTuple):
     name: str
     inet: IPv4Network
-    isolated: bool
-    domain: str | None
+    gateway: IPv4Address
     services: Mapping[str, Service]
+    # The whole file, resolved: for scripts, for `explain`, and for Compose's top-level sections.
     doc: Map
     inet6: IPv6Network | None = None
-
-    @property
-    def gateway(self) -> IPv4Address:
-        return IPv4Address(self.doc.get("gateway") or self.inet.network_address + 1)
-
-    @property
-    def package_cache(self) -> Literal["online", "offline"] | None:
-        return cache_mode(self.doc.get("package_cache"))
-
-    @property
-    def machines(self) -> dict[str, Text]:
-        """Each machine's engine. Empty if the lab runs on the user's own."""
-        entries = self.doc.get("machines") or {}
-        return {name: (entry or Map()).get("engine", "") for name, entry in entries.items()}
-
-    @property
-    def like_dnsb(self) -> bool:
-        """Whether the lab asks for DNSB's behaviour, where dnsb's own differs."""
-        return "compat" in self.doc
+    isolated: bool = False
+    domain: str | None = None
+    package_cache: Literal["online", "offline"] | None = None
+    package_sources: Sequence[Text] = ()
+    # Each machine's engine. Empty if the lab runs on the user's own.
+    machines: Mapping[str, Text] = {}
+    checks: Sequence[Map] = ()
+    # Whether the lab asks for DNSB's behaviour, where dnsb's own differs.
+    like_dnsb: bool = False
 
     def service(self, name: str) -> Service:
         """The service that `name` names, or an error that points at `name`."""
@@ -147,4 +222,4 @@ class Lab(NamedTuple):
         return [service for name, service in self.services.items() if name in chosen]
 
     def container(self, service: Service) -> str:
-        return str(service.config.get("container_name") or f"{self.name}-{service.name}")
+        return str(service.compose.container_name or f"{self.name}-{service.name}")

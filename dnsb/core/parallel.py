@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from dnsb.core import slow
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -17,10 +15,12 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """All of the work is over before a failure is raised."""
     if len(items) < 2:
         return [work(item) for item in items]
-    pool = slow.futures.ThreadPoolExecutor(_MOST_THREADS)
+    from concurrent import futures
+
+    pool = futures.ThreadPoolExecutor(_MOST_THREADS)
     try:
         jobs = [pool.submit(work, item) for item in items]
-        slow.futures.wait(jobs)
+        futures.wait(jobs)
         return [job.result() for job in jobs]
     finally:
         # Only Ctrl-C gets here early, and should not have to wait.
@@ -29,7 +29,9 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 def as_ready(work: Callable[[T], R], items: Sequence[T], at_once: int) -> Iterator[R]:
     """Each result as soon as it and those before it are there."""
-    pool = slow.futures.ThreadPoolExecutor(at_once)
+    from concurrent import futures
+
+    pool = futures.ThreadPoolExecutor(at_once)
     try:
         yield from pool.map(work, items)
     finally:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from dnsb import shipped
-from dnsb.core import lazy, slow
 from dnsb.core.installed import may_have_plugins
 from dnsb.core.paths import marks
 from dnsb.core.problems import LabError, Problem, error, suggest
+
+if TYPE_CHECKING:
+    from importlib import metadata
+
 
 T = TypeVar("T")
 
@@ -52,7 +56,7 @@ class Table(Generic[T]):
         """What has this name, or an error that points at `name`."""
         if name in self._ours:
             if name not in self._loaded:
-                self._loaded[str(name)] = cast(T, lazy.load(self._ours[name]))
+                self._loaded[str(name)] = cast(T, resolve_name(self._ours[name]))
             return self._loaded[name]
         if name not in self._claims():
             raise error(f"no {self._noun} named '{name}'", name, suggest(name, sorted(self.names())))
@@ -109,7 +113,7 @@ class Table(Generic[T]):
             found: dict[str, list[_Claim]] = {}
             # At once, since a plugin may look up a name while it loads.
             self._outside = found
-            points = slow.metadata.entry_points(group=self.group) if may_have_plugins() else ()
+            points = _entry_points(self.group)
             for point in sorted(points, key=_package):
                 # Python loads a module once, so what was noted then stays true for this process.
                 key = (_package(point), point.name, point.value)
@@ -117,12 +121,12 @@ class Table(Generic[T]):
                 found.setdefault(point.name, []).append(self._tried[key])
         return self._outside
 
-    def _try(self, point: slow.metadata.EntryPoint) -> _Claim:
+    def _try(self, point: metadata.EntryPoint) -> _Claim:
         try:
             found = point.load()
         except (Exception, SystemExit) as failure:
             return _Claim(_package(point), None, f"failed to load from {point.value}: {failure!r}", None)
-        interface = cast(type, lazy.load(self._interface))
+        interface = cast(type, resolve_name(self._interface))
         fault = ""
         if not isinstance(found, interface):
             fault = f"is not an instance of {interface.__name__}"
@@ -132,7 +136,15 @@ class Table(Generic[T]):
         return _Claim(_package(point), found, fault, code)
 
 
-def _package(point: slow.metadata.EntryPoint) -> str:
+def _entry_points(group: str) -> Iterable[metadata.EntryPoint]:
+    if not may_have_plugins():
+        return ()
+    from importlib import metadata
+
+    return metadata.entry_points(group=group)
+
+
+def _package(point: metadata.EntryPoint) -> str:
     return point.dist.name if point.dist else point.module
 
 

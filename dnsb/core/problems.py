@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 from unicodedata import east_asian_width
-
-from dnsb.core import slow
 
 _WIDEST_LINE = 160
 _MOST_ERRORS = 100
@@ -53,25 +51,30 @@ def position(at: object) -> Pos | None:
     return at if isinstance(at, Pos) else getattr(at, "pos", None)
 
 
+# Gives text a style, such as "bold red".
+Paint = Callable[[str, str], str]
+
+
+def unpainted(text: str, style: str) -> str:
+    return text
+
+
 class Problem(NamedTuple):
     severity: Literal["error", "warning"]
     message: str
     pos: Pos | None = None
     hint: str | None = None
 
-    def render(self, colour: bool = False) -> str:
-        def paint(text: str, code: str) -> str:
-            return f"\x1b[{code}m{text}\x1b[0m" if colour else text
-
-        tone = "1;31" if self.severity == "error" else "1;33"
-        place = paint(f"{self.pos}: ", "1") if self.pos else ""
+    def render(self, paint: Paint = unpainted) -> str:
+        tone = "bold red" if self.severity == "error" else "bold yellow"
+        place = paint(f"{self.pos}: ", "bold") if self.pos else ""
         lines = [f"{place}{paint(self.severity + ':', tone)} {self.message}"]
         if self.pos and self.pos.source.line(self.pos.line).strip():
             text, marker = _excerpt(self.pos)
             lines.append(f"{self.pos.line:>5} | {text}")
             lines.append(f"{'':>5} | {paint(marker, tone)}")
         if self.hint:
-            lines.append(f"   {paint('hint:', '1;36')} {self.hint}")
+            lines.append(f"   {paint('hint:', 'bold cyan')} {self.hint}")
         return "\n".join(lines)
 
 
@@ -150,8 +153,10 @@ class Problems:
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib
+
     by_lower = {choice.lower(): choice for choice in choices}
-    found = slow.difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=cutoff)
+    found = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=cutoff)
     return by_lower[found[0]] if found else None
 
 
@@ -161,3 +166,19 @@ def suggest(word: str, choices: Iterable[str], listing: bool = True) -> str | No
     if match := closest(word, names):
         return f"did you mean '{match}'?"
     return f"choose from: {', '.join(names)}" if listing and 0 < len(names) <= 12 else None
+
+
+def as_problems(failure: Exception) -> list[Problem]:
+    """Any exception, as the user is to read it."""
+    if isinstance(failure, LabError):
+        return failure.problems
+    if isinstance(failure, OSError) and failure.strerror:
+        return [
+            Problem(
+                "error", f"{failure.strerror}: '{failure.filename}'" if failure.filename else failure.strerror
+            )
+        ]
+    if isinstance(failure, MemoryError):
+        return [Problem("error", "dnsb ran out of memory")]
+    hint = "this is a bug in dnsb; --debug shows the traceback"
+    return [Problem("error", f"internal error: {failure!r}", None, hint)]

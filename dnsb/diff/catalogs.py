@@ -97,7 +97,7 @@ def compile_both(
 
 def _same(old: _Job, new: _Job, jobs: Sequence[_Job]) -> bool:
     def inputs(job: _Job) -> object:
-        return [(job.side.units[name].image, job.side.outfit(name)) for name in (job.name, job.server)]
+        return [(job.side.specs[name].image, job.side.outfit(name)) for name in (job.name, job.server)]
 
     return old in jobs and new in jobs and inputs(old) == inputs(new)
 

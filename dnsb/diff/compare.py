@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from dnsb import targets
 from dnsb.core.difference import Contents
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
@@ -27,6 +26,7 @@ from dnsb.pipeline.results import Compiled
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
 from dnsb.runtime.side import Side
+from dnsb.targets import engines
 from dnsb.workflow import Workflow
 
 
@@ -66,7 +66,7 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
         old = compile_old()
         names = _select(old, new, globs)
         name = new.output.wanted.name
-        place = Deployment(name, new.project, targets.connect(name, new.project, reporter, new.lab), reporter)
+        place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
         if not any(one.running for one in place.instances().values()):
             stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed())
             # That build may have made the first keys.
@@ -131,7 +131,7 @@ def _limits(old: Side, new: Side, names: Sequence[str], ref: str) -> Iterator[st
         f"a node only at {ref}, so all is removed": [name for name in before if name not in after],
         "not running, so a fresh container with another node's address stood in": absent,
         f"has another image at {ref}, but both sides saw the packages of the one that runs": [
-            name for name in both if name in old.live and old.units[name].image != new.units[name].image
+            name for name in both if name in old.live and old.specs[name].image != new.specs[name].image
         ],
         "not compared, as only Salt and Puppet can be": [
             name for name, one in new.lab.services.items() if agent_of(one) and not compiler_of(one)

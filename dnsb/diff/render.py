@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dnsb.core.difference import describe, difference, text_diff
+from dnsb.core.problems import Paint, unpainted
 from dnsb.core.words import plural, some
 from dnsb.diff.compare import Comparison
 
@@ -16,7 +17,7 @@ _MOST_MARKDOWN = 60_000
 _MOST_NAMES = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _SIGNED = re.compile(r"( {6})?([-+~])")
-_COLOURS = {"-": 31, "+": 32, "~": 33}
+_COLOURS = {"-": "red", "+": "green", "~": "yellow"}
 
 
 class Group(NamedTuple):
@@ -44,13 +45,13 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     return (_printable(line) for remark in (*notes, *failures) for line in remark.split("\n"))
 
 
-def as_text(comparison: Comparison, colour: bool) -> str:
-    def paint(line: str) -> str:
+def as_text(comparison: Comparison, paint: Paint = unpainted) -> str:
+    def coloured(line: str) -> str:
         signed = _SIGNED.match(line)
-        return f"\x1b[{_COLOURS[signed[2]]}m{line}\x1b[0m" if colour and signed else line
+        return paint(line, _COLOURS[signed[2]]) if signed else line
 
     parts = [
-        "\n".join([f"{', '.join(group.names)}: {group.counts}", *map(paint, group.lines)])
+        "\n".join([f"{', '.join(group.names)}: {group.counts}", *map(coloured, group.lines)])
         for group in groups(comparison)
     ]
     return "\n\n".join([*parts, _summary(comparison, comparison.ref)])

@@ -9,17 +9,17 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dnsb import targets
+from dnsb.core.container import Passed
 from dnsb.core.files import Tree
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError
-from dnsb.core.workload import Passed
 from dnsb.images import host
 from dnsb.pipeline.results import Compiled
 from dnsb.runtime.base import Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.side import Outfit, Side
+from dnsb.targets import engines
 
 # Images share their first layers, which parallel builds would each make.
 _BUILDING = threading.Lock()
@@ -36,21 +36,21 @@ def side_of(
 
     @cache
     def outfit(name: str) -> Outfit:
-        workload = compiled.workloads[name]
-        files = host.in_place(workload.container.files)
+        spec = compiled.containers[name]
+        files = host.in_place(spec.files)
         # What is mounted in a node is there already, as its own container does the work.
         is_server = any(edge.kind == "agent" and edge.target == name for edge in compiled.resolved.edges)
         has_server = any(edge.kind == "agent" and edge.source == name for edge in compiled.resolved.edges)
-        for target, volume in workload.passed.items() if is_server or not has_server else ():
+        for target, volume in spec.passed.items() if is_server or not has_server else ():
             mounted = _mounted(volume, target, compiled.project, context.inputs)
             if mounted is None:
                 note(f"'{name}' mounts {target}, which dnsb cannot copy, so neither side is compiled with it")
             files |= mounted or {}
-        return Outfit(files, _environment(workload.service), workload.container.setup)
+        return Outfit(files, _environment(spec.service), spec.setup)
 
     def placed(name: str) -> set[str]:
-        workloads = (one.workloads[name] for one in (compiled, other) if name in one.workloads)
-        return {path for workload in workloads for path in host.in_place(workload.container.files)}
+        specs = (one.containers[name] for one in (compiled, other) if name in one.containers)
+        return {path for spec in specs for path in host.in_place(spec.files)}
 
     def provide(image: str) -> None:
         with _BUILDING:
@@ -76,10 +76,7 @@ def _mounted(volume: Passed, target: str, project: Path, inputs: Inputs) -> Tree
 
 def _environment(service: Service) -> dict[str, str]:
     """A classifier or an external pillar may read these."""
-    written = service.config.get("environment") or {}
-    if isinstance(written, list):
-        written = dict(entry.split("=", 1) for entry in written if "=" in entry)
-    return {str(name): str(value) for name, value in written.items() if value is not None}
+    return {name: value for name, value in service.compose.environment.items() if value is not None}
 
 
 def _build(compiled: Compiled, image: str, place: Deployment) -> None:
@@ -89,11 +86,11 @@ def _build(compiled: Compiled, image: str, place: Deployment) -> None:
         return
     with TemporaryDirectory() as folder:
         for name, file in compiled.output.files.items():
-            if name.partition("/")[0] not in wanted.units:
+            if name.partition("/")[0] not in wanted.containers:
                 path = Path(folder, name)
                 (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
                 if not name.endswith("/"):
                     path.write_bytes(file.data)
                 path.chmod(file.mode)
-        runtime = targets.connect(wanted.name, Path(folder), place.reporter)
+        runtime = engines.connect(wanted.name, Path(folder), place.reporter)
         runtime.build(wanted._replace(images={image: wanted.images[image]}))

@@ -53,5 +53,5 @@ def takes_version(name: str) -> bool:
 def software_of(service: Service) -> Iterator[Software]:
     """The service's software. If it is an outside package's and crashes, the error points at the service."""
     name = str(service.software)
-    with SOFTWARE.blame(name, service.config.get("image") or service.pos):
+    with SOFTWARE.blame(name, service.value_pos("image")):
         yield software(name)

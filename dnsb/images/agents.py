@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from dnsb import images
 from dnsb.core.doc import Map, listed
+from dnsb.core.events import AgentRun, AgentsStarted, NodeResult
 from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import as_ready
 from dnsb.core.problems import LabError, closest, error
@@ -18,7 +19,6 @@ from dnsb.images.load import runs_at_once
 from dnsb.images.outages import is_outage
 from dnsb.interfaces.agent import Agent, Request, Run
 from dnsb.interfaces.check import CheckKind, Outcome, insists
-from dnsb.runtime.journal import Judged
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -51,10 +51,28 @@ def _nouns() -> str:
 
 def converge(
     running: RunningLab, services: Sequence[Service], dry_run: bool, request: Request | None = None
-) -> Iterator[tuple[str, Run]]:
-    """Runs the agents in parallel, and yields each one's name and result in the order given."""
-    title = "dry run" if dry_run else "converging"
-    return on_each(running, services, title, lambda service: run_agent(running, service, dry_run, request))
+) -> dict[str, Run]:
+    """Runs the agents in parallel, and reports on them in the order given."""
+
+    def work(service: Service) -> tuple[Run, AgentRun]:
+        return timed_run(running, service, "", dry_run, request)
+
+    running.reporter.emit(AgentsStarted([service.name for service in services], dry_run))
+    runs = {}
+    for name, (run, event) in on_each(running, services, "dry run" if dry_run else "converging", work):
+        runs[name] = run
+        running.reporter.emit(event)
+    return runs
+
+
+def timed_run(
+    running: RunningLab, service: Service, which: str, dry_run: bool = False, request: Request | None = None
+) -> tuple[Run, AgentRun]:
+    """A run, and the event that tells of it."""
+    began = time.monotonic()
+    run = run_agent(running, service, dry_run, request)
+    changes, seconds = [change.detail for change in run.changes], time.monotonic() - began
+    return run, AgentRun(service.name, which, run.ok, run.changed, run.failed, run.detail, changes, seconds)
 
 
 def run_agent(
@@ -148,7 +166,7 @@ class AgentCheck(CheckKind):
                 fault = _describe(failure).rstrip()
                 if any(is_outage(problem.message) for problem in failure.problems):
                     outages.add(service.name)
-            running.journal.attempt.append(Judged(service.name, fault, time.monotonic() - began))
+            running.reporter.emit(NodeResult(service.name, not fault, fault, time.monotonic() - began))
             return fault
 
         services = self.nodes(running.lab, check)

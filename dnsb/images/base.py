@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.schema import Schema
-from dnsb.core.workload import Container as Container
 from dnsb.images import eras
-from dnsb.images.templating import environment
+from dnsb.images.platforms import platform_of
+from dnsb.images.platforms.debian import DEBIAN
+from dnsb.images.templating import templates_of
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
-
     from dnsb.context import Context
 
 # What the user put into a service, by path in the container. None stands for an uncopied mount.
@@ -93,7 +92,7 @@ class Software:
         """What the graph shows about the service, such as {"zones": ["example.com"]}."""
         return {}
 
-    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+    def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         raise NotImplementedError
 
     def propose(self, existing: Existing) -> Proposal | None:
@@ -104,13 +103,13 @@ class Software:
         """Compiles them now, and not at their first use."""
         for folder, prefix in ((self.templates, ""), (TEMPLATES / "common", "common/")):
             for path in folder.glob("*.j2"):
-                self._environment.get_template(prefix + path.name)
+                templates_of(self.templates, DEBIAN).get_template(prefix + path.name)
 
     # For subclasses.
 
     def template(self, name: str, /, **values: Any) -> str:
         """Renders a file of this software's folder, or `common/NAME`."""
-        return self._environment.get_template(name).render(values)
+        return templates_of(self.templates, DEBIAN).get_template(name).render(values)
 
     def build_context(self, image: Image, context: Context, *, base: str, **values: Any) -> Tree:
         """`Dockerfile.j2` rendered with `image`, `base` and `values`, and the files that it may copy."""
@@ -129,19 +128,14 @@ class Software:
                 context.inputs.file(context.inputs.locate(image.source), image.source).data
             )
             _verify(tree["source.tar"].data, image)
-        text = self.template("Dockerfile.j2", image=image, base=image.base or base, url=url, **values)
+        dockerfile = templates_of(self.templates, platform_of(image)).get_template("Dockerfile.j2")
+        text = dockerfile.render(image=image, base=image.base or base, url=url, **values)
         text += f"WORKDIR {image.workdir}\n" if image.workdir else ""
         tree["Dockerfile"] = File(text.encode())
         return tree
 
-    @cached_property
-    def _environment(self) -> Environment:
-
-        return environment(self.templates)
-
 
 def _verify(tarball: bytes, image: Image) -> None:
-
     actual = sha256(tarball).hexdigest()
     if image.sha256 and image.sha256.lower() != actual:
         raise error(f"'{image.source}' has another SHA-256: {actual}", image.sha256)

@@ -8,11 +8,11 @@ from functools import cached_property
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from dnsb.core import slow
 from dnsb.core.inputs import digest
 from dnsb.core.keys import Algorithm, KeyPair
 
 if TYPE_CHECKING:
+    from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, RSAPublicKey
 
     from dnsb.context import Context
@@ -84,8 +84,10 @@ class _Signer:
     @cached_property
     def _key(self) -> RSAPrivateKey:
 
+        from cryptography.hazmat.primitives import serialization
+
         # dnsb made this key itself, and checking its primes takes longer than all the signing.
-        key = slow.serialization.load_pem_private_key(
+        key = serialization.load_pem_private_key(
             self._pair.private.encode(), None, unsafe_skip_rsa_key_validation=True
         )
         return cast("RSAPrivateKey", key)
@@ -94,27 +96,34 @@ class _Signer:
         return self._certificate(self._title, self._pair, [], authority=True)
 
     def leaf(self, certname: str, subject: Subject, pair: KeyPair) -> str:
+        from cryptography import x509
+
         names = sorted(subject.names)
-        purpose = slow.x509.oid.ExtendedKeyUsageOID
+        purpose = x509.oid.ExtendedKeyUsageOID
         purposes = [purpose.CLIENT_AUTH, purpose.SERVER_AUTH] if names else [purpose.CLIENT_AUTH]
-        extensions: list[slow.x509.ExtensionType] = [slow.x509.ExtendedKeyUsage(purposes)]
+        extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage(purposes)]
         if names:
-            extensions.append(slow.x509.SubjectAlternativeName(map(_alternative, names)))
+            extensions.append(x509.SubjectAlternativeName(map(_alternative, names)))
         for oid, value in sorted(subject.extensions.items()):
-            extensions.append(slow.x509.UnrecognizedExtension(slow.x509.ObjectIdentifier(oid), _utf8(value)))
+            extensions.append(x509.UnrecognizedExtension(x509.ObjectIdentifier(oid), _utf8(value)))
         return self._certificate(certname, pair, extensions, authority=False)
 
     def crl(self) -> str:
 
-        builder = slow.x509.CertificateRevocationListBuilder(_name(self._title), self._start, self._end)
-        return self._sign(builder.add_extension(slow.x509.CRLNumber(0), False))
+        from cryptography import x509
+
+        builder = x509.CertificateRevocationListBuilder(_name(self._title), self._start, self._end)
+        return self._sign(builder.add_extension(x509.CRLNumber(0), False))
 
     def _certificate(
-        self, subject: str, pair: KeyPair, extensions: Sequence[slow.x509.ExtensionType], *, authority: bool
+        self, subject: str, pair: KeyPair, extensions: Sequence[x509.ExtensionType], *, authority: bool
     ) -> str:
 
-        public = cast("RSAPublicKey", slow.serialization.load_pem_public_key(pair.public.encode()))
-        usage = slow.x509.KeyUsage(
+        from cryptography import x509
+        from cryptography.hazmat.primitives import serialization
+
+        public = cast("RSAPublicKey", serialization.load_pem_public_key(pair.public.encode()))
+        usage = x509.KeyUsage(
             digital_signature=not authority,
             key_encipherment=not authority,
             key_cert_sign=authority,
@@ -126,36 +135,39 @@ class _Signer:
             decipher_only=False,
         )
         builder = (
-            slow.x509.CertificateBuilder()
+            x509.CertificateBuilder()
             .issuer_name(_name(self._title))
             .subject_name(_name(subject))
             .public_key(public)
-            .serial_number(slow.x509.random_serial_number())
+            .serial_number(x509.random_serial_number())
             .not_valid_before(self._start)
             .not_valid_after(self._end)
-            .add_extension(slow.x509.BasicConstraints(authority, None), True)
+            .add_extension(x509.BasicConstraints(authority, None), True)
             .add_extension(usage, True)
-            .add_extension(slow.x509.SubjectKeyIdentifier.from_public_key(public), False)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), False)
         )
         for extension in extensions:
             builder = builder.add_extension(extension, False)
         return self._sign(builder)
 
-    def _sign(
-        self, builder: slow.x509.CertificateBuilder | slow.x509.CertificateRevocationListBuilder
-    ) -> str:
+    def _sign(self, builder: x509.CertificateBuilder | x509.CertificateRevocationListBuilder) -> str:
 
-        issuer = slow.x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        from cryptography import x509
+        from cryptography.hazmat.primitives import hashes, serialization
+
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         return (
             builder.add_extension(issuer, False)
-            .sign(self._key, slow.hashes.SHA256())
-            .public_bytes(slow.serialization.Encoding.PEM)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(serialization.Encoding.PEM)
             .decode()
         )
 
 
-def _alternative(name: str) -> slow.x509.GeneralName:
-    return slow.x509.IPAddress(ip_address(name[3:])) if name.startswith("ip:") else slow.x509.DNSName(name)
+def _alternative(name: str) -> x509.GeneralName:
+    from cryptography import x509
+
+    return x509.IPAddress(ip_address(name[3:])) if name.startswith("ip:") else x509.DNSName(name)
 
 
 def _utf8(text: str) -> bytes:
@@ -165,6 +177,8 @@ def _utf8(text: str) -> bytes:
     return b"\x0c" + (size if len(data) < 0x80 else bytes([0x80 | len(size)]) + size) + data
 
 
-def _name(common_name: str) -> slow.x509.Name:
+def _name(common_name: str) -> x509.Name:
 
-    return slow.x509.Name([slow.x509.NameAttribute(slow.x509.NameOID.COMMON_NAME, common_name)])
+    from cryptography import x509
+
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 
-from dnsb.core.doc import Map
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
-from dnsb.core.model import Service
+from dnsb.core.model import Image, Service
 from dnsb.core.paths import TEMPLATES
-from dnsb.core.problems import error
+from dnsb.core.problems import Problems, error
 from dnsb.core.schema import text
-from dnsb.core.workload import Container
 from dnsb.images import host
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
@@ -25,38 +24,39 @@ SCHEMA = text(
 )
 
 
-def offset(service: Service) -> int:
-    """In seconds."""
-    written = service.config["clock"]
-    if not service.image.generated:
-        hint = "use one of dnsb's; 'from' sets its base"
-        raise error("dnsb can shift the clock only of an image that it makes", written, hint)
-    if service.systemd:
-        raise error("systemd does not boot on a shifted clock", written, "remove 'clock' or 'systemd'")
-    for keys in (service.config, service.config.get("compose") or Map()):
-        own = {str(item).partition("=")[0] for item in keys.get("environment") or ()}
-        if "environment" in (keys.tags or ()) or not own.isdisjoint(("LD_PRELOAD", "FAKETIME")):
-            message = "'clock' needs to set LD_PRELOAD and FAKETIME, which this 'environment' would replace"
-            raise error(message, keys.key("environment"))
+def read(written: str, problems: Problems) -> int:
+    """A service's `clock`, in seconds."""
     seconds = sum(int(number) * _SECONDS[unit] for number, unit in re.findall(_PART, written))
     if seconds > _MOST_YEARS * _SECONDS["y"]:
-        raise error(f"a clock can be shifted by {_MOST_YEARS}y at most", written)
+        problems.error(f"a clock can be shifted by {_MOST_YEARS}y at most", written)
     return -seconds if written.startswith("-") else seconds
 
 
-def with_library(recipe: Tree) -> Tree:
+def check_clock(service: Service) -> None:
+    at, compose = service.value_pos("clock"), service.compose
+    if not service.image.generated:
+        hint = "use one of dnsb's; 'from' sets its base"
+        raise error("dnsb can shift the clock only of an image that it makes", at, hint)
+    if service.systemd:
+        raise error("systemd does not boot on a shifted clock", at, "remove 'clock' or 'systemd'")
+    if "environment" in compose.replaced or {"LD_PRELOAD", "FAKETIME"} & compose.environment.keys():
+        message = "'clock' needs to set LD_PRELOAD and FAKETIME, which this 'environment' would replace"
+        raise error(message, service.key_pos("environment"))
+
+
+def with_library(recipe: Tree, image: Image) -> Tree:
     """A generated image's build context, with more steps."""
-    steps = host.render("clock.Dockerfile.j2", faketime=_FAKETIME, helper=_HELPER)
+    steps = host.render("clock.Dockerfile.j2", image, faketime=_FAKETIME, helper=_HELPER)
     source = (TEMPLATES / "host" / "clock.c").read_bytes()
     return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + steps), "clock.c": File(source)}
 
 
-def shifted(service: Service, container: Container) -> Container:
+def shifted(service: Service, container: ContainerSpec) -> ContainerSpec:
     variables = {
         # BIND and Knot Resolver use jemalloc, which asks for the time while libfaketime asks it for memory.
         # So the usual allocators, of C++ and of C, come before it.
         "LD_PRELOAD": f"{_HELPER} {_FAKETIME} libstdc++.so.6 libc.so.6",
-        "FAKETIME": f"{offset(service):+d}",
+        "FAKETIME": f"{service.clock:+d}",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         # Otherwise a wait on that clock ends at once, and Java's threads spin.
         "FAKETIME_FORCE_MONOTONIC_FIX": "0",

@@ -8,20 +8,17 @@ from dnsb.core.model import Image
 
 Release = tuple[int, ...]
 
-# The Ubuntu for each release that is older than the one given.
+# The Ubuntu for each release that is older than the one given. Debian compiles the later ones.
 _UBUNTU: dict[str, dict[Release, str]] = {
-    "bind": {
-        (9, 10, 5): "14.04",
-        (9, 11, 5): "16.04",
-        (9, 11, 27): "18.04",
-        (9, 12): "20.04",
-        (9, 16): "18.04",
-    },
-    "unbound": {(1, 6): "14.04", (1, 9): "16.04", (1, 14): "18.04"},
+    "bind": {(9, 10, 5): "14.04", (9, 11, 5): "16.04"},
+    "unbound": {(1, 6): "14.04", (1, 9): "16.04"},
     "pdns_recursor": {(4, 1): "16.04", (4, 3): "18.04", (4, 5): "20.04", (4, 8): "22.04"},
 }
-# From these on, labs have always been compiled on Debian, so only `compat` moves them.
-_ON_DEBIAN = {"bind": (9, 11, 5), "unbound": (1, 9), "pdns_recursor": (4, 8)}
+# DNSB keeps to Ubuntu for longer.
+_UBUNTU_IN_DNSB: dict[str, dict[Release, str]] = {
+    "bind": {(9, 11, 27): "18.04", (9, 12): "20.04", (9, 16): "18.04"},
+    "unbound": {(1, 14): "18.04"},
+}
 # The first release whose build dnsb does not know.
 _TOO_NEW = {"pdns_recursor": (5,)}
 
@@ -36,7 +33,6 @@ def can_compile(image: Image) -> bool:
 
 def old_base(image: Image, like_dnsb: bool) -> str | None:
     """The base image for an exact version, unless Debian's will do."""
-    number = release(image.version)
-    if image.software not in _UBUNTU or (number >= _ON_DEBIAN[image.software] and not like_dnsb):
-        return None
-    return next((f"ubuntu:{year}" for later, year in _UBUNTU[image.software].items() if number < later), None)
+    number, software = release(image.version), image.software or ""
+    years = _UBUNTU.get(software, {}) | (_UBUNTU_IN_DNSB.get(software, {}) if like_dnsb else {})
+    return next((f"ubuntu:{year}" for later, year in years.items() if number < later), None)

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core import slow
-from dnsb.core.doc import flag
+from dnsb.core.container import ContainerSpec
+from dnsb.core.doc import listed
 from dnsb.core.files import File, Tree
-from dnsb.core.model import PACKAGE_CACHE, Service
+from dnsb.core.model import PACKAGE_CACHE, Image, Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
-from dnsb.core.workload import Container
-from dnsb.images import distro, package_cache
+from dnsb.images import package_cache
 from dnsb.images.agents import agent_of
-from dnsb.images.templating import environment
+from dnsb.images.platforms import platform_of
+from dnsb.images.templating import templates_of
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -29,8 +28,6 @@ _BOOTED = "systemctl is-system-running | grep -Eq 'running|degraded'"
 _MOUNTED = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")
 _UNITS = "/usr/lib/systemd/system"
 _START_SECONDS = 300
-# With any of these, dnsb's start script would not run, or could not write.
-_OWN_START = ("entrypoint", "user", "read_only")
 _NOT_WITH_SYSTEMD = {
     "command": "put a unit into /etc/systemd/system with 'files'",
     "entrypoint": "put a unit into /etc/systemd/system with 'files'",
@@ -42,69 +39,47 @@ _NOT_WITH_SYSTEMD = {
 }
 
 
-@cache
-def _templates() -> slow.jinja2.Environment:
-    return environment(TEMPLATES / "host")
+def render(name: str, image: Image, /, **values: Any) -> bytes:
+    return templates_of(TEMPLATES / "host", platform_of(image)).get_template(name).render(values).encode()
 
 
-def render(name: str, /, **values: Any) -> bytes:
-    return _templates().get_template(name).render(values).encode()
-
-
-def written(service: Service, key: str) -> Any:
-    """The user's value for a Compose key, unless it is a plain 'no'."""
-    value = (service.config.get("compose") or {}).get(key, service.config.get(key))
-    return None if key in ("init", "privileged", "read_only") and not flag(value) else value
-
-
-def with_systemd(recipe: Tree) -> Tree:
+def with_systemd(recipe: Tree, image: Image) -> Tree:
     """A generated image's build context, with one more step."""
-    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + render("systemd.Dockerfile.j2"))}
+    return recipe | {"Dockerfile": File(recipe["Dockerfile"].data + render("systemd.Dockerfile.j2", image))}
 
 
 def check_systemd(service: Service, context: Context) -> None:
     if not service.image.generated:
         hint = "use one of dnsb's, such as salt, puppet or client; 'from' sets its base"
-        raise error(
-            "dnsb can add systemd only to an image that it makes", service.config.key("systemd"), hint
-        )
+        raise error("dnsb can add systemd only to an image that it makes", service.key_pos("systemd"), hint)
     for key, hint in _NOT_WITH_SYSTEMD.items():
-        if (value := written(service, key)) is not None:
+        if (value := getattr(service.compose, key)) is not None:
             context.problems.error(f"a service with 'systemd: true' cannot have '{key}'", value, hint)
-    for name in written(service, "cap_add") or ():
+    for name in listed(service.compose.cap_add):
         if str(name).upper().removeprefix("CAP_") in ("SYS_TIME", "ALL"):
             hint = "the clock is the host's; time daemons start without it"
             context.problems.error(f"a service with 'systemd: true' cannot have {name}", name, hint)
 
 
-def apt_files(service: Service, container: Container, context: Context) -> Tree:
-    """What leads apt to the cache, and makes it give up at once on what it cannot reach."""
-    if service.name == PACKAGE_CACHE:
+def package_settings(service: Service, container: ContainerSpec, context: Context) -> Tree:
+    """What leads the package manager to the cache, and makes it give up at once on what it cannot reach."""
+    lab = context.lab
+    is_sealed = service.isolated and (container.host or service.systemd) and service.image.generated
+    if service.name == PACKAGE_CACHE or not (is_sealed or lab.package_cache):
         return {}
-    if service.isolated and (container.host or service.systemd) and service.image.generated:
-        return context.shared(_guarded_apt)
-    return context.shared(_plain_apt) if context.lab.package_cache else {}
+    chooser = f"{_HOME}/apt-proxy" if is_sealed else None
+    proxies, offline = package_cache.proxies(context), lab.package_cache == "offline"
+    files = platform_of(service.image).proxy_settings(proxies, chooser, offline=offline)
+    if chooser:
+        key = "package_sources" if lab.package_cache else "package_cache"
+        files[chooser] = File(render("apt-proxy.j2", service.image, gateway=lab.gateway, key=key), 0o755)
+    return files
 
 
-def _plain_apt(context: Context, chooser: str | None = None) -> Tree:
-    offline = context.lab.package_cache == "offline"
-    settings = distro.apt_settings(package_cache.proxies(context), chooser, offline=offline)
-    return {distro.APT_SETTINGS: File(settings.encode())}
-
-
-def _guarded_apt(context: Context) -> Tree:
-    lab, chooser = context.lab, f"{_HOME}/apt-proxy"
-    key = "package_sources" if lab.package_cache else "package_cache"
-    script = render("apt-proxy.j2", gateway=lab.gateway, key=key)
-    return _plain_apt(context, chooser) | {chooser: File(script, 0o755)}
-
-
-def movable(service: Service, container: Container, mounts: Collection[str]) -> list[str]:
+def _movable(service: Service, container: ContainerSpec, mounts: Collection[str]) -> list[str]:
     """The files that are copied into place at the start. One in or under any of `mounts` stays a mount."""
-    if not _starts_by_script(service, container):
-        return []
     # With a `network_mode`, the engine's files may be another container's too.
-    shares_network = written(service, "network_mode") is not None
+    shares_network = service.compose.network_mode is not None
     return [
         path
         for path in (*container.writable, *(() if shares_network else _MOUNTED))
@@ -112,18 +87,28 @@ def movable(service: Service, container: Container, mounts: Collection[str]) -> 
     ]
 
 
-def _starts_by_script(service: Service, container: Container) -> bool:
-    own = any(written(service, key) is not None for key in _OWN_START)
+def start_obstacle(service: Service) -> str | None:
+    """The user's key with which a start script of dnsb's would not run, or could not write."""
+    keys = service.compose
+    given = {"entrypoint": keys.entrypoint, "user": keys.user, "read_only": keys.read_only}
+    return next((key for key, value in given.items() if value is not None), None)
+
+
+def _starts_by_script(service: Service, container: ContainerSpec) -> bool:
     # Without a probe, nothing would wait for the script.
-    return service.systemd or bool(container.host and container.probe and service.image.generated and not own)
+    return service.systemd or bool(
+        container.host and container.probe and service.image.generated and not start_obstacle(service)
+    )
 
 
-def as_host(
-    service: Service, container: Container, moved: Sequence[str], kept: Collection[str], context: Context
-) -> Container:
-    """Puts a start script in front, if it has anything to do. It leaves the mounts in `kept` alone."""
+def as_host(container: ContainerSpec, context: Context) -> ContainerSpec:
+    """Puts a start script in front, if it has anything to do."""
+    service, copied = container.service, container.copied
     if not _starts_by_script(service, container):
         return container
+    # A copied file becomes the node's own, unless its volume says how it is to be mounted.
+    kept = [*container.passed, *(path for path in copied if copied[path] or path not in container.files)]
+    moved = _movable(service, container, [*kept, *container.folders])
     systemd = service.systemd
     refresh = bool(context.lab.package_cache and (systemd or agent_of(service)))
     if not (moved or systemd or refresh):
@@ -136,6 +121,7 @@ def as_host(
     files |= {f"{_HOME}/files{path}": file for path, file in seeds.items()}
     script = render(
         "start.sh.j2",
+        service.image,
         home=_HOME,
         mark=_STARTED,
         seeds={path: file.mode for path, file in seeds.items()},
@@ -149,6 +135,7 @@ def as_host(
     probes = (f"test -e {_STARTED}", _BOOTED if systemd else "", container.probe and f"({container.probe})")
     return container._replace(
         files=files | {f"{_HOME}/start": File(script, 0o755)},
+        copied={path: options for path, options in copied.items() if path not in moved},
         folders={**container.folders, _HOME: "_host"},
         entrypoint=[f"{_HOME}/start", *(() if systemd else container.entrypoint)],
         command=() if systemd else container.command,
@@ -163,12 +150,12 @@ def in_place(files: Tree) -> Tree:
     return {path: file for path, file in placed.items() if path not in _MOUNTED}
 
 
-def _units(service: Service, container: Container) -> dict[str, File]:
+def _units(service: Service, container: ContainerSpec) -> dict[str, File]:
     daemons = container.units
     if not (daemons or container.setup) and (argv := [*container.entrypoint, *container.command]):
         daemons = {str(service.software): argv}
     return {
-        name: File(render("unit.j2", name=name, command=" ".join(map(_unit_word, argv))))
+        name: File(render("unit.j2", service.image, name=name, command=" ".join(map(_unit_word, argv))))
         for name, argv in daemons.items()
     }
 

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from dnsb.core.doc import listed
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME, PACKAGE_CACHE, Edge, Image, Service
 from dnsb.core.problems import error
-from dnsb.images import distro
-from dnsb.images.base import Container, Placed, Software
+from dnsb.images.base import Placed, Software
+from dnsb.images.platforms import platform_of
+from dnsb.images.platforms.debian import BOOKWORM
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -32,9 +33,9 @@ class Source(NamedTuple):
 def _sources(context: Context) -> list[Source]:
     lab = context.lab
     images = {service.image for service in lab.services.values() if service.name != PACKAGE_CACHE}
-    urls = {url for image in images for url in distro.sources(image)}
+    urls = {url for image in images for url in platform_of(image).repositories(image)}
     found = []
-    for url in sorted({*urls, *listed(lab.doc.get("package_sources"))}):
+    for url in sorted({*urls, *lab.package_sources}):
         parts = urlsplit(url)
         try:
             port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -54,14 +55,14 @@ def proxies(context: Context) -> dict[tuple[str, str], str]:
 
 class PackageCache(Software):
     name = "package_cache"
-    releases = {"3.7": distro.BOOKWORM}
+    releases = {"3.7": BOOKWORM}
     memory = {"*": 20}
     families = {"*": ("packages", "#e5e7eb", "#6b7280")}
 
     def recipe(self, image: Image, roles: Sequence[str], context: Context) -> Tree:
         if image.version not in self.releases or image.source:
             raise error("the package cache has one version, Debian's", image.source or image.version)
-        return self.build_context(image, context, base=distro.BOOKWORM, store=_STORE)
+        return self.build_context(image, context, base=BOOKWORM, store=_STORE)
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         if service.name != PACKAGE_CACHE or not context.lab.package_cache:
@@ -71,7 +72,7 @@ class PackageCache(Software):
             raise error("the package cache needs a fixed address on the lab's network", service.pos)
         return ()
 
-    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+    def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         offline = context.lab.package_cache == "offline"
         sources = context.shared(_sources)
         plain = [source for source in sources if source.scheme == "http"]
@@ -88,7 +89,7 @@ class PackageCache(Software):
         volume = context.inputs.env(CACHE_VARIABLE) or CACHE_VOLUME
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]+", volume, re.ASCII):
             raise error(f"{CACHE_VARIABLE} is '{volume}', which cannot name a volume")
-        return Container(
+        return ContainerSpec(
             {f"{_SETTINGS}/acng.conf": File(settings.encode())},
             {_SETTINGS: ""},
             # Containers inherit the host's forwarding, and a node could then route through this one.

@@ -10,7 +10,7 @@ from dnsb.core.files import Tree
 from dnsb.core.model import Image
 from dnsb.core.problems import error
 from dnsb.images.client import Client
-from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
     from dnsb.context import Context

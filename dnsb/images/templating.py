@@ -6,28 +6,39 @@ import json
 import re
 import shlex
 from collections.abc import MutableMapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dnsb.core import slow
 from dnsb.core.paths import TEMPLATES
-from dnsb.images import distro
+from dnsb.images.platforms.base import Platform
+
+if TYPE_CHECKING:
+    import jinja2
 
 
-def environment(folder: Path) -> slow.jinja2.Environment:
-    class Environment(slow.jinja2.Environment):
+@cache
+def templates_of(folder: Path, platform: Platform) -> jinja2.Environment:
+    jinja = environment(folder)
+    jinja.globals["platform"] = platform
+    return jinja
+
+
+def environment(folder: Path) -> jinja2.Environment:
+    import jinja2
+
+    class Environment(jinja2.Environment):
         def make_globals(self, d: MutableMapping[str, Any] | None) -> dict[str, Any]:
             # Jinja's own ChainMap is slow, and is gone through at every render and import.
             return {**self.globals, **(d or {})}
 
     jinja = Environment(
-        loader=slow.jinja2.FileSystemLoader([folder, TEMPLATES]),
-        undefined=slow.jinja2.StrictUndefined,
+        loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
+        undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
     )
     jinja.filters.update(sh=lambda word: shlex.quote(str(word)), json=json.dumps, regex=re.escape)
-    jinja.globals["distro"] = distro
     return jinja

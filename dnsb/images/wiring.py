@@ -1,6 +1,6 @@
 """What a service needs on its network before it starts: its `link`, and its IPv6 address.
 
-Any image can have both, from a holder: a container that sets the network up, and then shares it.
+Any image can have both, from a network helper: a container that sets the network up, and then shares it.
 """
 
 from __future__ import annotations
@@ -9,14 +9,13 @@ import json
 from typing import TYPE_CHECKING
 
 from dnsb import images
-from dnsb.core.doc import Map
+from dnsb.core.container import ContainerSpec, Recipe
 from dnsb.core.files import File
-from dnsb.core.link import MEASURES, Link
+from dnsb.core.link import Link
 from dnsb.core.model import Image, Service
-from dnsb.core.problems import Problems, error
-from dnsb.core.workload import Container, Recipe, Workload
-from dnsb.images import distro, host
+from dnsb.core.problems import error
 from dnsb.images.base import Software
+from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.runtime.links import PROGRAM
 
 if TYPE_CHECKING:
@@ -31,8 +30,6 @@ ip link set "$device" mtu 1279; ip link set "$device" mtu "$mtu"; ip address add
 shift 2; [ $# -gt 0 ] || set -- sleep infinity; exec "$@\""""
 # With no router's advertisement heeded, there is no route out.
 _SYSCTLS = {"all.disable_ipv6": "0", "default.accept_ra": "0"}
-# With any of these, the service's own container may be unable to add an address.
-_UNABLE = ("entrypoint", "user", "cap_add", "cap_drop", "extends")
 
 
 class _LinkTool(Software):
@@ -42,34 +39,35 @@ class _LinkTool(Software):
 _TOOL = _LinkTool()
 
 
-def declared_link(service: Service) -> Link:
-    written = service.config["link"]
-    if mode := service.config.get("network_mode"):
+def check_link(service: Service) -> None:
+    if mode := service.compose.network_mode:
         other = mode.removeprefix("service:")
         hint = f"give the 'link' to '{other}'" if other != mode else None
         message = f"with 'network_mode: {mode}', '{service.name}' has no link of its own"
-        raise error(message, service.config.key("link"), hint)
-    problems = Problems()
-    for key in MEASURES:
-        with problems.collect():
-            Link(delay=float("inf")).changed({key: written.get(key)})
-    problems.check()
-    return Link().changed(written)
+        raise error(message, service.key_pos("link"), hint)
 
 
-def wired(workload: Workload, context: Context) -> Workload:
-    service = workload.service
-    if service.starts and ("link" in service.config or (service.ip6 and not _adds_its_address(service))):
-        return workload._replace(holder=_holder(workload, context))
-    return workload._replace(container=_with_address(service, workload.container, context))
+def with_network_setup(spec: ContainerSpec, context: Context) -> ContainerSpec:
+    service = spec.service
+    if service.starts and (service.link or not _adds_its_address(service)):
+        return spec._replace(network_helper=_helper_name(service))
+    return _with_address(service, spec, context)
+
+
+def _helper_name(service: Service) -> str:
+    # No service's name starts with an underscore.
+    return f"_net-{service.name}"
 
 
 def _adds_its_address(service: Service) -> bool:
     known = service.image.generated and images.SOFTWARE.is_shipped(str(service.software))
-    return known and not service.image.base and all(host.written(service, key) is None for key in _UNABLE)
+    keys = service.compose
+    # With any of these, the service's own container may be unable to add an address.
+    obstacles = (service.image.base, keys.entrypoint, keys.user, keys.cap_add, keys.cap_drop, keys.extends)
+    return known and all(value is None for value in obstacles)
 
 
-def _with_address(service: Service, container: Container, context: Context) -> Container:
+def _with_address(service: Service, container: ContainerSpec, context: Context) -> ContainerSpec:
     if not (service.ip6 and context.lab.inet6):
         return container
     address = f"{service.ip6}/{context.lab.inet6.prefixlen}"
@@ -78,29 +76,34 @@ def _with_address(service: Service, container: Container, context: Context) -> C
     return container.with_compose("sysctls", {f"net.ipv6.conf.{key}": to for key, to in _SYSCTLS.items()})
 
 
-def _holder(workload: Workload, context: Context) -> Workload:
-    service = workload.service
-    link = declared_link(service) if "link" in service.config else Link()
-    container = Container(
-        files={f"{_SETTINGS}/link.json": File(json.dumps(link._asdict()).encode(), effect="reload")},
+def helper_of(service: Service, context: Context) -> ContainerSpec:
+    image = Image(_TOOL.name, _TOOL.name, mirror=service.image.mirror)
+    recipes = context.shared(_recipes)
+    if image not in recipes:
+        files = _TOOL.build_context(image, context, base=BOOKWORM, program=PROGRAM)
+        network = image.mirror.network and str(image.mirror.network)
+        recipes[image] = Recipe(_TOOL.name, None, files, None, network)
+    settings = json.dumps((service.link or Link())._asdict())
+    spec = ContainerSpec(
+        files={f"{_SETTINGS}/link.json": File(settings.encode(), effect="reload")},
         folders={_SETTINGS: ""},
         command=[PROGRAM, "hold", f"{_SETTINGS}/link.json"],
         probe=f"{PROGRAM} show",
         reload=[PROGRAM, "restore"],
+        service=Service(
+            _helper_name(service),
+            service.pos,
+            image,
+            _TOOL.name,
+            hostname=service.hostname,
+            interfaces=service.interfaces,
+            isolated=service.isolated,
+            machine=service.machine,
+        ),
+        recipe=recipes[image],
+        helps=service.name,
     )
-    image = Image(_TOOL.name, _TOOL.name, mirror=service.image.mirror)
-    recipes = context.shared(_recipes)
-    if image not in recipes:
-        files = _TOOL.build_context(image, context, base=distro.BOOKWORM, program=PROGRAM)
-        recipes[image] = Recipe(
-            _TOOL.name, None, files, None, image.mirror.network and str(image.mirror.network)
-        )
-    # No service's name starts with an underscore.
-    own = service._replace(
-        name=f"_net-{service.name}", config=Map(), image=image, software=_TOOL.name, roles=()
-    )
-    container = _with_address(service, container, context)
-    return Workload(own, recipes[image], container, {}, {}, workload.attached, None, (), ())
+    return _with_address(service, spec, context)
 
 
 def _recipes(context: Context) -> dict[Image, Recipe]:

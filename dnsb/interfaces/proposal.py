@@ -30,16 +30,57 @@ class Existing(NamedTuple):
         return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"
 
 
-class Proposal(NamedTuple):
-    # What the folder is, such as "a Salt formula".
-    kind: str
-    # The lab file's keys as plain data. dnsb adds `name`, `inet` and `isolated`, and escapes `${`.
-    lab: Mapping[str, Any]
-    # A sentence each, for the user. One in `missing` names the remedy too.
-    found: Sequence[str] = ()
-    guessed: Sequence[str] = ()
-    missing: Sequence[str] = ()
-    # The suite that it follows, if the code has suites.
-    suite: str | None = None
-    # Whether the lab file has a line for each rule and check, however long that makes it.
-    roomy: bool = False
+class Proposal:
+    """Builds the lab. A software says what it found, and adds the services and checks that this calls for."""
+
+    def __init__(self, existing: Existing, kind: str, *, roomy: bool = False) -> None:
+        """`kind` says what the folder is, such as "a Salt formula"."""
+        self.existing = existing
+        self.kind = kind
+        # Whether the lab file has a line for each rule and check, however long that makes it.
+        self.roomy = roomy
+        # A sentence each, for the user. One in `missing` names the remedy too.
+        self.found: list[str] = []
+        self.guessed: list[str] = []
+        self.missing: list[str] = []
+        # The suite that it follows, if the code has suites.
+        self.suite: str | None = None
+        # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` everywhere.
+        self.settings: dict[str, Any] = {}
+        self._images: dict[str, Any] = {}
+        self._services: dict[str, Any] = {}
+        self._checks: list[Mapping[str, Any]] = []
+
+    def show(self, path: Path) -> str:
+        """`path` as a sentence names it."""
+        return self.existing.spell(path).removeprefix("./")
+
+    def add_image(self, name: str, software: str, series: str | None = None, **keys: Any) -> str:
+        """Returns what a service's `image` is to be: `name`, or just the software if its defaults will do."""
+        if not (series or any(keys.values())):
+            return software
+        self._images[name] = {"ref": f"{software}:{series}" if series else software, **_given(keys)}
+        return name
+
+    def add_service(self, name: str, image: str, /, **keys: Any) -> None:
+        self._services[name] = {"image": image, **_given(keys)}
+
+    def add_check(self, **keys: Any) -> None:
+        if keys not in self._checks:
+            self._checks.append(keys)
+
+    def add_converge(self, nodes: str, ignore: Sequence[str] = ()) -> None:
+        """Code for hosts installs packages, so this gives the lab a package cache too."""
+        self.settings["package_cache"] = True
+        self.add_check(converge=nodes, **_given({"ignore": list(ignore)}))
+
+    @property
+    def lab(self) -> dict[str, Any]:
+        """The lab file's keys, as plain data."""
+        return self.settings | _given(
+            {"images": self._images, "builds": self._services, "checks": self._checks}
+        )
+
+
+def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value}

@@ -45,9 +45,12 @@ def _allow(path: str, bits: int) -> None:
 
 def writable(output: Output) -> list[str]:
     """The copied folders that containers may write to: their modes and other files are the container's."""
-    units = output.wanted.units.values()
+    units = output.wanted.containers.values()
     return [
-        f"{path.removeprefix('./')}/" for unit in units for path, read_only in unit.copies if not read_only
+        f"{path.removeprefix('./')}/"
+        for unit in units
+        for path, read_only in unit.project_mounts
+        if not read_only
     ]
 
 

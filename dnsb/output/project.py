@@ -11,7 +11,7 @@ from dnsb.core.inputs import digest
 from dnsb.output import atomic
 
 if TYPE_CHECKING:
-    from dnsb.core.blueprint import Wanted
+    from dnsb.core.blueprint import ProjectSpec
     from dnsb.core.files import Tree
 
 KEPT = ".dnsb"
@@ -24,7 +24,7 @@ _FORMAT = 1
 
 class Output(NamedTuple):
     files: Tree
-    wanted: Wanted
+    wanted: ProjectSpec
     # For each service, a hash of all that the target wrote for it.
     marks: dict[str, str]
     # The folders beside the services' own that hold nothing but what is generated.

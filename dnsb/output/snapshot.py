@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import io
 import pickle
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Any
 
-from dnsb.core.blueprint import Blueprint, Network, Pool, Ports, Unit, Wanted
+from dnsb.core.blueprint import Blueprint, Network, Pool, ProjectSpec
+from dnsb.core.container import ContainerSpec, HostMount, Origin, Ports
 from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.inputs import display
-from dnsb.core.model import Edge, Image, Lab, Mirror, Service
+from dnsb.core.link import Link
+from dnsb.core.model import ComposeKeys, Edge, Image, Interface, Lab, Mirror, Service
 from dnsb.core.problems import Pos, Source
-from dnsb.core.workload import Origin
 from dnsb.output import atomic
 from dnsb.output.project import KEPT, fingerprint, on_disk
 
@@ -41,8 +42,11 @@ class _Writer(pickle.Pickler):
         return NotImplemented
 
 
-_PARTS = (Blueprint, Wanted, Unit, Network, Pool, Ports, Lab, Service, Image, Mirror, Edge, Origin)
-_NETWORKS = (IPv4Network, IPv6Network)
+_PARTS = (
+    *(Blueprint, ProjectSpec, ContainerSpec, Network, Pool, Ports, HostMount, Origin),
+    *(Lab, Service, Interface, ComposeKeys, Link, Image, Mirror, Edge),
+)
+_NETWORKS = (IPv4Address, IPv4Network, IPv6Network)
 _READABLE = {
     (part.__module__, part.__name__): part for part in (*_PARTS, *_NETWORKS, Map, Seq, Pos, _text, _source)
 }

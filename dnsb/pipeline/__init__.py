@@ -67,11 +67,11 @@ def _resolve(job: Job) -> Resolved:
 
 def _compile(job: Job) -> Compiled:
     resolved = _resolve(job)
-    workloads, output = generate.generate(job, resolved)
+    output = generate.generate(job, resolved)
     job.passed("generate", resolved.lab.doc)
     scripts.restrict(job, resolved.lab.doc)
     job.passed("restrict", resolved.lab.doc)
-    return Compiled(resolved, workloads, output)
+    return Compiled(resolved, output)
 
 
 def build(path: Path, options: Options) -> tuple[Compiled, Plan]:

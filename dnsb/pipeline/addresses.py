@@ -7,7 +7,6 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
 from itertools import chain
 
-from dnsb import targets
 from dnsb.core.doc import Text
 from dnsb.core.model import cache_mode, is_private
 from dnsb.core.problems import LabError, error, position
@@ -18,6 +17,7 @@ from dnsb.pipeline.job import Job
 from dnsb.pipeline.keys_check import check_lab, check_lab_keys, misspelling, require
 from dnsb.pipeline.results import Addresses, Draft, Home
 from dnsb.pipeline.variables import Filler
+from dnsb.targets.generate import placement
 
 # The network's own address, the gateway, and .2, which is left for a static address.
 _FIRST_FREE = 3
@@ -134,7 +134,7 @@ def _requests(
         address = config.get("address")
         if isinstance(address, Planned) or not isinstance(address, str):
             address = None
-        attached, given = targets.placement(config)
+        attached, given = placement(config)
         if not attached:
             if address:
                 job.problems.error(f"'{name}' is not on the lab's network, so it has no address", address)
@@ -208,7 +208,7 @@ def _refuse_shared_outside(job: Job, draft: Draft, written: dict[str, Text], sta
 
 def _duplicate(draft: Draft, address: Text, holder: str) -> LabError:
     config = draft.builds[holder]
-    first = position(targets.placement(config).address or config["address"])
+    first = position(placement(config).address or config["address"])
     hint = "with 'count', put ${index} in the address" if first == address.pos else f"that is at {first}"
     return error(f"{address} is already the address of '{holder}'", address, hint)
 

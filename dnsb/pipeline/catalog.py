@@ -14,7 +14,8 @@ from dnsb.core.merge import merge
 from dnsb.core.model import Image, Mirror
 from dnsb.core.problems import LabError, closest, error, position, suggest
 from dnsb.core.schema import conform
-from dnsb.images import distro
+from dnsb.images.platforms import platform_of
+from dnsb.images.platforms.debian import mirror_root
 from dnsb.pipeline import packages
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.lab_schema import IMAGE, MIRROR_ALIASES, NPM_MIRRORS
@@ -40,7 +41,7 @@ def with_mirror(mirror: Mirror, config: Map | None) -> Mirror:
         if value and key not in NPM_MIRRORS and (value != "auto" or key in ("ca_bundle", "network"))
     }
     if apt := given.get("apt"):
-        given["apt"] = Text.at(distro.mirror_root(apt), position(apt))
+        given["apt"] = Text.at(mirror_root(apt), position(apt))
     return mirror._replace(**given)
 
 
@@ -174,6 +175,8 @@ class Images:
             pip=tuple(listed(entry.get("pip"))),
             gems=tuple(listed(entry.get("gems"))),
         )
+        # An error if no platform serves its base.
+        platform_of(image)
         return packages.settled(image, self._like_dnsb, self._job.problems)
 
     def _from_registry(self, name: Text) -> Image:

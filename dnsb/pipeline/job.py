@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dnsb.core import lazy
 from dnsb.core.doc import Map
 from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
@@ -15,8 +14,6 @@ from dnsb.core.problems import Problems
 
 if TYPE_CHECKING:
     from dnsb.sandbox import parent
-else:
-    parent = lazy.Module("dnsb.sandbox.parent")
 
 
 class Reached(Exception):
@@ -45,6 +42,8 @@ class Job:
 
     def sandbox(self) -> parent.Sandbox:
         if self._sandbox is None:
+            from dnsb.sandbox import parent
+
             options = self.options
             self._sandbox = parent.Sandbox(
                 self.inputs,

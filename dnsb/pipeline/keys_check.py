@@ -13,11 +13,6 @@ from dnsb.core.schema import Schema, conform
 from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
-# Labs that are older than these keys may have a key of their own that resembles one, so that only warns.
-_LATER = (
-    *("clock", "compat", "gateway", "inet6", "link", "machine", "machines"),
-    *("script", "tls", "tsig", "updates"),
-)
 # They say where DNSB runs its signing tools. dnsb signs by itself.
 _NEEDLESS = ("util_mode", "util_image", "util_auto_install")
 _UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}
@@ -66,8 +61,7 @@ def check_service_keys(
         elif config[key] is not None:
             takers = ", ".join(name for name, kind in images.working().items() if key in kind.options)
             subject = software or "an image whose software dnsb does not know"
-            report = problems.warn if key in _LATER else problems.error
-            report(f"'{key}' does not apply to {subject}", key, f"it is for: {takers}")
+            problems.error(f"'{key}' does not apply to {subject}", key, f"it is for: {takers}")
 
 
 def misspelling(config: Map, *keys: str) -> bool:
@@ -94,8 +88,7 @@ def _unknown(key: str, known: tuple[str, ...], problems: Problems) -> None:
     if re.match(r"[\w-]+:\S", key):
         problems.error(f"unknown key '{key}'", key, "a key needs a space after its colon")
     elif meant := _meant(str(key), known):
-        report = problems.error if _meant(str(key), tuple(set(known) - set(_LATER))) else problems.warn
-        report(f"unknown key '{key}'", key, f"did you mean '{meant}'?")
+        problems.error(f"unknown key '{key}'", key, f"did you mean '{meant}'?")
     else:
         hint = "scripts and variables can read it; under 'vars' it gives no warning"
         problems.warn(f"unknown key '{key}' is left out of the output", key, hint)

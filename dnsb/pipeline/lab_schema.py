@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dnsb import images, targets
+from dnsb import images
 from dnsb.checks.kinds import check_schema
 from dnsb.core import limits, link
 from dnsb.core.doc import BOOLEANS
@@ -21,7 +21,10 @@ from dnsb.core.schema import (
     record,
     text,
 )
-from dnsb.images import clock, distro
+from dnsb.images import clock
+from dnsb.images.platforms.debian import PACKAGE_NAME
+from dnsb.targets.generate import SECTIONS
+from dnsb.targets.generate import SERVICE_KEYS as COMPOSE_KEYS
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 NAME_MEANS = "up to 63 ASCII letters, digits, '_', '.' and '-', with a letter or digit first"
@@ -34,7 +37,7 @@ PHASES = {
 _URL = r"[A-Za-z0-9\[][A-Za-z0-9._~:/@%+=\[\]-]*"
 _URL_MEANS = "a host name or a URL"
 _SOURCE = r"https?://[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]{1,5})?(/[A-Za-z0-9._~:/@%+=-]*)?"
-_PACKAGES = list_of(distro.PACKAGE)
+_PACKAGES = list_of(PACKAGE_NAME)
 _REQUIREMENT = text(pattern=r"[A-Za-z0-9][ -~]*", means="a requirement, such as name or name==1.2")
 _GEM = text(pattern=r"[A-Za-z0-9][A-Za-z0-9._-]*(:[0-9][A-Za-z0-9.]*)?", means="NAME or NAME:VERSION")
 
@@ -121,7 +124,7 @@ SERVICE_KEYS: dict[str, Schema] = {
     "compose": map_of(anything(), "Compose keys that are passed on unchecked."),
     "index": integer("Set by count: this service's number."),
     "software_roles": list_of(text(), "Set by ref and mixins: the SOFTWARE:ROLE pairs that apply."),
-    **targets.SERVICE_KEYS,
+    **COMPOSE_KEYS,
 }
 LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
@@ -150,7 +153,7 @@ LAB_KEYS: dict[str, Schema] = {
     "auto": _AUTO,
     "mirror": _MIRROR,
     "checks": list_of(map_of(anything())),
-    **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in targets.SECTIONS},
+    **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in SECTIONS},
 }
 
 

@@ -7,7 +7,7 @@ import re
 from dnsb.core.doc import Text
 from dnsb.core.model import WORKDIR, Image
 from dnsb.core.problems import Problems, error, position
-from dnsb.images.distro import FROM_PYPI
+from dnsb.images.platforms.base import FROM_PYPI
 
 _PIP = re.compile(r"(?:pip3?|py3?)-(.+)|(.+):pip3?")
 _PYTHON = re.compile(r"python3?-(.+)")

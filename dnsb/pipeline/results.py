@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
+from dnsb.core.container import ContainerSpec
 from dnsb.core.doc import Map
 from dnsb.core.model import Edge, Lab
 from dnsb.core.problems import Problem
-from dnsb.core.workload import Workload
 from dnsb.output.project import Output
 from dnsb.output.state import State
 from dnsb.pipeline.catalog import Images
@@ -60,7 +60,7 @@ class Home(NamedTuple):
     state: State
 
 
-class Topology(NamedTuple):
+class ConnectedLab(NamedTuple):
     lab: Lab
     edges: Sequence[Edge]
     context: Context
@@ -87,7 +87,6 @@ class Compiled(NamedTuple):
     """The lab after stage 11: its whole output, in memory."""
 
     resolved: Resolved
-    workloads: Mapping[str, Workload]
     output: Output
 
     @property
@@ -104,4 +103,9 @@ class Compiled(NamedTuple):
 
     @property
     def blueprint(self) -> Blueprint:
-        return Blueprint(self.lab, self.resolved.edges, self.output.wanted)
+        specs = {name: spec.without_contents() for name, spec in self.containers.items()}
+        return Blueprint(self.lab, self.resolved.edges, self.output.wanted._replace(containers=specs))
+
+    @property
+    def containers(self) -> Mapping[str, ContainerSpec]:
+        return self.output.wanted.containers

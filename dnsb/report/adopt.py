@@ -45,8 +45,8 @@ def _proposal(existing: Existing) -> Proposal:
     first, *others = offers
     if existing.suite is not None and first.suite is None:
         raise error(f"'{shown}' is {first.kind} with no test suites", hint="leave out --suite")
-    also = [f"it also looks like {other.kind}, which this lab leaves out" for other in others]
-    return first._replace(guessed=[*first.guessed, *also])
+    first.guessed += (f"it also looks like {other.kind}, which this lab leaves out" for other in others)
+    return first
 
 
 def _offers(existing: Existing, *, agents: bool) -> list[Proposal]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from dnsb import targets
 from dnsb.core import plugins
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
@@ -12,6 +11,7 @@ from dnsb.core.problems import LabError
 from dnsb.images.load import USABLE, memory_of
 from dnsb.pipeline import compile_lab
 from dnsb.runtime.base import Finding, findings
+from dnsb.targets import engines
 
 
 def examine(path: Path | None, options: Options) -> list[Finding]:
@@ -25,17 +25,17 @@ def examine(path: Path | None, options: Options) -> list[Finding]:
     elif troubles := plugins.troubles():
         about_lab = findings("plugins", troubles)
     if compiled and compiled.lab.machines:
-        found, memories = targets.examine_machines(compiled.blueprint, compiled.project)
+        found, memories = engines.examine_machines(compiled.blueprint, compiled.project)
         return [
             *about_lab,
             *found,
             *(judge_memory(compiled.lab, has, name) for name, has in memories.items()),
         ]
-    found, memory = targets.examine_machine()
+    found, memory = engines.examine_machine()
     found += about_lab
     if memory is None:
         return found
-    found += targets.examine_lab(compiled.blueprint, compiled.project) if compiled else []
+    found += engines.examine_lab(compiled.blueprint, compiled.project) if compiled else []
     return [*found, judge_memory(compiled.lab if compiled else None, memory)]
 
 

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 
 from dnsb.core import diagram
 from dnsb.core.diagram import Diagram, Link, Node
+from dnsb.core.events import Topology
 from dnsb.core.problems import error
+from dnsb.images.topology import card_lines, some, topology_of
 from dnsb.report.page import to_html
-from dnsb.report.survey import Survey, some, survey
 
 if TYPE_CHECKING:
     from dnsb.pipeline.results import Resolved
 
 
-def _diagram(lab: Survey) -> Diagram:
-    nodes = [Node(card.name, card.lines(4), card.fill) for card in lab.cards]
+def _diagram(lab: Topology) -> Diagram:
+    nodes = [Node(card.name, card_lines(card, 4), card.fill) for card in lab.cards]
     links = [
         Link(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
         for kind, source, target, subjects in lab.relations
@@ -26,7 +27,7 @@ def _diagram(lab: Survey) -> Diagram:
 
 def render_graph(resolved: Resolved, form: str) -> str:
     """`form` is 'dot', 'mermaid', 'markdown' or 'html'."""
-    lab = survey(resolved.context, resolved.edges)
+    lab = topology_of(resolved.context, resolved.edges)
     return to_html(lab) if form == "html" else diagram.render(_diagram(lab), form)
 
 

@@ -12,10 +12,11 @@ from math import ceil, sqrt
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
+from dnsb.core.events import Card, Relation, Topology
 from dnsb.core.paths import TEMPLATES
 from dnsb.images.templating import environment
+from dnsb.images.topology import card_lines, shortened, some
 from dnsb.report.layout import Layout, Point, Route, Size, lay_out
-from dnsb.report.survey import Card, Relation, Survey, shortened, some
 
 # The page's font is fixed-width, so text can be measured here. All sizes are in pixels.
 _LETTER = 7.25
@@ -81,7 +82,7 @@ def _groups(cards: Sequence[Card], relations: Sequence[Relation]) -> list[list[C
 
 
 def _box(cards: list[Card]) -> _Box:
-    texts = [card.lines(1 if len(cards) > 1 else 2) for card in cards]
+    texts = [card_lines(card, 1 if len(cards) > 1 else 2) for card in cards]
     widths = [_letters(shortened(card.name)) * _NAME_LETTER + _MARK for card in cards]
     widths += [_letters(line) * _LETTER for lines in texts for line in lines]
     width, height = max(widths) + 2 * _PAD, (max(map(len, texts)) + 1) * _LINE + 1.6 * _PAD
@@ -130,7 +131,7 @@ def _path(route: Route, across: bool) -> str:
     return "".join(steps)
 
 
-def draw(lab: Survey) -> Drawing:
+def draw(lab: Topology) -> Drawing:
     # A service's relation to itself is written on its card.
     between = [relation for relation in lab.relations if relation.source != relation.target]
     cards = {card.name: card for card in lab.cards}
@@ -168,7 +169,7 @@ def render(template: str, **values: object) -> str:
     return jinja.get_template(template).render(pad=_PAD, line=_LINE, **values)
 
 
-def to_html(lab: Survey) -> str:
+def to_html(lab: Topology) -> str:
     relies: dict[str, list[Relation]] = {card.name: [] for card in lab.cards}
     for relation in lab.relations:
         relies[relation.source].append(relation)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
-from dnsb.checks.runner import Verdict
+from dnsb.core.events import AgentRun, CheckResult, NodeResult
 from dnsb.core.words import plural
 from dnsb.report.page import draw, render
-from dnsb.report.survey import Survey
-from dnsb.runtime.journal import Applied, Entry, Judged
+from dnsb.report.recording import Recording
 from dnsb.version import __version__
 
 # With more failed nodes than this, each shows one line until it is opened.
@@ -22,9 +19,9 @@ class _Visit(NamedTuple):
     """One check on one node."""
 
     number: int
-    verdict: Verdict
-    judged: Judged
-    runs: list[Applied]
+    verdict: CheckResult
+    result: NodeResult
+    runs: list[AgentRun]
 
 
 class _Node(NamedTuple):
@@ -33,10 +30,10 @@ class _Node(NamedTuple):
 
     @property
     def failures(self) -> list[_Visit]:
-        return [visit for visit in self.visits if visit.judged.fault]
+        return [visit for visit in self.visits if visit.result.detail]
 
     @property
-    def runs(self) -> list[Applied]:
+    def runs(self) -> list[AgentRun]:
         """Of its first `converge` that failed, or else of the first."""
         return next((visit.runs for visit in (*self.failures, *self.visits) if visit.runs), [])
 
@@ -47,7 +44,7 @@ class _Node(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        return sum(visit.judged.seconds for visit in self.visits)
+        return sum(visit.result.seconds for visit in self.visits)
 
     @property
     def gist(self) -> str:
@@ -58,25 +55,25 @@ class _Node(NamedTuple):
         if not first.runs:
             return first.verdict.name
         # The first line of a `converge` says only what the columns do.
-        return first.judged.fault.split("\n")[:2][-1]
+        return first.result.detail.split("\n")[:2][-1]
 
 
-def _nodes(lab: Survey | None, verdicts: Sequence[Verdict], found: Sequence[Sequence[Entry]]) -> list[_Node]:
+def _nodes(test: Recording) -> list[_Node]:
     """Those that failed come first; otherwise they are in the lab's order."""
-    visits: dict[str, list[_Visit]] = {card.name: [] for card in lab.cards} if lab else {}
-    for number, (verdict, entries) in enumerate(zip_longest(verdicts, found), 1):
-        runs: dict[str, list[Applied]] = {}
-        for entry in entries or ():
-            own = runs.setdefault(entry.node, [])
-            if isinstance(entry, Applied):
-                own.append(entry)
+    visits: dict[str, list[_Visit]] = {card.name: [] for card in test.topology.cards} if test.topology else {}
+    for check in test.results:
+        runs: dict[str, list[AgentRun]] = {}
+        for event in test.on_nodes.get(check.number, ()):
+            node_runs = runs.setdefault(event.node, [])
+            if isinstance(event, AgentRun):
+                node_runs.append(event)
             else:
-                visits.setdefault(entry.node, []).append(_Visit(number, verdict, entry, own))
-    nodes = [_Node(name, own) for name, own in visits.items() if own]
+                visits.setdefault(event.node, []).append(_Visit(check.number, check, event, node_runs))
+    nodes = [_Node(name, node_visits) for name, node_visits in visits.items() if node_visits]
     return sorted(nodes, key=lambda node: not node.failures)
 
 
-def _lines(run: Applied) -> str:
+def _lines(run: AgentRun) -> str:
     """What failed and what changed. Some agents' account of a failure has the changes in it already."""
     if run.ok:
         return "\n".join(run.changes) or run.detail
@@ -90,20 +87,13 @@ def _duration(seconds: float) -> str:
     return "{} min {} s".format(*divmod(round(seconds), 60))
 
 
-def results_page(
-    name: str,
-    lab: Survey | None,
-    verdicts: Sequence[Verdict],
-    found: Sequence[Sequence[Entry]],
-    seconds: float,
-) -> str:
-    """`lab` is None if it did not build. `found` has the journal's entries for each check that ran."""
-    nodes = _nodes(lab, verdicts, found)
+def results_page(test: Recording) -> str:
+    lab, verdicts, nodes = test.topology, test.results, _nodes(test)
     failed, checks = sum(not verdict.ok for verdict in verdicts), plural(len(verdicts), "check")
     summary = f"{failed} of {checks} failed" if failed else f"{checks} passed"
     return render(
         "results/page.html.j2",
-        name=name,
+        name=test.name,
         lab=lab,
         drawing=draw(lab) if lab else None,
         marks={node.name: "failed" if node.failures else "passed" for node in nodes},
@@ -112,7 +102,7 @@ def results_page(
         verdicts=verdicts,
         nodes=nodes,
         unfolded=sum(bool(node.failures) for node in nodes) <= _MOST_OPEN,
-        seconds=seconds,
+        seconds=test.seconds,
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         version=__version__,
         lines=_lines,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from typing import BinaryIO, Literal, NamedTuple, Protocol
 
-from dnsb.core.blueprint import Blueprint, Network, Wanted
+from dnsb.core.blueprint import Blueprint, Network, ProjectSpec
 from dnsb.core.problems import Problem
 
 
@@ -23,9 +23,9 @@ class Instance(NamedTuple):
     exit_code: int | None = None
     # Unix time.
     created: int = 0
-    # The digests of the `Unit` that it was made from. None if the user added it to the project.
-    config: str | None = None
-    data: str | None = None
+    # The digests of the `ContainerSpec` that it was made from. None if the user added it to the project.
+    config_hash: str | None = None
+    data_hash: str | None = None
     # On the lab's network, else on any other.
     address: str | None = None
     networks: Collection[str] = ()
@@ -38,8 +38,8 @@ class Instance(NamedTuple):
     # Its address on each network, and by network a mark that changes when it is attached anew.
     addresses: Collection[str] = ()
     links: Mapping[str, str] = {}
-    # As in `Unit`.
-    holds: str = ""
+    # As in `ContainerSpec`.
+    helps: str = ""
     machine: str = ""
 
     @property
@@ -127,6 +127,17 @@ class Capture(NamedTuple):
     listening: Callable[[], None]
 
 
+class Helper(NamedTuple):
+    """A container that dnsb runs for its own ends. It is removed when `argv` ends, or else by `down`."""
+
+    purpose: Literal["tool", "diff", "link", "capture", "files", "doctor"]
+    image: str
+    argv: Sequence[str]
+    # The container whose network stack it shares.
+    beside: Instance | None = None
+    capabilities: Sequence[str] = ()
+
+
 class Finding(NamedTuple):
     """One line of `dnsb doctor`."""
 
@@ -143,14 +154,14 @@ def findings(name: str, problems: Iterable[Problem], fine: str = "") -> list[Fin
     return found or [Finding(name, "ok", fine)]
 
 
-class Runtime(Protocol):
-    """One lab on one target. It touches only what is that lab's. Any thread may call it."""
+class Lifecycle(Protocol):
+    """Looks at a lab's containers, and brings them up and down."""
 
     # Looking.
 
     def instances(self, service: str | None = None) -> list[Instance]: ...
 
-    def survey(self, wanted: Wanted | None = None) -> Found: ...
+    def survey(self, wanted: ProjectSpec | None = None) -> Found: ...
 
     def inspect(self, instance: Instance) -> Details: ...
 
@@ -167,7 +178,7 @@ class Runtime(Protocol):
     def prepare(self, blueprint: Blueprint, actions: Sequence[Action]) -> None:
         """Raises if something stands in the way of the actions. It changes nothing."""
 
-    def build(self, wanted: Wanted) -> None:
+    def build(self, wanted: ProjectSpec) -> None:
         """Builds the images that are missing."""
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
@@ -185,7 +196,9 @@ class Runtime(Protocol):
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         """Removes the lab, and returns how many containers it had."""
 
-    # Working in a container.
+
+class Execution(Protocol):
+    """Works in and beside containers that run."""
 
     def exec(
         self,
@@ -211,14 +224,30 @@ class Runtime(Protocol):
         With `alone`, this process is about to become that command, and uses the runtime no more.
         """
 
-    def sidecar(self, instance: Instance, image: str, seconds: float) -> AbstractContextManager[Instance]:
-        """An idle container on the instance's network stack, which ends by itself after `seconds`."""
+    # Helper containers.
 
-    def add_companion(self, instance: Instance, image: str, argv: Sequence[str]) -> Instance:
-        """A container that may change the instance's network stack. It stays until `argv` ends, or `down`."""
+    def start_helper(self, helper: Helper) -> Instance: ...
 
-    def companions(self) -> dict[str, Instance]:
-        """Those that run, by the id of the instance that each is beside."""
+    def remove_helper(self, helper: Instance) -> None: ...
+
+    def helpers(self, purpose: str) -> dict[str, Instance]:
+        """Those that run, by the id of the container that each is beside."""
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         """Records packets with the tcpdump of `image`, and returns their number."""
+
+
+class Runtime(Lifecycle, Execution, Protocol):
+    """One lab on one target. It touches only what is that lab's. Any thread may call it."""
+
+
+@contextmanager
+def idle_helper(
+    runtime: Execution, purpose: Literal["tool", "diff"], image: str, beside: Instance, seconds: float
+) -> Iterator[Instance]:
+    """A container to run commands in. If dnsb is killed, it ends by itself after `seconds`."""
+    helper = runtime.start_helper(Helper(purpose, image, ["sleep", str(int(seconds))], beside, ["NET_RAW"]))
+    try:
+        yield helper
+    finally:
+        runtime.remove_helper(helper)

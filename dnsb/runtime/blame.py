@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from dnsb.core.container import Origin
 from dnsb.core.inputs import decode, display
 from dnsb.core.problems import Pos, Source
-from dnsb.core.workload import Origin
 
 _PLACES = [
     re.compile(pattern)

@@ -20,8 +20,8 @@ def sources(blueprint: Blueprint, instances: Mapping[str, Instance]) -> str:
     """A digest of all that a caching server may have learnt from."""
     asked = {edge.target for edge in blueprint.edges if edge.kind in _ASKING}
     found = [
-        (instances[name].id, unit.data)
-        for name, unit in blueprint.wanted.units.items()
+        (instances[name].id, unit.data_hash)
+        for name, unit in blueprint.wanted.containers.items()
         if name in instances and (name in asked or unit.cached or unit.flush)
     ]
     return digest(repr(sorted(found, key=str)).encode())
@@ -29,7 +29,7 @@ def sources(blueprint: Blueprint, instances: Mapping[str, Instance]) -> str:
 
 def chosen(lab: Deployment, blueprint: Blueprint, globs: Sequence[str]) -> list[str]:
     """The caching servers that `globs` name, or all. It is an error if one of them cannot be emptied."""
-    units, up, names = blueprint.wanted.units, {one.service for one in lab.select([])}, []
+    units, up, names = blueprint.wanted.containers, {one.service for one in lab.select([])}, []
     for glob in globs or ["*"]:
         matches = [service.name for service in blueprint.lab.select([glob])]
         if not (found := [name for name in matches if units[name].caches or units[name].flush]):
@@ -46,7 +46,7 @@ def chosen(lab: Deployment, blueprint: Blueprint, globs: Sequence[str]) -> list[
 
 def flush(lab: Deployment, blueprint: Blueprint, only: Collection[str] | None = None) -> list[str]:
     """Empties the cache of each running server that has one, and returns their names."""
-    units = blueprint.wanted.units
+    units = blueprint.wanted.containers
     caches = [
         one
         for name, one in lab.instances().items()

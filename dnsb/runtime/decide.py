@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from dnsb.core.blueprint import Network, Unit, Wanted
+from dnsb.core.blueprint import Network, ProjectSpec
+from dnsb.core.container import ContainerSpec
 from dnsb.runtime.base import Action, Found, Instance, by_service
 
 _RESET = "it is reset"
 
 
 def decide(
-    wanted: Wanted, found: Found, loaded: Mapping[str, str | None], fresh: Collection[str] = ()
+    wanted: ProjectSpec, found: Found, loaded: Mapping[str, str | None], fresh: Collection[str] = ()
 ) -> list[Action]:
     """The least that brings the lab in line, in the order in which it is to be done.
 
@@ -34,16 +35,16 @@ def decide(
         one = current.get(name)
         if one is None or one.id in doomed:
             needs[name] = Action("start", name, doomed[one.id].reason if one else "it has no container")
-        elif need := _need(wanted.units[name], one, found.overridden, loaded):
+        elif need := _need(wanted.containers[name], one, found.overridden, loaded):
             needs[name] = need
     while guests := list(_left_behind(wanted, found, current, doomed, needs)):
         for one, reason in guests:
             doomed[one.id] = Action("remove", one.service, reason, one)
             needs[one.service] = Action("start", one.service, reason)
-    ordered = [needs[name] for name in wanted.units if name in needs]
+    ordered = [needs[name] for name in wanted.containers if name in needs]
     starts = [action for action in ordered if action.verb == "start"]
-    again = [(wanted.units[action.subject], action.instance) for action in starts if action.instance]
-    disks = [disk for name in fresh for disk in wanted.units[name].disks]
+    again = [(wanted.containers[action.subject], action.instance) for action in starts if action.instance]
+    disks = [disk for name in fresh for disk in wanted.containers[name].disks]
     return [
         *doomed.values(),
         *(Action("remove network", name, reason) for name, reason in outdated.items()),
@@ -55,12 +56,12 @@ def decide(
     ]
 
 
-def active(wanted: Wanted, profiles: Collection[str]) -> list[str]:
+def active(wanted: ProjectSpec, profiles: Collection[str]) -> list[str]:
     """The services that should run."""
     return [
         name
-        for name, unit in wanted.units.items()
-        if not unit.scaled_to_zero and (not unit.profiles or not {"*", *unit.profiles}.isdisjoint(profiles))
+        for name, unit in wanted.containers.items()
+        if unit.service.starts and (not unit.profiles or not {"*", *unit.profiles}.isdisjoint(profiles))
     ]
 
 
@@ -86,51 +87,59 @@ def _outdated(network: Network, wanted: Network | None) -> str:
 
 
 def _must_go(
-    one: Instance, wanted: Wanted, found: Found, current: Mapping[str, Instance], outdated: Collection[str]
+    one: Instance,
+    wanted: ProjectSpec,
+    found: Found,
+    current: Mapping[str, Instance],
+    outdated: Collection[str],
 ) -> str:
     """Why it has to be removed: a start would keep it, or trip over it."""
     if any(name in outdated for name in one.networks):
         return "its network is replaced"
-    if one.config is None or one.one_off:
+    if one.config_hash is None or one.one_off:
         return ""
-    if one.service not in wanted.units:
+    if one.service not in wanted.containers:
         return "it is no longer in the lab"
     if one.moved:
         return "the output folder was moved"
     # A recreation that is stopped halfway leaves two containers, or the new one under a passing name.
-    if current[one.service] != one or wanted.units[one.service].container not in ("", one.name):
+    if current[one.service] != one or wanted.containers[one.service].name not in ("", one.name):
         return "its recreation was interrupted"
-    return found.stale.get(one.id) or ("" if found.overridden else _astray(one, wanted.units[one.service]))
+    return found.stale.get(one.id) or (
+        "" if found.overridden else _astray(one, wanted.containers[one.service])
+    )
 
 
-def _astray(one: Instance, unit: Unit) -> str:
-    if one.config != unit.config or not unit.networks or not one.running:
+def _astray(one: Instance, unit: ContainerSpec) -> str:
+    if one.config_hash != unit.config_hash or not unit.networks or not one.running:
         return ""
     if missing := [name for name in unit.networks if name not in one.networks]:
         return f"it was taken off the network {missing[0]}"
     if unit.address and unit.address not in one.addresses:
         return "it was given another address"
-    others = [name for name in one.networks if name not in unit.networks] if unit.isolated else []
+    others = [name for name in one.networks if name not in unit.networks] if unit.service.isolated else []
     return f"it was put on the network {others[0]}, and the lab is isolated" if others else ""
 
 
-def _stops_first(unit: Unit, one: Instance) -> str:
+def _stops_first(unit: ContainerSpec, one: Instance) -> str:
     if one.health == "unhealthy" or one.state == "restarting":
         return "a start would leave it as sick as it is"
-    if one.state == "paused" and unit.checked:
+    if one.state == "paused" and unit.has_healthcheck:
         return "it would count as unhealthy until its next probe, which may be far off"
-    if one.running and one.config != unit.config and (one.ports or unit.address != one.address):
+    if one.running and one.config_hash != unit.config_hash and (one.ports or unit.address != one.address):
         return "another service may need its address or ports"
     return ""
 
 
-def _need(unit: Unit, one: Instance, overridden: bool, loaded: Mapping[str, str | None]) -> Action | None:
+def _need(
+    unit: ContainerSpec, one: Instance, overridden: bool, loaded: Mapping[str, str | None]
+) -> Action | None:
     def start(reason: str) -> Action:
         return Action("start", one.service, reason, one)
 
-    if one.config != unit.config:
+    if one.config_hash != unit.config_hash:
         return start("its settings or files changed")
-    if one.data == unit.data and one.finished(unit.checked):
+    if one.data_hash == unit.data_hash and one.finished(unit.has_healthcheck):
         return None
     if not one.running:
         return start(f"it is {one.state}")
@@ -138,7 +147,7 @@ def _need(unit: Unit, one: Instance, overridden: bool, loaded: Mapping[str, str 
         return start("it is unhealthy")
     if overridden:
         return start("an override file may change it")
-    if loaded.get(one.id, one.data) == unit.data:
+    if loaded.get(one.id, one.data_hash) == unit.data_hash:
         return None
     if one.ready and unit.reload:
         return Action("reload", one.service, "its data changed", one)
@@ -146,7 +155,7 @@ def _need(unit: Unit, one: Instance, overridden: bool, loaded: Mapping[str, str 
 
 
 def _left_behind(
-    wanted: Wanted,
+    wanted: ProjectSpec,
     found: Found,
     current: Mapping[str, Instance],
     doomed: Collection[str],
@@ -154,6 +163,10 @@ def _left_behind(
 ) -> Iterator[tuple[Instance, str]]:
     """Those that share a namespace with a service that starts anew, and would stay in the old one."""
     for name in active(wanted, found.profiles):
-        anew = [host for host in wanted.units[name].hosts if host in needs and needs[host].verb == "start"]
+        anew = [
+            host
+            for host in wanted.containers[name].shares_with
+            if host in needs and needs[host].verb == "start"
+        ]
         if anew and name in current and current[name].id not in doomed:
             yield current[name], f"it shares a namespace with '{anew[0]}', which starts anew"

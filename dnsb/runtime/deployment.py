@@ -24,17 +24,17 @@ class Deployment:
         self.reporter = reporter
 
     def containers(self) -> dict[str, Instance]:
-        """By `Unit`, so with the holders."""
+        """With the network helpers."""
         return by_service(self.runtime.instances())
 
     def instances(self) -> dict[str, Instance]:
-        """The services' containers. One that has a holder is given its place on the network."""
+        """The services' containers. One that has a network helper is given its place on the network."""
         found = self.containers()
-        for holder in [one for one in found.values() if one.holds]:
-            del found[holder.service]
-            if holder.holds in found:
-                place = {key: getattr(holder, key) for key in ("address", "addresses", "networks", "ports")}
-                found[holder.holds] = found[holder.holds]._replace(**place)
+        for helper in [one for one in found.values() if one.helps]:
+            del found[helper.service]
+            if helper.helps in found:
+                place = {key: getattr(helper, key) for key in ("address", "addresses", "networks", "ports")}
+                found[helper.helps] = found[helper.helps]._replace(**place)
         return found
 
     def select(self, globs: Sequence[str]) -> list[Instance]:

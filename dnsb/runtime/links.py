@@ -1,6 +1,6 @@
 """Reads and changes the links of a running lab. `templates/link/` has the program that enforces them.
 
-It runs in a service's holder. A service without one gets a companion, for as long as its link does anything.
+It runs in a service's network helper. A service without one gets a helper while its link does anything.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, error
 from dnsb.core.words import quoted
-from dnsb.runtime.base import Action, Instance
+from dnsb.runtime.base import Action, Helper, Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
 
@@ -33,9 +33,9 @@ class Change(NamedTuple):
 
 def _shapers(lab: Deployment) -> dict[str, Instance]:
     """The containers that run the program, by service."""
-    found, beside = lab.containers().values(), lab.runtime.companions()
-    holders = {one.holds: one for one in found if one.holds and one.running}
-    return {one.service: beside[one.id] for one in found if one.id in beside} | holders
+    found, beside = lab.containers().values(), lab.runtime.helpers("link")
+    network_helpers = {one.helps: one for one in found if one.helps and one.running}
+    return {one.service: beside[one.id] for one in found if one.id in beside} | network_helpers
 
 
 def _tell(lab: Deployment, name: str, shaper: Instance, *words: str) -> Link:
@@ -50,8 +50,8 @@ def _read(lab: Deployment, shapers: Mapping[str, Instance]) -> dict[str, Link]:
         try:
             return _tell(lab, name, shapers[name], "show")
         except LabError:
-            # A companion ends by itself once its service has stopped.
-            if shapers[name].holds:
+            # Such a helper ends by itself once its service has stopped.
+            if shapers[name].helps:
                 raise
             return None
 
@@ -67,21 +67,21 @@ def in_force(lab: Deployment) -> dict[str, Link]:
 def restore(lab: Deployment, names: Collection[str]) -> None:
     """Gives these services the links of the lab file again."""
     for name, shaper in _shapers(lab).items():
-        if name in names and shaper.holds:
+        if name in names and shaper.helps:
             _tell(lab, name, shaper, "restore")
         elif name in names:
             _dismiss(lab, shaper)
 
 
-def _dismiss(lab: Deployment, companion: Instance) -> None:
-    """It takes its rules along."""
-    lab.runtime.apply([Action("remove", companion.service, "its link does nothing", companion)])
+def _dismiss(lab: Deployment, helper: Instance) -> None:
+    """It is stopped, not killed, so that it takes its rules along."""
+    lab.runtime.apply([Action("remove", helper.service, "its link does nothing", helper)])
 
 
 def change(
     lab: Deployment, model: Lab, globs: Sequence[str], asked: Change, image: Callable[[], str]
 ) -> dict[str, Link]:
-    """Changes all the links or none, and returns them. `image` gives that of a companion."""
+    """Changes all the links or none, and returns them. `image` gives that of a helper."""
     with lab.locked():
         instances = {one.service: one for one in lab.select([])}
         services, peers = (_linked(lab, model, named, instances) for named in (globs, asked.cut))
@@ -102,8 +102,9 @@ def change(
 
         def enforce(name: str, link: Link) -> None:
             if name not in shapers and any(link):
-                shapers[name] = lab.runtime.add_companion(instances[name], tag, [PROGRAM, "visit"])
-            if name in shapers and (any(link) or shapers[name].holds):
+                helper = Helper("link", tag, [PROGRAM, "visit"], instances[name], ["NET_ADMIN"])
+                shapers[name] = lab.runtime.start_helper(helper)
+            if name in shapers and (any(link) or shapers[name].helps):
                 _tell(lab, name, shapers[name], "set", json.dumps(link._asdict()))
             elif name in shapers:
                 _dismiss(lab, shapers.pop(name))
@@ -131,7 +132,7 @@ def _linked(
         matches = model.select([glob])
         if able.isdisjoint(one.name for one in matches):
             lab.running(matches[0].name)
-            mode = matches[0].config.get("network_mode") or ""
+            mode = matches[0].compose.network_mode or ""
             hint = f"name '{mode.removeprefix('service:')}'" if mode.startswith("service:") else None
             raise error(f"'{matches[0].name}' has no network of its own, and so no link", mode, hint)
     return [one for one in model.select(globs) if one.name in able]

@@ -8,21 +8,38 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dnsb.core.events import Event, Progress, Reader, Status
+
 _TICK_SECONDS = 0.5
 _MOST_NODES = 12
 
 
 class Reporter:
-    """Says nothing. The command line has a subclass that prints. Any thread may call it."""
+    """The stream of events: it hands each to every reader, in turn. Any thread may call it."""
+
+    def __init__(self, *readers: Reader) -> None:
+        self._readers = readers
+        # A signal's handler may report while its thread holds this.
+        self._lock = threading.RLock()
+        self._status = ""
+
+    def emit(self, event: Event) -> None:
+        with self._lock:
+            for reader in self._readers:
+                reader(event)
 
     def step(self, text: str) -> None:
         """Something happened that is worth a line of its own."""
+        self.emit(Progress(text))
 
     def status(self, text: str) -> None:
-        """What is going on now, in one line or more. It replaces the last status; empty text clears that."""
+        with self._lock:
+            if text or self._status:
+                self._status = text
+                self.emit(Status(text))
 
 
-class Progress:
+class NodeProgress:
     """Which nodes are at what. Workers only take notes; a thread of its own reports, so they never wait."""
 
     def __init__(self, reporter: Reporter) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping, Sequence
 
+from dnsb.core.container import Origin
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
-from dnsb.core.workload import Origin
 from dnsb.runtime import blame, links
 from dnsb.runtime.base import Action, Instance
 from dnsb.runtime.deployment import Deployment
@@ -127,8 +127,8 @@ class Readiness:
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None
         who = (
-            f"the network container of '{instance.holds}'"
-            if instance.holds
+            f"the network container of '{instance.helps}'"
+            if instance.helps
             else f"the service '{instance.service}'"
         )
         return Problem("error", f"{who} {what}{log}", None, hint)

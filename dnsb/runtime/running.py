@@ -12,10 +12,10 @@ from dnsb.core.link import Link
 from dnsb.core.problems import LabError
 from dnsb.runtime import caches, links
 from dnsb.runtime.answers import Answer
-from dnsb.runtime.base import Action, Capacity, Capture, Result
+from dnsb.runtime.base import Action, Capacity, Capture, Result, idle_helper
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.journal import Journal
-from dnsb.runtime.progress import Progress
+from dnsb.runtime.progress import NodeProgress
 from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
@@ -42,12 +42,12 @@ class RunningLab(Deployment):
         super().__init__(place.name, place.project, place.runtime, place.reporter)
         self.blueprint = blueprint
         self.lab = blueprint.lab
-        self.units = blueprint.wanted.units
+        self.specs = blueprint.wanted.containers
         self.context = context
         self._toolbox = toolbox
         self._workers = workers or Workers()
         self.capacity = capacity or cache(place.runtime.capacity)
-        self.progress = Progress(place.reporter)
+        self.progress = NodeProgress(place.reporter)
         # What the nodes have answered in this round of checks. None outside of one, and while nodes change.
         self.answers: dict[Hashable, Answer[Any]] | None = None
         self._passed: dict[Hashable, Answer[None]] = {}
@@ -133,7 +133,7 @@ class RunningLab(Deployment):
         instance = self.running(service)
         if self.lab.services[service].image.generated:
             # A shifted clock would spoil the program's timing.
-            real_time = ["env", "-u", "LD_PRELOAD"] if "clock" in self.lab.services[service].config else []
+            real_time = ["env", "-u", "LD_PRELOAD"] if self.lab.services[service].clock is not None else []
             result = self.runtime.exec(instance, [*real_time, *argv], timeout=timeout)
             # An outside package's image need not be built on Debian, and a service may lack a capability.
             if result.code not in _NO_PROGRAM:
@@ -141,8 +141,8 @@ class RunningLab(Deployment):
             image = self._toolbox("client")
         else:
             image = self._any_generated_image() or self._toolbox("client")
-        with self.runtime.sidecar(instance, image, timeout + 30) as sidecar:
-            return self.runtime.exec(sidecar, argv, timeout=timeout)
+        with idle_helper(self.runtime, "tool", image, instance, timeout + 30) as helper:
+            return self.runtime.exec(helper, argv, timeout=timeout)
 
     def capture(self, service: str, capture: Capture) -> int:
         return self.runtime.capture(self.running(service), self._toolbox("client"), capture)
@@ -154,5 +154,10 @@ class RunningLab(Deployment):
             name for name, service in self.lab.services.items() if service.image.generated and name in present
         )
         return next(
-            (self.units[name].image for name in made if present[name].config == self.units[name].config), None
+            (
+                self.specs[name].image
+                for name in made
+                if present[name].config_hash == self.specs[name].config_hash
+            ),
+            None,
         )

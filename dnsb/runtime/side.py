@@ -17,7 +17,7 @@ from dnsb.core.difference import FileText, Hidden, Opaque
 from dnsb.core.files import File, Tree
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
-from dnsb.runtime.base import Instance, Result
+from dnsb.runtime.base import Instance, Result, idle_helper
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.running import RunningLab
 
@@ -126,13 +126,13 @@ class Side(RunningLab):
         return json.loads(result.stdout, object_hook=_unmarked)
 
     def _copy(self, service: str) -> Instance:
-        image = self.units[service].image
+        image = self.specs[service].image
         self._provide(image)
         others = (one for one in self.instances().values() if one.running)
         beside = self.live.get(service) or next(others, None)
         if beside is None:
             raise error(f"the lab '{self.name}' went down meanwhile")
-        copy = self._cleanup.enter_context(self.runtime.sidecar(beside, image, _COPY_SECONDS))
+        copy = self._cleanup.enter_context(idle_helper(self.runtime, "diff", image, beside, _COPY_SECONDS))
         result = self.runtime.exec(copy, _UNPACK, stdin=archive_of(self.outfit(service).files))
         if result.code:
             raise error(f"cannot fill a copy of '{service}':{quoted(result.output.splitlines()[-10:])}")

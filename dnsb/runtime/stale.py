@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from time import time
 
-from dnsb.core.blueprint import Unit
+from dnsb.core.container import ContainerSpec
 from dnsb.core.paths import SYSTEM_FOLDERS
 from dnsb.output.project import MARKER
 from dnsb.runtime.base import Instance
@@ -23,7 +23,7 @@ from dnsb.runtime.memory import Memory
 
 
 class Staleness:
-    def __init__(self, lab: Deployment, units: Mapping[str, Unit], memory: Memory) -> None:
+    def __init__(self, lab: Deployment, units: Mapping[str, ContainerSpec], memory: Memory) -> None:
         self._lab = lab
         self._units = units
         self._seen = memory.seen
@@ -47,9 +47,9 @@ class Staleness:
                 files = self._mounted(unit) | self._before[one.service]
                 self._seen[one.id] = [self._lab.runtime.inspect(one).started, _marks(one, unit, files)]
 
-    def _mounted(self, unit: Unit) -> dict[str, os.stat_result]:
+    def _mounted(self, unit: ContainerSpec) -> dict[str, os.stat_result]:
         found = {}
-        for source, _ in (*unit.copies, *unit.mounts):
+        for source, _ in (*unit.project_mounts, *unit.user_mounts):
             path = os.path.normpath(os.path.join(self._lab.project, os.path.expanduser(source)))
             if not path.startswith(SYSTEM_FOLDERS):
                 with suppress(OSError):
@@ -62,7 +62,7 @@ class Staleness:
             return self._by_clock(one, files, self._output_made)
         started, noted = self._seen[one.id]
         changed = [name for name, mark in _marks(one, unit, files).items() if noted.get(name, mark) != mark]
-        if not changed or one.config != unit.config or one.state not in ("running", "paused"):
+        if not changed or one.config_hash != unit.config_hash or one.state not in ("running", "paused"):
             return ""
         if self._lab.runtime.inspect(one).started != started:
             del self._seen[one.id]
@@ -74,7 +74,7 @@ class Staleness:
         # `created` is in whole seconds.
         if output_made and output_made + self._ahead > min(one.created + 1, since):
             return "the output folder was deleted and built again"
-        if one.config == self._units[one.service].config:
+        if one.config_hash == self._units[one.service].config_hash:
             for path, status in files.items():
                 if stat.S_ISREG(status.st_mode) and since < status.st_ctime + self._ahead:
                     return _replaced(path)
@@ -95,7 +95,7 @@ class Staleness:
         return theirs - min(max(theirs, asked), answered)
 
 
-def _marks(one: Instance, unit: Unit, files: Mapping[str, os.stat_result]) -> dict[str, object]:
+def _marks(one: Instance, unit: ContainerSpec, files: Mapping[str, os.stat_result]) -> dict[str, object]:
     # A mount holds its inode, so no new file can get that number.
     inodes = {path: status.st_ino for path, status in files.items()}
     return {**inodes, **{name: link for name, link in one.links.items() if name in unit.networks}}

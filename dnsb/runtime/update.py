@@ -46,23 +46,23 @@ class Update:
         self._keep_caches = keep_caches
         self._lab = lab
         self._blueprint = blueprint
-        self._units = units = blueprint.wanted.units
+        self._units = units = blueprint.wanted.containers
         self._found = found = lab.runtime.survey(blueprint.wanted)
         self._memory = Memory(lab.project)
         self._staleness = Staleness(lab, units, self._memory)
         stale = {**self._staleness.find(found.instances), **found.stale}
-        fresh = [name for name, unit in units.items() if (unit.holds or name) in fresh] if fresh else ()
+        fresh = [name for name, unit in units.items() if (unit.helps or name) in fresh] if fresh else ()
         self.actions = decide(blueprint.wanted, found._replace(stale=stale), self._loaded(), fresh)
         self.makes_network = not found.networks
         self.removes = bool(self._of("remove"))
         self.woke = any(not one.running for one in self._instances("start"))
         self._active = active(blueprint.wanted, found.profiles)
-        self._checked = {name for name in self._active if units[name].checked}
-        places = {name: blueprint.lab.services[units[name].holds or name].pos for name in self._active}
+        self._checked = {name for name in self._active if units[name].has_healthcheck}
+        places = {name: blueprint.lab.services[units[name].helps or name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
         self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
         self._readiness.origins = {name: units[name].origins for name in self._active}
-        probed = (name for name in self._checked if units[name].probe and not found.overridden)
+        probed = (name for name in self._checked if not (units[name].custom_healthcheck or found.overridden))
         self._readiness.limits = {name: units[name].start_seconds + _OVERDUE_SECONDS for name in probed}
 
     def run(self) -> Changes:
@@ -91,9 +91,9 @@ class Update:
             ),
             recreated=self._services(name for name in self._active if name in before and name not in same),
             reloaded=list(
-                dict.fromkeys(self._units[name].holds or name for name in self._subjects("reload"))
+                dict.fromkeys(self._units[name].helps or name for name in self._subjects("reload"))
             ),
-            removed=[name for name in before if name not in after and not before[name].holds],
+            removed=[name for name in before if name not in after and not before[name].helps],
             flushed=caches.flush(lab, self._blueprint) if outdated else [],
         )
         memory.flushed = sources
@@ -146,7 +146,7 @@ class Update:
         return [action.subject for action in self._of(verb)]
 
     def _services(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if not self._units[name].holds]
+        return [name for name in names if not self._units[name].helps]
 
     def _instances(self, verb: Verb) -> list[Instance]:
         return [action.instance for action in self._of(verb) if action.instance]
@@ -188,7 +188,7 @@ class Update:
         started = runtime.inspect(one).started
         result = runtime.exec(one, unit.reload, timeout=_RELOAD_SECONDS)
         if result.code == 0:
-            self._memory.reloaded[one.id] = [started, unit.data]
+            self._memory.reloaded[one.id] = [started, unit.data_hash]
         else:
             said = quoted(result.output.strip().splitlines()[-5:])
             self._lab.reporter.step(f"{one.service} could not reload, so it is recreated{said}")

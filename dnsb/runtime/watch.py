@@ -10,7 +10,7 @@ from pathlib import Path
 import watchfiles
 
 from dnsb.core import walk
-from dnsb.core.blueprint import Unit
+from dnsb.core.container import ContainerSpec
 from dnsb.core.inputs import Inputs
 from dnsb.core.paths import RESOURCES, TEMPLATES
 
@@ -18,10 +18,10 @@ from dnsb.core.paths import RESOURCES, TEMPLATES
 _QUIET_MS = 30
 
 
-def followed_mounts(units: Iterable[Unit], project: Path) -> list[Path]:
+def followed_mounts(units: Iterable[ContainerSpec], project: Path) -> list[Path]:
     """The user's uncopied mounts, but for writable folders: a server's log there would look like an edit."""
     found = []
-    for source, read_only in (mount for unit in units for mount in unit.mounts):
+    for source, read_only in (mount for unit in units for mount in unit.user_mounts):
         path = Path(os.path.normpath(project / os.path.expanduser(source)))
         system = path == Path(path.anchor) or path.parts[1] in ("dev", "proc", "sys", "run")
         users = not path.is_relative_to(project) and not system

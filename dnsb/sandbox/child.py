@@ -16,7 +16,6 @@ from itertools import product
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from dnsb.core import slow
 from dnsb.core.problems import closest
 from dnsb.sandbox import confine, files, library, values, zones
 from dnsb.sandbox.policy import Refused, compile_confined
@@ -167,8 +166,10 @@ def _scope(job: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if "config" in job["want"]:
         scope["zone_from_file"] = zones.zone_adder(scope)
     if "yaml" in job["source"]:
+        import yaml
+
         # It would not take them for the text that they are.
-        dumpers: tuple[Any, ...] = (slow.yaml.SafeDumper, slow.yaml.Dumper)
+        dumpers: tuple[Any, ...] = (yaml.SafeDumper, yaml.Dumper)
         for dumper, kind in product(dumpers, (files.LabPath, zones.Zone)):
             dumper.add_representer(kind, lambda dumper, text: dumper.represent_str(str(text)))
     return scope

@@ -6,10 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from dnsb.core import lazy
 from dnsb.sandbox.files import FS, OpenFile
-
-_dns_zone: Any = lazy.Module("dns.zone")
 
 
 class Zone(str):
@@ -99,8 +96,10 @@ def zone_adder(scope: dict[str, Any]) -> Callable[..., str]:
 
 def from_text(text: str, origin: Any = None, rdclass: Any = 1, relativize: bool = True, **more: Any) -> Any:
     """dnspython would open the file of an $INCLUDE itself."""
+    import dns.zone
+
     more.update(allow_include=False, allow_directives=("$ORIGIN", "$TTL", "$GENERATE"))
-    return _dns_zone.from_text(text, origin, rdclass, relativize, **more)
+    return dns.zone.from_text(text, origin, rdclass, relativize, **more)
 
 
 def from_file(f: Any, *args: Any, **more: Any) -> Any:

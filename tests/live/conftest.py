@@ -12,41 +12,39 @@ from dnsb.core.options import Options
 from dnsb.pipeline import compile_lab
 from dnsb.pytest_plugin import require_docker
 from tests.live.helpers import deployment
-from tests.live.prebuild import Prebuild
+from tests.live.images import SharedImages
 
-PREBUILD = pytest.StashKey[Prebuild]()
+HERE = Path(__file__).parent
 # These need the Salt or Puppet images, which take minutes to build.
-WITH_AGENTS = ("test_examples", "test_plain_compose", "test_puppet", "test_salt")
+WITH_AGENTS = ("test_agent_images", "test_examples", "test_plain_compose", "test_puppet", "test_salt")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.is_relative_to(Path(__file__).parent):
+        if item.path.is_relative_to(HERE):
             item.add_marker(pytest.mark.live)
     items.sort(key=_turn)
 
 
-def _turn(node):
-    """Tests that need no image run first, and those that need the slow ones last."""
-    if not node.path.is_relative_to(Path(__file__).parent):
+def _turn(item):
+    """One worker builds the slow images while the other runs the tests that need none of them."""
+    if not item.path.is_relative_to(HERE):
+        return 1
+    if item.path.name == "test_agent_images.py":
         return 0
-    return 2 if node.path.name.startswith(WITH_AGENTS) else 1
-
-
-def pytest_collection_finish(session):
-    turns = {_turn(item) for item in session.items}
-    if any(turns) and not session.config.option.collectonly:
-        full = any(item.get_closest_marker("full") for item in session.items)
-        session.config.stash[PREBUILD] = prebuild = Prebuild(full=full, agents=2 in turns and len(turns) > 1)
-        session.config.add_cleanup(prebuild.stop)
+    return 3 if item.path.name.startswith(WITH_AGENTS) else 2
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _docker(request):
+def _docker(request, tmp_path_factory):
     require_docker()
-    prebuild = request.config.stash[PREBUILD]
-    prebuild.await_agents() if _turn(request.node) == 2 else prebuild.await_base()
+    folder = tmp_path_factory.getbasetemp()
+    full = any(item.get_closest_marker("full") for item in request.session.items)
+    images = SharedImages(
+        folder.parent if hasattr(request.config, "workerinput") else folder, ["12", "13"] if full else ["12"]
+    )
+    images.build_agents() if request.path.name.startswith(WITH_AGENTS) else images.build_base()
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from dnsb import targets
 from dnsb.core.options import Options
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
 from dnsb.runtime.running import RunningLab
+from dnsb.targets import engines
 from dnsb.targets.compose.program import find_compose
 from dnsb.workflow import Workflow
 
@@ -73,7 +73,7 @@ def open_lab(path: Path, options: Options | None = None) -> RunningLab:
 
 def deployment(name: str, project: Path) -> Deployment:
     """A lab on the engine, whether or not it has been built."""
-    return Deployment(name, project, targets.connect(name, project, Reporter()), Reporter())
+    return Deployment(name, project, engines.connect(name, project, Reporter()), Reporter())
 
 
 def container_id(lab, service: str) -> str:

@@ -7,7 +7,7 @@ from tests.live.helpers import run_dnsb
 
 LAB = """
     name: dig
-    inet: 10.82.30.0/24
+    inet: 10.82.130.0/24
     isolated: true
     builds:
       ns:

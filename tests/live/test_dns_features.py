@@ -186,7 +186,7 @@ def test_capture_writes_the_packets_until_interrupted(lab, tmp_path):
     refused = run_dnsb("capture", lab.path, "hidden", "-o", file, "--filter", "no such filter")
     assert refused.returncode == 1
     assert "cannot capture in 'hidden': tcpdump:" in refused.stderr
-    assert not lab.running.runtime.api.containers(all=True, filters={"label": "dnsb.tool=dns-features"})
+    assert not lab.running.runtime.api.containers(all=True, filters={"label": "dnsb.helper=dns-features"})
 
 
 def test_an_edit_reaches_primaries_secondaries_and_caches_with_no_restart(lab):

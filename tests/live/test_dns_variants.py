@@ -171,7 +171,7 @@ def test_keys_from_bind_hooks_a_replaced_config_and_a_registry_image(start_lab):
         for name in (f"{stem}.key", f"{stem}.private"):
             (keys / name).write_text(lab.run("maker", ["cat", f"/tmp/{name}"]).stdout)
     api, tag = lab.running.runtime.api, "dnsb-test/bind9:9.18"
-    api.tag(lab.running.units["maker"].image, *tag.split(":"))
+    api.tag(lab.running.specs["maker"].image, *tag.split(":"))
     added = f"""\
   root:
     image: {tag}

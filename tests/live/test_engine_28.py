@@ -13,7 +13,7 @@ import pytest
 
 from tests.live import engines
 from tests.live.helpers import edit
-from tests.live.prebuild import ROOT
+from tests.live.images import ROOT
 
 # Its images are built on the engine itself.
 LAB = """

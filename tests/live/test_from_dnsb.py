@@ -96,11 +96,11 @@ def test_registry_images_are_known_by_their_names(lab):
     }
     try:
         for service, (written, tag) in tags.items():
-            api.tag(lab.running.units[service].image, *tag.split(":"))
+            api.tag(lab.running.specs[service].image, *tag.split(":"))
             edit(lab.path, written, f'image: "{tag}", pull_policy: never')
         lab.update()
         for service, (_, tag) in tags.items():
-            assert lab.running.units[service].image == tag
+            assert lab.running.specs[service].image == tag
             assert lab.dig("mail.example.com", via=service).values == ["1.2.3.5"]
     finally:
         for written, tag in tags.values():

@@ -105,7 +105,7 @@ def test_a_paused_service_a_failed_reload_and_an_override_file(place):
 
     edit(path, "192.0.2.1", "192.0.2.2")
     running = open_lab(path)
-    running.units["ns"] = running.units["ns"]._replace(reload=["false"])
+    running.specs["ns"] = running.specs["ns"]._replace(reload=["false"])
     assert running.up().recreated == ["ns"]
     assert query(running, "ns", "www.test").values == ["192.0.2.2"]
 
@@ -246,8 +246,8 @@ def test_a_users_image_is_built_once_asked_without_dig_and_cleaned(place, api):
     edit(path.parent / "own" / "Dockerfile", "RUN false\n", "")
 
     assert "building the image" in run_dnsb("test", path, "--keep", check=True).stderr
-    assert not api.containers(all=True, filters={"label": "dnsb.tool=life"})
-    tag = open_lab(path).units["own"].image
+    assert not api.containers(all=True, filters={"label": "dnsb.helper=life"})
+    tag = open_lab(path).specs["own"].image
     assert json.loads(run_dnsb("clean", path, "--json", check=True).stdout) == {
         "removed": [],
         "in_use": [tag],
@@ -297,15 +297,15 @@ def test_dnsb_drives_compose_1_29(place, tmp_path):
     assert leftovers(lab) == ([], {})
 
 
-def test_a_lab_that_the_first_release_started_is_taken_over(place, first_release):
+def test_a_lab_that_an_earlier_release_started_is_taken_over(place, release):
     path, lab = place(
         "ns: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1}",
         "rec: {image: unbound, behavior: test stub ns}",
         "side: {image: client, networks: [default]}",
     )
-    first_release("up", path)
+    release("up", path)
     edit(path, "192.0.2.1", "192.0.2.2")
-    assert "reloaded ns" in first_release("up", path).stdout
+    assert "reloaded ns" in release("up", path).stdout
     before = addresses(lab)
     running = open_lab(path)
     running.up()

@@ -51,14 +51,14 @@ def ping(lab, source, target, *options, ipv6=False):
     return [float(ms) for ms in re.findall(r"time=([\d.]+)", said)], said
 
 
-def companions():
-    listing = ["docker", "ps", "-aq", "--filter", "label=dnsb.companion=links"]
+def helpers():
+    listing = ["docker", "ps", "-aq", "--filter", "label=dnsb.helper=links"]
     return subprocess.run(listing, capture_output=True, text=True, check=True).stdout.split()
 
 
 def leftovers(lab, node):
     beside = ["--pull=never", "--cap-add=NET_ADMIN", f"--network=container:{container_id(lab, node)}"]
-    argv = ["docker", "run", "--rm", *beside, lab.running.units["_net-far"].image, "sh", "-ec", RULES]
+    argv = ["docker", "run", "--rm", *beside, lab.running.specs["_net-far"].image, "sh", "-ec", RULES]
     said = subprocess.run(argv, capture_output=True, text=True, check=True)
     return re.findall(r".*(?:dnsb|NFQUEUE|proto 213|PERMANENT).*", said.stdout)
 
@@ -110,7 +110,7 @@ def test_a_cut_is_silent_both_ways_and_clear_leaves_nothing(lab):
     assert run_dnsb("link", lab.path, "peer", "--clear", check=True).stdout == "peer: clear\n"
 
     assert [len(ping(lab, "pc", "peer", ipv6=ipv6)[0]) for ipv6 in (False, True)] == [3, 3]
-    assert (companions(), leftovers(lab, "peer")) == ([], [])
+    assert (helpers(), leftovers(lab, "peer")) == ([], [])
 
 
 def test_a_trace_shows_the_resolvers_own_link_at_work(lab):
@@ -136,7 +136,7 @@ def test_a_refused_change_changes_nothing(lab):
         assert (done.returncode, message in done.stderr) == (1, True), done.stderr
     with pytest.raises(LabError, match="'guest' has no network of its own"):
         lab.link("guest", delay="1s")
-    assert (companions(), lab.links()) == ([], {"far": {"delay": "300ms"}})
+    assert (helpers(), lab.links()) == ([], {"far": {"delay": "300ms"}})
 
 
 def test_an_edit_of_a_link_restarts_nothing_and_a_restart_goes_back_to_the_lab_file(lab):
@@ -149,10 +149,10 @@ def test_an_edit_of_a_link_restarts_nothing_and_a_restart_goes_back_to_the_lab_f
     lab.link("pc", loss="100%")
     assert not any(lab.update()) and lab.links() == {"pc": {"loss": "100%"}}
     run_dnsb("restart", lab.path, "far", "pc", check=True)
-    assert (companions(), lab.links()) == ([], {"far": {"delay": "350ms"}})
+    assert (helpers(), lab.links()) == ([], {"far": {"delay": "350ms"}})
 
 
-def test_plain_compose_keeps_a_link_and_leaves_no_companion(lab):
+def test_plain_compose_keeps_a_link_and_leaves_no_helper(lab):
     project = lab.running.project
     compose(project, "restart", "far")
     eventually(lambda: len(lab.logs("far").split()), 3)
@@ -166,7 +166,7 @@ def test_plain_compose_keeps_a_link_and_leaves_no_companion(lab):
 
     lab.link("pc", delay="1ms")
     compose(project, "stop", "-t0", "pc")
-    eventually(companions, [])
+    eventually(helpers, [])
 
 
 def test_a_link_that_leaves_the_lab_file_takes_its_holder_along(lab):
@@ -177,8 +177,8 @@ def test_a_link_that_leaves_the_lab_file_takes_its_holder_along(lab):
     assert "_net-far" not in lab.running.containers()
 
 
-def test_down_takes_the_companions_along(started):
+def test_down_takes_the_helpers_along(started):
     started.link("p*", delay="1ms")
-    assert len(companions()) == 2
+    assert len(helpers()) == 2
     run_dnsb("down", started.path, check=True)
-    assert companions() == []
+    assert helpers() == []

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.live.helpers import edit, run_dnsb
+from tests.manual import code_blocks
 
 LAB = """\
 name: outside
@@ -24,7 +25,20 @@ checks:
   - {run: curl -s http://web/, node: desk-1, contains: good day}
   - {converge: "*"}
   - {note: motd, says: I am desk-2, node: desk-2}
+  - {page: good day, node: web}
 """
+
+
+def manual_plugin(folder):
+    """The package that the manual's page on plugins describes, from the very text of its examples."""
+    blocks = code_blocks("guides/plugins.md")
+    (folder / "my_package/templates").mkdir(parents=True)
+    head = '[project]\nname = "my_package"\nversion = "1"\n[build-system]\nrequires = ["hatchling"]\n'
+    (folder / "pyproject.toml").write_text(f'{head}build-backend = "hatchling.build"\n{blocks["toml"][0]}')
+    (folder / "my_package/__init__.py").write_text("\n".join(["from dnsb.api import *", *blocks["python"]]))
+    (folder / "my_package/templates/Dockerfile.j2").write_text(blocks["jinja"][0])
+    (folder / "my_package/templates/roles.yml").write_text("web: {}\n")
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +46,7 @@ def dnsb(tmp_path_factory):
     """Runs a command on the lab, with the packages installed."""
     folder = tmp_path_factory.mktemp("outside")
     (folder / "lab.yml").write_text(LAB)
-    packages = sorted(Path(__file__).parents[1].glob("packages/*/"))
+    packages = [*sorted(Path(__file__).parents[1].glob("packages/*/")), manual_plugin(folder / "my_package")]
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder / "site"]
     subprocess.run([*install, *packages], check=True)
 
@@ -57,8 +71,14 @@ def test_a_toy_agent_converges_and_all_checks_pass(dnsb):
     assert changed(dnsb("converge", "--dry-run", "--json")) == {"desk-1": 2, "desk-2": 2}
     assert dnsb("notes", "desk-1").stdout == ""
     done = dnsb("test")
-    assert done.stdout.endswith("ok    converge *\nok    note motd on desk-2\n5 checks passed\n"), done
+    assert done.stdout.endswith(
+        "ok    converge *\nok    note motd on desk-2\nok    page good day on web\n6 checks passed\n"
+    ), done
     assert dnsb("notes", "desk-1").stdout == "motd\ntodo\n"
+
+
+def test_the_manuals_command_runs(dnsb):
+    assert dnsb("visit").stdout == "good day\n"
 
 
 def test_an_edit_is_live_and_the_outside_check_can_fail(dnsb):

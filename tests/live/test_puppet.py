@@ -5,7 +5,7 @@ from hashlib import md5, sha256
 
 import pytest
 
-from dnsb.checks.runner import run_checks
+from dnsb.checks.steps import check_steps, run_steps
 from dnsb.core.problems import LabError
 from dnsb.images.puppet.client import Query
 from dnsb.images.puppet.facts import document
@@ -297,7 +297,7 @@ checks:
 """
     write("lab.yml", LAB + checks)
     lab.update()
-    verdicts = list(run_checks(lab.running))
+    verdicts = run_steps(check_steps(lab.running.lab), lab.running)
     assert [verdict.ok for verdict in verdicts] == [True] * 3 + [False] * 4
     classes, catalog, order, converge = (verdict.detail for verdict in verdicts[3:])
     assert classes == "one: expected [demo, tier], got [demo] in production"

@@ -6,7 +6,7 @@ from tests.live.diff_lab import Checkout, pairs
 from tests.live.test_puppet_existing import eyaml
 
 LAB = """\
-    inet: 10.91.2.0/24
+    inet: 10.91.12.0/24
     isolated: true
     images:
       server: {ref: puppet, util: [puppet-module-puppetlabs-inifile]}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dnsb.checks.runner import run_checks
+from dnsb.checks.steps import check_steps, run_steps
 from tests.live import puppet_lab
 from tests.live.helpers import edit, eventually, run_dnsb
 from tests.live.puppet_lab import MOTTO, SITE, ask
@@ -87,7 +87,7 @@ def test_one_agent_collects_what_another_exports(start_lab, version):
 
     (lab.path.parent / SITE).write_text(f"{MUTUAL} if $trusted['certname'] == 'two' {{ {TWO_RUNS} }}")
     lab.update()
-    (verdict,) = run_checks(lab.running)
+    (verdict,) = run_steps(check_steps(lab.running.lab), lab.running)
     assert verdict.detail.replace(" (corrective)", "").splitlines() == [
         "two: expected a second run with 0 changes, got 1",
         "Exec[/bin/touch /tmp/late]: executed successfully",

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.live.helpers import edit
-from tests.live.prebuild import ROOT
+from tests.live.images import ROOT
 
 pytestmark = pytest.mark.full
 NODES = ("salt", "puppet", "web-salt", "db-salt", "web-puppet", "db-puppet")

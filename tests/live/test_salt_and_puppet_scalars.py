@@ -41,7 +41,7 @@ puts JSON.generate([values, last.to_a])
 )
 def test_the_tool_reads_the_same_from_dnsbs_file_as_from_its_own(write_lab, service, data, reader):
     lab = open_lab(write_lab(f"builds: {{a: {{{service}}}, puppet: {{image: puppet, ref: std:server}}}}"))
-    image, wanted = lab.units["a"].image, lab.blueprint.wanted
+    image, wanted = lab.specs["a"].image, lab.blueprint.wanted
     lab.runtime.build(wanted._replace(images={image: wanted.images[image]}))
     written = dump(data(parse(Source("", TEXT), Problems())))
     assert len(yaml.safe_load(written)) > 40

@@ -8,7 +8,7 @@ import pytest
 from tests.live.diff_lab import Checkout, pairs
 
 LAB = """\
-    inet: 10.91.1.0/24
+    inet: 10.91.11.0/24
     isolated: true
     builds:
       salt:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.live import engines
 from tests.live.helpers import edit, run_dnsb
-from tests.live.prebuild import ROOT
+from tests.live.images import ROOT
 
 pytestmark = pytest.mark.full
 

@@ -57,7 +57,7 @@ class Trial:
         ]
         lab = open_lab(self.lab({name: [] for name in AUTHORITIES}))
         lab.runtime.build(lab.blueprint.wanted)
-        self.tags = {name: unit.image for name, unit in lab.units.items()}
+        self.tags = {name: unit.image for name, unit in lab.specs.items()}
 
     def lab(self, zones):
         builds = {

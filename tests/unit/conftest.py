@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from dnsb import images, targets
-from dnsb.checks import agents as agent_checks
-from dnsb.checks import runner
+from dnsb import images
+from dnsb.checks import steps
+from dnsb.images import agents
 from dnsb.runtime import journal, ready
 from tests.unit.fleet import Fleet
 
@@ -15,9 +15,9 @@ from tests.unit.fleet import Fleet
 def fleet(write_lab, monkeypatch):
     fleet = Fleet(write_lab)
     clock = SimpleNamespace(sleep=fleet.sleep, monotonic=lambda: fleet.slept)
-    for module in (runner, journal, agent_checks):
+    for module in (steps, journal, agents):
         monkeypatch.setattr(module, "time", clock)
     monkeypatch.setattr(images.software("salt"), "agent", fleet)
-    monkeypatch.setattr(targets, "connect", fleet.runtime.connect, raising=False)
+    monkeypatch.setattr("dnsb.targets.engines.connect", fleet.runtime.connect)
     monkeypatch.setattr(ready, "_SETTLE_SECONDS", 0)
     return fleet

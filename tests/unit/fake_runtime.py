@@ -1,7 +1,6 @@
 """A `Runtime` whose containers are values in memory, so that a whole workflow runs in milliseconds."""
 
 import time
-from contextlib import contextmanager
 from itertools import count
 
 from dnsb.runtime.base import Capacity, Details, Found, Instance, Result
@@ -89,16 +88,18 @@ class FakeRuntime:
         self.volumes = sorted({*self.volumes, *self._wanted.volumes})
         for name in services:
             self.calls.append(("start", name))
-            unit, one = self._wanted.units[name], next(iter(self.instances(name)), None)
+            unit, one = self._wanted.containers[name], next(iter(self.instances(name)), None)
             # As Compose does: a container whose labels differ is replaced, and one that runs is left alone.
-            if one and (one.config, one.data) != (unit.config, unit.data):
+            if one and (one.config_hash, one.data_hash) != (unit.config_hash, unit.data_hash):
                 del self.containers[one.id]
                 one = None
             if one is None:
                 key, made = f"id{next(self._numbers)}", int(self.clock())
-                one = Instance(key, unit.container, name, "created", None, None, made, unit.config, unit.data)
+                one = Instance(
+                    key, unit.name, name, "created", None, None, made, unit.config_hash, unit.data_hash
+                )
                 one = one._replace(address=unit.address, addresses=[unit.address], networks=unit.networks)
-                one = one._replace(holds=unit.holds)
+                one = one._replace(helps=unit.helps)
             if not one.running:
                 self._run(one)
             self.during_start()
@@ -109,7 +110,7 @@ class FakeRuntime:
         if one.service in self.crashes:
             now = {"state": "exited", "health": None, "exit_code": self.crashes[one.service]}
         else:
-            health = "healthy" if self._wanted.units[one.service].checked else None
+            health = "healthy" if self._wanted.containers[one.service].has_healthcheck else None
             now = {"state": "running", "health": health, "exit_code": None}
         self.containers[one.id] = one._replace(**now)
 
@@ -123,15 +124,17 @@ class FakeRuntime:
         self.calls.append(("exec", instance.name, list(argv)))
         return self.programs.get(instance.service, lambda argv: Result(0, "", ""))(argv)
 
-    def companions(self):
+    def helpers(self, purpose):
         return dict(self.beside)
 
-    def add_companion(self, instance, image, argv):
-        self.calls.append(("companion", instance.service))
-        self.beside[instance.id] = Instance(f"beside-{instance.id}", "tool", instance.service, "running")
-        return self.beside[instance.id]
+    def start_helper(self, helper):
+        beside = helper.beside
+        if helper.purpose != "link":
+            self.calls.append((helper.purpose, helper.image))
+            return Instance("tool", "tool", "tool", "running")
+        self.calls.append(("link helper", beside.service))
+        self.beside[beside.id] = Instance(f"beside-{beside.id}", "tool", beside.service, "running")
+        return self.beside[beside.id]
 
-    @contextmanager
-    def sidecar(self, instance, image, seconds):
-        self.calls.append(("sidecar", image))
-        yield Instance("tool", "tool", "tool", "running")
+    def remove_helper(self, helper):
+        pass

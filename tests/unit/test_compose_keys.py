@@ -3,7 +3,7 @@
 import pytest
 
 from dnsb import LabError, validate
-from dnsb.targets import SERVICE_KEYS
+from dnsb.targets.compose.keys import SERVICE_KEYS
 from tests.unit.dns_labs import content, records
 from tests.unit.projects import build, compose_in
 
@@ -81,7 +81,7 @@ def test_names_under_compose_are_the_labs_too(compile_text):
           a: {image: client, compose: {hostname: www.lab.test, container_name: mine}}
     """)
     assert "www.lab.test. 3600 A 10.88.0.4" in records(lab, "ns", "lab.test")
-    assert lab.lab.container(lab.lab.services["a"]) == lab.output.wanted.units["a"].container == "mine"
+    assert lab.lab.container(lab.lab.services["a"]) == lab.output.wanted.containers["a"].name == "mine"
 
 
 def test_a_resolver_reaches_a_service_that_shares_a_network(compile_text):

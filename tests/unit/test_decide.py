@@ -2,18 +2,28 @@
 
 import pytest
 
-from dnsb.core.blueprint import Network, Pool, Unit, Wanted
+from dnsb.core.blueprint import Network, Pool, ProjectSpec
+from dnsb.core.container import ContainerSpec
+from dnsb.core.model import LAB_NETWORK, Interface, Service
 from dnsb.runtime.base import Found, Instance
 from dnsb.runtime.decide import decide
 
 NET = Network(True, [Pool("10.0.0.0/24", "10.0.0.1")])
-UNIT = Unit("lab-a", "image", "c1", "d1", "10.0.0.3", checked=True, reload=["reload"])
+
+
+def service(address="10.0.0.3", **fields):
+    return Service("a", interfaces=(Interface(LAB_NETWORK, address),), **fields)
+
+
+SPEC = ContainerSpec(
+    name="lab-a", config_hash="c1", data_hash="d1", has_healthcheck=True, reload=["reload"], service=service()
+)
 ONE = Instance("1", "lab-a", "a", "running", "healthy", None, 100, "c1", "d1", "10.0.0.3", ["net"])
 EXITED = {"state": "exited", "health": None, "exit_code": 0}
 
 
 def decided(units=None, instances=(ONE,), network=NET, loaded=None, **found):
-    wanted = Wanted("lab", {"a": UNIT} if units is None else units, {"net": network})
+    wanted = ProjectSpec("lab", {"a": SPEC} if units is None else units, {"net": network})
     actions = decide(wanted, Found(instances, {"net": NET}, **found), loaded or {})
     return [f"{action.verb} {action.subject}: {action.reason}" for action in actions]
 
@@ -28,27 +38,27 @@ SICK = "stop a: a start would leave it as sick as it is"
 CASES = {
     "nothing changed": ({}, {}, []),
     "still starting": ({}, {"health": "starting"}, []),
-    "new data": ({"data": "d2"}, {}, ["reload a: its data changed"]),
+    "new data": ({"data_hash": "d2"}, {}, ["reload a: its data changed"]),
     "new data, no reload": (
-        {"data": "d2", "reload": ()},
+        {"data_hash": "d2", "reload": ()},
         {},
         ["start a: its data changed, and it cannot reload"],
     ),
     "new data, not ready": (
-        {"data": "d2"},
+        {"data_hash": "d2"},
         {"health": "starting"},
         ["start a: its data changed, and it cannot reload"],
     ),
-    "new settings": ({"config": "c2"}, {}, [CHANGED]),
-    "a new address": ({"config": "c2", "address": "10.0.0.4"}, {}, [MOVES, CHANGED]),
-    "published ports": ({"config": "c2"}, {"ports": [("", 53, 53, "udp")]}, [MOVES, CHANGED]),
+    "new settings": ({"config_hash": "c2"}, {}, [CHANGED]),
+    "a new address": ({"config_hash": "c2", "service": service("10.0.0.4")}, {}, [MOVES, CHANGED]),
+    "published ports": ({"config_hash": "c2"}, {"ports": [("", 53, 53, "udp")]}, [MOVES, CHANGED]),
     "stopped": ({}, EXITED, ["start a: it is exited"]),
-    "a finished job": ({"checked": False}, EXITED, []),
-    "a failed job": ({"checked": False}, {**EXITED, "exit_code": 3}, ["start a: it is exited"]),
+    "a finished job": ({"has_healthcheck": False}, EXITED, []),
+    "a failed job": ({"has_healthcheck": False}, {**EXITED, "exit_code": 3}, ["start a: it is exited"]),
     "unhealthy": ({}, {"health": "unhealthy"}, [SICK, "start a: it is unhealthy"]),
     "restarting": ({}, {"state": "restarting", "health": None}, [SICK, "start a: it is restarting"]),
     "paused": (
-        {"checked": False},
+        {"has_healthcheck": False},
         {"state": "paused", "health": None},
         ["resume a: it is paused", "start a: it is paused"],
     ),
@@ -63,22 +73,22 @@ CASES = {
     ),
     "moved": ({}, {"moved": True}, replaced("the output folder was moved")),
     "under a passing name": ({}, {"name": "3f_lab-a"}, replaced("its recreation was interrupted")),
-    "named by the engine": ({"container": ""}, {"name": "lab-a-1"}, []),
+    "named by the engine": ({"name": ""}, {"name": "lab-a-1"}, []),
 }
 
 
 @pytest.mark.parametrize(("unit", "instance", "expected"), CASES.values(), ids=CASES)
 def test_one_service(unit, instance, expected):
-    assert decided({"a": UNIT._replace(**unit)}, [ONE._replace(**instance)]) == expected
+    assert decided({"a": SPEC._replace(**unit)}, [ONE._replace(**instance)]) == expected
 
 
 def test_services_come_and_go():
-    assert decided({"b": UNIT}) == ["remove a: it is no longer in the lab", "start b: it has no container"]
+    assert decided({"b": SPEC}) == ["remove a: it is no longer in the lab", "start b: it has no container"]
 
 
 def test_the_users_own_containers_stay():
     theirs = [
-        ONE._replace(id="2", service="extra", config=None),
+        ONE._replace(id="2", service="extra", config_hash=None),
         ONE._replace(id="3", name="x", one_off=True),
     ]
     assert decided(instances=[ONE, *theirs]) == []
@@ -86,7 +96,7 @@ def test_the_users_own_containers_stay():
 
 def test_of_two_containers_the_older_goes():
     older = ONE._replace(id="0", created=50)
-    (action,) = decide(Wanted("lab", {"a": UNIT}, {}), Found([ONE, older]), {})
+    (action,) = decide(ProjectSpec("lab", {"a": SPEC}, {}), Found([ONE, older]), {})
     assert (action.verb, action.instance) == ("remove", older)
 
 
@@ -104,7 +114,7 @@ def test_a_stale_container_is_replaced():
     ],
 )
 def test_attachments_that_were_changed(isolated, instance, reason):
-    units = {"a": UNIT._replace(networks=["net"], isolated=isolated)}
+    units = {"a": SPEC._replace(networks=["net"], service=service(isolated=isolated))}
     one = ONE._replace(**{"addresses": ["10.0.0.3"], **instance})
     assert decided(units, [one]) == (replaced(reason) if reason else [])
 
@@ -128,7 +138,7 @@ def test_what_docker_chose_for_a_network_is_no_change():
 
 
 def test_what_a_container_has_loaded_counts_and_not_its_label():
-    assert decided({"a": UNIT._replace(data="d2")}, loaded={"1": "d2"}) == []
+    assert decided({"a": SPEC._replace(data_hash="d2")}, loaded={"1": "d2"}) == []
     assert decided(loaded={"1": "d2"}) == ["reload a: its data changed"]
 
 
@@ -137,7 +147,7 @@ def test_an_override_file_leaves_it_to_the_target():
 
 
 def test_profiles_and_scale():
-    units = {"a": UNIT._replace(profiles=["x"]), "b": UNIT._replace(scaled_to_zero=True)}
+    units = {"a": SPEC._replace(profiles=["x"]), "b": SPEC._replace(service=service(starts=False))}
     assert decided(units, []) == []
     assert (
         decided(units, [], profiles=["x"])
@@ -148,9 +158,9 @@ def test_profiles_and_scale():
 
 def test_those_who_share_a_namespace_follow_their_host():
     units = {
-        "c": UNIT._replace(container="c", hosts=["b"]),
-        "b": UNIT._replace(container="b", hosts=["a"]),
-        "a": UNIT._replace(config="c2"),
+        "c": SPEC._replace(name="c", shares_with=["b"]),
+        "b": SPEC._replace(name="b", shares_with=["a"]),
+        "a": SPEC._replace(config_hash="c2"),
     }
     instances = [ONE, *(ONE._replace(id=name, name=name, service=name) for name in "bc")]
     b, c = (f"it shares a namespace with '{host}', which starts anew" for host in "ab")
@@ -165,12 +175,12 @@ def test_those_who_share_a_namespace_follow_their_host():
 
 def test_a_reset_takes_the_container_and_its_softwares_volumes_and_no_others():
     units = {
-        "a": UNIT._replace(disks=["a-data", "a-unmade"]),
-        "b": UNIT._replace(container="lab-b", disks=["b-data"]),
+        "a": SPEC._replace(disks=["a-data", "a-unmade"]),
+        "b": SPEC._replace(name="lab-b", disks=["b-data"]),
     }
     other = ONE._replace(id="2", name="lab-b", service="b")
     found = Found([ONE, other], {"net": NET}, ["a-data", "b-data", "mine"])
-    actions = decide(Wanted("lab", units, {"net": NET}), found, {}, fresh=["a"])
+    actions = decide(ProjectSpec("lab", units, {"net": NET}), found, {}, fresh=["a"])
     assert [(action.verb, action.subject) for action in actions] == [
         ("remove", "a"),
         ("remove volume", "a-data"),

@@ -74,7 +74,7 @@ def comparison(**nodes):
 
 def test_text_groups_equal_nodes_and_puts_those_that_differ_first():
     found = comparison(db=(MOTD, MOTD), a=(MOTD, EDITED), b=(MOTD, EDITED))
-    assert render.as_text(found, colour=False).splitlines() == [
+    assert render.as_text(found).splitlines() == [
         "a, b: 1 added, 1 removed, 1 changed",
         "- User[old]",
         "+ User[new]",
@@ -104,7 +104,7 @@ def test_json_has_both_values_and_the_diff_of_a_file():
 def test_a_files_text_cannot_leave_its_block_or_steer_a_terminal():
     found = comparison(a=({}, {"f": {"content": FileText("```\n<b>@all\x1b[2J\n")}}))
     assert render.as_markdown(found).endswith("\n+      ```\n+      <b>@all\\x1b[2J\n````")
-    assert "\x1b" not in render.as_text(found, colour=False)
+    assert "\x1b" not in render.as_text(found)
 
 
 def test_markdown_fits_a_comment_and_says_what_it_left_out():
@@ -117,14 +117,14 @@ def test_markdown_fits_a_comment_and_says_what_it_left_out():
 
 def test_binary_files_of_one_size_differ():
     old, new = ({"f": {"content": Opaque("binary", 4, digest)}} for digest in "ab")
-    assert "content: the files differ" in render.as_text(comparison(a=(old, new)), colour=False)
+    assert "content: the files differ" in render.as_text(comparison(a=(old, new)))
 
 
 def printed(old, new, **more):
     hidden = Secrets([Catalog(old), Catalog(new, **more)]).hide(old, new)
     found = comparison(a=hidden)
     assert render.differing(found) == 1
-    return render.as_text(found, colour=False) + render.as_markdown(found) + render.as_json(found)
+    return render.as_text(found) + render.as_markdown(found) + render.as_json(found)
 
 
 @pytest.mark.parametrize(

@@ -179,7 +179,7 @@ def test_every_software_keeps_the_contract(write_lab, name):
             f"FROM {software.releases[series]}" in recipe and "dnsb.image=" in recipe for recipe in recipes
         )
         for role in roles:
-            container = first.workloads[role].container
+            container = first.containers[role]
             assert container.probe or role == "masterless"
             assert all(path.startswith("/") for path in container.files)
             assert container.reload or all(file.effect != "reload" for file in container.files.values())

@@ -54,7 +54,7 @@ def test_a_section_after_the_source_is_the_targets(compile_text, written, meant)
 
 def test_a_relative_file_starts_where_dnsbs_images_do(compile_text):
     compiled = compile_text("builds: {a: {image: client, files: {a.txt: one, ./keys/b: two}}}")
-    assert set(compiled.workloads["a"].container.files) == {"/usr/local/etc/a.txt", "/usr/local/etc/keys/b"}
+    assert set(compiled.containers["a"].files) == {"/usr/local/etc/a.txt", "/usr/local/etc/keys/b"}
 
 
 @pytest.mark.parametrize(

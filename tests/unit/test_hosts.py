@@ -11,7 +11,7 @@ APT = "/etc/apt/apt.conf.d/01dnsb"
 
 
 def text(compiled, service, path):
-    return compiled.workloads[service].container.files[path].data.decode()
+    return compiled.containers[service].files[path].data.decode()
 
 
 def remaps(compiled):
@@ -45,7 +45,7 @@ def test_the_cache_moves_no_address_and_every_node_waits_for_it(compile_text):
     before, compiled = compile_text(NODES).lab, compile_text(CACHED)
     for name, service in before.services.items():
         assert compiled.lab.services[name].rip == service.rip
-        assert "package-cache" in compiled.workloads[name].after
+        assert "package-cache" in compiled.containers[name].after
         assert 'Proxy::deb.debian.org "http://10.88.0.6:3142"' in text(compiled, name, APT)
 
 
@@ -106,11 +106,11 @@ def test_systemd_takes_two_capabilities_unless_the_engine_gives_cgroups(compile_
 
 def test_a_servers_command_becomes_a_unit(compile_text):
     compiled = compile_text("builds: {a: {image: bind}, b: {image: bind, systemd: true}}")
-    words = " ".join(f'"{word}"' for word in compiled.workloads["a"].container.command)
+    words = " ".join(f'"{word}"' for word in compiled.containers["a"].command)
     assert f"ExecStart={words}\n" in text(
         compiled, "b", "/usr/local/share/dnsb/files/usr/lib/systemd/system/bind.service"
     )
-    assert compiled.workloads["a"].image != compiled.workloads["b"].image
+    assert compiled.containers["a"].recipe != compiled.containers["b"].recipe
 
 
 @pytest.mark.parametrize(

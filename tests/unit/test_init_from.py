@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from dnsb import images
-from dnsb.interfaces.proposal import Proposal
+from dnsb.interfaces.proposal import Existing, Proposal
 from dnsb.pipeline import compile_lab
 
 
@@ -14,7 +14,9 @@ def offer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def offer_(lab, **said):
-        proposal = Proposal("a thing", lab, **said)
+        proposal = Proposal(Existing(tmp_path, tmp_path), "a thing")
+        proposal.settings = lab
+        vars(proposal).update(said)
         monkeypatch.setattr(images.software("client"), "propose", lambda existing: proposal)
 
     return offer_
@@ -31,7 +33,7 @@ def test_it_writes_one_file_and_says_what_it_did(offer, cli, tmp_path):
     assert out.startswith("wrote lab.yml, for a thing\n  found:   this\n  guessed: that\n  missing: x;")
     compiled = compile_lab(tmp_path / "lab.yml")
     assert (compiled.lab.name, compiled.lab.isolated, compiled.warnings) == ("their-code", True, [])
-    assert compiled.workloads["a"].container.files["/x"].data.decode() == odd["a, b"]
+    assert compiled.containers["a"].files["/x"].data.decode() == odd["a, b"]
     assert yaml.safe_load((tmp_path / "lab.yml").read_text())["vars"] | {"a, b": ""} == odd | {"a, b": ""}
 
 

@@ -120,7 +120,7 @@ def test_each_machine_has_a_project_on_one_overlay(place):
     assert one["networks"] == two["networks"] == {"app_net": {"external": True, "name": "demo_app_net"}}
     assert two["services"]["c"]["networks"]["app_net"]["ipv4_address"] == "10.88.0.5"
     assert two["services"]["c"]["depends_on"].keys() & {"a", "b"} == {"b"}
-    assert list(place.built.compiled.output.wanted.units["c"].waits) == ["a", "b"]
+    assert list(place.built.compiled.output.wanted.containers["c"].waits) == ["a", "b"]
     overlay = json.loads((PROJECT / "_machines.json").read_text())["overlay"]
     assert (overlay["driver"], overlay["internal"]) == ("overlay", True)
 

@@ -13,7 +13,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import FOLDER, File
+from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error
 from dnsb.runtime.base import Instance, Result
 from dnsb.targets.compose import lines, relay
@@ -97,7 +99,7 @@ class Machines:
         self.events, self.failing = [], failing
         homes = {"slow": ("one", {}), "waiter": ("two", {"slow": "service_healthy"}), "free": ("two", {})}
         self.units = {
-            name: SimpleNamespace(machine=home, waits=waits, checked=True)
+            name: ContainerSpec(service=Service(name, machine=home), waits=waits, has_healthcheck=True)
             for name, (home, waits) in homes.items()
         }
 

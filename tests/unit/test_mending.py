@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnsb import targets
 from dnsb.cli import main
 from dnsb.runtime import ready, update
 from dnsb.runtime.base import Found, Result
@@ -37,8 +36,10 @@ class Engine(FakeRuntime):
         assert not any(other.networks for other in self.world.engines.values() if other is not self)
 
     def sources(self, service):
-        unit = self._wanted.units[service]
-        return [os.path.normpath(self.project / path) for path, _ in (*unit.copies, *unit.mounts)]
+        unit = self._wanted.containers[service]
+        return [
+            os.path.normpath(self.project / path) for path, _ in (*unit.project_mounts, *unit.user_mounts)
+        ]
 
     def zone(self):
         return (self.project / "ns/contents/zones/db.test").read_text()
@@ -51,7 +52,7 @@ class Engine(FakeRuntime):
         super()._run(one)
 
     def exec(self, instance, argv, **options):
-        reloads, probes = "reload" in argv, argv[-1] == self._wanted.units[instance.service].probe
+        reloads, probes = "reload" in argv, argv[-1] == self._wanted.containers[instance.service].probe
         if instance.id in self.hung and (reloads or probes):
             return Result(1, "", "")
         if reloads:
@@ -122,10 +123,10 @@ class World:
         engine = self.engines[self.name]
         assert sorted(one.service for one in engine.instances()) == sorted(SERVICES)
         for one in engine.instances():
-            unit = running.units[one.service]
+            unit = running.specs[one.service]
             assert one.ready and one.id not in engine.hung | engine.cut_off
             assert (one.name, [*one.addresses], one.networks) == (
-                unit.container,
+                unit.name,
                 [unit.address],
                 unit.networks,
             )
@@ -154,7 +155,7 @@ ACCIDENTS = [
 def quick(monkeypatch):
     monkeypatch.setattr(ready, "_SETTLE_SECONDS", 0)
     monkeypatch.setattr(update, "_GRACE_SECONDS", (0, 0))
-    monkeypatch.setattr(targets, "connect", None, raising=False)
+    monkeypatch.setattr("dnsb.targets.engines.connect", None)
     return monkeypatch
 
 
@@ -168,7 +169,7 @@ def quick(monkeypatch):
 def test_up_mends_any_run_of_accidents(quick, tmp_path_factory, accidents, ahead):
     with ExitStack() as stack:
         world = World(tmp_path_factory.mktemp("lab"), stack, ahead)
-        quick.setattr(targets, "connect", world.connect)
+        quick.setattr("dnsb.targets.engines.connect", world.connect)
         Workflow(world.lab).up()
         # A file's times are in steps of some milliseconds.
         time.sleep(0.02)
@@ -187,7 +188,7 @@ def test_up_mends_any_run_of_accidents(quick, tmp_path_factory, accidents, ahead
 def test_no_clock_makes_up_replace_a_sound_container(quick, tmp_path, ahead, forgotten):
     with ExitStack() as stack:
         world = World(tmp_path, stack, ahead)
-        quick.setattr(targets, "connect", world.connect)
+        quick.setattr("dnsb.targets.engines.connect", world.connect)
         project = Workflow(world.lab).up().project
         os.utime(project / ".gitignore", (time.time() + 300,) * 2)
         if forgotten:
@@ -197,7 +198,7 @@ def test_no_clock_makes_up_replace_a_sound_container(quick, tmp_path, ahead, for
 
 def test_labs_that_one_file_names_by_a_variable_are_not_one_lab(quick, write_lab):
     engines = defaultdict(FakeRuntime)
-    quick.setattr(targets, "connect", lambda name, *_: engines[name])
+    quick.setattr("dnsb.targets.engines.connect", lambda name, *_: engines[name])
     lab = write_lab("name: ${env.WHO}\nbuilds: {a: {image: client}}")
     for command, name in (("up", "one"), ("up", "two"), ("down", "one")):
         quick.setenv("WHO", name)
@@ -209,14 +210,14 @@ def test_an_override_file_may_turn_a_healthcheck_off(quick, write_lab):
     engine = FakeRuntime()
     engine.during_start = lambda: engine.change("ns", health=None)
     engine.survey = lambda wanted: Found(overridden=True)
-    quick.setattr(targets, "connect", engine.connect)
+    quick.setattr("dnsb.targets.engines.connect", engine.connect)
     assert Workflow(write_lab("builds: {ns: {image: bind}}")).up(probe=True).changes.started == ["ns"]
 
 
 def test_a_healthcheck_that_nobody_runs_is_not_waited_for_without_end(quick, write_lab, cli):
     engine, now = FakeRuntime(), iter(range(0, 10_000, 50))
     engine.during_start = lambda: engine.change("ns", health=None)
-    quick.setattr(targets, "connect", engine.connect)
+    quick.setattr("dnsb.targets.engines.connect", engine.connect)
     quick.setattr(ready, "time", SimpleNamespace(monotonic=lambda: next(now), sleep=lambda _: None))
     status, _, said = cli("up", write_lab("builds: {ns: {image: bind}}"))
     assert status == 1 and "has not run the healthcheck of 'ns'" in said

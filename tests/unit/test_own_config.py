@@ -5,6 +5,7 @@ import re
 import pytest
 
 import dnsb
+from dnsb.core.problems import LabError
 
 ETC = "/usr/local/etc"
 RULE = "a.test master www A 192.0.2.1"
@@ -13,7 +14,7 @@ SECRET = 'key k { algorithm hmac-sha256; secret "aw=="; };\n'
 
 def seen(compiled, name="ns"):
     """The text of each file, by its path once the server starts."""
-    files = compiled.workloads[name].container.files
+    files = compiled.containers[name].files
     return {path.removeprefix(f"{ETC}/dnsb/seeds"): file.data.decode() for path, file in files.items()}
 
 
@@ -171,7 +172,6 @@ def test_keys_are_kept_and_reach_only_those_who_need_them(write_lab):
     assert keys() == first
 
 
-def test_a_key_that_the_server_lacks_changes_nothing(server):
-    asked = server("nsd", {}, f"updates: true, behavior: {RULE}")
-    assert warnings(asked) == ["'updates' does not apply to nsd"]
-    assert seen(asked) == seen(server("nsd", {}, f"behavior: {RULE}"))
+def test_a_key_that_the_server_lacks_is_refused(server):
+    with pytest.raises(LabError, match="'updates' does not apply to nsd"):
+        server("nsd", {}, f"updates: true, behavior: {RULE}")

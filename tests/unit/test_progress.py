@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from dnsb.cli import events
+from dnsb.cli import terminal
+from dnsb.core.events import Status
 from dnsb.images.agents import select_agents
 from dnsb.images.load import runs_at_once
 from dnsb.interfaces.agent import Run
@@ -49,14 +50,15 @@ def test_the_engine_is_asked_once_at_most(fleet, count, expected):
     assert len(asked) == expected
 
 
-class Listener(progress.Reporter):
+class Listener:
     def __init__(self, awaited):
         self.awaited, self.heard, self.said = awaited, threading.Event(), []
 
-    def status(self, text):
-        self.said.append(text)
-        if text.startswith(self.awaited):
-            self.heard.set()
+    def __call__(self, event):
+        if isinstance(event, Status):
+            self.said.append(event.text)
+            if event.text.startswith(self.awaited):
+                self.heard.set()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_a_slow_node_is_named_while_it_runs(fleet, monkeypatch, command, awaited
     monkeypatch.setattr(progress, "_TICK_SECONDS", 0.005)
     listener = Listener(awaited)
     fleet.run = lambda node: Run(node != "web-2" or listener.heard.wait(30))
-    getattr(Workflow(fleet.lab(CONVERGE, count=3), reporter=listener), command)()
+    getattr(Workflow(fleet.lab(CONVERGE, count=3), reporter=progress.Reporter(listener)), command)()
     assert listener.heard.is_set()
     assert listener.said[-1] == ""
 
@@ -79,14 +81,14 @@ def test_a_slow_node_is_named_while_it_runs(fleet, monkeypatch, command, awaited
 def test_work_does_not_wait_for_a_tick(fleet, monkeypatch):
     monkeypatch.setattr(progress, "_TICK_SECONDS", 3600)
     listener = Listener("converging")
-    assert len(Workflow(fleet.lab(CONVERGE), reporter=listener).converge()) == 2
+    assert len(Workflow(fleet.lab(CONVERGE), reporter=progress.Reporter(listener)).converge()) == 2
     assert not listener.heard.is_set()
 
 
 def test_a_log_gets_one_line_now_and_then(capsys, monkeypatch):
-    console = events.Console()
+    console = progress.Reporter(terminal.Terminal())
     console.status("too soon")
-    monkeypatch.setattr(events, "_LOGGED_STATUS_SECONDS", -1)
+    monkeypatch.setattr(terminal, "_LOGGED_STATUS_SECONDS", -1)
     console.status("converging: 1 of 3 done\n  a: 2 s\n  b: 1 s")
     assert capsys.readouterr().err == "converging: 1 of 3 done; a: 2 s; b: 1 s\n"
 
@@ -95,10 +97,9 @@ def test_a_terminal_gets_what_fits_and_is_cleared_for_other_lines(capsys, monkey
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     for name, value in {"TERM": "xterm", "COLUMNS": "6", "LINES": "4"}.items():
         monkeypatch.setenv(name, value)
-    console = events.Console()
+    console = progress.Reporter(terminal.Terminal())
     console.status("the title\n  a\n  b\n  c")
     console.step("news")
-    _, drawn, cleared = (
-        capsys.readouterr().err.replace("\x1b[?7l", "").replace("\x1b[?7h", "").split("\r\x1b[J")
-    )
-    assert (drawn, cleared) == ("\n  a\n  b\x1b[2A\rthe t", "news\n")
+    drawn, _, after = capsys.readouterr().err.rpartition("\x1b[2K")
+    assert "the ti\n  a\n  b\n" in drawn
+    assert after == "news\n"

@@ -27,7 +27,7 @@ def build(path):
 
 
 def file(compiled, service, path):
-    return compiled.workloads[service].container.files[path]
+    return compiled.containers[service].files[path]
 
 
 def certificate(compiled, service, name="ssl/cert.pem"):
@@ -113,7 +113,7 @@ def test_modules_come_from_folders_or_checkouts_and_the_first_wins(write_lab):
     }
     path = write_lab(LAB.replace("code: env", "modules: [site, vendor, acme-ntp]"), files)
     (path.parent / "site/apt/manifests/init.pp").chmod(0o600)
-    placed = build(path).compiled.workloads["puppet"].container.files
+    placed = build(path).compiled.containers["puppet"].files
     modules = {p: (f.data, f.mode) for p, f in placed.items() if "/modules/" in p and not p.endswith("/")}
     assert modules == {
         "/etc/puppet/code/modules/apt/manifests/init.pp": (b"mine", 0o644),

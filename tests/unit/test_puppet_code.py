@@ -26,7 +26,7 @@ def repository(path):
 
 
 def recipe(compiled):
-    return compiled.workloads["puppet"].image.files
+    return compiled.containers["puppet"].recipe.files
 
 
 def chosen(compiled):
@@ -49,7 +49,7 @@ def chosen(compiled):
 def test_a_modules_name(compile_text, folder, given, metadata, manifest, expected):
     files = {f"{folder}/manifests/init.pp": manifest}
     files |= {f"{folder}/metadata.json": named(metadata)} if metadata else {}
-    placed = compile_text(lab(f"modules: {given}"), files).workloads["puppet"].container.files
+    placed = compile_text(lab(f"modules: {given}"), files).containers["puppet"].files
     assert [path for path in placed if path.endswith(".pp")] == [
         f"{CODE}/modules/{expected}/manifests/init.pp"
     ]
@@ -59,7 +59,7 @@ def test_a_lab_inside_a_module_copies_neither_its_output_nor_the_fixtures(write_
     path = write_lab(lab("modules: ."), {"manifests/init.pp": "class ntp {}", "spec/fixtures/modules/a": ""})
     (path.parent / "spec/fixtures/modules/ntp").symlink_to(path.parent)
     build(path)
-    placed = build(path).compiled.workloads["puppet"].container.files
+    placed = build(path).compiled.containers["puppet"].files
     inside = {name.removeprefix(f"{CODE}/modules/ntp/") for name in placed if "/modules/" in name}
     assert inside == {"lab.yml", "manifests/", "manifests/init.pp"}
 
@@ -150,7 +150,7 @@ def test_gems_go_to_the_ruby_of_each_role(compile_text):
         builds: {puppet: {image: rich, ref: std:server}, web: {image: rich, ref: std:agent}}
     """
     compiled = compile_text(text, {"mine-1.0.gem": "packed"})
-    server, agent = (compiled.workloads[name].image.files for name in ("puppet", "web"))
+    server, agent = (compiled.containers[name].recipe.files for name in ("puppet", "web"))
     assert b"puppetserver gem install --no-document toml --version 0.3.0" in server["Dockerfile"].data
     assert b" && gem install --no-document --conservative --local mine-1.0.gem" in agent["Dockerfile"].data
     assert agent["gems/mine-1.0.gem"].data == b"packed"
@@ -196,7 +196,7 @@ def test_alternative_names_and_aliases_are_on_the_certificate(compile_text):
 
 def test_with_systemd_the_server_is_a_unit_and_an_agent_runs_nothing(compile_text):
     more = "  web: {image: puppet, ref: std:agent, files: {/etc/puppet/puppet.conf: '[main]'}}"
-    server, agent = (compile_text(lab("", more)).workloads[name].container for name in ("puppet", "web"))
+    server, agent = (compile_text(lab("", more)).containers[name] for name in ("puppet", "web"))
     assert (list(server.units), list(agent.units)) == (["puppetserver"], [])
     assert "/etc/puppet/puppet.conf" in agent.writable
 
@@ -210,6 +210,6 @@ def test_only_ruby_that_the_server_keeps_loaded_has_it_reload(compile_text):
         "files/a.rb",
     ]
     files = {f"mine/{name}": "" for name in (*kept, *live, "manifests/init.pp")}
-    placed = compile_text(lab("modules: mine"), files).workloads["puppet"].container.files
+    placed = compile_text(lab("modules: mine"), files).containers["puppet"].files
     effects = {name: placed[f"{CODE}/modules/mine/{name}"].effect for name in (*kept, *live)}
     assert effects == dict.fromkeys(kept, "reload") | dict.fromkeys(live, "live")

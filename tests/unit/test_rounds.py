@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from dnsb.checks.kinds import KINDS
+from dnsb.checks.steps import check_steps, run_steps
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.images.puppet.node import Node
@@ -50,7 +51,9 @@ def test_each_round_compiles_afresh_and_nothing_is_kept_between_them(fleet):
     workflow = Workflow(fleet.lab(CLASSES, ORDER))
     running = workflow.up()
     for stop in (False, True, False):
-        assert all(verdict.ok for verdict in workflow.check(running, lambda stop=stop: stop))
+        assert all(
+            verdict.ok for verdict in run_steps(check_steps(running.lab), running, lambda stop=stop: stop)
+        )
         assert running.answers is None
     assert fleet.compiles == ["web-1"] * 3
 
@@ -191,7 +194,7 @@ def test_watch_sends_each_line_down_a_pipe_before_the_next_check_starts(fleet, c
 
     fleet.runtime.programs["web-1"] = look
     monkeypatch.setattr(watch.Watcher, "wait", interrupt)
-    monkeypatch.setattr("dnsb.targets.require", lambda to_start: None, raising=False)
+    monkeypatch.setattr("dnsb.targets.engines.require", lambda to_start: None)
     lab = fleet.lab(CONVERGE, "{run: one, node: web-1}", "{run: two, node: web-1}")
     with open(reading), open(writing, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)

@@ -57,7 +57,7 @@ def test_a_malformed_reply_is_no_answer():
 def passes(rdtype, served, rcode="NOERROR", flags=(), **check):
     records = [ReplyRecord(dns.name.root, 1, dns.rdata.from_text("IN", rdtype, text)) for text in served]
     reply = Reply(rcode, rdtype, frozenset(flags), records)
-    return judge(Lab("t", None, True, None, {}, None), from_plain(check, None), reply).ok
+    return judge(Lab("t", None, None, {}, None), from_plain(check, None), reply).ok
 
 
 @pytest.mark.parametrize(
@@ -155,5 +155,5 @@ def test_writable_folders_are_not_followed(watcher, tmp_path, compile_text):
         "v:/e",
     ]
     compiled = compile_text(f"builds: {{a: {{image: client, mounts: {mounts}}}}}")
-    found = followed_mounts(compiled.output.wanted.units.values(), compiled.project)
+    found = followed_mounts(compiled.output.wanted.containers.values(), compiled.project)
     assert found == [tmp_path / "mounted", tmp_path / "lab.yml"]

@@ -22,10 +22,10 @@ from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose import conflicts, engine, images
 from dnsb.targets.compose.failures import failure
 from dnsb.targets.compose.listing import Listed, Listing
+from dnsb.targets.compose.own import published
 from dnsb.targets.compose.program import compose_argv, find_compose, run_program
 from dnsb.targets.compose.quirks import Make, bad_pairs
 from dnsb.targets.compose.runtime import ComposeRuntime
-from dnsb.targets.compose.units import published
 from dnsb.workflow import Workflow
 
 LAB = "isolated: true\nbuilds: {a: {image: client}}\n"
@@ -404,7 +404,7 @@ def test_the_pytest_plugin_loads_nothing_until_it_is_used(tmp_path):
 import sys
 def test_modules():
     ours = {name for name in sys.modules if name.startswith("dnsb")}
-    assert ours == {"dnsb", "dnsb.version", "dnsb.core", "dnsb.core.lazy", "dnsb.pytest_plugin"}
+    assert ours == {"dnsb", "dnsb.version", "dnsb.pytest_plugin"}
     assert not {"docker", "yaml", "dns", "jinja2", "cryptography"} & set(sys.modules)
 """
     assert "1 passed" in run_pytest(tmp_path, test)

@@ -19,7 +19,7 @@ builds:
 
 
 def files(compiled, service):
-    return compiled.workloads[service].container.files
+    return compiled.containers[service].files
 
 
 def settings(compiled, service, role="minion"):

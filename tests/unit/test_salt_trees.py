@@ -70,7 +70,7 @@ def test_a_gnupg_folder_is_private_and_stays_on_the_master(compile_text):
 
 def test_each_daemon_is_a_unit_with_a_writable_config(compile_text):
     compiled = compile_text(PAIR % ("", "") + "  solo: {image: salt, ref: std:masterless}\n")
-    found = {name: compiled.workloads[name].container for name in ("salt", "web", "solo")}
+    found = {name: compiled.containers[name] for name in ("salt", "web", "solo")}
     assert {name: sorted(each.units) for name, each in found.items()} == {
         "salt": ["salt-lab-keys", "salt-master"],
         "web": ["salt-minion"],

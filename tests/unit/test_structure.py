@@ -38,7 +38,7 @@ def test_only_targets_has_dockers_labels_and_files():
 
 def test_debians_images_and_package_manager_stand_in_one_place():
     pattern = r"debian:\d|apt-get|/etc/apt"
-    assert holders(pattern) == ["images/distro.py"]
+    assert holders(pattern) == ["images/platforms/debian.py"]
     assert not [path for path in TEMPLATES.rglob("*.j2") if re.search(pattern, path.read_text())]
 
 
@@ -49,6 +49,6 @@ def test_what_ships_goes_by_its_own_name(table):
     }
 
 
-def test_every_lazy_name_is_there():
+def test_every_public_name_is_there():
     assert all(getattr(api, name) for name in api.__all__)
     assert list(plugins.COMMANDS.working()) == list(shipped.COMMANDS)

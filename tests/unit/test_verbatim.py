@@ -32,7 +32,7 @@ def test_the_server_gets_the_same_bytes_and_is_not_asked_for_the_zone(compile_te
     (tmp_path / "db").write_bytes(data)
     compiled = compile_text(lab_text(ns={"image": image, "behavior": "a.test verbatim db"}))
     assert compiled.output.files["ns/contents/zones/db.a.test"].data == data
-    assert "a.test" not in compiled.workloads["ns"].container.probe
+    assert "a.test" not in compiled.containers["ns"].probe
     assert bool(compiled.warnings) == (not data.startswith(b"$TTL") or (image == "knot" and b"\r" in data))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from dnsb import LabError, targets, testing
+from dnsb import LabError, testing
 from dnsb.core.link import Link
 from dnsb.runtime import ready
 from dnsb.runtime.base import Result
@@ -31,9 +31,9 @@ def test_an_ipv6_address_follows_from_the_ipv4_one(compile_text, inet6, address)
     assert "enable_ipv6" not in compiled.output.files["docker-compose.yml"].data.decode()
 
 
-def test_a_lab_of_the_first_release_keeps_its_addresses_when_it_gets_inet6(write_lab, first_release, cli):
+def test_a_lab_of_an_earlier_release_keeps_its_addresses_when_it_gets_inet6(write_lab, release, cli):
     path = write_lab("builds: {gone: {image: client}, a: {image: client}}")
-    first_release(path)
+    release(path)
     write_lab(
         "inet6: fd00:1::/64\nbuilds: {new: {image: client}, a: {image: client, labels: {six: '${ip6}'}}}"
     )
@@ -118,7 +118,7 @@ def test_a_holder_takes_the_services_place_on_the_network(compile_text):
 def live(write_lab, monkeypatch):
     """Three services, one with a holder. `fake.links` has what each link program was told."""
     fake = FakeRuntime()
-    monkeypatch.setattr(targets, "connect", fake.connect, raising=False)
+    monkeypatch.setattr("dnsb.targets.engines.connect", fake.connect)
     monkeypatch.setattr(ready, "_SETTLE_SECONDS", 0)
     monkeypatch.setattr(Workflow, "_toolbox", lambda *_: "tool")
     fake.links, fake.broken = {"_net-a": json.dumps({"delay": 5})}, set()
@@ -158,7 +158,7 @@ def test_a_change_that_fails_on_one_service_is_undone_on_all(live):
     fake.broken = {"c"}
     with pytest.raises(LabError, match="(?s)link of 'c'.*no such module"):
         lab.link("*", loss="5%")
-    assert (lab.links(), fake.companions()) == ({"a": {"delay": "5ms"}}, {})
+    assert (lab.links(), fake.helpers("link")) == ({"a": {"delay": "5ms"}}, {})
 
 
 def test_a_glob_of_peers_leaves_the_service_itself_out(live):
@@ -170,7 +170,7 @@ def test_a_glob_of_peers_leaves_the_service_itself_out(live):
 
 
 def test_flush_refuses_what_it_cannot_empty(write_lab, monkeypatch):
-    monkeypatch.setattr(targets, "connect", FakeRuntime().connect, raising=False)
+    monkeypatch.setattr("dnsb.targets.engines.connect", FakeRuntime().connect)
     own = {"behavior": ". forward a", "command": "named -g"}
     with testing.started(
         write_lab(lab_text(a={"ref": "std:recursor"}, own=own, ns="test master a TXT a"))

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from dnsb import pipeline, targets, testing
+from dnsb import pipeline, testing
+from dnsb.core.events import Progress, Status
 from dnsb.core.problems import LabError, error
 from dnsb.runtime import ready, update, watch
 from dnsb.runtime.base import Result
+from dnsb.runtime.progress import Reporter
 from dnsb.runtime.workers import Workers
 from dnsb.workflow import Workflow
 from tests.unit.fake_runtime import FakeRuntime
@@ -33,7 +35,7 @@ def as_exec(workers, runtime, instance, argv, request):
 @pytest.fixture
 def fake(monkeypatch):
     runtime = FakeRuntime()
-    monkeypatch.setattr(targets, "connect", runtime.connect, raising=False)
+    monkeypatch.setattr("dnsb.targets.engines.connect", runtime.connect)
     monkeypatch.setattr(ready, "_SETTLE_SECONDS", 0)
     monkeypatch.setattr(Workers, "ask", as_exec)
     return runtime
@@ -42,6 +44,18 @@ def fake(monkeypatch):
 @pytest.fixture
 def lab(write_lab):
     return write_lab(LAB)
+
+
+def comparable(project):
+    """Positions compare by the identity of their file."""
+    specs = project.containers.items()
+    return project._replace(
+        containers={name: spec._replace(service=spec.service._replace(pos=None)) for name, spec in specs}
+    )
+
+
+def milestones(events):
+    return " ".join(type(event).__name__ for event in events if not isinstance(event, Progress | Status))
 
 
 def up(lab):
@@ -129,8 +143,8 @@ def test_ctrl_c_undoes_a_first_start(lab, fake, monkeypatch):
 
 def test_test_tells_each_step_and_leaves_the_engine_as_it_found_it(lab, fake):
     events = []
-    assert [verdict.ok for verdict in Workflow(lab, tell=events.append).test()] == [True]
-    assert [type(event).__name__ for event in events] == ["Opened", "Ready", "Verdict", "Checked"]
+    assert [verdict.ok for verdict in Workflow(lab, reporter=Reporter(events.append)).test()] == [True]
+    assert milestones(events) == "Built Steps Ready CheckStarted NodeResult CheckResult Summary"
     assert (fake.containers, fake.volumes) == ({}, [])
 
     Workflow(lab).test(keep=True)
@@ -167,10 +181,10 @@ def test_watch_outlives_a_broken_save_and_follows_a_new_name(lab, fake, monkeypa
 
     monkeypatch.setattr(watch.Watcher, "wait", save)
     events = []
-    Workflow(lab, tell=events.append).watch()
-    good = "Ready Verdict Checked Waiting"
-    assert " ".join(type(event).__name__ for event in events) == (
-        f"Opened {good} Failed Waiting Opened {good} Opened Renamed {good}"
+    Workflow(lab, reporter=Reporter(events.append)).watch()
+    good = "Ready CheckStarted NodeResult CheckResult Summary Waiting"
+    assert milestones(events) == (
+        f"Built Steps {good} Error Waiting Built Steps {good} Built Renamed Steps {good}"
     )
     assert sorted(one.name for one in fake.instances()) == ["other-cache", "other-ns", "other-rec"]
 
@@ -203,7 +217,7 @@ def test_a_tool_runs_beside_an_image_that_lacks_it(write_lab, fake):
     fake.programs["a"] = lambda argv: Result(126, "", "")
     running.run_tool("a", ["perl"], timeout=1)
     assert fake.did("exec") == ["demo-a", "tool", "demo-a", "tool"]
-    assert fake.did("sidecar") == [running.units["a"].image] * 2
+    assert fake.did("tool") == [running.specs["a"].image] * 2
 
 
 def test_a_command_after_a_skipped_build_does_not_compile_the_lab(lab, fake, cli, monkeypatch, tmp_path):
@@ -211,7 +225,7 @@ def test_a_command_after_a_skipped_build_does_not_compile_the_lab(lab, fake, cli
     monkeypatch.delattr(pipeline, "compile_lab")
     monkeypatch.delattr(pipeline, "resolve_lab")
     kept = Workflow(lab).open().blueprint
-    assert (kept.wanted, kept.lab.doc) == (compiled.wanted, compiled.lab.doc)
+    assert (comparable(kept.wanted), kept.lab.doc) == (comparable(compiled.wanted), compiled.lab.doc)
     assert [edge[:4] for edge in kept.edges] == [edge[:4] for edge in compiled.edges]
 
     fake.programs["ns"] = lambda argv: Result(1, "", "")
@@ -228,7 +242,7 @@ def test_a_blueprint_can_hold_nothing_that_runs(lab, fake, monkeypatch):
     Workflow(lab).open()
     Path("output/demo/.dnsb/blueprint").write_bytes(pickle.dumps(Trap()))
     monkeypatch.setattr("dnsb.output.skip.is_fresh", lambda *_: True)
-    assert list(Workflow(lab).open().units) == ALL
+    assert list(Workflow(lab).open().specs) == ALL
     assert not Path("sprung").exists()
 
 
@@ -236,4 +250,5 @@ def test_a_blueprint_can_hold_nothing_that_runs(lab, fake, monkeypatch):
 @pytest.mark.parametrize("value", ["word", "[[a], {b: c}]", "{a: [b]}"])
 def test_unchecked_compose_keys_are_left_for_compose_to_judge(write_lab, fake, key, value):
     lab = write_lab(f"builds: {{a: {{image: client, compose: {{{key}: {value}}}}}}}")
-    assert Workflow(lab).open().units == Workflow(lab).open().units
+    built, kept = (comparable(Workflow(lab).open().blueprint.wanted) for _ in range(2))
+    assert built == kept

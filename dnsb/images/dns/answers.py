@@ -52,7 +52,7 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
     outcomes = dict(zip(servers, map(ask, servers) if counts else in_parallel(ask, servers), strict=True))
     failed = {server: outcome for server, outcome in outcomes.items() if not outcome.ok}
     # Just after a change, a cache can fill from a secondary that has yet to catch up, and then stay stale.
-    if any(running.changes) and not running.keep_caches and any(running.units[one].flush for one in failed):
+    if any(running.changes) and not running.keep_caches and any(running.specs[one].flush for one in failed):
         running.flush()
     details = {server: outcome.detail for server, outcome in (failed or outcomes).items()}
     if len(servers) == 1 or (not failed and len(set(details.values())) == 1):

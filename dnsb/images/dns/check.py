@@ -6,7 +6,6 @@ import re
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
-from dnsb.core import lazy, slow
 from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import Lab
 from dnsb.core.problems import error, position, suggest
@@ -15,10 +14,7 @@ from dnsb.images.dns import via
 from dnsb.interfaces.check import CheckKind, Outcome
 
 if TYPE_CHECKING:
-    from dnsb.images.dns import answers
     from dnsb.runtime.running import RunningLab
-else:
-    answers = lazy.Module("dnsb.images.dns.answers")
 
 _RCODES = (
     "NOERROR",
@@ -61,9 +57,12 @@ class DnsCheck(CheckKind):
         if len(words) not in (1, 2):
             raise error("'dns' must be a name and a type", question, "for example: www.example.com A")
         if len(words) == 2 and words[1].upper() not in _USUAL_TYPES:
+            import dns.exception
+            import dns.rdatatype
+
             try:
-                slow.dns_rdatatype.from_text(words[1])
-            except (slow.dns_exception.DNSException, ValueError):
+                dns.rdatatype.from_text(words[1])
+            except (dns.exception.DNSException, ValueError):
                 at = Text.at(question, position(question)).part(
                     question.rindex(words[1]), len(question.rstrip())
                 )
@@ -88,6 +87,8 @@ class DnsCheck(CheckKind):
                 raise error(f"'{server.name}' has no IPv6 address", check["ipv6"], hint)
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
+        from dnsb.images.dns import answers
+
         return answers.check_dns(running, check, self.timeout(check))
 
 

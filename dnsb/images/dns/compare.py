@@ -67,8 +67,8 @@ def resolvers(running: RunningLab, globs: Sequence[str]) -> list[str]:
         return [service.name for service in via.servers(running.lab, globs)]
     found = [
         name
-        for name, unit in running.units.items()
-        if unit.caches and not (unit.scaled_to_zero or unit.profiles)
+        for name, unit in running.specs.items()
+        if unit.caches and unit.service.starts and not unit.profiles
     ]
     if not found:
         raise error("this lab has no resolver", hint="name the servers to compare with --via")

@@ -12,6 +12,7 @@ from dnsb.core.problems import Problems
 from dnsb.images.dns import names
 from dnsb.images.dns.behavior import Rule
 from dnsb.images.dns.names import ROOT, plain
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
 
 _BESIDE_CNAME = {"CNAME", "RRSIG", "NSEC", "KEY"}
@@ -33,14 +34,13 @@ def _lacks(service: Service, zone: str, hierarchy: Hierarchy) -> bool:
     """Whether the service surely does not serve the zone. The user's own image or config might."""
     server = hierarchy.servers.get(service.name)
     if server is None:
-        return service.image.generated and "command" not in service.config
+        return service.image.generated and service.compose.command is None
     if server.serves(zone):
         return False
-    config = service.config
-    texts = [text for path, text in (config.get("files") or {}).items() if path.endswith(".conf")]
-    mounts = (*(config.get("volumes") or ()), *(config.get("mounts") or ()))
+    texts = [text for path, text in service.files.items() if path.endswith(".conf")]
+    mounts = (*service.volumes, *service.mounts)
     return not (
-        any("zone" in str(text) for text in (config.get("extra_conf"), *texts))
+        any("zone" in str(text) for text in (dns_options(service).extra_conf, *texts))
         or any(_CONFIG_MOUNT.search(str(mount)) for mount in mounts)
     )
 
@@ -129,7 +129,7 @@ def _check_targets(server: Server, hierarchy: Hierarchy, context: Context) -> No
                     elif not _can_answer(hierarchy.servers.get(target.name), zone):
                         message = f"'{target.name}' neither recurses nor serves {plain(zone)}"
                         problems.warn(message, target.rule.at(target.word))
-    if "forwarder" in service.roles and not server.forwards and not service.config.get("behavior"):
+    if "forwarder" in service.roles and not server.forwards and not dns_options(service).behavior:
         problems.warn(
             f"the forwarder '{service.name}' forwards nothing", service.pos, "add '. forward TARGET'"
         )

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from dnsb.core import slow
 from dnsb.images.dns.rdata import as_object
 from dnsb.images.dns.zone import Record
 
@@ -20,7 +19,9 @@ def traits(record: Record) -> Iterator[tuple[str, str]]:
     if not (is_generic or record.kind in _FAULTY or record.kind in _EXTREME or record.kind in _RARE):
         return
     data = as_object(record.kind, record.data)
-    if type(data) is slow.dns_rdata.GenericRdata and record.kind not in _OPAQUE:
+    import dns.rdata
+
+    if type(data) is dns.rdata.GenericRdata and record.kind not in _OPAQUE:
         if record.kind == "URI":
             yield "faulty data", "it has no target"
         elif record.kind == "TYPE34" and data.data[0] > 1:

@@ -12,6 +12,7 @@ from dnsb.images.dns.behavior import Rule
 from dnsb.images.dns.diagnose import diagnose
 from dnsb.images.dns.generate import Budget
 from dnsb.images.dns.names import ROOT, Invalid, plain
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.rdata import DEFAULT_TTL
 from dnsb.images.dns.records import RecordMaker, is_domain, reverse_zones
 from dnsb.images.dns.zone import Hierarchy, Record, Server, Target, Zone
@@ -30,7 +31,7 @@ def grow(servers: Iterable[Server], context: Context, permit: Callable[[Service,
     for server in servers:
         service = server.service
         hierarchy.servers[service.name] = server
-        text = service.config.get("behavior")
+        text = dns_options(service).behavior
         for rule in behavior.parse(text, context.problems) if text else ():
             try:
                 permit(service, rule)

@@ -9,8 +9,6 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv6Address
 
-from dnsb.core import slow
-
 ROOT = "."
 _SIMPLE = re.compile(r"(?:[A-Za-z0-9_*/-]{1,63}\.)+")
 _LABEL = re.compile(r"((?:[^.\\]|\\.)*)\.", re.S)
@@ -103,9 +101,11 @@ def _unusual(word: str, origin: str) -> str:
 def _label(label: str, word: str) -> bytes:
     if label.isascii():
         return unescape(label, word)
+    import idna
+
     try:
-        return slow.idna.alabel(slow.idna.uts46_remap(label, std3_rules=False))
-    except (slow.idna.IDNAError, ValueError) as failure:
+        return idna.alabel(idna.uts46_remap(label, std3_rules=False))
+    except (idna.IDNAError, ValueError) as failure:
         raise Invalid(f"{shown(word)} is not a valid international name", word, str(failure)) from None
 
 

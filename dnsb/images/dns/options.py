@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from dnsb.core import schema
+from dnsb.core.doc import Map, Seq, Text
+from dnsb.core.model import Service
 
 ALGORITHMS = {
     **{"ecdsa": 13, "ed25519": 15, "rsa": 8},
@@ -49,3 +53,24 @@ OPTIONS = {
         description="Signs this server's zones. On a resolver, false turns validation off.",
     ),
 }
+
+
+class DnsOptions(NamedTuple):
+    """The keys of a DNS server. None means absent, as it is for a server that does not take the key."""
+
+    behavior: Text | None
+    extra_conf: Text | None
+    dnssec: Text | Map | None
+    tsig: Text | Map | None
+    updates: Text | Seq | None
+    tls: Text | None
+    script: Text | None
+
+
+def dns_options(service: Service) -> DnsOptions:
+    return DnsOptions._make(map(service.config.get, DnsOptions._fields))
+
+
+def has_user_config(service: Service) -> bool:
+    """Whether the server may do what no rule says."""
+    return bool(service.volumes or service.mounts or service.files or dns_options(service).extra_conf)

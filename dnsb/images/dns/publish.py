@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
 
 from dnsb.context import Context
-from dnsb.core import lazy
 from dnsb.core.doc import Map, flag
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import position
 from dnsb.images.dns.names import plain
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.published import Published, ZoneFile, serial_of, with_serial
 from dnsb.images.dns.zone import Hierarchy, Zone, as_text
-
-if TYPE_CHECKING:
-    from dnsb.images.dns import dnssec
-else:
-    # It imports dnspython and cryptography, which a lab without signed zones never needs.
-    dnssec = lazy.Module("dnsb.images.dns.dnssec")
 
 
 def dnssec_settings(service: Service, lab: Lab) -> Map | None:
     """The service's `dnssec` key as a mapping, or None if it is off."""
-    value = service.config.get("dnssec")
+    value = dns_options(service).dnssec
     if isinstance(value, Map):
         return value if flag(value.get("enable"), not lab.like_dnsb) else None
     return Map(pos=position(value)) if flag(value) else None
@@ -35,7 +28,7 @@ def publish(hierarchy: Hierarchy, context: Context) -> Published:
     for zone in hierarchy.all_zones():
         service = hierarchy.servers[zone.server].service
         settings = dnssec_settings(service, context.lab)
-        written = service.config.get("dnssec")
+        written = dns_options(service).dnssec
         if settings is None and isinstance(written, Map) and written.get("enable") is None:
             context.problems.warn("as in DNSB, this is off without 'enable'", written, "add 'enable: true'")
         nsec3 = next(iter(zone.get(zone.name, "NSEC3PARAM")), "")
@@ -62,7 +55,7 @@ def publish(hierarchy: Hierarchy, context: Context) -> Published:
         with warnings.catch_warnings():
             # dnspython loads DSA, which dnsb never uses, and which cryptography warns of.
             warnings.filterwarnings("ignore", "DSA is deprecated")
-            sign_zones = dnssec.sign_zones
+            from dnsb.images.dns.dnssec import sign_zones
 
         sign_zones(to_sign, hierarchy, context, published)
     return published

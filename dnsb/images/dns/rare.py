@@ -7,7 +7,6 @@ from base64 import b64decode
 from collections.abc import Callable, Sequence
 from ipaddress import IPv6Address
 
-from dnsb.core import slow
 from dnsb.images.dns.names import unescape
 
 # Those whose name dnspython does not know either.
@@ -33,13 +32,15 @@ def to_wire(kind: str, words: Sequence[str], origin: str) -> bytes:
     if kind in _LIKE:
         return _as(_LIKE[kind], with_digest_number(words) if kind == "TA" else words, origin)
     wire = from_generic(words) if words[0] == "\\#" else _OWN[kind](words, origin)
+    import dns.name
+
     # A server may trust that the names in it are whole.
     if kind == "NXT":
-        bitmap = wire[slow.dns_name.from_wire(wire, 0)[1] :]
+        bitmap = wire[dns.name.from_wire(wire, 0)[1] :]
         sound = not bitmap or (len(bitmap) <= 16 and bitmap[0] < 128 and bitmap[-1] != 0)
     elif kind == "A6":
         end = 17 - wire[0] // 8
-        end += slow.dns_name.from_wire(wire, end)[1] if 0 < wire[0] <= 128 else 0
+        end += dns.name.from_wire(wire, end)[1] if 0 < wire[0] <= 128 else 0
         sound = wire[0] <= 128 and end == len(wire)
     else:
         sound = len(wire) >= {"SINK": 3, "ATMA": 2, "DOA": 10 + sum(wire[9:10])}.get(kind, 1)
@@ -79,8 +80,11 @@ def with_digest_number(words: Sequence[str]) -> list[str]:
 
 
 def _as(kind: str, words: Sequence[str], origin: str) -> bytes:
-    base = slow.dns_name.from_text(origin)
-    return slow.dns_rdata.from_text("IN", kind, " ".join(words), base, relativize=False).to_wire() or b""
+    import dns.name
+    import dns.rdata
+
+    base = dns.name.from_text(origin)
+    return dns.rdata.from_text("IN", kind, " ".join(words), base, relativize=False).to_wire() or b""
 
 
 def _hex(words: Sequence[str], origin: str) -> bytes:
@@ -115,7 +119,9 @@ def _a6(words: Sequence[str], origin: str) -> bytes:
 
 
 def _nxt(words: Sequence[str], origin: str) -> bytes:
-    codes = {int(word) if word.isdigit() else int(slow.dns_rdatatype.from_text(word)) for word in words[1:]}
+    import dns.rdatatype
+
+    codes = {int(word) if word.isdigit() else int(dns.rdatatype.from_text(word)) for word in words[1:]}
     bits = sum(1 << (127 - code) for code in codes)
     return _as("NS", words[:1], origin) + bits.to_bytes(16).rstrip(b"\0")
 

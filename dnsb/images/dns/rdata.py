@@ -9,11 +9,15 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import IPv6Address
+from typing import TYPE_CHECKING
 
-from dnsb.core import slow
 from dnsb.core.problems import closest
 from dnsb.images.dns import rare, spelling
 from dnsb.images.dns.names import Invalid, cased, in_full, shown, unescape
+
+if TYPE_CHECKING:
+    import dns.rdata
+
 
 DEFAULT_TTL = 3600
 QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -65,10 +69,13 @@ def type_name(word: str) -> str:
     kind = word.upper()
     if kind in _PORTABLE or kind in rare.CODES:
         return kind
-    with suppress(slow.dns_exception.DNSException, ValueError):
-        code = slow.dns_rdatatype.from_text(kind)
-        if code and not slow.dns_rdatatype.is_metatype(code):
-            return rare.NAMES.get(code) or slow.dns_rdatatype.to_text(code)
+    import dns.exception
+    import dns.rdatatype
+
+    with suppress(dns.exception.DNSException, ValueError):
+        code = dns.rdatatype.from_text(kind)
+        if code and not dns.rdatatype.is_metatype(code):
+            return rare.NAMES.get(code) or dns.rdatatype.to_text(code)
     match = closest(word, sorted(_PORTABLE))
     raise Invalid(f"unknown record type {shown(word)}", word, f"did you mean '{match}'?" if match else None)
 
@@ -136,18 +143,20 @@ def _escape(match: re.Match[bytes]) -> bytes:
 
 
 def _any_type(kind: str, words: Sequence[str], origin: str) -> tuple[str, str]:
-    code = rare.CODES.get(kind) or int(slow.dns_rdatatype.from_text(kind))
+    import dns.name
+    import dns.rdata
+    import dns.rdatatype
+
+    code = rare.CODES.get(kind) or int(dns.rdatatype.from_text(kind))
     name = kind if kind in _PORTABLE else f"TYPE{code}"
     try:
         if rare.is_rare(kind):
             return name, _rare(kind, words, origin)
         if (tolerated := rare.tolerated(kind, words, origin)) is not None:
             return name, _generic(tolerated)
-        base, codec = slow.dns_name.from_text(origin), slow.dns_name.IDNA_2008_Practical
+        base, codec = dns.name.from_text(origin), dns.name.IDNA_2008_Practical
         written = " ".join(_for_dnspython(kind, words))
-        record = slow.dns_rdata.from_text(
-            "IN", f"TYPE{code}", written, base, relativize=False, idna_codec=codec
-        )
+        record = dns.rdata.from_text("IN", f"TYPE{code}", written, base, relativize=False, idna_codec=codec)
         wire = record.to_wire() or b""
         text = spelling.of(kind, record, _PORTABLE) if kind in _PORTABLE else None
     except Exception as failure:  # dnspython raises many kinds, its own and Python's
@@ -155,20 +164,25 @@ def _any_type(kind: str, words: Sequence[str], origin: str) -> tuple[str, str]:
         raise Invalid(f"bad data for this {kind} record: {reason}", words[0]) from None
     if len(wire) > _LONGEST_DATA:
         raise Invalid(f"this data is longer than the {_LONGEST_DATA:,} bytes that a record can hold")
-    if not wire and kind != "APL" and type(record) is not slow.dns_rdata.GenericRdata:
+    if not wire and kind != "APL" and type(record) is not dns.rdata.GenericRdata:
         raise Invalid(f"this {kind} record has no data")
     if kind in FIELDS or kind in STRINGS:
         return parse(kind, re.findall(WORD, record.to_text()), origin)
     return name, text or _generic(wire)
 
 
-def as_object(kind: str, data: str) -> slow.dns_rdata.Rdata:
+def as_object(kind: str, data: str) -> dns.rdata.Rdata:
     """For what `parse` gave. Data that only BIND's rules allow stays opaque."""
+    import dns.exception
+    import dns.rdata
+    import dns.rdataclass
+    import dns.rdatatype
+
     try:
-        return slow.dns_rdata.from_text("IN", kind, data)
-    except slow.dns_exception.DNSException:
+        return dns.rdata.from_text("IN", kind, data)
+    except dns.exception.DNSException:
         wire = rare.from_generic(data.split())
-        return slow.dns_rdata.GenericRdata(slow.dns_rdataclass.IN, slow.dns_rdatatype.from_text(kind), wire)
+        return dns.rdata.GenericRdata(dns.rdataclass.IN, dns.rdatatype.from_text(kind), wire)
 
 
 def _generic(wire: bytes) -> str:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dnsb.core import slow
 from dnsb.core.problems import Problems
 from dnsb.images.dns import faults, names
 from dnsb.images.dns.names import plain
@@ -73,7 +72,11 @@ def _of_set(zone: Zone, name: str, kind: str, records: list[Record]) -> Iterator
 
 
 def _mnemonic(kind: str) -> str:
-    return slow.dns_rdatatype.to_text(slow.dns_rdatatype.from_text(kind)) if kind.startswith("TYPE") else kind
+    if not kind.startswith("TYPE"):
+        return kind
+    import dns.rdatatype
+
+    return dns.rdatatype.to_text(dns.rdatatype.from_text(kind))
 
 
 def _size(record: Record) -> int:

@@ -7,22 +7,24 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb import images
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File
 from dnsb.core.inputs import decode
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
-from dnsb.images.base import Container, Placed, Software
+from dnsb.images.base import Placed, Software
 from dnsb.images.dns import refusals
 from dnsb.images.dns.behavior import Rule
 from dnsb.images.dns.conf import fragments
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit, appended
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import SCRIPT, Start
 from dnsb.images.dns.conf.whole import APPLY, assemble
 from dnsb.images.dns.hierarchy import grow
 from dnsb.images.dns.names import Invalid, plain
-from dnsb.images.dns.options import OPTIONS
+from dnsb.images.dns.options import OPTIONS, dns_options, has_user_config
 from dnsb.images.dns.publish import publish
 from dnsb.images.dns.published import Published
 from dnsb.images.dns.view import ETC, Primary, View, view_of
@@ -80,8 +82,7 @@ class DnsServer(Software):
     hints_file = False
     # Whether the user's code answers, in place of rules.
     scripted = False
-    # Without it, the user's file at the main config's path replaces the generated one.
-    dialect: Dialect | None = None
+    dialect = Dialect()
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         return context.shared(lab_hierarchy).servers[service.name].edges
@@ -118,7 +119,7 @@ class DnsServer(Software):
 
     def mains(self, context: Context) -> Sequence[str]:
         """The paths at which a file of the user's is the main config."""
-        return [f"{ETC}/{self.config}", *(self.dialect.mains if self.dialect else ())]
+        return [f"{ETC}/{self.config}", *self.dialect.mains]
 
     def stock(self, service: Service) -> Mapping[str, str]:
         """Stand-ins, by path, for the package's files that a config may include."""
@@ -134,21 +135,18 @@ class DnsServer(Software):
     def steering(self, service: Service, values: Mapping[str, Any]) -> Steering:
         return Steering(self.command_of(service), self.reload_command, self.flush_command)
 
-    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+    def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         main = f"{ETC}/{self.config}"
-        own = Own(service, context, placed, self.dialect or Dialect(""))
-        if self.dialect:
-            parts = fragments.sort(own, self.mains(context), self.stock(service))
-        else:
-            parts = fragments.by_suffix(placed, main, service)
+        own = Own(service, context, placed, self.dialect)
+        parts = fragments.sort(own, self.mains(context), self.stock(service))
         hierarchy, published = context.shared(lab_hierarchy), context.shared(lab_published)
         view = view_of(service, hierarchy, published, context, has_base=bool(own.main))
         fit, values, files, amended, origins = assemble(self, own, parts, view)
         command, reload, flush = self.steering(service, values)
 
         # With the user's own image or command, or a config that dnsb cannot add to, only port 53 is certain.
-        is_replaced = main in (own.passed if self.dialect else placed)
-        standard = service.image.generated and not is_replaced and "command" not in service.config
+        is_replaced = main in own.passed
+        standard = service.image.generated and not is_replaced and service.compose.command is None
         served = [*fit.view.zones, *fit.declared]
         known = [zone for zone in served if zone.serial is not None and zone.file not in placed]
         # A new container would lose the clients' updates, so for those a reload that may fail is worth a try.
@@ -161,14 +159,14 @@ class DnsServer(Software):
         awaited = [zone.name for zone in known] or [copy.name for copy in fit.view.copies if copy.certain]
         caches = view.recursive or fit.recurses
         script = ["sh", SCRIPT] if SCRIPT in files else []
-        return Container(
+        return ContainerSpec(
             files=files,
             folders={ETC: ""},
             command=command if service.image.generated else (),
             # Another image's entrypoint may be the server itself, with arguments that clash with these.
             entrypoint=script if service.image.generated else [*script, *command],
             caches=caches,
-            cached=bool(service.config.get("behavior") or own.main or parts.top),
+            cached=bool(dns_options(service).behavior or own.main or parts.top),
             probe=self._probe(service, awaited) if standard and fit.answers else _any_reply(service),
             reload=_reloading(reload, known) if reloads else (),
             flush=["sh", "-ec", flush] if standard and fit.controlled and caches and flush else (),
@@ -181,7 +179,7 @@ class DnsServer(Software):
             questions = " ".join(f"-q {shlex.quote(zone)} -t SOA" for zone in zones[-_MOST_PROBED:])
             count = min(len(zones), _MOST_PROBED)
             return f"{_DIG} @127.0.0.1 {questions} | grep -c 'flags: qr aa.*ANSWER: 1,' | grep -qx {count}"
-        if any(service.config.get(key) for key in ("extra_conf", "files", "volumes")):
+        if has_user_config(service):
             return _any_reply(service)  # The user may have hidden the version, or refused this host.
         return f"{_DIG} +recurse @127.0.0.1 {self.probe_query} | grep -q 'status: NOERROR'"
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
-from dnsb.core import slow
+if TYPE_CHECKING:
+    import dns.rdata
+
 
 # From this word on, their data names types.
 BITMAPS = {"NSEC": 1, "NSEC3": 5, "CSYNC": 2}
@@ -14,17 +17,19 @@ _PARAMETER = re.compile(r'([a-z0-9-]+)(?:="(.*)")?')
 _TAME = re.compile(r"[ !-\[\]-~]+(?<! )")
 
 
-def of(kind: str, record: slow.dns_rdata.Rdata, known: Collection[str]) -> str | None:
+def of(kind: str, record: dns.rdata.Rdata, known: Collection[str]) -> str | None:
     """None if only the generic form of RFC 3597 will do. All servers have names for the `known` types."""
+    import dns.rdata
+
     text = record.to_text(chunksize=0)
-    if not _TAME.fullmatch(text) or slow.dns_rdata.from_text("IN", kind, text) != record:
+    if not _TAME.fullmatch(text) or dns.rdata.from_text("IN", kind, text) != record:
         return None
     words = text.split(" ")
     if kind in BITMAPS or kind == "RRSIG":
+        import dns.rdatatype
+
         for at in range(BITMAPS[kind], len(words)) if kind in BITMAPS else (0,):
-            words[at] = (
-                words[at] if words[at] in known else f"TYPE{slow.dns_rdatatype.from_text(words[at]):d}"
-            )
+            words[at] = words[at] if words[at] in known else f"TYPE{dns.rdatatype.from_text(words[at]):d}"
     elif kind in ("SVCB", "HTTPS"):
         parameters = [_parameter(word) for word in words[2:]]
         if None in parameters:
@@ -56,4 +61,6 @@ def _parameter(word: str) -> str | None:
 
 
 def _key(name: str) -> str:
-    return name if name in _PARAMETERS else f"key{slow.dns_svcb.ParamKey.make(name.replace('-', '_')):d}"
+    from dns.rdtypes import svcbbase
+
+    return name if name in _PARAMETERS else f"key{svcbbase.ParamKey.make(name.replace('-', '_')):d}"

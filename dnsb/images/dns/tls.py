@@ -10,6 +10,7 @@ from dnsb.core.doc import BOOLEANS, flag
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images import ca
+from dnsb.images.dns.options import dns_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -28,7 +29,7 @@ _AUTHORITY = ca.Authority("dns", "DNS CA: dnsb")
 
 def protocols(service: Service) -> frozenset[str]:
     """Which of "dot" and "doh" it serves."""
-    written = service.config.get("tls")
+    written = dns_options(service).tls
     software = images.software(service.software) if service.software and written else None
     if written is None or software is None or "tls" not in software.options or not flag(written, True):
         return frozenset()

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb import images
 from dnsb.core import schema
-from dnsb.core.doc import BOOLEANS, flag
+from dnsb.core.doc import BOOLEANS, Map, flag
 from dnsb.core.model import Service
 from dnsb.core.problems import error
+from dnsb.images.dns.options import dns_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -47,12 +48,12 @@ def takes(service: Service, key: str = "tsig") -> bool:
 
 
 def keys_of(service: Service) -> Keys:
-    written = service.config.get("tsig")
+    written = dns_options(service).tsig
     if written is None or not takes(service):
         return NONE
     has_updates = _takes_updates(service)
     if isinstance(written, str):
-        written = {"transfers": written, "updates": written if has_updates else None}
+        written = Map({"transfers": written, "updates": written if has_updates else None})
     keys = Keys(*(_named(written.get(use), service) for use in Keys._fields))
     if keys.updates and not has_updates:
         raise error(f"'{service.name}' takes no updates", written["updates"], "add 'updates: true'")
@@ -60,7 +61,7 @@ def keys_of(service: Service) -> Keys:
 
 
 def _takes_updates(service: Service) -> bool:
-    written = service.config.get("updates")
+    written = dns_options(service).updates
     return bool(written) and flag(written, True) and takes(service, "updates")
 
 

@@ -7,6 +7,7 @@ import posixpath
 from dnsb.core import schema
 from dnsb.core.doc import BOOLEANS, flag, listed
 from dnsb.core.problems import error, suggest
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.view import WORK, Primary, View
 
 SCHEMA = schema.either(
@@ -29,8 +30,7 @@ def why_not(zone: Primary) -> str:
 
 def opened(view: View) -> View:
     """With `live` set in each zone that `updates` names."""
-    config = view.service.config
-    written, zones = config.get("updates"), {zone.name: zone for zone in view.zones}
+    written, zones = dns_options(view.service).updates, {zone.name: zone for zone in view.zones}
     is_flag = isinstance(written, str) and written.lower() in BOOLEANS
     if is_flag and flag(written) and not zones:
         raise error(f"'{view.service.name}' is the primary of no zone", written, "updates go to the primary")

@@ -71,8 +71,8 @@ def _warn_of_relative_signers(source: Source, context: Context) -> None:
 
 
 def _warn_of_includes(source: Source, zone: Zone, context: Context) -> None:
-    config = context.lab.services[zone.server].config
-    if not any(key in config for key in ("files", "volumes", "mounts")):
+    service = context.lab.services[zone.server]
+    if not (service.files or service.volumes or service.mounts):
         for number, line in enumerate(source.lines, 1):
             if _INCLUDE.match(line):
                 hint = "give it to the service under 'volumes', or use the rule 'file'"

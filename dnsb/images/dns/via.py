@@ -11,6 +11,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, position, suggest
 from dnsb.images.agents import agent_of
 from dnsb.images.dns import tls
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.server import dns_software
 from dnsb.interfaces.check import require_container
 
@@ -29,7 +30,7 @@ def servers(lab: Lab, globs: Iterable[str]) -> list[Service]:
             raise error(f"no DNS server matches '{glob}'", glob)
         if not able:
             require_container(matches[0], glob)
-            resolver = matches[0].config.get("resolver")
+            resolver = matches[0].resolver
             hint = f"ask its resolver: 'via: {resolver}'" if resolver else "'via' names the server to ask"
             raise error(f"'{glob}' runs no DNS server", glob, hint)
         known = [one for one in able if dns_software(one) or not one.image.generated]
@@ -50,17 +51,23 @@ def require_transport(service: Service, over: str, kind: str) -> None:
     if not offers(service, over):
         wanted = "true" if tls.protocols(service) else ENCRYPTED[over]
         message = f"'{service.name}' does not serve DNS over {over.upper()}"
-        hint = "its software lacks that" if flag(service.config.get("tls")) else f"give it 'tls: {wanted}'"
+        hint = "its software lacks that" if flag(dns_options(service).tls) else f"give it 'tls: {wanted}'"
         raise error(message, position(over) or service.pos, hint)
 
 
 def _may_answer(lab: Lab, service: Service) -> bool:
     """Whether anything can come to answer there: a server, the user's code or an earlier check."""
     name = service.name
-    own = any(key in service.config for key in ("command", "entrypoint", "compose")) or service.systemd
-    if own or not service.image.generated or dns_software(service) or agent_of(service):
+    runs_user_code = service.compose.command or service.compose.entrypoint or service.systemd
+    if (
+        runs_user_code
+        or "compose" in service.config
+        or not service.image.generated
+        or dns_software(service)
+        or agent_of(service)
+    ):
         return True
-    guests = any(other.config.get("network_mode") == f"service:{name}" for other in lab.services.values())
-    commands = (check for check in listed(lab.doc.get("checks")) if check and "run" in check)
+    guests = any(other.compose.network_mode == f"service:{name}" for other in lab.services.values())
+    commands = (check for check in lab.checks if "run" in check)
     used = any(fnmatchcase(name, str(glob)) for check in commands for glob in listed(check.get("node")))
     return guests or used or not images.SOFTWARE.is_shipped(str(service.software))

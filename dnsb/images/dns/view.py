@@ -14,6 +14,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.dns import names, tls, tsig
 from dnsb.images.dns.names import ROOT, plain
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.publish import dnssec_settings
 from dnsb.images.dns.published import Anchor, Published
 from dnsb.images.dns.zone import Hierarchy, Server, Target
@@ -137,7 +138,7 @@ def view_of(
     ]
     may_recurse = server.recursive or has_base
     is_asked = dnssec_settings(service, lab) is not None
-    validates = may_recurse and (is_asked or (service.config.get("dnssec") is None and not lab.like_dnsb))
+    validates = may_recurse and (is_asked or (dns_options(service).dnssec is None and not lab.like_dnsb))
     anchors = published.anchors if validates else []
     # The signed zones above would prove that such a zone does not exist.
     insecure = [plain(z) for z in (*server.forwards, *server.stubs) if anchors and z not in published.secured]
@@ -155,7 +156,7 @@ def view_of(
         insecure,
         [],
         [],
-        service.config.get("extra_conf") or "",
+        dns_options(service).extra_conf or "",
         hierarchy.crowded,
         hinted=ROOT in server.hints,
         asks=asks,
@@ -188,9 +189,10 @@ def _file_name(zone: str) -> str:
 def _delivers(target: Target, name: str, hierarchy: Hierarchy, published: Published) -> bool:
     primary = hierarchy.servers.get(target.name)
     # A primary with upstreams of its own may be waiting for this very server.
-    if primary is None or primary.recursive or primary.copies or primary.service.config.get("resolver"):
+    if primary is None or primary.recursive or primary.copies or primary.service.resolver:
         return False
-    own_config = any(key in primary.service.config for key in ("files", "volumes", "mounts", "command"))
+    service = primary.service
+    own_config = service.files or service.volumes or service.mounts or service.compose.command is not None
     return (
         not own_config and name in primary.zones and published.files[primary.zones[name]].serial is not None
     )

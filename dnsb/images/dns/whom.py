@@ -9,16 +9,12 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.dns import names
 from dnsb.images.dns.dig import query
+from dnsb.images.dns.options import has_user_config
 from dnsb.images.dns.server import dns_software, lab_hierarchy
 from dnsb.images.dns.via import offers
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
-
-
-def _has_own_config(service: Service) -> bool:
-    """Whether it may do what no rule says."""
-    return any(map(service.config.get, ("volumes", "files", "extra_conf")))
 
 
 def candidates(running: RunningLab, name: str, over: str | None) -> list[str]:
@@ -30,9 +26,9 @@ def candidates(running: RunningLab, name: str, over: str | None) -> list[str]:
     def able(servers: Sequence[str]) -> list[str]:
         return [one for one in servers if offers(running.lab.services[one], over)]
 
-    resolvers = [service for service, unit in running.units.items() if unit.caches]
+    resolvers = [service for service, unit in running.specs.items() if unit.caches]
     resolvers.sort(key=running.blueprint.forwarders().__contains__)
-    if len(resolvers) > 1 and any(_has_own_config(running.lab.services[one]) for one in resolvers):
+    if len(resolvers) > 1 and any(has_user_config(running.lab.services[one]) for one in resolvers):
         # BIND recurses unless its config forbids that, so those go first that the lab means to.
         servers = running.context.shared(lab_hierarchy).servers
         resolvers.sort(key=lambda one: one in servers and not servers[one].recursive)
@@ -54,7 +50,7 @@ def _holders(running: RunningLab, name: str) -> list[str]:
 
 def _own(running: RunningLab) -> list[Service]:
     services = running.lab.services.values()
-    return [one for one in services if one.starts and dns_software(one) and _has_own_config(one)]
+    return [one for one in services if one.starts and dns_software(one) and has_user_config(one)]
 
 
 def own_authorities(running: RunningLab, zone: str) -> list[Service]:

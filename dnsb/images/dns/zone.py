@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from dnsb.core import slow
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import Pos
 from dnsb.images.dns.behavior import Rule
@@ -81,8 +80,10 @@ def as_text(records: Iterable[Record]) -> str:
     lines = []
     for name, kind, ttl, data, _ in records:
         if data.startswith("\\#"):
+            import dns.rdatatype
+
             # PowerDNS reads the generic form only after a type's number.
-            kind = f"TYPE{slow.dns_rdatatype.from_text(kind):d}"
+            kind = f"TYPE{dns.rdatatype.from_text(kind):d}"
         lines.append(f"{spelled(name)} {ttl} IN {kind} {spelled(data)}\n")
     return "".join(lines)
 

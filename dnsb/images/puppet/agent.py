@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core import slow
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error
 from dnsb.images.puppet import catalog as catalogs
@@ -64,7 +63,9 @@ def _catalog(running: RunningLab, service: Service) -> Json:
 
 def _report(node: Node, service: Service, dry_run: bool) -> reports.Report:
     """The report of a run that got as far as its resources."""
-    yaml = slow.yaml
+    import yaml
+
+    yaml = yaml
 
     result = warm.puppet_agent(node.server.running, service, [_WHOLE, *["--noop"] * dry_run])
     # The base loader passes over Ruby's tags.

@@ -9,6 +9,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images import ca
 from dnsb.images.puppet import nodes, trusted
+from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -24,7 +25,7 @@ def services(context: Context) -> dict[str, Service]:
             name = nodes.certname(service)
             _subject(service, context)
             if found.setdefault(name, service) is not service:
-                at = nodes.options(service).get("certname") or service.pos
+                at = puppet_options(service).certname or service.pos
                 hint = "each node needs its own; with 'count', use ${index}"
                 raise error(
                     f"'{found[name].name}' and '{service.name}' share the certname '{name}'", at, hint

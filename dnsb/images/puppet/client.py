@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlencode
 from uuid import uuid4
 
-from dnsb.core.doc import flag
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error, suggest
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT, code_of
 from dnsb.images.puppet.errors import explain
-from dnsb.images.puppet.nodes import HOME, SERVER_PORT, certname, options
+from dnsb.images.puppet.nodes import HOME, SERVER_PORT, certname, puppet_options
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -88,7 +87,7 @@ class Server:
         self._call(node, path, ["-X", "PUT", "-H", "Content-Type: application/json"], json.dumps(facts))
 
     def require_static(self) -> None:
-        if not flag(options(self.service).get("static_catalogs")):
+        if not puppet_options(self.service).static_catalogs:
             hint = "set 'static_catalogs: true' under its 'puppet'"
             raise error(f"the server '{self.service.name}' makes no static catalogs", self.service.pos, hint)
 

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.core.doc import Map, Text, listed
+from dnsb.core.doc import Text
 from dnsb.core.files import File, Tree
 from dnsb.core.inputs import digest, display
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Pos, error
 from dnsb.images.puppet import environment, module, nodes, packaged, r10k
 from dnsb.images.puppet.module import MODULE
+from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -63,10 +64,9 @@ def _by_server(context: Context) -> dict[str, Code]:
 
 
 def _find(server: Service, context: Context) -> Code:
-    options = nodes.options(server)
-    written = options.get("code")
-    if not isinstance(written, dict):
-        written = {DEFAULT_ENVIRONMENT: written} if written else {}
+    options = puppet_options(server)
+    code_key = options.code
+    written = code_key if isinstance(code_key, dict) else {DEFAULT_ENVIRONMENT: code_key} if code_key else {}
     environments: dict[str, Path | None] = {DEFAULT_ENVIRONMENT: None}
     for name, folder in written.items():
         environments[str(name)] = None
@@ -76,21 +76,20 @@ def _find(server: Service, context: Context) -> Code:
                 raise error(f"Puppet does not accept '{name}' as an environment's name", name, hint)
             environments[str(name)] = _environment(folder, context)
     found: dict[str, _Module] = {}
-    for folder in listed(options.get("modules")):
+    for folder in options.modules:
         with context.problems.collect():
             for one in _modules(folder, context):
                 if found.setdefault(one.name, one).path != one.path:
                     _clash(found[one.name], one, context)
     code = Code(environments, {name: one.path for name, one in found.items()})
     with context.problems.collect():
-        code = code._replace(manifest=_manifest(options, environments[DEFAULT_ENVIRONMENT], context))
+        code = code._replace(manifest=_manifest(options.manifest, environments[DEFAULT_ENVIRONMENT], context))
     with context.problems.collect():
         return _with_puppetfiles(code, server, context)
     return code
 
 
-def _manifest(options: Map, production: Path | None, context: Context) -> Path | None:
-    written = options.get("manifest")
+def _manifest(written: Text | None, production: Path | None, context: Context) -> Path | None:
     if not written:
         return None
     if production:
@@ -104,7 +103,7 @@ def _manifest(options: Map, production: Path | None, context: Context) -> Path |
 
 
 def _with_puppetfiles(code: Code, server: Service, context: Context) -> Code:
-    settings = nodes.options(server).get("puppetfile") or Map()
+    settings = puppet_options(server).puppetfile
     installs, modulepaths = [], {}
     for name, path in code.environments.items():
         declared = r10k.read(path, context.inputs) if path else None
@@ -124,7 +123,9 @@ def _with_puppetfiles(code: Code, server: Service, context: Context) -> Code:
             modulepaths[name][:0] = install.modulepath
     if settings and not (modulepaths and server.image.generated):
         reason = "dnsb does not make this image" if modulepaths else "no environment has a Puppetfile"
-        raise error(f"'puppet.puppetfile' has no effect: {reason}", nodes.options(server).key("puppetfile"))
+        raise error(
+            f"'puppet.puppetfile' has no effect: {reason}", puppet_options(server).written.key("puppetfile")
+        )
     return code._replace(installs=installs, modulepaths=modulepaths)
 
 

@@ -18,6 +18,7 @@ from dnsb.core.paths import TEMPLATES
 from dnsb.images.puppet import catalog as catalogs
 from dnsb.images.puppet import nodes, trusted
 from dnsb.images.puppet.node import agent_node
+from dnsb.images.puppet.nodes import puppet_options
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class PuppetCompiler(Compiler):
         return facts
 
     def moving(self, node: Service) -> set[str]:
-        return _MOVING - set(nodes.options(node).get("facts") or ())
+        return _MOVING - set(puppet_options(node).facts)
 
     def compile(self, side: Side, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
         server = self.server(side, side.lab.services[next(iter(facts))])

@@ -12,6 +12,7 @@ from dnsb.images.puppet import nodes, trusted
 from dnsb.images.puppet.client import Json, Query, Server
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.facts import document
+from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -29,7 +30,7 @@ class Node(NamedTuple):
     @property
     def environment(self) -> str:
         """The one that the node asks for. The classifier may put it in another."""
-        written = nodes.options(self.agent).get("environment") if self.agent else None
+        written = puppet_options(self.agent).environment if self.agent else None
         return str(written or DEFAULT_ENVIRONMENT)
 
     def facts(self) -> Json:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
+from typing import NamedTuple
 
-from dnsb.core.doc import Map, listed
+from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
 
@@ -22,8 +23,46 @@ _LONGEST_CERTNAME = 64
 _TITLES = {"server": "Puppet server", "db": "PuppetDB"}
 
 
-def options(service: Service) -> Map:
-    return service.config.get("puppet") or Map()
+class PuppetOptions(NamedTuple):
+    """A service's `puppet` block, as `options.SCHEMA` describes it. None means absent."""
+
+    code: Text | Map | None
+    modules: Sequence[Text]
+    manifest: Text | None
+    puppetfile: Map
+    eyaml: Text | None
+    classifier: Text | Map | None
+    static_catalogs: bool
+    db: Text | None
+    server: Text | None
+    certname: Text | None
+    facts: Map
+    trusted: Map
+    environment: Text | None
+    config: Map
+    # The block itself, for messages to point into.
+    written: Map
+
+
+def puppet_options(service: Service) -> PuppetOptions:
+    written = service.config.get("puppet") or Map()
+    return PuppetOptions(
+        code=written.get("code"),
+        modules=listed(written.get("modules")),
+        manifest=written.get("manifest"),
+        puppetfile=written.get("puppetfile") or Map(),
+        eyaml=written.get("eyaml"),
+        classifier=written.get("classifier"),
+        static_catalogs=flag(written.get("static_catalogs")),
+        db=written.get("db"),
+        server=written.get("server"),
+        certname=written.get("certname"),
+        facts=written.get("facts") or Map(),
+        trusted=written.get("trusted") or Map(),
+        environment=written.get("environment"),
+        config=written.get("config") or Map(),
+        written=written,
+    )
 
 
 def with_role(lab: Lab, *roles: str) -> list[Service]:
@@ -32,7 +71,7 @@ def with_role(lab: Lab, *roles: str) -> list[Service]:
 
 
 def certname(service: Service) -> str:
-    written = options(service).get("certname")
+    written = puppet_options(service).certname
     name = str(written or service.hostname.lower())
     at = written or service.pos
     hint = "choose another with 'puppet.certname'"
@@ -53,9 +92,7 @@ def dns_names(service: Service, lab: Lab) -> list[str]:
     if not {"server", "db"} & set(service.roles):
         return sorted({*names, certname(service)}) if names else []
     names |= {service.name, service.hostname, lab.container(service), certname(service)}
-    networks = service.config.get("networks")
-    for network in networks.values() if isinstance(networks, dict) else ():
-        names.update(map(str, listed(network.get("aliases"))) if isinstance(network, dict) else ())
+    names.update(alias for interface in service.interfaces for alias in interface.aliases)
     if "server" in service.roles:
         names.add("puppet")
     return sorted({name.lower() for name in names if name.isascii()})
@@ -63,7 +100,7 @@ def dns_names(service: Service, lab: Lab) -> list[str]:
 
 def _alt_names(service: Service) -> Iterator[str]:
     """From `dns_alt_names`, in any section of the service's settings. An address keeps its 'ip:'."""
-    config = options(service).get("config") or {}
+    config = puppet_options(service).config
     for section in (config, *(value for value in config.values() if isinstance(value, dict))):
         for written in listed(section.get("dns_alt_names")):
             for name in filter(None, (part.strip().lower() for part in str(written).split(","))):
@@ -85,12 +122,13 @@ def _is_alt_name(name: str) -> bool:
 
 def name_for(client: Service, target: Service, lab: Lab) -> str:
     """The name by which `client` finds `target`: through its resolver if that can know it, else Docker's."""
-    return (target.hostname if lab.domain and client.config.get("resolver") else target.name).lower()
+    return (target.hostname if lab.domain and client.resolver else target.name).lower()
 
 
 def peer(service: Service, role: str, candidates: list[Service], lab: Lab) -> Service | None:
     """The service that `puppet.ROLE` names; without that key, the lab's only one with the role."""
-    written = options(service).get(role)
+    options = puppet_options(service)
+    written = options.db if role == "db" else options.server
     names = [candidate.name for candidate in candidates]
     if written:
         if written not in names:

@@ -10,7 +10,8 @@ from dnsb.core.doc import listed
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.images import classifier
-from dnsb.images.puppet import nodes, r10k
+from dnsb.images.puppet import r10k
+from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -48,7 +49,7 @@ _SECTIONS = ("main", "server", "agent", "user")
 
 
 def check_roles(service: Service, context: Context) -> None:
-    options = nodes.options(service)
+    options = puppet_options(service).written
     if "db" in service.roles and len(service.roles) > 1:
         context.problems.error("PuppetDB needs a service of its own, with no other role", service.pos)
     for role, keys in _KEYS_BY_ROLE.items():
@@ -65,7 +66,7 @@ def check_roles(service: Service, context: Context) -> None:
 
 def with_config(service: Service, settings: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
     """The sections of puppet.conf: dnsb's `settings`, into which the service's `config` is merged."""
-    for key, value in (nodes.options(service).get("config") or {}).items():
+    for key, value in (puppet_options(service).config).items():
         if not isinstance(value, dict):
             # A section beats [main], so the user's value goes wherever dnsb has one.
             holders = [section for section in settings.values() if key in section]

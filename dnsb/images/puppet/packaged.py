@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from dnsb.core import slow
 from dnsb.core.paths import TEMPLATES
 
 _PREFIX = "puppet-module-"
@@ -35,7 +34,9 @@ def package_of(module: str, series: str, author: str = "") -> Package | None:
 
 @cache
 def _packages() -> dict[str, list[Package]]:
-    table = slow.yaml.safe_load((TEMPLATES / "puppet/packaged.yml").read_text("utf-8"))
+    import yaml
+
+    table = yaml.safe_load((TEMPLATES / "puppet/packaged.yml").read_text("utf-8"))
     return {
         series: [Package(_PREFIX + name, version) for name, version in versions.items()]
         for series, versions in table.items()

@@ -6,18 +6,18 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.doc import flag
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import suggest
 from dnsb.images import classifier
-from dnsb.images.base import Container, Placed, Software
-from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.base import Placed, Software
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 from dnsb.images.puppet import certified, eyaml, nodes, propose, recipe, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.data import puppet_data
-from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT
+from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
 from dnsb.images.puppet.options import SCHEMA, check_roles, with_config
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -58,21 +58,19 @@ class Puppet(Software):
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         check_roles(service, context)
         context.shared(certified.services)
-        site, options = context.shared(_site), nodes.options(service)
+        site, options = context.shared(_site), puppet_options(service)
         if "server" in service.roles:
             code_of(service, context)
-            for name in classifier.environments(options.get("classifier")):
+            for name in classifier.environments(options.classifier):
                 _check_environment(name, service, context)
             if db := nodes.peer(service, "db", site.dbs, context.lab):
-                yield Edge(
-                    "database", service.name, db.name, pos=getattr(options.get("db"), "pos", service.pos)
-                )
+                yield Edge("database", service.name, db.name, pos=getattr(options.db, "pos", service.pos))
         if "agent" in service.roles:
             server = nodes.server_of(service, site.servers, context.lab)
-            if environment := options.get("environment"):
+            if environment := options.environment:
                 _check_environment(environment, server, context)
             if server is not service:
-                pos = getattr(options.get("server"), "pos", service.pos)
+                pos = getattr(options.server, "pos", service.pos)
                 yield Edge("agent", service.name, server.name, "puppet", pos)
 
     def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
@@ -82,12 +80,12 @@ class Puppet(Software):
             else {}
         )
 
-    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+    def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         if not service.roles:
-            return Container(
-                {_CONF: self._puppet_conf(service, {})} if nodes.options(service).get("config") else {},
+            return ContainerSpec(
+                {_CONF: self._puppet_conf(service, {})} if puppet_options(service).config else {},
                 host=True,
-                writable=[_CONF] if _CONF in placed or nodes.options(service).get("config") else [],
+                writable=[_CONF] if _CONF in placed or puppet_options(service).config else [],
             )
         certname = nodes.certname(service)
         issued = context.shared(certified.issued)
@@ -100,7 +98,7 @@ class Puppet(Software):
             f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
             **certified.files(issued.identities[certname], f"{HOME}/ssl"),
         }
-        container = Container(
+        container = ContainerSpec(
             files,
             {HOME: "puppet"},
             entrypoint=[f"{HOME}/start"],
@@ -115,7 +113,7 @@ class Puppet(Software):
         settings = {"main": {"certname": certname, "ssldir": "/var/lib/puppet/ssl"}}
         if "agent" in service.roles:
             settings["agent"] = _agent_settings(service, context)
-            facts = json.dumps(puppet_data(nodes.options(service).get("facts") or {}), indent=2)
+            facts = json.dumps(puppet_data(puppet_options(service).facts), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
             files |= context.shared(warm.files)
         if "server" in service.roles:
@@ -126,10 +124,10 @@ class Puppet(Software):
         )
 
     def _server(
-        self, service: Service, context: Context, base: Container, settings: dict[str, str]
-    ) -> Container:
-        site, options, certname = context.shared(_site), nodes.options(service), nodes.certname(service)
-        static = flag(options.get("static_catalogs"))
+        self, service: Service, context: Context, base: ContainerSpec, settings: dict[str, str]
+    ) -> ContainerSpec:
+        site, options, certname = context.shared(_site), puppet_options(service), nodes.certname(service)
+        static = options.static_catalogs
         db = nodes.peer(service, "db", site.dbs, context.lab)
         code = code_files(code_of(service, context), context)
         files = (
@@ -145,8 +143,8 @@ class Puppet(Software):
         if static:
             for name in code_of(service, context).environments:
                 files[f"{HOME}/code-ids/{name}"] = File(f"{code_id(name, code)}\n".encode(), effect="live")
-        if options.get("classifier") is not None:
-            enc = classifier.install(options["classifier"], HOME, self, context, puppet_data)
+        if options.classifier is not None:
+            enc = classifier.install(options.classifier, HOME, self, context, puppet_data)
             files |= enc.files
             settings.update(node_terminus="exec", external_nodes=enc.command)
         if db:
@@ -167,7 +165,7 @@ class Puppet(Software):
             start_seconds=_START_SECONDS,
         )
 
-    def _db(self, base: Container) -> Container:
+    def _db(self, base: ContainerSpec) -> ContainerSpec:
         files = {
             f"/etc/puppetdb/conf.d/{name}": self._file(f"db/{name}.j2")
             for name in ("database.ini", "jetty.ini")
@@ -190,7 +188,7 @@ class Puppet(Software):
 
 
 def _eyaml_keys(service: Service, context: Context) -> dict[str, File]:
-    written = nodes.options(service).get("eyaml")
+    written = puppet_options(service).eyaml
     if not written or "server" not in service.roles:
         return {}
     return eyaml.keys(written, filter(None, code_of(service, context).environments.values()), context)
@@ -200,7 +198,7 @@ def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
     server = nodes.server_of(agent, context.shared(_site).servers, context.lab)
     return {
         "server": nodes.name_for(agent, server, context.lab),
-        "environment": str(nodes.options(agent).get("environment") or DEFAULT_ENVIRONMENT),
+        "environment": str(puppet_options(agent).environment or DEFAULT_ENVIRONMENT),
         # Code that does not compile must fail the run, not bring back the last good catalog.
         "usecacheonfailure": "false",
         # Else a node stays where a classifier once put it, after that rule is gone.

@@ -6,7 +6,7 @@ import re
 
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.puppet import nodes
+from dnsb.images.puppet.nodes import puppet_options
 
 _ARC = "1.3.6.1.4.1.34380.1"
 _REGISTERED = (
@@ -23,7 +23,7 @@ _NAMES = {oid: name for name, oid in OIDS.items()}
 def extensions(service: Service) -> dict[str, str]:
     """The values of `puppet.trusted`, by OID."""
     found: dict[str, str] = {}
-    for key, value in (nodes.options(service).get("trusted") or {}).items():
+    for key, value in (puppet_options(service).trusted).items():
         oid = OIDS.get(key, str(key))
         # Puppet passes over any extension outside these arcs.
         if not re.fullmatch(rf"{re.escape(_ARC)}\.[123](\.(0|[1-9][0-9]{{0,8}})){{1,16}}", oid):

@@ -13,7 +13,7 @@ from dnsb.images.salt.call import call, call_with_log
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
-from dnsb.images.salt.fleet import block
+from dnsb.images.salt.fleet import salt_options
 from dnsb.images.salt.modules import check_modules, own_modules
 from dnsb.images.salt.order import Order, explain
 from dnsb.images.salt.results import summarise
@@ -29,7 +29,7 @@ def find_minion(lab: Lab, name: str) -> Service:
     minions = [
         service for service in lab.services.values() if service.software == "salt" and agent_of(service)
     ]
-    by_id = [minion for minion in minions if name in (block(minion).get("id"), minion.hostname)]
+    by_id = [minion for minion in minions if name in (salt_options(minion).id, minion.hostname)]
     named = by_id if by_id and name not in lab.services else lab.select([name])
     found = [minion for minion in minions if any(minion is service for service in named)]
     if not found:
@@ -42,7 +42,7 @@ def find_minion(lab: Lab, name: str) -> Service:
 def top(running: RunningLab, minion: Service) -> dict[str, dict[str, str]]:
     """By environment, the minion's SLS in order, each with where it came from."""
     answer = _compile(running, minion, "dnsb.top", None, None)
-    modules = (block(file_server(running, minion)).get("config") or {}).get("master_tops") or ()
+    modules = (salt_options(file_server(running, minion)).config).get("master_tops") or ()
     external = "classifier" if all(module == "ext_nodes" for module in modules) else "master_tops"
     parts = {"top.sls": answer["top_file"], external: answer["external"]}
     return {

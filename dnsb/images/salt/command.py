@@ -33,7 +33,7 @@ def salt_arguments(parser: ArgumentParser) -> None:
             question.add_argument(
                 "sls", nargs="?", metavar="SLS", help="such as 'web' or 'a,b' (default: all)"
             )
-            question.add_argument("--environment", "--saltenv", metavar="E", help="use this environment only")
+            question.add_argument("--environment", metavar="E", help="use this environment only")
         if name == "order":
             question.add_argument("--graph", type=Path, metavar="FILE", help="draw it: .dot, .mmd or .md")
         json_argument(question, "print JSON")

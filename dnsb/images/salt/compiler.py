@@ -16,7 +16,7 @@ from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.errors import compile_error, file_server
-from dnsb.images.salt.fleet import block
+from dnsb.images.salt.fleet import salt_options
 from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.settings import HOME, PYTHON
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
@@ -53,7 +53,7 @@ class SaltCompiler(Compiler):
         return grains
 
     def moving(self, node: Service) -> set[str]:
-        return {"pid"} - set(block(node).get("grains") or ())
+        return {"pid"} - set(salt_options(node).grains)
 
     def compile(self, side: Side, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
         server = self.server(side, side.lab.services[next(iter(facts))])

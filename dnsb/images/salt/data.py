@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from dnsb.core import slow
 from dnsb.core.doc import to_data
 
 _TYPED = ("tag:yaml.org,2002:bool", "tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
@@ -17,7 +16,9 @@ def salt_data(value: Any) -> Any:
 
 def _read(text: str) -> Any:
     """Salt's loader is PyYAML's, but that a date stays text and a leading zero makes no octal number."""
-    yaml = slow.yaml
+    import yaml
+
+    yaml = yaml
     resolver: Any = yaml.resolver.Resolver()
     tag = resolver.resolve(yaml.ScalarNode, text, (True, False))
     if tag not in _TYPED:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 
-from dnsb.core import slow
 from dnsb.core.paths import TEMPLATES
 
 LAST_WITH_ALL = "3007"
@@ -14,7 +13,9 @@ REMEDY = f"use the image 'salt:{LAST_WITH_ALL}', or name an extension that has i
 
 @cache
 def _table() -> Mapping[str, str]:
-    return dict(slow.yaml.safe_load((TEMPLATES / "salt" / "dropped.yml").read_bytes()))
+    import yaml
+
+    return dict(yaml.safe_load((TEMPLATES / "salt" / "dropped.yml").read_bytes()))
 
 
 def dropped(kind: str) -> frozenset[str]:

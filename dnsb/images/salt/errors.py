@@ -10,7 +10,7 @@ from dnsb.core.doc import listed
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Problem
 from dnsb.images.salt import dropped
-from dnsb.images.salt.fleet import block, by_environment, fleet
+from dnsb.images.salt.fleet import fleet, salt_options
 from dnsb.images.salt.sources import Sources
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def file_server(running: RunningLab, minion: Service) -> Service:
 
 def environments(server: Service, key: str) -> list[str]:
     """Those of its `states` or `pillar`, with `base` first."""
-    return sorted(by_environment(block(server).get(key)), key=lambda name: name != "base")
+    return sorted(salt_options(server).roots(key), key=lambda name: name != "base")
 
 
 def compile_error(running: RunningLab, minion: Service, messages: Iterable[str]) -> LabError:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core import schema
-from dnsb.core.doc import Map
+from dnsb.core.doc import Map, Seq, Text, flag
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.images import classifier
@@ -82,15 +82,56 @@ class Fleet(NamedTuple):
     minions: dict[str, dict[str, Service]]
 
 
-def block(service: Service) -> Map:
-    return service.config.get("salt") or Map()
+class SaltOptions(NamedTuple):
+    """A service's `salt` block, as `SCHEMA` describes it. None means absent."""
+
+    # The folders of each environment.
+    states: Mapping[str, Any]
+    pillar: Mapping[str, Any]
+    top: Text | Seq | Map | None
+    pillar_top: Text | Seq | Map | None
+    pillar_data: Map | None
+    gpg_keys: Text | None
+    classifier: Text | Map | None
+    tops_first: bool | None
+    master: Text | None
+    id: Text | None
+    grains: Map
+    config: Map
+    # The block itself, for messages to point into.
+    written: Map
+
+    def roots(self, tree: str) -> Mapping[str, Any]:
+        return self.states if tree == "states" else self.pillar
+
+    def top_of(self, tree: str) -> Text | Seq | Map | None:
+        return self.top if tree == "states" else self.pillar_top
+
+
+def salt_options(service: Service) -> SaltOptions:
+    written = service.config.get("salt") or Map()
+    return SaltOptions(
+        states=_by_environment(written.get("states")),
+        pillar=_by_environment(written.get("pillar")),
+        top=written.get("top"),
+        pillar_top=written.get("pillar_top"),
+        pillar_data=written.get("pillar_data"),
+        gpg_keys=written.get("gpg_keys"),
+        classifier=written.get("classifier"),
+        tops_first=None if written.get("tops_first") is None else flag(written["tops_first"]),
+        master=written.get("master"),
+        id=written.get("id"),
+        grains=written.get("grains") or Map(),
+        config=written.get("config") or Map(),
+        written=written,
+    )
 
 
 def minion_id(service: Service) -> str:
-    return block(service).get("id") or service.hostname
+    return salt_options(service).id or service.hostname
 
 
-def by_environment(roots: Any) -> Mapping[str, Any]:
+def _by_environment(roots: Any) -> Mapping[str, Any]:
     """The value of `states` or `pillar` in its longest form."""
     return roots if isinstance(roots, dict) else {"base": roots} if roots else {}
 
@@ -109,7 +150,7 @@ def fleet(context: Context) -> Fleet:
                 if twin is not service:
                     raise error(
                         f"'{twin.name}' and '{service.name}' both have the minion id '{name}'",
-                        block(service).get("id") or block(twin).get("id") or service.pos,
+                        salt_options(service).id or salt_options(twin).id or service.pos,
                         "a master tells its minions apart by id; with 'count', put ${index} in it",
                     )
                 found.master[service.name] = master
@@ -117,41 +158,42 @@ def fleet(context: Context) -> Fleet:
 
 
 def _check_roles(service: Service, context: Context) -> None:
-    given = block(service)
+    options = salt_options(service)
+    given = options.written
     if "masterless" in service.roles and len(service.roles) > 1:
         other = next(role for role in service.roles if role != "masterless")
         raise error(f"'{service.name}' cannot be both masterless and a {other}", service.pos)
     if given and not service.roles:
         hint = "add 'ref: std:master', 'std:minion' or 'std:masterless'"
-        raise error(f"'{service.name}' has Salt settings but no role", service.config.key("salt"), hint)
+        raise error(f"'{service.name}' has Salt settings but no role", service.key_pos("salt"), hint)
     for key, value in given.items():
         readers = _READ_BY.get(key, service.roles)
         if value is not None and not any(role in readers for role in service.roles):
             hint = f"it belongs on {' or '.join(f'std:{role}' for role in readers)}"
             context.problems.error(f"a Salt {service.roles[0]} has no use for '{key}'", key, hint)
-    native = given.get("config") or Map()
+    native = options.config
     if "id" in native and service.roles != ("master",):
         hint = "move it up to 'salt.id'"
         context.problems.error("dnsb must know a minion's id to issue its key", native.key("id"), hint)
-    if given.get("pillar_data") is not None and not isinstance(native.get("ext_pillar") or [], list):
+    if options.pillar_data is not None and not isinstance(native.get("ext_pillar") or [], list):
         context.problems.error("'ext_pillar' must be a list", native.key("ext_pillar"))
-    if given.get("gpg_keys") and "gpg_keydir" in native:
+    if options.gpg_keys and "gpg_keydir" in native:
         message = "'gpg_keys' has no effect beside 'config.gpg_keydir'"
         context.problems.error(message, given.key("gpg_keys"), "remove one of them")
     if "master_tops_first" in native and service.roles == ("master",):
         message = "Salt reads 'master_tops_first' on minions only, so it has no effect here"
         hint = "set 'salt.tops_first', which dnsb passes on to this master's minions"
         context.problems.warn(message, native.key("master_tops_first"), hint)
-    tops = given.get("classifier") or native.get("master_tops")
+    tops = options.classifier or native.get("master_tops")
     if tops and "masterless" in service.roles and (service.image.version or "").startswith("3006"):
-        at = given.key("classifier") if given.get("classifier") else native.key("master_tops")
+        at = given.key("classifier") if options.classifier else native.key("master_tops")
         hint = "use Salt 3007 or later, or a master"
         context.problems.error("Salt 3006 ignores a classifier on a masterless minion", at, hint)
 
 
 def _master(minion: Service, found: Fleet, context: Context) -> Service:
     masters = found.minions
-    if name := block(minion).get("master"):
+    if name := salt_options(minion).master:
         master = context.lab.service(name)
         if master.name not in masters:
             raise error(f"'{name}' is not a Salt master", name, suggest(name, masters))

@@ -12,7 +12,7 @@ from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, Problem, error, position
 from dnsb.images.salt import dropped
-from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.fleet import salt_options
 from dnsb.images.salt.settings import PYTHON
 from dnsb.images.salt.trees import roots
 
@@ -27,7 +27,7 @@ def own_modules(running: RunningLab, server: Service) -> set[str]:
     inputs = running.context.inputs
     return {
         match[1]
-        for environment in by_environment(block(server).get("states"))
+        for environment in salt_options(server).states
         for root in roots(server, "states", environment, inputs)
         for path in root.files(inputs)
         if (match := re.match(r"_(\w+)/.*\.py$", path))
@@ -35,9 +35,9 @@ def own_modules(running: RunningLab, server: Service) -> set[str]:
 
 
 def check_modules(running: RunningLab, server: Service) -> None:
-    native = block(server).get("config") or Map()
+    native = salt_options(server).config
     # The user's own files in /etc/salt can name modules too.
-    placed = str([server.config.get(key) for key in ("files", "volumes", "mounts")])
+    placed = str([server.files, server.volumes, server.mounts])
     if not any(native.get(setting) for setting in _SETTINGS) and "/etc/salt" not in placed:
         return
     role = "master" if "master" in server.roles else "minion"

@@ -7,7 +7,7 @@ from typing import Any
 from dnsb.core.model import Service
 from dnsb.images import classifier
 from dnsb.images.salt.data import salt_data
-from dnsb.images.salt.fleet import block
+from dnsb.images.salt.fleet import salt_options
 
 # The one mounted folder: start script, keys, states, pillar and classifier.
 HOME = "/srv/lab"
@@ -17,13 +17,13 @@ Settings = dict[str, Any]
 
 def classifier_command(service: Service) -> str | None:
     """What this master or masterless minion has as `master_tops.ext_nodes`."""
-    ours = {"ext_nodes": classifier.command(HOME)} if block(service).get("classifier") else {}
+    ours = {"ext_nodes": classifier.command(HOME)} if salt_options(service).classifier else {}
     tops = merge_settings(ours, native_settings(service).get("master_tops", {}))
     return str(tops["ext_nodes"]) if isinstance(tops, dict) and tops.get("ext_nodes") else None
 
 
 def native_settings(service: Service) -> Settings:
-    settings: Settings = salt_data(block(service).get("config") or {})
+    settings: Settings = salt_data(salt_options(service).config)
     return settings
 
 

@@ -7,20 +7,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dnsb.core import slow
-from dnsb.core.doc import flag
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.keys import KeyPair
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.yamlout import dump
 from dnsb.images import classifier
-from dnsb.images.base import Container, Placed, Software
-from dnsb.images.distro import BOOKWORM
+from dnsb.images.base import Placed, Software
+from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.salt import warm
 from dnsb.images.salt.agent import Minion
 from dnsb.images.salt.data import salt_data
-from dnsb.images.salt.fleet import SCHEMA, block, by_environment, fleet, minion_id
+from dnsb.images.salt.fleet import SCHEMA, fleet, minion_id, salt_options
 from dnsb.images.salt.gpg import key_files
 from dnsb.images.salt.propose import propose
 from dnsb.images.salt.settings import HOME, Settings, merge_settings, native_settings
@@ -57,18 +56,18 @@ class Salt(Software):
         master = context.shared(fleet).master.get(service.name)
         if master is None or master.name == service.name:
             return ()
-        named = block(service).get("master")
+        named = salt_options(service).master
         return [Edge("agent", service.name, master.name, "salt", getattr(named, "pos", service.pos))]
 
     def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
-        facts = {"environments": list(by_environment(block(service).get("states")))}
-        if block(service).get("id"):
+        facts = {"environments": list(salt_options(service).states)}
+        if salt_options(service).id:
             facts["id"] = [minion_id(service)]
         return {name: values for name, values in facts.items() if values}
 
-    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+    def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         if not service.roles:
-            return Container(host=True)
+            return ContainerSpec(host=True)
         files = dict(context.shared(warm.files))
         probes = []
         if "master" in service.roles:
@@ -93,7 +92,7 @@ class Salt(Software):
         units = {f"salt-{role}": [f"/opt/salt/bin/salt-{role}"] for role in daemons or ["minion"]}
         if "master" in daemons:
             units["salt-lab-keys"] = ["/bin/sh", f"{HOME}/start", "accept"]
-        return Container(
+        return ContainerSpec(
             files,
             folders={HOME: "salt"},
             command=["sh", f"{HOME}/start"],
@@ -107,14 +106,14 @@ class Salt(Software):
 
     def _serve(self, service: Service, context: Context, files: Tree) -> Settings:
         """Adds the states, pillar and classifier to `files`. Returns the settings that point at them."""
-        given = block(service)
+        options = salt_options(service)
         settings = serve_trees(service, context, files)
-        if given.get("gpg_keys"):
-            files |= key_files(given["gpg_keys"], context)
+        if options.gpg_keys:
+            files |= key_files(options.gpg_keys, context)
             # Salt 3006 would otherwise pass on as it is what it cannot decrypt.
             settings["gpg_decrypt_must_succeed"] = True
-        if given.get("classifier"):
-            installed = classifier.install(given["classifier"], HOME, self, context, salt_data)
+        if options.classifier:
+            installed = classifier.install(options.classifier, HOME, self, context, salt_data)
             files |= installed.files
             settings["master_tops"] = {"ext_nodes": installed.command}
         known = settings.get("file_roots", {})
@@ -123,7 +122,7 @@ class Salt(Software):
             and "__env__" not in known
             and not {"file_roots", "fileserver_backend"} & set(native_settings(service))
         ):
-            for name in classifier.environments(given.get("classifier")):
+            for name in classifier.environments(options.classifier):
                 if name not in known:
                     context.problems.error(
                         f"'states' has no environment '{name}'", name, suggest(name, known)
@@ -142,29 +141,31 @@ class Salt(Software):
 
     @cached_property
     def _defaults(self) -> dict[str, Settings]:
-        return dict(slow.yaml.safe_load((self.templates / "settings.yml").read_bytes()))
+        import yaml
+
+        return dict(yaml.safe_load((self.templates / "settings.yml").read_bytes()))
 
 
 def _identity(service: Service) -> Settings:
-    given = block(service)
+    options = salt_options(service)
     settings: Settings = {"id": str(minion_id(service))}
-    if given.get("grains"):
-        settings["grains"] = salt_data(given["grains"])
-    if given.get("tops_first") is not None:
-        settings["master_tops_first"] = flag(given["tops_first"])
+    if options.grains:
+        settings["grains"] = salt_data(options.grains)
+    if options.tops_first is not None:
+        settings["master_tops_first"] = options.tops_first
     return settings
 
 
 def _link(minion: Service, master: Service, context: Context) -> Settings:
     """How a minion reaches its master, and the master's settings that Salt reads on the minion."""
-    by_name = context.lab.domain and minion.config.get("resolver")
+    by_name = context.lab.domain and minion.resolver
     # Docker's own DNS knows a service that has no fixed address.
     settings: Settings = {"master": str(master.hostname if by_name else master.rip or master.name)}
     native = native_settings(master)
     for theirs, ours in (("ret_port", "master_port"), ("publish_port",) * 2, ("transport",) * 2):
         if theirs in native:
             settings[ours] = native[theirs]
-    if block(minion).get("tops_first") is None and flag(block(master).get("tops_first")):
+    if salt_options(minion).tops_first is None and salt_options(master).tops_first:
         settings["master_tops_first"] = True
     return settings
 

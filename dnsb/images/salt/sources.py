@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dnsb.core import slow
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.model import Service
 from dnsb.core.problems import Pos, Source
@@ -114,11 +113,11 @@ def _error_line(lines: Sequence[str], message: str) -> int:
 
 def _yaml_error_line(lines: Sequence[str], message: str) -> int:
     """Salt 3008 names no line for bad YAML. The file often has the same fault with its Jinja taken out."""
+    import yaml
+
     try:
-        slow.yaml.compose(
-            without_jinja("\n".join(lines)), getattr(slow.yaml, "CSafeLoader", slow.yaml.SafeLoader)
-        )
-    except slow.yaml.YAMLError as failure:
+        yaml.compose(without_jinja("\n".join(lines)), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.YAMLError as failure:
         mark = getattr(failure, "problem_mark", None)
         if mark and str(getattr(failure, "problem", None)) in message:
             return min(int(mark.line) + 1, len(lines))

@@ -15,7 +15,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.yamlout import dump
 from dnsb.images.salt.data import salt_data
-from dnsb.images.salt.fleet import block, by_environment
+from dnsb.images.salt.fleet import salt_options
 from dnsb.images.salt.settings import HOME, Settings, native_settings
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Root(NamedTuple):
 
 
 def roots(service: Service, key: str, environment: str, inputs: Inputs) -> Iterator[Root]:
-    for written in listed(by_environment(block(service).get(key)).get(environment)):
+    for written in listed(salt_options(service).roots(key).get(environment)):
         yield from _expand(written, inputs)
 
 
@@ -90,24 +90,24 @@ def sls_files(sls: str) -> tuple[str, str]:
 
 def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
     """Adds the states and the pillar to `files`. Returns the settings that point at them."""
-    given = block(service)
+    options = salt_options(service)
     settings: Settings = {}
-    for key, (setting, top) in _TREES.items():
+    for key, (setting, _) in _TREES.items():
         if copied := _copy(service, key, context, files):
             settings[setting] = copied
-        if given.get(top) is not None:
+        if (top := options.top_of(key)) is not None:
             with context.problems.collect():
                 _check_top(service, key, context, files)
-                files[f"{HOME}/{key}/.top/top.sls"] = File(_top_file(given[top]), effect="live")
+                files[f"{HOME}/{key}/.top/top.sls"] = File(_top_file(top), effect="live")
                 copied["base"].insert(0, f"{HOME}/{key}/.top")
-    if given.get("pillar_data") is not None:
-        files[PILLAR_DATA] = File(dump(salt_data(given["pillar_data"])).encode(), effect="live")
+    if options.pillar_data is not None:
+        files[PILLAR_DATA] = File(dump(salt_data(options.pillar_data)).encode(), effect="live")
     return settings
 
 
 def _copy(service: Service, key: str, context: Context, files: Tree) -> dict[str, list[str]]:
     copied: dict[str, list[str]] = {}
-    for environment, names in by_environment(block(service).get(key)).items():
+    for environment, names in salt_options(service).roots(key).items():
         folders = copied[str(environment)] = []
         for written in listed(names):
             with context.problems.collect():
@@ -131,19 +131,25 @@ def _top_file(top: Any) -> bytes:
 
 
 def _check_top(service: Service, key: str, context: Context, files: Tree) -> None:
-    given, native = block(service), native_settings(service)
+    options, native = salt_options(service), native_settings(service)
     setting, top = _TREES[key]
-    if not by_environment(given.get(key)).get("base"):
+    if not options.roots(key).get("base"):
         hint = f"name their folder under '{key}'"
-        raise error(f"'{top}' names SLS of the environment 'base', which has no folder", given.key(top), hint)
+        raise error(
+            f"'{top}' names SLS of the environment 'base', which has no folder",
+            options.written.key(top),
+            hint,
+        )
     if "state_top" in native or "base" in (native.get(setting) or ()):
         other = "state_top" if "state_top" in native else setting
-        raise error(f"'{top}' has no effect beside 'config.{other}'", given.key(top), "remove one of them")
+        raise error(
+            f"'{top}' has no effect beside 'config.{other}'", options.written.key(top), "remove one of them"
+        )
     if "fileserver_backend" in native:
         return
     held = re.compile(rf"{HOME}/{key}/base/\d+/(.+?)(/init)?\.sls")
     known = {match[1].replace("/", ".") for path in files if (match := held.fullmatch(path))}
-    for name in (name for names in _targets(given[top]).values() for name in names):
+    for name in (name for names in _targets(options.top_of(key)).values() for name in names):
         if name.replace("/", ".") not in known and not glob.has_magic(name):
             hint = suggest(name, sorted(known), listing=False) or f"add the folder that holds it to '{key}'"
             # Not an error: the lab still serves those minions that do not get this SLS.

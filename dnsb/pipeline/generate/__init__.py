@@ -1,12 +1,12 @@
-"""Stage 10: each service becomes a workload, and the target turns those into the whole output, in memory."""
+"""Stage 10: each service becomes a `ContainerSpec`, and the target turns those into the output, in memory."""
 
 from __future__ import annotations
 
-from dnsb import images, targets
+from dnsb import images
 from dnsb.context import Context
-from dnsb.core.files import File
-from dnsb.core.model import Service
-from dnsb.core.workload import Container, Workload
+from dnsb.core.container import ContainerSpec
+from dnsb.core.files import File, Tree
+from dnsb.core.model import Lab, Service
 from dnsb.images import clock, host, wiring
 from dnsb.output.project import Output
 from dnsb.output.reach import Reach
@@ -15,67 +15,72 @@ from dnsb.pipeline.generate.recipes import Recipes
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Resolved
 from dnsb.pipeline.topology.order import start_order
+from dnsb.targets.generate import emit
 
 
-def generate(job: Job, resolved: Resolved) -> tuple[dict[str, Workload], Output]:
+def generate(job: Job, resolved: Resolved) -> Output:
     lab, context = resolved.lab, resolved.context
     reach = Reach(lab, resolved.home.project, job.inputs, job.problems)
     strict = umask.was_strict(job.inputs.file(job.path))
     recipes = Recipes(context, strict)
-    workloads: dict[str, Workload] = {}
+    specs: dict[str, ContainerSpec] = {}
     for name, service in lab.services.items():
         with job.problems.collect():
             user = contents.given(service, reach, context)
             if strict:
                 user = user._replace(files=umask.undone(user.files))
-            workloads[name] = _workload(service, user, recipes, context)
+            spec = _container(service, user, recipes, context)
+            if spec.network_helper:
+                specs[spec.network_helper] = wiring.helper_of(service, context)
+            specs[name] = spec
     job.problems.check()
     _note_outside_templates(context)
     for name, after in start_order(resolved.edges, context).items():
-        # `!override` and `!reset` replace the waits that dnsb would add, too.
-        if after and "depends_on" not in (lab.services[name].config.tags or ()):
-            workloads[name] = workloads[name]._replace(after=after)
+        if after and "depends_on" not in lab.services[name].compose.replaced:
+            specs[name] = specs[name]._replace(after=after)
     addresses = resolved.draft.addresses
-    return workloads, targets.emit(workloads, addresses and addresses.dynamic_range, reach, context)
+    return emit(specs, addresses and addresses.dynamic_range, reach, context)
 
 
-def _workload(service: Service, user: contents.Given, recipes: Recipes, context: Context) -> Workload:
-    lab = context.lab
-    image = service.image.registry or recipes.of(service)
-    container = Container()
+def _container(service: Service, user: contents.Given, recipes: Recipes, context: Context) -> ContainerSpec:
+    recipe = None if service.image.registry else recipes.of(service)
+    spec = ContainerSpec()
     if service.software:
         with images.software_of(service) as software:
-            container = software.render(service, context, {**user.files, **dict.fromkeys(user.passed)})
-            if not isinstance(container, Container):
+            spec = software.render(service, context, {**user.files, **dict.fromkeys(user.passed)})
+            if not isinstance(spec, ContainerSpec):
                 raise TypeError("render must return a Container")
-    if container.amended:
-        user = user.amended(container.amended)
-    resolver = lab.services[service.config["resolver"]].rip if "resolver" in service.config else None
+    if spec.amended:
+        user = user.amended(spec.amended)
+    resolver, resolv_conf = _resolver(service, context.lab)
+    apt = host.package_settings(service, spec, context) if service.lab_interface else {}
+    spec = spec._replace(
+        service=service,
+        recipe=recipe,
+        files={**spec.files, **resolv_conf, **apt, **user.files},
+        copied=user.copied,
+        passed=user.passed,
+        resolver=resolver,
+    )
+    if user.files:
+        contents.refuse_overlap(service, spec.files)
+    if spec.host or service.systemd:
+        spec = host.as_host(spec, context)
+    if service.clock is not None:
+        spec = clock.shifted(service, spec)
+    return wiring.with_network_setup(spec, context) if service.ip6 or service.link else spec
+
+
+def _resolver(service: Service, lab: Lab) -> tuple[str | None, Tree]:
+    """The DNS server to tell the engine of, and a resolv.conf where that is not enough."""
+    address = lab.services[service.resolver].rip if service.resolver else None
     # The engine's own DNS would answer for the lab's host names, and never ask the resolver.
     # Nor does the engine take a DNS server for a container that shares another's network.
-    shares = service.config.get("network_mode", "").startswith(("service:", "container:"))
-    if resolver and (lab.domain or shares):
-        direct = f"nameserver {resolver}\n" + (f"search {lab.domain}\n" if lab.domain else "")
-        container = container._replace(files={**container.files, "/etc/resolv.conf": File(direct.encode())})
-        resolver = None if shares else resolver
-    attached = targets.placement(service.config).attached
-    if attached and (apt := host.apt_files(service, container, context)):
-        container = container._replace(files={**container.files, **apt})
-    if user.files:
-        container = container._replace(files={**container.files, **user.files})
-        contents.refuse_overlap(service, container.files)
-    copied = user.copied
-    if container.host or service.systemd:
-        # A copied file becomes the node's own, unless its volume says how it is to be mounted.
-        kept = [*user.passed, *(path for path in copied if copied[path] or path not in container.files)]
-        moved = host.movable(service, container, [*kept, *container.folders])
-        container = host.as_host(service, container, moved, kept, context)
-        copied = {path: options for path, options in copied.items() if path not in moved}
-    if "clock" in service.config:
-        container = clock.shifted(service, container)
-    native = targets.native_keys(service.config)
-    workload = Workload(service, image, container, copied, user.passed, attached, resolver, (), native)
-    return wiring.wired(workload, context) if service.ip6 or "link" in service.config else workload
+    shares = service.compose.shares_network
+    if not (address and (lab.domain or shares)):
+        return address, {}
+    text = f"nameserver {address}\n" + (f"search {lab.domain}\n" if lab.domain else "")
+    return None if shares else address, {"/etc/resolv.conf": File(text.encode())}
 
 
 def _note_outside_templates(context: Context) -> None:

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from dnsb.context import Context
-from dnsb.core.doc import Map, Text, listed
+from dnsb.core.container import Passed
+from dnsb.core.doc import Map, Text
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import script_file
 from dnsb.core.merge import VOLUME_NAME, volume_parts, volume_target
 from dnsb.core.model import Service
 from dnsb.core.problems import error
-from dnsb.core.workload import Passed
 from dnsb.output.reach import Reach
 from dnsb.pipeline.generate import made
 from dnsb.pipeline.variables import ORIGIN
@@ -34,16 +34,16 @@ class Given(NamedTuple):
 
 
 def given(service: Service, reach: Reach, context: Context) -> Given:
-    config, problems = service.config, context.problems
+    problems = context.problems
     result = Given({}, {}, {})
-    volumes = {volume_target(volume): volume for volume in listed(config.get("volumes"))}
+    volumes = {volume_target(volume): volume for volume in service.volumes}
     for volume in volumes.values():
         with problems.collect():
             _add_volume(volume, result, reach, context)
-    for volume in listed(config.get("mounts")):
+    for volume in service.mounts:
         with problems.collect():
             _pass(volume, result, reach)
-    for path, text in (config.get("files") or {}).items():
+    for path, text in service.files.items():
         with problems.collect():
             mode = 0o755 if text.startswith("#!") else 0o644
             result.files[_container_path(path, path)] = script_file(text.encode(), mode)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import cast
 
 from dnsb import shipped
 from dnsb.context import Context
-from dnsb.core import lazy
 from dnsb.core.doc import Text
 from dnsb.core.files import File, Tree
 from dnsb.core.problems import error, suggest
@@ -34,7 +34,7 @@ def read(source: Text, context: Context) -> File | Tree:
 
 def _key_files(path: str, context: Context) -> Mapping[str, str]:
     maker = next(maker for pattern, maker in shipped.KEY_FILES.items() if re.fullmatch(pattern, path, re.S))
-    return cast(Callable[[Context], Mapping[str, str]], lazy.load(maker))(context)
+    return cast(Callable[[Context], Mapping[str, str]], resolve_name(maker))(context)
 
 
 def _key(path: str, source: Text, context: Context) -> File:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dnsb import images
 from dnsb.context import Context
+from dnsb.core.container import Recipe
 from dnsb.core.model import Image, Service
 from dnsb.core.problems import LabError
-from dnsb.core.workload import Recipe
 from dnsb.images import clock, host
 from dnsb.pipeline.generate import umask
 
@@ -22,7 +22,7 @@ class Recipes:
 
     def of(self, service: Service) -> Recipe:
         image = service.image
-        shifted = "clock" in service.config
+        shifted = service.clock is not None
         key = (image, service.roles, service.systemd, shifted, image.dockerfile and image.dockerfile.pos)
         if key not in self._known:
             # Stays None if the recipe fails, which is then reported once and not for each service.
@@ -38,8 +38,8 @@ class Recipes:
         if image.dockerfile is None:
             with images.software_of(service) as software:
                 files = software.recipe(image, service.roles, self._context)
-                files = host.with_systemd(files) if service.systemd else files
-                files = clock.with_library(files) if "clock" in service.config else files
+                files = host.with_systemd(files, image) if service.systemd else files
+                files = clock.with_library(files, image) if service.clock is not None else files
             return Recipe(software.name, image.version, files, None, network)
         path, name = inputs.locate(image.dockerfile), None
         if inputs.kind(path) == "file":

@@ -5,13 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dnsb.core import lazy
 from dnsb.pipeline.job import Job
 
 if TYPE_CHECKING:
     from dnsb.pipeline.remote import sources
-else:
-    sources = lazy.Module("dnsb.pipeline.remote.sources")
 
 
 class Remote:
@@ -20,6 +17,8 @@ class Remote:
         self._sources: sources.GitSources | None = None
 
     def path(self, name: str, at: object) -> Path:
+        from dnsb.pipeline.remote import sources
+
         self._sources = self._sources or sources.GitSources(self._job)
         return self._sources.path(name, at)
 

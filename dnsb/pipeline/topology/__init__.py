@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dnsb import images, targets
+from dnsb import images
 from dnsb.checks import kinds
 from dnsb.context import Context
+from dnsb.core.doc import Text
 from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.problems import Problems, error, position
 from dnsb.images import clock, host, wiring
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.results import Draft, Home, Topology
+from dnsb.pipeline.results import ConnectedLab, Draft, Home
 from dnsb.pipeline.topology.machines import placed
-from dnsb.pipeline.topology.order import written_dependencies
 from dnsb.pipeline.topology.services import make_lab
+from dnsb.targets.generate import verify as verify_compose_keys
 
 
-def connect(job: Job, draft: Draft, home: Home) -> Topology:
+def connect(job: Job, draft: Draft, home: Home) -> ConnectedLab:
     lab = placed(make_lab(job, draft), home.state, job.inputs, job.problems)
     found = Problems()
     context = Context(
@@ -31,24 +32,24 @@ def connect(job: Job, draft: Draft, home: Home) -> Topology:
     edges: list[Edge] = []
     for service in lab.services.values():
         with found.collect():
-            if "resolver" in service.config:
-                edges.append(_resolver_edge(service, lab))
-            for name in written_dependencies(service):
+            if service.resolver:
+                edges.append(_resolver_edge(service, service.resolver, lab))
+            for name in service.compose.depends_on:
                 lab.service(name)
             if service.systemd:
                 host.check_systemd(service, context)
-            if "clock" in service.config:
-                clock.offset(service)
-            if "link" in service.config:
-                wiring.declared_link(service)
+            if service.clock is not None:
+                clock.check_clock(service)
+            if service.link:
+                wiring.check_link(service)
             if service.software:
                 with images.software_of(service) as software:
                     edges.extend(software.edges(service, context))
     for edge in edges:
-        mode = lab.services[edge.source].config.get("network_mode")
+        mode = lab.services[edge.source].compose.network_mode
         if mode == "none" and edge.kind in ("agent", "database"):
             found.error(f"without a network, '{edge.source}' cannot reach '{edge.target}'", mode)
-    targets.verify(lab, found, settled=not job.problems.errors)
+    verify_compose_keys(lab, found, settled=not job.problems.errors)
     kinds.verify(lab, found)
     # After earlier errors the picture is partial, and what looks odd in it may not be.
     job.problems.extend(
@@ -56,11 +57,10 @@ def connect(job: Job, draft: Draft, home: Home) -> Topology:
     )
     context.problems = job.problems
     job.problems.check()
-    return Topology(lab, edges, context)
+    return ConnectedLab(lab, edges, context)
 
 
-def _resolver_edge(service: Service, lab: Lab) -> Edge:
-    name = service.config["resolver"]
+def _resolver_edge(service: Service, name: Text, lab: Lab) -> Edge:
     if lab.service(name).rip is None:
         raise error(f"'{name}' has no fixed address, so it cannot be a resolver", name)
     return Edge("resolver", service.name, str(name), "", position(name))

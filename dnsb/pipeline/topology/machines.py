@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from dnsb import targets
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import Problems, suggest
 from dnsb.core.words import some
 from dnsb.images.load import memory_of
 from dnsb.output.state import State
+from dnsb.targets.generate import ties
 
 # Services that must be on one machine, and why.
 Group = tuple[list[Service], str]
@@ -21,8 +21,8 @@ def placed(lab: Lab, state: State, inputs: Inputs, problems: Problems) -> Lab:
     machines = lab.machines
     if not machines:
         for service in lab.services.values():
-            if "machine" in service.config:
-                at = service.config.key("machine")
+            if service.pinned_to:
+                at = service.key_pos("machine")
                 problems.warn("'machine' does nothing, since the lab has no 'machines'", at)
         return lab
     if problems.errors:
@@ -38,7 +38,7 @@ def placed(lab: Lab, state: State, inputs: Inputs, problems: Problems) -> Lab:
             waiting.append(group)
     _spread(waiting, chosen, lab)
     moved = [name for name, machine in chosen.items() if kept.get(name, machine) != machine]
-    if unasked := [name for name in moved if "machine" not in lab.services[name].config]:
+    if unasked := [name for name in moved if not lab.services[name].pinned_to]:
         hint = "a service moves if its machine is no longer in the lab, or to stay with another service"
         problems.warn(f"these move to another machine, without their disks: {some(unasked)}", None, hint)
     kept.update(chosen)
@@ -48,7 +48,7 @@ def placed(lab: Lab, state: State, inputs: Inputs, problems: Problems) -> Lab:
 
 def _groups(lab: Lab, inputs: Inputs) -> Iterable[Group]:
     groups: dict[str, Group] = {name: ([service], "") for name, service in lab.services.items()}
-    for first, second, why in targets.ties(lab, inputs) if len(lab.machines) > 1 else ():
+    for first, second, why in ties(lab, inputs) if len(lab.machines) > 1 else ():
         larger, smaller = sorted((groups[first], groups[second]), key=lambda group: -len(group[0]))
         if larger is not smaller:
             larger[0].extend(smaller[0])
@@ -60,22 +60,23 @@ def _groups(lab: Lab, inputs: Inputs) -> Iterable[Group]:
 def _asked(group: Sequence[Service], why: str, machines: Mapping[str, str], problems: Problems) -> str | None:
     """The machine that the lab file gives any of them."""
     first = None
-    for service in (service for service in group if "machine" in service.config):
-        machine = service.config["machine"]
+    for service in group:
+        if not (machine := service.pinned_to):
+            continue
         if machine not in machines:
             problems.error(f"no machine named '{machine}'", machine, suggest(machine, machines))
-        elif (first := first or service).config["machine"] != machine:
+        elif (first := first or service).pinned_to != machine:
             message = f"'{service.name}' and '{first.name}' must be on one machine, because of {why}"
-            problems.error(message, machine, f"'{first.name}' is on '{first.config['machine']}'")
+            problems.error(message, machine, f"'{first.name}' is on '{first.pinned_to}'")
     if first is None and why and len({_family(service) for service in group}) < len(group):
         names = some([service.name for service in group])
         problems.warn(f"{names} are not spread over the machines, because of {why}", group[0].pos)
-    return str(first.config["machine"]) if first else None
+    return str(first.pinned_to) if first else None
 
 
 def _family(service: Service) -> str:
     """What the copies of one `count` have in common."""
-    return service.name.rpartition("-")[0] + "-" if "index" in service.config else service.name
+    return service.name.rpartition("-")[0] + "-" if service.number is not None else service.name
 
 
 def _spread(groups: Sequence[list[Service]], chosen: dict[str, str], lab: Lab) -> None:

@@ -6,37 +6,23 @@ from collections.abc import Iterator, Sequence
 
 from dnsb import images
 from dnsb.context import Context
-from dnsb.core.doc import Text, listed
-from dnsb.core.model import PACKAGE_CACHE, Edge, Service
+from dnsb.core.model import PACKAGE_CACHE, Edge
 from dnsb.core.problems import error
 
 _MUST_BE_READY = ("resolver", "agent", "database")
 
 
-def written_dependencies(service: Service) -> list[str]:
-    written = service.config.get("depends_on")
-    return list(written) if isinstance(written, dict) else listed(written)
-
-
-def _implied(service: Service) -> list[str]:
-    """Compose starts a service after those whose namespaces, names or volumes it takes."""
-    config = service.config
-    if config.keys().isdisjoint(("network_mode", "ipc", "pid", "links", "volumes_from")):
-        return []
-    shared = (config.get(key, "").partition(":") for key in ("network_mode", "ipc", "pid"))
-    taken = (item.partition(":")[0] for key in ("links", "volumes_from") for item in config.get(key, ()))
-    names = [*(name for kind, _, name in shared if kind == "service"), *taken]
-    return [Text.at(name, service.pos) for name in names]
-
-
 def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]:
     """For each service, those to wait for. One that would close a cycle is left out; the user's never is."""
     lab = context.lab
+    # Compose starts a service after those whose namespaces, names or volumes it takes.
     implied = {
-        name: [other for other in _implied(service) if other in lab.services]
+        name: [other for other in service.compose.borrows_from if other in lab.services]
         for name, service in lab.services.items()
     }
-    written = {name: written_dependencies(service) + implied[name] for name, service in lab.services.items()}
+    written: dict[str, list[str]] = {
+        name: [*service.compose.depends_on, *implied[name]] for name, service in lab.services.items()
+    }
     for _, closing in _back_edges(written):
         raise error(f"'depends_on' forms a cycle through '{closing}'", closing)
     wanted: dict[str, dict[str, None]] = {name: {} for name in lab.services}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from ipaddress import IPv4Address
 
 from dnsb import images, targets
-from dnsb.core import slow, unsupported
+from dnsb.core import link, unsupported
 from dnsb.core.doc import Map, Text, flag, listed
-from dnsb.core.model import Image, Lab, Service
-from dnsb.core.problems import LabError, error, position
+from dnsb.core.model import LAB_NETWORK, Image, Interface, Lab, Service, cache_mode
+from dnsb.core.problems import LabError, Problems, error, position
+from dnsb.images import clock
 from dnsb.pipeline.addresses import network
 from dnsb.pipeline.catalog import refuse_unsupported, with_mirror
 from dnsb.pipeline.job import Job
@@ -16,6 +18,7 @@ from dnsb.pipeline.keys_check import check_lab, check_service_keys, misspelling,
 from dnsb.pipeline.lab_schema import NAME_MEANS, NAME_PATTERN, SERVICE_KEYS, software_keys
 from dnsb.pipeline.results import Draft
 from dnsb.pipeline.topology.places import with_plain_paths
+from dnsb.targets.generate import read_compose_keys, read_interfaces, replicas
 
 _NAME = re.compile(NAME_PATTERN)
 # Linux refuses a longer one.
@@ -43,15 +46,33 @@ def make_lab(job: Job, draft: Draft) -> Lab:
             doc.key("builds") if position(doc.key("builds")) else doc,
             "add one under 'builds'",
         )
-    inet, inet6 = network(doc["inet"]), draft.addresses.inet6 if draft.addresses else None
-    return Lab(str(doc["name"]), inet, flag(doc.get("isolated")), domain, services, doc, inet6)
+    inet = network(doc["inet"])
+    return Lab(
+        name=str(doc["name"]),
+        inet=inet,
+        gateway=IPv4Address(doc.get("gateway") or inet.network_address + 1),
+        services=services,
+        doc=doc,
+        inet6=draft.addresses.inet6 if draft.addresses else None,
+        isolated=flag(doc.get("isolated")),
+        domain=domain,
+        package_cache=cache_mode(doc.get("package_cache")),
+        package_sources=listed(doc.get("package_sources")),
+        machines={
+            name: (entry or Map()).get("engine", "") for name, entry in doc.get("machines", {}).items()
+        },
+        checks=[check or Map(pos=position(doc["checks"])) for check in listed(doc.get("checks"))],
+        like_dnsb="compat" in doc,
+    )
 
 
 def _domain(written: str) -> str:
     domain = written.lower().removesuffix(".")
     if not domain.isascii():
+        import idna
+
         try:
-            domain = slow.idna.encode(domain, uts46=True).decode()
+            domain = idna.encode(domain, uts46=True).decode()
         except UnicodeError:
             domain = ""
     if not re.fullmatch(r"(?:[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9])?(?:\.|\Z))+", domain):
@@ -61,8 +82,8 @@ def _domain(written: str) -> str:
 
 def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None) -> Service:
     problems = job.problems
-    config = targets.hoisted(sound(written, SERVICE_KEYS, problems), problems)
-    config = with_plain_paths(config, job.inputs, problems)
+    config = with_plain_paths(sound(written, SERVICE_KEYS, problems), job.inputs, problems)
+    compose = read_compose_keys(config, problems)
     image, software, broken = Image(""), None, name in draft.broken
     roles = [role.partition(":") for role in listed(config.get("software_roles"))]
     try:
@@ -74,30 +95,54 @@ def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None
     options = images.software(software).options if software else software_keys() if broken else {}
     check_service_keys(config, options, software, problems)
     config = sound(config, options, problems)
-    hostname = str(config.get("hostname") or (f"{name}.{domain}" if domain else name))
-    if len(hostname) > _LONGEST_HOSTNAME and _NAME.fullmatch(name):
-        message = f"the host name '{hostname}' is longer than Linux's limit of {_LONGEST_HOSTNAME} characters"
-        problems.error(message, config.get("hostname") or name)
-    rip = draft.addresses.real.get(name) if draft.addresses else None
-    isolated = flag(draft.doc.get("isolated")) and flag(config.get("isolated"), True)
-    if config.get("ports") and isolated and "network_mode" not in config:
-        hint = "Docker drops them on an internal network; give this service 'isolated: false' to reach them"
-        problems.warn("'ports' are not published, because the lab is isolated", config.key("ports"), hint)
-    ip = str(config["address"]) if rip and "address" in config else rip
-    return Service(
-        str(name),
-        position(name),
-        config,
-        image,
-        software,
-        tuple(role[2] for role in roles),
-        hostname,
-        ip,
-        rip,
-        isolated,
-        targets.copies(config) != "0",
-        draft.addresses.real6.get(name) if draft.addresses else None,
+    service = Service(
+        name=str(name),
+        pos=position(name),
+        image=image,
+        software=software,
+        roles=tuple(role[2] for role in roles),
+        hostname=str(compose.hostname or (f"{name}.{domain}" if domain else name)),
+        interfaces=read_interfaces(compose, _lab_interface(draft, name, config)),
+        isolated=_is_isolated(draft, config, problems),
+        starts=replicas(compose) != "0",
+        number=int(config["index"]) if "index" in config else None,
+        pinned_to=config.get("machine"),
+        resolver=config.get("resolver"),
+        systemd=flag(config.get("systemd")),
+        clock=clock.read(config["clock"], problems) if "clock" in config else None,
+        link=link.read(config["link"], problems) if "link" in config else None,
+        files=config.get("files") or {},
+        volumes=config.get("volumes") or (),
+        mounts=config.get("mounts") or (),
+        compose=compose,
+        config=config,
     )
+    if len(service.hostname) > _LONGEST_HOSTNAME and _NAME.fullmatch(name):
+        limit = f"Linux's limit of {_LONGEST_HOSTNAME} characters"
+        problems.error(f"the host name '{service.hostname}' is longer than {limit}", compose.hostname or name)
+    if compose.ports and service.isolated and not compose.network_mode:
+        hint = "Docker drops them on an internal network; give this service 'isolated: false' to reach them"
+        problems.warn(
+            "'ports' are not published, because the lab is isolated", service.key_pos("ports"), hint
+        )
+    return service
+
+
+def _lab_interface(draft: Draft, name: str, config: Map) -> Interface:
+    if not draft.addresses or not (address := draft.addresses.real.get(name)):
+        return Interface(LAB_NETWORK)
+    return Interface(
+        LAB_NETWORK, address, draft.addresses.real6.get(name), str(config.get("address", address))
+    )
+
+
+def _is_isolated(draft: Draft, config: Map, problems: Problems) -> bool:
+    if flag(draft.doc.get("isolated")):
+        return flag(config.get("isolated"), True)
+    if flag(config.get("isolated")):
+        hint = "write it at the top, and 'isolated: false' on each service that needs a way out"
+        problems.error("a service cannot be isolated in a lab that is not", config["isolated"], hint)
+    return False
 
 
 def _image(draft: Draft, name: str, config: Map, written: Map) -> Image:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from dnsb import targets
 from dnsb.core import limits
 from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.problems import LabError, error
@@ -12,9 +11,11 @@ from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Draft
 from dnsb.pipeline.variables.paths import Found, Paths, Unresolved
 from dnsb.pipeline.variables.placeholders import Variable, pieces, split_default
+from dnsb.targets.generate import SECTIONS
+from dnsb.targets.generate import SERVICE_KEYS as COMPOSE_KEYS
 
 ORIGIN = "${origin}"
-_COMPOSE_LIKE = {*targets.SERVICE_KEYS, *targets.SECTIONS, "compose", "mounts"}
+_COMPOSE_LIKE = {*COMPOSE_KEYS, *SECTIONS, "compose", "mounts"}
 
 
 class Filled(Text):

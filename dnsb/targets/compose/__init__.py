@@ -1,1 +1,1 @@
-"""Docker Compose: `emit` turns workloads into a project, and `runtime` drives it."""
+"""Docker Compose: `emit` turns container specs into a project, and `runtime` drives it."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from dnsb.core.container import Recipe
 from dnsb.core.files import Tree
 from dnsb.core.inputs import digest
-from dnsb.core.workload import Recipe
 
 CONTEXTS = "_images"
 PREFIX = "dnsb-image-"
@@ -16,21 +16,18 @@ PREFIX = "dnsb-image-"
 class Builders:
     def __init__(self) -> None:
         # By identity: a recipe's files are too large to hash once for each service.
-        self._known: dict[int, tuple[str, str]] = {}
+        self._tags: dict[int, str] = {}
+        # The service that builds each image, by the image's tag.
+        self.by_tag: dict[str, str] = {}
         self.files: Tree = {}
         self.services: dict[str, dict[str, Any]] = {}
 
-    def keys_for(self, image: Recipe | str) -> dict[str, Any]:
-        """The keys that say where a service's image comes from."""
-        if isinstance(image, str):
-            return {"image": image}
-        if id(image) not in self._known:
-            self._known[id(image)] = self._add(image)
-        tag, builder = self._known[id(image)]
-        return {"image": tag, "pull_policy": "never", "depends_on": {builder: None}}
+    def tag_of(self, recipe: Recipe) -> str:
+        if id(recipe) not in self._tags:
+            self._tags[id(recipe)] = self._add(recipe)
+        return self._tags[id(recipe)]
 
-    def _add(self, recipe: Recipe) -> tuple[str, str]:
-        """The image's tag, and the name of the service that builds it."""
+    def _add(self, recipe: Recipe) -> str:
         kind = recipe.software or "custom"
         build: dict[str, Any] = {"dockerfile": recipe.dockerfile} if recipe.dockerfile else {}
         if recipe.software is None:
@@ -55,4 +52,5 @@ class Builders:
                 "deploy": {"replicas": 0},
             },
         )
-        return tag, PREFIX + name
+        self.by_tag[tag] = PREFIX + name
+        return tag

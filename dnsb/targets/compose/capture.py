@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import threading
 from contextlib import suppress
-from secrets import token_hex
 
 from docker import APIClient
 from docker.errors import APIError
@@ -13,8 +12,9 @@ from docker.types import LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
 from dnsb.core.problems import error
-from dnsb.runtime.base import Capture, Instance
+from dnsb.runtime.base import Capture, Helper, Instance
 from dnsb.targets.compose.engine import engine_errors
+from dnsb.targets.compose.helpers import create_helper, remove_helper
 
 # tcpdump stops when its input closes, so a killed dnsb leaves no container behind.
 _UNTIL_HANGUP = 'exec 3<&0; (cat <&3; kill -TERM $$) >/dev/null 2>&1 & exec tcpdump "$@"'
@@ -25,19 +25,9 @@ def record_packets(api: APIClient, lab: str, instance: Instance, image: str, cap
     """Writes pcap data to `capture.out`, and returns the number of packets."""
     out, interface, expression, seconds, listening = capture
     options = ["-i", interface, "-n", "-p", "-U", "--immediate-mode", "-Z", "root", "-w", "-"]
-    sidecar = api.create_container(
-        image,
-        name=f"dnsb-tool-{token_hex(6)}",
-        entrypoint=["sh", "-c", _UNTIL_HANGUP, "tcpdump", *options, "--", *expression],
-        stdin_open=True,
-        labels={"dnsb.tool": lab},
-        host_config=api.create_host_config(
-            network_mode=f"container:{instance.id}",
-            auto_remove=True,
-            cap_add=["NET_RAW"],
-            log_config=LogConfig(type="none"),
-        ),
-    )["Id"]
+    argv = ["sh", "-c", _UNTIL_HANGUP, "tcpdump", *options, "--", *expression]
+    tcpdump = Helper("capture", image, argv, instance, ["NET_RAW"])
+    helper = create_helper(api, lab, tcpdump, host={"log_config": LogConfig(type="none")}, stdin_open=True)
     said = bytearray()
     failures: list[OSError] = []
     started = threading.Event()
@@ -60,20 +50,19 @@ def record_packets(api: APIClient, lab: str, instance: Instance, image: str, cap
             started.set()
 
     try:
-        connection = api.attach_socket(sidecar, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+        connection = api.attach_socket(helper, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         threading.Thread(target=relay, args=(connection,), daemon=True).start()
-        api.start(sidecar)
+        api.start(helper)
         started.wait()
         if not ended.is_set():
             with suppress(KeyboardInterrupt):
                 listening()
                 ended.wait(seconds)
             with suppress(APIError):
-                api.kill(sidecar, "SIGTERM")
+                api.kill(helper, "SIGTERM")
             ended.wait(10)
     finally:
-        with suppress(APIError):
-            api.remove_container(sidecar, force=True)
+        remove_helper(api, helper)
     if failures:
         raise failures[0]
     if count := re.search(rb"(\d+) packets? captured", said):

@@ -21,7 +21,7 @@ def with_reasons(plan: Plan, output: Output, project: Path) -> Plan:
         return plan
     old: dict[str, dict[str, Any]] = {}
     new = old.copy()
-    for name in {file_of(unit.machine) for unit in output.wanted.units.values()}:
+    for name in {file_of(unit.service.machine) for unit in output.wanted.containers.values()}:
         new |= _entries(output.files[name].data)
     for machine in ("", *Layout.read(project).engines):
         if (file := project / file_of(machine)).is_file():
@@ -30,7 +30,7 @@ def with_reasons(plan: Plan, output: Output, project: Path) -> Plan:
     for name in plan.changed:
         before, after = old.get(name, {}), new[name]
         keys = [key for key in {**after, **before} if _own(key, before) != _own(key, after)]
-        machine = output.wanted.units[name].machine
+        machine = output.wanted.containers[name].service.machine
         if before and machine != plain(before.get("labels")).get(MACHINE, ""):
             reasons[name] = [f"it moves to '{machine}'" if machine else "it moves to your own engine"]
         elif before and keys:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from docker import APIClient
 from docker.errors import APIError
@@ -16,7 +16,6 @@ from dnsb.targets.compose.machines.layout import Layout
 from dnsb.targets.compose.machines.sending import own_engine
 from dnsb.targets.compose.program import read_project
 from dnsb.targets.compose.project import FILE, SHARED
-from dnsb.targets.compose.units import builders_in
 
 
 class Cleaned(NamedTuple):
@@ -50,7 +49,7 @@ def _built_by(project: Path) -> set[str]:
     """The tags that a generated project builds."""
     if not (project / FILE).is_file():
         raise error("this lab has no output, so its images are not known", hint="build it, or use --all")
-    return set(builders_in(read_project(project / FILE).get("services") or {}))
+    return set(_builders_in(read_project(project / FILE).get("services") or {}))
 
 
 def _remove_images(api: APIClient, chosen: Collection[str] | None) -> Cleaned:
@@ -82,3 +81,10 @@ def _remove_volume(api: APIClient, name: str) -> Cleaned:
         return Cleaned([], [name])
     api.remove_volume(name)
     return Cleaned([name], [])
+
+
+def _builders_in(services: Mapping[str, Any]) -> dict[str, str]:
+    """The Compose service that builds each image, by the image's tag."""
+    return {
+        str(entry["image"]): name for name, entry in services.items() if "build" in entry and "image" in entry
+    }

@@ -10,8 +10,8 @@ from ipaddress import IPv4Network, ip_network
 from pathlib import Path
 from typing import Any
 
-from dnsb.core.blueprint import Blueprint, Network, Ports
-from dnsb.core.doc import listed
+from dnsb.core.blueprint import Blueprint, Network
+from dnsb.core.container import Ports
 from dnsb.core.inputs import display
 from dnsb.core.model import is_private
 from dnsb.core.problems import Problem, position
@@ -33,7 +33,7 @@ def name_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[L
         message = f"another {kind} named '{engine.name}' has containers, from {folder}"
         yield Problem("error", message, at, f"take that one down, or {rename}")
         return
-    names = {unit.container for unit in wanted.units.values()}
+    names = {unit.name for unit in wanted.containers.values()}
     if taken := [one.instance.name for one in others if one.instance.name in names]:
         message = f"a container that is not this lab's has a name that it needs: {some(taken)}"
         yield Problem("error", message, at, f"remove or rename that container, or {rename}")
@@ -84,7 +84,7 @@ def subnet_conflicts(engine: Listing, blueprint: Blueprint) -> Iterator[Problem]
 
 def address_conflicts(blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
     wanted = blueprint.wanted
-    owners = {unit.address: name for name, unit in wanted.units.items() if unit.address}
+    owners = {unit.address: name for name, unit in wanted.containers.items() if unit.address}
     for one in (one.instance for one in everything if not one.ours or one.instance.one_off):
         networks = [name for name in one.networks if name in wanted.networks]
         for address in owners.keys() & one.addresses if networks else ():
@@ -94,7 +94,7 @@ def address_conflicts(blueprint: Blueprint, everything: Sequence[Listed]) -> Ite
 
 def unmountable(blueprint: Blueprint, project: Path) -> Iterator[Problem]:
     """Compose hands a mount over as SOURCE:TARGET, with no way to quote."""
-    if ":" in str(project) and any(unit.copies for unit in blueprint.wanted.units.values()):
+    if ":" in str(project) and any(unit.project_mounts for unit in blueprint.wanted.containers.values()):
         hint = "rename the folder, or build into another with -o"
         yield Problem(
             "error", f"Docker cannot mount from '{project}', since its path holds a ':'", None, hint
@@ -116,9 +116,9 @@ def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network |
 
 
 def port_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
-    for name, unit in blueprint.wanted.units.items():
-        service = blueprint.lab.services[name := unit.holds or name]
-        written = listed(service.config.get("ports"))
+    for name, unit in blueprint.wanted.containers.items():
+        service = blueprint.lab.services[name := unit.helps or name]
+        written = service.compose.ports
         for ports in () if service.isolated else unit.ports:
             for number in range(ports.first, ports.last + 1):
                 if holder := _holder(engine, everything, ports, number):

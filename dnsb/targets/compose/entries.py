@@ -1,76 +1,115 @@
-"""A service's Compose entry: what dnsb gives it, then what its software needs, then the user's own keys."""
+"""Prints a `ContainerSpec` as a Compose entry: dnsb's keys, then the software's, then the user's own."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from dnsb.core.container import ContainerSpec
 from dnsb.core.doc import Map, listed
-from dnsb.core.merge import merge
-from dnsb.core.model import Lab, Service
-from dnsb.core.workload import Workload
-from dnsb.targets.compose.health import healthcheck, is_adjusted
+from dnsb.core.model import LAB_NETWORK, Service
+from dnsb.targets.compose.health import healthcheck
 from dnsb.targets.compose.keys import typed
-from dnsb.targets.compose.networks import way_out
-from dnsb.targets.compose.own import own_keys
-from dnsb.targets.compose.project import NETWORK, WAY_OUT
+from dnsb.targets.compose.mounts import Volume
+from dnsb.targets.compose.own import merged, plain
+from dnsb.targets.compose.project import HELPS, WAY_OUT
 
 Entry = dict[str, Any]
+# The keys that describe a network stack, which a network helper takes over, and those that it shares.
+_NETWORK_KEYS = (
+    *("hostname", "domainname", "networks", "mac_address", "ports", "expose"),
+    *("dns", "dns_opt", "dns_search", "extra_hosts", "links", "external_links"),
+)
+_SHARED_KEYS = ("profiles", "restart")
 _WRITABLE_CGROUPS = {"writable-cgroups=true", "writable-cgroups:true", "writable-cgroups"}
 
 
 def make_entry(
-    workload: Workload, native: Sequence[Map], lab: Lab, image: Entry, volumes: list[Any]
+    spec: ContainerSpec, layers: Sequence[Map], builder: str | None, volumes: Iterable[Volume]
 ) -> Entry:
-    """`native` has the user's keys with their paths mended. `image` holds where the image comes from."""
-    service, container = workload.service, workload.container
-    entry: Entry = {**image, "container_name": f"{lab.name}-{service.name}"}
+    """`layers` has the user's keys with their paths resolved. `builder` builds the image."""
+    service = spec.service
+    entry: Entry = {"image": spec.image}
+    if builder:
+        entry.update(pull_policy="never", depends_on={builder: None})
+    if spec.name:
+        entry["container_name"] = spec.name
     if service.software:
         entry.update(init=True, stop_grace_period="2s")
-    if not service.config.get("network_mode"):
+    if not service.compose.network_mode:
         entry["hostname"] = service.hostname
-        entry["networks"] = {NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
+        entry["networks"] = {LAB_NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
         if service.systemd:
             # Older engines turn it off, and many daemons listen on ::1.
             entry["sysctls"] = {"net.ipv6.conf.lo.disable_ipv6": "0"}
-    if workload.resolver:
-        entry["dns"] = [workload.resolver]
-    elif _knows_only_the_lab(workload):
+    if spec.resolver:
+        entry["dns"] = [spec.resolver]
+    elif _knows_only_the_lab(spec):
         # Older engines never answer for an outside name, and by default each lookup waits for 10 s or more.
         entry["dns_opt"] = ["timeout:1", "attempts:2"]
-    if "cap_add" not in service.config:
+    if service.compose.cap_add is None:
         entry["cap_add"] = ["NET_ADMIN"]
     if service.systemd:
         entry = _booting_systemd(entry, service)
-    if volumes:
-        entry["volumes"] = volumes
-    if container.probe:
-        adjusted = is_adjusted(workload)
-        entry["healthcheck"] = healthcheck(container.probe, container.start_seconds, adjusted=adjusted)
-    if container.command:
-        entry["command"] = list(container.command)
-    if container.entrypoint:
-        entry["entrypoint"] = list(container.entrypoint)
-    if not native and entry.keys().isdisjoint(container.compose):
-        entry.update(container.compose)
+    if written := [volume.written for volume in volumes]:
+        entry["volumes"] = written
+    if spec.probe:
+        entry["healthcheck"] = healthcheck(spec.probe, spec.start_seconds, adjusted=spec.custom_healthcheck)
+    if spec.command:
+        entry["command"] = list(spec.command)
+    if spec.entrypoint:
+        entry["entrypoint"] = list(spec.entrypoint)
+    if not layers and entry.keys().isdisjoint(spec.compose):
+        entry.update(spec.compose)
     else:
-        for keys in (dict(container.compose), *native):
-            entry = merge(entry, keys, ("builds", service.name))
-        entry = dict(typed(entry))
-        if service.rip and workload.attached:
+        entry = dict(typed(merged([dict(spec.compose), *layers], entry)))
+        if service.rip:
             # An `!override` of the networks must not part a container from its address.
-            entry["networks"][NETWORK] = {**(entry["networks"][NETWORK] or {}), "ipv4_address": service.rip}
-    wants_out = lab.isolated and not service.isolated and not way_out(own_keys(service.config), lab)
-    if container.way_out or wants_out:
+            settings = entry["networks"][LAB_NETWORK] or {}
+            entry["networks"][LAB_NETWORK] = {**settings, "ipv4_address": service.rip}
+    if spec.way_out:
         entry["networks"] = {**(entry.get("networks") or {}), WAY_OUT: {}}
     return entry
 
 
-def _knows_only_the_lab(workload: Workload) -> bool:
+def move_network_keys(entries: Mapping[str, Entry], specs: Mapping[str, ContainerSpec]) -> None:
+    """From each service that has a network helper to that helper."""
+    helpers = {name: spec.network_helper for name, spec in specs.items() if spec.network_helper}
+    for name, helper in helpers.items():
+        entry, helper_entry = entries[name], entries[helper]
+        helper_entry.update({key: entry.pop(key) for key in _NETWORK_KEYS if key in entry})
+        helper_entry.update({key: entry[key] for key in _SHARED_KEYS if key in entry})
+        # The engine's DNS knows only the containers that are on a network themselves.
+        names = list(filter(None, (name, specs[name].name, specs[name].service.hostname)))
+        helper_entry["networks"] = {
+            network: {**plain(how), "aliases": [*dict.fromkeys([*names, *listed(plain(how).get("aliases"))])]}
+            for network, how in (helper_entry.get("networks") or {"default": None}).items()
+        }
+        helper_entry["labels"] = {HELPS: name}
+        entry["network_mode"] = f"service:{helper}"
+    for entry in entries.values() if helpers else ():
+        if "links" in entry:
+            pairs = (str(link).partition(":") for link in listed(entry["links"]))
+            entry["links"] = [f"{helpers.get(name, name)}:{alias or name}" for name, _, alias in pairs]
+
+
+def with_waits(entry: Entry, spec: ContainerSpec) -> Entry:
+    written = plain(entry.get("depends_on"))
+    if not (written or spec.waits):
+        return entry
+    waits = {
+        other: {"condition": spec.waits.get(other, "service_started"), **(written.get(other) or {})}
+        for other in (*written, *spec.waits)
+    }
+    return {**entry, "depends_on": waits}
+
+
+def _knows_only_the_lab(spec: ContainerSpec) -> bool:
     """Whether it runs others' code, and has no resolver but the engine's."""
-    is_host = workload.container.host or workload.service.systemd
-    own = any(key in keys for keys in workload.native for key in ("dns", "dns_opt"))
-    return workload.service.isolated and workload.attached and is_host and not own
+    service = spec.service
+    if not (service.isolated and service.lab_interface and (spec.host or service.systemd)):
+        return False
+    return not any(key in keys for keys in service.compose.layers for key in ("dns", "dns_opt"))
 
 
 def _booting_systemd(entry: Entry, service: Service) -> Entry:
@@ -82,7 +121,7 @@ def _booting_systemd(entry: Entry, service: Service) -> Entry:
         "stop_signal": "SIGRTMIN+3",
         "stop_grace_period": "10s",
     }
-    if not _WRITABLE_CGROUPS.isdisjoint(listed(service.config.get("security_opt"))):
+    if not _WRITABLE_CGROUPS.isdisjoint(map(str, service.compose.security_opt)):
         return booting
     return booting | {
         "cap_add": [*entry.get("cap_add", ()), "SYS_ADMIN", "SYS_PTRACE"],

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from dnsb.core.problems import LabError, error
 from dnsb.core.words import quoted
+from dnsb.images.platforms import debian
 
 _SHOWN_LINES = 20
 _WIDEST_STEP = 200
@@ -22,6 +23,7 @@ _REMEDIES = {
     r"CERTIFICATE_VERIFY_FAILED|certificate is NOT trusted": (
         "the image build does not trust its package source: name your CA file in DNSB_CA_BUNDLE"
     ),
+    **debian.BUILD_REMEDIES,
     r"attaching to network failed": (
         "Swarm gave no address: another container holds it, or the machine has lost its manager; "
         "'dnsb doctor' looks at the swarm"

@@ -4,20 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from dnsb.core.workload import Workload
-
 # /dev/shm is empty at each start, so these marks mean "since it started".
 _MARKS = "/dev/shm/.dnsb"
 _REST_SECONDS = 30
 _PROBE_SECONDS = 30
-
-
-def is_adjusted(workload: Workload) -> bool:
-    """Whether other keys are merged over the healthcheck, or make /dev/shm another container's."""
-    return "healthcheck" in workload.container.compose or any(
-        "healthcheck" in keys or "ipc" in keys or "healthcheck" in (keys.tags or ())
-        for keys in workload.native
-    )
 
 
 def healthcheck(probe: str, start_seconds: int, *, adjusted: bool) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from typing import Any
 from docker import APIClient
 from docker.errors import APIError, NotFound
 
-from dnsb.core.blueprint import Wanted
+from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.problems import LabError
-from dnsb.images import distro
+from dnsb.images.platforms.debian import installed_by
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.builders import PREFIX
 from dnsb.targets.compose.listing import Listing
@@ -31,7 +31,7 @@ def has_image(api: APIClient, tag: str) -> bool:
         return False
 
 
-def build_missing(lab: Listing, wanted: Wanted, reporter: Reporter) -> None:
+def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter) -> None:
     """One at a time: the images share their first layers, which parallel builds would each make."""
     missing = {tag: name for tag, name in wanted.images.items() if not has_image(lab.api, tag)}
     if not missing:
@@ -101,5 +101,5 @@ def _build(
 
 
 def _summary(instruction: str) -> str:
-    packages = distro.added(instruction)
+    packages = installed_by(instruction)
     return " ".join((f"installing {packages}" if packages else instruction).split())[:70]

@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 from docker import APIClient
 from docker.errors import NotFound
 
-from dnsb.core.blueprint import Network, Pool, Wanted
+from dnsb.core.blueprint import Network, Pool, ProjectSpec
+from dnsb.core.model import LAB_NETWORK
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine import Engine, engine_errors
-from dnsb.targets.compose.project import FILE, HOLDS, NETWORK
+from dnsb.targets.compose.project import FILE, HELPS
 from dnsb.targets.compose.quirks import Make, make_of
 
 PROJECT = "com.docker.compose.project"
-# A companion's labels: its lab's name, and the id of the container that it is beside.
-COMPANION = "dnsb.companion"
+# A helper container's labels: its lab's name, its purpose, and the id of the container that it is beside.
+HELPER = "dnsb.helper"
+PURPOSE = "dnsb.purpose"
 BESIDE = "dnsb.beside"
 # On an engine that others may use too: the user and computer that made a container.
 OWNER = "dnsb.owner"
@@ -66,9 +68,13 @@ class Listing:
         """The containers of any Compose project with this name."""
         return self._containers([f"{PROJECT}={self.name}", *([f"{_SERVICE}={service}"] if service else [])])
 
-    def companions(self) -> dict[str, Instance]:
-        found = self._containers([f"{COMPANION}={self.name}"])
-        return {one.labels[BESIDE]: one.instance for one in found if one.instance.running}
+    def helpers(self, purpose: str) -> dict[str, Instance]:
+        helpers = self._containers([f"{HELPER}={self.name}", f"{PURPOSE}={purpose}"])
+        return {helper.labels[BESIDE]: helper.instance for helper in helpers if helper.instance.running}
+
+    def helpers_beside(self, ids: Collection[str]) -> list[Instance]:
+        helpers = self._containers([f"{HELPER}={self.name}"])
+        return [helper.instance for helper in helpers if helper.labels[BESIDE] in ids]
 
     def guests(self, network: str) -> list[str]:
         """The names of the containers on a network that are not the lab's."""
@@ -143,9 +149,9 @@ def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
         health=health[1] if health else None,
         exit_code=int(ended[1]) if ended else None,
         created=listed["Created"],
-        config=labels.get("dnsb.config"),
-        data=labels.get("dnsb.data"),
-        address=addresses.get(f"{labels.get(PROJECT)}_{NETWORK}")
+        config_hash=labels.get("dnsb.config"),
+        data_hash=labels.get("dnsb.data"),
+        address=addresses.get(f"{labels.get(PROJECT)}_{LAB_NETWORK}")
         or next(filter(None, addresses.values()), None),
         networks=tuple(addresses),
         ports=[
@@ -156,11 +162,11 @@ def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
         one_off=labels.get("com.docker.compose.oneoff") == "True",
         addresses=tuple(addresses.values()),
         links={name: network.get("EndpointID") or "" for name, network in networks.items()},
-        holds=labels.get(HOLDS, ""),
+        helps=labels.get(HELPS, ""),
     )
 
 
-def is_labs(network: Mapping[str, Any], project: str, wanted: Wanted | None) -> bool:
+def is_labs(network: Mapping[str, Any], project: str, wanted: ProjectSpec | None) -> bool:
     """Compose's default network has no label of dnsb's if it was made before the lab had to declare it."""
     labels = network.get("Labels") or {}
     declared = (

@@ -1,14 +1,14 @@
-"""Where each of a workload's files lies in `SERVICE/contents/`, and how it is mounted."""
+"""Where each of a container's files lies in `SERVICE/contents/`, and how it is mounted."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from dnsb.core.container import ContainerSpec, HostMount
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.merge import VOLUME_NAME
-from dnsb.core.workload import Workload
 from dnsb.targets.compose.keys import typed
 from dnsb.targets.compose.own import mapping
 
@@ -27,13 +27,19 @@ def volume_name(volume: Any) -> str | None:
     return source if isinstance(source, str) and VOLUME_NAME.fullmatch(source) else None
 
 
-def lay_out(workload: Workload) -> tuple[Tree, list[Any]]:
-    """The service's files by path in the project, and its Compose volumes."""
-    service, container = workload.service, workload.container
+class Volume(NamedTuple):
+    # As Compose takes it.
+    written: Any
+    host: HostMount | None = None
+
+
+def lay_out(container: ContainerSpec) -> tuple[Tree, dict[str, Volume]]:
+    """The container's files by path in the project, and its volumes by path in the container."""
+    service = container.service
     # What is mounted, by path in the container: its path below `contents`.
     roots = {target: f"/{folder}".rstrip("/") for target, folder in container.folders.items()}
-    for target in sorted(workload.copied):
-        if "rw" in workload.copied[target] or _root_of(target, roots) is None:
+    for target in sorted(container.copied):
+        if "rw" in container.copied[target] or _root_of(target, roots) is None:
             roots.setdefault(target, f"/{_ELSEWHERE}{target}")
     files = container.files
     prefix = f"{service.name}/contents"
@@ -48,24 +54,28 @@ def lay_out(workload: Workload) -> tuple[Tree, list[Any]]:
         if not any(path.startswith(target + "/") for path in files):
             tree[f"{prefix}/{folder}".rstrip("/") + "/"] = FOLDER
     # Docker cannot make a mount point inside a read-only mount, so it must be there already.
-    for target in (*roots, *workload.passed, *container.volumes.values()):
+    for target in (*roots, *container.passed, *container.volumes.values()):
         if (root := _root_of(posixpath.dirname(target), roots)) is not None:
             point = prefix + roots[root] + target[len(root) :]
             if point not in tree:
-                is_file = target in files or (target in workload.passed and workload.passed[target].is_file)
+                is_file = target in files or (target in container.passed and container.passed[target].is_file)
                 tree.setdefault(point if is_file else point + "/", File(b"") if is_file else FOLDER)
-    volumes: dict[str, Any] = {
-        target: f"./{prefix}{below}:{target}:{_options(workload.copied.get(target))}"
-        for target, below in roots.items()
-    }
-    volumes.update((target, f"{service.name}-{name}:{target}") for name, target in container.volumes.items())
-    volumes.update((target, f"{name}:{target}") for name, target in container.shared.items())
-    volumes.update((target, _passed(volume.written)) for target, volume in workload.passed.items())
-    return tree, list(volumes.values())
+    volumes = {}
+    for target, below in roots.items():
+        source, options = f"./{prefix}{below}", _options(container.copied.get(target))
+        volumes[target] = Volume(f"{source}:{target}:{','.join(options)}", HostMount(source, "ro" in options))
+    for name, target in container.volumes.items():
+        volumes[target] = Volume(f"{service.name}-{name}:{target}")
+    for name, target in container.shared.items():
+        volumes[target] = Volume(f"{name}:{target}")
+    for target, (written, _) in container.passed.items():
+        volumes[target] = user_volume(written)
+    return tree, volumes
 
 
-def _passed(written: object) -> Any:
-    return written if isinstance(written, str) else typed(written)
+def user_volume(written: object) -> Volume:
+    volume = written if isinstance(written, str) else typed(written)
+    return Volume(volume, host_path(volume))
 
 
 def _root_of(path: str, roots: dict[str, str]) -> str | None:
@@ -75,9 +85,20 @@ def _root_of(path: str, roots: dict[str, str]) -> str | None:
     return path or None
 
 
-def _options(written: Sequence[str] | None) -> str:
+def _options(written: Sequence[str] | None) -> list[str]:
     # Read-only unless asked, or a container would leave files in the output that only root can delete.
     # `z` lets SELinux hosts share dnsb's own copy.
     options = written or []
     access = [] if "ro" in options or "rw" in options else ["ro"]
-    return ",".join([*access, *options, *([] if "z" in options or "Z" in options else ["z"])])
+    return [*access, *options, *([] if "z" in options or "Z" in options else ["z"])]
+
+
+def host_path(volume: Any) -> HostMount | None:
+    """The path of the host that a volume mounts, if it does."""
+    if isinstance(volume, dict):
+        source, read_only = str(volume.get("source", "")), bool(volume.get("read_only"))
+    else:
+        source, *rest = str(volume).split(":")
+        read_only = bool(rest) and "ro" in rest[-1].split(",")
+        source = source if rest else ""
+    return HostMount(source, read_only) if source.startswith((".", "/", "~")) else None

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dnsb.core.doc import Map, flag
+from dnsb.core.blueprint import Network, Pool
+from dnsb.core.doc import Map, flag, listed
 from dnsb.core.merge import merge
-from dnsb.core.model import PACKAGE_CACHE, Lab, Service
+from dnsb.core.model import LAB_NETWORK, PACKAGE_CACHE, Lab, Service
 from dnsb.core.problems import Problems, position
 from dnsb.targets.compose.keys import typed
 from dnsb.targets.compose.labels import labelled, short_hash
-from dnsb.targets.compose.own import mapping
-from dnsb.targets.compose.project import NETWORK, WAY_OUT
+from dnsb.targets.compose.own import mapping, plain
+from dnsb.targets.compose.project import WAY_OUT, project_name
 
 _ASK = "if '{}' is meant to reach outside the lab, give it 'isolated: false'"
 
@@ -23,33 +24,56 @@ def declared(lab: Lab, dynamic_range: str | None = None) -> Map:
     if dynamic_range:
         pool["ip_range"] = dynamic_range
     driver = "overlay" if len(lab.machines) > 1 else "bridge"
-    generated = {NETWORK: {"driver": driver, "ipam": {"config": [pool]}}}
+    generated = {LAB_NETWORK: {"driver": driver, "ipam": {"config": [pool]}}}
     return mapping(merge(generated, lab.doc.get("networks") or {}))
 
 
-def section(lab: Lab, dynamic_range: str | None, entries: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The Compose file's `networks`, for these services."""
-    joined = {
-        name
-        for entry in entries
-        if not entry.get("network_mode")
-        for name in entry.get("networks") or ["default"]
+def engine_name(key: str, entry: Mapping[str, Any], project: str) -> str:
+    """Of a network or a volume."""
+    external = entry.get("external")
+    return str(entry.get("name") or plain(external).get("name") or (key if external else f"{project}_{key}"))
+
+
+def engine_names(lab: Lab) -> dict[str, str]:
+    """Of every network that the project may declare, by its key."""
+    written = {**declared(lab), **{key: None for key in _implied(lab) if key not in declared(lab)}}
+    return {
+        key: engine_name(key, typed(entry) or {}, project_name(lab.name)) for key, entry in written.items()
     }
-    networks = declared(lab, dynamic_range)
-    for name in ("default", WAY_OUT) if lab.isolated else ():
-        if name in joined:
-            networks.setdefault(name, None)
-    result = {}
-    for name, written in networks.items():
-        item = typed(written) or {}
-        if lab.isolated and name != WAY_OUT and not _opening(mapping(written)):
-            item["internal"] = True
+
+
+def _implied(lab: Lab) -> Sequence[str]:
+    """Those that are declared only if a container joins them. Compose's own default one would be open."""
+    return ("default", WAY_OUT) if lab.isolated else ()
+
+
+def section(
+    lab: Lab, dynamic_range: str | None, joined: Collection[str]
+) -> tuple[dict[str, Any], dict[str, Network]]:
+    """The Compose file's `networks`, and those of them that Compose makes. `joined` has engine names."""
+    networks, names = declared(lab, dynamic_range), engine_names(lab)
+    for key in _implied(lab):
+        if names[key] in joined:
+            networks.setdefault(key, None)
+    entries, specs = {}, {}
+    for key, written in networks.items():
+        entry = entries[str(key)] = typed(written) or {}
+        if entry.get("external"):
+            continue
+        if lab.isolated and key != WAY_OUT and not _opening(mapping(written)):
+            entry["internal"] = True
         # `down` removes only what is labelled as the lab's.
         labels = {"dnsb.lab": lab.name}
-        if (lab.doc.get("networks") or {}).get(name) or (name == NETWORK and dynamic_range):
-            labels["dnsb.config"] = short_hash(item)
-        result[str(name)] = item if item.get("external") else labelled(item, labels)
-    return result
+        if (lab.doc.get("networks") or {}).get(key) or (key == LAB_NETWORK and dynamic_range):
+            labels["dnsb.config"] = short_hash(entry)
+        entries[str(key)] = labelled(entry, labels)
+        pools = map(plain, listed(plain(entry.get("ipam")).get("config")))
+        specs[names[key]] = Network(
+            bool(entry.get("internal")),
+            [Pool(str(pool.get("subnet")), pool.get("gateway"), pool.get("ip_range")) for pool in pools],
+            labels.get("dnsb.config"),
+        )
+    return entries, specs
 
 
 def is_external(entry: Map) -> bool:
@@ -72,7 +96,7 @@ def _opening(network: Map) -> tuple[str, object] | None:
 
 
 def way_out(keys: Map, lab: Lab) -> tuple[str, object] | None:
-    """What among a service's `own_keys` leads out of the lab, and the value that says so."""
+    """What among a service's Compose keys leads out of the lab, and the value that says so."""
     if isinstance(mode := keys.get("network_mode"), str) and mode:
         kind, _, name = mode.partition(":")
         if kind != "service":
@@ -91,24 +115,23 @@ def verify_own_network(lab: Lab, problems: Problems) -> None:
     written = mapping(lab.doc.get("networks"))
     if WAY_OUT in written:
         problems.error(f"the name '{WAY_OUT}' is reserved for the generated project", written.key(WAY_OUT))
-    own = mapping(written.get(NETWORK))
+    own = mapping(written.get(LAB_NETWORK))
     if is_external(own):
-        message = f"dnsb makes '{NETWORK}' from 'inet', so it cannot be external"
+        message = f"dnsb makes '{LAB_NETWORK}' from 'inet', so it cannot be external"
         problems.error(message, own.key("external"), "declare the external network under another name")
     elif lab.isolated and (opening := _opening(own)):
-        problems.error(f"the lab is isolated, but '{NETWORK}' {opening[0]}", opening[1])
+        problems.error(f"the lab is isolated, but '{LAB_NETWORK}' {opening[0]}", opening[1])
 
 
 def verify_isolation(service: Service, keys: Map, lab: Lab, problems: Problems) -> None:
-    written = service.config.get("isolated")
-    if not lab.isolated:
-        if flag(written):
-            hint = "write it at the top, and 'isolated: false' on each service that needs a way out"
-            problems.error("a service cannot be isolated in a lab that is not", written, hint)
-    elif _opening(mapping(mapping(lab.doc.get("networks")).get(NETWORK))):
-        return  # Said once, for the network.
-    elif found := way_out(keys, lab):
+    # An open lab network is reported once, for itself.
+    if not lab.isolated or _opening(mapping(mapping(lab.doc.get("networks")).get(LAB_NETWORK))):
+        return
+    if found := way_out(keys, lab):
         if service.isolated:
             problems.error(f"{found[0]} leads out of this isolated lab", found[1], _ASK.format(service.name))
     elif not service.isolated and (mode := keys.get("network_mode")):
-        problems.error(f"with 'network_mode: {mode}', '{service.name}' cannot have a way out", written)
+        problems.error(
+            f"with 'network_mode: {mode}', '{service.name}' cannot have a way out",
+            service.value_pos("isolated"),
+        )

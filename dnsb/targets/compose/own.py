@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import Map, Text
+from dnsb.core.container import Ports
+from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.merge import merge
+from dnsb.core.model import LAB_NETWORK, ComposeKeys, Interface
 from dnsb.core.problems import Problems, position
 from dnsb.core.schema import conform
 from dnsb.targets.compose.keys import SERVICE_KEYS
-from dnsb.targets.compose.project import NETWORK
 
-# What dnsb reads itself, wherever it is written.
-_MODELLED = ("container_name", "depends_on", "hostname", "network_mode", "networks", "ports", "scale")
+# Under `compose`, these are checked as they are beside it.
+_CHECKED = ("container_name", "depends_on", "hostname", "network_mode", "networks", "ports", "scale")
+_SINGLE = ("container_name", "hostname", "network_mode", "pid", "user", "command", "entrypoint")
+_FLAGS = ("init", "privileged", "read_only")
+_NONE = ComposeKeys()
 
 
 class Placement(NamedTuple):
@@ -33,7 +38,7 @@ def plain(value: object) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def native_keys(config: Map) -> list[Map]:
+def _layers(config: Map) -> list[Map]:
     """The weakest first: those beside dnsb's keys, then those under `compose`."""
     own = Map(item for item in config.items() if item[0] in SERVICE_KEYS or item[0].startswith("x-"))
     if config.tags:
@@ -46,15 +51,16 @@ def native_keys(config: Map) -> list[Map]:
     return layers
 
 
-def _merged(config: Map, keys: Any) -> Map:
-    for layer in native_keys(config):
+def merged(layers: Iterable[Mapping[str, Any]], defaults: Mapping[str, Any] | None = None) -> Map:
+    keys = Map(defaults or ())
+    for layer in layers:
         keys = merge(keys, layer, ("builds", ""))
-    return mapping(keys)
+    return keys
 
 
-def own_keys(config: Map) -> Map:
-    """All of them as one mapping. Its `networks` has every network that the service joins."""
-    keys = _merged(config, Map({"networks": Map({NETWORK: Map()})}))
+def with_networks(layers: Iterable[Mapping[str, Any]]) -> Map:
+    """The layers as one mapping. Its `networks` has every network that the service joins."""
+    keys = merged(layers, {"networks": Map({LAB_NETWORK: Map()})})
     if keys.get("network_mode"):
         keys["networks"] = Map()
     elif not mapping(keys.get("networks")):
@@ -65,32 +71,95 @@ def own_keys(config: Map) -> Map:
 def placement(config: Map) -> Placement:
     if not config.tags and "networks" not in config and "compose" not in config:
         return Placement(not config.get("network_mode"))
-    networks = own_keys(config)["networks"]
-    address = mapping(networks.get(NETWORK)).get("ipv4_address")
-    return Placement(NETWORK in networks, address if isinstance(address, Text) else None)
+    networks = with_networks(_layers(config))["networks"]
+    address = mapping(networks.get(LAB_NETWORK)).get("ipv4_address")
+    return Placement(LAB_NETWORK in networks, address if isinstance(address, Text) else None)
 
 
-def hoisted(config: Map, problems: Problems) -> Map:
-    """`config`, with those keys of its `compose` at the top too that the rest of dnsb reads."""
-    if "compose" not in config:
-        return config
-    extra = mapping(config["compose"])
-    for key in (key for key in _MODELLED if key in extra or key in (extra.tags or ())):
-        if extra.get(key) is not None and not conform(
-            extra[key], SERVICE_KEYS[key], f"compose.{key}", problems, extra.key(key)
-        ):
-            config = config.put("compose", config["compose"].put(key, None))
-            continue
-        config = config.put(key, _merged(config, Map()).get(key))
-        if config[key] is None:
-            del config[key]
-    return config
+def read_compose_keys(config: Map, problems: Problems) -> ComposeKeys:
+    if "compose" in config:
+        config = config.put("compose", _without_faults(mapping(config["compose"]), problems))
+    if not (layers := _layers(config)):
+        return _NONE
+    keys = merged(layers)
+    return ComposeKeys(
+        **{key: keys.get(key) for key in (*_SINGLE, "cap_add", "cap_drop", "extends")},
+        **{key: keys[key] for key in _FLAGS if flag(keys.get(key))},
+        environment=_environment(keys.get("environment")),
+        ports=listed(keys.get("ports")),
+        security_opt=listed(keys.get("security_opt")),
+        depends_on=list(mapping(keys.get("depends_on"))),
+        borrows_from=[name for name, _ in borrowed(keys)],
+        replaced=tuple(keys.tags or ()),
+        layers=layers,
+    )
 
 
-def copies(config: Map) -> Text | None:
+def _without_faults(keys: Map, problems: Problems) -> Map:
+    for key in (key for key in _CHECKED if keys.get(key) is not None):
+        if not conform(keys[key], SERVICE_KEYS[key], f"compose.{key}", problems, keys.key(key)):
+            keys = keys.put(key, None)
+    return keys
+
+
+def _environment(written: Any) -> dict[str, str | None]:
+    if isinstance(written, dict):
+        return {str(name): None if value is None else str(value) for name, value in written.items()}
+    pairs = (str(item).partition("=") for item in listed(written))
+    return {name: value if equals else None for name, equals, value in pairs}
+
+
+def borrowed(keys: Map) -> Iterator[tuple[Text, str]]:
+    """Each service whose namespace, name or volumes these keys take, and the key that does."""
+    for key in ("network_mode", "ipc", "pid"):
+        if isinstance(text := keys.get(key), str) and text.startswith("service:"):
+            yield Text.at(text.removeprefix("service:"), position(text)), key
+    for key in ("links", "volumes_from"):
+        for text in listed(keys.get(key)):
+            if isinstance(text, str) and not text.startswith("container:"):
+                yield Text.at(text.partition(":")[0], position(text)), key
+
+
+def read_interfaces(keys: ComposeKeys, on_lab_network: Interface) -> tuple[Interface, ...]:
+    if not keys.layers:
+        return (on_lab_network,)
+    interfaces: list[Interface] = []
+    for network, settings in with_networks(keys.layers)["networks"].items():
+        aliases = tuple(map(str, listed(mapping(settings).get("aliases"))))
+        if network == LAB_NETWORK:
+            interfaces.insert(0, on_lab_network._replace(aliases=aliases))
+        else:
+            address = mapping(settings).get("ipv4_address")
+            interfaces.append(Interface(str(network), address and str(address), aliases=aliases))
+    return tuple(interfaces)
+
+
+def replicas(keys: ComposeKeys) -> Text | None:
     """How many containers the keys ask for, if they say."""
-    if "scale" not in config and "deploy" not in config and "compose" not in config:
+    if not keys.layers:
         return None
-    deploy = mapping(mapping(config.get("compose")).get("deploy"))
-    found = config.get("scale") or deploy.get("replicas") or mapping(config.get("deploy")).get("replicas")
-    return found if isinstance(found, Text) else None
+    all_keys = merged(keys.layers)
+    number = all_keys.get("scale") or mapping(all_keys.get("deploy")).get("replicas")
+    return number if isinstance(number, Text) else None
+
+
+def taken_from(section: str, entry: Mapping[str, Any]) -> list[str]:
+    """The names of the configs or secrets that a service has."""
+    return [plain(item).get("source", item) for item in listed(entry.get(section))]
+
+
+def published(port: Any) -> Ports | None:
+    """The fixed ports of the host in an entry of Compose's `ports`."""
+    if isinstance(port, dict):
+        host, ports, protocol = port.get("host_ip", ""), port.get("published", ""), port.get("protocol", "")
+        targets = str(port.get("target", ""))
+    else:
+        text, _, protocol = str(port).partition("/")
+        rest, _, targets = text.rpartition(":")
+        host, _, ports = rest.rpartition(":")
+    span = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", str(ports))
+    # A range for one container port lets Docker pick whichever is free.
+    if span and (not span[2] or "-" in targets):
+        first, last = max(1, int(span[1])), min(65535, int(span[2] or span[1]))
+        return Ports(str(host).strip("[]"), first, last, str(protocol or "tcp"))
+    return None

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dnsb.core import slow
 from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.files import Tree
 from dnsb.core.inputs import digest, display
@@ -123,11 +122,13 @@ class Paths:
         return extends.put("file", place.spelled)
 
     def _inherit(self, path: Path, name: object, at: object, above: tuple[object, ...]) -> None:
+        import yaml
+
         text = self._reach.inputs.source(path, at).text
         self.read.append(digest(text.encode()))
         try:
-            services = mapping(mapping(slow.yaml.load(text, slow.yaml.BaseLoader)).get("services"))
-        except slow.yaml.YAMLError:
+            services = mapping(mapping(yaml.load(text, yaml.BaseLoader)).get("services"))
+        except yaml.YAMLError:
             services = Map()
         if not isinstance(name, str) or name not in services or (path, name) in above:
             raise error(f"'{display(path)}' has no service '{name}' that can be extended", at)

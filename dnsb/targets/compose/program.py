@@ -15,7 +15,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnsb.core import slow
 from dnsb.core.problems import error
 from dnsb.output.project import KEPT
 from dnsb.targets.compose.failures import failure
@@ -83,7 +82,9 @@ def buildx_version() -> str | None:
 
 def read_project(file: Path) -> dict[str, Any]:
     """A generated Compose file, in which each "$" is doubled."""
-    yaml = slow.yaml
+    import yaml
+
+    yaml = yaml
     return dict(yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
 
 

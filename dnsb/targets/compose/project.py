@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+# Starts a generated project, from its folder, without dnsb.
+START_COMMAND = "docker compose up -d"
 FILE = "docker-compose.yml"
 OVERRIDE = "docker-compose.override.yml"
-NETWORK = "app_net"
 # The package cache's second network, and the label of the volume that all labs share.
 WAY_OUT = "dnsb_way_out"
 SHARED = "dnsb.shared"
-# The label by which a holder names its service.
-HOLDS = "dnsb.holds"
+# The label by which a network helper names its service.
+HELPS = "dnsb.holds"
 # In a lab with `machines`: the list of them, and the label that names a service's own.
 MACHINES = "_machines.json"
 MACHINE = "dnsb.machine"

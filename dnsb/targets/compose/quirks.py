@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from docker import APIClient
 
 from dnsb.core import yamlout
-from dnsb.core.blueprint import Wanted
+from dnsb.core.blueprint import ProjectSpec
 from dnsb.output import atomic
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Finding
@@ -66,28 +66,33 @@ def bad_pairs(make: Make, compose: str, buildx: str | None) -> Iterator[Finding]
         yield Finding("versions", "warning", detail, "use 'dnsb up', or give the lab a 'domain'")
 
 
-def hosts_label(wanted: Wanted) -> str:
+def hosts_label(wanted: ProjectSpec) -> str:
     return short_hash(_hosts(wanted))
 
 
-def _hosts(wanted: Wanted) -> list[str]:
-    return [f"{name}:{unit.address}" for unit in wanted.units.values() if unit.address for name in unit.names]
+def _hosts(wanted: ProjectSpec) -> list[str]:
+    return [
+        f"{name}:{unit.address}"
+        for unit in wanted.containers.values()
+        if unit.address
+        for name in dict.fromkeys(unit.dns_names)
+    ]
 
 
-def direct_dns(wanted: Wanted, project: Path, machine: str = "") -> list[Path]:
+def direct_dns(wanted: ProjectSpec, project: Path, machine: str = "") -> list[Path]:
     """A Compose file, if any, by which services ask their DNS servers directly and still know each other."""
     folder, hosts, label = project / KEPT / "running", _hosts(wanted), hosts_label(wanted)
     services: dict[str, Any] = {}
-    for name, unit in wanted.units.items():
-        if unit.dns and unit.machine == machine:
+    for name, unit in wanted.containers.items():
+        if unit.dns_servers and unit.service.machine == machine:
             path = folder / "resolv" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             # In place, since a container may have it mounted.
-            path.write_text("".join(f"nameserver {address}\n" for address in unit.dns))
+            path.write_text("".join(f"nameserver {address}\n" for address in unit.dns_servers))
             path.chmod(0o644)
             volume = f"./{path.relative_to(project)}:/etc/resolv.conf:z"
             services[name] = {"extra_hosts": hosts, "labels": {HOSTS: label}}
-            services.setdefault(unit.holds or name, {})["volumes"] = [volume]
+            services.setdefault(unit.helps or name, {})["volumes"] = [volume]
     if not services:
         return []
     file = scratch_of(project, machine) / "direct-dns.yml"

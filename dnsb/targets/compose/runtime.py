@@ -5,27 +5,27 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
-from secrets import token_hex
 
 from docker.errors import APIError, NotFound
 
-from dnsb.core.blueprint import Blueprint, Wanted
+from dnsb.core.blueprint import Blueprint, ProjectSpec
 from dnsb.core.inputs import display
 from dnsb.core.model import PACKAGE_CACHE
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, Problems, error
-from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Instance, Result
+from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Helper, Instance, Result
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose import conflicts, quirks
 from dnsb.targets.compose.capture import record_packets
 from dnsb.targets.compose.engine import Engine, engine_errors
 from dnsb.targets.compose.execute import docker_exec, execute
+from dnsb.targets.compose.helpers import remove_helper, start_helper
 from dnsb.targets.compose.images import build_missing
-from dnsb.targets.compose.listing import BESIDE, COMPANION, PROJECT, Listing, is_labs, read_network
+from dnsb.targets.compose.listing import Listing, is_labs, read_network
 from dnsb.targets.compose.program import compose_argv, find_compose, run_program
 from dnsb.targets.compose.project import OVERRIDE, file_of
 
@@ -41,13 +41,13 @@ class ComposeRuntime(Listing):
     def __init__(self, name: str, project: Path, reporter: Reporter, engine: Engine | None = None) -> None:
         super().__init__(name, project, engine)
         self._reporter = reporter
-        self._wanted = Wanted(name, {}, {})
+        self._wanted = ProjectSpec(name, {}, {})
 
     def instances(self, service: str | None = None) -> list[Instance]:
         return [one.instance for one in self.namesakes(service) if one.ours]
 
     @engine_errors()
-    def survey(self, wanted: Wanted | None = None, elsewhere: Collection[str] = ()) -> Found:
+    def survey(self, wanted: ProjectSpec | None = None, elsewhere: Collection[str] = ()) -> Found:
         """`elsewhere` has the ids of networks that exist, though this engine may not list them."""
         self._wanted = wanted or self._wanted
         ours = [one for one in self.namesakes() if one.ours]
@@ -62,11 +62,11 @@ class ComposeRuntime(Listing):
             for one in ours
             if not existing.issuperset(one.network_ids)
         }
-        if wanted and any(unit.dns for unit in wanted.units.values()) and self.make.drops_dns:
+        if wanted and any(unit.dns_servers for unit in wanted.containers.values()) and self.make.drops_dns:
             label = quirks.hosts_label(wanted)
             for one in ours:
-                unit = wanted.units.get(one.instance.service)
-                if unit and unit.dns and one.labels.get(quirks.HOSTS) != label:
+                unit = wanted.containers.get(one.instance.service)
+                if unit and unit.dns_servers and one.labels.get(quirks.HOSTS) != label:
                     stale[one.instance.id] = "the lab's names changed, which this engine's DNS cannot give it"
         return Found(
             [one.instance for one in ours],
@@ -131,7 +131,7 @@ class ComposeRuntime(Listing):
         problems.check()
 
     @engine_errors()
-    def build(self, wanted: Wanted) -> None:
+    def build(self, wanted: ProjectSpec) -> None:
         build_missing(self, wanted, self._reporter)
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
@@ -147,11 +147,15 @@ class ComposeRuntime(Listing):
         # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
         arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
         if self.make.cannot_recreate(find_compose().version):
-            units, chosen = self._wanted.units, [one for one in self.instances() if one.service in services]
+            units, chosen = (
+                self._wanted.containers,
+                [one for one in self.instances() if one.service in services],
+            )
             outdated = (
                 one
                 for one in chosen
-                if (one.config, one.data) != (units[one.service].config, units[one.service].data)
+                if (one.config_hash, one.data_hash)
+                != (units[one.service].config_hash, units[one.service].data_hash)
             )
             in_parallel(self._remove, [one.id for one in outdated if not one.one_off])
         try:
@@ -182,7 +186,7 @@ class ComposeRuntime(Listing):
         listed = self.namesakes()
         ours = {one.instance.id for one in listed if one.ours}
         count = len(ours)
-        in_parallel(self._remove, [one.id for beside, one in self.companions().items() if beside in ours])
+        in_parallel(self.remove_helper, self.helpers_beside(ours))
         # Compose goes by the project's name alone, so it would remove a namesake's containers too.
         if orderly and 0 < count == len(listed) and (self.project / file_of(self.engine.machine)).is_file():
             self._reporter.status(f"stopping {self.name}")
@@ -218,45 +222,15 @@ class ComposeRuntime(Listing):
         options = ["-it" if terminal else "-i", *(["--user", user] if user else [])]
         return docker_exec(self.engine.route(alone=alone), *options, instance.id, *argv)
 
-    @contextmanager
-    def sidecar(self, instance: Instance, image: str, seconds: float) -> Iterator[Instance]:
-        with engine_errors():
-            one = self._beside(instance, image, ["sleep", str(int(seconds))], "NET_RAW", {})
-            try:
-                yield one
-            finally:
-                self._discard(one.id)
+    @engine_errors()
+    def start_helper(self, helper: Helper) -> Instance:
+        key = start_helper(self.api, self.name, helper)
+        service = helper.beside.service if helper.beside else ""
+        return Instance(key, key, service, "running", machine=self.engine.machine)
 
     @engine_errors()
-    def add_companion(self, instance: Instance, image: str, argv: Sequence[str]) -> Instance:
-        return self._beside(instance, image, argv, "NET_ADMIN", {COMPANION: self.name, BESIDE: instance.id})
-
-    def _beside(
-        self, instance: Instance, image: str, argv: Sequence[str], capability: str, labels: dict[str, str]
-    ) -> Instance:
-        """It ends, and is then removed, by itself: a killed dnsb leaves nothing behind."""
-        name = f"dnsb-tool-{token_hex(6)}"
-        key = self.api.create_container(
-            image,
-            name=name,
-            entrypoint=list(argv),
-            # An image that Compose built has the label of that project.
-            labels={"dnsb.tool": self.name, PROJECT: "", **labels},
-            healthcheck={"test": ["NONE"]},
-            host_config=self.api.create_host_config(
-                network_mode=f"container:{instance.id}", auto_remove=True, cap_add=[capability]
-            ),
-        )["Id"]
-        try:
-            self.api.start(key)
-        except BaseException:
-            self._discard(key)
-            raise
-        return Instance(key, name, instance.service, "running", machine=instance.machine)
-
-    def _discard(self, key: str) -> None:
-        with suppress(APIError):
-            self.api.remove_container(key, force=True, v=True)
+    def remove_helper(self, helper: Instance) -> None:
+        remove_helper(self.api, helper.id)
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         return record_packets(self.api, self.name, instance, image, capture)

@@ -8,20 +8,16 @@ from ipaddress import IPv4Address, IPv4Network
 from typing import Any
 
 from dnsb.core.doc import Map, listed
-from dnsb.core.model import Lab, Service
+from dnsb.core.model import LAB_NETWORK, Lab, Service
 from dnsb.core.problems import Problems, error, position, suggest
 from dnsb.targets.compose import networks
-from dnsb.targets.compose.keys import SERVICE_KEYS
 from dnsb.targets.compose.machines import verify as machines
-from dnsb.targets.compose.own import copies, mapping, own_keys
-from dnsb.targets.compose.project import NETWORK
-from dnsb.targets.compose.units import published
+from dnsb.targets.compose.own import mapping, merged, published, replicas, with_networks
 
 _CONTAINER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 _PORT = re.compile(r"(?:(?:[^:]*|\[.*\]|.*:.*:.*):)?(?:([0-9-]*):)?([0-9-]+)(?:/(?i:tcp|udp|sctp))?")
 # They describe a network stack, which a service that shares another's does not have.
 _OWN_STACK = ("dns", "expose", "extra_hosts", "hostname", "links", "mac_address", "ports")
-_JUDGED = {*SERVICE_KEYS, "compose", "isolated"}
 
 
 def verify(lab: Lab, problems: Problems, *, settled: bool) -> None:
@@ -31,8 +27,8 @@ def verify(lab: Lab, problems: Problems, *, settled: bool) -> None:
     judge = _Judge(lab, problems, settled)
     for service in lab.services.values():
         judge.name(service)
-        if service.config.tags or not _JUDGED.isdisjoint(service.config):
-            keys = own_keys(service.config)
+        if service.compose.layers:
+            keys = with_networks(service.compose.layers)
             networks.verify_isolation(service, keys, lab, problems)
             for step in (judge.count, judge.stack, judge.addresses, judge.references, judge.ports):
                 with problems.collect():
@@ -52,60 +48,61 @@ class _Judge:
 
     def _check_subnets(self) -> None:
         lab, written = self._lab, mapping(self._lab.doc.get("networks"))
-        if list(self._subnets.get(NETWORK, {}).values()) != [lab.inet]:
-            own = mapping(written.get(NETWORK))
+        if list(self._subnets.get(LAB_NETWORK, {}).values()) != [lab.inet]:
+            own = mapping(written.get(LAB_NETWORK))
             at = own.key("ipam") if "ipam" in own else own.pos or lab.doc.key("networks")
             self._problems.error(
-                f"'{NETWORK}' takes its addresses from 'inet'", at, "leave its subnet out here"
+                f"'{LAB_NETWORK}' takes its addresses from 'inet'", at, "leave its subnet out here"
             )
-        seen = {lab.inet: NETWORK}
+        seen = {lab.inet: LAB_NETWORK}
         for name, subnets in self._subnets.items():
-            for (_, text), subnet in subnets.items() if name != NETWORK else ():
+            for (_, text), subnet in subnets.items() if name != LAB_NETWORK else ():
                 if other := next((other for other in seen if other.overlaps(subnet)), None):
                     self._problems.error(f"{text} overlaps {other} of the network '{seen[other]}'", text)
                 seen.setdefault(subnet, name)
 
     def _claim(self, what: object, service: Service, said: str, at: object) -> None:
         if (holder := self._holders.setdefault(what, service.name)) != service.name:
-            hint = "with 'count', put ${index} in it" if "index" in service.config else None
+            hint = "with 'count', put ${index} in it" if service.number is not None else None
             self._problems.error(f"'{holder}' and '{service.name}' both have {said}", at, hint)
 
     def name(self, service: Service) -> None:
-        name, at = self._lab.container(service), service.config.get("container_name")
+        name, at = self._lab.container(service), service.compose.container_name
         if at and not _CONTAINER_NAME.fullmatch(name):
             hint = "use two or more letters, digits, '_', '.' and '-', with a letter or digit first"
             self._problems.error(f"'{name}' cannot name a container", at, hint)
         self._claim(("name", name), service, f"the container name '{name}'", at or service)
 
     def count(self, service: Service, keys: Map) -> None:
-        if (number := copies(service.config)) not in (None, "0", "1"):
+        if (number := replicas(service.compose)) not in (None, "0", "1"):
             hint = f"write 'count: {number}', which gives each its own name, address and keys"
             raise error("a service has one container", number, hint)
 
     def stack(self, service: Service, keys: Map) -> None:
         if keys.get("uts") == "host" and not keys.get("network_mode"):
             raise error("'uts: host' cannot go with the host name that dnsb gives a service", keys["uts"])
-        if service.config.get("resolver") and isinstance(keys.get("dns"), str):
+        if service.resolver and isinstance(keys.get("dns"), str):
             remedy = "remove one of them, or write 'dns' as a list to add servers"
             raise error("'dns' would take the place of 'resolver'", keys["dns"], remedy)
         if not (mode := keys.get("network_mode")):
             return
         host = mode.partition(":")[2]
         shared = mode.startswith(("service:", "container:"))
+        written = merged(service.compose.layers)
         for key in ("networks", *(_OWN_STACK if shared else ["links"] if mode == "host" else ())):
-            if value := service.config.get(key) or (key != "networks" and keys.get(key)):
+            if value := written.get(key):
                 hint = f"give it to '{host}'" if shared else None
                 self._problems.error(f"'{key}' cannot go with 'network_mode: {mode}'", value, hint)
 
     def addresses(self, service: Service, keys: Map) -> None:
-        known = dict.fromkeys([NETWORK, "default", *self._networks])
+        known = dict.fromkeys([LAB_NETWORK, "default", *self._networks])
         for name, settings in keys["networks"].items():
             if name not in known:
                 raise error(
                     f"no network named '{name}' is declared under 'networks'", name, suggest(name, known)
                 )
             text = mapping(settings).get("ipv4_address")
-            if name == NETWORK:
+            if name == LAB_NETWORK:
                 if text is not None and text != service.rip and self._settled:
                     raise error(f"'{service.name}' cannot take its address from here", text, "use 'address'")
             elif text is not None and not networks.is_external(mapping(self._networks.get(name))):
@@ -124,12 +121,10 @@ class _Judge:
         raise error(f"'{text}' is not an address of the network '{network}'", text, hint)
 
     def references(self, service: Service, keys: Map) -> None:
-        for key in ("network_mode", "ipc", "pid"):
-            if isinstance(text := keys.get(key), str) and text.startswith("service:"):
-                self._other(service, text, text.removeprefix("service:"))
-        for text in (*listed(keys.get("links")), *listed(keys.get("volumes_from"))):
-            if isinstance(text, str) and not text.startswith("container:"):
-                self._other(service, text, text.partition(":")[0])
+        for other in service.compose.borrows_from:
+            if other == service.name:
+                raise error(f"'{other}' names itself here", other)
+            self._lab.service(other)
         for section in ("configs", "secrets"):
             known = self._lab.doc.get(section) or {}
             for item in listed(keys.get(section)):
@@ -138,14 +133,8 @@ class _Judge:
                     message = f"no {section[:-1]} named '{name or ''}' is declared under '{section}'"
                     raise error(message, item, suggest(str(name), known))
 
-    def _other(self, service: Service, at: object, name: str) -> None:
-        if name == service.name:
-            raise error(f"'{name}' names itself here", at)
-        if name not in self._lab.services:
-            raise error(f"no service named '{name}'", at, suggest(name, self._lab.services))
-
     def ports(self, service: Service, keys: Map) -> None:
-        for port in listed(keys.get("ports")):
+        for port in service.compose.ports:
             if isinstance(port, str) and not _is_port(port):
                 hint = "write [ADDRESS:][HOST_PORT:]PORT[/udp], with numbers up to 65535"
                 raise error(f"'{port}' is not a port", port, hint)

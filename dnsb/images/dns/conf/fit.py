@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dnsb.core.problems import error
 from dnsb.images.dns.conf.own import At, Own, Span
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.view import Primary, View
 
 # The real root zone's keys of 2010, 2017 and 2024, as DNSKEY and as DS records.
@@ -45,9 +46,7 @@ def yield_zone(own: Own, zone: Primary, file: str, at: Span) -> bool:
             hint,
         )
     # A rule for the config's own file only tells the lab of the zone.
-    if not uses_ours and not (
-        file and posixpath.basename(file) in (own.service.config.get("behavior") or "")
-    ):
+    if not uses_ours and not (file and posixpath.basename(file) in (dns_options(own.service).behavior or "")):
         message = f"this config declares the zone '{zone.name}', so the lab's records for it are not served"
         own.warn(message, at, f"remove the zone here, or give it the file {zone.file}")
     return uses_ours

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -41,7 +40,7 @@ class BindConfig:
         self._unread: list[Statement] = []
         self._keys: list[str] = []
         for path in (path for path in (*fragments.top, *fragments.settings) if not own.has(path)):
-            if re.search(r"(?m)^\s*options\s*\{", own.glimpse(path)):
+            if any(named.named(named.statements(own.glimpse(path)), "options")):
                 message = f"'{path}' has an 'options' block, and is mounted without being copied"
                 raise error(message, own.pos(path), "give it under 'volumes', with a relative source")
         self._by_file = {path: self._read(path) for path in (own.main, *fragments.top, EXTRA) if path}
@@ -129,7 +128,7 @@ class BindConfig:
         limits = named.named(self._all, "allow-query", "allow-query-on", "blackhole")
         answers = not self._views and all(map(self._lets_in_loopback, limits)) and not self._unread
         view = placed.view._replace(extra_conf=own.edited(EXTRA))
-        controlled = not (self._start.obstacle and values["control"] is None and own.says("controls"))
+        controlled = not (self._start.obstacle and any(named.named(self._top, "controls")))
         return Fit(view, values, placed.declared, controlled, answers, recurses)
 
     def _lets_in_loopback(self, limit: Statement) -> bool:
@@ -250,7 +249,7 @@ class BindConfig:
         if first := next(iter([*filter(None, [block]), *self._logged]), None):
             if service.image.generated and not self._start.obstacle:
                 self._start.steps["syslog"] = MAIN
-            elif "command" not in service.config:
+            elif service.compose.command is None:
                 hint = "it works on dnsb's own image, with no 'entrypoint', 'user' or 'read_only'"
                 self._own.warn("this logging has no effect, and all goes to the container's log", first, hint)
         return {"logging": [] if block else parts, "own_log": "syslog" in self._start.steps}

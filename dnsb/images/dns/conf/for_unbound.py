@@ -15,6 +15,7 @@ from dnsb.images.dns.conf.named import Unreadable
 from dnsb.images.dns.conf.own import EXTRA, Own
 from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.conf.unbound import Clause, Setting
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.view import ETC, Primary, View, names_of
 
 MAIN = f"{ETC}/unbound/unbound.conf"
@@ -85,7 +86,7 @@ class UnboundConfig:
                 if setting.name == "auto-trust-anchor-file" and files and own.has(files[0]):
                     # Unbound would rewrite it, and the copy is read-only.
                     own.replace(setting, f'trust-anchor-file: "{files[0]}"')
-        asks |= flag(own.service.config.get("dnssec"))
+        asks |= flag(dns_options(own.service).dnssec)
         return view._replace(anchors=[]) if self._is_base and (has_own or not asks) else view
 
     def _hints(self, view: View) -> View:

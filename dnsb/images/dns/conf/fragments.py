@@ -8,14 +8,13 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
-from dnsb.images import distro
 from dnsb.images.dns.conf.own import EXTRA, Own, within
 from dnsb.images.dns.view import ETC, HOME
+from dnsb.images.platforms.debian import SYSTEM_CONF
 
 # Files that end in .conf but are the system's, not the server's.
-_FOREIGN = re.compile(rf"{distro.SYSTEM_CONF}|.*/rndc\.conf")
+_FOREIGN = re.compile(rf"{SYSTEM_CONF}|.*/rndc\.conf")
 _TARGET = re.compile(r"[^?#]*\.conf(?:\.(?P<suffix>[\w-]+))?(?:\?(?P<query>[^#]*))?(?:#(?P<section>.*))?")
 _UNSAFE = re.compile(r"""["'\\*?\[\]{}#,\x00-\x1f]""")
 # These two both stand for the section that has the server's settings.
@@ -31,15 +30,6 @@ class Fragments(NamedTuple):
     top: list[str]
     settings: list[str]
     merged: Mapping[str, list[str]] = {}
-
-
-def by_suffix(paths: Iterable[str], main: str, service: Service) -> Fragments:
-    """For a server whose syntax dnsb does not know."""
-    own = sorted(path for path in paths if path != main and ".conf" in path and not _FOREIGN.fullmatch(path))
-    for path in own:
-        _refuse_unsafe(path, service.pos)
-    suffixes = tuple(f".conf.{section}" for section in _SETTINGS)
-    return Fragments([p for p in own if p.endswith(".conf")], [p for p in own if p.endswith(suffixes)])
 
 
 def _refuse_unsafe(path: str, at: object) -> None:
@@ -77,7 +67,7 @@ def sort(own: Own, mains: Iterable[str], stock: Mapping[str, str]) -> Fragments:
 
 def _is_copied_with(own: Own, path: str) -> bool:
     """Whether `path` came with its folder, and not by a volume or a `files` entry of its own."""
-    return path not in own.volumes and path not in (own.service.config.get("files") or ())
+    return path not in own.volumes and path not in own.service.files
 
 
 def _section(own: Own, path: str) -> tuple[str, str] | None:

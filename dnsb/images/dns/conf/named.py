@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
+
+from dnsb.images.dns.conf.dialect import Syntax
 
 _TOKEN = re.compile(
     r"""\s+|/\*.*?(?:\*/|\Z)|(?://|\#)[^\n]*
@@ -109,3 +112,24 @@ class _Reader:
             if path in self._chain or len(self._chain) == _DEEPEST:
                 raise Unreadable(f"'{path}' includes itself", self._path, statement.start)
             yield from _Reader(path, text, self._opener, (*self._chain, path)).block(None, depth)
+
+
+@lru_cache(maxsize=64)
+def statements(text: str) -> tuple[Statement, ...]:
+    """Those of one file, without its includes' own. None if it is broken, which `read` then reports."""
+    try:
+        return read("", text)
+    except Unreadable:
+        return ()
+
+
+class BindSyntax(Syntax):
+    def without_comments(self, text: str) -> str:
+        return _TOKEN.sub(lambda match: match[0] if match["token"] or match[0].isspace() else "", text)
+
+    def includes(self, text: str) -> list[str]:
+        return [include.value for include in named(walk(statements(text)), "include")]
+
+    def directories(self, text: str) -> list[str]:
+        values = (directory.value for directory in named(walk(statements(text)), "directory"))
+        return [value for value in values if value.startswith("/")]

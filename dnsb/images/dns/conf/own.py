@@ -5,58 +5,29 @@ from __future__ import annotations
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from dnsb.core.doc import Text, listed
+from dnsb.core.container import Origin
+from dnsb.core.doc import Text
 from dnsb.core.files import File
 from dnsb.core.inputs import decode, display
 from dnsb.core.merge import volume_parts, volume_target
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Pos, Source
-from dnsb.core.workload import Origin
 from dnsb.images.base import Placed
+from dnsb.images.dns.conf.dialect import Dialect
+from dnsb.images.dns.options import dns_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
 
 # Stands for the key's text where a path is expected.
 EXTRA = "extra_conf"
-_INCLUDE = re.compile(
-    r"""\b(?:(?:include(?:-toplevel)?|dofile)[\s:(]+|conf-file=|bind-config=|(?P<folder>include-dir=|conf-dir=))
-    ["']?(?P<path>[^\s"';,)]+)""",
-    re.X,
-)
-_DIRECTORY = re.compile(r"""(?<![\w-])directory:?\s+["']?(/[^\s"';]*)""")
-
-
-class Dialect(NamedTuple):
-    """What dnsb must know of a server's config, to tell its files from others and to include them."""
-
-    # Patterns: for the start of a statement at the top level, and for a comment.
-    opening: str
-    comment: str = r"#[^\n]*"
-    # Where its packages keep their files, and the paths at which a file is the main config.
-    folders: Sequence[str] = ()
-    mains: Sequence[str] = ()
-    # By section: what goes before a file's text, what goes after it, and what stands for NAME in the first.
-    blocks: Mapping[str, tuple[str, str, str]] = {}
-    # The sections whose files the server's own code puts in place, and those that need a name.
-    merged: Sequence[str] = ()
-    named: Sequence[str] = ()
-    # The program's name, and whom it runs as.
-    program: str = ""
-    user: str = "root"
-    # A line that includes the file `{}`.
-    include: str = ""
-    # A pattern for what precedes the name of a zone that the config declares.
-    declaration: str = ""
-    # A pattern for the start of a line that says where to listen.
-    listening: str = ""
 
 
 class Span(Protocol):
@@ -88,7 +59,7 @@ class Own:
         self.main: str | None = None
         # What the server reads as config.
         self.configs: list[str] = []
-        self._texts = {EXTRA: str(service.config.get(EXTRA) or "")}
+        self._texts = {EXTRA: str(dns_options(service).extra_conf or "")}
         self._edits: dict[str, set[tuple[int, int, str]]] = {}
         self._copies: dict[str, str] = {}
 
@@ -104,7 +75,7 @@ class Own:
     def code(self, path: str) -> str:
         """Its text without the comments."""
         text = self.text(path)
-        return text and re.sub(self.dialect.comment, "", text, flags=re.S)
+        return text and self.dialect.syntax.without_comments(text)
 
     def on_host(self, path: str) -> Path | None:
         """The file of this host that a volume puts at `path`."""
@@ -121,7 +92,7 @@ class Own:
         if not self.has(path) and (file := self.on_host(path)):
             with suppress(LabError):
                 text = self.context.inputs.source(file, errors="replace").text
-                return re.sub(self.dialect.comment, "", text, flags=re.S)
+                return self.dialect.syntax.without_comments(text)
         return self.code(path)
 
     def says(self, pattern: str) -> bool:
@@ -156,8 +127,8 @@ class Own:
 
     def directories(self) -> list[str]:
         """The working directories that the config names."""
-        texts = (self.code(path) for path in self.configs if "directory" in self.text(path))
-        return [posixpath.normpath(found) for text in texts for found in _DIRECTORY.findall(text)]
+        texts = (text for text in map(self.text, self.configs) if "directory" in text)
+        return [posixpath.normpath(path) for text in texts for path in self.dialect.syntax.directories(text)]
 
     def follow(self, path: str, stock: Mapping[str, str] = {}) -> set[str]:
         """Notes that the server reads `path`, and returns what that includes.
@@ -169,8 +140,7 @@ class Own:
         while waiting:
             reader = waiting.pop(0)
             self.configs += [] if reader in self.configs else [reader]
-            for include in _INCLUDE.finditer(self.code(reader)):
-                name = include["path"].rstrip("/") + "/*" * bool(include["folder"])
+            for name in self.dialect.syntax.includes(text) if (text := self.text(reader)) else ():
                 # A folder of the user's says what a pattern finds, but a file that is named must be there.
                 hiding = self.passed if name in stock else self.mounted
                 for one in sorted(stock.keys() - self.placed.keys()):
@@ -200,7 +170,7 @@ class Own:
     @cached_property
     def volumes(self) -> dict[str, list[Text]]:
         """The parts of each volume in the short syntax, by its target."""
-        given = (*listed(self.service.config.get("volumes")), *listed(self.service.config.get("mounts")))
+        given = (*self.service.volumes, *self.service.mounts)
         return {
             posixpath.normpath(volume_target(volume)): [
                 Text.at(part, getattr(volume, "pos", None)) for part in volume_parts(volume)
@@ -225,11 +195,8 @@ class Own:
 
     def _written(self, path: str) -> Text | None:
         """The text in the lab file that is this file's content."""
-        files = {
-            posixpath.normpath(key): text for key, text in (self.service.config.get("files") or {}).items()
-        }
-        found = self.service.config.get(EXTRA) if path == EXTRA else files.get(path)
-        return found if isinstance(found, Text) else None
+        files = {posixpath.normpath(key): text for key, text in self.service.files.items()}
+        return dns_options(self.service).extra_conf if path == EXTRA else files.get(path)
 
     def first_line(self, path: str) -> tuple[Pos, bool] | None:
         """Where the user wrote the first line of a file, and whether its other lines follow it there."""

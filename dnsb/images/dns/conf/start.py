@@ -21,14 +21,13 @@ from dnsb.images.dns.view import ETC, HOME, SECRETS
 SCRIPT = f"{HOME}/start.sh"
 _SEEDS = f"{HOME}/seeds"
 _SECRET = re.compile(rb"(?i)\bsecret\b|private[ -]?key")
-_IN_THE_WAY = ("entrypoint", "user", "read_only")
 
 
 class Start:
     def __init__(self, own: Own) -> None:
         self._own = own
         # The key that keeps the script from running, if the user set one.
-        self.obstacle = next((key for key in _IN_THE_WAY if host.written(own.service, key) is not None), None)
+        self.obstacle = host.start_obstacle(own.service)
         self._seeds: Tree = {}
         self._mounted: Tree = {}
         self._folders: dict[str, None] = {}
@@ -41,11 +40,7 @@ class Start:
         """The service key `key` cannot work without the script."""
         if self.obstacle:
             message = f"'{key}' needs dnsb's start script, which cannot run with '{self.obstacle}'"
-            raise error(
-                message,
-                self._own.service.config.get(key) or self._own.service.pos,
-                f"remove '{self.obstacle}'",
-            )
+            raise error(message, self._own.service.value_pos(key), f"remove '{self.obstacle}'")
 
     def secret(self, path: str, text: str, key: str) -> None:
         """A file for the server alone to read, which the service key `key` calls for."""

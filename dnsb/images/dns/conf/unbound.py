@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from dnsb.images.dns.conf.dialect import Syntax
 from dnsb.images.dns.conf.named import Unreadable
 
 CLAUSES = frozenset(
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
     |"(?P<double>(?:\\.|[^"\\\n])*)"|'(?P<single>(?:\\.|[^'\\\n])*)'|(?P<bare>\S+)""",
     re.X,
 )
+_INCLUDES = ("include", "include-toplevel")
 _DEEPEST = 50
 
 
@@ -68,7 +70,7 @@ def read(path: str, text: str, opener: Opener = lambda include: None) -> list[Cl
 
 def _expanded(path: str, text: str, opener: Opener, chain: tuple[str, ...]) -> Iterator[Setting]:
     for setting in _settings(path, text):
-        files = opener(setting) if setting.name in ("include", "include-toplevel") else None
+        files = opener(setting) if setting.name in _INCLUDES else None
         if files is None:
             yield setting
         for name, included in files or ():
@@ -85,3 +87,15 @@ def _settings(path: str, text: str) -> list[Setting]:
         elif token.lastgroup and found:
             found[-1] = found[-1]._replace(words=(*found[-1].words, token[token.lastgroup]), end=token.end())
     return found
+
+
+class UnboundSyntax(Syntax):
+    def without_comments(self, text: str) -> str:
+        return _TOKEN.sub(lambda match: match[0] if match.lastgroup else "", text)
+
+    def includes(self, text: str) -> list[str]:
+        return [setting.value for setting in _settings("", text) if setting.name in _INCLUDES]
+
+    def directories(self, text: str) -> list[str]:
+        values = (setting.value for setting in _settings("", text) if setting.name == "directory")
+        return [value for value in values if value.startswith("/")]

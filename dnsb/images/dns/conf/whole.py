@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from dnsb.core.container import Origin
 from dnsb.core.files import File, Tree
 from dnsb.core.schema import Schema
-from dnsb.core.workload import Origin
 from dnsb.images.base import Placed
 from dnsb.images.dns import tls, tsig, updates
 from dnsb.images.dns.conf import fragments, unheeded
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit
-from dnsb.images.dns.conf.own import EXTRA, Dialect, Own
+from dnsb.images.dns.conf.own import EXTRA, Own
 from dnsb.images.dns.conf.start import SCRIPT, Start
 from dnsb.images.dns.view import ETC, HOME, SECRETS, WORK, View
 
@@ -28,7 +29,7 @@ class Server(Protocol):
     name: str
     config: str
     hints_file: bool
-    dialect: Dialect | None
+    dialect: Dialect
 
     @property
     def options(self) -> Mapping[str, Schema]: ...
@@ -41,7 +42,7 @@ class Server(Protocol):
 
 
 class Whole(NamedTuple):
-    """`files`, `amended` and `origins` are as in `Container`. The zone files are not among them."""
+    """`files`, `amended` and `origins` are as in `ContainerSpec`. The zone files are not among them."""
 
     fit: Fit
     values: Mapping[str, Any]
@@ -76,10 +77,10 @@ def assemble(server: Server, own: Own, parts: fragments.Fragments, view: View) -
     for path, text in {main: texts[main], **more}.items():
         files[path] = File(text.encode(errors="surrogateescape"))
     unheeded.warn(own, view, main)
-    amended = start.prepared(texts) if server.dialect else {}
+    amended = start.prepared(texts)
     if steps := start.values():
         files[SCRIPT] = File(server.template("common/start.sh.j2", **steps).encode())
-    origins = list(filter(None, _origins(own, start, holder, texts[holder]))) if server.dialect else []
+    origins = list(filter(None, _origins(own, start, holder, texts[holder])))
     return Whole(fit, values, {**files, **start.files()}, amended, origins)
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dnsb.images.dns.propose.draft import draft
 from dnsb.images.dns.propose.for_bind import read_bind
 from dnsb.images.dns.propose.for_unbound import read_unbound
 from dnsb.images.dns.propose.for_zones import propose_zones
 from dnsb.images.dns.propose.machines import find_machines, own_network
+from dnsb.images.dns.propose.proposal import DnsProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
 _READERS = {"bind": read_bind, "unbound": read_unbound}
@@ -20,4 +20,4 @@ def propose(existing: Existing, software: str) -> Proposal | None:
     if machines[0].software != software:
         return None
     inet = own_network(machines) or existing.inet
-    return draft(existing, [_READERS[machine.software](machine, inet) for machine in machines], inet)
+    return DnsProposal(existing, [_READERS[machine.software](machine, inet) for machine in machines], inet)

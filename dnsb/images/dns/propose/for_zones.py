@@ -30,7 +30,8 @@ _AFFIXES = re.compile(r"^(?:db|zone|named|fwd|rev)[._-]|(?:\.(?:zone|db|hosts|dn
 
 def propose_zones(existing: Existing) -> Proposal | None:
     zones: dict[str, Content] = {}
-    guessed, missing = [], []
+    proposal = Proposal(existing, "a folder of zone files", roomy=True)
+    guessed, missing = proposal.guessed, proposal.missing
     for file in listing(existing.folder, existing.home):
         if not (start := _start(file, existing.folder)):
             continue
@@ -52,12 +53,12 @@ def propose_zones(existing: Existing) -> Proposal | None:
     if not zones and not missing:
         return None
     rules = "".join(f"{file_rule(zone, one.file, existing)}\n" for zone, one in zones.items() if one.file)
-    lab = {
-        "builds": {_SERVER: {"image": "bind", "ref": "std:auth", "behavior": rules}},
-        "checks": [question.check(_SERVER) for question in questions(zones)],
-    }
-    found = [f"{plural(len(zones), 'zone')}: {some([plain(zone) for zone in zones])}"] if zones else []
-    return Proposal("a folder of zone files", lab, found, guessed, missing, roomy=True)
+    proposal.add_service(_SERVER, "bind", ref="std:auth", behavior=rules)
+    for question in questions(zones):
+        proposal.add_check(**question.check(_SERVER))
+    if zones:
+        proposal.found.append(f"{plural(len(zones), 'zone')}: {some([plain(zone) for zone in zones])}")
+    return proposal
 
 
 def _start(file: Path, top: Path) -> re.Match[str] | None:

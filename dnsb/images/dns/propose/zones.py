@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,7 +79,7 @@ def read_zone(file: Path, zone: str, existing: Existing, finder: Finder | None =
     """`finder` is asked for each file that it includes. Without one, they are sought as for a `file` rule."""
     inputs = _Inputs(file.parent, finder) if finder else Inputs(existing.home)
     problems = Problems()
-    context = Context(Lab("", existing.inet, True, None, {}, Map()), problems, inputs, State(), 0)
+    context = Context(Lab("", existing.inet, IPv4Address(0), {}, Map()), problems, inputs, State(), 0)
     sets: dict[tuple[str, str], dict[str, None]] = {}
     try:
         for record in zonefile.read(zonefile.load(file, None, context), zone, context):

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dnsb.core import lazy
 from dnsb.core.model import Service
 from dnsb.images import eras
 from dnsb.images.base import Placed
-from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tls, tsig, updates
 from dnsb.images.dns.conf import for_bind
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.named import BindSyntax
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer, Steering
 from dnsb.images.dns.view import ETC, HOME, SECRETS, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 from dnsb.interfaces.proposal import Existing, Proposal
-
-if TYPE_CHECKING:
-    from dnsb.images.dns import propose
-else:
-    propose = lazy.Module("dnsb.images.dns.propose")
 
 _STOCK_OPTIONS = 'options { directory "/var/cache/bind"; dnssec-validation auto; };\n'
 _STOCK_ZONES = """\
@@ -55,7 +51,7 @@ class Bind(DnsServer):
         opening=r"(?:controls|logging|managed-keys|options|statistics-channels|trust-anchors|trusted-keys)\s*\{"
         r"|(?:acl|dlz|dnssec-policy|dyndb|http|key|key-store|masters|parental-agents|plugin|primaries"
         r'|remote-servers|server|tls|view|zone)[\s"]+[^\s;{=][^;{=]*\{|include\s*"',
-        comment=r"/\*.*?\*/|(?://|#)[^\n]*",
+        syntax=BindSyntax(),
         folders=(
             "/etc/bind",
             "/etc/named",
@@ -80,6 +76,8 @@ class Bind(DnsServer):
     recognises = ("a copy of /etc/bind", "a folder of zone files")
 
     def propose(self, existing: Existing) -> Proposal | None:
+        from dnsb.images.dns import propose
+
         return propose.propose(existing, self.name)
 
     def command_of(self, service: Service) -> Sequence[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit, appended
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.server import DnsServer
 from dnsb.images.dns.view import ETC, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 
 class Dnsmasq(DnsServer):

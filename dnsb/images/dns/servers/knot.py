@@ -9,15 +9,16 @@ from typing import Any
 from dnsb.core.model import Service
 from dnsb.images import eras
 from dnsb.images.base import Placed
-from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tls, tsig, updates
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit, appended
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.dns.view import ETC, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 
 class Knot(DnsServer):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
 from dnsb.images.base import Placed
-from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tls
-from dnsb.images.dns.conf.own import Dialect
+from dnsb.images.dns.conf.dialect import Dialect, Syntax
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import RESOLVING, DnsServer
 from dnsb.images.dns.view import ETC, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -31,7 +31,7 @@ class KnotResolver(DnsServer):
     options = {**OPTIONS, "tls": tls.SCHEMA}
     dialect = Dialect(
         r"(?:local|function|if|for)\b|[\w.:]+\s*\(|(?:modules|\w+\.[\w.]+)\s*=",
-        comment=r"--\[\[.*?\]\]|--[^\n]*",
+        syntax=Syntax(r"--\[\[.*?\]\]|--[^\n]*"),
         folders=("/etc/knot-resolver",),
         program="kresd",
         listening=r"net\.listen\(",

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from dnsb.core.model import Service
-from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tls, tsig
-from dnsb.images.dns.conf.own import Dialect
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer
 from dnsb.images.dns.view import ETC
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 
 class Nsd(DnsServer):

@@ -9,15 +9,16 @@ from typing import Any
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.base import Placed
-from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tsig
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit, appended
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import Start
-from dnsb.images.dns.options import OPTIONS
+from dnsb.images.dns.options import OPTIONS, dns_options
 from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.dns.view import ETC, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 _CONTROL = f"pdns_control --config-dir={ETC}/pdns"
 _ZONES = f"{ETC}/pdns/zones"
@@ -51,7 +52,7 @@ class Pdns(DnsServer):
                 message = (
                     f"the primaries of '{copy.name}' ask for different keys, and PowerDNS has one for a zone"
                 )
-                raise error(message, view.service.config["behavior"], "give them the same 'tsig'")
+                raise error(message, dns_options(view.service).behavior, "give them the same 'tsig'")
         fit = appended(own, view)
         # It reads one list of zones, so the lab's list includes the user's.
         lists = own.lines("bind-config *=")

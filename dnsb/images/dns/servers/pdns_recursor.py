@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
 from dnsb.images.base import Placed
-from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit, appended, leads_to_lab
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import Start
 from dnsb.images.dns.server import RESOLVING, DnsServer, inlined
 from dnsb.images.dns.view import ETC, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
     from dnsb.context import Context

@@ -9,14 +9,16 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import Pos, error
 from dnsb.core.schema import text
-from dnsb.images.base import Container, Placed
-from dnsb.images.distro import BOOKWORM, TRIXIE
+from dnsb.images.base import Placed
+from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.server import DnsServer
 from dnsb.images.dns.view import ETC
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -47,7 +49,7 @@ class Scripted(DnsServer):
         _check(_script(service, context), service)
         return super().edges(service, context)
 
-    def render(self, service: Service, context: Context, placed: Placed) -> Container:
+    def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         script, services = _script(service, context), context.lab.services.values()
         path = script.pos.source.path if script.pos else None
         settings = {
@@ -56,7 +58,7 @@ class Scripted(DnsServer):
             "services": {one.name: list(filter(None, (one.rip, one.ip6))) for one in services if one.rip},
         }
         caches = not {"recursor", "forwarder"}.isdisjoint(service.roles)
-        return Container(
+        return ContainerSpec(
             files={_FILE: File(json.dumps(settings, indent=1).encode(), effect="reload")},
             folders={ETC: ""},
             command=["python3", "-uB", "/usr/local/bin/scripted.py", _FILE],
@@ -69,9 +71,11 @@ class Scripted(DnsServer):
 
 
 def _script(service: Service, context: Context) -> _Script:
-    written = service.config.get("script")
+    written = dns_options(service).script
     if not service.image.generated:
-        raise error("a script runs only on dnsb's own image", service.config["image"], "'from' sets its base")
+        raise error(
+            "a script runs only on dnsb's own image", service.value_pos("image"), "'from' sets its base"
+        )
     if not written:
         hint = "add 'script: FILE.py', with a function answer(query)"
         raise error(f"'{service.name}' has no 'script'", service.pos, hint)
@@ -96,7 +100,7 @@ def _check(script: _Script, service: Service) -> None:
         raise error(f"this is not valid Python: {getattr(failure, 'msg', failure)}", at) from None
     if "answer" not in defined:
         raise error(
-            "this script does not define 'answer'", service.config["script"], "write: def answer(query):"
+            "this script does not define 'answer'", dns_options(service).script, "write: def answer(query):"
         )
 
 

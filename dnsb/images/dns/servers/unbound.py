@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
-from dnsb.core import lazy
 from dnsb.core.model import Service
-from dnsb.images.distro import BOOKWORM, TRIXIE
 from dnsb.images.dns import tls
 from dnsb.images.dns.conf import for_unbound
+from dnsb.images.dns.conf.dialect import Dialect
 from dnsb.images.dns.conf.fit import Fit
 from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Dialect, Own
+from dnsb.images.dns.conf.own import Own
 from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.conf.unbound import UnboundSyntax
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
 from dnsb.images.dns.view import ETC, View
+from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 from dnsb.interfaces.proposal import Existing, Proposal
-
-if TYPE_CHECKING:
-    from dnsb.images.dns import propose
-else:
-    propose = lazy.Module("dnsb.images.dns.propose")
 
 
 class Unbound(DnsServer):
@@ -43,6 +38,7 @@ class Unbound(DnsServer):
     options = {**OPTIONS, "tls": tls.SCHEMA}
     dialect = Dialect(
         opening=r"[a-z][a-z0-9-]*:",
+        syntax=UnboundSyntax(),
         folders=("/etc/unbound", "/var/lib/unbound", "/usr/local/var/unbound"),
         program="unbound",
         mains=("/etc/unbound/unbound.conf",),
@@ -75,6 +71,8 @@ class Unbound(DnsServer):
         return for_unbound.UnboundConfig(own, parts, start).fit(view)
 
     def propose(self, existing: Existing) -> Proposal | None:
+        from dnsb.images.dns import propose
+
         return propose.propose(existing, self.name)
 
 

@@ -12,7 +12,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError
 from dnsb.images.puppet import manifests, module, packaged
 from dnsb.images.puppet.module import Requirement
-from dnsb.images.puppet.propose.draft import DEBIAN, Draft
+from dnsb.images.puppet.propose.proposal import DEBIAN, PuppetProposal
 
 # Types and functions that do not say which module has them, by the start of their names.
 _UNQUALIFIED = {
@@ -53,9 +53,13 @@ def seen_in(texts: Iterable[str]) -> list[Need]:
 
 
 def resolve(
-    needs: Iterable[Need], held: Collection[str], places: Sequence[Path], draft: Draft, inputs: Inputs
+    needs: Iterable[Need],
+    held: Collection[str],
+    places: Sequence[Path],
+    proposal: PuppetProposal,
+    inputs: Inputs,
 ) -> list[Need]:
-    """Adds to the draft what is in `places` or in Debian, with what that needs in turn. Returns the rest."""
+    """Adds what is in `places` or in Debian, with what that needs in turn. Returns the rest."""
     near = _modules_in(places, inputs)
     queue = deque(sorted(needs, key=lambda need: not need.by))
     far: dict[str, Need] = {}
@@ -70,38 +74,38 @@ def resolve(
             continue
         done.add(name)
         author, path = max(near[name], key=lambda one: one[0] == need.wanted.author)
-        draft.modules.append(path)
-        draft.found.append(f"the module {name}{_other(need, author)}, in {draft.existing.spell(path)}")
+        proposal.modules.append(path)
+        proposal.found.append(f"the module {name}{_other(need, author)}, in {proposal.existing.spell(path)}")
         queue.extend(needs_of(name, path, inputs))
-    return _from_debian(list(far.values()), draft)
+    return _from_debian(list(far.values()), proposal)
 
 
-def _from_debian(needs: list[Need], draft: Draft) -> list[Need]:
+def _from_debian(needs: list[Need], proposal: PuppetProposal) -> list[Need]:
     def unmet(series: str) -> int:
         packages = [(n, packaged.package_of(n.wanted.name, series, n.wanted.author)) for n in needs if n.by]
         return sum(not package or need.wanted.too_old(package.version) for need, package in packages)
 
-    if draft.server_series == "7" and unmet("8") < unmet("7"):
-        draft.server_series = "8"
-        draft.guessed.append(
+    if proposal.server_series == "7" and unmet("8") < unmet("7"):
+        proposal.server_series = "8"
+        proposal.guessed.append(
             f"a server of Puppet 8, as Debian {DEBIAN['8']}'s modules fit the versions better"
         )
     left = []
     for need in needs:
         wanted = need.wanted
-        package = packaged.package_of(wanted.name, draft.server_series, wanted.author)
+        package = packaged.package_of(wanted.name, proposal.server_series, wanted.author)
         if package is None:
             left.append(need)
             continue
-        draft.packages.append(package.name)
+        proposal.packages.append(package.name)
         where = f"Debian's {package.name} {package.version}"
         if wanted.too_old(package.version):
             remedy = "if that is too old, put a checkout beside the code and run this again"
-            draft.guessed.append(f"{where} for {wanted} {wanted.versions}; {remedy}")
+            proposal.guessed.append(f"{where} for {wanted} {wanted.versions}; {remedy}")
         elif need.by:
-            draft.found.append(f"the module {wanted}, in {where}")
+            proposal.found.append(f"the module {wanted}, in {where}")
         else:
-            draft.guessed.append(f"{where}, as the manifests seem to use {wanted}")
+            proposal.guessed.append(f"{where}, as the manifests seem to use {wanted}")
     return left
 
 

@@ -10,7 +10,7 @@ from dnsb.core.inputs import Inputs, display
 from dnsb.core.problems import error
 from dnsb.images.puppet import manifests, module
 from dnsb.images.puppet.propose import dependencies, main_class
-from dnsb.images.puppet.propose.draft import DEBIAN, Draft
+from dnsb.images.puppet.propose.proposal import DEBIAN, PuppetProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
 KIND = "a Puppet module"
@@ -35,13 +35,14 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
         hint = 'name it in metadata.json, as {"name": "AUTHOR-MODULE"}'
         raise error(f"'{name}' cannot be the name of the module in '{display(folder)}'", hint=hint)
     tree = module.files(folder, inputs)
-    draft = Draft(existing, agents={"node": {}}, modules=[folder])
+    proposal = PuppetProposal(existing, KIND)
+    proposal.agents, proposal.modules = {"node": {}}, [folder]
     if said:
-        draft.found.append(f"the module {said.own} {said.own.versions}".strip() + ", by its metadata.json")
-        _series(name, said, draft)
+        proposal.found.append(f"the module {said.own} {said.own.versions}".strip() + ", by its metadata.json")
+        _series(name, said, proposal)
     else:
-        draft.guessed.append(f"the module's name is {name}; it has no metadata.json")
-    texts = [*manifests.texts(tree), *_apply(name, folder, tree, draft)]
+        proposal.guessed.append(f"the module's name is {name}; it has no metadata.json")
+    texts = [*manifests.texts(tree), *_apply(name, folder, tree, proposal)]
 
     needs = dependencies.needs_of(name, folder, inputs) + dependencies.seen_in(texts)
     places = [folder.parent, existing.folder.parent, folder / "spec/fixtures/modules", folder / "modules"]
@@ -50,42 +51,43 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
         up.parent for up in folder.parents if folder in module.unpacked(up, inputs) and up != up.parent
     ]
     used = {one.partition("::")[0] for text in texts for one in manifests.included(text)}
-    for need in dependencies.resolve(needs, [name], places, draft, inputs):
+    for need in dependencies.resolve(needs, [name], places, proposal, inputs):
         if need.by or (not said and need.wanted.name in used):
-            draft.missing.append(dependencies.unfound(need))
-    return draft.proposal(KIND)
+            proposal.missing.append(dependencies.unfound(need))
+    proposal.add_nodes()
+    return proposal
 
 
-def _series(name: str, said: module.Metadata, draft: Draft) -> None:
+def _series(name: str, said: module.Metadata, proposal: PuppetProposal) -> None:
     old, new = DEBIAN.values()
     if said.puppet.too_old("7.99") or (said.supports("Debian", new) and not said.supports("Debian", old)):
-        draft.server_series = draft.agent_series = "8"
-        draft.found.append(f"it is meant for Puppet 8 or Debian {new}, so the lab runs those")
+        proposal.server_series = proposal.agent_series = "8"
+        proposal.found.append(f"it is meant for Puppet 8 or Debian {new}, so the lab runs those")
     elif not said.supports("Debian", old):
-        draft.guessed.append(
+        proposal.guessed.append(
             f"a node of Debian {old}, though {name} only says that it {said.support('Debian')}"
         )
 
 
-def _apply(name: str, folder: Path, tree: Tree, draft: Draft) -> list[str]:
+def _apply(name: str, folder: Path, tree: Tree, proposal: PuppetProposal) -> list[str]:
     """Gives the node something of the module's to apply. Returns the example's text, if that is it."""
     choice, example = main_class.choose(name, tree), main_class.example(tree)
     if example and (choice is None or choice.lacks):
-        draft.server["manifest"] = draft.existing.spell(folder / example)
+        proposal.server["manifest"] = proposal.existing.spell(folder / example)
         why = f"the class {choice.name} needs parameters" if choice else "the module has no class to apply"
-        draft.guessed.append(f"the node gets {example}, as {why}")
+        proposal.guessed.append(f"the node gets {example}, as {why}")
         return [manifests.bare(tree[example].data.decode("utf-8", "replace"))]
     if choice is None:
         # A check that applied nothing would pass.
         hint = "write a manifest that uses it in examples/init.pp, and run this again"
         raise error(f"the Puppet module {name} has no class or example that a node could apply", hint=hint)
-    draft.server["classifier"] = {"*": [choice.name]}
+    proposal.server["classifier"] = {"*": [choice.name]}
     if choice.reason:
-        draft.guessed.append(f"the node gets the class {choice.name}: {choice.reason}")
+        proposal.guessed.append(f"the node gets the class {choice.name}: {choice.reason}")
     else:
-        draft.found.append(f"its main class, {choice.name}")
+        proposal.found.append(f"its main class, {choice.name}")
     if choice.lacks:
         values = ", ".join(f"{key}: VALUE" for key in choice.lacks)
         remedy = f'write its classifier as {{"*": {{classes: {{{choice.name}: {{{values}}}}}}}}}'
-        draft.missing.append(f"the class {choice.name} has parameters without defaults: {remedy}")
+        proposal.missing.append(f"the class {choice.name} has parameters without defaults: {remedy}")
     return []

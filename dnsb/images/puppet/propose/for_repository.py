@@ -10,7 +10,7 @@ from dnsb.core.words import some
 from dnsb.images.puppet import environment, eyaml, manifests, module, r10k
 from dnsb.images.puppet.propose import dependencies, hosts
 from dnsb.images.puppet.propose.dependencies import Need
-from dnsb.images.puppet.propose.draft import Draft
+from dnsb.images.puppet.propose.proposal import PuppetProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
 KIND = "a Puppet control repository"
@@ -24,22 +24,26 @@ def recognise(folder: Path, inputs: Inputs) -> bool:
 
 def propose(existing: Existing, inputs: Inputs) -> Proposal:
     folder = existing.folder
-    draft = Draft(existing, server={"code": existing.spell(folder)})
+    proposal = PuppetProposal(existing, KIND)
+    proposal.server["code"] = existing.spell(folder)
     conf = environment.conf(folder, inputs)
     if conf:
-        draft.found.append(f"environment.conf, with the module path {':'.join(environment.modulepath(conf))}")
+        proposal.found.append(
+            f"environment.conf, with the module path {':'.join(environment.modulepath(conf))}"
+        )
     site, held = _site(folder, inputs), environment.modules(folder, inputs)
     # Those with metadata.json are mostly other people's, and have much that this site does not use.
     own = {name: path for name, path in held.items() if inputs.kind(path / module.METADATA) != "file"}
     own |= {name: path for name, path in held.items() if name in (*hosts.ROLES, *hosts.PROFILES)}
     texts = [site, *(text for path in own.values() for text in manifests.texts(module.files(path, inputs)))]
     if any(_NEEDS_DB.search(text) for text in texts):
-        draft.needs_db = True
-        draft.found.append("exported resources or queries, so the lab has a PuppetDB")
-    _modules(folder, held, texts, draft, inputs)
-    _eyaml(folder, draft, inputs)
-    hosts.choose(folder, site, texts, draft, inputs)
-    return draft.proposal(KIND)
+        proposal.needs_db = True
+        proposal.found.append("exported resources or queries, so the lab has a PuppetDB")
+    _modules(folder, held, texts, proposal, inputs)
+    _eyaml(folder, proposal, inputs)
+    hosts.choose(folder, site, texts, proposal, inputs)
+    proposal.add_nodes()
+    return proposal
 
 
 def _site(folder: Path, inputs: Inputs) -> str:
@@ -50,7 +54,9 @@ def _site(folder: Path, inputs: Inputs) -> str:
     return "\n".join(manifests.texts(inputs.tree(path), "")) if inputs.kind(path) == "folder" else ""
 
 
-def _modules(folder: Path, held: dict[str, Path], texts: list[str], draft: Draft, inputs: Inputs) -> None:
+def _modules(
+    folder: Path, held: dict[str, Path], texts: list[str], proposal: PuppetProposal, inputs: Inputs
+) -> None:
     needs: list[Need] = []
     local: list[str] = []
     if declared := r10k.read(folder, inputs):
@@ -61,7 +67,7 @@ def _modules(folder: Path, held: dict[str, Path], texts: list[str], draft: Draft
             else:
                 needs.append(Need(entry.wanted, "the Puppetfile"))
         if declared.unread:
-            draft.missing.append(f"what the Ruby at {declared.unread[0]} declares: {r10k.FETCH}")
+            proposal.missing.append(f"what the Ruby at {declared.unread[0]} declares: {r10k.FETCH}")
     else:
         needs += [
             need
@@ -70,26 +76,26 @@ def _modules(folder: Path, held: dict[str, Path], texts: list[str], draft: Draft
             if need.by
         ]
     if local:
-        draft.found.append(f"local sources in the Puppetfile, which r10k installs: {some(local)}")
+        proposal.found.append(f"local sources in the Puppetfile, which r10k installs: {some(local)}")
     # A control repository that leaves out $basemodulepath sees only its Puppetfile's modules.
     if environment.BASE in environment.modulepath(environment.conf(folder, inputs)):
         needs += dependencies.seen_in(texts)
     used = {name.partition("::")[0] for text in texts for name in manifests.included(text)}
     places = [folder.parent, folder.parent / "modules"]
-    left = dependencies.resolve(needs, [*held, *local], places, draft, inputs)
+    left = dependencies.resolve(needs, [*held, *local], places, proposal, inputs)
     if far := [str(need.wanted) for need in left if need.by == "the Puppetfile"]:
         remedy = (
             f"to have r10k download them, {r10k.FETCH}; or put checkouts beside the code and run this again"
         )
-        draft.missing.append(
+        proposal.missing.append(
             f"modules of the Puppetfile that are not here or in Debian, {', '.join(far)}: {remedy}"
         )
     for need in left:
         if need.by != "the Puppetfile" and (need.by or need.wanted.name in used):
-            draft.missing.append(dependencies.unfound(need))
+            proposal.missing.append(dependencies.unfound(need))
 
 
-def _eyaml(folder: Path, draft: Draft, inputs: Inputs) -> None:
+def _eyaml(folder: Path, proposal: PuppetProposal, inputs: Inputs) -> None:
     keys = {key: half for key, half in eyaml.wanted(folder, inputs).items() if not eyaml.in_code(key)}
     if not keys:
         return
@@ -97,9 +103,9 @@ def _eyaml(folder: Path, draft: Draft, inputs: Inputs) -> None:
     places = [*(folder / name for name in tree if name.endswith("/")), folder, folder.parent / "keys"]
     for place in places:
         if all(eyaml.find(key, half, place, inputs) and "%{" not in key for key, half in keys.items()):
-            draft.server["eyaml"] = draft.existing.spell(place)
-            draft.found.append(f"eyaml keys, in {draft.server['eyaml']}")
+            proposal.server["eyaml"] = proposal.existing.spell(place)
+            proposal.found.append(f"eyaml keys, in {proposal.server['eyaml']}")
             return
-    draft.missing.append(
+    proposal.missing.append(
         "the eyaml keys that hiera.yaml names: give their folder as the server's 'puppet.eyaml'"
     )

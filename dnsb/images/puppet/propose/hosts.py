@@ -11,8 +11,8 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.problems import error
 from dnsb.core.words import some
 from dnsb.images.puppet import manifests, nodes, trusted
-from dnsb.images.puppet.propose.draft import DB, SERVER, Draft
 from dnsb.images.puppet.propose.names import name_matching
+from dnsb.images.puppet.propose.proposal import DB, SERVER, PuppetProposal
 
 ROLES = ("role", "roles")
 PROFILES = ("profile", "profiles")
@@ -40,13 +40,13 @@ class Host(NamedTuple):
     exact: bool = False
 
 
-def choose(folder: Path, site: str, texts: Sequence[str], draft: Draft, inputs: Inputs) -> None:
+def choose(folder: Path, site: str, texts: Sequence[str], proposal: PuppetProposal, inputs: Inputs) -> None:
     classes = [one for text in texts for one in manifests.definitions(text) if one.kind == "class"]
     data = b"\n".join(file.data for name, file in inputs.tree(folder).items() if name.endswith("yaml"))
     classes = [one for one in classes if all(f"{one.name}::{key}".encode() in data for key in one.required)]
     levels = _levels(folder, inputs)
     if levels:
-        draft.found.append(f"Hiera data by {some(list(levels))}")
+        proposal.found.append(f"Hiera data by {some(list(levels))}")
     named, default = _node_blocks(site)
     roles = _within(ROLES, classes)
     hosts = _by_role(site, roles, levels) if default is not None else []
@@ -66,7 +66,7 @@ def choose(folder: Path, site: str, texts: Sequence[str], draft: Draft, inputs: 
     if not hosts:
         hint = "give it a 'node' block in manifests/site.pp, or a class role::NAME, and run this again"
         raise error("nothing in this control repository gives a node anything to apply", hint=hint)
-    _place(hosts, draft)
+    _place(hosts, proposal)
 
 
 def _within(spaces: Sequence[str], classes: Sequence[manifests.Definition]) -> list[str]:
@@ -155,30 +155,32 @@ def _label(name: str) -> str:
     )
 
 
-def _place(hosts: list[Host], draft: Draft) -> None:
+def _place(hosts: list[Host], proposal: PuppetProposal) -> None:
     hosts = list(
         {host.name: host for host in reversed(hosts) if re.fullmatch(nodes.CERTNAME, host.name)}.values()
     )[::-1]
     kept, left = hosts[:_MOST], hosts[_MOST:]
-    draft.domain = next((host.name.partition(".")[2] for host in kept if "." in host.name), draft.domain)
+    proposal.domain = next(
+        (host.name.partition(".")[2] for host in kept if "." in host.name), proposal.domain
+    )
     rules = {}
     for host in kept:
         name = _label(host.name.partition(".")[0])
-        while name in (SERVER, DB, *draft.agents):
+        while name in (SERVER, DB, *proposal.agents):
             name = f"{name}-node"
         keys: dict[str, Any] = {"puppet": host.settings} if host.settings else {}
         # Puppet matches a block with the whole certname, which is the host name.
-        if host.exact and host.name != f"{name}.{draft.domain}":
+        if host.exact and host.name != f"{name}.{proposal.domain}":
             keys["hostname"] = host.name
-        if host.exact and host.name == f"{SERVER}.{draft.domain}":
-            draft.server["certname"] = f"server-of-lab.{draft.domain}"
-        draft.agents[name] = keys
+        if host.exact and host.name == f"{SERVER}.{proposal.domain}":
+            proposal.server["certname"] = f"server-of-lab.{proposal.domain}"
+        proposal.agents[name] = keys
         if host.classes:
             rules[f"{name}.*"] = list(host.classes)
-        draft.guessed.append(f"the node {name}, for {host.why}")
+        proposal.guessed.append(f"the node {name}, for {host.why}")
     if rules:
-        draft.server["classifier"] = rules
+        proposal.server["classifier"] = rules
     if left:
-        draft.guessed.append(
+        proposal.guessed.append(
             f"{_MOST} nodes are enough to start with; add others for {some([one.why for one in left])}"
         )

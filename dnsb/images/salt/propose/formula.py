@@ -12,8 +12,8 @@ from dnsb.core.doc import listed
 from dnsb.core.problems import error
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import all_sls, find_sls, root_at
-from dnsb.images.salt.propose.draft import Draft
 from dnsb.images.salt.propose.kitchen import Suite
+from dnsb.images.salt.propose.proposal import SaltProposal
 from dnsb.images.salt.propose.reading import files_below, loose_mapping, mapping, read, subfolders
 from dnsb.images.salt.propose.targets import entries, read_top
 from dnsb.images.salt.settings import merge_settings
@@ -45,21 +45,23 @@ def formula_name(folder: Path) -> str | None:
 
 
 def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
-    draft, folder = Draft(existing), existing.folder
+    proposal, folder = SaltProposal(existing, "a Salt formula"), existing.folder
     given = suite.provisioner if suite else {}
     name = str(given.get("formula") or formula_name(folder) or "")
     roots = [_own_root(folder, name, given)]
     if suite:
         others = f" (--suite picks another: {some(suite.others)})" if suite.others else ""
-        draft.found.append(f"the suite '{suite.name}' in {draft.show(suite.file)}{others}")
-        _note_left_out(draft, suite)
-    _declared_dependencies(draft, roots, suite)
-    top = _kitchen_top(draft, suite, roots[0]) if suite else {}
-    top = top or {"*": _own_states(draft, roots[:1], name)}
-    draft.follow(roots, [sls for names in top.values() for sls in names], suite.file.name if suite else name)
-    _ignore_scaffolding(draft, roots, top)
-    salt: dict[str, Any] = {"states": draft.spell(roots), "top": top["*"] if list(top) == ["*"] else top}
-    salt |= _kitchen_pillar(draft, suite) if suite else _own_pillar(draft, roots[0], name)
+        proposal.found.append(f"the suite '{suite.name}' in {proposal.show(suite.file)}{others}")
+        _note_left_out(proposal, suite)
+    _declared_dependencies(proposal, roots, suite)
+    top = _kitchen_top(proposal, suite, roots[0]) if suite else {}
+    top = top or {"*": _own_states(proposal, roots[:1], name)}
+    proposal.follow(
+        roots, [sls for names in top.values() for sls in names], suite.file.name if suite else name
+    )
+    _ignore_scaffolding(proposal, roots, top)
+    salt: dict[str, Any] = {"states": proposal.spell(roots), "top": top["*"] if list(top) == ["*"] else top}
+    salt |= _kitchen_pillar(proposal, suite) if suite else _own_pillar(proposal, roots[0], name)
     for ours, theirs in (("grains", "grains"), ("config", "salt_minion_extra_config")):
         if mapping(given.get(theirs)):
             salt[ours] = given[theirs]
@@ -68,17 +70,18 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
     host = {"ref": "std:masterless", "systemd": True, "salt": salt}
     if suite and isinstance(suite.driver.get("hostname"), str):
         host = {"hostname": suite.driver["hostname"], **host}
-    return draft.finish("a Salt formula", {"host": host}, "host", suite)
+    proposal.add_nodes({"host": host}, "host", suite)
+    return proposal
 
 
-def _ignore_scaffolding(draft: Draft, roots: list[Root], top: dict[str, list[str]]) -> None:
+def _ignore_scaffolding(proposal: SaltProposal, roots: list[Root], top: dict[str, list[str]]) -> None:
     """States among the tests only set the stage, and were never meant to run twice."""
-    tests = [draft.existing.folder / name for name in ("test", "tests")]
+    tests = [proposal.existing.folder / name for name in ("test", "tests")]
     paths = {sls: find_sls(roots, sls) for names in top.values() for sls in names}
     names = [sls for sls, path in paths.items() if path and any(map(path.is_relative_to, tests))]
     if names and len(names) < len(paths):
-        draft.ignored += [f"sls:{sls}" for sls in names]
-        draft.guessed.append(f"that {some(names)} may change in every run: it only prepares the test")
+        proposal.ignored += [f"sls:{sls}" for sls in names]
+        proposal.guessed.append(f"that {some(names)} may change in every run: it only prepares the test")
 
 
 def _own_root(folder: Path, name: str, given: dict[str, Any]) -> Root:
@@ -93,22 +96,24 @@ def _own_root(folder: Path, name: str, given: dict[str, Any]) -> Root:
     return root_at(folder, name if (folder / "init.sls").is_file() else "")
 
 
-def _note_left_out(draft: Draft, suite: Suite) -> None:
+def _note_left_out(proposal: SaltProposal, suite: Suite) -> None:
     if suite.has_erb:
-        draft.guessed.append(f"the defaults for the Ruby code in {suite.file.name}, which dnsb does not run")
+        proposal.guessed.append(
+            f"the defaults for the Ruby code in {suite.file.name}, which dnsb does not run"
+        )
     for keys, key in ((suite.provisioner, "init_environment"), (suite.driver, "provision_command")):
         if keys.get(key):
-            draft.guessed.append(
+            proposal.guessed.append(
                 f"that the host needs none of the commands under '{key}' in {suite.file.name}"
             )
 
 
-def _declared_dependencies(draft: Draft, roots: list[Root], suite: Suite | None) -> None:
-    folder = draft.existing.folder
+def _declared_dependencies(proposal: SaltProposal, roots: list[Root], suite: Suite | None) -> None:
+    folder = proposal.existing.folder
     if suite is None:
         for name in re.findall(r"[\w-]+", str(loose_mapping(folder / "FORMULA").get("dependencies") or "")):
             if name != "None":
-                draft.depend(roots, name.removesuffix("-formula"), "FORMULA")
+                proposal.depend(roots, name.removesuffix("-formula"), "FORMULA")
         return
     vendor = suite.provisioner.get("vendor_path")
     if vendor and (folder / str(vendor)).is_dir():
@@ -118,10 +123,10 @@ def _declared_dependencies(draft: Draft, roots: list[Root], suite: Suite | None)
         if path and path.is_dir():
             if all(root.path != path for root in roots):
                 roots.append(root_at(path))
-                draft.found.append(f"the dependency '{entry.get('name')}' in {draft.show(path)}")
+                proposal.found.append(f"the dependency '{entry.get('name')}' in {proposal.show(path)}")
         elif entry.get("name"):
             source = entry.get("source") if entry.get("repo", "git") == "git" else None
-            draft.depend(roots, str(entry["name"]), suite.file.name, source)
+            proposal.depend(roots, str(entry["name"]), suite.file.name, source)
 
 
 def _targets(top: Any) -> Iterator[tuple[str, list[str]]]:
@@ -129,7 +134,7 @@ def _targets(top: Any) -> Iterator[tuple[str, list[str]]]:
         yield from ((target, names) for target, names in entries(targets) if names)
 
 
-def _kitchen_top(draft: Draft, suite: Suite, own: Root) -> dict[str, list[str]]:
+def _kitchen_top(proposal: SaltProposal, suite: Suite, own: Root) -> dict[str, list[str]]:
     written = suite.provisioner.get("state_top")
     if suite.provisioner.get("state_top_from_file") and (own.path / "top.sls").is_file():
         written = read_top(own.path / "top.sls")
@@ -137,38 +142,38 @@ def _kitchen_top(draft: Draft, suite: Suite, own: Root) -> dict[str, list[str]]:
     dumps = [name for names in top.values() for name in names if name.endswith(_FOR_VERIFIER)]
     top = {target: kept for target, names in top.items() if (kept := [n for n in names if n not in dumps])}
     if dumps:
-        draft.guessed.append(f"that {some(dumps)} can be left out: it dumps data for Kitchen's verifier")
+        proposal.guessed.append(f"that {some(dumps)} can be left out: it dumps data for Kitchen's verifier")
     if top:
-        draft.found.append(f"the states {some([name for names in top.values() for name in names])}")
+        proposal.found.append(f"the states {some([name for names in top.values() for name in names])}")
     return top
 
 
-def _own_states(draft: Draft, roots: list[Root], name: str) -> list[str]:
+def _own_states(proposal: SaltProposal, roots: list[Root], name: str) -> list[str]:
     if find_sls(roots, name):
-        draft.guessed.append(f"the state '{name}', as no Kitchen suite or top file names one")
+        proposal.guessed.append(f"the state '{name}', as no Kitchen suite or top file names one")
         others = [sls for sls in all_sls(roots) if "." not in sls and sls != name]
         if others:
-            draft.found.append(f"more states, which 'top' can name: {some(others)}")
+            proposal.found.append(f"more states, which 'top' can name: {some(others)}")
         return [name]
     names = [sls for sls in all_sls(roots, name) if not _UNDOES.search(sls.removeprefix(name))]
     if not names:
         hint = "name the folder that holds the formula's own folder"
-        raise error(f"found no states of the formula '{name}' in {draft.existing.folder}", hint=hint)
+        raise error(f"found no states of the formula '{name}' in {proposal.existing.folder}", hint=hint)
     names = [sls for sls in names if sls.count(".") == min(other.count(".") for other in names)]
-    draft.guessed.append(f"the states {some(names)}, as '{name}' has no init.sls: edit 'top' to choose")
+    proposal.guessed.append(f"the states {some(names)}, as '{name}' has no init.sls: edit 'top' to choose")
     return names
 
 
-def _pillar_keys(draft: Draft, roots: list[Root], top: dict[str, list[str]]) -> dict[str, Any]:
+def _pillar_keys(proposal: SaltProposal, roots: list[Root], top: dict[str, list[str]]) -> dict[str, Any]:
     if not roots or not top:
         return {}
-    draft.found.append(f"the pillar in {some([draft.show(root.path) for root in roots])}")
+    proposal.found.append(f"the pillar in {some([proposal.show(root.path) for root in roots])}")
     chosen = top["*"] if list(top) == ["*"] else top
-    return {"pillar": draft.spell(roots), "pillar_top": chosen, **draft.gpg_keys(roots)}
+    return {"pillar": proposal.spell(roots), "pillar_top": chosen, **proposal.gpg_keys(roots)}
 
 
-def _kitchen_pillar(draft: Draft, suite: Suite) -> dict[str, Any]:
-    given, folder = suite.provisioner, draft.existing.folder
+def _kitchen_pillar(proposal: SaltProposal, suite: Suite) -> dict[str, Any]:
+    given, folder = suite.provisioner, proposal.existing.folder
     files = mapping(given.get("pillars_from_files") or given.get("pillars-from-files"))
     inline = mapping(given.get("pillars"))
     folders = [mapping(each).get("source", each) for each in listed(given.get("pillars_from_directories"))]
@@ -179,7 +184,7 @@ def _kitchen_pillar(draft: Draft, suite: Suite) -> dict[str, Any]:
         if (folder / str(path)).exists():
             roots.append(root_at((folder / str(path)).resolve(), inside))
         else:
-            draft.missing.append(f"the pillar {path}, which {suite.file.name} names: add it to 'pillar'")
+            proposal.missing.append(f"the pillar {path}, which {suite.file.name} names: add it to 'pillar'")
     top_file = find_sls(roots, "top")
     top = dict(_targets(inline.get("top.sls") or (top_file and read_top(top_file))))
     data = {
@@ -189,28 +194,28 @@ def _kitchen_pillar(draft: Draft, suite: Suite) -> dict[str, Any]:
         if (file := f"{name.replace('.', '/')}.sls") in inline and file not in files
     }
     top = {target: kept for target, names in top.items() if (kept := [n for n in names if n not in data])}
-    keys = _pillar_keys(draft, roots, top)
+    keys = _pillar_keys(proposal, roots, top)
     if any(data.values()):
-        draft.found.append(f"pillar data in {suite.file.name}")
+        proposal.found.append(f"pillar data in {suite.file.name}")
         keys["pillar_data"] = reduce(merge_settings, data.values())
     return keys
 
 
-def _own_pillar(draft: Draft, own: Root, name: str) -> dict[str, Any]:
-    folder = draft.existing.folder
+def _own_pillar(proposal: SaltProposal, own: Root, name: str) -> dict[str, Any]:
+    folder = proposal.existing.folder
     path = next((path for pattern in _TEST_PILLARS for path in sorted(folder.glob(pattern))), None)
     example = next((path for path in sorted(folder.glob("pillar*example*")) if path.is_file()), None)
     if example and not path:
         # An example shows every option at once, and often cannot be applied as it is.
         if _has_defaults(own.path if own.inside else own.path / name):
-            draft.guessed.append(
+            proposal.guessed.append(
                 f"that the formula's defaults are enough; to try its example, set "
-                f"'pillar: {draft.existing.spell(example)}:{name}.sls' and 'pillar_top: [{name}]'"
+                f"'pillar: {proposal.existing.spell(example)}:{name}.sls' and 'pillar_top: [{name}]'"
             )
             return {}
-        draft.guessed.append(f"that {example.name} can be applied, as the formula has no defaults")
+        proposal.guessed.append(f"that {example.name} can be applied, as the formula has no defaults")
         path = example
-    return _pillar_keys(draft, [root_at(path, f"{name}.sls")], {"*": [name]}) if path else {}
+    return _pillar_keys(proposal, [root_at(path, f"{name}.sls")], {"*": [name]}) if path else {}
 
 
 def _has_defaults(states: Path) -> bool:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dnsb.core import slow
-from dnsb.core.inputs import display
+from dnsb.core.inputs import decode, display
 from dnsb.core.problems import Pos, Source, error
 
 _NOT_CODE = {"output", "node_modules", "__pycache__"}
@@ -16,15 +15,17 @@ _NOT_CODE = {"output", "node_modules", "__pycache__"}
 
 def read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return decode(path.read_bytes(), path.name, "replace")
     except OSError as failure:
         raise error(f"cannot read '{display(path)}': {failure.strerror}") from None
 
 
 def parse(text: str, path: Path) -> Any:
+    import yaml
+
     try:
-        return slow.yaml.safe_load(text)
-    except (slow.yaml.YAMLError, ValueError) as failure:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as failure:
         mark = getattr(failure, "problem_mark", None)
         source = Source(display(path), read(path), path)
         pos = Pos(source, mark.line + 1, mark.column + 1) if mark else Pos(source, 1)
@@ -33,9 +34,11 @@ def parse(text: str, path: Path) -> Any:
 
 def loose_mapping(path: Path) -> dict[str, Any]:
     """A file that only adds to what is known: one that is absent or broken counts as empty."""
+    import yaml
+
     try:
-        return mapping(slow.yaml.safe_load(read(path))) if path.is_file() else {}
-    except (slow.yaml.YAMLError, ValueError):
+        return mapping(yaml.safe_load(read(path))) if path.is_file() else {}
+    except (yaml.YAMLError, ValueError):
         return {}
 
 

@@ -11,8 +11,8 @@ from dnsb.core.doc import listed
 from dnsb.core.problems import error
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import find_sls, root_at
-from dnsb.images.salt.propose.draft import Draft
 from dnsb.images.salt.propose.layout import Layout
+from dnsb.images.salt.propose.proposal import SaltProposal
 from dnsb.images.salt.propose.reading import mapping, subfolders
 from dnsb.images.salt.propose.targets import Identity, Targets, entries, read_top
 from dnsb.images.salt.settings import merge_settings
@@ -33,39 +33,40 @@ Top = dict[str, list[tuple[str, list[str]]]]
 
 
 def propose_tree(existing: Existing, layout: Layout) -> Proposal:
-    draft = Draft(existing)
-    draft.found.append(f"the top file {draft.show(layout.states / 'top.sls')}")
-    top, states = _tree(draft, layout.states, layout.master.get("file_roots"))
+    proposal = SaltProposal(existing, "a Salt state tree")
+    proposal.found.append(f"the top file {proposal.show(layout.states / 'top.sls')}")
+    top, states = _tree(proposal, layout.states, layout.master.get("file_roots"))
     pillar_top: Top = {}
     pillar: dict[str, list[Root]] = {}
     if layout.pillar:
-        draft.found.append(f"the pillar's top file {draft.show(layout.pillar / 'top.sls')}")
-        pillar_top, pillar = _tree(draft, layout.pillar, layout.master.get("pillar_roots"))
+        proposal.found.append(f"the pillar's top file {proposal.show(layout.pillar / 'top.sls')}")
+        pillar_top, pillar = _tree(proposal, layout.pillar, layout.master.get("pillar_roots"))
     targets = Targets(mapping(layout.master.get("nodegroups")))
-    minions = _minions(draft, targets, top, pillar_top)
+    minions = _minions(proposal, targets, top, pillar_top)
     for environment, roots in states.items():
         given = (
             names for t, names in top.get(environment, ()) if any(targets.matches(t, m) for m in minions)
         )
-        draft.follow(roots, [name for names in given for name in names], "top.sls")
-    salt: dict[str, Any] = {"states": _spell(draft, states)}
+        proposal.follow(roots, [name for names in given for name in names], "top.sls")
+    salt: dict[str, Any] = {"states": _spell(proposal, states)}
     if pillar:
-        salt |= {"pillar": _spell(draft, pillar), **draft.gpg_keys(pillar["base"])}
-    if config := _settings(draft, layout.master):
+        salt |= {"pillar": _spell(proposal, pillar), **proposal.gpg_keys(pillar["base"])}
+    if config := _settings(proposal, layout.master):
         salt["config"] = config
     builds: dict[str, dict[str, Any]] = {"salt": {"ref": "std:master", "salt": salt}}
     for minion in minions:
         builds[_service_name(minion, list(builds))] = _service(minion)
-    return draft.finish("a Salt state tree", builds, "*")
+    proposal.add_nodes(builds, "*")
+    return proposal
 
 
-def _tree(draft: Draft, folder: Path, configured: Any) -> tuple[Top, dict[str, list[Root]]]:
+def _tree(proposal: SaltProposal, folder: Path, configured: Any) -> tuple[Top, dict[str, list[Root]]]:
     """The top file in `folder`, and the roots of each environment that it names."""
     written = read_top(folder / "top.sls")
     top: Top = {name: list(entries(part)) for name, part in written.items() if name != "include"}
     roots = {}
     for name in dict.fromkeys(["base", *top]):
-        paths = [_in_repository(draft, path) for path in listed(mapping(configured).get(name))]
+        paths = [_in_repository(proposal, path) for path in listed(mapping(configured).get(name))]
         wanted = [sls for _, names in top.get(name, ()) for sls in names]
         own = [path for path in (folder / name, folder.parent / name) if path.is_dir() and path != folder]
         own = [path for path in own if any(find_sls([root_at(path)], sls) for sls in wanted)]
@@ -73,14 +74,14 @@ def _tree(draft: Draft, folder: Path, configured: Any) -> tuple[Top, dict[str, l
         if name == "base" and folder not in found:
             found = [*found, folder] if not own or any(paths) else [folder, *found]
         if not found:
-            draft.guessed.append(f"that the environment '{name}' has the files of {draft.show(folder)}")
+            proposal.guessed.append(f"that the environment '{name}' has the files of {proposal.show(folder)}")
         roots[name] = [root_at(path) for path in found or [folder]]
     return top, roots
 
 
-def _in_repository(draft: Draft, path: object) -> Path | None:
+def _in_repository(proposal: SaltProposal, path: object) -> Path | None:
     """The folder that a path on the real master stands for: the one that has the most of its end."""
-    folder, parts = draft.existing.folder, Path(str(path)).parts[1:]
+    folder, parts = proposal.existing.folder, Path(str(path)).parts[1:]
     starts = (folder, *subfolders(folder))
     ends = (
         start.joinpath(*parts[skip:]) for skip in range(len(parts)) for start in starts[: 1 if skip else None]
@@ -88,12 +89,12 @@ def _in_repository(draft: Draft, path: object) -> Path | None:
     return next((end for end in ends if end.is_dir()), None)
 
 
-def _spell(draft: Draft, roots: dict[str, list[Root]]) -> Any:
-    spelled = {name: draft.spell(each) for name, each in roots.items()}
+def _spell(proposal: SaltProposal, roots: dict[str, list[Root]]) -> Any:
+    spelled = {name: proposal.spell(each) for name, each in roots.items()}
     return spelled["base"] if len(spelled) == 1 else spelled
 
 
-def _minions(draft: Draft, targets: Targets, top: Top, pillar_top: Top) -> list[Identity]:
+def _minions(proposal: SaltProposal, targets: Targets, top: Top, pillar_top: Top) -> list[Identity]:
     wanted = list(dict.fromkeys(target for part in top.values() for target, names in part if names))
     if not wanted:
         raise error("the top file gives no minion a state", hint="list the SLS under base: {'*': [...]}")
@@ -113,10 +114,10 @@ def _minions(draft: Draft, targets: Targets, top: Top, pillar_top: Top) -> list[
             if example.id and any(example.id == minion.id for minion in minions):
                 continue
             minions.append(example)
-            draft.guessed.append(f"the minion {_words(example)} for the target '{target}'")
+            proposal.guessed.append(f"the minion {_words(example)} for the target '{target}'")
     left = [t.replace(UNKNOWN, "...") for t in wanted if not any(targets.matches(t, m) for m in minions)]
     if left:
-        draft.guessed.append(
+        proposal.guessed.append(
             f"that these targets can go untried: {some(left)}; "
             "to try one, add a minion whose 'id' or 'grains' fit"
         )
@@ -146,13 +147,13 @@ def _service(minion: Identity) -> dict[str, Any]:
     return {"ref": "std:minion", "systemd": True, **({"salt": salt} if salt else {})}
 
 
-def _settings(draft: Draft, master: dict[str, Any]) -> dict[str, Any]:
+def _settings(proposal: SaltProposal, master: dict[str, Any]) -> dict[str, Any]:
     config = {key: master[key] for key in _CARRIED if master.get(key) is not None}
     if config:
-        draft.found.append(f"the master's settings {some(list(config))}")
+        proposal.found.append(f"the master's settings {some(list(config))}")
     for key in ("ext_pillar", "master_tops"):
         if names := [name for entry in listed(master.get(key)) for name in mapping(entry)]:
-            draft.missing.append(
+            proposal.missing.append(
                 f"the data of the master's {key} ({some(names)}): set it under 'salt.config', "
                 "and put its files in with 'volumes'"
             )

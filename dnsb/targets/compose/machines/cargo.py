@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnsb.core.blueprint import Blueprint, Unit
+from dnsb.core.blueprint import Blueprint
+from dnsb.core.container import ContainerSpec
 from dnsb.core.doc import listed
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import Inputs, digest, display
@@ -16,8 +17,8 @@ from dnsb.core.paths import SYSTEM_FOLDERS
 from dnsb.core.problems import Problems, error
 from dnsb.output.project import KEPT
 from dnsb.targets.compose.machines.verify import CANNOT_WRITE, written_as
+from dnsb.targets.compose.mounts import host_path
 from dnsb.targets.compose.own import plain
-from dnsb.targets.compose.units import host_path
 
 
 class Cargo(NamedTuple):
@@ -39,7 +40,7 @@ def place_of(source: str) -> str:
 
 def gather(
     blueprint: Blueprint,
-    units: Mapping[str, Unit],
+    units: Mapping[str, ContainerSpec],
     project: Path,
     title: str,
     is_there: Callable[[str, str], bool],
@@ -48,12 +49,16 @@ def gather(
     cargo, problems, inputs = Cargo({}, {}), Problems(), Inputs(project.parents[1])
     for name, unit in units.items():
         # A copy's writes are meant for no one but its container.
-        read = (*(path for path, _ in unit.copies), *unit.given, *_resolver_file(name, unit, project))
-        for source, read_only in (*((path, True) for path in read), *unit.mounts):
+        read = (
+            *(path for path, _ in unit.project_mounts),
+            *unit.config_files,
+            *_resolver_file(name, unit, project),
+        )
+        for source, read_only in (*((path, True) for path in read), *unit.user_mounts):
             if (read_only and source in cargo.places) or (source.startswith("/") and is_there(name, source)):
                 continue
             path, place = Path(os.path.normpath(project / os.path.expanduser(source))), place_of(source)
-            at = written_as(blueprint.lab.services[unit.holds or name], source)
+            at = written_as(blueprint.lab.services[unit.helps or name], source)
             kind = "other" if f"{path}/".startswith(SYSTEM_FOLDERS) else inputs.kind(path)
             said = f"'{name}' mounts '{display(path)}', which"
             if kind == "missing":
@@ -70,10 +75,10 @@ def gather(
     return cargo
 
 
-def _resolver_file(name: str, unit: Unit, project: Path) -> list[str]:
+def _resolver_file(name: str, unit: ContainerSpec, project: Path) -> list[str]:
     """See `quirks.direct_dns`."""
     path = f"./{KEPT}/running/resolv/{name}"
-    return [path] if unit.dns and (project / path).exists() else []
+    return [path] if unit.dns_servers and (project / path).exists() else []
 
 
 def _read(path: Path, place: str, project: Path, inputs: Inputs, at: object) -> Iterator[tuple[str, File]]:

@@ -7,21 +7,19 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from secrets import token_hex
 
-from docker.errors import APIError
-
-from dnsb.core.blueprint import Blueprint, Wanted
+from dnsb.core.blueprint import Blueprint, ProjectSpec
 from dnsb.core.parallel import in_parallel
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, Problem
 from dnsb.core.words import some
-from dnsb.images import distro
-from dnsb.runtime.base import Finding, findings
+from dnsb.images.platforms.debian import BOOKWORM
+from dnsb.runtime.base import Finding, Helper, findings
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.doctor import examine_compose
 from dnsb.targets.compose.engine import Engine
 from dnsb.targets.compose.execute import execute
+from dnsb.targets.compose.helpers import remove_helper, start_helper
 from dnsb.targets.compose.images import has_image
-from dnsb.targets.compose.listing import PROJECT
 from dnsb.targets.compose.machines import swarm
 from dnsb.targets.compose.machines.fleet import Fleet, attempts
 from dnsb.targets.compose.machines.layout import Layout
@@ -69,7 +67,7 @@ def _examine_together(
         yield from findings(subject, failure.problems)
 
 
-def _blocked(fleet: Fleet, manager: Engine, wanted: Wanted) -> list[Problem]:
+def _blocked(fleet: Fleet, manager: Engine, wanted: ProjectSpec) -> list[Problem]:
     """Tries it: on a network of its own, a container on each machine calls all the others."""
     name, script = f"dnsb-tool-{token_hex(6)}", (TEMPLATES / "machines/echo.pl").read_text()
     members = list(fleet.members.values())
@@ -81,18 +79,11 @@ def _blocked(fleet: Fleet, manager: Engine, wanted: Wanted) -> list[Problem]:
 
         def listen(member: Member) -> tuple[str, str]:
             with member.blamed():
-                key = member.api.create_container(
-                    images[member],
-                    entrypoint=["perl", "-e", script],
-                    labels={"dnsb.tool": wanted.name, PROJECT: ""},
-                    healthcheck={"test": ["NONE"]},
-                    host_config=member.api.create_host_config(network_mode=name, auto_remove=True),
-                )["Id"]
+                helper = Helper("doctor", images[member], ["perl", "-e", script])
+                key = start_helper(member.api, wanted.name, helper, host={"network_mode": name})
                 stack.callback(_discard, member, key)
-                member.api.start(key)
-                return key, member.api.inspect_container(key)["NetworkSettings"]["Networks"][name][
-                    "IPAddress"
-                ]
+                networks = member.api.inspect_container(key)["NetworkSettings"]["Networks"]
+                return key, networks[name]["IPAddress"]
 
         ends = dict(zip(members, in_parallel(listen, members), strict=True))
         machines = {address: member.machine for member, (_, address) in ends.items()}
@@ -109,11 +100,11 @@ def _blocked(fleet: Fleet, manager: Engine, wanted: Wanted) -> list[Problem]:
         ]
 
 
-def _image_on(member: Member, wanted: Wanted) -> str:
+def _image_on(member: Member, wanted: ProjectSpec) -> str:
     with member.blamed():
-        return tag if has_image(member.api, tag := member.tool_image(wanted)) else distro.BOOKWORM
+        return tag if has_image(member.api, tag := member.tool_image(wanted)) else BOOKWORM
 
 
 def _discard(member: Member, key: str) -> None:
-    with suppress(APIError):
-        member.api.remove_container(key, force=True, v=True)
+    with suppress(LabError), member.blamed():
+        remove_helper(member.api, key)

@@ -9,12 +9,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
-from dnsb.core.blueprint import Blueprint, Wanted
+from dnsb.core.blueprint import Blueprint, ProjectSpec
 from dnsb.core.inputs import display
 from dnsb.core.parallel import as_ready
 from dnsb.core.problems import LabError, Problem, Problems, error
 from dnsb.core.words import plural, some
-from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Instance, Result
+from dnsb.runtime.base import Action, Capacity, Capture, Details, Found, Helper, Instance, Result
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine import Engine, Unreachable
 from dnsb.targets.compose.listing import read_network
@@ -57,7 +57,7 @@ class Fleet:
         self._layout = layout
         self._homes = {name: machine for machine, names in layout.services.items() for name in names}
         self._formers = Formers(name, project, reporter, engines)
-        self._wanted = Wanted(name, {}, {})
+        self._wanted = ProjectSpec(name, {}, {})
 
     def _each(self, work: Callable[[Member], T]) -> list[T]:
         results = attempts(list(self.members.values()), work)
@@ -82,7 +82,7 @@ class Fleet:
                     return found
         return [one for found in self._each(lambda member: member.instances(service)) for one in found]
 
-    def survey(self, wanted: Wanted | None = None) -> Found:
+    def survey(self, wanted: ProjectSpec | None = None) -> Found:
         self._wanted = wanted or self._wanted
         overlays = [
             one for found in self._each(lambda m: swarm.overlays(m.engine, self._name)) for one in found
@@ -133,7 +133,7 @@ class Fleet:
             raise LabError(obstacles)
         self._each(lambda m: m.prepare(blueprint._replace(wanted=m.share_of(blueprint.wanted)), actions))
 
-    def build(self, wanted: Wanted) -> None:
+    def build(self, wanted: ProjectSpec) -> None:
         self.images.build(wanted)
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
@@ -173,7 +173,7 @@ class Fleet:
         with manager.watched():
             if not swarm.overlays(manager, self._name):
                 swarm.make_overlay(manager, self._name, self._layout.overlay)
-        Starts(self._wanted.units, services).run(members, self.instances, meanwhile)
+        Starts(self._wanted.containers, services).run(members, self.instances, meanwhile)
 
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         members = list(self.members.values())
@@ -231,17 +231,18 @@ class Fleet:
             self.images.send({member.engine: [image]})
             yield member
 
-    @contextmanager
-    def sidecar(self, instance: Instance, image: str, seconds: float) -> Iterator[Instance]:
-        with self._with_image(instance, image) as member, member.sidecar(instance, image, seconds) as one:
-            yield one
+    def start_helper(self, helper: Helper) -> Instance:
+        assert helper.beside, "only that says which machine it is for"
+        with self._with_image(helper.beside, helper.image) as member:
+            return member.start_helper(helper)
 
-    def add_companion(self, instance: Instance, image: str, argv: Sequence[str]) -> Instance:
-        with self._with_image(instance, image) as member:
-            return member.add_companion(instance, image, argv)
+    def remove_helper(self, helper: Instance) -> None:
+        with self._at(helper) as member:
+            member.remove_helper(helper)
 
-    def companions(self) -> dict[str, Instance]:
-        return {key: one for found in self._each(Member.companions) for key, one in found.items()}
+    def helpers(self, purpose: str) -> dict[str, Instance]:
+        parts = self._each(lambda member: member.helpers(purpose))
+        return {key: helper for part in parts for key, helper in part.items()}
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         with self._with_image(instance, image) as member:

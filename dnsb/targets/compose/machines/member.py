@@ -11,10 +11,10 @@ from pathlib import Path
 
 from docker.errors import APIError
 
-from dnsb.core.blueprint import Blueprint, Network, Wanted
+from dnsb.core.blueprint import Blueprint, Network, ProjectSpec
 from dnsb.core.problems import LabError
 from dnsb.core.words import plural
-from dnsb.images import distro
+from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.output import atomic
 from dnsb.runtime.base import Action, Found
 from dnsb.runtime.progress import Reporter
@@ -58,40 +58,44 @@ class Member(ComposeRuntime):
             said = (one._replace(message=f"on '{self.machine}', {one.message}") for one in failure.problems)
             raise LabError(said) from None
 
-    def share_of(self, wanted: Wanted) -> Wanted:
-        units = {name: unit for name, unit in wanted.units.items() if unit.machine == self.machine}
-        return wanted._replace(units=units)
+    def share_of(self, wanted: ProjectSpec) -> ProjectSpec:
+        units = {
+            name: unit for name, unit in wanted.containers.items() if unit.service.machine == self.machine
+        }
+        return wanted._replace(containers=units)
 
-    def survey(self, wanted: Wanted | None = None, elsewhere: Collection[str] = ()) -> Found:
+    def survey(self, wanted: ProjectSpec | None = None, elsewhere: Collection[str] = ()) -> Found:
         found = super().survey(wanted, elsewhere)
         if wanted is None or self.engine.is_local:
             return found
         stale, volume = dict(found.stale), self._store.find()
         mark = volume["Labels"][MARK] if volume else "" if self.machine else None
         for one in self.namesakes():
-            if not (unit := wanted.units.get(one.instance.service)):
+            if not (unit := wanted.containers.get(one.instance.service)):
                 continue
-            if unit.machine != self.machine:
-                stale[one.instance.id] = f"it moves to '{unit.machine}'"
+            if unit.service.machine != self.machine:
+                stale[one.instance.id] = f"it moves to '{unit.service.machine}'"
             elif one.labels.get(MARK) != mark:
                 stale[one.instance.id] = "the machine does not have the files that it mounts"
         return found._replace(stale=stale)
 
-    def images_for(self, wanted: Wanted, starting: Collection[str]) -> set[str]:
+    def images_for(self, wanted: ProjectSpec, starting: Collection[str]) -> set[str]:
         """Compose pulls one that is named by its digest, since that would not survive the trip."""
-        units = self.share_of(wanted).units
+        units = self.share_of(wanted).containers
         if not self.machine or not units:
             return set()
         tags = {unit.image for name, unit in units.items() if name in starting and "@" not in unit.image}
         return tags if self._store.is_open() else {*tags, self.tool_image(wanted)}
 
-    def tool_image(self, wanted: Wanted) -> str:
+    def tool_image(self, wanted: ProjectSpec) -> str:
         """One with Debian's basic programs, and if possible one that the machine needs anyway."""
-        made = (unit.image for unit in self.share_of(wanted).units.values() if unit.generated)
-        return next(made, distro.BOOKWORM)
+        made = (
+            unit.image for unit in self.share_of(wanted).containers.values() if unit.service.image.generated
+        )
+        return next(made, BOOKWORM)
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
-        units, image = self.share_of(blueprint.wanted).units, self.tool_image(blueprint.wanted)
+        units, image = self.share_of(blueprint.wanted).containers, self.tool_image(blueprint.wanted)
         if self.engine.is_local or not (self.machine or self._needs_store(blueprint.wanted)):
             return
         if not units:
@@ -101,7 +105,7 @@ class Member(ComposeRuntime):
             quirks.direct_dns(blueprint.wanted, self.project, self.machine)
         if not self._store.is_open():
             self._store.open(image)
-        probe = cache(lambda path: has_path(self.engine, image, path))
+        probe = cache(lambda path: has_path(self.engine, self.name, image, path))
         sent_before = cache(lambda path: self._store.holds(cargo.place_of(path)))
 
         def is_there(name: str, path: str) -> bool:
@@ -114,16 +118,19 @@ class Member(ComposeRuntime):
             where = self.machine or self.engine.address
             self._reporter.step(f"sent {plural(len(sent), 'file')} ({size:,.1f} KiB) to {where}")
 
-    def _needs_store(self, wanted: Wanted) -> bool:
+    def _needs_store(self, wanted: ProjectSpec) -> bool:
         """For the user's own engine, which may be far and yet see the output, as in a virtual machine."""
         if self._store.find():
             return True
-        if not any(unit.copies or unit.mounts or unit.given for unit in wanted.units.values()):
+        if not any(
+            unit.project_mounts or unit.user_mounts or unit.config_files
+            for unit in wanted.containers.values()
+        ):
             return False
         image = self.tool_image(wanted)
         if not has_image(self.api, image):
             self.api.pull(image)
-        return not has_path(self.engine, image, str(self.project / FILE))
+        return not has_path(self.engine, self.name, image, str(self.project / FILE))
 
     def create(self, services: Sequence[str], meanwhile: Callable[[], object]) -> None:
         arguments = ["up", "--no-start", "--no-deps", "--", *services]
@@ -143,7 +150,7 @@ class Member(ComposeRuntime):
             return more
         projects = [read_project(file) for file in (self.project / file_of(self.machine), *more)]
         labels = {MARK: volume["Labels"][MARK], OWNER: owner()}
-        units = self.share_of(self._wanted).units
+        units = self.share_of(self._wanted).containers
         override = cargo.override(projects, units, self._places, volume["Mountpoint"], labels)
         file = scratch_of(self.project, self.machine) / "files.yml"
         atomic.replace(str(file), json.dumps(override, ensure_ascii=False).encode())

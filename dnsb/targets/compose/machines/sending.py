@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dnsb.core.blueprint import Wanted
+from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError
 from dnsb.core.words import some
@@ -48,7 +48,7 @@ class Images:
             alike = own.api.version()["Arch"] == first.api.version()["Arch"]
         return [own, *self._engines] if alike else list(self._engines)
 
-    def build(self, wanted: Wanted) -> None:
+    def build(self, wanted: ProjectSpec) -> None:
         """Builds those that no engine has."""
         if missing := {tag: name for tag, name in wanted.images.items() if not self._holder(tag)}:
             with (builder := self._sources[0]).watched():

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dnsb.core.blueprint import Wanted
+from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.doc import listed
-from dnsb.core.model import Lab
+from dnsb.core.model import LAB_NETWORK, Lab
 from dnsb.targets.compose.machines.layout import Layout
 from dnsb.targets.compose.mounts import volume_name
-from dnsb.targets.compose.own import plain
-from dnsb.targets.compose.project import FILE, NETWORK, file_of, project_name
-from dnsb.targets.compose.units import taken_from
+from dnsb.targets.compose.own import plain, taken_from
+from dnsb.targets.compose.project import FILE, file_of, project_name
 
 Project = dict[str, Any]
 _STARTS_NOTHING = {"pull_policy": "never", "network_mode": "none", "deploy": {"replicas": 0}}
@@ -26,11 +25,11 @@ def layout_of(lab: Lab, compose: Project) -> Layout:
 
 
 def _overlay(compose: Project, name: str) -> dict[str, Any]:
-    network = compose["networks"][NETWORK]
-    return {"name": f"{name}_{NETWORK}", **network} if network.get("driver") == "overlay" else {}
+    network = compose["networks"][LAB_NETWORK]
+    return {"name": f"{name}_{LAB_NETWORK}", **network} if network.get("driver") == "overlay" else {}
 
 
-def projects(compose: Project, wanted: Wanted) -> dict[str, Project]:
+def projects(compose: Project, wanted: ProjectSpec) -> dict[str, Project]:
     """By file name. The usual file is left with building the images."""
     services = compose["services"]
     builders = {
@@ -38,13 +37,17 @@ def projects(compose: Project, wanted: Wanted) -> dict[str, Project]:
         for tag, name in wanted.images.items()
     }
     shares: dict[str, dict[str, Any]] = {}
-    for name, unit in wanted.units.items():
-        share = shares.setdefault(unit.machine, {})
+    for name, unit in wanted.containers.items():
+        share = shares.setdefault(unit.service.machine, {})
         entry = share[name] = dict(services[name])
         if waits := plain(entry.pop("depends_on", None)):
-            share.update((other, services[other]) for other in waits if other not in wanted.units)
+            share.update((other, services[other]) for other in waits if other not in wanted.containers)
             # dnsb itself waits for those on other machines.
-            far = (other for other in unit.waits if wanted.units[other].machine != unit.machine)
+            far = (
+                other
+                for other in unit.waits
+                if wanted.containers[other].service.machine != unit.service.machine
+            )
             entry["depends_on"] = dict(waits)
             for other in far:
                 del entry["depends_on"][other]
@@ -64,6 +67,6 @@ def _part(compose: Project, services: Mapping[str, Any], name: str) -> Project:
     for section, names in used.items():
         if kept := {key: item for key, item in part.pop(section, {}).items() if key in names}:
             part[section] = kept
-    if NETWORK in used["networks"] and (overlay := _overlay(compose, name)):
-        part["networks"][NETWORK] = {"external": True, "name": overlay["name"]}
+    if LAB_NETWORK in used["networks"] and (overlay := _overlay(compose, name)):
+        part["networks"][LAB_NETWORK] = {"external": True, "name": overlay["name"]}
     return part

@@ -5,8 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 
-from dnsb.core import slow
-from dnsb.core.blueprint import Unit
+from dnsb.core.container import ContainerSpec
 from dnsb.core.problems import error
 from dnsb.runtime.base import Instance, by_service
 from dnsb.targets.compose.machines.member import Member
@@ -18,18 +17,18 @@ class _CalledOff(Exception):
     """Something failed on another machine."""
 
 
-def _meets(one: Instance, unit: Unit, condition: str) -> bool:
+def _meets(one: Instance, unit: ContainerSpec, condition: str) -> bool:
     if condition == "service_completed_successfully":
         return one.state == "exited" and one.exit_code == 0
     if condition == "service_healthy":
-        return (one.running and one.health == "healthy") or one.finished(unit.checked)
+        return (one.running and one.health == "healthy") or one.finished(unit.has_healthcheck)
     return True
 
 
 class Starts:
     """Compose is never left to wait, since that would hold up the machine's other services."""
 
-    def __init__(self, units: Mapping[str, Unit], services: Sequence[str]) -> None:
+    def __init__(self, units: Mapping[str, ContainerSpec], services: Sequence[str]) -> None:
         self._units = units
         starting = set(services)
         # By service: what it still waits for. Only the main thread takes from these.
@@ -46,11 +45,13 @@ class Starts:
         instances: Callable[[], list[Instance]],
         meanwhile: Callable[[], object],
     ) -> None:
-        with slow.futures.ThreadPoolExecutor(len(members)) as pool:
+        from concurrent import futures
+
+        with futures.ThreadPoolExecutor(len(members)) as pool:
             jobs = [pool.submit(self._start_on, member) for member in members]
             try:
                 while True:
-                    done, busy = slow.futures.wait(jobs, _POLL_SECONDS, slow.futures.FIRST_EXCEPTION)
+                    done, busy = futures.wait(jobs, _POLL_SECONDS, futures.FIRST_EXCEPTION)
                     if busy or any(job.exception() for job in done):
                         # First, since a service's own log says more than Compose's failure.
                         meanwhile()
@@ -78,7 +79,7 @@ class Starts:
                     raise error(f"'{name}' waits for '{other}', which {lacks}")
 
     def _start_on(self, member: Member) -> None:
-        pending = [name for name in self._waits if self._units[name].machine == member.machine]
+        pending = [name for name in self._waits if self._units[name].service.machine == member.machine]
         made = False
         with member.blamed():
             while pending and not self._over.is_set():

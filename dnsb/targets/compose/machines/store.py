@@ -1,6 +1,6 @@
 """A lab's files on a far machine: a volume, whose folder there its services mount from.
 
-An idle container, the keeper, takes the files in. It also keeps `docker volume prune` from the volume.
+A helper container takes the files in. It also keeps `docker volume prune` from the volume.
 """
 
 from __future__ import annotations
@@ -21,9 +21,10 @@ from dnsb.core.inputs import digest
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
 from dnsb.output.project import fingerprint
+from dnsb.runtime.base import Helper
 from dnsb.targets.compose.engine import Engine
 from dnsb.targets.compose.execute import execute
-from dnsb.targets.compose.listing import PROJECT
+from dnsb.targets.compose.helpers import create_helper, remove_helper, start_helper
 
 # On the volume, a mark that is new each time it is made. A container that mounts from it has the same.
 MARK = "dnsb.files"
@@ -67,29 +68,22 @@ class Store:
         api = self._engine.api
         if not self.find():
             api.create_volume(self._name, labels={MARK: token_hex(8)})
-        self._remove_keeper()
-        mounts = [Mount(_TOP, self._name, no_copy=True)]
-        api.create_container(
-            image,
-            name=self._name,
-            entrypoint=["sleep", "infinity"],
-            user="0",
-            # An image that Compose built has the label of that project.
-            labels={"dnsb.keeper": self._lab, PROJECT: ""},
-            healthcheck={"test": ["NONE"]},
-            host_config=api.create_host_config(network_mode="none", mounts=mounts),
-        )
-        api.start(self._name)
+        self._remove_helper()
+        # It stays when it stops, as at the engine's restart, or nothing would hold the volume.
+        host = {"mounts": [Mount(_TOP, self._name, no_copy=True)], "auto_remove": False}
+        helper = Helper("files", image, ["sleep", "infinity"])
+        start_helper(api, self._lab, helper, host=host, name=self._name, user="0")
 
     def remove(self) -> None:
-        self._remove_keeper()
         if self.find():
+            self._remove_helper()
             self._engine.api.remove_volume(self._name)
 
-    def _remove_keeper(self) -> None:
-        for keeper in self._engine.api.containers(all=True, filters={"label": f"dnsb.keeper={self._lab}"}):
-            with suppress(NotFound):
-                self._engine.api.remove_container(keeper["Id"], force=True, v=True)
+    def _remove_helper(self) -> None:
+        for helper in self._engine.api.containers(
+            all=True, filters={"volume": self._name, "name": self._name}
+        ):
+            remove_helper(self._engine.api, helper["Id"])
 
     def holds(self, place: str) -> bool:
         return execute(self._engine, self._name, ["test", "-e", f"{_TOP}/{place}"], None, None).code == 0
@@ -125,17 +119,17 @@ class Store:
         return result.stdout
 
 
-def has_path(engine: Engine, image: str, path: str) -> bool:
+def has_path(engine: Engine, lab: str, image: str, path: str) -> bool:
     """Whether the engine's machine has this path. Docker refuses such a mount if it has not."""
     api = engine.api
-    settings = api.create_host_config(network_mode="none", mounts=[Mount("/probe", path, "bind", True)])
+    host = {"mounts": [Mount("/probe", path, "bind", True)]}
     try:
-        made = api.create_container(image, entrypoint=["true"], labels={PROJECT: ""}, host_config=settings)
+        key = create_helper(api, lab, Helper("files", image, ["true"]), host=host)
     except APIError as failure:
         if path not in str(failure.explanation):
             raise
         return False
-    api.remove_container(made["Id"], v=True)
+    remove_helper(api, key)
     return True
 
 

@@ -6,44 +6,35 @@ from collections.abc import Iterator
 
 from dnsb.core.doc import listed
 from dnsb.core.inputs import Inputs
-from dnsb.core.model import Lab, Service
-from dnsb.targets.compose.keys import SERVICE_KEYS
+from dnsb.core.model import LAB_NETWORK, Lab, Service
 from dnsb.targets.compose.mounts import volume_name
 from dnsb.targets.compose.networks import is_external
-from dnsb.targets.compose.own import mapping, own_keys
-from dnsb.targets.compose.project import NETWORK
-
-_TYING = {*SERVICE_KEYS, "compose", "volumes", "mounts"}
+from dnsb.targets.compose.own import borrowed, mapping, merged
 
 
 def ties(lab: Lab, inputs: Inputs) -> Iterator[tuple[str, str, str]]:
     """Two services that must share a machine, and the cause, in words."""
     users: dict[str, str] = {}
     for name, service in lab.services.items():
-        if service.config.tags or not _TYING.isdisjoint(service.config):
+        if service.compose.layers or service.volumes or service.mounts:
             yield from ((other, name, why) for other, why in _named(service) if other in lab.services)
             yield from ((users.setdefault(why, name), name, why) for why in _shared(service, lab, inputs))
 
 
 def _named(service: Service) -> Iterator[tuple[str, str]]:
-    keys = own_keys(service.config)
-    for key in ("network_mode", "ipc", "pid"):
-        if isinstance(text := keys.get(key), str) and text.startswith("service:"):
-            yield text.removeprefix("service:"), f"'{key}'"
-    for key in ("links", "volumes_from"):
-        yield from ((str(text).partition(":")[0], f"'{key}'") for text in listed(keys.get(key)))
-    if (extends := keys.get("extends")) and "file" not in mapping(extends):
+    yield from ((name, f"'{key}'") for name, key in borrowed(merged(service.compose.layers)))
+    if (extends := service.compose.extends) and "file" not in mapping(extends):
         yield str(mapping(extends).get("service", extends)), "'extends'"
 
 
 def _shared(service: Service, lab: Lab, inputs: Inputs) -> Iterator[str]:
-    config, keys = service.config, own_keys(service.config)
+    keys = merged(service.compose.layers)
     networks, volumes = (mapping(lab.doc.get(section)) for section in ("networks", "volumes"))
-    for name in keys["networks"]:
-        if name != NETWORK and not is_external(mapping(networks.get(name))):
-            yield f"the network '{name}'"
-    names = list(map(volume_name, (*listed(config.get("mounts")), *listed(keys.get("volumes")))))
-    for volume in listed(config.get("volumes")):
+    for network in (interface.network for interface in service.interfaces):
+        if network != LAB_NETWORK and not is_external(mapping(networks.get(network))):
+            yield f"the network '{network}'"
+    names = list(map(volume_name, (*service.mounts, *listed(keys.get("volumes")))))
+    for volume in service.volumes:
         name = volume_name(volume)
         # Here a plain word may also be a file or folder to copy.
         if name in volumes or not isinstance(volume, str) or (name and not inputs.find(name, volume)):

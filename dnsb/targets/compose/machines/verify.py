@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import re
 
-from dnsb.core.blueprint import Wanted
+from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.doc import flag, listed
-from dnsb.core.model import Lab, Service
+from dnsb.core.model import LAB_NETWORK, Lab, Service
 from dnsb.core.problems import Problems, position
-from dnsb.targets.compose.own import mapping, own_keys
-from dnsb.targets.compose.project import NETWORK
+from dnsb.targets.compose.own import mapping, merged
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 CANNOT_WRITE = "add ':ro' to have it sent to the machine; for what the service writes, use a named volume"
@@ -33,11 +32,11 @@ def verify(lab: Lab, problems: Problems) -> None:
     if len(lab.machines) > 1:
         _verify_network(lab, problems)
     elif lab.machines and (driver := _own_network(lab).get("driver")) == "overlay":
-        problems.error(f"on one machine, '{NETWORK}' is a bridge", driver, "leave its 'driver' out")
+        problems.error(f"on one machine, '{LAB_NETWORK}' is a bridge", driver, "leave its 'driver' out")
 
 
 def _own_network(lab: Lab) -> dict[str, object]:
-    return mapping(mapping(lab.doc.get("networks")).get(NETWORK))
+    return mapping(mapping(lab.doc.get("networks")).get(LAB_NETWORK))
 
 
 def _verify_network(lab: Lab, problems: Problems) -> None:
@@ -47,13 +46,15 @@ def _verify_network(lab: Lab, problems: Problems) -> None:
         hint = "Swarm's overlay network carries only the addresses that Swarm gave out"
         problems.error("IPv6 does not work across machines", at, hint)
     if own.get("driver", "overlay") != "overlay":
-        problems.error(f"across machines, '{NETWORK}' is an overlay", own["driver"], "leave its 'driver' out")
+        problems.error(
+            f"across machines, '{LAB_NETWORK}' is an overlay", own["driver"], "leave its 'driver' out"
+        )
 
 
-def refuse_written_mounts(lab: Lab, wanted: Wanted, problems: Problems) -> None:
+def refuse_written_mounts(lab: Lab, wanted: ProjectSpec, problems: Problems) -> None:
     """What a container wrote there would never come back."""
-    for name, unit in wanted.units.items():
-        for source, read_only in unit.mounts:
+    for name, unit in wanted.containers.items():
+        for source, read_only in unit.user_mounts:
             if not read_only and not source.startswith("/"):
                 message = f"'{name}' may write to a mount of this computer, which its machine cannot reach"
                 problems.error(message, written_as(lab.services[name], source), CANNOT_WRITE)
@@ -61,9 +62,8 @@ def refuse_written_mounts(lab: Lab, wanted: Wanted, problems: Problems) -> None:
 
 def written_as(service: Service, source: str) -> object:
     """The volume in the lab file that has this source, or else the service."""
-    config = service.config
-    volumes = (*listed(config.get("mounts")), *listed(own_keys(config).get("volumes")))
-    for volume in (*volumes, *listed(config.get("volumes"))):
+    under_compose = listed(merged(service.compose.layers).get("volumes"))
+    for volume in (*service.mounts, *under_compose, *service.volumes):
         path = str(volume.get("source") if isinstance(volume, dict) else volume).partition(":")[0]
         ending = os.path.basename(os.path.normpath(path))
         if position(volume) and ending in (".", "..", os.path.basename(os.path.normpath(source))):

@@ -45,19 +45,13 @@ def _holds(roots: Sequence[Root], name: str) -> bool:
     return bool(find_sls(roots, name) or all_sls(roots, name))
 
 
-class Draft:
-    def __init__(self, existing: Existing) -> None:
-        self.existing = existing
-        self.found: list[str] = []
-        self.guessed: list[str] = []
-        self.missing: list[str] = []
+class SaltProposal(Proposal):
+    def __init__(self, existing: Existing, kind: str) -> None:
+        super().__init__(existing, kind)
         # For the check: what may change in every run.
         self.ignored: list[str] = []
         self._asked: set[str] = set()
         self._code: list[Path] = []
-
-    def show(self, path: Path) -> str:
-        return self.existing.spell(path).removeprefix("./")
 
     def spell(self, roots: Sequence[Root]) -> str | list[str]:
         """The value of `states` or `pillar`."""
@@ -118,22 +112,19 @@ class Draft:
         self.missing.append(f"the secret key for {self.show(secret)}: name its file under 'salt.gpg_keys'")
         return {}
 
-    def finish(
-        self, kind: str, builds: Mapping[str, Mapping[str, Any]], nodes: str, suite: Suite | None = None
-    ) -> Proposal:
+    def add_nodes(
+        self, builds: Mapping[str, Mapping[str, Any]], nodes: str, suite: Suite | None = None
+    ) -> None:
+        """The services, on an image that fits the code, and a check that converges `nodes`."""
         texts = [read(path) for path in dict.fromkeys(self._code)]
         image = self._image(texts, suite)
-        name = "salt-host" if image else "salt"
-        lab = {
-            "package_cache": True,
-            **({"images": {name: image}} if image else {}),
-            "builds": {service: {"image": name, **keys} for service, keys in builds.items()},
-            "checks": [{"converge": nodes, **self._ignored(texts)}],
-        }
+        for name, keys in builds.items():
+            self.add_service(name, image, **keys)
+        self.add_converge(nodes, [*self.ignored, *self._reloading(texts)])
         self._note_repositories()
-        return Proposal(kind, lab, self.found, self.guessed, self.missing, suite.name if suite else None)
+        self.suite = suite.name if suite else None
 
-    def _image(self, texts: Sequence[str], suite: Suite | None) -> dict[str, Any]:
+    def _image(self, texts: Sequence[str], suite: Suite | None) -> str:
         # Only a file's first line names its renderers.
         code = {"renderers": [text.partition("\n")[0] for text in texts if text.startswith("#!")]}
         used = {
@@ -151,11 +142,9 @@ class Draft:
             self.guessed.append(f"Salt {dropped.LAST_WITH_ALL}, as {why}")
         if pip:
             self.guessed.append(f"that Salt's modules for this code need {', '.join(pip)} from PyPI")
-        if not why and not pip:
-            return {}
-        return {"ref": f"salt:{dropped.LAST_WITH_ALL}" if why else "salt", **({"pip": pip} if pip else {})}
+        return self.add_image("salt-host", "salt", dropped.LAST_WITH_ALL if why else None, pip=pip)
 
-    def _ignored(self, texts: Sequence[str]) -> dict[str, list[str]]:
+    def _reloading(self, texts: Sequence[str]) -> list[str]:
         """A state that does nothing but report a change, to make Salt load its modules anew."""
         names = sorted(
             {
@@ -167,7 +156,7 @@ class Draft:
         )
         if names:
             self.guessed.append(f"that {some(names)} may change in every run: it only reloads Salt's modules")
-        return {"ignore": self.ignored + names} if self.ignored or names else {}
+        return names
 
     def _note_repositories(self) -> None:
         adding = [path for path in dict.fromkeys(self._code) if "pkgrepo.managed" in read(path)]

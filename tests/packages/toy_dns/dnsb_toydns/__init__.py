@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dnsb import schema
-from dnsb.images.dns_server import DnsServer
+from dnsb.api import DnsServer
 
 
 class ToyDns(DnsServer):

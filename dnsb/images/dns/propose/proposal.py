@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from ipaddress import IPv4Network
-from typing import Any
 
 from dnsb.core.inputs import display
 from dnsb.core.words import plural, some
@@ -22,13 +21,12 @@ _OUTSIDE = "outside.example."
 _MARK = "stand-in"
 
 
-def draft(existing: Existing, setups: Sequence[Setup], inet: IPv4Network) -> Proposal:
-    return _Draft(existing, setups, inet).proposal()
-
-
-class _Draft:
+class DnsProposal(Proposal):
     def __init__(self, existing: Existing, setups: Sequence[Setup], inet: IPv4Network) -> None:
-        self.existing, self.inet = existing, inet
+        title = _TITLES[setups[0].machine.software]
+        kind = f"{title}'s config" if len(setups) == 1 else f"{len(setups)} DNS servers"
+        super().__init__(existing, kind, roomy=True)
+        self.inet = inet
         self.keeps_addresses = inet != existing.inet
         self.by_address = {a: one for one in setups for a in (*one.addresses, *one.machine.addresses)}
         self.holders = {zone: one for one in reversed(setups) for zone in one.zones if zone != "localhost."}
@@ -43,45 +41,42 @@ class _Draft:
         # The stand-in's rules by zone, and each machine's own.
         self.served: dict[str, str] = {}
         self.rules: dict[str, dict[str, str]] = {one.machine.name: {} for one in setups}
-        self.checks: list[dict[str, Any]] = []
+        self._add_servers()
+        self._tell_findings()
 
     def _own(self, setup: Setup) -> list[str]:
         return [zone for zone in setup.zones if zone in self.holders]
 
-    def proposal(self) -> Proposal:
+    def _add_servers(self) -> None:
         for setup in self.setups:
             self._ask(setup, [*questions(setup.zones), *setup.questions])
             for pointer in setup.pointers:
                 self._follow(setup, pointer)
         for setup in self.resolvers:
             self._resolve(setup)
-        builds = {setup.machine.name: self._service(setup) for setup in self.setups}
+        for setup in self.setups:
+            self._add_server(setup)
         if self.served:
-            builds[self.stand_in] = {"image": "bind", "ref": "std:auth", "behavior": _lines(self.served)}
-        first, last = str(self.inet[1]), str(self.inet[-2])
-        gateway = {"gateway": last} if self.keeps_addresses and first in self.by_address else {}
-        lab = {"inet": str(self.inet), **gateway, "builds": builds, "checks": self.checks}
+            self.add_service(self.stand_in, "bind", ref="std:auth", behavior=_lines(self.served))
+        self.settings["inet"] = str(self.inet)
+        if self.keeps_addresses and str(self.inet[1]) in self.by_address:
+            self.settings["gateway"] = str(self.inet[-2])
+
+    def _tell_findings(self) -> None:
         alone = len(self.setups) == 1
-        kind = (
-            f"{_TITLES[self.setups[0].machine.software]}'s config"
-            if alone
-            else f"{len(self.setups)} DNS servers"
-        )
-        guessed = [
-            text if alone else f"{one.machine.name}: {text}" for one in self.setups for text in one.guessed
-        ]
-        missing = [text for one in self.setups for text in one.missing]
-        found = [self._describe(one) for one in self.setups]
+        for setup in self.setups:
+            self.found.append(self._describe(setup))
+            self.guessed += (text if alone else f"{setup.machine.name}: {text}" for text in setup.guessed)
+        self.missing += dict.fromkeys(text for setup in self.setups for text in setup.missing)
         if self.keeps_addresses:
-            found.append(
+            self.found.append(
                 f"their addresses, which they keep; do not run this lab on a host that uses {self.inet}"
             )
         elif not alone and self.by_address:
-            missing.append(
+            self.missing.append(
                 f"they cannot keep their addresses ({some(list(self.by_address))}), which takes one"
                 " private network that this host does not use; so rules lead the resolvers to each zone"
             )
-        return Proposal(kind, lab, found, guessed, list(dict.fromkeys(missing)), roomy=True)
 
     def _describe(self, setup: Setup) -> str:
         zones = [plain(zone) for zone in self._own(setup)]
@@ -90,24 +85,24 @@ class _Draft:
         where = f"{setup.machine.name}, in {display(setup.machine.files.folder)}"
         return f"{where}: {' and '.join(parts) or 'no zone that the lab can ask for'}"
 
-    def _service(self, setup: Setup) -> dict[str, Any]:
+    def _add_server(self, setup: Setup) -> None:
         machine = setup.machine
         options = "".join(f"{line}\n" for line in dict.fromkeys(setup.options))
         is_bind = machine.software == "bind"
-        service = {
-            "image": machine.software,
-            "ref": "std:recursor" if setup in self.resolvers else None,
-            "address": machine.addresses[0] if self.keeps_addresses else None,
-            "volumes": machine.files.volumes(),
-            "files": machine.files.made | ({_OPTIONS_FILE: options} if options and is_bind else {}),
-            "extra_conf": None if is_bind else options,
-            "behavior": _lines(self.rules[machine.name]),
-        }
-        return {key: value for key, value in service.items() if value}
+        self.add_service(
+            machine.name,
+            machine.software,
+            ref="std:recursor" if setup in self.resolvers else None,
+            address=machine.addresses[0] if self.keeps_addresses else None,
+            volumes=machine.files.volumes(),
+            files=machine.files.made | ({_OPTIONS_FILE: options} if options and is_bind else {}),
+            extra_conf=None if is_bind else options,
+            behavior=_lines(self.rules[machine.name]),
+        )
 
     def _ask(self, setup: Setup, asked: Sequence[Question]) -> None:
-        checks = (question.check(setup.machine.name) for question in asked)
-        self.checks += [check for check in checks if check not in self.checks]
+        for question in asked:
+            self.add_check(**question.check(setup.machine.name))
 
     def _rule(self, setup: Setup, zone: str, kind: str, target: str) -> None:
         self.rules[setup.machine.name].setdefault(zone, f"{plain(zone)} {kind} {target}")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from dnsb import images
+from dnsb.core.events import Card, Relation, Topology
 from dnsb.core.model import Edge, Service
 
 if TYPE_CHECKING:
@@ -16,39 +17,6 @@ _OTHER = ("other", "#f1f5f9", "#76828f")
 _OUTSIDE = ("outside", "#ffffff", "#76828f")
 _FOR_ZONES = ("delegation", "forward", "stub", "transfer")
 _LONGEST_NAME = 32
-
-
-class Card(NamedTuple):
-    name: str
-    family: str
-    fill: str
-    tone: str
-    role: str = ""
-    software: str = ""
-    address: str = ""
-    facts: Mapping[str, Sequence[str]] = {}
-
-    def lines(self, most: int) -> list[str]:
-        """What stands under the name, with at most `most` values of each fact."""
-        what = " · ".join(filter(None, [self.role, shortened(self.software)]))
-        facts = [f"{name}: {some(values, most)}" for name, values in self.facts.items()]
-        return [line for line in (what, self.address, *facts) if line]
-
-
-class Relation(NamedTuple):
-    """All edges of one kind between two cards. `subjects` are the zones that they are for."""
-
-    kind: str
-    source: str
-    target: str
-    subjects: Sequence[str]
-
-
-class Survey(NamedTuple):
-    name: str
-    network: str
-    cards: list[Card]
-    relations: list[Relation]
 
 
 def shortened(text: str) -> str:
@@ -64,7 +32,7 @@ def some(values: Sequence[str], most: int) -> str:
 def _card(service: Service, context: Context) -> Card:
     image = service.image
     made = " ".join(filter(None, [image.software, image.version]))
-    address = service.ip or service.config.get("network_mode") or "dynamic address"
+    address = service.ip or service.compose.network_mode or "dynamic address"
     if service.rip != service.ip:
         address = f"{service.ip} (really {service.rip})"
     family, facts = _OTHER, {}
@@ -79,7 +47,7 @@ def _card(service: Service, context: Context) -> Card:
     return Card(service.name, *family, ", ".join(service.roles), software, address, facts)
 
 
-def survey(context: Context, edges: Sequence[Edge]) -> Survey:
+def topology_of(context: Context, edges: Sequence[Edge]) -> Topology:
     lab = context.lab
     cards = {name: _card(service, context) for name, service in lab.services.items()}
     subjects: dict[tuple[str, str, str], dict[str, None]] = {}
@@ -90,6 +58,13 @@ def survey(context: Context, edges: Sequence[Edge]) -> Survey:
         if edge.label and edge.kind in _FOR_ZONES:
             found[edge.label] = None
     relations = [Relation(*ends, list(found)) for ends, found in subjects.items()]
-    return Survey(
+    return Topology(
         lab.name, f"{lab.inet}{', isolated' if lab.isolated else ''}", list(cards.values()), relations
     )
+
+
+def card_lines(card: Card, most: int) -> list[str]:
+    """What stands under the name, with at most `most` values of each fact."""
+    what = " · ".join(filter(None, [card.role, shortened(card.software)]))
+    facts = [f"{name}: {some(values, most)}" for name, values in card.facts.items()]
+    return [line for line in (what, card.address, *facts) if line]

@@ -1,0 +1,128 @@
+"""Prints the stream of events for a person."""
+
+from __future__ import annotations
+
+import sys
+import time
+from textwrap import indent
+from typing import TYPE_CHECKING, TextIO
+
+from dnsb.console.printing import is_terminal, note, painter, show_problems
+from dnsb.core.events import (
+    Built,
+    CheckResult,
+    CheckStarted,
+    Error,
+    Event,
+    NodeResult,
+    Progress,
+    Ready,
+    Renamed,
+    Status,
+    Steps,
+    Summary,
+    Topology,
+    Waiting,
+)
+from dnsb.core.words import plural, some
+from dnsb.runtime.update import Changes
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_LOGGED_STATUS_SECONDS = 10
+
+
+class Terminal:
+    """What every command prints. A command that has more to say about an event overrides `show`."""
+
+    def __init__(self, results: TextIO | None = None) -> None:
+        """Results go to `results`, by default stdout. All else goes to stderr."""
+        self.results = results or sys.stdout
+        self._live: Live | None = None
+        self._last_line = time.monotonic()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Status):
+            self._show_status(event.text)
+        elif not isinstance(event, Topology | Steps | CheckStarted | NodeResult):
+            self._clear_status()
+            self.show(event)
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Progress():
+                self.note(event.text)
+            case Built():
+                show_problems(warning.as_problem() for warning in event.warnings)
+            case Ready() if changes := changes_of(event):
+                self.note(changes)
+            case CheckResult():
+                self.print(self._check_line(event))
+            case Summary(total=0):
+                self.note(f"{event.lab} is ready, and has no 'checks' to run")
+            case Summary() if event.passed + event.failed == event.total:
+                checks = plural(event.total, "check")
+                self.print(f"{event.failed} of {checks} failed" if event.failed else f"{checks} passed")
+            case Renamed():
+                self.note(f"the lab is now named {event.new}, so the containers of {event.old} are removed")
+            case Error():
+                show_problems(problem.as_problem() for problem in event.problems)
+                if event.lab_unchanged:
+                    self.note("the lab was left as it is")
+            case Waiting():
+                self.note("watching for changes; Ctrl-C stops, and leaves the lab up")
+
+    def print(self, text: str) -> None:
+        print(text, file=self.results, flush=True)
+        self._last_line = time.monotonic()
+
+    def note(self, text: str) -> None:
+        note(text)
+        self._last_line = time.monotonic()
+
+    def _show_status(self, text: str) -> None:
+        """In place on a terminal. A log gets a line now and then."""
+        if not text:
+            self._clear_status()
+        elif is_terminal(sys.stderr):
+            from rich.console import Console
+            from rich.live import Live
+            from rich.text import Text
+
+            if self._live is None:
+                console = Console(stderr=True, force_terminal=True)
+                self._live = Live(
+                    console=console,
+                    auto_refresh=False,
+                    transient=True,
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                )
+                self._live.start()
+            self._live.update(Text(text, no_wrap=True, overflow="crop"), refresh=True)
+        elif time.monotonic() - self._last_line > _LOGGED_STATUS_SECONDS:
+            self.note(text.replace("\n  ", "; "))
+
+    def _clear_status(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _check_line(self, result: CheckResult) -> str:
+        paint = painter(self.results)
+        if not result.ok:
+            place = f" ({result.location})" if result.location else ""
+            return f"{paint('FAIL', 'bold red')}  {result.name}{place}\n{indent(result.detail, ' ' * 6)}"
+        is_short = "\n" not in result.detail and 0 < len(result.detail) <= 80
+        detail = f": {result.detail}" if is_short and result.shows_result else ""
+        return f"{paint('ok  ', 'green')}  {result.name}{detail}"
+
+
+def ready_line(event: Ready) -> str:
+    return f"{event.lab} is ready ({event.seconds:.1f} s): {changes_of(event) or 'no container changed'}"
+
+
+def changes_of(event: Ready) -> str:
+    changes = {verb: getattr(event, verb) for verb in Changes._fields}
+    return "; ".join(f"{verb} {some(names)}" for verb, names in changes.items() if names)

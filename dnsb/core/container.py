@@ -1,0 +1,158 @@
+"""The one description of a container: software fills it in, the target prints it, `decide` compares it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dnsb.core.doc import Map
+from dnsb.core.files import File, Tree
+from dnsb.core.merge import merge
+from dnsb.core.model import Service
+
+
+class Origin(NamedTuple):
+    """Where the user wrote what a server knows as `lines` lines of `path`, from the line `first` on."""
+
+    path: str
+    first: int
+    lines: int
+    # A file of the host, the line there, and whether the other lines follow that one.
+    source: str
+    line: int
+    follows: bool
+
+
+class Recipe(NamedTuple):
+    """An image to build from `files`. Without `software`, they are the user's."""
+
+    software: str | None
+    version: str | None
+    files: Tree
+    # The Dockerfile's name, where it is not the usual one.
+    dockerfile: str | None = None
+    network: str | None = None
+
+
+class Passed(NamedTuple):
+    """A volume that is not copied. Only the target opens `written`."""
+
+    written: str | Map
+    is_file: bool
+
+
+class Ports(NamedTuple):
+    """Ports of the host, from `first` to `last`. `host` is its address, or empty for all of them."""
+
+    host: str
+    first: int
+    last: int
+    protocol: str
+
+
+class HostMount(NamedTuple):
+    # Absolute, or from the project's folder.
+    path: str
+    read_only: bool
+
+
+class ContainerSpec(NamedTuple):
+    """Plugins know it as `Container`, and set only the first group of fields. Text here is literal."""
+
+    # What a software's `render` asks for.
+
+    # By absolute path in the container. The user's file at the same path replaces one of these.
+    files: Tree = {}
+    # Folders to mount read-only: path in the container -> subfolder of SERVICE/contents ("" for all of it).
+    # Only a file inside one of them may have the effect "reload" or "live".
+    folders: Mapping[str, str] = {}
+    # Compose keys, for what no field here can say. The user's own are merged over them.
+    compose: Mapping[str, Any] = {}
+    # Named volumes for what the server writes and must keep: short name -> path in the container.
+    volumes: Mapping[str, str] = {}
+    # A shell command that succeeds only while the service really serves, and how long it may first fail.
+    probe: str | None = None
+    start_seconds: int = 60
+    # Run in the container: `reload` returns once changed "reload" files are served; `flush` empties caches.
+    reload: Sequence[str] = ()
+    flush: Sequence[str] = ()
+    # In place of the image's own.
+    command: Sequence[str] = ()
+    entrypoint: Sequence[str] = ()
+    # Whether it keeps what others answered, and whether others may keep what it answers.
+    caches: bool = False
+    cached: bool = False
+    # Whether users' code runs here as on a host: it installs packages, and edits the system's files.
+    host: bool = False
+    # Files that the node may write and replace. Each is copied into place at the start, not mounted.
+    writable: Sequence[str] = ()
+    # With `systemd: true`, these stand in for `entrypoint` and `command`: one command that runs and ends
+    # before each boot, and the daemons, by the name of their unit without ".service".
+    setup: Sequence[str] = ()
+    units: Mapping[str, Sequence[str]] = {}
+    # For the package cache: a second network, which is never isolated, and volumes that belong to no lab.
+    way_out: bool = False
+    shared: Mapping[str, str] = {}
+    # What takes the place of the user's own files. None leaves one out.
+    amended: Mapping[str, File | None] = {}
+    # With these, a place in the server's messages is traced to the user's file.
+    origins: Sequence[Origin] = ()
+
+    # What the `generate` stage adds from the lab.
+
+    service: Service = Service("")
+    # None for a registry's image.
+    recipe: Recipe | None = None
+    # By path in the container: the options of each copied volume, and the other volumes.
+    copied: Mapping[str, Sequence[str]] = {}
+    passed: Mapping[str, Passed] = {}
+    # The address of its DNS server.
+    resolver: str | None = None
+    # The containers that must be ready first.
+    after: Sequence[str] = ()
+    # A network helper starts first and takes a service's place on the network, which the service then shares.
+    # The service names its helper, and the helper the service that it helps.
+    network_helper: str = ""
+    helps: str = ""
+
+    # What the target adds, with the user's Compose keys taken into account. Names are the engine's.
+
+    # Empty if the engine chooses it.
+    name: str = ""
+    image: str = ""
+    # Digests: of all that it reads only at start, and of the files that it can reload.
+    config_hash: str = ""
+    data_hash: str | None = None
+    has_healthcheck: bool = False
+    # Whether other keys are merged over the healthcheck, so that `probe` alone does not decide its health.
+    custom_healthcheck: bool = False
+    # It starts only if it has no profiles, or an active one.
+    profiles: Sequence[str] = ()
+    # The containers whose network, process or IPC namespace it shares.
+    shares_with: Sequence[str] = ()
+    # Compose's condition for each container that it waits for.
+    waits: Mapping[str, str] = {}
+    # If the service is `isolated`, it may be on no other networks than these.
+    networks: Sequence[str] = ()
+    ports: Sequence[Ports] = ()
+    # What others call it, and the DNS servers that the engine's own has to ask for it in an isolated lab.
+    dns_names: Sequence[str] = ()
+    dns_servers: Sequence[str] = ()
+    # Its own files in the project, the user's other paths, and the files of its configs and secrets.
+    project_mounts: Sequence[HostMount] = ()
+    user_mounts: Sequence[HostMount] = ()
+    config_files: Sequence[str] = ()
+    # The volumes that its software writes.
+    disks: Sequence[str] = ()
+
+    @property
+    def address(self) -> str | None:
+        return None if self.network_helper else self.service.rip
+
+    def with_compose(self, key: str, pairs: Mapping[str, str]) -> ContainerSpec:
+        """With more entries in a Compose key such as `environment`."""
+        return self._replace(compose=merge(dict(self.compose), {key: dict(pairs)}, ("builds", "")))
+
+    def without_contents(self) -> ContainerSpec:
+        """Without what only a build needs, which is most of its size."""
+        return self._replace(files={}, amended={}, compose={}, recipe=None, passed={})

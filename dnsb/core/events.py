@@ -1,0 +1,217 @@
+"""All that `up`, `test`, `watch` and `converge` report, as plain data. docs/reference/events.md lists it.
+
+The terminal, the JSON result, JUnit, the HTML report and `--events` read nothing but this stream.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from dnsb.core.problems import Pos, Problem, Source
+
+
+class Location(NamedTuple):
+    """A place in a file, with the text of its line. `end_column` is 0 if it runs to the line's end."""
+
+    file: str
+    line: int
+    column: int
+    end_column: int
+    text: str
+
+    @classmethod
+    def of(cls, pos: Pos | None) -> Location | None:
+        if pos is None:
+            return None
+        end = pos.end_column if pos.end_line == pos.line else 0
+        return cls(pos.source.name, pos.line, pos.column, end, pos.source.line(pos.line))
+
+    def as_pos(self) -> Pos:
+        source = Source(self.file, "")
+        source.known_lines[self.line] = self.text
+        return Pos(source, self.line, self.column, self.line if self.end_column else 0, self.end_column)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Diagnostic(NamedTuple):
+    """A `Problem` without the rest of its file."""
+
+    severity: Literal["error", "warning"]
+    message: str
+    hint: str | None
+    location: Location | None
+
+    @classmethod
+    def of(cls, problem: Problem) -> Diagnostic:
+        return cls(problem.severity, problem.message, problem.hint, Location.of(problem.pos))
+
+    def as_problem(self) -> Problem:
+        return Problem(self.severity, self.message, self.location and self.location.as_pos(), self.hint)
+
+
+class Card(NamedTuple):
+    """A service in a picture of the lab. `fill` and `tone` are colours."""
+
+    name: str
+    family: str
+    fill: str
+    tone: str
+    role: str = ""
+    software: str = ""
+    address: str = ""
+    facts: Mapping[str, Sequence[str]] = {}
+
+
+class Relation(NamedTuple):
+    """All edges of one kind between two cards. `subjects` are the zones that they are for."""
+
+    kind: str
+    source: str
+    target: str
+    subjects: Sequence[str]
+
+
+# The events. Each one's `type` is its class name, as in `check_result`.
+
+
+class Built(NamedTuple):
+    lab: str
+    warnings: Sequence[Diagnostic]
+
+
+class Topology(NamedTuple):
+    name: str
+    network: str
+    cards: Sequence[Card]
+    relations: Sequence[Relation]
+
+
+class Steps(NamedTuple):
+    names: Sequence[str]
+
+
+class Progress(NamedTuple):
+    text: str
+
+
+class Status(NamedTuple):
+    """What is going on now, in one line or more. It replaces the last status; empty text clears that."""
+
+    text: str
+
+
+class Ready(NamedTuple):
+    """`seconds` counts from before the build. The lists say what was done, and `reasons` why."""
+
+    lab: str
+    project: str
+    seconds: float
+    started: Sequence[str]
+    recreated: Sequence[str]
+    reloaded: Sequence[str]
+    removed: Sequence[str]
+    flushed: Sequence[str]
+    reasons: Mapping[str, str]
+
+
+class CheckStarted(NamedTuple):
+    """Comes again for each further try. Both numbers count from 1."""
+
+    number: int
+    name: str
+    attempt: int
+
+
+class AgentsStarted(NamedTuple):
+    nodes: Sequence[str]
+    dry_run: bool
+
+
+class AgentRun(NamedTuple):
+    """`run` is "first" or "second" in a `converge` check, and else empty."""
+
+    node: str
+    run: str
+    ok: bool
+    changed: int
+    failed: int
+    detail: str
+    changes: Sequence[str]
+    seconds: float
+
+
+class NodeResult(NamedTuple):
+    """What the check under way found on one node."""
+
+    node: str
+    ok: bool
+    detail: str
+    seconds: float
+
+
+class CheckResult(NamedTuple):
+    number: int
+    name: str
+    kind: str
+    ok: bool
+    detail: str
+    seconds: float
+    location: Location | None = None
+    # Whether `detail` is worth printing even though the check passed.
+    shows_result: bool = False
+
+
+class Summary(NamedTuple):
+    """A round of checks is over. Fewer than `total` have run if a save cut it short."""
+
+    lab: str
+    total: int
+    passed: int
+    failed: int
+
+
+class Renamed(NamedTuple):
+    old: str
+    new: str
+
+
+class Error(NamedTuple):
+    """`lab_unchanged` is set when a build fails under `watch`, which leaves the lab as it is."""
+
+    problems: Sequence[Diagnostic]
+    lab_unchanged: bool = False
+
+
+class Waiting(NamedTuple):
+    """`watch` waits for the next save."""
+
+
+class Finished(NamedTuple):
+    """The last event."""
+
+    result: Literal["ok", "failed", "interrupted"]
+    seconds: float
+
+
+Event = (
+    Built | Topology | Steps | Progress | Status | Ready | CheckStarted | AgentsStarted | AgentRun
+    | NodeResult | CheckResult | Summary | Renamed | Error | Waiting | Finished
+)  # fmt: skip
+Reader = Callable[[Event], None]
+
+
+def type_of(kind: type[Event]) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", kind.__name__).lower()
+
+
+def as_data(value: Any) -> Any:
+    """An event, or a part of one, as JSON holds it."""
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: as_data(item) for key, item in value.items()}
+    return list(map(as_data, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,49 @@
+"""What a module's lab and a control repository's have in common: a server, its agents, and maybe PuppetDB."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from dnsb.interfaces.proposal import Existing, Proposal
+
+SERVER = "puppet"
+DB = "puppetdb"
+DOMAIN = "lab.test"
+# The release of Debian that each series of Puppet runs on.
+DEBIAN = {"7": "12", "8": "13"}
+
+
+class PuppetProposal(Proposal):
+    def __init__(self, existing: Existing, kind: str) -> None:
+        super().__init__(existing, kind)
+        # Real hosts have one, and modules build names from it.
+        self.domain = DOMAIN
+        # The `puppet:` block of the server, and each agent's own keys.
+        self.server: dict[str, Any] = {}
+        self.agents: dict[str, dict[str, Any]] = {}
+        self.modules: list[Path] = []
+        self.packages: list[str] = []
+        self.server_series = self.agent_series = "7"
+        self.needs_db = False
+
+    def add_nodes(self) -> None:
+        """The services that the findings call for, and a check that converges the agents."""
+
+        def image(name: str, series: str, packages: Iterable[str] = ()) -> str:
+            return self.add_image(
+                name, "puppet", None if series == "7" else series, util=sorted(set(packages))
+            )
+
+        modules = [self.existing.spell(path) for path in self.modules]
+        server = {**({"modules": modules} if modules else {}), **self.server}
+        self.add_service(
+            SERVER, image("server", self.server_series, self.packages), ref="std:server", puppet=server
+        )
+        if self.needs_db:
+            self.add_service(DB, image("db", self.server_series), ref="std:db")
+        for name, keys in self.agents.items():
+            self.add_service(name, image("host", self.agent_series), ref="std:agent", systemd=True, **keys)
+        self.settings["domain"] = self.domain
+        self.add_converge("*")
