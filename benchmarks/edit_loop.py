@@ -20,7 +20,7 @@ import time
 from pathlib import Path
 
 import dnsb
-from dnsb.targets.compose.program import find_compose
+from dnsb.targets.compose.engine.program import find_compose
 from dnsb.workflow import Workflow
 
 DNSB = [sys.executable, "-m", "dnsb"]

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import yaml
 
-from dnsb.targets.compose.program import find_compose
+from dnsb.targets.compose.engine.program import find_compose
 from dnsb.workflow import Workflow
 
 

@@ -14,7 +14,7 @@ from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, error
 from dnsb.images.base import Software
-from dnsb.images.dns.server import DnsServer
+from dnsb.images.dns.servers.base import DnsServer
 from dnsb.interfaces.agent import Agent, Run
 from dnsb.interfaces.check import NODE, CheckKind, Outcome
 from dnsb.interfaces.command import Command, Session

@@ -60,7 +60,7 @@ def _skipped(path: Path, options: Options) -> BuildResult | None:
         return None
     if options.inputs:
         options.inputs.seen.update(inputs.seen)
-    warnings = [*skip.stored_warnings(manifest), *plugins.troubles()]
+    warnings = [*skip.stored_warnings(manifest), *plugins.load_warnings()]
     return BuildResult(project, manifest.name, list(manifest.marks), Plan(), warnings, inputs, None)
 
 

@@ -15,7 +15,7 @@ SOFTWARE = {
 }
 
 CHECKS = {
-    "dns": "dnsb.images.dns.check:DNS",
+    "dns": "dnsb.images.dns.query.check:DNS",
     "run": "dnsb.checks.command:RUN",
     "converge": "dnsb.checks.agents:CONVERGE",
     "classes": "dnsb.checks.agents:CLASSES",
@@ -26,9 +26,9 @@ CHECKS = {
 # The volume sources under `key:/`. The first pattern that matches the path below it names a function, which
 # takes the `Context` and gives the text of each file that it has, by such a path.
 KEY_FILES = {
-    r"tsig/.*": "dnsb.images.dns.tsig:files",
-    r"ca\.pem": "dnsb.images.dns.tls:files",
-    r".*": "dnsb.images.dns.keyfiles:dnssec",
+    r"tsig/.*": "dnsb.images.dns.config.tsig:files",
+    r"ca\.pem": "dnsb.images.dns.config.tls:files",
+    r".*": "dnsb.images.dns.servers.base:dnssec_files",
 }
 
 # With its line in `dnsb --help`, which so loads no command.
@@ -55,11 +55,11 @@ COMMANDS = {
     "test": ("dnsb.cli.checks:TEST", "start the lab and run its checks"),
     "watch": ("dnsb.cli.checks:WATCH", "rebuild, update and check on each save"),
     "doctor": ("dnsb.cli.doctor:DOCTOR", "find what would keep a lab from starting"),
-    "dig": ("dnsb.images.dns.dig_command:DIG", "ask the lab's DNS servers"),
-    "compare": ("dnsb.images.dns.compare_command:COMPARE", "show where resolvers' answers differ"),
-    "flush": ("dnsb.cli.disturb:FLUSH", "empty resolvers' caches"),
-    "link": ("dnsb.cli.disturb:LINK", "delay, drop or cut a service's packets"),
-    "capture": ("dnsb.images.dns.capture_command:CAPTURE", "capture a service's packets"),
+    "dig": ("dnsb.images.dns.query.dig_command:DIG", "ask the lab's DNS servers"),
+    "compare": ("dnsb.images.dns.query.compare_command:COMPARE", "show where resolvers' answers differ"),
+    "flush": ("dnsb.cli.link_and_flush:FLUSH", "empty resolvers' caches"),
+    "link": ("dnsb.cli.link_and_flush:LINK", "delay, drop or cut a service's packets"),
+    "capture": ("dnsb.images.dns.query.capture_command:CAPTURE", "capture a service's packets"),
     "converge": ("dnsb.cli.converge:CONVERGE", "run Salt and Puppet agents"),
     "diff": ("dnsb.cli.diff:DIFF", "show what your edits change on each node, against a git commit"),
     "salt": ("dnsb.images.salt.command:SALT", "ask Salt what a minion gets, and in what order"),

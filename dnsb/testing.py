@@ -9,10 +9,10 @@ from typing import Any
 
 from dnsb.checks.steps import check_steps, run_steps
 from dnsb.core.events import CheckResult
-from dnsb.images.dns import compare
-from dnsb.images.dns.dig import query
-from dnsb.images.dns.questions import question
-from dnsb.images.dns.reply import Reply
+from dnsb.images.dns.query import compare
+from dnsb.images.dns.query.dig import query
+from dnsb.images.dns.query.questions import question
+from dnsb.images.dns.query.reply import Reply
 from dnsb.runtime import links
 from dnsb.runtime.base import Result
 from dnsb.runtime.running import RunningLab
@@ -87,7 +87,7 @@ class LiveLab:
     ) -> None:
         """As `dnsb link`, with values such as "200ms" and "30%"."""
         measures = {"delay": delay, "jitter": jitter, "loss": loss, "rate": rate}
-        self.running.link([node], links.Change(measures, _globs(cut), clear))
+        self.running.link([node], links.LinkChange(measures, _globs(cut), clear))
 
     def links(self) -> dict[str, dict[str, Any]]:
         """What is in force, by service."""

@@ -19,12 +19,12 @@ from dnsb.builder import BuildResult, build_lab, outputs
 from dnsb.checks.steps import ActionStep, Step, check_steps, run_steps
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
-from dnsb.core.doc import to_plain
 from dnsb.core.events import Built, CheckResult, Diagnostic, Error, Ready, Renamed, Waiting
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problems, error
+from dnsb.core.values import to_plain
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
@@ -72,8 +72,8 @@ class Workflow:
 
             self._reporter.emit(topology_of(context, blueprint.edges))
         place = self._deployment(blueprint.wanted.name, built.project)
-        toolbox, capacity = partial(self._toolbox, context), partial(self._capacity_of, place.runtime)
-        running = RunningLab(place, blueprint, context, toolbox, self._workers, capacity)
+        tool_image, capacity = partial(self._tool_image, context), partial(self._capacity_of, place.runtime)
+        running = RunningLab(place, blueprint, context, tool_image, self._workers, capacity)
         running.keep_caches = self._keep_caches
         return running
 
@@ -90,7 +90,9 @@ class Workflow:
             return self._deployment(targets.project_name(built[0][1].name), built[0][0])
         # The output may have been deleted while the containers live on.
         resolved = pipeline.resolve_lab(self._path, self._options)
-        return self._deployment(targets.project_name(resolved.lab.name), resolved.home.project, resolved.lab)
+        return self._deployment(
+            targets.project_name(resolved.lab.name), resolved.output_dir.project, resolved.lab
+        )
 
     def require_engine(self) -> None:
         """Raises if the user's own engine does not answer, unless the lab runs on others."""
@@ -104,7 +106,7 @@ class Workflow:
                     return
             raise
 
-    def formers(self, lab: Deployment) -> list[Deployment]:
+    def earlier_names(self, lab: Deployment) -> list[Deployment]:
         """The same lab under the names that it had before. A name from a variable makes a lab of its own."""
         places = {
             (targets.project_name(name), project): None
@@ -123,22 +125,22 @@ class Workflow:
             raise error(
                 "the lab has no services, so there is nothing to start", hint="add one under 'builds'"
             )
-        running.up(probe=probe, make_room=partial(self._retire_formers, running))
+        running.up(probe=probe, make_room=partial(self._remove_earlier_names, running))
         reasons = {action.subject: action.reason for action in running.actions}
         seconds = time.monotonic() - self._began
         self._reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
         return running
 
-    def _retire_formers(self, running: RunningLab) -> None:
+    def _remove_earlier_names(self, running: RunningLab) -> None:
         """Only those that hold the lab's addresses: another may have been left up on purpose."""
-        for former in self.formers(running):
-            pools = (pool for network in former.runtime.survey().networks.values() for pool in network.pools)
+        for earlier in self.earlier_names(running):
+            pools = (pool for network in earlier.runtime.survey().networks.values() for pool in network.pools)
             if any(
                 ip_network(pool.subnet).overlaps(running.lab.inet) for pool in pools if ":" not in pool.subnet
             ):
-                self._reporter.emit(Renamed(former.name, running.name))
+                self._reporter.emit(Renamed(earlier.name, running.name))
                 with uninterrupted(self._reporter, "the removal"):
-                    former.runtime.down(False, orderly=False)
+                    earlier.runtime.down(False, orderly=False)
 
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[RunningLab]:
@@ -159,12 +161,12 @@ class Workflow:
     def converge(
         self, globs: Sequence[str] = (), *, dry_run: bool = False, request: Request | None = None
     ) -> dict[str, Run]:
-        from dnsb.images import agents
+        from dnsb.images.agents import run
 
         running = self.open()
-        services = agents.select_agents(running.lab, globs)
+        services = run.select_agents(running.lab, globs)
         self.up(running)
-        return agents.converge(running, services, dry_run, request)
+        return run.converge(running, services, dry_run, request)
 
     def watch(self) -> None:
         """Builds, updates and checks on each save. Returns at a Ctrl-C between two rounds."""
@@ -196,9 +198,9 @@ class Workflow:
 
     def _blueprint(self, built: BuildResult, options: Options) -> tuple[Blueprint, Context]:
         """After a skipped build, it comes from the last one that ran."""
-        from dnsb.output import snapshot
+        from dnsb.output import blueprint_cache
 
-        if built.compiled is None and (blueprint := snapshot.load(built.project)):
+        if built.compiled is None and (blueprint := blueprint_cache.load(built.project)):
             state = State.load(built.project, Problems())
             return blueprint, Context(blueprint.lab, Problems(), built.inputs, state, int(time.time()))
         from dnsb import pipeline
@@ -215,7 +217,7 @@ class Workflow:
         self._capacity = self._capacity or runtime.capacity()
         return self._capacity
 
-    def _toolbox(self, context: Context, tool: Tool) -> str:
+    def _tool_image(self, context: Context, tool: Tool) -> str:
         """A lab of one client with a link gives the very images that a user's would have."""
         written = context.lab.doc.get("mirror") or {}
         mirror = to_plain(written)
@@ -234,7 +236,7 @@ class Workflow:
             made = Workflow(path, reporter=self._reporter, connect=self._connect).open()
             wanted = made.blueprint.wanted
             tag = next(
-                unit.image for unit in wanted.containers.values() if bool(unit.helps) == (tool == "link")
+                spec.image for spec in wanted.containers.values() if bool(spec.helps) == (tool == "link")
             )
             made.runtime.build(wanted._replace(images={tag: wanted.images[tag]}))
         return tag

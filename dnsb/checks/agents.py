@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from dnsb.core.doc import Map, listed
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.core.schema import list_of, one_or_list, text
-from dnsb.images.agents import AgentCheck, settle, timed_run, unknown
-from dnsb.images.hints import with_hints
+from dnsb.core.values import Map, listed
+from dnsb.images.agents.hints import with_hints
+from dnsb.images.agents.run import AgentCheck, settle, timed_run, unknown
 from dnsb.interfaces.agent import Agent, Change, Run
 from dnsb.interfaces.check import NODE, Outcome
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_TO_IGNORE = 5
 
 
-class Converge(AgentCheck):
+class ConvergeCheck(AgentCheck):
     name = nodes_key = "converge"
     keys = {
         "converge": one_or_list(text(), "Agents whose run succeeds, and whose second run changes nothing."),
@@ -83,7 +83,7 @@ def _is_named(change: Change, patterns: Iterable[str]) -> bool:
     return any(re.fullmatch(rule, name, re.DOTALL) for rule in rules for name in change.names)
 
 
-class Classes(AgentCheck):
+class ClassesCheck(AgentCheck):
     name = "classes"
     keys = {
         "classes": list_of(text(), "Exactly what the node gets; in this order for Salt."),
@@ -108,7 +108,7 @@ class Classes(AgentCheck):
         return f"expected {_list(expected)}{f' in {environment}' if environment else ''}, got {got}"
 
 
-class Order(AgentCheck):
+class OrderCheck(AgentCheck):
     name = "order"
     keys = {"order": list_of(text(), "Salt state ids or Puppet resources, in running order."), "node": NODE}
 
@@ -134,4 +134,4 @@ def _list(names: Iterable[str]) -> str:
     return f"[{', '.join(names)}]"
 
 
-CONVERGE, CLASSES, ORDER = Converge(), Classes(), Order()
+CONVERGE, CLASSES, ORDER = ConvergeCheck(), ClassesCheck(), OrderCheck()

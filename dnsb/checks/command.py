@@ -7,14 +7,14 @@ import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from dnsb.core.doc import Map, listed
 from dnsb.core.events import NodeResult
 from dnsb.core.model import Lab
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.core.schema import integer, one_or_list, text
+from dnsb.core.values import Map, listed
 from dnsb.core.words import grouped, some
-from dnsb.interfaces.check import NODE, CheckKind, Outcome, insists
+from dnsb.interfaces.check import NODE, CheckKind, Outcome, has_own_timeout
 
 if TYPE_CHECKING:
     from dnsb.runtime.base import Result
@@ -57,8 +57,8 @@ class RunCheck(CheckKind):
 
         def attempt(node: str) -> NodeResult:
             began = time.monotonic()
-            found = fault(check, running.exec(node, argv, timeout=seconds))
-            return NodeResult(node, not found, found, time.monotonic() - began)
+            detail = fault(check, running.exec(node, argv, timeout=seconds))
+            return NodeResult(node, not detail, detail, time.monotonic() - began)
 
         results = in_parallel(attempt, [service.name for service in self.nodes(running.lab, check)])
         for result in results:
@@ -66,13 +66,15 @@ class RunCheck(CheckKind):
         faults = {result.node: result.detail for result in results}
         if not any(faults.values()):
             return Outcome(True, ", ".join(faults))
-        detail = "\n".join(f"{nodes}:\n{found}" for nodes, found in grouped(faults))
-        if not insists(check) and (cause := _hopeless(running, {node for node in faults if faults[node]})):
+        detail = "\n".join(f"{nodes}:\n{text}" for nodes, text in grouped(faults))
+        if not has_own_timeout(check) and (
+            cause := _unconverged(running, {node for node in faults if faults[node]})
+        ):
             return Outcome(False, f"{detail}\nnot tried further, as 'converge' failed on {some(cause)}", True)
         return Outcome(False, detail)
 
 
-def _hopeless(running: RunningLab, failing: Collection[str]) -> list[str]:
+def _unconverged(running: RunningLab, failing: Collection[str]) -> list[str]:
     """The nodes whose failed runs make waiting useless. A command on one node often asks another."""
     failed = running.journal.failed_nodes()
     causes = failed if running.journal.quiet_for() > _GRACE_SECONDS else failed.intersection(failing)

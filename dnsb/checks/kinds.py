@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dnsb.core import plugins
-from dnsb.core.doc import Map
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, Problems, error, suggest
 from dnsb.core.schema import Schema, conform, record, text
+from dnsb.core.values import Map
 from dnsb.interfaces.check import CheckKind
 
-KINDS: plugins.Table[CheckKind] = plugins.CHECKS
+KINDS: plugins.PluginTable[CheckKind] = plugins.CHECKS
 
 _COMMON = {
     "name": text("What reports call this check."),
@@ -50,6 +50,6 @@ def verify(lab: Lab, problems: Problems) -> None:
     for index, check in enumerate(lab.checks):
         with problems.collect():
             kind = kind_of(check)
-            with KINDS.blame(kind.name, check.key(kind.name)):
+            with KINDS.naming_package(kind.name, check.key(kind.name)):
                 if conform(check, _schema(kind), f"checks[{index}]", problems):
                     kind.verify(lab, check)

@@ -8,10 +8,10 @@ from itertools import count
 from typing import NamedTuple
 
 from dnsb.checks.kinds import KINDS, kind_of
-from dnsb.core.doc import Map, listed
 from dnsb.core.events import CheckResult, CheckStarted, Location, Steps, Summary
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError
+from dnsb.core.values import Map, listed
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.journal import Journal
 from dnsb.runtime.running import RunningLab
@@ -110,7 +110,7 @@ def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -
 def _attempt(running: RunningLab, check: Map, kind: CheckKind) -> Outcome:
     running.answers = (running.answers or {}) if kind.read_only else None
     try:
-        with KINDS.blame(kind.name):
+        with KINDS.naming_package(kind.name):
             return Outcome(*kind.run(running, check))
     except LabError as failure:
         # Such as a service that has stopped. The other checks still run.

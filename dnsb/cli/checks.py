@@ -58,7 +58,7 @@ def _write_reports(test: Recording, args: Namespace) -> None:
     if args.junit:
         destination.write(args.junit, junit(test.name, test.results))
     if args.html:
-        from dnsb.report.results import results_page
+        from dnsb.report.html_report import results_page
 
         destination.write(args.html, results_page(test).encode())
 

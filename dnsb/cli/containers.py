@@ -28,18 +28,24 @@ def ps_command(args: Namespace, session: Session) -> int:
     lab = session.find()
     instances = lab.instances().values()
     ports = {
-        one.id: sorted({f"{outer}->{inner}/{protocol}" for _, outer, inner, protocol in one.ports})
-        for one in instances
+        container.id: sorted(
+            {f"{outer}->{inner}/{protocol}" for _, outer, inner, protocol in container.ports}
+        )
+        for container in instances
     }
     shaped = links.in_force(lab)
     if args.json:
         fields = ("service", "state", "health", "ready", "exit_code", "address")
         print_json(
             [
-                {field: getattr(one, field) for field in fields}
-                | {"container": one.name, "ports": ports[one.id], "machine": one.machine or None}
-                | {"link": shaped.get(one.service, Link()).as_data()}
-                for one in instances
+                {field: getattr(container, field) for field in fields}
+                | {
+                    "container": container.name,
+                    "ports": ports[container.id],
+                    "machine": container.machine or None,
+                }
+                | {"link": shaped.get(container.service, Link()).as_data()}
+                for container in instances
             ]
         )
         return 0
@@ -47,12 +53,22 @@ def ps_command(args: Namespace, session: Session) -> int:
         note(f"{lab.name} is not up")
         return 0
     rows = [("SERVICE", "MACHINE", "STATE", "ADDRESS", "CONTAINER", "PORTS", "LINK")]
-    for one in instances:
-        state = one.state if one.exit_code is None else f"{one.state} ({one.exit_code})"
-        state = (one.health or state) if one.running else state
-        link = str(shaped.get(one.service, ""))
-        published = ", ".join(ports[one.id])
-        rows.append((one.service, one.machine, state, one.address or "-", one.name, published, link))
+    for instance in instances:
+        state = instance.state if instance.exit_code is None else f"{instance.state} ({instance.exit_code})"
+        state = (instance.health or state) if instance.running else state
+        link = str(shaped.get(instance.service, ""))
+        published = ", ".join(ports[instance.id])
+        rows.append(
+            (
+                instance.service,
+                instance.machine,
+                state,
+                instance.address or "-",
+                instance.name,
+                published,
+                link,
+            )
+        )
     print_table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
     return 0
 
@@ -75,11 +91,13 @@ def logs_command(args: Namespace, session: Session) -> int:
 
     lab = session.find()
     instances = lab.select(args.nodes)
-    width = max(len(one.service) for one in instances)
+    width = max(len(container.service) for container in instances)
     paint, colours = painter(sys.stdout), cycle(("green", "yellow", "blue", "magenta", "cyan"))
     prefixes = {
-        one.service: paint(f"{one.service:<{width}} | ", next(colours)) if len(instances) > 1 else ""
-        for one in instances
+        container.service: paint(f"{container.service:<{width}} | ", next(colours))
+        if len(instances) > 1
+        else ""
+        for container in instances
     }
     for line in log_lines(lab, instances, args.tail, args.follow):
         print(

@@ -7,15 +7,21 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dnsb import shipped
-from dnsb.cli.session import LabSession
 from dnsb.console.printing import note, show_problems
 from dnsb.core import plugins, unsupported
 from dnsb.core.problems import as_problems, closest
 from dnsb.interfaces.command import Command
 
-COMMANDS: plugins.Table[Command] = plugins.COMMANDS
+if TYPE_CHECKING:
+    from dnsb.runtime.deployment import Deployment
+    from dnsb.runtime.running import RunningLab
+    from dnsb.workflow import Workflow
+
+COMMANDS: plugins.PluginTable[Command] = plugins.COMMANDS
 
 
 def outside_summaries() -> dict[str, str]:
@@ -27,7 +33,7 @@ def add_command(name: str, add_parser: Callable[..., ArgumentParser]) -> None:
     summary = shipped.COMMANDS[name][1] if name in shipped.COMMANDS else command.summary
     parser = add_parser(name, help=summary, description=summary and f"{summary[0].upper()}{summary[1:]}.")
     parser.add_argument("--debug", action="store_true", help="show a traceback with an error")
-    with COMMANDS.blame(name):
+    with COMMANDS.naming_package(name):
         command.arguments(parser)
 
 
@@ -47,7 +53,7 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
     broken = 1
     try:
         args = parse()
-        with COMMANDS.blame(name):
+        with COMMANDS.naming_package(name):
             command = COMMANDS.get(name)
             broken = command.broken
             status = command.run(args, LabSession(args))
@@ -65,3 +71,25 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
             raise
         show_problems(as_problems(failure))
         return broken
+
+
+class LabSession:
+    def __init__(self, args: Namespace) -> None:
+        self._args = args
+        self._running: RunningLab | None = None
+
+    def open(self) -> RunningLab:
+        self._running = self._running or self._workflow.open()
+        return self._running
+
+    def start(self) -> RunningLab:
+        return self._workflow.up(self.open())
+
+    def find(self) -> Deployment:
+        return self._workflow.find()
+
+    @cached_property
+    def _workflow(self) -> Workflow:
+        from dnsb.cli.stream import workflow_for
+
+        return workflow_for(self._args)

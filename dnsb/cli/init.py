@@ -12,7 +12,7 @@ from dnsb.core.problems import closest, suggest
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.interfaces.proposal import Existing
-from dnsb.report.adopt import adopt
+from dnsb.report.init_from import write_lab_for
 from dnsb.report.starter import LAB_FILE, STARTERS, write_starter
 
 
@@ -53,7 +53,7 @@ def init_command(args: Namespace, session: Session) -> int:
 
 
 def _from_code(existing: Existing) -> int:
-    proposal = adopt(existing)
+    proposal = write_lab_for(existing)
     print(f"wrote {LAB_FILE}, for {proposal.kind}")
     for word, sentences in (
         ("found", proposal.found),

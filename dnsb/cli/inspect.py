@@ -7,9 +7,9 @@ from argparse import ArgumentParser, Namespace
 
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
-from dnsb.core import yamlout
-from dnsb.core.doc import to_plain
+from dnsb.core import yaml_writer
 from dnsb.core.problems import LabError, Problem
+from dnsb.core.values import to_plain
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.pipeline import STAGES, compile_lab, lab_after, resolve_lab
@@ -69,7 +69,7 @@ def config_command(args: Namespace, session: Session) -> int:
     if args.json:
         print_json(to_plain(doc))
     else:
-        print(yamlout.dump(to_plain(doc)), end="")
+        print(yaml_writer.dump(to_plain(doc)), end="")
     return 0
 
 
@@ -98,7 +98,7 @@ def explain_command(args: Namespace, session: Session) -> int:
         ]
         print_json({"path": args.path, "value": value, "steps": listing})
         return 0
-    print(yamlout.dump({args.path: value}), end="")
+    print(yaml_writer.dump({args.path: value}), end="")
     for number, step in enumerate(steps, 1):
         shown = json.dumps(step.value, ensure_ascii=False)
         shown = shown if len(shown) <= _WIDEST_VALUE else f"{shown[:_WIDEST_VALUE]}..."

@@ -54,9 +54,9 @@ def down_arguments(parser: ArgumentParser) -> None:
 def down_command(args: Namespace, session: Session) -> int:
     workflow = workflow_for(args)
     lab = workflow.find()
-    for former in workflow.formers(lab):
-        if count := former.down(args.volumes):
-            print(f"{former.name}, this lab's earlier name, is down: removed {plural(count, 'container')}")
+    for earlier in workflow.earlier_names(lab):
+        if count := earlier.down(args.volumes):
+            print(f"{earlier.name}, this lab's earlier name, is down: removed {plural(count, 'container')}")
     count = lab.down(args.volumes)
     print(f"{lab.name} is down: removed {plural(count, 'container')}" if count else f"{lab.name} was not up")
     if args.clean:

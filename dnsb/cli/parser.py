@@ -20,17 +20,17 @@ class Parser(ArgumentParser):
     _mixing = False
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
-        found = super().parse_known_args(args, namespace)
-        if found[1] and not self._mixing:
+        parsed = super().parse_known_args(args, namespace)
+        if parsed[1] and not self._mixing:
             self._mixing = True
             try:
                 return self.parse_known_intermixed_args(args)
             except TypeError:
                 # It refuses a parser with subcommands, or one that takes the rest of the line.
-                return found
+                return parsed
             finally:
                 self._mixing = False
-        return found
+        return parsed
 
 
 def summaries() -> dict[str, str]:

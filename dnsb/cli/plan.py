@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
 
 from dnsb.builder import plan_lab
 from dnsb.cli.build import plan_json
@@ -10,7 +13,8 @@ from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
-from dnsb.report.changes import diff
+from dnsb.output.plan import Plan
+from dnsb.output.project import Output
 from dnsb.targets.generate import with_reasons
 
 
@@ -39,6 +43,26 @@ def plan_command(args: Namespace, session: Session) -> int:
     for line in lines:
         print(line)
     return 0
+
+
+def diff(plan: Plan, output: Output, project: Path) -> Iterator[str]:
+    """The lines of a unified diff from the folder on disk to the output."""
+    for path in sorted({*plan.write, *plan.delete, *plan.rescue}):
+        if path.endswith("/"):
+            continue
+        file = output.files.get(path)
+        old, new = _read(project / path), file.data if file else b""
+        if b"PRIVATE KEY" in old + new or b"PrivateKey" in old + new:
+            yield f"Private key {path} {'is removed' if file is None else 'changes' if old else 'is new'}"
+        elif b"\0" in old + new:
+            yield f"Binary file {path} differs"
+        else:
+            before, after = (data.decode(errors="replace").splitlines() for data in (old, new))
+            yield from difflib.unified_diff(before, after, f"a/{path}", f"b/{path}", lineterm="")
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
 
 
 PLAN = Command(plan_arguments, plan_command)

@@ -54,11 +54,11 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def show_problems(problems: Iterable[Problem]) -> None:
     """Prints warnings, then errors, which so stay nearest to the prompt; each kind by file and line."""
-    found = list(problems)
-    files = list(dict.fromkeys(problem.pos and problem.pos.source.name for problem in found))
-    found.sort(key=lambda p: (files.index(p.pos and p.pos.source.name), p.pos[1:3] if p.pos else ()))
+    ordered = list(problems)
+    files = list(dict.fromkeys(problem.pos and problem.pos.source.name for problem in ordered))
+    ordered.sort(key=lambda p: (files.index(p.pos and p.pos.source.name), p.pos[1:3] if p.pos else ()))
     for severity in ("warning", "error"):
-        chosen = [problem for problem in found if problem.severity == severity]
+        chosen = [problem for problem in ordered if problem.severity == severity]
         for problem in chosen[:_MOST_PROBLEMS]:
             note(problem.render(painter(sys.stderr)))
         if len(chosen) > _MOST_PROBLEMS:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import Map
 from dnsb.core.files import File, Tree
 from dnsb.core.merge import merge
 from dnsb.core.model import Service
+from dnsb.core.values import Map
 
 
 class Origin(NamedTuple):
@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
     network: str | None = None
 
 
-class Passed(NamedTuple):
+class PassedVolume(NamedTuple):
     """A volume that is not copied. Only the target opens `written`."""
 
     written: str | Map
@@ -105,7 +105,7 @@ class ContainerSpec(NamedTuple):
     recipe: Recipe | None = None
     # By path in the container: the options of each copied volume, and the other volumes.
     copied: Mapping[str, Sequence[str]] = {}
-    passed: Mapping[str, Passed] = {}
+    passed: Mapping[str, PassedVolume] = {}
     # The address of its DNS server.
     resolver: str | None = None
     # The containers that must be ready first.

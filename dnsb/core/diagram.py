@@ -14,7 +14,7 @@ _SUFFIXES = {".mmd": "mermaid", ".mermaid": "mermaid", ".md": "markdown", ".html
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
-class Node(NamedTuple):
+class Box(NamedTuple):
     """A box with `name`, which is unique, above the lines of `details`. `fill` is as `#rrggbb`."""
 
     name: str
@@ -22,7 +22,7 @@ class Node(NamedTuple):
     fill: str | None = None
 
 
-class Link(NamedTuple):
+class Arrow(NamedTuple):
     """An arrow between two nodes' names. A name that no node has gets a plain box."""
 
     source: str
@@ -32,8 +32,8 @@ class Link(NamedTuple):
 
 
 class Diagram(NamedTuple):
-    nodes: Sequence[Node]
-    links: Sequence[Link]
+    nodes: Sequence[Box]
+    links: Sequence[Arrow]
     title: str = ""
 
 
@@ -54,11 +54,11 @@ def _mermaid(text: str) -> str:
     return '"' + (coded.replace("\n", "<br>") or " ") + '"'
 
 
-def _all_nodes(diagram: Diagram) -> list[Node]:
+def _all_nodes(diagram: Diagram) -> list[Box]:
     nodes = {node.name: node for node in diagram.nodes}
     for link in diagram.links:
         for name in (link.source, link.target):
-            nodes.setdefault(name, Node(name))
+            nodes.setdefault(name, Box(name))
     return list(nodes.values())
 
 
@@ -96,7 +96,7 @@ def to_mermaid(diagram: Diagram) -> str:
     return "\n".join([*lines, ""])
 
 
-def to_sequence(links: Sequence[Link]) -> str:
+def to_sequence(links: Sequence[Arrow]) -> str:
     """A Mermaid sequence diagram, with the links from top to bottom."""
     names = dict.fromkeys(name for link in links for name in (link.source, link.target))
     ids = {name: f"n{index}" for index, name in enumerate(names)}

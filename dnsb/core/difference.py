@@ -61,8 +61,8 @@ def difference(old: Contents, new: Contents) -> dict[str, Any]:
 
 
 def describe(old: Contents, new: Contents) -> Iterator[str]:
-    found = difference(old, new)
-    for sign, names, side in (("-", found["removed"], old), ("+", found["added"], new)):
+    differences = difference(old, new)
+    for sign, names, side in (("-", differences["removed"], old), ("+", differences["added"], new)):
         for name in names:
             yield f"{sign} {name}"
             for key, value in side[name].items():
@@ -70,7 +70,7 @@ def describe(old: Contents, new: Contents) -> Iterator[str]:
                     yield from _block(key, [sign + line.removesuffix("\n") for line in _lines(value)])
                 else:
                     yield f"    {key} => {show(value)}"
-    for name, changes in found["changed"].items():
+    for name, changes in differences["changed"].items():
         yield f"~ {name}"
         for key, change in changes.items():
             yield from _change(key, change["from"], change["to"])
@@ -84,8 +84,8 @@ def show(value: Any) -> str:
 
 def text_diff(old: Any, new: Any) -> list[str]:
     """A unified diff, for a file's contents and for text of several lines. Else nothing."""
-    if any(isinstance(one, FileText) for one in (old, new)):
-        is_text = all(isinstance(one, str | None) for one in (old, new))
+    if any(isinstance(value, FileText) for value in (old, new)):
+        is_text = all(isinstance(value, str | None) for value in (old, new))
         return _unified(old or "", new or "", 3) if is_text else []
     if isinstance(old, str) and isinstance(new, str) and "\n" in old.strip() + new.strip():
         return _unified(old, new, 1)

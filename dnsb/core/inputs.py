@@ -66,9 +66,9 @@ def local_path(name: str, at: object = None) -> str:
 
 
 def refuse_url(name: str, at: object = None) -> None:
-    if found := _URL.match(name):
+    if match := _URL.match(name):
         hint = "fetch it and name its path, or name a repository as git://HOST/ORG/REPO.git#PATH?ref=REF"
-        raise error(f"dnsb does not fetch files from '{found[0]}' addresses", position(name) or at, hint)
+        raise error(f"dnsb does not fetch files from '{match[0]}' addresses", position(name) or at, hint)
 
 
 def decode(data: bytes, name: str, errors: str = "strict") -> str:
@@ -122,21 +122,21 @@ class Inputs:
         """'file', 'folder', 'other' or 'missing'."""
         try:
             mode = path.stat().st_mode
-            found = "folder" if stat.S_ISDIR(mode) else "file" if stat.S_ISREG(mode) else "other"
+            file_kind = "folder" if stat.S_ISDIR(mode) else "file" if stat.S_ISREG(mode) else "other"
         except (OSError, ValueError):
-            found = "missing"
-        self.seen["kind", str(path)] = found
-        return found
+            file_kind = "missing"
+        self.seen["kind", str(path)] = file_kind
+        return file_kind
 
     def glob(self, pattern: str) -> list[str]:
         """Absolute paths that match an absolute pattern, in which `**` spans folders."""
         self.seen["glob", pattern] = "endless"
         try:
-            found = sorted(path for path in walk.matches(pattern) if not self._in_output(Path(path)))
-        except walk.TooMany as failure:
+            paths = sorted(path for path in walk.matches(pattern) if not self._in_output(Path(path)))
+        except walk.TooManyFolders as failure:
             raise error(str(failure)) from None
-        self.seen["glob", pattern] = digest(os.fsencode("\0".join(found)))
-        return found
+        self.seen["glob", pattern] = digest(os.fsencode("\0".join(paths)))
+        return paths
 
     def _in_output(self, path: Path) -> bool:
         folders = (path, *path.parents)
@@ -211,7 +211,7 @@ class Inputs:
             ignored = self._ignored(subject, at) if kind == "context" else None
             try:
                 names = self._measured(top, ignored, at)
-            except walk.TooMany:
+            except walk.TooManyFolders:
                 most = f"{limits.COPIED_BYTES >> 20} MiB or {limits.COPIED_FILES:,} files"
                 raise error(
                     f"'{display(top)}' holds more than the limit of {most}", at, _TOO_LARGE[kind]
@@ -249,7 +249,7 @@ class Inputs:
                 names.append(name)
                 size += length
                 if size > limits.COPIED_BYTES or len(names) > limits.COPIED_FILES:
-                    raise walk.TooMany
+                    raise walk.TooManyFolders
         except OSError as failure:
             folder = display(Path(failure.filename or top))
             raise error(f"cannot read the folder '{folder}': {failure.strerror}", at) from None

@@ -78,11 +78,11 @@ class Link(NamedTuple):
 
 def _amount(key: str, written: object) -> float:
     measure = MEASURES[key]
-    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(\D*)", str(written).lower())
-    if found and not float(found[1]) and found[2] in ("", *measure.units):
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(\D*)", str(written).lower())
+    if match and not float(match[1]) and match[2] in ("", *measure.units):
         return 0
-    if found and found[2] in measure.units:
-        value = float(found[1]) * measure.units[found[2]]
+    if match and match[2] in measure.units:
+        value = float(match[1]) * measure.units[match[2]]
         if measure.least <= value <= measure.most:
             return value
     raise error(f"'{key}' must be {measure.means}, not {str(written)!r}", written)

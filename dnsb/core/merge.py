@@ -8,8 +8,8 @@ from typing import Any
 
 from deepmerge.merger import Merger
 
-from dnsb.core.doc import Map, Seq, Text, listed, to_plain
 from dnsb.core.problems import position
+from dnsb.core.values import Map, Seq, Text, listed, to_plain
 
 Path = list[str]
 VOLUME_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)

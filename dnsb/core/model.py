@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from typing import Literal, NamedTuple
 
-from dnsb.core.doc import Map, Seq, Text, flag
 from dnsb.core.link import Link
 from dnsb.core.problems import Pos, error, position, suggest
+from dnsb.core.values import Map, Seq, Text, flag
 
 # The service that `package_cache` adds, the volume that all labs share, and the variable that names another.
 PACKAGE_CACHE = "package-cache"

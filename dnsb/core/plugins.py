@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class _Claim(NamedTuple):
+class _EntryPoint(NamedTuple):
     """An entry point, once it was tried. `fault` says why it cannot be used."""
 
     package: str
@@ -31,7 +31,7 @@ class _Claim(NamedTuple):
     code: object
 
 
-class Table(Generic[T]):
+class PluginTable(Generic[T]):
     """All that the entry points of one group offer. `interface` is the class that each must be of."""
 
     def __init__(self, group: str, noun: str, ours: Mapping[str, str], interface: str) -> None:
@@ -40,8 +40,8 @@ class Table(Generic[T]):
         self._ours = ours
         self._interface = interface
         self._loaded: dict[str, T] = {}
-        self._outside: dict[str, list[_Claim]] | None = None
-        self._tried: dict[tuple[str, str, str], _Claim] = {}
+        self._outside: dict[str, list[_EntryPoint]] | None = None
+        self._tried: dict[tuple[str, str, str], _EntryPoint] = {}
 
     def is_shipped(self, name: str) -> bool:
         return name in self._ours
@@ -60,8 +60,8 @@ class Table(Generic[T]):
             return self._loaded[name]
         if name not in self._claims():
             raise error(f"no {self._noun} named '{name}'", name, suggest(name, sorted(self.names())))
-        if trouble := self._trouble(name):
-            raise error(trouble.message, name, trouble.hint)
+        if load_warning := self._load_warning(name):
+            raise error(load_warning.message, name, load_warning.hint)
         return cast(T, self._claims()[name][0].found)
 
     def working(self) -> dict[str, T]:
@@ -69,10 +69,10 @@ class Table(Generic[T]):
         return {**{name: self.get(name) for name in self._ours}, **self.outside()}
 
     def outside(self) -> dict[str, T]:
-        return {name: self.get(name) for name in sorted(self._claims()) if not self._trouble(name)}
+        return {name: self.get(name) for name in sorted(self._claims()) if not self._load_warning(name)}
 
     @contextmanager
-    def blame(self, name: str, at: object = None) -> Iterator[None]:
+    def naming_package(self, name: str, at: object = None) -> Iterator[None]:
         """Makes a crash in an outside package's code an error that names the package."""
         try:
             yield
@@ -83,17 +83,21 @@ class Table(Generic[T]):
             message = f"the {self._noun} '{name}' of the package {package} failed: {failure!r}"
             raise error(message, at) from failure
 
-    def troubles(self) -> list[Problem]:
-        return [trouble for name in sorted(self._claims()) if (trouble := self._trouble(name))]
+    def load_warnings(self) -> list[Problem]:
+        return [load_warning for name in sorted(self._claims()) if (load_warning := self._load_warning(name))]
 
     def fingerprint(self) -> list[object]:
         claims = sorted(self._claims().items())
-        return [(name, claim.package, claim.fault, claim.code) for name, found in claims for claim in found]
+        return [
+            (name, claim.package, claim.fault, claim.code)
+            for name, entry_points in claims
+            for claim in entry_points
+        ]
 
     def forget(self) -> None:
         self._outside = None
 
-    def _trouble(self, name: str) -> Problem | None:
+    def _load_warning(self, name: str) -> Problem | None:
         first, *others = claims = self._claims()[name]
         packages = " and ".join(claim.package for claim in claims)
         subject = f"the {self._noun} '{name}'"
@@ -108,32 +112,32 @@ class Table(Generic[T]):
             return Problem("warning", message, None, "upgrade or uninstall that package")
         return None
 
-    def _claims(self) -> dict[str, list[_Claim]]:
+    def _claims(self) -> dict[str, list[_EntryPoint]]:
         if self._outside is None:
-            found: dict[str, list[_Claim]] = {}
+            by_name: dict[str, list[_EntryPoint]] = {}
             # At once, since a plugin may look up a name while it loads.
-            self._outside = found
+            self._outside = by_name
             points = _entry_points(self.group)
             for point in sorted(points, key=_package):
                 # Python loads a module once, so what was noted then stays true for this process.
                 key = (_package(point), point.name, point.value)
                 self._tried[key] = self._tried.get(key) or self._try(point)
-                found.setdefault(point.name, []).append(self._tried[key])
+                by_name.setdefault(point.name, []).append(self._tried[key])
         return self._outside
 
-    def _try(self, point: metadata.EntryPoint) -> _Claim:
+    def _try(self, point: metadata.EntryPoint) -> _EntryPoint:
         try:
-            found = point.load()
+            loaded = point.load()
         except (Exception, SystemExit) as failure:
-            return _Claim(_package(point), None, f"failed to load from {point.value}: {failure!r}", None)
+            return _EntryPoint(_package(point), None, f"failed to load from {point.value}: {failure!r}", None)
         interface = cast(type, resolve_name(self._interface))
         fault = ""
-        if not isinstance(found, interface):
+        if not isinstance(loaded, interface):
             fault = f"is not an instance of {interface.__name__}"
-        elif "name" in interface.__annotations__ and getattr(found, "name", None) != point.name:
+        elif "name" in interface.__annotations__ and getattr(loaded, "name", None) != point.name:
             fault = f"must have '{point.name}' as its name, like its entry point"
         code = [point.value, point.dist and point.dist.version, _files(point.module)]
-        return _Claim(_package(point), found, fault, code)
+        return _EntryPoint(_package(point), loaded, fault, code)
 
 
 def _entry_points(group: str) -> Iterable[metadata.EntryPoint]:
@@ -158,9 +162,13 @@ def _files(module: str) -> list[tuple[str, int, int]]:
 
 
 # The module that owns an interface gives each table its type.
-SOFTWARE: Table[Any] = Table("dnsb.software", "software", shipped.SOFTWARE, "dnsb.images.base:Software")
-CHECKS: Table[Any] = Table("dnsb.checks", "kind of check", shipped.CHECKS, "dnsb.interfaces.check:CheckKind")
-COMMANDS: Table[Any] = Table(
+SOFTWARE: PluginTable[Any] = PluginTable(
+    "dnsb.software", "software", shipped.SOFTWARE, "dnsb.images.base:Software"
+)
+CHECKS: PluginTable[Any] = PluginTable(
+    "dnsb.checks", "kind of check", shipped.CHECKS, "dnsb.interfaces.check:CheckKind"
+)
+COMMANDS: PluginTable[Any] = PluginTable(
     "dnsb.commands",
     "command",
     {name: reference for name, (reference, _) in shipped.COMMANDS.items()},
@@ -176,9 +184,9 @@ def look_again() -> None:
         table.forget()
 
 
-def troubles() -> list[Problem]:
+def load_warnings() -> list[Problem]:
     """A warning for each plugin that cannot be used."""
-    return [trouble for table in _TABLES for trouble in table.troubles()]
+    return [load_warning for table in _TABLES for load_warning in table.load_warnings()]
 
 
 def fingerprint() -> list[object]:

@@ -156,8 +156,8 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
-    found = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=cutoff)
-    return by_lower[found[0]] if found else None
+    close = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=cutoff)
+    return by_lower[close[0]] if close else None
 
 
 def suggest(word: str, choices: Iterable[str], listing: bool = True) -> str | None:

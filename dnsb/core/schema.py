@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from dnsb.core.doc import BOOLEANS, Map, Seq, Text
 from dnsb.core.problems import Problems, position, suggest
+from dnsb.core.values import BOOLEANS, Map, Seq, Text
 
 Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
@@ -115,14 +115,16 @@ def _conform(value: Any, schema: Schema, name: str, problems: Problems, at: obje
     shapes = _shapes(schema)
     if not shapes:
         return
-    found = shape(value)
-    if found not in shapes:
+    actual = shape(value)
+    if actual not in shapes:
         if value is not None or ("a single value" in shapes and "null" not in schema.get("type", ())):
             wanted = " or ".join(dict.fromkeys(shapes))
             where = value if isinstance(value, Text) or position(at) is None else at
-            problems.error(f"'{name}' must be {wanted}, but it is {found}", where, _shape_hint(value, shapes))
+            problems.error(
+                f"'{name}' must be {wanted}, but it is {actual}", where, _shape_hint(value, shapes)
+            )
     elif "type" not in schema:
-        _conform(value, next(form for form in schema["anyOf"] if found in _shapes(form)), name, problems, at)
+        _conform(value, next(form for form in schema["anyOf"] if actual in _shapes(form)), name, problems, at)
     elif isinstance(value, Map):
         _conform_map(value, schema, name, problems, at)
     elif isinstance(value, Seq):

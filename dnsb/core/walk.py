@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dnsb.core import limits
 
-_DROPPING = re.compile(
+_EDITOR_FILE = re.compile(
     r"""
     \.(git|hg|svn|bzr|jj|idea) | __pycache__
     | \.(.*\.)?sw[a-p] | .*~ | \.\#.* | \#.*\# | .*\.kate-swp | .*___jb_(tmp|old)___
@@ -21,16 +21,16 @@ _DROPPING = re.compile(
 )
 
 
-class TooMany(Exception):
+class TooManyFolders(Exception):
     """More folders than anyone means: links can make a small tree endless in practice."""
 
     def __str__(self) -> str:
         return f"'**' spans more than the limit of {limits.COPIED_FILES:,} names"
 
 
-def is_dropping(name: str) -> bool:
+def is_editor_file(name: str) -> bool:
     """Whether version control, an editor or a file manager left it. docs/lab-file.md lists them."""
-    return _DROPPING.fullmatch(name) is not None
+    return _EDITOR_FILE.fullmatch(name) is not None
 
 
 def is_output(folder: Path, root: Path) -> bool:
@@ -39,7 +39,7 @@ def is_output(folder: Path, root: Path) -> bool:
         return True
     if folder.name != "output" or not os.access(folder, os.R_OK) or not folder.is_dir():
         return False
-    inner = [path for path in folder.iterdir() if not is_dropping(path.name)]
+    inner = [path for path in folder.iterdir() if not is_editor_file(path.name)]
     return all(os.path.isdir(path / ".dnsb") for path in inner) and (bool(inner) or folder.parent == root)
 
 
@@ -52,10 +52,10 @@ def entries(
     """
     above = above or (os.path.realpath(folder),)
     with os.scandir(folder) as listing:
-        found = sorted(listing, key=lambda entry: entry.name)
-    for entry in found:
+        children = sorted(listing, key=lambda entry: entry.name)
+    for entry in children:
         name = prefix + entry.name
-        if is_dropping(entry.name):
+        if is_editor_file(entry.name):
             continue
         if os.path.isdir(entry):
             real = os.path.realpath(entry) if entry.is_symlink() else os.path.join(above[-1], entry.name)
@@ -78,8 +78,8 @@ def matches(pattern: str) -> list[str]:
     """As `glob.glob` with `recursive`, whose `**` would go round each loop some forty times."""
     head, spans, tail = f"{pattern}/".partition("/**/")
     if not spans:
-        return [path for path in glob.glob(pattern) if not is_dropping(os.path.basename(path))]
-    found: list[str] = []
+        return [path for path in glob.glob(pattern) if not is_editor_file(os.path.basename(path))]
+    paths_found: list[str] = []
     for top in glob.glob(f"{head}/"):
 
         def skips(name: str, is_folder: bool, top: str = top) -> bool:
@@ -90,9 +90,9 @@ def matches(pattern: str) -> list[str]:
         for name, _ in entries(top, skips) if os.access(top, os.R_OK) else ():
             below.append(top + name)
             if len(below) > limits.COPIED_FILES:
-                raise TooMany
+                raise TooManyFolders
         if tail:
-            found += (path for folder in below for path in matches(glob.escape(folder) + tail[:-1]))
+            paths_found += (path for folder in below for path in matches(glob.escape(folder) + tail[:-1]))
         else:
-            found += [top, *(path.rstrip("/") for path in below[1:])]
-    return list(dict.fromkeys(found))
+            paths_found += [top, *(path.rstrip("/") for path in below[1:])]
+    return list(dict.fromkeys(paths_found))

@@ -9,33 +9,33 @@ from dnsb.core.files import Tree
 from dnsb.core.model import Service
 from dnsb.core.parallel import as_ready, in_parallel
 from dnsb.core.problems import LabError
-from dnsb.images.agents import agent_of
+from dnsb.images.agents.run import agent_of
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts
-from dnsb.runtime.side import Side
+from dnsb.runtime.revision import Revision
 
 K = TypeVar("K")
 R = TypeVar("R")
 
 
-class _Job(NamedTuple):
+class _Compilation(NamedTuple):
     """One node on one side."""
 
-    side: Side
+    revision: Revision
     name: str
 
     @property
     def node(self) -> Service:
-        return self.side.lab.services[self.name]
+        return self.revision.lab.services[self.name]
 
     @property
     def compiler(self) -> Compiler:
-        found = compiler_of(self.node)
-        assert found
-        return found
+        compiler = compiler_of(self.node)
+        assert compiler
+        return compiler
 
     @property
     def server(self) -> str:
-        return self.compiler.server(self.side, self.node).name
+        return self.compiler.server(self.revision, self.node).name
 
 
 def compiler_of(service: Service | None) -> Compiler | None:
@@ -44,24 +44,26 @@ def compiler_of(service: Service | None) -> Compiler | None:
 
 
 def compile_both(
-    old: Side, new: Side, names: Sequence[str], at_once: int
+    old: Revision, new: Revision, names: Sequence[str], at_once: int
 ) -> dict[str, tuple[Catalog | LabError, Catalog | LabError]]:
     """By node, what it gets on each side, or why that is not known. Where it is no node, it gets nothing."""
-    jobs = [_Job(side, name) for name in names for side in (old, new)]
-    jobs = [job for job in jobs if compiler_of(job.side.lab.services.get(job.name))]
+    jobs = [_Compilation(revision, name) for name in names for revision in (old, new)]
+    jobs = [job for job in jobs if compiler_of(job.revision.lab.services.get(job.name))]
     # Compiling the very same files twice could only show what is random in them.
-    same = {name for name in names if _same(_Job(old, name), _Job(new, name), jobs)}
-    jobs = [job for job in jobs if job.side is new or job.name not in same]
-    results: dict[_Job, Catalog | LabError] = {}
+    same = {name for name in names if _same(_Compilation(old, name), _Compilation(new, name), jobs)}
+    jobs = [job for job in jobs if job.revision is new or job.name not in same]
+    results: dict[_Compilation, Catalog | LabError] = {}
 
-    def step(work: Callable[[Sequence[_Job]], Mapping[_Job, R]], key: Callable[[_Job], K]) -> dict[_Job, R]:
+    def step(
+        work: Callable[[Sequence[_Compilation]], Mapping[_Compilation, R]], key: Callable[[_Compilation], K]
+    ) -> dict[_Compilation, R]:
         """Works on the jobs that have not failed, in batches of one `key`."""
-        batches: dict[K, list[_Job]] = {}
+        batches: dict[K, list[_Compilation]] = {}
         for job in jobs:
             if job not in results:
                 batches.setdefault(key(job), []).append(job)
 
-        def attempt(batch: Sequence[_Job]) -> Mapping[_Job, R]:
+        def attempt(batch: Sequence[_Compilation]) -> Mapping[_Compilation, R]:
             try:
                 return work(batch)
             except LabError as failure:
@@ -71,43 +73,48 @@ def compile_both(
         parts = as_ready(attempt, list(batches.values()), at_once)
         return {job: result for part in parts for job, result in part.items()}
 
-    def probe(batch: Sequence[_Job]) -> dict[_Job, Tree]:
-        found = batch[0].compiler.probes(batch[0].side, [job.node for job in batch])
-        return {job: found[job.name] for job in batch}
+    def probe(batch: Sequence[_Compilation]) -> dict[_Compilation, Tree]:
+        asked = batch[0].compiler.probes(batch[0].revision, [job.node for job in batch])
+        return {job: asked[job.name] for job in batch}
 
-    def serve(batch: Sequence[_Job]) -> dict[_Job, Callable[[Service], Catalog]]:
-        finish = batch[0].compiler.compile(batch[0].side, {job.name: facts[job] for job in batch})
+    def serve(batch: Sequence[_Compilation]) -> dict[_Compilation, Callable[[Service], Catalog]]:
+        finish = batch[0].compiler.compile(batch[0].revision, {job.name: facts[job] for job in batch})
         return dict.fromkeys(batch, finish)
 
-    def gather(batch: Sequence[_Job]) -> dict[_Job, Facts]:
-        found = _facts(batch, probes)
-        results.update({job: one for job, one in found.items() if isinstance(one, LabError)})
-        return {job: one for job, one in found.items() if not isinstance(one, LabError)}
+    def gather(batch: Sequence[_Compilation]) -> dict[_Compilation, Facts]:
+        by_job = _facts(batch, probes)
+        results.update({job: result for job, result in by_job.items() if isinstance(result, LabError)})
+        return {job: result for job, result in by_job.items() if not isinstance(result, LabError)}
 
-    probes = step(probe, lambda job: (job.side, job.server))
+    probes = step(probe, lambda job: (job.revision, job.server))
     facts = step(gather, lambda job: (job.name, job.node.software))
-    finishers = step(serve, lambda job: (job.side, job.server))
+    finishers = step(serve, lambda job: (job.revision, job.server))
     results |= step(lambda batch: {job: finishers[job](job.node) for job in batch}, lambda job: job)
 
-    def result(side: Side, name: str) -> Catalog | LabError:
-        return results.get(_Job(new if name in same else side, name), Catalog({}))
+    def result(revision: Revision, name: str) -> Catalog | LabError:
+        return results.get(_Compilation(new if name in same else revision, name), Catalog({}))
 
     return {name: (result(old, name), result(new, name)) for name in names}
 
 
-def _same(old: _Job, new: _Job, jobs: Sequence[_Job]) -> bool:
-    def inputs(job: _Job) -> object:
-        return [(job.side.specs[name].image, job.side.outfit(name)) for name in (job.name, job.server)]
+def _same(old: _Compilation, new: _Compilation, jobs: Sequence[_Compilation]) -> bool:
+    def inputs(job: _Compilation) -> object:
+        return [
+            (job.revision.specs[name].image, job.revision.container_files(name))
+            for name in (job.name, job.server)
+        ]
 
     return old in jobs and new in jobs and inputs(old) == inputs(new)
 
 
-def _facts(jobs: Sequence[_Job], probes: Mapping[_Job, Tree]) -> dict[_Job, Facts | LabError]:
+def _facts(
+    jobs: Sequence[_Compilation], probes: Mapping[_Compilation, Tree]
+) -> dict[_Compilation, Facts | LabError]:
     """One node's facts for each side. They differ only where the code or the lab file makes them."""
 
-    def gather(job: _Job) -> Facts | LabError:
+    def gather(job: _Compilation) -> Facts | LabError:
         try:
-            return job.compiler.facts(job.side, job.node, probes[job])
+            return job.compiler.facts(job.revision, job.node, probes[job])
         except LabError as failure:
             return failure
 

@@ -15,22 +15,22 @@ from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error, suggest
 from dnsb.core.words import some
 from dnsb.diff.catalogs import compile_both, compiler_of
-from dnsb.diff.earlier import Earlier
+from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
-from dnsb.diff.hiding import Secrets
-from dnsb.diff.sides import side_of
-from dnsb.images.agents import agent_of
+from dnsb.diff.revisions import revision_of
+from dnsb.diff.secrets import Secrets
+from dnsb.images.agents.run import agent_of
 from dnsb.interfaces.compiler import Catalog, NotCompiled
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
-from dnsb.runtime.side import Side
+from dnsb.runtime.revision import Revision
 from dnsb.targets import engines
 from dnsb.workflow import Workflow
 
 
-class Comparison(NamedTuple):
+class LabDiff(NamedTuple):
     """Nothing in it prints a sensitive value."""
 
     ref: str
@@ -43,14 +43,14 @@ class Comparison(NamedTuple):
     notes: Sequence[str]
 
 
-def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporter: Reporter) -> Comparison:
+def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporter: Reporter) -> LabDiff:
     lab = absolute(lab)
     new = compile_lab(lab, options)
     repository = Repository.around(lab.parent)
     commit = repository.commit(ref)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="dnsb-diff-"))).resolve()
-        earlier = Earlier(repository, ref, folder, options.root(lab))
+        earlier = Checkout(repository, ref, folder, options.root(lab))
         old_lab = earlier.fill(commit, lab, new.resolved.job.inputs.paths())
         # With the same kept state, which is only read, both sides have the same addresses and keys.
         old_options = options._replace(output=new.project, workdir=earlier.root, inputs=earlier)
@@ -60,37 +60,45 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
                 return compile_lab(old_lab, old_options)
             except LabError as failure:
                 summary = Problem("error", f"the lab builds in the working tree, but not at {ref}")
-                errors = [one for one in earlier.named(failure).problems if one.severity == "error"]
+                errors = [
+                    problem for problem in earlier.named(failure).problems if problem.severity == "error"
+                ]
                 raise LabError([*errors, summary]) from None
 
         old = compile_old()
         names = _select(old, new, globs)
         name = new.output.wanted.name
         place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
-        if not any(one.running for one in place.instances().values()):
+        if not any(container.running for container in place.instances().values()):
             stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed())
             # That build may have made the first keys.
             old, new = compile_old(), compile_lab(lab, options)
         notes: list[str] = []
-        sides = stack.enter_context(_sides(old, new, place, notes))
+        revisions = stack.enter_context(_revisions(old, new, place, notes))
         reporter.status(f"compiling {some(names)}")
         try:
-            found = compile_both(*sides, names, max(2, place.runtime.capacity().cores))
+            catalogs = compile_both(*revisions, names, max(2, place.runtime.capacity().cores))
         finally:
             reporter.status("")
         results = [
-            one.known if isinstance(one, NotCompiled) else one for pair in found.values() for one in pair
+            result.known if isinstance(result, NotCompiled) else result
+            for pair in catalogs.values()
+            for result in pair
         ]
-        secrets = Secrets(one for one in results if isinstance(one, Catalog))
-        found = {
+        secrets = Secrets(result for result in results if isinstance(result, Catalog))
+        catalogs = {
             name: (earlier.named(before) if isinstance(before, LabError) else before, after)
-            for name, (before, after) in found.items()
+            for name, (before, after) in catalogs.items()
         }
         # They only serve to build images.
         named = {service.image.mirror.ca_bundle for service in old.lab.services.values()}
         bundles = [path.resolve() for name in named if name and (path := earlier.find(name))]
         return _judge(
-            ref, commit, found, secrets, [*earlier.notes(but=bundles), *_limits(*sides, names, ref), *notes]
+            ref,
+            commit,
+            catalogs,
+            secrets,
+            [*earlier.notes(but=bundles), *_limits(*revisions, names, ref), *notes],
         )
 
 
@@ -106,24 +114,28 @@ def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def _sides(old: Compiled, new: Compiled, place: Deployment, notes: list[str]) -> Iterator[tuple[Side, Side]]:
-    live = {name: one for name, one in place.instances().items() if one.running}
+def _revisions(
+    old: Compiled, new: Compiled, place: Deployment, notes: list[str]
+) -> Iterator[tuple[Revision, Revision]]:
+    live = {name: container for name, container in place.instances().items() if container.running}
     # A container of another software is of no use to the earlier side.
     swapped = {
         name
         for name, service in new.lab.services.items()
         if name in old.lab.services and old.lab.services[name].software != service.software
     }
-    earlier = {name: one for name, one in live.items() if name not in swapped}
+    earlier = {name: container for name, container in live.items() if name not in swapped}
     with (
-        closing(side_of(old, new, place, earlier, notes.append)) as before,
-        closing(side_of(new, old, place, live, notes.append)) as after,
+        closing(revision_of(old, new, place, earlier, notes.append)) as before,
+        closing(revision_of(new, old, place, live, notes.append)) as after,
     ):
         yield before, after
 
 
-def _limits(old: Side, new: Side, names: Sequence[str], ref: str) -> Iterator[str]:
-    before, after = ([n for n in names if compiler_of(side.lab.services.get(n))] for side in (old, new))
+def _limits(old: Revision, new: Revision, names: Sequence[str], ref: str) -> Iterator[str]:
+    before, after = (
+        [n for n in names if compiler_of(revision.lab.services.get(n))] for revision in (old, new)
+    )
     both = [name for name in after if name in before]
     absent = [name for name in names if name not in (old if name in before else new).live]
     limits = {
@@ -134,7 +146,9 @@ def _limits(old: Side, new: Side, names: Sequence[str], ref: str) -> Iterator[st
             name for name in both if name in old.live and old.specs[name].image != new.specs[name].image
         ],
         "not compared, as only Salt and Puppet can be": [
-            name for name, one in new.lab.services.items() if agent_of(one) and not compiler_of(one)
+            name
+            for name, service in new.lab.services.items()
+            if agent_of(service) and not compiler_of(service)
         ],
     }
     return (f"{some(nodes)}: {limit}" for limit, nodes in limits.items() if nodes)
@@ -143,13 +157,13 @@ def _limits(old: Side, new: Side, names: Sequence[str], ref: str) -> Iterator[st
 def _judge(
     ref: str,
     commit: str,
-    found: Mapping[str, Sequence[Catalog | LabError]],
+    catalogs: Mapping[str, Sequence[Catalog | LabError]],
     secrets: Secrets,
     notes: list[str],
-) -> Comparison:
+) -> LabDiff:
     nodes = {}
     failures: dict[str, tuple[str, list[str]]] = {}
-    for name, (old, new) in found.items():
+    for name, (old, new) in catalogs.items():
         failed = []
         if isinstance(old, Catalog) and isinstance(new, Catalog):
             nodes[name] = secrets.hide(old.resources, new.resources)
@@ -168,6 +182,6 @@ def _judge(
             # Messages that differ only in the node's name are one.
             alike = failure.replace(f"'{name}'", "")
             failures.setdefault(alike, (secrets.scrub(failure), []))[1].append(name)
-    return Comparison(
+    return LabDiff(
         ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(secrets.scrub, notes)))
     )

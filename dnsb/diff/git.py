@@ -17,18 +17,18 @@ class Repository(NamedTuple):
 
     @classmethod
     def around(cls, folder: Path) -> Repository:
-        found = git(folder, "rev-parse", "--show-toplevel")
-        if "not a git repository" in found.stderr:
+        toplevel = git(folder, "rev-parse", "--show-toplevel")
+        if "not a git repository" in toplevel.stderr:
             hint = "keep the lab file in the repository of the code, which --against names a commit of"
             raise error(f"'{folder}' is not in a git repository", hint=hint)
-        if found.returncode:
-            raise error(f"git cannot read '{folder}': {found.stderr.strip()}")
-        return cls(Path(found.stdout.removesuffix("\n")))
+        if toplevel.returncode:
+            raise error(f"git cannot read '{folder}': {toplevel.stderr.strip()}")
+        return cls(Path(toplevel.stdout.removesuffix("\n")))
 
     def commit(self, ref: str) -> str:
-        found = git(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-        if found.returncode == 0 and not ref.startswith("^"):
-            return found.stdout.strip()
+        resolved = git(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        if resolved.returncode == 0 and not ref.startswith("^"):
+            return resolved.stdout.strip()
         names = self._ask("for-each-ref", "--format=%(refname:short)").split()
         hint = suggest(ref, names, listing=False) or "name a branch, a tag or a commit"
         if f"origin/{ref}" in names:
@@ -43,10 +43,14 @@ class Repository(NamedTuple):
         clone = clone or Path(self._ask("rev-parse", "--absolute-git-dir").removesuffix("\n"))
         copy = Repository(target)
         with TemporaryDirectory() as folder:
-            own = {"GIT_DIR": str(clone), "GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": str(target)}
-            copy._ask("read-tree", commit, **own)
-            copy._ask("checkout-index", "--all", **own)
-            entries = copy._ask("ls-files", "-z", "--stage", **own).split("\0")
+            variables = {
+                "GIT_DIR": str(clone),
+                "GIT_INDEX_FILE": f"{folder}/index",
+                "GIT_WORK_TREE": str(target),
+            }
+            copy._ask("read-tree", commit, **variables)
+            copy._ask("checkout-index", "--all", **variables)
+            entries = copy._ask("ls-files", "-z", "--stage", **variables).split("\0")
         for entry in entries:
             fields, _, name = entry.partition("\t")
             if fields.startswith(SUBMODULE):

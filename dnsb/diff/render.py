@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dnsb.core.difference import describe, difference, text_diff
 from dnsb.core.problems import Paint, unpainted
 from dnsb.core.words import plural, some
-from dnsb.diff.compare import Comparison
+from dnsb.diff.compare import LabDiff
 
 # GitHub takes 65,536 characters in a comment.
 _MOST_MARKDOWN = 60_000
@@ -28,24 +28,24 @@ class Group(NamedTuple):
     lines: Sequence[str]
 
 
-def groups(comparison: Comparison) -> list[Group]:
+def groups(comparison: LabDiff) -> list[Group]:
     """Those that differ come first."""
-    found: dict[tuple[str, ...], Group] = {}
+    by_lines: dict[tuple[str, ...], Group] = {}
     for name, (old, new) in comparison.nodes.items():
         lines = tuple(map(_printable, describe(old, new)))
         counts = ", ".join(f"{len(names)} {verb}" for verb, names in difference(old, new).items() if names)
-        found.setdefault(lines, Group([], counts or "no difference", lines)).names.append(name)
-    return sorted(found.values(), key=lambda group: not group.lines)
+        by_lines.setdefault(lines, Group([], counts or "no difference", lines)).names.append(name)
+    return sorted(by_lines.values(), key=lambda group: not group.lines)
 
 
-def remarks(comparison: Comparison) -> Iterator[str]:
+def remarks(comparison: LabDiff) -> Iterator[str]:
     """The lines of its notes and failures."""
     notes = [f"note: {note}" for note in comparison.notes]
     failures = [f"error: {some(names)}: {text}" for text, names in comparison.failures]
     return (_printable(line) for remark in (*notes, *failures) for line in remark.split("\n"))
 
 
-def as_text(comparison: Comparison, paint: Paint = unpainted) -> str:
+def as_text(comparison: LabDiff, paint: Paint = unpainted) -> str:
     def coloured(line: str) -> str:
         signed = _SIGNED.match(line)
         return paint(line, _COLOURS[signed[2]]) if signed else line
@@ -57,39 +57,41 @@ def as_text(comparison: Comparison, paint: Paint = unpainted) -> str:
     return "\n\n".join([*parts, _summary(comparison, comparison.ref)])
 
 
-def as_markdown(comparison: Comparison) -> str:
+def as_markdown(comparison: LabDiff) -> str:
     parts = [f"### {_summary(comparison, _code(comparison.ref))}"]
     if lines := list(remarks(comparison)):
         parts.append(_fenced(lines, "text", _MOST_MARKDOWN // 4))
-    found = groups(comparison)
-    for number, group in enumerate(found):
+    all_groups = groups(comparison)
+    for number, group in enumerate(all_groups):
         room = _MOST_MARKDOWN - sum(len(part) + 2 for part in parts)
         if room < 2000:
-            parts.append(f"{plural(sum(len(one.names) for one in found[number:]), 'more node')} did not fit.")
+            parts.append(
+                f"{plural(sum(len(group.names) for group in all_groups[number:]), 'more node')} did not fit."
+            )
             break
         parts.append(f"**{some([_code(name) for name in group.names], _MOST_NAMES)}**: {group.counts}")
         if group.lines:
             # Only a sign in the first column gets a colour.
             lines = [re.sub(r"^( {6})([-+])", r"\2\1", line) for line in group.lines]
-            share = room // sum(bool(one.lines) for one in found[number:])
+            share = room // sum(bool(group.lines) for group in all_groups[number:])
             parts.append(_fenced(lines, "diff", max(share, 1000)))
     return "\n\n".join(parts)
 
 
-def as_json(comparison: Comparison) -> str:
+def as_json(comparison: LabDiff) -> str:
     nodes = {name: difference(*pair) for name, pair in comparison.nodes.items()}
-    for found in nodes.values():
-        for change in (change for changes in found["changed"].values() for change in changes.values()):
+    for node_diff in nodes.values():
+        for change in (change for changes in node_diff["changed"].values() for change in changes.values()):
             if lines := text_diff(change["from"], change["to"]):
                 change["diff"] = "".join(f"{line}\n" for line in lines)
     return json.dumps(nodes, indent=2, default=str)
 
 
-def differing(comparison: Comparison) -> int:
+def differing(comparison: LabDiff) -> int:
     return sum(any(difference(*pair).values()) for pair in comparison.nodes.values())
 
 
-def _summary(comparison: Comparison, ref: str) -> str:
+def _summary(comparison: LabDiff, ref: str) -> str:
     failed = {name for _, names in comparison.failures for name in names}
     count, nodes = differing(comparison), plural(len(failed | set(comparison.nodes)), "node")
     commit = "" if comparison.commit.startswith(comparison.ref) else f" ({comparison.commit[:7]})"
@@ -99,7 +101,7 @@ def _summary(comparison: Comparison, ref: str) -> str:
 
 def _printable(line: str) -> str:
     """A file's escape codes and carriage returns are shown, not obeyed."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), line)
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 
 
 def _ticks(text: str, least: int) -> str:

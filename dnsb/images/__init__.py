@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dnsb.core import plugins, unsupported
-from dnsb.core.doc import Text
 from dnsb.core.model import Service
+from dnsb.core.values import Text
 from dnsb.images.base import Software
 
-SOFTWARE: plugins.Table[Software] = plugins.SOFTWARE
+SOFTWARE: plugins.PluginTable[Software] = plugins.SOFTWARE
 _DNSB_NAMES = {"pdns_auth": "pdns"}
 
 
@@ -53,5 +53,5 @@ def takes_version(name: str) -> bool:
 def software_of(service: Service) -> Iterator[Software]:
     """The service's software. If it is an outside package's and crashes, the error points at the service."""
     name = str(service.software)
-    with SOFTWARE.blame(name, service.value_pos("image")):
+    with SOFTWARE.naming_package(name, service.value_pos("image")):
         yield software(name)

@@ -14,7 +14,7 @@ from dnsb.core.model import Edge, Image, Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.schema import Schema
-from dnsb.images import eras
+from dnsb.images import old_base_images
 from dnsb.images.platforms import platform_of
 from dnsb.images.platforms.debian import DEBIAN
 from dnsb.images.templating import templates_of
@@ -70,14 +70,14 @@ class Software:
         if compiled and not re.fullmatch(r"\d+\.\d+\.\d+\S*", version):
             exact = ", or an exact version to compile" if self.source_url else ""
             raise error(f"no package has {self.name} {version}", image.version, f"use {packaged}{exact}")
-        if compiled and not (self.source_url and eras.can_compile(image)):
+        if compiled and not (self.source_url and old_base_images.can_compile(image)):
             which = f"{self.name} {version.partition('.')[0]}" if self.source_url else self.name
             message = f"dnsb cannot compile {which}, so it cannot run exactly {version}"
             raise error(message, image.version, f"use a packaged series: {packaged}")
         series = ".".join(version.split(".")[:2])
         base = self.releases.get(version) or self.releases.get(series) or next(iter(self.releases.values()))
-        base = (compiled and eras.old_base(image, context.lab.like_dnsb)) or base
-        release = eras.release(version)
+        base = (compiled and old_base_images.old_base(image, context.lab.like_dnsb)) or base
+        release = old_base_images.release(version)
         return self.build_context(image, context, base=base, compiled=compiled, roles=roles, release=release)
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:

@@ -29,7 +29,7 @@ class Authority(NamedTuple):
     title: str
 
 
-class Identity(NamedTuple):
+class Credentials(NamedTuple):
     certificate: str
     key: str
 
@@ -39,7 +39,7 @@ class Issued(NamedTuple):
 
     ca: str
     crl: str
-    identities: dict[str, Identity]
+    identities: dict[str, Credentials]
 
 
 class Subject(NamedTuple):
@@ -51,15 +51,15 @@ class Subject(NamedTuple):
 
 def issue(context: Context, authority: Authority, wanted: Mapping[str, Subject]) -> Issued:
     """A certificate for each certname. A kept one serves until its subject changes."""
-    own = f"{authority.name}-ca"
-    algorithms: dict[str, Algorithm] = {own: "rsa-2048"}
+    key_name = f"{authority.name}-ca"
+    algorithms: dict[str, Algorithm] = {key_name: "rsa-2048"}
     algorithms.update((f"{authority.name}/{certname}", "rsa-2048") for certname in wanted)
     keys = context.keys(algorithms)
-    signer = _Signer(authority.title, keys[own], context.now)
+    signer = _Signer(authority.title, keys[key_name], context.now)
 
     kept = context.state.section(authority.name)
-    if kept.get("key") != digest(keys[own].public.encode()):
-        kept.update(key=digest(keys[own].public.encode()), ca=signer.ca(), crl=signer.crl(), issued={})
+    if kept.get("key") != digest(keys[key_name].public.encode()):
+        kept.update(key=digest(keys[key_name].public.encode()), ca=signer.ca(), crl=signer.crl(), issued={})
     identities = {}
     for certname, asked in wanted.items():
         key = keys[f"{authority.name}/{certname}"]
@@ -67,7 +67,7 @@ def issue(context: Context, authority: Authority, wanted: Mapping[str, Subject])
         subject += [f"{oid}={value}" for oid, value in sorted(asked.extensions.items())]
         if kept["issued"].get(certname, {}).get("for") != subject:
             kept["issued"][certname] = {"for": subject, "pem": signer.leaf(certname, asked, key)}
-        identities[certname] = Identity(kept["issued"][certname]["pem"], key.private)
+        identities[certname] = Credentials(kept["issued"][certname]["pem"], key.private)
     return Issued(kept["ca"], kept["crl"], identities)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.container import ContainerSpec
-from dnsb.core.doc import listed
 from dnsb.core.files import File, Tree
 from dnsb.core.model import PACKAGE_CACHE, Image, Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
+from dnsb.core.values import listed
 from dnsb.images import package_cache
-from dnsb.images.agents import agent_of
+from dnsb.images.agents.run import agent_of
 from dnsb.images.platforms import platform_of
 from dnsb.images.templating import templates_of
 

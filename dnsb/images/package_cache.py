@@ -23,26 +23,26 @@ _STORE = "/var/cache/packages"
 _SETTINGS = "/etc/package-cache"
 
 
-class Source(NamedTuple):
+class PackageSource(NamedTuple):
     url: str
     scheme: str
     host: str
     port: int
 
 
-def _sources(context: Context) -> list[Source]:
+def _sources(context: Context) -> list[PackageSource]:
     lab = context.lab
     images = {service.image for service in lab.services.values() if service.name != PACKAGE_CACHE}
     urls = {url for image in images for url in platform_of(image).repositories(image)}
-    found = []
+    sources = []
     for url in sorted({*urls, *lab.package_sources}):
         parts = urlsplit(url)
         try:
             port = parts.port or (443 if parts.scheme == "https" else 80)
         except ValueError:
             raise error(f"'{url}' has no valid port", url) from None
-        found.append(Source(url.rstrip("/"), parts.scheme, parts.hostname or "", port))
-    return found
+        sources.append(PackageSource(url.rstrip("/"), parts.scheme, parts.hostname or "", port))
+    return sources
 
 
 def proxies(context: Context) -> dict[tuple[str, str], str]:

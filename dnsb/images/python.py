@@ -32,9 +32,9 @@ class Python(Client):
         base = self.releases.get(version, f"python:{version}-slim")
         packaged = not (image.base or base).rpartition("/")[2].startswith("python:")
         for name in () if packaged else (*image.util, *image.dependency):
-            if found := re.fullmatch(r"python3-([^:]+)", name):
+            if match := re.fullmatch(r"python3-([^:]+)", name):
                 message = f"'{name}' is installed for Debian's Python, so Python {version} cannot import it"
-                hint = f"write '{found[1]}:pip' for PyPI's package, or '{name}:apt' if you mean Debian's"
+                hint = f"write '{match[1]}:pip' for PyPI's package, or '{name}:apt' if you mean Debian's"
                 context.problems.warn(message, name, hint)
         return self.build_context(image, context, base=base, packaged=packaged)
 

@@ -54,10 +54,10 @@ def topology_of(context: Context, edges: Sequence[Edge]) -> Topology:
     for edge in edges:
         if edge.target not in cards:
             cards[edge.target] = Card(edge.target, *_OUTSIDE, "no service of this lab")
-        found = subjects.setdefault((edge.kind, edge.source, edge.target), {})
+        zones = subjects.setdefault((edge.kind, edge.source, edge.target), {})
         if edge.label and edge.kind in _FOR_ZONES:
-            found[edge.label] = None
-    relations = [Relation(*ends, list(found)) for ends, found in subjects.items()]
+            zones[edge.label] = None
+    relations = [Relation(*ends, list(zone_names)) for ends, zone_names in subjects.items()]
     return Topology(
         lab.name, f"{lab.inet}{', isolated' if lab.isolated else ''}", list(cards.values()), relations
     )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.core.doc import Map, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.core.schema import Schema, one_or_list, text
+from dnsb.core.values import Map, listed
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -65,6 +65,6 @@ def require_container(service: Service, at: object) -> None:
         raise error(f"'{service.name}' is scaled to 0, so it cannot be checked", at)
 
 
-def insists(check: Map) -> bool:
+def has_own_timeout(check: Map) -> bool:
     """Whether the check has its own `timeout`, and so is tried again even where that seems of no use."""
     return bool(check.get("timeout"))

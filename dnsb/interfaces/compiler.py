@@ -11,7 +11,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Problem
 
 if TYPE_CHECKING:
-    from dnsb.runtime.side import Side
+    from dnsb.runtime.revision import Revision
 
 Facts = dict[str, Any]
 
@@ -39,21 +39,21 @@ class NotCompiled(LabError):
 class Compiler:
     """An agent's `compiler`. Its methods are called in this order, from several threads."""
 
-    def server(self, side: Side, node: Service) -> Service:
+    def server(self, revision: Revision, node: Service) -> Service:
         """The service that holds the node's code."""
         raise NotImplementedError
 
-    def probes(self, side: Side, nodes: Sequence[Service]) -> Mapping[str, Tree]:
+    def probes(self, revision: Revision, nodes: Sequence[Service]) -> Mapping[str, Tree]:
         """For each of one server's nodes, all the files that have a say in its facts."""
         raise NotImplementedError
 
-    def facts(self, side: Side, node: Service, probe: Tree) -> Facts:
+    def facts(self, revision: Revision, node: Service, probe: Tree) -> Facts:
         raise NotImplementedError
 
     def moving(self, node: Service) -> set[str]:
         """The names of facts that differ from one moment to the next."""
         raise NotImplementedError
 
-    def compile(self, side: Side, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
+    def compile(self, revision: Revision, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
         """Does one server's part for the nodes in `facts`. What it returns finishes one node, or raises."""
         raise NotImplementedError

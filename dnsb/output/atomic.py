@@ -1,8 +1,12 @@
-"""Writes that leave the old file or the new one, never a part of either."""
+"""Keeps files whole: writes that leave the old one or the new, and a lock against two commands at once."""
 
 from __future__ import annotations
 
+import fcntl
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 # One fixed name for each folder, so that the next build finds what a killed one left.
 SCRATCH = ".dnsb-tmp"
@@ -47,3 +51,18 @@ def replace(path: str, data: bytes, mode: int = 0o644, *, durable: bool = False)
     except BaseException:
         discard(scratch)
         raise
+
+
+@contextmanager
+def locked(path: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    """Holds a file or folder. The kernel lets go of it if this process dies."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            waiting()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

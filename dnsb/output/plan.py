@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.output.mend import strays
 from dnsb.output.project import FOLDER_PRINT, MARKER, Manifest, Output, fingerprint, on_disk
+from dnsb.output.repair import strays
 
 ENTRY_CHANGES = "its Compose entry changes"
 
@@ -38,8 +38,8 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
     # Folders that will be made anew, so have nothing in them to compare.
     absent = set() if os.path.isdir(project) else {""}
     for path, wanted in prints.items():
-        found = None if _parent(path) in absent else on_disk(root + path)
-        if found == wanted:
+        actual = None if _parent(path) in absent else on_disk(root + path)
+        if actual == wanted:
             continue
         if wanted == FOLDER_PRINT:
             absent.add(path)
@@ -47,17 +47,17 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
         # A file that became a folder, or the reverse, is stale under its other name.
         other = path[:-1] if path.endswith("/") else f"{path}/"
         stale = other in before.files or other in before.pending
-        if found is not None and not stale and not _is_ours(path, found, before):
+        if actual is not None and not stale and not _is_ours(path, actual, before):
             rescue.append(path)
     for path in {**before.files, **before.pending}:
         if (
             path not in prints
             and _behind_no_link(project, path)
-            and (found := on_disk(root + path)) is not None
+            and (actual := on_disk(root + path)) is not None
         ):
-            if path.endswith("/") != (found == FOLDER_PRINT):
+            if path.endswith("/") != (actual == FOLDER_PRINT):
                 continue
-            (delete if _is_ours(path, found, before) else rescue).append(path)
+            (delete if _is_ours(path, actual, before) else rescue).append(path)
     unknown = not before.files and not before.pending and os.path.isfile(root + MARKER)
     if unknown:
         replaced = {path.rstrip("/") for path in rescue}
@@ -91,10 +91,10 @@ def _behind_no_link(project: Path, path: str) -> bool:
     return True
 
 
-def _is_ours(path: str, found: str, before: Manifest) -> bool:
+def _is_ours(path: str, actual: str, before: Manifest) -> bool:
     # A first build writes in place, so a killed one may have left a part of a file.
     partial = path in before.pending and not before.files
-    content = found.partition(":")[2] or found
+    content = actual.partition(":")[2] or actual
     known = (record.get(path, "") for record in (before.files, before.post, before.pending))
     return partial or any((print_.partition(":")[2] or print_) == content for print_ in known)
 

@@ -11,8 +11,8 @@ from dnsb.core.inputs import Inputs, digest, display
 from dnsb.core.options import Options
 from dnsb.core.paths import PACKAGE, RESOURCES, TEMPLATES, marks
 from dnsb.core.problems import Pos, Problem, Source
-from dnsb.output.mend import is_open
 from dnsb.output.project import FOLDER_PRINT, Manifest, on_disk
+from dnsb.output.repair import is_open
 from dnsb.version import __version__
 
 

@@ -36,15 +36,15 @@ class State:
         paths = [folder / name for name in NAMES]
         if not any(path.exists() for path in (*paths, project / MANIFEST)):
             return cls()
-        found = [_parse(path) for path in paths]
-        good = next((sections for sections in found if sections is not None), None)
+        parsed = [_parse(path) for path in paths]
+        good = next((sections for sections in parsed if sections is not None), None)
         if good is None:
             raise error(
                 f"the lab's addresses and keys in '{display(paths[0])}' are damaged or missing, "
                 "and so is their copy",
                 hint=f"restore the file from a backup, or delete '{display(folder)}' to get new ones",
             )
-        if found[0] is None:
+        if parsed[0] is None:
             problems.warn(f"'{display(paths[0])}' is damaged or missing; its intact copy is used")
         return cls(good)
 

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from dnsb.core import plugins
-from dnsb.core.doc import Map
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError
+from dnsb.core.values import Map
 from dnsb.images import SOFTWARE
 from dnsb.output.plan import Plan
 from dnsb.pipeline import (
@@ -26,7 +26,7 @@ from dnsb.pipeline import (
     topology,
     variables,
 )
-from dnsb.pipeline.job import Job, Reached
+from dnsb.pipeline.job import Job, StageReached
 from dnsb.pipeline.load.typos import with_lookalike
 from dnsb.pipeline.remote import Remote
 from dnsb.pipeline.results import Compiled, Resolved
@@ -47,22 +47,22 @@ def _resolve(job: Job) -> Resolved:
     job.passed("include", doc)
     doc = scripts.setup(job, doc)
     job.passed("setup", doc)
-    draft = images.define(job, doc)
-    job.passed("images", draft.doc)
-    draft = refs.resolve(job, draft)
-    job.passed("refs", draft.doc)
-    draft, home = addresses.plan(job, draft)
-    job.passed("addresses", draft.doc)
-    draft = variables.fill(job, draft)
-    job.passed("variables", draft.doc)
+    unresolved = images.define(job, doc)
+    job.passed("images", unresolved.doc)
+    unresolved = refs.resolve(job, unresolved)
+    job.passed("refs", unresolved.doc)
+    unresolved, output_dir = addresses.plan(job, unresolved)
+    job.passed("addresses", unresolved.doc)
+    unresolved = variables.fill(job, unresolved)
+    job.passed("variables", unresolved.doc)
     # A modify script may still add what is missing, so then the lab is judged after it.
-    found = None if modify.is_due(job, draft) else topology.connect(job, draft, home)
-    job.passed("topology", found.lab.doc if found else draft.doc)
-    if found is None:
-        draft = modify.modify(job, draft, home)
-        found = topology.connect(job, draft, home)
-    job.passed("modify", found.lab.doc)
-    return Resolved(job, files, draft, home, *found)
+    connected = None if modify.is_due(job, unresolved) else topology.connect(job, unresolved, output_dir)
+    job.passed("topology", connected.lab.doc if connected else unresolved.doc)
+    if connected is None:
+        unresolved = modify.modify(job, unresolved, output_dir)
+        connected = topology.connect(job, unresolved, output_dir)
+    job.passed("modify", connected.lab.doc)
+    return Resolved(job, files, unresolved, output_dir, *connected)
 
 
 def _compile(job: Job) -> Compiled:
@@ -81,19 +81,19 @@ def build(path: Path, options: Options) -> tuple[Compiled, Plan]:
 
 def resolve_lab(path: Path, options: Options | None = None) -> Resolved:
     """Runs the stages up to `modify`. Writes nothing."""
-    with _judged(Job(path, options or Options())) as job:
+    with _collecting_problems(Job(path, options or Options())) as job:
         return _resolve(job)
 
 
 def compile_lab(path: Path, options: Options | None = None, *, makes_keys: bool = False) -> Compiled:
     """Runs all stages but the last. Only output that is to be written needs `makes_keys`."""
-    with _judged(Job(path, options or Options(), makes_keys=makes_keys)) as job:
+    with _collecting_problems(Job(path, options or Options(), makes_keys=makes_keys)) as job:
         return _compile(job)
 
 
 def lab_after(stage: str, path: Path, options: Options | None = None) -> tuple[Map, Job]:
     """The lab as it stands after one of `STAGES`."""
-    with _judged(Job(path, options or Options(), until=stage)) as job, suppress(Reached):
+    with _collecting_problems(Job(path, options or Options(), until=stage)) as job, suppress(StageReached):
         _compile(job)
     return job.history[stage], job
 
@@ -101,12 +101,12 @@ def lab_after(stage: str, path: Path, options: Options | None = None) -> tuple[M
 def warm_up(lab: Lab) -> None:
     """Loads the stages, and the lab's software with its templates. It runs no stage."""
     for name in {service.software for service in lab.services.values() if service.software}:
-        with SOFTWARE.blame(name):
+        with SOFTWARE.naming_package(name):
             SOFTWARE.get(name).load_templates()
 
 
 @contextmanager
-def _judged(job: Job) -> Iterator[Job]:
+def _collecting_problems(job: Job) -> Iterator[Job]:
     """Ends with one error that holds all that the stages found, if they found any."""
     plugins.look_again()
     failed = True
@@ -117,9 +117,9 @@ def _judged(job: Job) -> Iterator[Job]:
         yield job
         failed = False
     said = {problem.message for problem in job.problems}
-    found = [trouble for trouble in plugins.troubles() if trouble.message not in said]
+    problems = [load_warning for load_warning in plugins.load_warnings() if load_warning.message not in said]
     if failed or job.problems.errors:
-        raise LabError([*found, *map(with_lookalike, job.problems)])
-    job.problems.extend(found)
+        raise LabError([*problems, *map(with_lookalike, job.problems)])
+    job.problems.extend(problems)
     if job.makes_keys:
         remote.pin()

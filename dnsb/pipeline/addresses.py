@@ -1,21 +1,20 @@
-"""Stage 6: the IPv4 plan. A service keeps its address from one build to the next."""
+"""Stage 6: the addresses. A service keeps its address from one build to the next."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from itertools import chain
 
-from dnsb.core.doc import Text
-from dnsb.core.model import cache_mode, is_private
+from dnsb.core.model import PACKAGE_CACHE, cache_mode, is_private
 from dnsb.core.problems import LabError, error, position
-from dnsb.output import mend
+from dnsb.core.values import Text
+from dnsb.output import repair
 from dnsb.output.state import State
-from dnsb.pipeline import addresses6
+from dnsb.pipeline.check_keys import check_lab, check_lab_keys, misspelling, require
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.keys_check import check_lab, check_lab_keys, misspelling, require
-from dnsb.pipeline.results import Addresses, Draft, Home
+from dnsb.pipeline.results import Addresses, OutputDir, UnresolvedLab
 from dnsb.pipeline.variables import Filler
 from dnsb.targets.generate import placement
 
@@ -23,55 +22,59 @@ from dnsb.targets.generate import placement
 _FIRST_FREE = 3
 
 
-class Planned(Text):
+# Unique local addresses, and the two ranges for documentation.
+_PRIVATE = tuple(map(IPv6Network, ("fc00::/7", "2001:db8::/32", "3fff::/20")))
+
+
+class AssignedAddress(Text):
     """An address that dnsb chose, so a later pass may choose again."""
 
     __slots__ = ()
 
 
-def plan(job: Job, draft: Draft) -> tuple[Draft, Home]:
-    check_lab_keys(draft.doc, job.problems)
-    draft = _fill_in(job, draft, "name", "demo")
-    project = job.options.project(job.path, draft.doc["name"])
+def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]:
+    check_lab_keys(unresolved.doc, job.problems)
+    unresolved = _fill_in(job, unresolved, "name", "demo")
+    project = job.options.project(job.path, unresolved.doc["name"])
     if job.makes_keys:
-        mend.open_own(project)
-    home = Home(project, State.load(project, job.problems))
-    return assign(job, draft, home.state), home
+        repair.open_own(project)
+    output_dir = OutputDir(project, State.load(project, job.problems))
+    return assign(job, unresolved, output_dir.state), output_dir
 
 
-def _fill_in(job: Job, draft: Draft, key: str, example: str) -> Draft:
-    doc = draft.doc
+def _fill_in(job: Job, unresolved: UnresolvedLab, key: str, example: str) -> UnresolvedLab:
+    doc = unresolved.doc
     if key not in doc and misspelling(doc, key):
         raise LabError([])
     require(doc, key, example)
-    return draft._replace(doc=check_lab(doc.put(key, Filler(job, doc, draft).text(doc[key]))))
+    return unresolved._replace(doc=check_lab(doc.put(key, Filler(job, doc, unresolved).text(doc[key]))))
 
 
 def network(inet: str) -> IPv4Network:
     try:
-        found = IPv4Network(inet, strict=False)
+        network = IPv4Network(inet, strict=False)
     except ValueError:
-        found = None
-    if found is None or "/" not in inet:
+        network = None
+    if network is None or "/" not in inet:
         raise error(f"'{inet}' is not an IPv4 network", inet, "write one like 10.88.0.0/24")
-    if str(found.network_address) != inet.partition("/")[0]:
-        raise error(f"'{inet}' does not start its network", inet, f"did you mean '{found}'?")
-    unusable = found.is_loopback or found.is_link_local or found.is_reserved or inet.startswith("0.")
-    if not is_private(found) or unusable:
+    if str(network.network_address) != inet.partition("/")[0]:
+        raise error(f"'{inet}' does not start its network", inet, f"did you mean '{network}'?")
+    unusable = network.is_loopback or network.is_link_local or network.is_reserved or inet.startswith("0.")
+    if not is_private(network) or unusable:
         hint = "use a part of 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 or 100.64.0.0/10"
         raise error(f"'{inet}' is not a private network", inet, hint)
-    return found
+    return network
 
 
-def assign(job: Job, draft: Draft, state: State) -> Draft:
-    draft = _fill_in(job, draft, "inet", "10.88.0.0/24")
-    inet = network(draft.doc["inet"])
-    if draft.doc.get("gateway"):
-        draft = _fill_in(job, draft, "gateway", "10.88.0.254")
-    gateway = int(_gateway(draft, inet))
-    static, automatic, dynamic, written = _requests(job, draft, inet)
+def assign(job: Job, unresolved: UnresolvedLab, state: State) -> UnresolvedLab:
+    unresolved = _fill_in(job, unresolved, "inet", "10.88.0.0/24")
+    inet = network(unresolved.doc["inet"])
+    if unresolved.doc.get("gateway"):
+        unresolved = _fill_in(job, unresolved, "gateway", "10.88.0.254")
+    gateway = int(_gateway(unresolved, inet))
+    static, automatic, dynamic, written = _requests(job, unresolved, inet)
     # On a network that spans machines, Swarm takes an address for each of them.
-    dynamic += machines if (machines := len(draft.doc.get("machines") or ())) > 1 else 0
+    dynamic += machines if (machines := len(unresolved.doc.get("machines") or ())) > 1 else 0
     kept = state.section("addresses")
     usable = range(int(inet.network_address) + 2, int(inet.broadcast_address))
     remembered = {name: _number(text) for name, text in kept.items() if _number(text) in usable}
@@ -86,11 +89,15 @@ def assign(job: Job, draft: Draft, state: State) -> Draft:
             waiting.append(name)
             if number is not None:
                 job.problems.warn(f"'{name}' gets a new address: '{holders[number]}' now has {_text(number)}")
-    reserved = _dynamic_range(draft, inet, dynamic, holders | {gateway: ""}) if dynamic else range(0)
-    free = (one for one in _free(usable, holders, set(remembered.values()), reserved) if one != gateway)
+    reserved = _dynamic_range(unresolved, inet, dynamic, holders | {gateway: ""}) if dynamic else range(0)
+    free = (
+        address
+        for address in _free(usable, holders, set(remembered.values()), reserved)
+        if address != gateway
+    )
     for name in waiting:
         if (number := next(free, None)) is None:
-            raise _too_small(draft, inet, len(static) + len(automatic) + len(reserved), len(reserved))
+            raise _too_small(unresolved, inet, len(static) + len(automatic) + len(reserved), len(reserved))
         holders[number] = name
     dynamic_range = f"{_text(reserved.start)}/{33 - len(reserved).bit_length()}" if reserved else None
     real = {name: _text(number) for number, name in holders.items()}
@@ -98,21 +105,21 @@ def assign(job: Job, draft: Draft, state: State) -> Draft:
         if name not in remembered or remembered[name] in holders or remembered[name] in reserved:
             del kept[name]
     kept.update(real)
-    builds = draft.builds.copy()
+    builds = unresolved.builds.copy()
     for name, address in real.items():
         config = builds[name] = builds[name].copy()
-        config["address"] = written.get(name) or Planned.at(address, position(name))
+        config["address"] = written.get(name) or AssignedAddress.at(address, position(name))
     planned = Addresses(real, dynamic_range)
-    if "inet6" in draft.doc:
-        draft = _fill_in(job, draft, "inet6", "fd00:88::/64")
-        inet6 = addresses6.network(draft.doc["inet6"], inet)
-        has_cache = bool(cache_mode(draft.doc.get("package_cache")))
-        planned = planned._replace(inet6=inet6, real6=addresses6.assign(inet6, real, has_cache))
-    return draft.put("builds", builds)._replace(addresses=planned)
+    if "inet6" in unresolved.doc:
+        unresolved = _fill_in(job, unresolved, "inet6", "fd00:88::/64")
+        inet6 = _network6(unresolved.doc["inet6"], inet)
+        has_cache = bool(cache_mode(unresolved.doc.get("package_cache")))
+        planned = planned._replace(inet6=inet6, real6=_assign6(inet6, real, has_cache))
+    return unresolved.put("builds", builds)._replace(addresses=planned)
 
 
-def _gateway(draft: Draft, inet: IPv4Network) -> IPv4Address:
-    if not (text := draft.doc.get("gateway")):
+def _gateway(unresolved: UnresolvedLab, inet: IPv4Network) -> IPv4Address:
+    if not (text := unresolved.doc.get("gateway")):
         return inet.network_address + 1
     with suppress(ValueError):
         if inet.network_address < IPv4Address(text) < inet.broadcast_address:
@@ -122,17 +129,17 @@ def _gateway(draft: Draft, inet: IPv4Network) -> IPv4Address:
 
 
 def _requests(
-    job: Job, draft: Draft, inet: IPv4Network
+    job: Job, unresolved: UnresolvedLab, inet: IPv4Network
 ) -> tuple[dict[int, str], list[str], int, dict[str, Text]]:
     """Static addresses with their holders; who needs one; how many are left to Docker; what users wrote."""
     static: dict[int, str] = {}
     automatic: list[str] = []
     dynamic = 0
     written: dict[str, Text] = {}
-    filler = Filler(job, draft.doc, draft)
-    for name, config in draft.builds.items():
+    filler = Filler(job, unresolved.doc, unresolved)
+    for name, config in unresolved.builds.items():
         address = config.get("address")
-        if isinstance(address, Planned) or not isinstance(address, str):
+        if isinstance(address, AssignedAddress) or not isinstance(address, str):
             address = None
         attached, given = placement(config)
         if not attached:
@@ -147,7 +154,7 @@ def _requests(
                 if not address:
                     dynamic += 1
                     continue
-                number = _static(job, draft, address, inet, static)
+                number = _static(job, unresolved, address, inet, static)
                 written[name] = address
                 if number is not None:
                     static[number] = name
@@ -155,7 +162,7 @@ def _requests(
         elif config.get("address") is not None and not isinstance(config["address"], str):
             job.problems.error("'address' must be a single value", config.key("address"))
         automatic.append(name)
-    _refuse_shared_outside(job, draft, written, static)
+    _refuse_shared_outside(job, unresolved, written, static)
     return static, automatic, dynamic, written
 
 
@@ -174,7 +181,9 @@ def _refuse_outside(text: Text, inet: IPv4Network) -> None:
     raise error(f"'{text}' is not an address of the lab's network {inet}", text)
 
 
-def _static(job: Job, draft: Draft, text: Text, inet: IPv4Network, static: dict[int, str]) -> int | None:
+def _static(
+    job: Job, unresolved: UnresolvedLab, text: Text, inet: IPv4Network, static: dict[int, str]
+) -> int | None:
     """The address as a number; None if it lies outside the network."""
     try:
         address = IPv4Address(text)
@@ -188,26 +197,28 @@ def _static(job: Job, draft: Draft, text: Text, inet: IPv4Network, static: dict[
         return None
     special = {
         inet.network_address: "network",
-        _gateway(draft, inet): "gateway",
+        _gateway(unresolved, inet): "gateway",
         inet.broadcast_address: "broadcast",
     }
     if address in special:
         raise error(f"{text} is the {special[address]} address of {inet}", text)
     if int(address) in static:
-        raise _duplicate(draft, text, static[int(address)])
+        raise _duplicate(unresolved, text, static[int(address)])
     return int(address)
 
 
-def _refuse_shared_outside(job: Job, draft: Draft, written: dict[str, Text], static: dict[int, str]) -> None:
+def _refuse_shared_outside(
+    job: Job, unresolved: UnresolvedLab, written: dict[str, Text], static: dict[int, str]
+) -> None:
     inside = set(static.values())
     holders: dict[str, str] = {}
     for name, address in written.items():
         if name not in inside and holders.setdefault(address, name) != name:
-            job.problems.extend(_duplicate(draft, address, holders[address]).problems)
+            job.problems.extend(_duplicate(unresolved, address, holders[address]).problems)
 
 
-def _duplicate(draft: Draft, address: Text, holder: str) -> LabError:
-    config = draft.builds[holder]
+def _duplicate(unresolved: UnresolvedLab, address: Text, holder: str) -> LabError:
+    config = unresolved.builds[holder]
     first = position(placement(config).address or config["address"])
     hint = "with 'count', put ${index} in the address" if first == address.pos else f"that is at {first}"
     return error(f"{address} is already the address of '{holder}'", address, hint)
@@ -223,7 +234,9 @@ def _free(usable: range, holders: dict[int, str], remembered: set[int], reserved
     )
 
 
-def _dynamic_range(draft: Draft, inet: IPv4Network, needed: int, holders: dict[int, str]) -> range:
+def _dynamic_range(
+    unresolved: UnresolvedLab, inet: IPv4Network, needed: int, holders: dict[int, str]
+) -> range:
     """The highest aligned block that holds no planned address. Docker skips a block's first and last."""
     start, end = int(inet.network_address), int(inet.broadcast_address) + 1
     least = 1 << (needed + 1).bit_length()
@@ -232,17 +245,17 @@ def _dynamic_range(draft: Draft, inet: IPv4Network, needed: int, holders: dict[i
         for low in range(end - size, start + _FIRST_FREE - 1, -size):
             if not any(number in holders for number in range(low, low + size)):
                 return range(low, low + size)
-    raise _too_small(draft, inet, len(draft.builds) - needed + least, least)
+    raise _too_small(unresolved, inet, len(unresolved.builds) - needed + least, least)
 
 
-def _too_small(draft: Draft, inet: IPv4Network, needed: int, reserved: int) -> LabError:
+def _too_small(unresolved: UnresolvedLab, inet: IPv4Network, needed: int, reserved: int) -> LabError:
     prefix = min(32 - (needed + _FIRST_FREE).bit_length(), inet.prefixlen - 1)
     room = max(0, inet.num_addresses - _FIRST_FREE - 1)
-    taker = "Swarm" if len(draft.doc.get("machines") or ()) > 1 else "'address: \"\"'"
+    taker = "Swarm" if len(unresolved.doc.get("machines") or ()) > 1 else "'address: \"\"'"
     part = f" ({reserved} of them in one block, for {taker})" if reserved else ""
     message = f"{inet} is too small: the lab needs {needed} addresses{part}, and it has room for {room}"
     return error(
-        message, draft.doc["inet"], f"a /{prefix} would fit, such as {inet.supernet(new_prefix=prefix)}"
+        message, unresolved.doc["inet"], f"a /{prefix} would fit, such as {inet.supernet(new_prefix=prefix)}"
     )
 
 
@@ -252,3 +265,38 @@ def _text(number: int) -> str:
 
 def _number(text: str) -> int:
     return int.from_bytes(map(int, text.split(".")))
+
+
+def _network6(inet6: str, inet: IPv4Network) -> IPv6Network:
+    try:
+        ipv6network = IPv6Network(inet6, strict=False)
+    except ValueError:
+        ipv6network = None
+    if ipv6network is None or "/" not in inet6 or "%" in inet6:
+        raise error(f"'{inet6}' is not an IPv6 network", inet6, "write one like fd00:88::/64")
+    if ipv6network.network_address != IPv6Network(inet6.partition("/")[0]).network_address:
+        raise error(f"'{inet6}' does not start its network", inet6, f"did you mean '{ipv6network}'?")
+    if not any(ipv6network.subnet_of(private) for private in _PRIVATE):
+        raise error(f"'{inet6}' is not a private network", inet6, "use a part of fd00::/8 or 2001:db8::/32")
+    if ipv6network.num_addresses < inet.num_addresses:
+        hint = f"use a /{96 + inet.prefixlen} or more; /64 is usual"
+        raise error(f"{ipv6network} has fewer addresses than {inet}", inet6, hint)
+    return ipv6network
+
+
+def _assign6(inet6: IPv6Network, real: Mapping[str, str], has_cache: bool) -> dict[str, str]:
+    """Each follows from the IPv4 one, so it is stable without being stored.
+
+    Where there is room, the two read alike: fd00::10:88:0:3 goes with 10.88.0.3.
+    """
+
+    def ending(address: str) -> int:
+        if inet6.prefixlen <= 64:
+            return int("".join(octet.zfill(4) for octet in address.split(".")), 16)
+        return int(IPv4Address(address)) % inet6.num_addresses
+
+    return {
+        name: str(inet6[ending(address)])
+        for name, address in real.items()
+        if not (has_cache and name == PACKAGE_CACHE)
+    }

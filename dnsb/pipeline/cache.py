@@ -9,8 +9,8 @@ from pathlib import Path
 from dnsb.core.inputs import display
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error
-from dnsb.output import mend, skip, snapshot
-from dnsb.output.lock import locked
+from dnsb.output import blueprint_cache, repair, skip
+from dnsb.output.atomic import locked
 from dnsb.output.plan import Plan, make_plan, prints_of
 from dnsb.output.project import KEPT, MANIFEST, MARKER, Manifest, on_disk
 from dnsb.output.write import apply
@@ -31,7 +31,7 @@ def store(compile_: Callable[[], Compiled]) -> tuple[Compiled, Plan]:
         with locked(
             project / KEPT, lambda: job.options.say(f"waiting for another build of '{display(project)}'")
         ):
-            if not compiled.resolved.home.state.is_current(project):
+            if not compiled.resolved.output_dir.state.is_current(project):
                 compiled = compile_()
             return compiled, _write(compiled)
     except OSError as failure:
@@ -53,12 +53,14 @@ def _write(compiled: Compiled) -> Plan:
             f"'{display(project)}' was built from '{other}', a lab of the same name; this one replaces it"
         )
     if (project / MARKER).exists():
-        mend.open_folders(project, before.files or prints_of(output), output)
+        repair.open_folders(project, before.files or prints_of(output), output)
     plan = make_plan(output, project, before)
-    if plan.unknown and resolved.home.state.is_new:
+    if plan.unknown and resolved.output_dir.state.is_new:
         # Containers that are older than this hold keys and serials that no longer count.
         (project / MARKER).touch()
-    stored = apply(plan, output.files, resolved.home.state, project, before._replace(lab=lab), job.problems)
+    stored = apply(
+        plan, output.files, resolved.output_dir.state, project, before._replace(lab=lab), job.problems
+    )
     name = compiled.lab.name
     fixed = job.history["include"].get("name") == name
     earlier = sorted({*before.earlier, before.name} - {"", name}) if before.lab == lab else []
@@ -68,7 +70,7 @@ def _write(compiled: Compiled) -> Plan:
         with job.problems.collect():
             post(job, compiled.lab.doc, project, written)
         if not job.problems.errors and not job.options.trust_scripts:
-            stored |= snapshot.save(compiled.blueprint, project)
+            stored |= blueprint_cache.save(compiled.blueprint, project)
             settings = skip.settings_of(job.path, project, job.options)
             stamp = skip.make_stamp(settings, job.inputs, stored, resolved.context.due, job.problems)
             manifest = manifest._replace(stamp=stamp)

@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 
 from dnsb.core import limits
-from dnsb.core.doc import Map, Text, listed
 from dnsb.core.inputs import display
 from dnsb.core.merge import merge
 from dnsb.core.paths import RESOURCES
 from dnsb.core.problems import error
 from dnsb.core.schema import anything, conform, list_of
+from dnsb.core.values import Map, Text, listed
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.lab_schema import LAB_KEYS
 from dnsb.pipeline.load import read_lab_file
@@ -40,24 +40,24 @@ class _Includer:
 
     def expand(self, doc: Map, chain: list[Path]) -> Map:
         job = self._job
-        own = doc.copy()
-        names = own.pop("include", None)
+        without_includes = doc.copy()
+        names = without_includes.pop("include", None)
         if names is not None and not conform(names, LAB_KEYS["include"], "include", job.problems, doc):
             job.problems.check()
         # A merge would replace what is no list, and its checks would be lost.
-        if own.get("checks") is not None and not conform(
-            own["checks"], _CHECKS, "checks", job.problems, own.key("checks")
+        if without_includes.get("checks") is not None and not conform(
+            without_includes["checks"], _CHECKS, "checks", job.problems, without_includes.key("checks")
         ):
             job.problems.check()
         # The weakest comes first, as `explain` lists them.
         parts = [self._included(name, doc, chain) for name in reversed(listed(names))]
-        self.files.append(own)
+        self.files.append(without_includes)
         if not parts:
-            return own
+            return without_includes
         result = Map()
-        for part in (*parts, own):
+        for part in (*parts, without_includes):
             result = merge(result, part)
-        return result if self._like_dnsb else _in_written_order(result, [*reversed(parts), own])
+        return result if self._like_dnsb else _in_written_order(result, [*reversed(parts), without_includes])
 
     def _included(self, written: Text, doc: Map, chain: list[Path]) -> Map:
         job = self._job

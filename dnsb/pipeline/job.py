@@ -6,17 +6,17 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dnsb.core.doc import Map
 from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import Problems
+from dnsb.core.values import Map
 
 if TYPE_CHECKING:
     from dnsb.sandbox import parent
 
 
-class Reached(Exception):
+class StageReached(Exception):
     """The stage that the caller asked for is done."""
 
 
@@ -38,7 +38,7 @@ class Job:
     def passed(self, stage: str, doc: Map) -> None:
         self.history[stage] = doc
         if stage == self._until:
-            raise Reached
+            raise StageReached
 
     def sandbox(self) -> parent.Sandbox:
         if self._sandbox is None:

@@ -7,7 +7,6 @@ from typing import Any
 from dnsb import images
 from dnsb.checks.kinds import check_schema
 from dnsb.core import limits, link
-from dnsb.core.doc import BOOLEANS
 from dnsb.core.schema import (
     Schema,
     anything,
@@ -21,6 +20,7 @@ from dnsb.core.schema import (
     record,
     text,
 )
+from dnsb.core.values import BOOLEANS
 from dnsb.images import clock
 from dnsb.images.platforms.debian import PACKAGE_NAME
 from dnsb.targets.generate import SECTIONS

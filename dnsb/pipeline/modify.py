@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from dnsb.core.doc import Map
+from dnsb.core.values import Map
 from dnsb.pipeline import addresses, images, refs, scripts, variables
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.results import Draft, Home, builds_of
+from dnsb.pipeline.results import OutputDir, UnresolvedLab, builds_of
 
 
-def is_due(job: Job, draft: Draft) -> bool:
-    return not job.problems.errors and any(scripts.each_script(draft.doc, "modify"))
+def is_due(job: Job, unresolved: UnresolvedLab) -> bool:
+    return not job.problems.errors and any(scripts.each_script(unresolved.doc, "modify"))
 
 
-def modify(job: Job, before: Draft, home: Home) -> Draft:
+def modify(job: Job, before: UnresolvedLab, output_dir: OutputDir) -> UnresolvedLab:
     doc = scripts.edit(job, before.doc, "modify", ("include", "ref", "mixins"))
     if doc.get("name") != before.doc["name"]:
         hint = "set it in a setup script"
         job.problems.error("a modify script cannot change 'name'", doc.get("name") or doc, hint)
         job.problems.check()
-    draft = images.define(job, _without_copied_addresses(doc, before.builds), before)
-    draft = refs.resolve(job, draft)
-    draft = addresses.assign(job, draft, home.state)
-    return variables.fill(job, draft)
+    unresolved = images.define(job, _without_copied_addresses(doc, before.builds), before)
+    unresolved = refs.resolve(job, unresolved)
+    unresolved = addresses.assign(job, unresolved, output_dir.state)
+    return variables.fill(job, unresolved)
 
 
 def _without_copied_addresses(doc: Map, before: Map) -> Map:

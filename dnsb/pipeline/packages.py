@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from dnsb.core.doc import Text
 from dnsb.core.model import WORKDIR, Image
 from dnsb.core.problems import Problems, error, position
+from dnsb.core.values import Text
 from dnsb.images.platforms.base import FROM_PYPI
 
 _PIP = re.compile(r"(?:pip3?|py3?)-(.+)|(.+):pip3?")
@@ -46,15 +46,15 @@ def settled(image: Image, like_dnsb: bool, problems: Problems) -> Image:
 def _package(name: str, like_dnsb: bool, problems: Problems) -> str:
     if name.endswith(":apt") or _DEBIANS.fullmatch(name) or "://" in name:
         return name
-    if found := _PIP.fullmatch(name) or (like_dnsb and _PYTHON.fullmatch(name)):
-        return f"{found[found.lastindex or 0]}{FROM_PYPI}"
+    if match := _PIP.fullmatch(name) or (like_dnsb and _PYTHON.fullmatch(name)):
+        return f"{match[match.lastindex or 0]}{FROM_PYPI}"
     language, _, rest = name.partition("-")
     if like_dnsb and rest and language in _LANGUAGES:
         raise error(f"dnsb does not install packages with {_LANGUAGES[language]}", name, _NO_INSTALLER)
-    if found := _OTHER.fullmatch(name):
-        message = f"dnsb does not install packages with {found[1] or found[2]}"
+    if match := _OTHER.fullmatch(name):
+        message = f"dnsb does not install packages with {match[1] or match[2]}"
         # Debian has a few packages whose names start with the other three words.
-        if like_dnsb or found[2] or found[1] == "npm":
+        if like_dnsb or match[2] or match[1] == "npm":
             raise error(message, name, _NO_INSTALLER)
         problems.warn(f"{message}, so '{name}' is taken for Debian's package", name, _NO_INSTALLER)
     return name

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from dnsb import images
 from dnsb.core import limits
-from dnsb.core.doc import Map, Seq, Text, flag, listed
 from dnsb.core.merge import merge
 from dnsb.core.problems import LabError, error, position, suggest
-from dnsb.pipeline.catalog import refuse_unsupported
+from dnsb.core.values import Map, Seq, Text, flag, listed
+from dnsb.pipeline.check_keys import misspelling, valid_keys
+from dnsb.pipeline.image_catalog import refuse_unsupported
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.keys_check import misspelling, sound
 from dnsb.pipeline.lab_schema import SHAPING_KEYS
 from dnsb.pipeline.load import parse
-from dnsb.pipeline.results import Draft
+from dnsb.pipeline.results import UnresolvedLab
 from dnsb.pipeline.variables import Filler
 
 _NOT_INHERITED = ("ref", "mixins", "build", "count", "address", "index")
@@ -22,35 +22,35 @@ _NOT_INHERITED = ("ref", "mixins", "build", "count", "address", "index")
 Lineage = list[Text]
 
 
-def resolve(job: Job, draft: Draft) -> Draft:
-    resolver = _Resolver(job, draft)
-    builds = Map(pos=draft.builds.pos)
+def resolve(job: Job, unresolved: UnresolvedLab) -> UnresolvedLab:
+    resolver = _Resolver(job, unresolved)
+    builds = Map(pos=unresolved.builds.pos)
     weights: dict[int, tuple[int, object]] = {}
     values = 0
-    for name, own in resolver.written.items():
-        is_template = not flag(own.get("build"), True)
+    for name, service_config in resolver.written.items():
+        is_template = not flag(service_config.get("build"), True)
         try:
             config = resolver.inherited(name, is_template)
         except LabError as failure:
             job.problems.extend(failure.problems)
             resolver.broken.add(name)
-            config = _without(own, ("ref", "mixins", "build", "count"))
+            config = _without(service_config, ("ref", "mixins", "build", "count"))
         if is_template:
             resolver.templates[name] = config
-        elif "count" not in own:
+        elif "count" not in service_config:
             builds[name] = config
         else:
-            builds.update(resolver.multiplied(name, config, own["count"]))
+            builds.update(resolver.multiplied(name, config, service_config["count"]))
         if len(builds) > limits.SERVICES:
             raise error(f"the lab has more than the limit of {limits.SERVICES:,} services", name)
         if not is_template:
-            values += _weight(config, weights) * int(own.get("count", 1))
+            values += _weight(config, weights) * int(service_config.get("count", 1))
             if values > limits.VALUES:
                 message = (
                     f"refs and 'count' expand the lab to more than the limit of {limits.VALUES:,} values"
                 )
                 raise error(message, name)
-    return draft.put("builds", builds)._replace(
+    return unresolved.put("builds", builds)._replace(
         templates=resolver.templates, broken=frozenset(resolver.broken), ancestry=resolver.ancestry
     )
 
@@ -73,17 +73,17 @@ def _without(config: Map, keys: tuple[str, ...]) -> Map:
 
 
 class _Resolver:
-    def __init__(self, job: Job, draft: Draft) -> None:
+    def __init__(self, job: Job, unresolved: UnresolvedLab) -> None:
         self._job = job
-        self.templates = draft.templates.copy()
-        self.broken = set(draft.broken)
-        self.ancestry = dict(draft.ancestry)
-        self._draft = draft._replace(templates=self.templates)
+        self.templates = unresolved.templates.copy()
+        self.broken = set(unresolved.broken)
+        self.ancestry = dict(unresolved.ancestry)
+        self._unresolved = unresolved._replace(templates=self.templates)
         self._lineages: dict[str, Lineage] = {}
         self._roles: dict[str, Map] = {}
         self._role_layers: dict[tuple[str, str], Map] = {}
-        self._filler = Filler(job, draft.doc, draft)
-        self.written = {name: self._shaped(name, config) for name, config in draft.builds.items()}
+        self._filler = Filler(job, unresolved.doc, unresolved)
+        self.written = {name: self._shaped(name, config) for name, config in unresolved.builds.items()}
 
     def _shaped(self, name: str, config: Map | None) -> Map:
         """The service with the keys that shape the lab filled in and checked. `image` waits for `vars`."""
@@ -98,13 +98,13 @@ class _Resolver:
         for key in ("ref", "mixins", "build", "count"):
             if key in config:
                 config[key] = self._filler.key(config[key], name, key)
-        config = sound(config, SHAPING_KEYS, job.problems)
+        config = valid_keys(config, SHAPING_KEYS, job.problems)
         if job.problems.errors > before:
             self.broken.add(name)
         return config
 
     def inherited(self, name: str, is_template: bool) -> Map:
-        own = self.written[name]
+        service_keys = self.written[name]
         lineage = self._lineage(name, [])
         if is_template:
             # Its roles are resolved by those who use it, since they may give the image.
@@ -120,8 +120,8 @@ class _Resolver:
             for ref in lineage
         ]
         # A modify script's pass has no refs left, and must not erase the first pass's record.
-        self.ancestry.setdefault(name, [*layers, (name, own)])
-        config = _without(own, ("ref", "mixins", "build", "count"))
+        self.ancestry.setdefault(name, [*layers, (name, service_keys)])
+        config = _without(service_keys, ("ref", "mixins", "build", "count"))
         if layers:
             parent = layers[0][1]
             for _, layer in layers[1:]:
@@ -146,16 +146,16 @@ class _Resolver:
     def _lineage(self, name: str, chain: list[str]) -> Lineage:
         """All that the service inherits from, each once, the weakest first."""
         if name not in self._lineages:
-            own = self.written[name]
-            found: Lineage = []
-            for ref in (*listed(own.get("ref")), *listed(own.get("mixins"))):
+            config = self.written[name]
+            lineage: Lineage = []
+            for ref in (*listed(config.get("ref")), *listed(config.get("mixins"))):
                 if ref in self.written:
                     if ref in chain or ref == name:
                         cycle = [*chain, name][[*chain, name].index(ref) :]
                         raise error(f"refs form a cycle: {' -> '.join([*cycle, ref])}", ref)
                     if len(chain) < limits.REF_DEPTH:
-                        found.extend(self._lineage(ref, [*chain, name]))
-                    if max(len(chain), len(found)) >= limits.REF_DEPTH:
+                        lineage.extend(self._lineage(ref, [*chain, name]))
+                    if max(len(chain), len(lineage)) >= limits.REF_DEPTH:
                         raise error(f"a service inherits from more than the limit of {limits.REF_DEPTH}", ref)
                 elif ":" not in ref:
                     roles = [
@@ -165,8 +165,8 @@ class _Resolver:
                         f"did you mean 'std:{ref}'?" if f"std:{ref}" in roles else suggest(ref, self.written)
                     )
                     raise error(f"no service named '{ref}'", ref, hint)
-                found.append(ref)
-            self._lineages[name] = list(dict.fromkeys(found))
+                lineage.append(ref)
+            self._lineages[name] = list(dict.fromkeys(lineage))
         return self._lineages[name]
 
     def _software(self, name: str, lineage: Lineage) -> str:
@@ -180,9 +180,9 @@ class _Resolver:
                 for config in services:
                     merged = merge(merged, config, ("builds", name))
                 written = Filler(
-                    self._job, self._draft.doc.put("builds", Map({name: merged})), self._draft
+                    self._job, self._unresolved.doc.put("builds", Map({name: merged})), self._unresolved
                 ).text(written, name)
-            software = self._draft.images.named(written).software
+            software = self._unresolved.images.named(written).software
         roles = [ref for ref in lineage if ref not in self.written]
         for ref in roles:
             owner = ref.partition(":")[0]

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.container import ContainerSpec
-from dnsb.core.doc import Map
 from dnsb.core.model import Edge, Lab
 from dnsb.core.problems import Problem
+from dnsb.core.values import Map
 from dnsb.output.project import Output
 from dnsb.output.state import State
-from dnsb.pipeline.catalog import Images
+from dnsb.pipeline.image_catalog import ImageCatalog
 from dnsb.pipeline.job import Job
 
 
@@ -32,11 +32,11 @@ class Addresses(NamedTuple):
     real6: Mapping[str, str] = {}
 
 
-class Draft(NamedTuple):
+class UnresolvedLab(NamedTuple):
     """The lab from stage 4 to stage 7: still a document, with what is known about it so far."""
 
     doc: Map
-    images: Images
+    images: ImageCatalog
     # Services with `build: false`, which variables may still read.
     templates: Map = Map()
     # Services whose refs or image failed, so that what follows from that is not reported as well.
@@ -49,11 +49,11 @@ class Draft(NamedTuple):
     def builds(self) -> Map:
         return builds_of(self.doc)
 
-    def put(self, key: str, value: object) -> Draft:
+    def put(self, key: str, value: object) -> UnresolvedLab:
         return self._replace(doc=self.doc.put(key, value))
 
 
-class Home(NamedTuple):
+class OutputDir(NamedTuple):
     """The project's folder, and what earlier builds kept there."""
 
     project: Path
@@ -72,8 +72,8 @@ class Resolved(NamedTuple):
     job: Job
     # The lab file and its includes, the weakest first.
     files: Sequence[Map]
-    draft: Draft
-    home: Home
+    unresolved: UnresolvedLab
+    output_dir: OutputDir
     lab: Lab
     edges: Sequence[Edge]
     context: Context
@@ -95,7 +95,7 @@ class Compiled(NamedTuple):
 
     @property
     def project(self) -> Path:
-        return self.resolved.home.project
+        return self.resolved.output_dir.project
 
     @property
     def warnings(self) -> list[Problem]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dnsb.core.doc import Map, Text, from_plain, listed, to_plain
 from dnsb.core.problems import Problems, error
 from dnsb.core.schema import conform
+from dnsb.core.values import Map, Text, from_plain, listed, to_plain
+from dnsb.pipeline.check_keys import check_lab
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.keys_check import check_lab
 from dnsb.pipeline.lab_schema import LAB_KEYS
 from dnsb.pipeline.load.list_forms import as_mappings
 from dnsb.pipeline.results import builds_of

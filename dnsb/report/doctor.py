@@ -8,7 +8,7 @@ from dnsb.core import plugins
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError
-from dnsb.images.load import USABLE, memory_of
+from dnsb.images.agents.capacity import USABLE, memory_of
 from dnsb.pipeline import compile_lab
 from dnsb.runtime.base import Finding, findings
 from dnsb.targets import engines
@@ -22,21 +22,21 @@ def examine(path: Path | None, options: Options) -> list[Finding]:
             about_lab = findings("lab", compiled.warnings, f"'{compiled.lab.name}' is valid")
         except LabError as failure:
             about_lab = findings("lab", failure.problems)
-    elif troubles := plugins.troubles():
-        about_lab = findings("plugins", troubles)
+    elif load_warnings := plugins.load_warnings():
+        about_lab = findings("plugins", load_warnings)
     if compiled and compiled.lab.machines:
-        found, memories = engines.examine_machines(compiled.blueprint, compiled.project)
+        all_findings, memories = engines.examine_machines(compiled.blueprint, compiled.project)
         return [
             *about_lab,
-            *found,
+            *all_findings,
             *(judge_memory(compiled.lab, has, name) for name, has in memories.items()),
         ]
-    found, memory = engines.examine_machine()
-    found += about_lab
+    all_findings, memory = engines.examine_machine()
+    all_findings += about_lab
     if memory is None:
-        return found
-    found += engines.examine_lab(compiled.blueprint, compiled.project) if compiled else []
-    return [*found, judge_memory(compiled.lab if compiled else None, memory)]
+        return all_findings
+    all_findings += engines.examine_lab(compiled.blueprint, compiled.project) if compiled else []
+    return [*all_findings, judge_memory(compiled.lab if compiled else None, memory)]
 
 
 def judge_memory(lab: Lab | None, available: int, machine: str = "") -> Finding:

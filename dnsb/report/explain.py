@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import Map, Seq, to_plain
 from dnsb.core.problems import Pos, error, position, suggest
+from dnsb.core.values import Map, Seq, to_plain
 from dnsb.pipeline.results import Resolved
 
 _ABSENT = object()
@@ -18,7 +18,7 @@ _LATE_STAGES = {
 }
 
 
-class Step(NamedTuple):
+class Assignment(NamedTuple):
     """Something that set the value, or a part of it. Later steps win over earlier ones."""
 
     by: str
@@ -26,7 +26,7 @@ class Step(NamedTuple):
     value: Any
 
 
-def explain(resolved: Resolved, path: str) -> tuple[Any, list[Step]]:
+def explain(resolved: Resolved, path: str) -> tuple[Any, list[Assignment]]:
     """The value at a dotted path, as plain data, and the steps that made it."""
     keys = _keys(resolved.lab.doc, path)
     steps = list(_origins(resolved, keys))
@@ -34,17 +34,17 @@ def explain(resolved: Resolved, path: str) -> tuple[Any, list[Step]]:
     for stage, by in _LATE_STAGES.items():
         value = _at(resolved.job.history[stage], keys)
         if value is not _ABSENT and to_plain(value) != last and (stage != "addresses" or keys[0] == "builds"):
-            steps.append(Step(by, _newest(value, steps), to_plain(value)))
+            steps.append(Assignment(by, _newest(value, steps), to_plain(value)))
             last = to_plain(value)
     return to_plain(_at(resolved.lab.doc, keys)), steps
 
 
-def _origins(resolved: Resolved, keys: list[str]) -> Iterator[Step]:
+def _origins(resolved: Resolved, keys: list[str]) -> Iterator[Assignment]:
     if keys[0] != "builds" or len(keys) < 2:
         yield from _written(resolved, keys, "")
         return
     name, rest = keys[1], keys[2:]
-    layers = resolved.draft.ancestry.get(name, [])
+    layers = resolved.unresolved.ancestry.get(name, [])
     for ref, layer in layers:
         via = "" if layer is layers[-1][1] else f"ref '{ref}'"
         if _at(layer, rest) is _ABSENT:
@@ -57,7 +57,7 @@ def _origins(resolved: Resolved, keys: list[str]) -> Iterator[Step]:
         yield _step(f"the count of '{layers[-1][0]}'", resolved.job.history["refs"], keys)
 
 
-def _written(resolved: Resolved, keys: list[str], via: str) -> Iterator[Step]:
+def _written(resolved: Resolved, keys: list[str], via: str) -> Iterator[Assignment]:
     """What the files and the setup scripts gave at `keys`."""
     for doc in resolved.files:
         if _at(doc, keys) is not _ABSENT:
@@ -67,15 +67,15 @@ def _written(resolved: Resolved, keys: list[str], via: str) -> Iterator[Step]:
     if value is not _ABSENT and to_plain(value) != to_plain(_at(resolved.job.history["include"], keys)):
         known = set(_positions(_at(resolved.job.history["include"], keys)))
         pos = next((pos for pos in _positions(value) if pos not in known), position(value))
-        yield Step(f"{via}, from a setup script" if via else "a setup script", pos, to_plain(value))
+        yield Assignment(f"{via}, from a setup script" if via else "a setup script", pos, to_plain(value))
 
 
-def _step(by: str, doc: Map, keys: list[str]) -> Step:
+def _step(by: str, doc: Map, keys: list[str]) -> Assignment:
     value = _at(doc, keys)
-    return Step(by, position(value), to_plain(value))
+    return Assignment(by, position(value), to_plain(value))
 
 
-def _newest(value: Any, steps: list[Step]) -> Pos | None:
+def _newest(value: Any, steps: list[Assignment]) -> Pos | None:
     """Where a late change was made: at a script if one had a hand in it, else at the value."""
     in_scripts = (pos for pos in _positions(value) if pos.end_line == 0)
     return next((pos for pos in in_scripts if all(pos != step.pos for step in steps)), position(value))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dnsb.core import diagram
-from dnsb.core.diagram import Diagram, Link, Node
+from dnsb.core.diagram import Arrow, Box, Diagram
 from dnsb.core.events import Topology
 from dnsb.core.problems import error
 from dnsb.images.topology import card_lines, some, topology_of
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 def _diagram(lab: Topology) -> Diagram:
-    nodes = [Node(card.name, card_lines(card, 4), card.fill) for card in lab.cards]
+    nodes = [Box(card.name, card_lines(card, 4), card.fill) for card in lab.cards]
     links = [
-        Link(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
+        Arrow(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
         for kind, source, target, subjects in lab.relations
     ]
     return Diagram(nodes, links, lab.name)

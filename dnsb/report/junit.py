@@ -13,7 +13,7 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 def _text(text: str) -> str:
     """XML cannot hold most control characters, not even escaped, and commands do print them."""
-    return _NOT_XML.sub(lambda found: ascii(found[0]).strip("'"), text)
+    return _NOT_XML.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 def junit(lab: str, results: Sequence[CheckResult]) -> bytes:

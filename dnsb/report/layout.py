@@ -26,7 +26,7 @@ class Route(NamedTuple):
     label: Point
 
 
-class Layout(NamedTuple):
+class GraphLayout(NamedTuple):
     size: Size
     centres: list[Point]
     routes: list[Route]
@@ -160,7 +160,7 @@ def _ports(chains: Slots, end: int, xs: list[float], sizes: list[Size]) -> list[
 
 def lay_out(
     boxes: Sequence[Size], arrows: Sequence[tuple[int, int]], labels: Sequence[Size], across: bool
-) -> Layout:
+) -> GraphLayout:
     """`arrows` join two different boxes, by index, and each has a label. There is at least one box."""
 
     def turned(pair: Point) -> Point:
@@ -203,4 +203,4 @@ def lay_out(
         routes.append(Route(path, turned((xs[between[0]], ys[between[0]]))))
     width = max(x + size[0] / 2 for x, size in zip(xs, sizes, strict=True))
     centres = [turned((xs[box], ys[box])) for box in range(len(boxes))]
-    return Layout(turned((width, bottom)), centres, routes, across)
+    return GraphLayout(turned((width, bottom)), centres, routes, across)

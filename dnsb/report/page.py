@@ -16,7 +16,7 @@ from dnsb.core.events import Card, Relation, Topology
 from dnsb.core.paths import TEMPLATES
 from dnsb.images.templating import environment
 from dnsb.images.topology import card_lines, shortened, some
-from dnsb.report.layout import Layout, Point, Route, Size, lay_out
+from dnsb.report.layout import GraphLayout, Point, Route, Size, lay_out
 
 # The page's font is fixed-width, so text can be measured here. All sizes are in pixels.
 _LETTER = 7.25
@@ -38,7 +38,7 @@ class _Tile(NamedTuple):
     corner: Point
 
 
-class _Box(NamedTuple):
+class _PlacedBox(NamedTuple):
     """One card, or a frame with a `title` around several."""
 
     title: str
@@ -47,7 +47,7 @@ class _Box(NamedTuple):
     size: Size
 
 
-class _Arrow(NamedTuple):
+class _PlacedArrow(NamedTuple):
     kind: str
     ends: tuple[int, int]
     subjects: list[str]
@@ -59,8 +59,8 @@ class Drawing(NamedTuple):
     """The boxes with their centres, and the arrows with their paths and the places of their labels."""
 
     size: Size
-    boxes: list[tuple[_Box, Point]]
-    arrows: list[tuple[_Arrow, str, Point]]
+    boxes: list[tuple[_PlacedBox, Point]]
+    arrows: list[tuple[_PlacedArrow, str, Point]]
 
 
 def _letters(text: str) -> int:
@@ -81,13 +81,13 @@ def _groups(cards: Sequence[Card], relations: Sequence[Relation]) -> list[list[C
     return groups
 
 
-def _box(cards: list[Card]) -> _Box:
+def _box(cards: list[Card]) -> _PlacedBox:
     texts = [card_lines(card, 1 if len(cards) > 1 else 2) for card in cards]
     widths = [_letters(shortened(card.name)) * _NAME_LETTER + _MARK for card in cards]
     widths += [_letters(line) * _LETTER for lines in texts for line in lines]
     width, height = max(widths) + 2 * _PAD, (max(map(len, texts)) + 1) * _LINE + 1.6 * _PAD
     if len(cards) == 1:
-        return _Box("", [_Tile(cards[0], texts[0], (0, 0))], (width, height), (width, height))
+        return _PlacedBox("", [_Tile(cards[0], texts[0], (0, 0))], (width, height), (width, height))
     columns = max(1, min(ceil(sqrt(1.5 * len(cards) * height / width)), int(_SCREEN // (width + _PAD))))
     tiles = []
     for index, (card, lines) in enumerate(zip(cards, texts, strict=True)):
@@ -96,22 +96,24 @@ def _box(cards: list[Card]) -> _Box:
             _Tile(card, lines, (_PAD + column * (width + _PAD), _FRAME_TITLE + _PAD + row * (height + _PAD)))
         )
     left, top = tiles[columns - 1].corner[0], tiles[-1].corner[1]
-    return _Box(f"{len(cards)} services", tiles, (width, height), (left + width + _PAD, top + height + _PAD))
+    return _PlacedBox(
+        f"{len(cards)} services", tiles, (width, height), (left + width + _PAD, top + height + _PAD)
+    )
 
 
-def _arrows(relations: Sequence[Relation], box_of: dict[str, int]) -> list[_Arrow]:
+def _arrows(relations: Sequence[Relation], box_of: dict[str, int]) -> list[_PlacedArrow]:
     merged: dict[tuple[str, int, int], dict[str, None]] = {}
     for kind, source, target, subjects in relations:
         merged.setdefault((kind, box_of[source], box_of[target]), {}).update(dict.fromkeys(subjects))
     arrows = []
-    for (kind, start, end), found in merged.items():
-        note = some(list(found), 1)
+    for (kind, start, end), relations_between in merged.items():
+        note = some(list(relations_between), 1)
         size = max(len(kind), _letters(note)) * _LETTER + _PAD, (2 if note else 1) * _LINE + 2
-        arrows.append(_Arrow(kind, (start, end), list(found), note, size))
+        arrows.append(_PlacedArrow(kind, (start, end), list(relations_between), note, size))
     return arrows
 
 
-def _best_layout(boxes: list[_Box], arrows: list[_Arrow]) -> Layout:
+def _best_layout(boxes: list[_PlacedBox], arrows: list[_PlacedArrow]) -> GraphLayout:
     """Left to right, unless top-down needs less shrinking to fit a screen's width."""
     plan = [box.size for box in boxes], [arrow.ends for arrow in arrows], [arrow.size for arrow in arrows]
     both = lay_out(*plan, across=True), lay_out(*plan, across=False)
@@ -144,7 +146,7 @@ def draw(lab: Topology) -> Drawing:
     arrows = _arrows(
         between, {tile.card.name: index for index, box in enumerate(boxes) for tile in box.tiles}
     )
-    layout = _best_layout(boxes, arrows) if boxes else Layout((0, 0), [], [], True)
+    layout = _best_layout(boxes, arrows) if boxes else GraphLayout((0, 0), [], [], True)
     routes = zip(arrows, layout.routes, strict=True)
     return Drawing(
         layout.size,
@@ -157,7 +159,7 @@ def _visible(value: object) -> object:
     """A value as a page shows it. What a template made is markup, and has been through here already."""
     if hasattr(value, "__html__"):
         return value
-    return _UNSEEN.sub(lambda found: ascii(found[0]).strip("'"), str(value).replace("\r\n", "\n"))
+    return _UNSEEN.sub(lambda match: ascii(match[0]).strip("'"), str(value).replace("\r\n", "\n"))
 
 
 def render(template: str, **values: object) -> str:

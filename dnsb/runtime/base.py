@@ -57,11 +57,11 @@ class Instance(NamedTuple):
 
 def by_service(instances: Iterable[Instance]) -> dict[str, Instance]:
     """Of two, as during a recreation, the newer counts."""
-    ordered = sorted(instances, key=lambda one: (one.service, one.created))
-    return {one.service: one for one in ordered if not one.one_off}
+    ordered = sorted(instances, key=lambda container: (container.service, container.created))
+    return {container.service: container for container in ordered if not container.one_off}
 
 
-class Details(NamedTuple):
+class ContainerDetails(NamedTuple):
     """What a listing does not tell about a container."""
 
     # When its present or last run began. Empty if it is gone.
@@ -73,7 +73,7 @@ class Details(NamedTuple):
     since: float = 0
 
 
-class Found(NamedTuple):
+class EngineState(NamedTuple):
     """All of the lab that there is."""
 
     instances: Sequence[Instance] = ()
@@ -148,10 +148,10 @@ class Finding(NamedTuple):
 
 
 def findings(name: str, problems: Iterable[Problem], fine: str = "") -> list[Finding]:
-    found = [
+    findings = [
         Finding(name, p.severity, f"{p.pos}: {p.message}" if p.pos else p.message, p.hint) for p in problems
     ]
-    return found or [Finding(name, "ok", fine)]
+    return findings or [Finding(name, "ok", fine)]
 
 
 class Lifecycle(Protocol):
@@ -161,9 +161,9 @@ class Lifecycle(Protocol):
 
     def instances(self, service: str | None = None) -> list[Instance]: ...
 
-    def survey(self, wanted: ProjectSpec | None = None) -> Found: ...
+    def survey(self, wanted: ProjectSpec | None = None) -> EngineState: ...
 
-    def inspect(self, instance: Instance) -> Details: ...
+    def inspect(self, instance: Instance) -> ContainerDetails: ...
 
     def capacity(self) -> Capacity: ...
 

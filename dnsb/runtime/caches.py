@@ -19,24 +19,24 @@ _ASKING = ("hint", "delegation", "forward", "stub", "transfer")
 def sources(blueprint: Blueprint, instances: Mapping[str, Instance]) -> str:
     """A digest of all that a caching server may have learnt from."""
     asked = {edge.target for edge in blueprint.edges if edge.kind in _ASKING}
-    found = [
-        (instances[name].id, unit.data_hash)
-        for name, unit in blueprint.wanted.containers.items()
-        if name in instances and (name in asked or unit.cached or unit.flush)
+    versions = [
+        (instances[name].id, spec.data_hash)
+        for name, spec in blueprint.wanted.containers.items()
+        if name in instances and (name in asked or spec.cached or spec.flush)
     ]
-    return digest(repr(sorted(found, key=str)).encode())
+    return digest(repr(sorted(versions, key=str)).encode())
 
 
 def chosen(lab: Deployment, blueprint: Blueprint, globs: Sequence[str]) -> list[str]:
     """The caching servers that `globs` name, or all. It is an error if one of them cannot be emptied."""
-    units, up, names = blueprint.wanted.containers, {one.service for one in lab.select([])}, []
+    specs, up, names = blueprint.wanted.containers, {container.service for container in lab.select([])}, []
     for glob in globs or ["*"]:
         matches = [service.name for service in blueprint.lab.select([glob])]
-        if not (found := [name for name in matches if units[name].caches or units[name].flush]):
+        if not (caching := [name for name in matches if specs[name].caches or specs[name].flush]):
             raise error(f"'{glob}' has no cache" if matches == [glob] else f"no resolver matches '{glob}'")
-        names += [name for name in found if name in up or name == glob]
+        names += [name for name in caching if name in up or name == glob]
     for name in names:
-        if not units[name].flush:
+        if not specs[name].flush:
             message = f"dnsb cannot empty the cache of '{name}', which has its own image, command or config"
             raise error(message, hint="'dnsb restart' empties it; name the others to flush only those")
         if not lab.running(name).ready:
@@ -46,24 +46,26 @@ def chosen(lab: Deployment, blueprint: Blueprint, globs: Sequence[str]) -> list[
 
 def flush(lab: Deployment, blueprint: Blueprint, only: Collection[str] | None = None) -> list[str]:
     """Empties the cache of each running server that has one, and returns their names."""
-    units = blueprint.wanted.containers
+    specs = blueprint.wanted.containers
     caches = [
-        one
-        for name, one in lab.instances().items()
-        if one.ready and name in (units if only is None else only) and units[name].flush
+        container
+        for name, container in lab.instances().items()
+        if container.ready and name in (specs if only is None else only) and specs[name].flush
     ]
 
-    def flush_one(one: Instance) -> None:
-        result = lab.runtime.exec(one, units[one.service].flush, timeout=_FLUSH_SECONDS)
+    def flush_one(container: Instance) -> None:
+        result = lab.runtime.exec(container, specs[container.service].flush, timeout=_FLUSH_SECONDS)
         if result.code != 0:
             said = quoted(result.output.strip().splitlines()[-5:])
             hint = "'dnsb restart' empties it too"
             raise error(
-                f"'{one.service}' could not empty its cache, and may give old answers{said}", hint=hint
+                f"'{container.service}' could not empty its cache, and may give old answers{said}", hint=hint
             )
 
     # A forwarder that is emptied first could fill again from a stale recursor.
     forwarders = blueprint.forwarders()
     for later in (False, True):
-        in_parallel(flush_one, [one for one in caches if (one.service in forwarders) == later])
-    return [one.service for one in caches]
+        in_parallel(
+            flush_one, [container for container in caches if (container.service in forwarders) == later]
+        )
+    return [container.service for container in caches]

@@ -6,52 +6,69 @@ from collections.abc import Collection, Iterator, Mapping
 
 from dnsb.core.blueprint import Network, ProjectSpec
 from dnsb.core.container import ContainerSpec
-from dnsb.runtime.base import Action, Found, Instance, by_service
+from dnsb.runtime.base import Action, EngineState, Instance, by_service
 
 _RESET = "it is reset"
 
 
 def decide(
-    wanted: ProjectSpec, found: Found, loaded: Mapping[str, str | None], fresh: Collection[str] = ()
+    wanted: ProjectSpec,
+    engine_state: EngineState,
+    loaded: Mapping[str, str | None],
+    fresh: Collection[str] = (),
 ) -> list[Action]:
     """The least that brings the lab in line, in the order in which it is to be done.
 
     `loaded` has, by container id, the data that a container was made to load since it was created.
     The services in `fresh` lose their container, and the volumes that their software writes.
     """
-    current = by_service(found.instances)
+    current = by_service(engine_state.instances)
     outdated = {
         name: reason
-        for name, network in found.networks.items()
+        for name, network in engine_state.networks.items()
         if (reason := _outdated(network, wanted.networks.get(name)))
     }
-    doomed = {
-        one.id: Action("remove", one.service, reason, one)
-        for one in found.instances
-        if (reason := _RESET if one.service in fresh else _must_go(one, wanted, found, current, outdated))
+    removals = {
+        container.id: Action("remove", container.service, reason, container)
+        for container in engine_state.instances
+        if (
+            reason := _RESET
+            if container.service in fresh
+            else _must_go(container, wanted, engine_state, current, outdated)
+        )
     }
     needs = {}
-    for name in active(wanted, found.profiles):
-        one = current.get(name)
-        if one is None or one.id in doomed:
-            needs[name] = Action("start", name, doomed[one.id].reason if one else "it has no container")
-        elif need := _need(wanted.containers[name], one, found.overridden, loaded):
+    for name in active(wanted, engine_state.profiles):
+        instance = current.get(name)
+        if instance is None or instance.id in removals:
+            needs[name] = Action(
+                "start", name, removals[instance.id].reason if instance else "it has no container"
+            )
+        elif need := _need(wanted.containers[name], instance, engine_state.overridden, loaded):
             needs[name] = need
-    while guests := list(_left_behind(wanted, found, current, doomed, needs)):
-        for one, reason in guests:
-            doomed[one.id] = Action("remove", one.service, reason, one)
-            needs[one.service] = Action("start", one.service, reason)
+    while sharers := list(_namespace_sharers(wanted, engine_state, current, removals, needs)):
+        for instance, reason in sharers:
+            removals[instance.id] = Action("remove", instance.service, reason, instance)
+            needs[instance.service] = Action("start", instance.service, reason)
     ordered = [needs[name] for name in wanted.containers if name in needs]
     starts = [action for action in ordered if action.verb == "start"]
     again = [(wanted.containers[action.subject], action.instance) for action in starts if action.instance]
     disks = [disk for name in fresh for disk in wanted.containers[name].disks]
     return [
-        *doomed.values(),
+        *removals.values(),
         *(Action("remove network", name, reason) for name, reason in outdated.items()),
-        *(Action("remove volume", disk, _RESET) for disk in disks if disk in found.volumes),
+        *(Action("remove volume", disk, _RESET) for disk in disks if disk in engine_state.volumes),
         *(action for action in ordered if action.verb == "reload"),
-        *(Action("resume", one.service, "it is paused", one) for _, one in again if one.state == "paused"),
-        *(Action("stop", one.service, why, one) for unit, one in again if (why := _stops_first(unit, one))),
+        *(
+            Action("resume", container.service, "it is paused", container)
+            for _, container in again
+            if container.state == "paused"
+        ),
+        *(
+            Action("stop", container.service, why, container)
+            for spec, container in again
+            if (why := _stops_first(spec, container))
+        ),
         *starts,
     ]
 
@@ -60,8 +77,8 @@ def active(wanted: ProjectSpec, profiles: Collection[str]) -> list[str]:
     """The services that should run."""
     return [
         name
-        for name, unit in wanted.containers.items()
-        if unit.service.starts and (not unit.profiles or not {"*", *unit.profiles}.isdisjoint(profiles))
+        for name, spec in wanted.containers.items()
+        if spec.service.starts and (not spec.profiles or not {"*", *spec.profiles}.isdisjoint(profiles))
     ]
 
 
@@ -87,86 +104,95 @@ def _outdated(network: Network, wanted: Network | None) -> str:
 
 
 def _must_go(
-    one: Instance,
+    container: Instance,
     wanted: ProjectSpec,
-    found: Found,
+    engine_state: EngineState,
     current: Mapping[str, Instance],
     outdated: Collection[str],
 ) -> str:
     """Why it has to be removed: a start would keep it, or trip over it."""
-    if any(name in outdated for name in one.networks):
+    if any(name in outdated for name in container.networks):
         return "its network is replaced"
-    if one.config_hash is None or one.one_off:
+    if container.config_hash is None or container.one_off:
         return ""
-    if one.service not in wanted.containers:
+    if container.service not in wanted.containers:
         return "it is no longer in the lab"
-    if one.moved:
+    if container.moved:
         return "the output folder was moved"
     # A recreation that is stopped halfway leaves two containers, or the new one under a passing name.
-    if current[one.service] != one or wanted.containers[one.service].name not in ("", one.name):
+    if current[container.service] != container or wanted.containers[container.service].name not in (
+        "",
+        container.name,
+    ):
         return "its recreation was interrupted"
-    return found.stale.get(one.id) or (
-        "" if found.overridden else _astray(one, wanted.containers[one.service])
+    return engine_state.stale.get(container.id) or (
+        "" if engine_state.overridden else _network_drift(container, wanted.containers[container.service])
     )
 
 
-def _astray(one: Instance, unit: ContainerSpec) -> str:
-    if one.config_hash != unit.config_hash or not unit.networks or not one.running:
+def _network_drift(container: Instance, spec: ContainerSpec) -> str:
+    if container.config_hash != spec.config_hash or not spec.networks or not container.running:
         return ""
-    if missing := [name for name in unit.networks if name not in one.networks]:
+    if missing := [name for name in spec.networks if name not in container.networks]:
         return f"it was taken off the network {missing[0]}"
-    if unit.address and unit.address not in one.addresses:
+    if spec.address and spec.address not in container.addresses:
         return "it was given another address"
-    others = [name for name in one.networks if name not in unit.networks] if unit.service.isolated else []
+    others = (
+        [name for name in container.networks if name not in spec.networks] if spec.service.isolated else []
+    )
     return f"it was put on the network {others[0]}, and the lab is isolated" if others else ""
 
 
-def _stops_first(unit: ContainerSpec, one: Instance) -> str:
-    if one.health == "unhealthy" or one.state == "restarting":
+def _stops_first(spec: ContainerSpec, container: Instance) -> str:
+    if container.health == "unhealthy" or container.state == "restarting":
         return "a start would leave it as sick as it is"
-    if one.state == "paused" and unit.has_healthcheck:
+    if container.state == "paused" and spec.has_healthcheck:
         return "it would count as unhealthy until its next probe, which may be far off"
-    if one.running and one.config_hash != unit.config_hash and (one.ports or unit.address != one.address):
+    if (
+        container.running
+        and container.config_hash != spec.config_hash
+        and (container.ports or spec.address != container.address)
+    ):
         return "another service may need its address or ports"
     return ""
 
 
 def _need(
-    unit: ContainerSpec, one: Instance, overridden: bool, loaded: Mapping[str, str | None]
+    spec: ContainerSpec, container: Instance, overridden: bool, loaded: Mapping[str, str | None]
 ) -> Action | None:
     def start(reason: str) -> Action:
-        return Action("start", one.service, reason, one)
+        return Action("start", container.service, reason, container)
 
-    if one.config_hash != unit.config_hash:
+    if container.config_hash != spec.config_hash:
         return start("its settings or files changed")
-    if one.data_hash == unit.data_hash and one.finished(unit.has_healthcheck):
+    if container.data_hash == spec.data_hash and container.finished(spec.has_healthcheck):
         return None
-    if not one.running:
-        return start(f"it is {one.state}")
-    if one.health == "unhealthy":
+    if not container.running:
+        return start(f"it is {container.state}")
+    if container.health == "unhealthy":
         return start("it is unhealthy")
     if overridden:
         return start("an override file may change it")
-    if loaded.get(one.id, one.data_hash) == unit.data_hash:
+    if loaded.get(container.id, container.data_hash) == spec.data_hash:
         return None
-    if one.ready and unit.reload:
-        return Action("reload", one.service, "its data changed", one)
+    if container.ready and spec.reload:
+        return Action("reload", container.service, "its data changed", container)
     return start("its data changed, and it cannot reload")
 
 
-def _left_behind(
+def _namespace_sharers(
     wanted: ProjectSpec,
-    found: Found,
+    engine_state: EngineState,
     current: Mapping[str, Instance],
-    doomed: Collection[str],
+    removals: Collection[str],
     needs: Mapping[str, Action],
 ) -> Iterator[tuple[Instance, str]]:
     """Those that share a namespace with a service that starts anew, and would stay in the old one."""
-    for name in active(wanted, found.profiles):
+    for name in active(wanted, engine_state.profiles):
         anew = [
             host
             for host in wanted.containers[name].shares_with
             if host in needs and needs[host].verb == "start"
         ]
-        if anew and name in current and current[name].id not in doomed:
+        if anew and name in current and current[name].id not in removals:
             yield current[name], f"it shares a namespace with '{anew[0]}', which starts anew"

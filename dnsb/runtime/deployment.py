@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from dnsb.core.problems import error, suggest
-from dnsb.output.lock import locked
+from dnsb.output.atomic import locked
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Instance, Result, Runtime, by_service
 from dnsb.runtime.progress import Reporter, uninterrupted
@@ -29,13 +29,13 @@ class Deployment:
 
     def instances(self) -> dict[str, Instance]:
         """The services' containers. One that has a network helper is given its place on the network."""
-        found = self.containers()
-        for helper in [one for one in found.values() if one.helps]:
-            del found[helper.service]
-            if helper.helps in found:
+        containers = self.containers()
+        for helper in [container for container in containers.values() if container.helps]:
+            del containers[helper.service]
+            if helper.helps in containers:
                 place = {key: getattr(helper, key) for key in ("address", "addresses", "networks", "ports")}
-                found[helper.helps] = found[helper.helps]._replace(**place)
-        return found
+                containers[helper.helps] = containers[helper.helps]._replace(**place)
+        return containers
 
     def select(self, globs: Sequence[str]) -> list[Instance]:
         """The containers of the services that match any glob, or all of them if there is no glob."""
@@ -48,7 +48,9 @@ class Deployment:
                     f"no service of the lab '{self.name}' matches '{glob}'", glob, suggest(glob, instances)
                 )
         return [
-            one for name, one in instances.items() if any(fnmatchcase(name, glob) for glob in globs or "*")
+            container
+            for name, container in instances.items()
+            if any(fnmatchcase(name, glob) for glob in globs or "*")
         ]
 
     def running(self, service: str) -> Instance:
@@ -104,7 +106,7 @@ class Deployment:
     def borrowed(self, *, keep: bool = False) -> Iterator[None]:
         """Takes the lab down after the block, unless it was up before. Volumes that it had before stay."""
         before = self.runtime.survey()
-        keep = keep or any(one.running for one in by_service(before.instances).values())
+        keep = keep or any(container.running for container in by_service(before.instances).values())
         try:
             yield
         finally:

@@ -11,16 +11,16 @@ from dnsb.runtime.base import Instance
 from dnsb.runtime.deployment import Deployment
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     time: str
     service: str
     text: str
 
 
-def _lines(service: str, chunks: Iterable[bytes]) -> Iterator[Line]:
-    def line(data: bytes) -> Line:
+def _lines(service: str, chunks: Iterable[bytes]) -> Iterator[LogLine]:
+    def line(data: bytes) -> LogLine:
         time, _, text = data.decode(errors="replace").rstrip("\r").partition(" ")
-        return Line(time, service, text)
+        return LogLine(time, service, text)
 
     rest = b""
     for chunk in chunks:
@@ -32,27 +32,29 @@ def _lines(service: str, chunks: Iterable[bytes]) -> Iterator[Line]:
 
 def log_lines(
     lab: Deployment, instances: Sequence[Instance], tail: int | None, follow: bool
-) -> Iterator[Line]:
+) -> Iterator[LogLine]:
     """In order of time. With `follow`, as they come, until all the containers have stopped."""
 
-    def stream(one: Instance) -> Iterator[Line]:
-        return _lines(one.service, lab.runtime.logs(one, tail, follow=follow, timed=True))
+    def stream(container: Instance) -> Iterator[LogLine]:
+        return _lines(container.service, lab.runtime.logs(container, tail, follow=follow, timed=True))
 
     if not follow:
-        yield from sorted((line for one in instances for line in stream(one)), key=lambda line: line.time)
+        yield from sorted(
+            (line for container in instances for line in stream(container)), key=lambda line: line.time
+        )
         return
-    arrived: SimpleQueue[Line | Exception | None] = SimpleQueue()
+    arrived: SimpleQueue[LogLine | Exception | None] = SimpleQueue()
 
-    def relay(one: Instance) -> None:
+    def relay(container: Instance) -> None:
         try:
-            for line in stream(one):
+            for line in stream(container):
                 arrived.put(line)
             arrived.put(None)
         except Exception as failure:
             arrived.put(failure)
 
-    for one in instances:
-        threading.Thread(target=relay, args=(one,), daemon=True).start()
+    for instance in instances:
+        threading.Thread(target=relay, args=(instance,), daemon=True).start()
     for _ in instances:
         while (item := arrived.get()) is not None:
             if isinstance(item, Exception):

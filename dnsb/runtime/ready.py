@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dnsb.core.container import Origin
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
-from dnsb.runtime import blame, links
+from dnsb.runtime import config_errors, links
 from dnsb.runtime.base import Action, Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
@@ -37,52 +37,56 @@ class Readiness:
 
     def excuse(self, instances: Sequence[Instance]) -> None:
         """These are about to be replaced or started again: how their present run ends is no failure."""
-        self._earlier = [(one, self.lab.runtime.inspect(one).started) for one in instances]
+        self._earlier = [(container, self.lab.runtime.inspect(container).started) for container in instances]
 
-    def _failed(self, one: Instance) -> bool:
-        if one.health != "unhealthy" and one.state not in ("exited", "restarting", "dead"):
+    def _failed(self, container: Instance) -> bool:
+        if container.health != "unhealthy" and container.state not in ("exited", "restarting", "dead"):
             return False
-        return not one.finished(one.service in self.checked)
+        return not container.finished(container.service in self.checked)
 
-    def _is_done(self, one: Instance) -> bool:
-        if one.service in self.limits:
-            return one.running and one.health == "healthy"
-        return one.ready or one.finished(one.service in self.checked)
+    def _is_done(self, container: Instance) -> bool:
+        if container.service in self.limits:
+            return container.running and container.health == "healthy"
+        return container.ready or container.finished(container.service in self.checked)
 
     def look(self) -> list[str]:
         """The services that are not ready yet. Raises if one has failed."""
         # This comes first: a listing from before a new start would pass for that start's failure.
         inspect = self.lab.runtime.inspect
-        self._earlier = [(one, began) for one, began in self._earlier if inspect(one).started in (began, "")]
-        excused = {one.id for one, _ in self._earlier}
+        self._earlier = [
+            (container, began)
+            for container, began in self._earlier
+            if inspect(container).started in (began, "")
+        ]
+        excused = {container.id for container, _ in self._earlier}
         instances = self.lab.containers()
         present = [
             instances[name] for name in self.places if name in instances and instances[name].id not in excused
         ]
-        if failed := [one for one in present if self._failed(one)]:
-            raise LabError(self._problem(one) for one in failed[:_MOST_FAILURES])
-        done = {one.service for one in present if self._is_done(one)}
-        for one in present:
-            if one.running and one.service not in done:
-                self._mention_if_slow(one)
+        if failed := [container for container in present if self._failed(container)]:
+            raise LabError(self._problem(container) for container in failed[:_MOST_FAILURES])
+        done = {container.service for container in present if self._is_done(container)}
+        for instance in present:
+            if instance.running and instance.service not in done:
+                self._mention_if_slow(instance)
         self._first_seen = {name: at for name, at in self._first_seen.items() if name not in done}
         waiting = [name for name in self.places if name not in done]
         if waiting:
             self.lab.reporter.status(f"{len(done)}/{len(self.places)} ready; waiting for {some(waiting)}")
         return waiting
 
-    def _mention_if_slow(self, one: Instance) -> None:
-        name = one.service
+    def _mention_if_slow(self, container: Instance) -> None:
+        name = container.service
         waited = time.monotonic() - self._first_seen.setdefault(name, time.monotonic())
         if waited > self.limits.get(name, waited):
             hint = "Podman leaves healthchecks to systemd's timers, so it needs systemd"
             raise error(f"the engine has not run the healthcheck of '{name}' in {waited:.0f} s", hint=hint)
         if name in self.patience and waited > self.patience[name]:
             del self.patience[name]
-            self.lab.reporter.step(f"'{name}' is not ready after {waited:.0f} s{self._log_end(one)}")
+            self.lab.reporter.step(f"'{name}' is not ready after {waited:.0f} s{self._log_end(container)}")
 
-    def _log_end(self, one: Instance) -> str:
-        lines = self.lab.log_of(one, _LOG_LINES).rstrip().splitlines()
+    def _log_end(self, container: Instance) -> str:
+        lines = self.lab.log_of(container, _LOG_LINES).rstrip().splitlines()
         return f"; its log ends:{quoted(lines)}" if lines else ", and its log is empty"
 
     def wait(self, *, settle: bool) -> None:
@@ -105,9 +109,9 @@ class Readiness:
         instances = self.lab.containers() if concerned else {}
         for name in concerned:
             log = self.lab.log_of(instances[name], _SEARCHED_LINES)
-            if blame.ZONE_REFUSED.search(log):
-                lines = [line for line in log.splitlines() if blame.ZONE_REFUSED.search(line)]
-                said, pos = next(blame.complaints(log, self.origins[name]), (lines[0], None))
+            if config_errors.ZONE_REFUSED.search(log):
+                lines = [line for line in log.splitlines() if config_errors.ZONE_REFUSED.search(line)]
+                said, pos = next(config_errors.complaints(log, self.origins[name]), (lines[0], None))
                 self.lab.reporter.step(Problem("warning", f"'{name}' left a zone out: {said}", pos).render())
 
     def _problem(self, instance: Instance) -> Problem:
@@ -120,7 +124,7 @@ class Readiness:
         else:
             what = f"exited with status {instance.exit_code}"
         if origins := self.origins.get(instance.service):
-            for reason, pos in blame.complaints(self.lab.log_of(instance, _SEARCHED_LINES), origins):
+            for reason, pos in config_errors.complaints(self.lab.log_of(instance, _SEARCHED_LINES), origins):
                 more = f"it {what}, and 'dnsb logs' shows all that it said"
                 return Problem("error", f"'{instance.service}' rejects this: {reason}", pos, more)
         log = self._log_end(instance)
@@ -138,12 +142,17 @@ def restart(lab: Deployment, globs: Sequence[str]) -> list[str]:
     """Restarts services as they are, and returns their names when they are ready again."""
     with lab.locked():
         instances = lab.select(globs)
-        checked = {one.service for one in instances if lab.runtime.inspect(one).checked}
+        checked = {container.service for container in instances if lab.runtime.inspect(container).checked}
         with uninterrupted(lab.reporter, "the restart"):
-            lab.reporter.status(f"restarting {some([one.service for one in instances])}")
-            links.restore(lab, [one.service for one in instances])
-            lab.runtime.apply([Action("restart", one.service, "it was asked for", one) for one in instances])
-        Readiness(lab, {one.service: None for one in instances}, checked).wait(
+            lab.reporter.status(f"restarting {some([container.service for container in instances])}")
+            links.restore(lab, [container.service for container in instances])
+            lab.runtime.apply(
+                [
+                    Action("restart", container.service, "it was asked for", container)
+                    for container in instances
+                ]
+            )
+        Readiness(lab, {container.service: None for container in instances}, checked).wait(
             settle=len(checked) < len(instances)
         )
-    return [one.service for one in instances]
+    return [container.service for container in instances]

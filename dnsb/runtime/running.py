@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.link import Link
 from dnsb.core.problems import LabError
 from dnsb.runtime import caches, links
-from dnsb.runtime.answers import Answer
 from dnsb.runtime.base import Action, Capacity, Capture, Result, idle_helper
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.journal import Journal
@@ -19,11 +19,13 @@ from dnsb.runtime.progress import NodeProgress
 from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
-T = TypeVar("T")
 Tool = Literal["client", "link"]
 
 # A shell's statuses for a program that is not there, or cannot be run.
 _NO_PROGRAM = (126, 127)
+
+
+T = TypeVar("T")
 
 
 class RunningLab(Deployment):
@@ -34,17 +36,17 @@ class RunningLab(Deployment):
         place: Deployment,
         blueprint: Blueprint,
         context: Context,
-        toolbox: Callable[[Tool], str],
+        tool_image: Callable[[Tool], str],
         workers: Workers | None = None,
         capacity: Callable[[], Capacity] | None = None,
     ) -> None:
-        """`toolbox` gives the image of a tool, and builds it if need be."""
+        """`tool_image` gives the image of a tool, and builds it if need be."""
         super().__init__(place.name, place.project, place.runtime, place.reporter)
         self.blueprint = blueprint
         self.lab = blueprint.lab
         self.specs = blueprint.wanted.containers
         self.context = context
-        self._toolbox = toolbox
+        self._tool_image = tool_image
         self._workers = workers or Workers()
         self.capacity = capacity or cache(place.runtime.capacity)
         self.progress = NodeProgress(place.reporter)
@@ -75,7 +77,9 @@ class RunningLab(Deployment):
                 changes = changes._replace(recreated=[*changes.recreated, *again.run().recreated])
                 actions += again.actions
             if probe and (restarts := update.probe()):
-                changes = changes._replace(started=[*changes.started, *(one.subject for one in restarts)])
+                changes = changes._replace(
+                    started=[*changes.started, *(restart.subject for restart in restarts)]
+                )
                 actions += restarts
             self.changes, self.actions = changes, actions
         return self.changes
@@ -98,8 +102,8 @@ class RunningLab(Deployment):
             self, self.blueprint, None if globs is None else caches.chosen(self, self.blueprint, globs)
         )
 
-    def link(self, globs: Sequence[str], change: links.Change) -> dict[str, Link]:
-        return links.change(self, self.lab, globs, change, partial(self._toolbox, "link"))
+    def link(self, globs: Sequence[str], change: links.LinkChange) -> dict[str, Link]:
+        return links.change(self, self.lab, globs, change, partial(self._tool_image, "link"))
 
     def ask(self, service: str, argv: Sequence[str], request: Mapping[str, Any]) -> Message:
         """Asks a program that stays alive in the service. `workers.py` says what it must do."""
@@ -117,8 +121,8 @@ class RunningLab(Deployment):
         A `LabError` is remembered too, and raised each time.
         """
         answers = self.answers
-        found: T = find() if answers is None else answers.setdefault(key, Answer(find)).get()
-        return found
+        value: T = find() if answers is None else answers.setdefault(key, Answer(find)).get()
+        return value
 
     def checked(self, key: Hashable, check: Callable[[], None]) -> None:
         """`check()`, but once it has passed, not again until the lab is updated or reset."""
@@ -138,14 +142,14 @@ class RunningLab(Deployment):
             # An outside package's image need not be built on Debian, and a service may lack a capability.
             if result.code not in _NO_PROGRAM:
                 return result
-            image = self._toolbox("client")
+            image = self._tool_image("client")
         else:
-            image = self._any_generated_image() or self._toolbox("client")
+            image = self._any_generated_image() or self._tool_image("client")
         with idle_helper(self.runtime, "tool", image, instance, timeout + 30) as helper:
             return self.runtime.exec(helper, argv, timeout=timeout)
 
     def capture(self, service: str, capture: Capture) -> int:
-        return self.runtime.capture(self.running(service), self._toolbox("client"), capture)
+        return self.runtime.capture(self.running(service), self._tool_image("client"), capture)
 
     def _any_generated_image(self) -> str | None:
         """One that a container runs on, so needs no building."""
@@ -161,3 +165,23 @@ class RunningLab(Deployment):
             ),
             None,
         )
+
+
+class Answer(Generic[T]):
+    """Found once, however many threads ask. A `LabError`, as for broken code, is an answer too."""
+
+    def __init__(self, find: Callable[[], T]) -> None:
+        self._find = find
+        self._lock = threading.Lock()
+        self._found: tuple[T] | LabError | None = None
+
+    def get(self) -> T:
+        with self._lock:
+            if self._found is None:
+                try:
+                    self._found = (self._find(),)
+                except LabError as failure:
+                    self._found = failure
+        if isinstance(self._found, LabError):
+            raise self._found
+        return self._found[0]

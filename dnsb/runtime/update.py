@@ -13,10 +13,10 @@ from dnsb.runtime import caches
 from dnsb.runtime.base import Action, Instance, Verb, by_service
 from dnsb.runtime.decide import active, decide
 from dnsb.runtime.deployment import Deployment
-from dnsb.runtime.memory import Memory
 from dnsb.runtime.progress import uninterrupted
 from dnsb.runtime.ready import Readiness
 from dnsb.runtime.stale import Staleness
+from dnsb.runtime.up_record import UpRecord
 
 _RELOAD_SECONDS = 120
 # By then any engine that runs the healthcheck has called the service healthy or unhealthy.
@@ -46,30 +46,32 @@ class Update:
         self._keep_caches = keep_caches
         self._lab = lab
         self._blueprint = blueprint
-        self._units = units = blueprint.wanted.containers
-        self._found = found = lab.runtime.survey(blueprint.wanted)
-        self._memory = Memory(lab.project)
-        self._staleness = Staleness(lab, units, self._memory)
-        stale = {**self._staleness.find(found.instances), **found.stale}
-        fresh = [name for name, unit in units.items() if (unit.helps or name) in fresh] if fresh else ()
-        self.actions = decide(blueprint.wanted, found._replace(stale=stale), self._loaded(), fresh)
-        self.makes_network = not found.networks
+        self._specs = specs = blueprint.wanted.containers
+        self._state = engine_state = lab.runtime.survey(blueprint.wanted)
+        self._record = UpRecord(lab.project)
+        self._staleness = Staleness(lab, specs, self._record)
+        stale = {**self._staleness.find(engine_state.instances), **engine_state.stale}
+        fresh = [name for name, spec in specs.items() if (spec.helps or name) in fresh] if fresh else ()
+        self.actions = decide(blueprint.wanted, engine_state._replace(stale=stale), self._loaded(), fresh)
+        self.makes_network = not engine_state.networks
         self.removes = bool(self._of("remove"))
-        self.woke = any(not one.running for one in self._instances("start"))
-        self._active = active(blueprint.wanted, found.profiles)
-        self._checked = {name for name in self._active if units[name].has_healthcheck}
-        places = {name: blueprint.lab.services[units[name].helps or name].pos for name in self._active}
+        self.woke = any(not container.running for container in self._instances("start"))
+        self._active = active(blueprint.wanted, engine_state.profiles)
+        self._checked = {name for name in self._active if specs[name].has_healthcheck}
+        places = {name: blueprint.lab.services[specs[name].helps or name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
-        self._readiness.patience = {name: units[name].start_seconds / 4 for name in self._checked}
-        self._readiness.origins = {name: units[name].origins for name in self._active}
-        probed = (name for name in self._checked if not (units[name].custom_healthcheck or found.overridden))
-        self._readiness.limits = {name: units[name].start_seconds + _OVERDUE_SECONDS for name in probed}
+        self._readiness.patience = {name: specs[name].start_seconds / 4 for name in self._checked}
+        self._readiness.origins = {name: specs[name].origins for name in self._active}
+        probed = (
+            name for name in self._checked if not (specs[name].custom_healthcheck or engine_state.overridden)
+        )
+        self._readiness.limits = {name: specs[name].start_seconds + _OVERDUE_SECONDS for name in probed}
 
     def run(self) -> Changes:
-        lab, memory = self._lab, self._memory
-        before = by_service(self._found.instances)
-        doomed = {one.id for one in self._instances("remove")}
-        had_running = any(one.running and one.id not in doomed for one in before.values())
+        lab, record = self._lab, self._record
+        before = by_service(self._state.instances)
+        removals = {container.id for container in self._instances("remove")}
+        had_running = any(container.running and container.id not in removals for container in before.values())
         starts = self._subjects("start")
         if starts:
             # All that can fail, or take long, comes before any container is touched.
@@ -82,24 +84,26 @@ class Update:
             self._first_start()
 
         after = lab.containers()
-        same = {name for name, one in after.items() if name in before and before[name].id == one.id}
+        same = {
+            name for name, container in after.items() if name in before and before[name].id == container.id
+        }
         sources = caches.sources(self._blueprint, after)
-        outdated = had_running and sources != memory.flushed and not self._keep_caches
+        outdated = had_running and sources != record.flushed and not self._keep_caches
         changes = Changes(
             started=self._services(
                 name for name in starts if name not in before or (name in same and not before[name].ready)
             ),
             recreated=self._services(name for name in self._active if name in before and name not in same),
             reloaded=list(
-                dict.fromkeys(self._units[name].helps or name for name in self._subjects("reload"))
+                dict.fromkeys(self._specs[name].helps or name for name in self._subjects("reload"))
             ),
             removed=[name for name in before if name not in after and not before[name].helps],
             flushed=caches.flush(lab, self._blueprint) if outdated else [],
         )
-        memory.flushed = sources
+        record.flushed = sources
         self._staleness.note(after.values(), self._subjects("start"))
-        memory.keep_only(one.id for one in after.values())
-        memory.save()
+        record.keep_only(container.id for container in after.values())
+        record.save()
         return changes
 
     def probe(self) -> list[Action]:
@@ -107,24 +111,28 @@ class Update:
         lab, touched = self._lab, {*self._subjects("start"), *self._subjects("reload")}
         deadline = time.monotonic() + _GRACE_SECONDS[bool(self._subjects("start"))]
 
-        def works(one: Instance) -> bool:
-            argv = ["sh", "-c", str(self._units[one.service].probe)]
-            return lab.runtime.exec(one, argv, timeout=_PROBE_SECONDS).code == 0
+        def works(container: Instance) -> bool:
+            argv = ["sh", "-c", str(self._specs[container.service].probe)]
+            return lab.runtime.exec(container, argv, timeout=_PROBE_SECONDS).code == 0
 
         failing = [
-            one
-            for name, one in lab.instances().items()
-            if name in self._readiness.limits and name not in touched and one.running
+            container
+            for name, container in lab.instances().items()
+            if name in self._readiness.limits and name not in touched and container.running
         ]
         while failing := [
-            one for one, ok in zip(failing, in_parallel(works, failing), strict=True) if not ok
+            container for container, ok in zip(failing, in_parallel(works, failing), strict=True) if not ok
         ]:
             if time.monotonic() > deadline:
                 break
             time.sleep(0.5)
-        restarts = [Action("restart", one.service, "it fails its probe", one) for one in failing]
+        restarts = [
+            Action("restart", container.service, "it fails its probe", container) for container in failing
+        ]
         if restarts:
-            lab.reporter.step(f"restarting {some([one.service for one in failing])}, for failing its probe")
+            lab.reporter.step(
+                f"restarting {some([container.service for container in failing])}, for failing its probe"
+            )
             with uninterrupted(lab.reporter, "the restart"):
                 lab.runtime.apply(restarts)
             self._readiness.wait(settle=False)
@@ -132,11 +140,13 @@ class Update:
 
     def _loaded(self) -> dict[str, str | None]:
         loaded = {}
-        for one in self._found.instances:
-            if one.id in self._memory.reloaded:
-                started, data = self._memory.reloaded[one.id]
+        for container in self._state.instances:
+            if container.id in self._record.reloaded:
+                started, data = self._record.reloaded[container.id]
                 # One that has started again since has read whatever was there at the time.
-                loaded[one.id] = data if self._lab.runtime.inspect(one).started == started else "unknown"
+                loaded[container.id] = (
+                    data if self._lab.runtime.inspect(container).started == started else "unknown"
+                )
         return loaded
 
     def _of(self, *verbs: Verb) -> list[Action]:
@@ -146,7 +156,7 @@ class Update:
         return [action.subject for action in self._of(verb)]
 
     def _services(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if not self._units[name].helps]
+        return [name for name in names if not self._specs[name].helps]
 
     def _instances(self, verb: Verb) -> list[Instance]:
         return [action.instance for action in self._of(verb) if action.instance]
@@ -162,7 +172,7 @@ class Update:
                 self._lab.reporter.step("removing what was started")
                 # The engine may still be making a container that it was asked for.
                 time.sleep(0.5)
-                self._lab.runtime.down(not self._found.volumes, orderly=False)
+                self._lab.runtime.down(not self._state.volumes, orderly=False)
             raise
 
     def _change(self) -> None:
@@ -171,8 +181,8 @@ class Update:
             self._clear()
             reloads = self._instances("reload")
             done = in_parallel(self._reload, reloads)
-            self._memory.save()
-            self._recreate([one for one, ok in zip(reloads, done, strict=True) if not ok])
+            self._record.save()
+            self._recreate([container for container, ok in zip(reloads, done, strict=True) if not ok])
             self._start()
         self._wait()
 
@@ -183,19 +193,21 @@ class Update:
             self._lab.reporter.status(f"removing {some(services)}")
         self._lab.runtime.apply(self._of("remove", "remove network", "remove volume"))
 
-    def _reload(self, one: Instance) -> bool:
-        runtime, unit = self._lab.runtime, self._units[one.service]
-        started = runtime.inspect(one).started
-        result = runtime.exec(one, unit.reload, timeout=_RELOAD_SECONDS)
+    def _reload(self, container: Instance) -> bool:
+        runtime, spec = self._lab.runtime, self._specs[container.service]
+        started = runtime.inspect(container).started
+        result = runtime.exec(container, spec.reload, timeout=_RELOAD_SECONDS)
         if result.code == 0:
-            self._memory.reloaded[one.id] = [started, unit.data_hash]
+            self._record.reloaded[container.id] = [started, spec.data_hash]
         else:
             said = quoted(result.output.strip().splitlines()[-5:])
-            self._lab.reporter.step(f"{one.service} could not reload, so it is recreated{said}")
+            self._lab.reporter.step(f"{container.service} could not reload, so it is recreated{said}")
         return result.code == 0
 
     def _recreate(self, failed: Sequence[Instance]) -> None:
-        removals = [Action("remove", one.service, "it could not reload", one) for one in failed]
+        removals = [
+            Action("remove", container.service, "it could not reload", container) for container in failed
+        ]
         self._lab.runtime.apply(removals)
         kept = [action for action in self.actions if action.instance not in failed]
         self.actions = [

@@ -18,16 +18,16 @@ from dnsb.core.paths import RESOURCES, TEMPLATES
 _QUIET_MS = 30
 
 
-def followed_mounts(units: Iterable[ContainerSpec], project: Path) -> list[Path]:
+def followed_mounts(specs: Iterable[ContainerSpec], project: Path) -> list[Path]:
     """The user's uncopied mounts, but for writable folders: a server's log there would look like an edit."""
-    found = []
-    for source, read_only in (mount for unit in units for mount in unit.user_mounts):
+    paths = []
+    for source, read_only in (mount for spec in specs for mount in spec.user_mounts):
         path = Path(os.path.normpath(project / os.path.expanduser(source)))
         system = path == Path(path.anchor) or path.parts[1] in ("dev", "proc", "sys", "run")
         users = not path.is_relative_to(project) and not system
         if users and (path.is_file() or (read_only and path.is_dir())):
-            found.append(path)
-    return found
+            paths.append(path)
+    return paths
 
 
 def _stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
@@ -50,12 +50,14 @@ def _walk(top: Path) -> Iterator[tuple[str, list[str]]]:
             continue
         seen.add(real)
         inner[:] = [
-            name for name in inner if not walk.is_dropping(name) and not _leads_up(folder, name, real)
+            name
+            for name in inner
+            if not walk.is_editor_file(name) and not _links_to_parent(folder, name, real)
         ]
-        yield folder, [name for name in names if not walk.is_dropping(name)]
+        yield folder, [name for name in names if not walk.is_editor_file(name)]
 
 
-def _leads_up(folder: str, name: str, real: str) -> bool:
+def _links_to_parent(folder: str, name: str, real: str) -> bool:
     return os.path.islink(f"{folder}/{name}") and Path(real).is_relative_to(
         os.path.realpath(f"{folder}/{name}")
     )

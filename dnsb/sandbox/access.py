@@ -10,13 +10,13 @@ from dnsb.core import limits, walk
 from dnsb.core.inputs import RESOURCE, Inputs, decode
 from dnsb.core.problems import LabError
 from dnsb.sandbox.disk import Disk
-from dnsb.sandbox.memory import KEY, TEMP, Memory
+from dnsb.sandbox.memory import KEY, TEMP, MemoryFiles
 
 
 class Access:
     """What one script may reach."""
 
-    def __init__(self, inputs: Inputs, disk: Disk, temp: Memory, keys: Memory | None) -> None:
+    def __init__(self, inputs: Inputs, disk: Disk, temp: MemoryFiles, keys: MemoryFiles | None) -> None:
         self._inputs = inputs
         self._disk = disk
         self._temp = temp
@@ -45,10 +45,10 @@ class Access:
         except OSError as failure:
             text = f"{failure.strerror}: '{arguments[0]}'" if failure.strerror else str(failure)
             return [type(failure).__name__, text]
-        except (ValueError, walk.TooMany) as failure:
+        except (ValueError, walk.TooManyFolders) as failure:
             return ["ValueError", str(failure)]
 
-    def _store(self, name: str) -> Disk | Memory:
+    def _store(self, name: str) -> Disk | MemoryFiles:
         if not name.startswith(KEY):
             return self._temp if name.startswith(TEMP) else self._disk
         if self._keys is None:

@@ -60,7 +60,7 @@ class _Parent:
         return answer
 
 
-class _Printer(io.TextIOBase):
+class _Stdout(io.TextIOBase):
     """A script's standard output, which goes to the parent in whole lines."""
 
     def __init__(self, parent: _Parent) -> None:
@@ -136,7 +136,7 @@ def _describe(failure: BaseException, names: list[str]) -> tuple[int, str, str |
             str(failure),
             "if you trust this lab, --trust-scripts allows all of Python",
         )
-    if isinstance(failure, values.Unfit):
+    if isinstance(failure, values.NotLabData):
         return 0, str(failure), failure.hint
     if isinstance(failure, SyntaxError) and not line:
         return failure.lineno or 0, f"{type(failure).__name__}: {failure.msg}", None
@@ -162,7 +162,7 @@ def _scope(job: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     }
     scope.update((name, kind(scope[name])) for name, kind in kinds.items() if name in scope)
     for name, entry in scope.get("zone_graph", {}).items():
-        entry["zone"] = zones.Zone(name)
+        entry["zone"] = zones.ZoneName(name)
     if "config" in job["want"]:
         scope["zone_from_file"] = zones.zone_adder(scope)
     if "yaml" in job["source"]:
@@ -170,7 +170,7 @@ def _scope(job: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 
         # It would not take them for the text that they are.
         dumpers: tuple[Any, ...] = (yaml.SafeDumper, yaml.Dumper)
-        for dumper, kind in product(dumpers, (files.LabPath, zones.Zone)):
+        for dumper, kind in product(dumpers, (files.LabPath, zones.ZoneName)):
             dumper.add_representer(kind, lambda dumper, text: dumper.represent_str(str(text)))
     return scope
 
@@ -228,7 +228,7 @@ def main(mib: int, trusted: bool) -> None:
     try:
         while True:
             job = parent.receive()
-            printer = sys.stdout = _Printer(parent)
+            printer = sys.stdout = _Stdout(parent)
             parent.send("started")
             confine.limit_processor(job["seconds"])
             ending = _run(job, given, trusted)

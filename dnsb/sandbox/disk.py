@@ -72,8 +72,8 @@ class Disk:
         for top in self._places(folder or "."):
             full = "/".join([glob.escape(str(top)), *words])
             paths = sorted(walk.matches(full)) if self._in_output(top) else self._inputs.glob(full)
-            if found := [os.path.relpath(path, top) for path in paths if self._readable(Path(path))]:
-                return found
+            if readable := [os.path.relpath(path, top) for path in paths if self._readable(Path(path))]:
+                return readable
         return []
 
     def _target(self, name: str) -> Path:

@@ -69,8 +69,8 @@ class Files:
     def glob(self, folder: str, pattern: str | None = None) -> list[LabPath]:
         """With one argument, that is the pattern."""
         start = "" if pattern is None or _name(folder) in ("", ".") else _name(folder).rstrip("/") + "/"
-        found = self._ask("glob", start, _name(folder if pattern is None else pattern))
-        return [str.__new__(LabPath, path) for path in found]
+        paths = self._ask("glob", start, _name(folder if pattern is None else pattern))
+        return [str.__new__(LabPath, path) for path in paths]
 
     def rglob(self, folder: str, pattern: str) -> list[LabPath]:
         return self.glob(folder, f"**/{pattern}")
@@ -201,13 +201,13 @@ class LabPath(str):
             return lambda *args, **more: getattr(FS, name)(self, *args, **more)
         if name not in _PURE:
             raise AttributeError(f"a path in a script has no '{name}'")
-        found = getattr(PurePosixPath(self), name)
-        return (lambda *args: _ours(found(*args))) if callable(found) else _ours(found)
+        attribute = getattr(PurePosixPath(self), name)
+        return (lambda *args: _ours(attribute(*args))) if callable(attribute) else _ours(attribute)
 
     @property
     def parents(self) -> list[LabPath]:
-        found = [LabPath(parent) for parent in PurePosixPath(self).parents]
-        return found[:-1] if self.startswith(_SCHEMES) else found
+        lab_paths = [LabPath(parent) for parent in PurePosixPath(self).parents]
+        return lab_paths[:-1] if self.startswith(_SCHEMES) else lab_paths
 
     @property
     def parent(self) -> LabPath:

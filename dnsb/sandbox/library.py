@@ -66,7 +66,7 @@ _SUBMODULES = {
 }
 # What DNSB's scripts import from it. A trusted script has these too.
 DNSBUILDER: dict[str, dict[str, Any]] = {
-    "dnsbuilder": {"DNSBPath": LabPath, "Zone": zones.Zone},
+    "dnsbuilder": {"DNSBPath": LabPath, "Zone": zones.ZoneName},
     "dnsbuilder.io": {"DNSBPath": LabPath},
 }
 # In place of what would use the disk itself.
@@ -78,7 +78,7 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 }
 
 
-class _Module(SimpleNamespace):
+class _ModuleProxy(SimpleNamespace):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -87,7 +87,7 @@ class _Module(SimpleNamespace):
 
 
 @cache
-def _module(name: str) -> _Module:
+def _module(name: str) -> _ModuleProxy:
     offered = (MODULES | _SUBMODULES)[name]
     real: Any = import_module(name) if offered else None
     names = [word for word in dir(real) if word[0] != "_"] if offered == "*" else offered.split()
@@ -99,7 +99,7 @@ def _module(name: str) -> _Module:
     elif name == "copy":
         # Without `memo`, which would collect the private insides of what is copied.
         members.update(deepcopy=lambda value: real.deepcopy(value))
-    return _Module(**members)
+    return _ModuleProxy(**members)
 
 
 def _import(name: str, _globals: Any = None, _locals: Any = None, wanted: Any = None, level: int = 0) -> Any:

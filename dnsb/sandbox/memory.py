@@ -14,7 +14,7 @@ TEMP = "temp:"
 KEY = "key:"
 
 
-class Memory:
+class MemoryFiles:
     """Every name starts with `scheme`. `guard` raises for one that a script may not change."""
 
     def __init__(self, scheme: str) -> None:

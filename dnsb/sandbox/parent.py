@@ -11,12 +11,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from dnsb.core.doc import Text
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError, error, position
+from dnsb.core.values import Text
 from dnsb.sandbox.access import Access
 from dnsb.sandbox.disk import Disk, Writable
-from dnsb.sandbox.memory import TEMP, Memory
+from dnsb.sandbox.memory import TEMP, MemoryFiles
 from dnsb.sandbox.process import Child
 
 # The child stops itself on time, and can then name the line. It is killed only if it fails to.
@@ -28,7 +28,7 @@ class Sandbox:
         self, inputs: Inputs, *, seconds: float, mib: int, trusted: bool, say: Callable[[str], None]
     ) -> None:
         self.written: set[Path] = set()
-        self.temp = Memory(TEMP)
+        self.temp = MemoryFiles(TEMP)
         self._inputs = inputs
         self._seconds = seconds
         self._mib = mib
@@ -53,7 +53,7 @@ class Sandbox:
         label: str = "script",
         output_dir: Path | None = None,
         below: str = "",
-        keys: Memory | None = None,
+        keys: MemoryFiles | None = None,
     ) -> dict[str, Any]:
         """Runs `script`, and returns its `want`ed variables as plain data. One that is not set is None.
 

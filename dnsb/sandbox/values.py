@@ -13,7 +13,7 @@ _TEXT_MODULES = ("ipaddress", "datetime")
 _LONGEST_NUMBER = 10**100
 
 
-class Unfit(Exception):
+class NotLabData(Exception):
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__(message)
         self.hint = hint
@@ -33,11 +33,11 @@ class _Walk:
     def plain(self, value: Any) -> Any:
         self._values += 1
         if self._values > limits.VALUES:
-            raise Unfit(f"{self._name} holds more than the limit of {limits.VALUES:,} values")
+            raise NotLabData(f"{self._name} holds more than the limit of {limits.VALUES:,} values")
         if isinstance(value, str):
             return self._text(value)
         if isinstance(value, int) and abs(value) > _LONGEST_NUMBER:
-            raise Unfit(f"{self._here()} is a number of more than 100 digits")
+            raise NotLabData(f"{self._here()} is a number of more than 100 digits")
         if value is None or isinstance(value, (int, float)):
             return value
         if isinstance(value, (list, tuple, deque, Mapping)):
@@ -51,30 +51,34 @@ class _Walk:
             hint = ".decode() makes text of it"
         elif hasattr(value, "__iter__"):
             hint = "list(...) makes a list of it"
-        raise Unfit(f"{self._here()} has the type '{type(value).__name__}', which a lab cannot hold", hint)
+        raise NotLabData(
+            f"{self._here()} has the type '{type(value).__name__}', which a lab cannot hold", hint
+        )
 
     def _text(self, value: str) -> str:
         self._characters += len(value)
         if self._characters > limits.FILE_BYTES:
-            raise Unfit(f"{self._name} holds more than the limit of {limits.FILE_BYTES >> 20} MiB of text")
+            raise NotLabData(
+                f"{self._name} holds more than the limit of {limits.FILE_BYTES >> 20} MiB of text"
+            )
         if not value.isascii():
             try:
                 value.encode()
             except UnicodeEncodeError:
-                raise Unfit(f"{self._here()} is not valid Unicode text") from None
+                raise NotLabData(f"{self._here()} is not valid Unicode text") from None
         return value
 
     def _container(self, value: Any) -> Any:
         if id(value) in self._open:
-            raise Unfit(f"{self._here()} contains itself")
+            raise NotLabData(f"{self._here()} contains itself")
         if len(self._path) >= limits.NESTING:
-            raise Unfit(f"{self._here()}... is nested deeper than the limit of {limits.NESTING} levels")
+            raise NotLabData(f"{self._here()}... is nested deeper than the limit of {limits.NESTING} levels")
         self._open.add(id(value))
         result: Any
         if isinstance(value, Mapping):
             result = {self._key(key): self._inner(key, item) for key, item in value.items()}
             if len(result) < len(value):
-                raise Unfit(f"{self._here()} has two keys that are the same as text, such as 1 and '1'")
+                raise NotLabData(f"{self._here()} has two keys that are the same as text, such as 1 and '1'")
         else:
             result = [self._inner(index, item) for index, item in enumerate(value)]
         self._open.remove(id(value))
@@ -82,7 +86,7 @@ class _Walk:
 
     def _key(self, key: object) -> str:
         if key is None or isinstance(key, (tuple, frozenset)):
-            raise Unfit(f"{self._here()} has the key {key!r:.40}, but a key must be text or a number")
+            raise NotLabData(f"{self._here()} has the key {key!r:.40}, but a key must be text or a number")
         return str(key).lower() if isinstance(key, bool) else str(self.plain(key))
 
     def _inner(self, step: object, item: Any) -> Any:
@@ -93,5 +97,5 @@ class _Walk:
 
 
 def plain(name: str, value: Any) -> Any:
-    """`value`, which the script knows as `name`, as JSON data. Raises `Unfit`."""
+    """`value`, which the script knows as `name`, as JSON data. Raises `NotLabData`."""
     return _Walk(name).plain(value)

@@ -9,16 +9,16 @@ from typing import Any
 from dnsb.sandbox.files import FS, OpenFile
 
 
-class Zone(str):
+class ZoneName(str):
     """A zone's name. As text it has its final dot, but for one that `spelled` gave."""
 
-    def __new__(cls, name: str) -> Zone:
+    def __new__(cls, name: str) -> ZoneName:
         # The label of the root zone. A zone that is called `root` has its final dot.
         return super().__new__(cls, "." if str(name) == "root" else f"{name.rstrip('.')}.")
 
     def __eq__(self, other: object) -> bool:
         if self.endswith(".") and isinstance(other, str):
-            return self.fqdn == Zone(other).fqdn
+            return self.fqdn == ZoneName(other).fqdn
         return str.__eq__(self, other)
 
     def __ne__(self, other: object) -> bool:
@@ -26,8 +26,8 @@ class Zone(str):
 
     __hash__ = str.__hash__
 
-    def __truediv__(self, labels: str) -> Zone:
-        return Zone(f"{labels.rstrip('.')}.{self.fqdn}")
+    def __truediv__(self, labels: str) -> ZoneName:
+        return ZoneName(f"{labels.rstrip('.')}.{self.fqdn}")
 
     def join(self, labels: Any) -> str:
         return self / labels if isinstance(labels, str) else super().join(labels)
@@ -60,18 +60,18 @@ class Zone(str):
         return f"db.{self.label}"
 
     @property
-    def parent(self) -> Zone | None:
-        return None if self.is_root else Zone(self.fqdn.partition(".")[2])
+    def parent(self) -> ZoneName | None:
+        return None if self.is_root else ZoneName(self.fqdn.partition(".")[2])
 
     def is_subdomain_of(self, other: str) -> bool:
         return self.parent is not None and (self.parent == other or self.parent.is_subdomain_of(other))
 
     def is_parent_of(self, other: str) -> bool:
-        return Zone(other).is_subdomain_of(self.fqdn)
+        return ZoneName(other).is_subdomain_of(self.fqdn)
 
 
-def spelled(name: str) -> Zone:
-    return str.__new__(Zone, name)
+def spelled(name: str) -> ZoneName:
+    return str.__new__(ZoneName, name)
 
 
 def zone_adder(scope: dict[str, Any]) -> Callable[..., str]:

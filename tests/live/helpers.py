@@ -15,7 +15,7 @@ from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
 from dnsb.runtime.running import RunningLab
 from dnsb.targets import engines
-from dnsb.targets.compose.program import find_compose
+from dnsb.targets.compose.engine.program import find_compose
 from dnsb.workflow import Workflow
 
 DNSB = [sys.executable, "-m", "dnsb"]

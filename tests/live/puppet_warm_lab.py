@@ -1,6 +1,6 @@
 """A module whose result draws on all that Puppet could remember, and the steps that edit each part."""
 
-from dnsb.images.agents import run_agent
+from dnsb.images.agents.run import run_agent
 from tests.live.helpers import container_id, edit
 
 OWN = "production/modules/own"

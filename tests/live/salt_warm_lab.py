@@ -2,7 +2,7 @@
 
 import json
 
-from dnsb.images.agents import run_agent
+from dnsb.images.agents.run import run_agent
 from tests.live.helpers import edit
 
 LAB = """

@@ -55,6 +55,6 @@ def test_long_replies(lab):
 def test_a_certificate_of_another_ca_is_refused(lab, monkeypatch, over):
     make = "openssl req -x509 -newkey ed25519 -nodes -keyout /dev/null -subj /CN=other"
     other = lab.run("rec", make).stdout
-    monkeypatch.setattr("dnsb.images.dns.dig._authority", lambda running, server: other)
+    monkeypatch.setattr("dnsb.images.dns.query.dig._authority", lambda running, server: other)
     reply = lab.dig("www.shop.example", via="rec", over=over)
     assert reply.rcode == "NO REPLY" and "its certificate is not trusted" in reply.failure

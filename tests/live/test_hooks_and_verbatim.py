@@ -7,7 +7,7 @@ import dns.zone
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from dnsb.core.yamlout import dump
+from dnsb.core.yaml_writer import dump
 from tests.live.dns_matrix import AUTHORITIES, RECURSORS, assert_answers, service_name
 from tests.live.helpers import edit
 

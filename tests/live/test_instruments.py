@@ -150,7 +150,8 @@ def test_upstream_as_text_json_and_diagram(lab, tmp_path):
 
 
 def test_upstream_leaves_out_what_others_ask_and_names_an_absent_server(lab):
-    noise = "for n in $(seq 25); do dig +short @unbound noise$n.b.test; sleep 0.05; done"
+    # One name, since a question that came just before the tap began cannot be told from the resolver's own.
+    noise = "for n in $(seq 1001 1060); do dig +short @unbound noise.b.test TYPE$n; echo; sleep 0.05; done"
     with subprocess.Popen(
         ["docker", "exec", container_id(lab, "pc"), "sh", "-c", noise], stdout=subprocess.PIPE
     ) as other:

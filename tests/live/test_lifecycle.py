@@ -10,8 +10,8 @@ from secrets import token_hex
 
 import pytest
 
-from dnsb.images.dns.dig import query
-from dnsb.targets.compose.engine import connect
+from dnsb.images.dns.query.dig import query
+from dnsb.targets.compose.engine.client import connect
 from tests.live.helpers import compose, deployment, edit, eventually, open_lab, run_dnsb, spawn_dnsb
 
 HEAD = "name: life\ninet: 10.81.4.0/24\nisolated: true\nbuilds:\n"
@@ -37,7 +37,7 @@ def api():
 
 
 def leftovers(lab):
-    return [one.instance.service for one in lab.runtime.namesakes()], lab.runtime.networks()
+    return [one.instance.service for one in lab.runtime.project_containers()], lab.runtime.networks()
 
 
 def addresses(lab):
@@ -287,7 +287,7 @@ def test_dnsb_drives_compose_1_29(place, tmp_path):
         "pc: {image: client, resolver: ns}",
     )
     run_dnsb("up", path, **old)
-    assert lab.runtime.namesakes("pc")[0].labels["com.docker.compose.version"].startswith("1.29")
+    assert lab.runtime.project_containers("pc")[0].labels["com.docker.compose.version"].startswith("1.29")
 
     edit(path, "192.0.2.1", "192.0.2.2")
     edit(path, "resolver: ns", "resolver: ns, environment: {A: b}")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dnsb.targets.compose.engine import connect
+from dnsb.targets.compose.engine.client import connect
 from tests.live.helpers import compose, edit, run_dnsb
 
 LAB = """

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from dnsb.core.problems import Problems, Source
-from dnsb.core.yamlout import dump
-from dnsb.images.puppet.data import puppet_data
-from dnsb.images.salt.data import salt_data
+from dnsb.core.yaml_writer import dump
+from dnsb.images.puppet.options import puppet_data
+from dnsb.images.salt.settings import salt_data
 from dnsb.pipeline.load import parse
 from tests.live.engines import run
 from tests.live.helpers import open_lab

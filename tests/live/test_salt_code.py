@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dnsb.images.agents import run_agent
+from dnsb.images.agents.run import run_agent
 from dnsb.interfaces.agent import Request
 from tests.live.helpers import open_lab
 

@@ -1,6 +1,6 @@
 """Short ways to write a DNS lab, and to read what it gives."""
 
-from dnsb.core.yamlout import dump
+from dnsb.core.yaml_writer import dump
 
 
 def lab_text(top=None, **builds):

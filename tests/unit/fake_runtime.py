@@ -3,7 +3,7 @@
 import time
 from itertools import count
 
-from dnsb.runtime.base import Capacity, Details, Found, Instance, Result
+from dnsb.runtime.base import Capacity, ContainerDetails, EngineState, Instance, Result
 
 
 class FakeRuntime:
@@ -41,11 +41,11 @@ class FakeRuntime:
         return [one for one in self.containers.values() if service in (None, one.service)]
 
     def survey(self, wanted=None):
-        return Found(self.instances(), dict(self.networks), list(self.volumes))
+        return EngineState(self.instances(), dict(self.networks), list(self.volumes))
 
     def inspect(self, instance):
         started, since = self._starts.get(instance.id, ("", 0))
-        return Details(started, instance.health is not None, since=since)
+        return ContainerDetails(started, instance.health is not None, since=since)
 
     def clock(self):
         return time.time() + self.ahead
@@ -88,18 +88,18 @@ class FakeRuntime:
         self.volumes = sorted({*self.volumes, *self._wanted.volumes})
         for name in services:
             self.calls.append(("start", name))
-            unit, one = self._wanted.containers[name], next(iter(self.instances(name)), None)
+            spec, one = self._wanted.containers[name], next(iter(self.instances(name)), None)
             # As Compose does: a container whose labels differ is replaced, and one that runs is left alone.
-            if one and (one.config_hash, one.data_hash) != (unit.config_hash, unit.data_hash):
+            if one and (one.config_hash, one.data_hash) != (spec.config_hash, spec.data_hash):
                 del self.containers[one.id]
                 one = None
             if one is None:
                 key, made = f"id{next(self._numbers)}", int(self.clock())
                 one = Instance(
-                    key, unit.name, name, "created", None, None, made, unit.config_hash, unit.data_hash
+                    key, spec.name, name, "created", None, None, made, spec.config_hash, spec.data_hash
                 )
-                one = one._replace(address=unit.address, addresses=[unit.address], networks=unit.networks)
-                one = one._replace(helps=unit.helps)
+                one = one._replace(address=spec.address, addresses=[spec.address], networks=spec.networks)
+                one = one._replace(helps=spec.helps)
             if not one.running:
                 self._run(one)
             self.during_start()

@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 from dnsb.core.problems import LabError
-from dnsb.output.lock import locked
+from dnsb.output.atomic import locked
 from tests.unit.projects import build, kept, restore, save, snapshot
 
 SIGNED = {"image": "bind", "ref": "std:auth", "dnssec": True, "behavior": "test master www A 192.0.2.1"}

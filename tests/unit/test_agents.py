@@ -4,8 +4,8 @@ import pytest
 
 from dnsb.checks.kinds import KINDS
 from dnsb.core.problems import LabError, error
-from dnsb.images import agents
-from dnsb.images.agents import select_agents
+from dnsb.images.agents import run as agents
+from dnsb.images.agents.run import select_agents
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.interfaces.agent import Agent, Change, Run
 from dnsb.workflow import Workflow

@@ -3,7 +3,7 @@
 import pytest
 
 from dnsb import LabError, validate
-from dnsb.targets.compose.keys import SERVICE_KEYS
+from dnsb.targets.compose.generate.keys import SERVICE_KEYS
 from tests.unit.dns_labs import content, records
 from tests.unit.projects import build, compose_in
 

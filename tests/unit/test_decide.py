@@ -5,7 +5,7 @@ import pytest
 from dnsb.core.blueprint import Network, Pool, ProjectSpec
 from dnsb.core.container import ContainerSpec
 from dnsb.core.model import LAB_NETWORK, Interface, Service
-from dnsb.runtime.base import Found, Instance
+from dnsb.runtime.base import EngineState, Instance
 from dnsb.runtime.decide import decide
 
 NET = Network(True, [Pool("10.0.0.0/24", "10.0.0.1")])
@@ -22,9 +22,9 @@ ONE = Instance("1", "lab-a", "a", "running", "healthy", None, 100, "c1", "d1", "
 EXITED = {"state": "exited", "health": None, "exit_code": 0}
 
 
-def decided(units=None, instances=(ONE,), network=NET, loaded=None, **found):
-    wanted = ProjectSpec("lab", {"a": SPEC} if units is None else units, {"net": network})
-    actions = decide(wanted, Found(instances, {"net": NET}, **found), loaded or {})
+def decided(specs=None, instances=(ONE,), network=NET, loaded=None, **found):
+    wanted = ProjectSpec("lab", {"a": SPEC} if specs is None else specs, {"net": network})
+    actions = decide(wanted, EngineState(instances, {"net": NET}, **found), loaded or {})
     return [f"{action.verb} {action.subject}: {action.reason}" for action in actions]
 
 
@@ -77,9 +77,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("unit", "instance", "expected"), CASES.values(), ids=CASES)
-def test_one_service(unit, instance, expected):
-    assert decided({"a": SPEC._replace(**unit)}, [ONE._replace(**instance)]) == expected
+@pytest.mark.parametrize(("spec", "instance", "expected"), CASES.values(), ids=CASES)
+def test_one_service(spec, instance, expected):
+    assert decided({"a": SPEC._replace(**spec)}, [ONE._replace(**instance)]) == expected
 
 
 def test_services_come_and_go():
@@ -96,7 +96,7 @@ def test_the_users_own_containers_stay():
 
 def test_of_two_containers_the_older_goes():
     older = ONE._replace(id="0", created=50)
-    (action,) = decide(ProjectSpec("lab", {"a": SPEC}, {}), Found([ONE, older]), {})
+    (action,) = decide(ProjectSpec("lab", {"a": SPEC}, {}), EngineState([ONE, older]), {})
     assert (action.verb, action.instance) == ("remove", older)
 
 
@@ -114,9 +114,9 @@ def test_a_stale_container_is_replaced():
     ],
 )
 def test_attachments_that_were_changed(isolated, instance, reason):
-    units = {"a": SPEC._replace(networks=["net"], service=service(isolated=isolated))}
+    specs = {"a": SPEC._replace(networks=["net"], service=service(isolated=isolated))}
     one = ONE._replace(**{"addresses": ["10.0.0.3"], **instance})
-    assert decided(units, [one]) == (replaced(reason) if reason else [])
+    assert decided(specs, [one]) == (replaced(reason) if reason else [])
 
 
 @pytest.mark.parametrize(
@@ -147,24 +147,24 @@ def test_an_override_file_leaves_it_to_the_target():
 
 
 def test_profiles_and_scale():
-    units = {"a": SPEC._replace(profiles=["x"]), "b": SPEC._replace(service=service(starts=False))}
-    assert decided(units, []) == []
+    specs = {"a": SPEC._replace(profiles=["x"]), "b": SPEC._replace(service=service(starts=False))}
+    assert decided(specs, []) == []
     assert (
-        decided(units, [], profiles=["x"])
-        == decided(units, [], profiles=["*"])
+        decided(specs, [], profiles=["x"])
+        == decided(specs, [], profiles=["*"])
         == ["start a: it has no container"]
     )
 
 
 def test_those_who_share_a_namespace_follow_their_host():
-    units = {
+    specs = {
         "c": SPEC._replace(name="c", shares_with=["b"]),
         "b": SPEC._replace(name="b", shares_with=["a"]),
         "a": SPEC._replace(config_hash="c2"),
     }
     instances = [ONE, *(ONE._replace(id=name, name=name, service=name) for name in "bc")]
     b, c = (f"it shares a namespace with '{host}', which starts anew" for host in "ab")
-    assert decided(units, instances) == [
+    assert decided(specs, instances) == [
         f"remove b: {b}",
         f"remove c: {c}",
         f"start c: {c}",
@@ -174,13 +174,13 @@ def test_those_who_share_a_namespace_follow_their_host():
 
 
 def test_a_reset_takes_the_container_and_its_softwares_volumes_and_no_others():
-    units = {
+    specs = {
         "a": SPEC._replace(disks=["a-data", "a-unmade"]),
         "b": SPEC._replace(name="lab-b", disks=["b-data"]),
     }
     other = ONE._replace(id="2", name="lab-b", service="b")
-    found = Found([ONE, other], {"net": NET}, ["a-data", "b-data", "mine"])
-    actions = decide(ProjectSpec("lab", units, {"net": NET}), found, {}, fresh=["a"])
+    found = EngineState([ONE, other], {"net": NET}, ["a-data", "b-data", "mine"])
+    actions = decide(ProjectSpec("lab", specs, {"net": NET}), found, {}, fresh=["a"])
     assert [(action.verb, action.subject) for action in actions] == [
         ("remove", "a"),
         ("remove volume", "a-data"),

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dnsb.core.diagram import Diagram, Link, Node, to_dot, to_mermaid, write_diagram
+from dnsb.core.diagram import Arrow, Box, Diagram, to_dot, to_mermaid, write_diagram
 from dnsb.core.problems import LabError
 from dnsb.report.layout import lay_out
 
@@ -31,9 +31,9 @@ AWKWARD = [
     "$$a$$",
 ]
 SMALL = Diagram(
-    [Node("a", ["one"], "#dbeafe"), Node("b")], [Link("a", "b", "x"), Link("b", "c", dashed=True)]
+    [Box("a", ["one"], "#dbeafe"), Box("b")], [Arrow("a", "b", "x"), Arrow("b", "c", dashed=True)]
 )
-CHAIN = Diagram([], [Link(name, "last", name) for name in AWKWARD])
+CHAIN = Diagram([], [Arrow(name, "last", name) for name in AWKWARD])
 
 
 def test_mermaid():

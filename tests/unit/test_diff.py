@@ -7,9 +7,9 @@ import pytest
 
 from dnsb.core.difference import FileText, Hidden, Opaque
 from dnsb.diff import render
-from dnsb.diff.compare import Comparison
+from dnsb.diff.compare import LabDiff
 from dnsb.diff.git import Repository
-from dnsb.diff.hiding import Secrets
+from dnsb.diff.secrets import Secrets
 from dnsb.interfaces.compiler import Catalog
 from tests.live.diff_lab import Checkout
 
@@ -69,7 +69,7 @@ def test_an_export_has_every_file_of_the_commit_and_leaves_the_checkout_alone(wr
 
 
 def comparison(**nodes):
-    return Comparison("main", "abcdef0123", nodes, [], [])
+    return LabDiff("main", "abcdef0123", nodes, [], [])
 
 
 def test_text_groups_equal_nodes_and_puts_those_that_differ_first():

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from dnsb.images.dns.conf import named
+from dnsb.images.dns.config import bind_parser
 from dnsb.images.dns.propose import machines
-from dnsb.images.dns.propose.access import admits
+from dnsb.images.dns.propose.for_bind import admits
 from dnsb.pipeline import compile_lab
 
 HEAD = "$TTL 60\n@ SOA ns1 root 1 60 60 60 60\n@ NS ns1\nns1 A 192.0.2.53\n"
@@ -142,7 +142,7 @@ def test_checks_come_from_the_view_that_the_lab_sees(adopt):
     ],
 )
 def test_address_match_lists(items, admitted):
-    acl, rule = named.read("", f"acl ours {{ ours; 10.1.0.0/16; }}; allow-query {{ {items} }};")
+    acl, rule = bind_parser.read("", f"acl ours {{ ours; 10.1.0.0/16; }}; allow-query {{ {items} }};")
     assert admits(rule, {"ours": acl}, IPv4Network("10.1.2.0/24")) is admitted
 
 

@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dnsb.core.problems import LabError
-from dnsb.images.dns import rdata
+from dnsb.images.dns.zones import rdata
 from tests.live.dns_matrix import EVERY_TYPE
 from tests.unit.dns_labs import lab_text, records, zone_text
 from tests.unit.projects import seeded

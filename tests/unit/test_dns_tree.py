@@ -6,7 +6,7 @@ import yaml
 from dnsb import images
 from dnsb.builder import build_lab
 from dnsb.core.options import Options
-from dnsb.images.dns.server import DnsServer
+from dnsb.images.dns.servers.base import DnsServer
 from tests.unit.dns_labs import content, lab_text, records, zone_text
 from tests.unit.projects import compose_in
 

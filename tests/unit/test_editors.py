@@ -8,9 +8,9 @@ import subprocess
 import pytest
 from jsonschema import Draft7Validator
 
-from dnsb.core.doc import to_plain
 from dnsb.core.paths import EXAMPLES, RESOURCES
 from dnsb.core.problems import LabError, Problems, Source
+from dnsb.core.values import to_plain
 from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 from dnsb.pipeline.load import parse
 from dnsb.report.starter import schema_text

@@ -4,7 +4,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from dnsb.targets.compose.health import patient, steady
+from dnsb.targets.compose.generate.entries import patient, steady
 from tests.unit.projects import compose_in
 
 

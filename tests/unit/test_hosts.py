@@ -2,7 +2,7 @@
 
 import pytest
 
-from dnsb.images.hints import with_hints
+from dnsb.images.agents.hints import with_hints
 from tests.unit.projects import compose_in
 
 NODES = "builds: {pc: {image: client}, ns: {image: bind}, other: {image: 'nginx:1.27'}}\n"

@@ -3,9 +3,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dnsb.core import yamlout
-from dnsb.core.doc import Text, from_plain, to_plain
+from dnsb.core import yaml_writer
 from dnsb.core.problems import Problems, Source
+from dnsb.core.values import Text, from_plain, to_plain
 from dnsb.pipeline.load import parse
 from tests.unit.projects import compose_in
 
@@ -128,9 +128,9 @@ DATA = st.recursive(
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(DATA)
 def test_written_yaml_reads_back_the_same(data):
-    assert yaml.safe_load(yamlout.dump(data)) == data
+    assert yaml.safe_load(yaml_writer.dump(data)) == data
 
 
 @pytest.mark.parametrize("text", ["0o7", "1e3", "53:53", "No", ".inf", "2024-01-01", "="])
 def test_text_that_some_parser_would_retype_is_quoted(text):
-    assert yamlout.dump({"a": text}) == f'a: "{text}"\n'
+    assert yaml_writer.dump({"a": text}) == f'a: "{text}"\n'

@@ -18,9 +18,9 @@ from dnsb.core.files import FOLDER, File
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error
 from dnsb.runtime.base import Instance, Result
-from dnsb.targets.compose import lines, relay
+from dnsb.targets.compose.engine import connections, relay
 from dnsb.targets.compose.machines import store, swarm
-from dnsb.targets.compose.machines.starts import Starts
+from dnsb.targets.compose.machines.start_order import StartScheduler
 from tests.unit.projects import snapshot
 
 needs_docker_command = pytest.mark.skipif(not shutil.which("docker"), reason="no docker command")
@@ -98,7 +98,7 @@ class Machines:
     def __init__(self, failing=""):
         self.events, self.failing = [], failing
         homes = {"slow": ("one", {}), "waiter": ("two", {"slow": "service_healthy"}), "free": ("two", {})}
-        self.units = {
+        self.specs = {
             name: ContainerSpec(service=Service(name, machine=home), waits=waits, has_healthcheck=True)
             for name, (home, waits) in homes.items()
         }
@@ -109,7 +109,7 @@ class Machines:
                 raise error("no space left")
             self.events += services
 
-        return SimpleNamespace(machine=name, blamed=nullcontext, start=start, create=lambda *_: None)
+        return SimpleNamespace(machine=name, naming_machine=nullcontext, start=start, create=lambda *_: None)
 
     def instances(self):
         health = "healthy" if "free" in self.events and "looked" in self.events else "starting"
@@ -117,7 +117,9 @@ class Machines:
         return [Instance("id", "slow", "slow", "running", health=health)]
 
     def start(self):
-        Starts(self.units, list(self.units)).run(list(map(self.member, ("one", "two"))), self.instances, list)
+        StartScheduler(self.specs, list(self.specs)).run(
+            list(map(self.member, ("one", "two"))), self.instances, list
+        )
 
 
 def test_a_service_waits_for_another_machines_and_holds_up_none_of_its_own():
@@ -166,7 +168,7 @@ def test_what_keeps_two_engines_from_sharing_a_lab(first, second, state, said):
         for key, words in (("a", "ready active"), ("b", state))
     ]
     infos = {Node("one", nodes): first, Node("two", nodes): second}
-    found = [problem.render() for problem in [*swarm.unlike(infos)] or swarm.strangers(infos)]
+    found = [problem.render() for problem in [*swarm.unlike(infos)] or swarm.outside_swarm(infos)]
     assert [said in text for text in found] == [True] * bool(said), found
 
 
@@ -200,7 +202,7 @@ def test_logins_are_shared_unless_the_user_shares_them(settings, shares, tmp_pat
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(relay, "_FIRST_SECONDS", 2)
     began = time.monotonic()
-    with pytest.raises(lines.Lost, match="no answer"):
+    with pytest.raises(connections.EngineLost, match="no answer"):
         relay.Relay("ssh://lab@far.invalid").open()
     assert time.monotonic() - began < 50, "it waited for ssh"
     assert ("ControlMaster=auto" in (tmp_path / "called").read_text()) == shares

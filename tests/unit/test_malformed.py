@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnsb.core.doc import to_plain
 from dnsb.core.paths import EXAMPLES
 from dnsb.core.problems import LabError, Problems, Source
+from dnsb.core.values import to_plain
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.lab_schema import IMAGE, LAB_KEYS, SERVICE_KEYS, software_keys
 from dnsb.pipeline.load import parse

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from dnsb.cli import main
 from dnsb.runtime import ready, update
-from dnsb.runtime.base import Found, Result
+from dnsb.runtime.base import EngineState, Result
 from dnsb.workflow import Workflow
 from tests.unit.fake_runtime import FakeRuntime
 from tests.unit.projects import save, seeded
@@ -36,9 +36,9 @@ class Engine(FakeRuntime):
         assert not any(other.networks for other in self.world.engines.values() if other is not self)
 
     def sources(self, service):
-        unit = self._wanted.containers[service]
+        spec = self._wanted.containers[service]
         return [
-            os.path.normpath(self.project / path) for path, _ in (*unit.project_mounts, *unit.user_mounts)
+            os.path.normpath(self.project / path) for path, _ in (*spec.project_mounts, *spec.user_mounts)
         ]
 
     def zone(self):
@@ -123,12 +123,12 @@ class World:
         engine = self.engines[self.name]
         assert sorted(one.service for one in engine.instances()) == sorted(SERVICES)
         for one in engine.instances():
-            unit = running.specs[one.service]
+            spec = running.specs[one.service]
             assert one.ready and one.id not in engine.hung | engine.cut_off
             assert (one.name, [*one.addresses], one.networks) == (
-                unit.name,
-                [unit.address],
-                unit.networks,
+                spec.name,
+                [spec.address],
+                spec.networks,
             )
             assert engine.mounted[one.id] == [os.stat(path).st_ino for path in engine.sources(one.service)]
         assert f" A 192.0.2.{self.host}\n" in engine.zones[engine.instances("ns")[0].id]
@@ -209,7 +209,7 @@ def test_labs_that_one_file_names_by_a_variable_are_not_one_lab(quick, write_lab
 def test_an_override_file_may_turn_a_healthcheck_off(quick, write_lab):
     engine = FakeRuntime()
     engine.during_start = lambda: engine.change("ns", health=None)
-    engine.survey = lambda wanted: Found(overridden=True)
+    engine.survey = lambda wanted: EngineState(overridden=True)
     quick.setattr("dnsb.targets.engines.connect", engine.connect)
     assert Workflow(write_lab("builds: {ns: {image: bind}}")).up(probe=True).changes.started == ["ns"]
 

@@ -4,8 +4,8 @@ from textwrap import indent
 
 import pytest
 
-from dnsb.core.doc import to_plain
 from dnsb.core.merge import volume_parts
+from dnsb.core.values import to_plain
 from dnsb.pipeline import lab_after
 from tests.unit.projects import compose_in
 

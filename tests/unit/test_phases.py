@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import dnsb
-from dnsb.core.doc import to_plain
+from dnsb.core.values import to_plain
 from tests.unit.projects import compose_in
 
 

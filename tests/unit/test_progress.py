@@ -7,8 +7,8 @@ import pytest
 
 from dnsb.cli import terminal
 from dnsb.core.events import Status
-from dnsb.images.agents import select_agents
-from dnsb.images.load import runs_at_once
+from dnsb.images.agents.capacity import runs_at_once
+from dnsb.images.agents.run import select_agents
 from dnsb.interfaces.agent import Run
 from dnsb.runtime import progress
 from dnsb.runtime.base import Capacity

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from dnsb.core.problems import LabError
-from dnsb.images.puppet.propose.names import name_matching
+from dnsb.images.puppet.propose.hosts import name_matching
 from dnsb.images.puppet.software import SOFTWARE
 from dnsb.interfaces.proposal import Existing
 

@@ -8,12 +8,12 @@ import dns.name
 import dns.rdata
 import pytest
 
-from dnsb.core.doc import from_plain
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError
-from dnsb.images.dns.answers import judge
-from dnsb.images.dns.reply import NO_REPLY, Reply, ReplyRecord, read_reply
+from dnsb.core.values import from_plain
+from dnsb.images.dns.query.answers import judge
+from dnsb.images.dns.query.reply import NO_REPLY, Reply, ReplyRecord, read_reply
 from dnsb.runtime.watch import Watcher, followed_mounts
 
 REPLY = """\

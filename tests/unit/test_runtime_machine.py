@@ -19,13 +19,13 @@ from dnsb.core.problems import LabError, error
 from dnsb.report.doctor import judge_memory
 from dnsb.runtime.base import Instance
 from dnsb.runtime.progress import Reporter
-from dnsb.targets.compose import conflicts, engine, images
-from dnsb.targets.compose.failures import failure
-from dnsb.targets.compose.listing import Listed, Listing
-from dnsb.targets.compose.own import published
-from dnsb.targets.compose.program import compose_argv, find_compose, run_program
-from dnsb.targets.compose.quirks import Make, bad_pairs
-from dnsb.targets.compose.runtime import ComposeRuntime
+from dnsb.targets.compose.engine import client, conflicts, images
+from dnsb.targets.compose.engine.failures import failure
+from dnsb.targets.compose.engine.listing import Listed, Listing
+from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
+from dnsb.targets.compose.engine.runtime import ComposeRuntime
+from dnsb.targets.compose.engine.versions import EngineVersion, bad_pairs
+from dnsb.targets.compose.generate.user_keys import published
 from dnsb.workflow import Workflow
 
 LAB = "isolated: true\nbuilds: {a: {image: client}}\n"
@@ -52,7 +52,7 @@ def test_a_socket_that_nothing_listens_on(no_engine):
     with socket.socket(socket.AF_UNIX) as dead:
         dead.bind(str(no_engine))
         with pytest.raises(LabError, match="no Docker engine is running"):
-            engine.connect()
+            client.connect()
 
 
 def test_no_permission_on_the_socket(no_engine, monkeypatch):
@@ -65,7 +65,7 @@ def test_no_permission_on_the_socket(no_engine, monkeypatch):
         if os.geteuid() == 0:
             monkeypatch.setattr(socket.socket, "connect", refuse)
         with pytest.raises(LabError, match="no permission to use the Docker engine(.|\n)*usermod -aG docker"):
-            engine.connect()
+            client.connect()
 
 
 def test_the_current_context_is_used(no_engine, tmp_path, monkeypatch):
@@ -80,10 +80,10 @@ def test_the_current_context_is_used(no_engine, tmp_path, monkeypatch):
     monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     with pytest.raises(LabError, match=f"no Docker engine is running at unix://{no_engine}"):
-        engine.connect()
+        client.connect()
     monkeypatch.setenv("DOCKER_CONTEXT", "gone")
     with pytest.raises(LabError, match="no Docker context is named 'gone'"):
-        engine.connect()
+        client.connect()
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ def test_a_compose_failure_is_quoted_without_its_chatter(programs, tmp_path):
     assert "a published port is busy" in problem.hint
 
 
-DOCKER, PODMAN = Make(False, (28, 5, 2)), Make(True, (5, 4, 2))
+DOCKER, PODMAN = EngineVersion(False, (28, 5, 2)), EngineVersion(True, (5, 4, 2))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_who_builds_and_whether_with_buildkit(programs, write_lab, monkeypatch, 
     monkeypatch.setattr(images, "has_image", lambda *_: False)
     programs(docker=f'case "$*" in *--short) echo {compose};; *) echo "$DOCKER_BUILDKIT$@" > ran;; esac')
     lab = SimpleNamespace(
-        api=None, engine=engine.Engine(), make=make, project=running.project, name=running.name
+        api=None, engine=client.Engine(), version=make, project=running.project, name=running.name
     )
     images.build_missing(lab, running.blueprint.wanted, Reporter())
     ((tag, builder),) = running.blueprint.wanted.images.items()
@@ -184,12 +184,12 @@ def test_a_failed_buildkit_step_is_quoted_without_the_summary():
     ("make", "compose", "buildx", "words"),
     [
         (DOCKER, "2.40.3", "0.13.1", []),
-        (Make(False, (20, 10, 24)), "1.29.2", None, []),
+        (EngineVersion(False, (20, 10, 24)), "1.29.2", None, []),
         (DOCKER, "1.29.2", None, ["ContainerConfig"]),
         (DOCKER, "5.5.1", "0.13.1", ["buildx 0.13.1"]),
-        (Make(False, (26, 1, 2)), "2.27.0", None, ["'resolver' does nothing"]),
-        (Make(False, (26, 1, 3)), "2.27.0", None, []),
-        (Make(False, (24, 0, 9)), "2.27.0", None, []),
+        (EngineVersion(False, (26, 1, 2)), "2.27.0", None, ["'resolver' does nothing"]),
+        (EngineVersion(False, (26, 1, 3)), "2.27.0", None, []),
+        (EngineVersion(False, (24, 0, 9)), "2.27.0", None, []),
         (PODMAN, "1.29.2", None, ["on Podman 5.4.2"]),
     ],
 )
@@ -216,7 +216,7 @@ def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
     monkeypatch.setattr(images, "run_program", run_program)
     shown = []
     lab = SimpleNamespace(
-        api=None, engine=engine.Engine(), make=DOCKER, project=running.project, name=running.name
+        api=None, engine=client.Engine(), version=DOCKER, project=running.project, name=running.name
     )
     images.build_missing(
         lab, running.blueprint.wanted, SimpleNamespace(step=shown.append, status=shown.append)
@@ -284,7 +284,7 @@ def test_clean_all_removes_only_dnsbs_unused_images(cli, monkeypatch):
         ],
         used=["2"],
     )
-    monkeypatch.setattr(engine, "connect", lambda: fake)
+    monkeypatch.setattr(client, "connect", lambda: fake)
     status, printed, _ = cli("clean", "--all", "--json")
     assert (status, fake.removed) == (0, ["dnsb/bind:9.18-a", "docker.io/dnsb/nsd:4-a"])
     assert json.loads(printed)["in_use"] == ["dnsb/salt:3008-b", "dnsb/parent:1"]
@@ -326,7 +326,7 @@ def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path):
     (tmp_path / "docker-compose.yml").touch()
     lab = ComposeRuntime("lab", tmp_path, reporter)
     lab.api, reporter.step = MiscountingEngine(), said.append
-    lab.namesakes = lab.everything = lambda: list(containers)
+    lab.project_containers = lab.everything = lambda: list(containers)
     lab._compose = compose_down
     assert (lab.down(volumes=True), lab.api.held) == (1, [])
     assert len(said) == 1 and said[0].startswith("the network lab_app_net stays: it is empty")

@@ -4,7 +4,7 @@ import pytest
 
 from dnsb.images.salt.classifier import answer_fault
 from dnsb.images.salt.order import explain
-from dnsb.images.salt.results import Witness, summarise
+from dnsb.images.salt.results import FailureDetails, summarise
 from dnsb.interfaces.agent import Change, Run
 
 
@@ -104,7 +104,7 @@ def test_the_cause_comes_first_and_its_dependants_take_one_line():
         "[ERROR   ] stderr: UID taken\n[ERROR   ] retcode: 4\n[ERROR   ] No user\n"
         "/lib/x.py:1: DeprecationWarning: old\n  import x\n"
     )
-    run = summarise(results, Witness(lambda *_: "s.sls:3", lambda *_: ["the journal"]), log)
+    run = summarise(results, FailureDetails(lambda *_: "s.sls:3", lambda *_: ["the journal"]), log)
     assert run.detail.splitlines() == [
         "failed: jo (user.present) at s.sls:3: No user",
         "  UID taken",

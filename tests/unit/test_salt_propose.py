@@ -6,7 +6,7 @@ import pytest
 
 from dnsb.core.problems import LabError
 from dnsb.images import software
-from dnsb.images.salt.propose.targets import Identity, Targets
+from dnsb.images.salt.propose.targets import MinionIdentity, Targets
 from dnsb.interfaces.proposal import Existing
 
 STATE = "a:\n  test.nop\n"
@@ -233,11 +233,11 @@ def test_a_tree_with_environments_formulas_and_secrets(propose):
 @pytest.mark.parametrize(
     ("target", "minion"),
     [
-        ("web[2-4].*", Identity("web2.test")),
-        ("*.shop.test", Identity("host.shop.test")),
-        (r"E@^(db|sql)-\d{2}\.lan$", Identity("db-11.lan")),
-        ("G@os_family:Debian and not web*", Identity()),
-        ("G@os:Ubuntu or ( mail? and G@a:b:c )", Identity("mail1", {"a:b": ("c",)})),
+        ("web[2-4].*", MinionIdentity("web2.test")),
+        ("*.shop.test", MinionIdentity("host.shop.test")),
+        (r"E@^(db|sql)-\d{2}\.lan$", MinionIdentity("db-11.lan")),
+        ("G@os_family:Debian and not web*", MinionIdentity()),
+        ("G@os:Ubuntu or ( mail? and G@a:b:c )", MinionIdentity("mail1", {"a:b": ("c",)})),
         ("w* and not ( w1 or x )", None),
         ("I@role:web", None),
     ],

@@ -9,10 +9,10 @@ import time
 import pytest
 
 from dnsb.core import limits
-from dnsb.core.doc import Text
 from dnsb.core.inputs import Inputs
 from dnsb.core.paths import RESOURCES
 from dnsb.core.problems import LabError, Pos, Source
+from dnsb.core.values import Text
 from dnsb.sandbox.library import MODULES
 from dnsb.sandbox.parent import Sandbox
 

@@ -7,12 +7,12 @@ import dns.name
 import dns.rrset
 import pytest
 
-from dnsb.core.diagram import Link, to_sequence
+from dnsb.core.diagram import Arrow, to_sequence
 from dnsb.core.problems import Source
-from dnsb.images.dns.compare import compared
-from dnsb.images.dns.questions import listed_in
-from dnsb.images.dns.reply import read_reply
-from dnsb.images.dns.upstream import with_upstream
+from dnsb.images.dns.query.compare import compared
+from dnsb.images.dns.query.questions import listed_in
+from dnsb.images.dns.query.reply import read_reply
+from dnsb.images.dns.query.upstream import with_upstream
 
 NS = "10.88.0.3"
 
@@ -124,7 +124,7 @@ def test_a_list_of_questions():
 
 
 def test_a_sequence_diagram_quotes_its_text():
-    assert to_sequence([Link("end", "a;b", "x#y"), Link("a;b", "end", "ok", dashed=True)]).splitlines() == [
+    assert to_sequence([Arrow("end", "a;b", "x#y"), Arrow("a;b", "end", "ok", dashed=True)]).splitlines() == [
         "sequenceDiagram",
         "  participant n0 as end",
         "  participant n1 as a#59;b",

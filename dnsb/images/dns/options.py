@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from dnsb.core import schema
-from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.model import Service
+from dnsb.core.values import Map, Seq, Text
 
 ALGORITHMS = {
     **{"ecdsa": 13, "ed25519": 15, "rsa": 8},

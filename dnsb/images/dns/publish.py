@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 
 from dnsb.context import Context
-from dnsb.core.doc import Map, flag
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import position
-from dnsb.images.dns.names import plain
+from dnsb.core.values import Map, flag
 from dnsb.images.dns.options import dns_options
-from dnsb.images.dns.published import Published, ZoneFile, serial_of, with_serial
-from dnsb.images.dns.zone import Hierarchy, Zone, as_text
+from dnsb.images.dns.zones.names import plain
+from dnsb.images.dns.zones.published import Published, ZoneFile, serial_of, with_serial
+from dnsb.images.dns.zones.zone import Hierarchy, Zone, as_text
 
 
 def dnssec_settings(service: Service, lab: Lab) -> Map | None:
@@ -55,7 +55,7 @@ def publish(hierarchy: Hierarchy, context: Context) -> Published:
         with warnings.catch_warnings():
             # dnspython loads DSA, which dnsb never uses, and which cryptography warns of.
             warnings.filterwarnings("ignore", "DSA is deprecated")
-            from dnsb.images.dns.dnssec import sign_zones
+            from dnsb.images.dns.dnssec.signer import sign_zones
 
         sign_zones(to_sign, hierarchy, context, published)
     return published

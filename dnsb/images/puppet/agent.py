@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import causes, settle, warm
+from dnsb.images.puppet import exported_resources, failure_details, warm
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.compiler import PuppetCompiler
@@ -30,15 +30,18 @@ class PuppetAgent(Agent):
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         node = agent_node(running, service)
         report = _report(node, service, dry_run)
-        notes, places = causes.notes(node, service, report), causes.places(node, service, report)
+        notes, places = (
+            failure_details.notes(node, service, report),
+            failure_details.places(node, service, report),
+        )
         run = reports.summarize(report, notes, places)
-        detail = run.detail if run.ok else run.detail + causes.unsupported(node, service, run.detail)
+        detail = run.detail if run.ok else run.detail + failure_details.unsupported(node, service, run.detail)
         code = node.server.code
         changes = [change._replace(detail=users_paths(change.detail, code)) for change in run.changes]
         return run._replace(detail=users_paths(detail, code), changes=changes)
 
     def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
-        settle.settle(running, services)
+        exported_resources.settle(running, services)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         catalog = _catalog(running, service)
@@ -50,14 +53,14 @@ class PuppetAgent(Agent):
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
         # Only the agent knows the order: it adds the automatic requirements. A dry run visits all.
-        settle.catch_up(running, service)
+        exported_resources.catch_up(running, service)
         node = agent_node(running, service)
         report = running.remembered(("dry run", service.name), lambda: _report(node, service, dry_run=True))
         return [reports.names(status) for status in report["resource_statuses"].values()]
 
 
 def _catalog(running: RunningLab, service: Service) -> Json:
-    settle.catch_up(running, service)
+    exported_resources.catch_up(running, service)
     return running.remembered(("catalog", service.name), agent_node(running, service).catalog)
 
 
@@ -74,6 +77,6 @@ def _report(node: Node, service: Service, dry_run: bool) -> reports.Report:
         return report
     if message := reports.stopper(report):
         first, *others = node.server.failure(node.certname, message).problems
-        note = causes.unsupported(node, service, message)
+        note = failure_details.unsupported(node, service, message)
         raise LabError([first._replace(message=first.message + note), *others])
     raise error(f"the agent did not run: {result.stderr.strip()}")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dnsb.core.diagram import Diagram, Link, Node
+from dnsb.core.diagram import Arrow, Box, Diagram
 from dnsb.core.difference import Contents, Hidden
-from dnsb.core.doc import listed
+from dnsb.core.values import listed
 
 Catalog = Mapping[str, Any]
 # Every catalog has these.
@@ -22,8 +22,8 @@ def reference(resource: Mapping[str, Any]) -> str:
 
 def resources(catalog: Catalog) -> dict[str, Mapping[str, Any]]:
     """The resources that the user's code declared, by reference."""
-    found = {reference(resource): resource for resource in catalog["resources"]}
-    return {name: resource for name, resource in found.items() if name not in _BUILT_IN}
+    by_reference = {reference(resource): resource for resource in catalog["resources"]}
+    return {name: resource for name, resource in by_reference.items() if name not in _BUILT_IN}
 
 
 def parameters(catalog: Catalog) -> dict[str, dict[str, Any]]:
@@ -32,7 +32,9 @@ def parameters(catalog: Catalog) -> dict[str, dict[str, Any]]:
 
 def classes(catalog: Catalog) -> list[str]:
     """Unlike the catalog's own list, this leaves out `settings` and the name of the `node` block."""
-    return [found["title"].lower() for found in resources(catalog).values() if found["type"] == "Class"]
+    return [
+        resource["title"].lower() for resource in resources(catalog).values() if resource["type"] == "Class"
+    ]
 
 
 def relationships(catalog: Catalog) -> Iterator[tuple[str, str, str]]:
@@ -55,9 +57,9 @@ def relationships(catalog: Catalog) -> Iterator[tuple[str, str, str]]:
 
 
 def diagram(catalog: Catalog) -> Diagram:
-    boxes = [Node(name, (), "#ddf4ff" if name.startswith("Class[") else None) for name in resources(catalog)]
+    boxes = [Box(name, (), "#ddf4ff" if name.startswith("Class[") else None) for name in resources(catalog)]
     links = [
-        Link(first, then, "" if kind == "contains" else kind, dashed=kind == "contains")
+        Arrow(first, then, "" if kind == "contains" else kind, dashed=kind == "contains")
         for first, then, kind in relationships(catalog)
     ]
     return Diagram(boxes, links, catalog["name"])
@@ -65,7 +67,7 @@ def diagram(catalog: Catalog) -> Diagram:
 
 def contents(catalog: Catalog) -> Contents:
     """Each resource's parameters, for showing. A static catalog adds the checksums of a file's source."""
-    found = {}
+    by_title = {}
     for name, resource in resources(catalog).items():
         secret = resource.get("sensitive_parameters", ())
         values = {key: Hidden(x) if key in secret else x for key, x in resource.get("parameters", {}).items()}
@@ -76,5 +78,5 @@ def contents(catalog: Catalog) -> Contents:
             for entry in entries:
                 if entry["type"] == "file":
                     values[f"checksum of {entry['relative_path'] or 'source'}"] = entry["checksum"]["value"]
-        found[name] = values
-    return found
+        by_title[name] = values
+    return by_title

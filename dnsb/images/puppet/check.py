@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.doc import Map, to_plain
 from dnsb.core.model import Service
 from dnsb.core.schema import anything, map_of, text
-from dnsb.images.agents import AgentCheck, unknown
+from dnsb.core.values import Map, to_plain
+from dnsb.images.agents.run import AgentCheck, unknown
 from dnsb.images.puppet.agent import PuppetAgent
-from dnsb.images.puppet.data import puppet_data
+from dnsb.images.puppet.options import puppet_data
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.check import NODE
 

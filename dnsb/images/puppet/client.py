@@ -60,7 +60,7 @@ def catalog_form(facts: Json | None, query: Query) -> str:
     return urlencode(form, quote_via=quote)
 
 
-class Server:
+class PuppetClient:
     """Calls are made in the server's container, since the host may have no route to the lab."""
 
     def __init__(self, running: RunningLab, service: Service) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.core.doc import Text
 from dnsb.core.files import File, Tree
 from dnsb.core.inputs import digest, display
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Pos, error
+from dnsb.core.values import Text
 from dnsb.images.puppet import environment, module, nodes, packaged, r10k
 from dnsb.images.puppet.module import MODULE
 from dnsb.images.puppet.nodes import puppet_options
@@ -42,8 +42,8 @@ class Code(NamedTuple):
 
     def folders(self) -> dict[str, Path]:
         """Each folder by its path in the container."""
-        found = {f"{CODE}/environments/{name}": path for name, path in self.environments.items() if path}
-        return found | {f"{CODE}/modules/{name}": path for name, path in self.modules.items()}
+        by_path = {f"{CODE}/environments/{name}": path for name, path in self.environments.items() if path}
+        return by_path | {f"{CODE}/modules/{name}": path for name, path in self.modules.items()}
 
 
 class _Module(NamedTuple):
@@ -75,13 +75,13 @@ def _find(server: Service, context: Context) -> Code:
                 hint = "use lower-case letters, digits and '_'"
                 raise error(f"Puppet does not accept '{name}' as an environment's name", name, hint)
             environments[str(name)] = _environment(folder, context)
-    found: dict[str, _Module] = {}
+    by_name: dict[str, _Module] = {}
     for folder in options.modules:
         with context.problems.collect():
-            for one in _modules(folder, context):
-                if found.setdefault(one.name, one).path != one.path:
-                    _clash(found[one.name], one, context)
-    code = Code(environments, {name: one.path for name, one in found.items()})
+            for given in _modules(folder, context):
+                if by_name.setdefault(given.name, given).path != given.path:
+                    _clash(by_name[given.name], given, context)
+    code = Code(environments, {name: entry.path for name, entry in by_name.items()})
     with context.problems.collect():
         code = code._replace(manifest=_manifest(options.manifest, environments[DEFAULT_ENVIRONMENT], context))
     with context.problems.collect():
@@ -158,9 +158,9 @@ def _modules(written: Text, context: Context) -> Iterator[_Module]:
     """The modules in a folder, or the folder itself if it is one."""
     path, inputs = _folder(written, context), context.inputs
     alone = module.is_module(path, inputs)
-    folders = [one for one in module.entries(path, inputs) if inputs.kind(one) == "folder"]
+    folders = [path for path in module.entries(path, inputs) if inputs.kind(path) == "folder"]
     # A folder that has its module's very name comes first, as Puppet itself would see only that.
-    for folder in [path] if alone else sorted(folders, key=lambda one: not re.fullmatch(MODULE, one.name)):
+    for folder in [path] if alone else sorted(folders, key=lambda path: not re.fullmatch(MODULE, path.name)):
         said = _metadata(folder, context)
         name = (
             module.name_of(folder, said, inputs, "" if alone else folder.name)
@@ -187,14 +187,14 @@ def _metadata(folder: Path, context: Context) -> module.Metadata | None:
 
 
 def _clash(first: _Module, second: _Module, context: Context) -> None:
-    one, other = display(first.path), display(second.path)
+    first_path, other = display(first.path), display(second.path)
     side_by_side = first.written is second.written and first.path.name != first.name
     if side_by_side or (first.alone and second.alone):
-        message = f"'{one}' and '{other}' are both the module '{first.name}'"
+        message = f"'{first_path}' and '{other}' are both the module '{first.name}'"
         context.problems.error(message, second.written, "Puppet loads one module of a name: leave one out")
     else:
         # As on a module path, the first of a name hides the others.
-        context.problems.warn(f"'{one}' hides the module '{other}'", second.written)
+        context.problems.warn(f"'{first_path}' hides the module '{other}'", second.written)
 
 
 def code_files(code: Code, context: Context) -> Tree:

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.difference import Contents, FileText, Hidden
-from dnsb.core.doc import listed
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
+from dnsb.core.values import listed
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import nodes, trusted
+from dnsb.images.puppet import certificates, nodes
 from dnsb.images.puppet.node import agent_node
 from dnsb.images.puppet.nodes import puppet_options
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
 
 if TYPE_CHECKING:
-    from dnsb.runtime.side import Side
+    from dnsb.runtime.revision import Revision
 
 _RUBY = ("ruby", "-W0")
 _EXTERNAL = "/etc/facter/facts.d/"
@@ -34,31 +34,34 @@ _CONTENT = re.compile(r"content( of .*)?|value|line|changes")
 
 
 class PuppetCompiler(Compiler):
-    def server(self, side: Side, node: Service) -> Service:
-        return nodes.server_of(node, nodes.with_role(side.lab, "server"), side.lab)
+    def server(self, revision: Revision, node: Service) -> Service:
+        return nodes.server_of(node, nodes.with_role(revision.lab, "server"), revision.lab)
 
-    def probes(self, side: Side, nodes: Sequence[Service]) -> Mapping[str, Tree]:
-        server = self.server(side, nodes[0])
-        side.set_up(server.name)
-        answer = _on_server(side, server, "plugins", {node.name: {} for node in nodes})
+    def probes(self, revision: Revision, nodes: Sequence[Service]) -> Mapping[str, Tree]:
+        server = self.server(revision, nodes[0])
+        revision.set_up(server.name)
+        answer = _on_server(revision, server, "plugins", {node.name: {} for node in nodes})
         plugins = {
             environment: {path: File(data, 0o755) for path, data in files.items()}
             for environment, files in answer["plugins"].items()
         }
         # A node that the classifier fails on gets none. Its catalog will say why.
         return {
-            node.name: plugins.get(answer["environments"][node.name], {}) | _own_files(side, node)
+            node.name: plugins.get(answer["environments"][node.name], {}) | _own_files(revision, node)
             for node in nodes
         }
 
-    def facts(self, side: Side, node: Service, probe: Tree) -> Facts:
+    def facts(self, revision: Revision, node: Service, probe: Tree) -> Facts:
         request = {
             "certname": nodes.certname(node),
-            "of_the_lab": [f"{_EXTERNAL}dnsb.json", *(p for p in side.placed(node.name) if _EXTERNAL in p)],
+            "of_the_lab": [
+                f"{_EXTERNAL}dnsb.json",
+                *(p for p in revision.placed(node.name) if _EXTERNAL in p),
+            ],
         }
         script = [TEMPLATES / "puppet" / "facts.rb"]
-        facts: Facts = side.script(node.name, _RUBY, script, request, probe, on_node=True)
-        if node.name not in side.live:
+        facts: Facts = revision.script(node.name, _RUBY, script, request, probe, on_node=True)
+        if node.name not in revision.live:
             host, _, domain = node.hostname.partition(".")
             names = {"hostname": host, "domain": domain or None, "fqdn": node.hostname}
             for holder in (facts, facts.get("networking", {})):
@@ -68,64 +71,64 @@ class PuppetCompiler(Compiler):
     def moving(self, node: Service) -> set[str]:
         return _MOVING - set(puppet_options(node).facts)
 
-    def compile(self, side: Side, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
-        server = self.server(side, side.lab.services[next(iter(facts))])
-        answers = _on_server(side, server, "catalogs", facts)
+    def compile(self, revision: Revision, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
+        server = self.server(revision, revision.lab.services[next(iter(facts))])
+        answers = _on_server(revision, server, "catalogs", facts)
 
         def finish(service: Service) -> Catalog:
             answer = answers[service.name]
             known = Catalog({}, answer["secrets"])
             if "error" in answer:
-                node = agent_node(side, service)
+                node = agent_node(revision, service)
                 raise NotCompiled(node.server.failure(node.certname, answer["error"]).problems, known)
             return known._replace(resources=dict(_resources(answer)), faults=answer["faults"])
 
         return finish
 
 
-def _on_server(side: Side, server: Service, step: str, facts: Mapping[str, Facts]) -> Any:
+def _on_server(revision: Revision, server: Service, step: str, facts: Mapping[str, Facts]) -> Any:
     asked = {}
     for name, values in facts.items():
-        service = side.lab.services[name]
-        node = agent_node(side, service)
+        service = revision.lab.services[name]
+        node = agent_node(revision, service)
         asked[name] = {
             "certname": node.certname,
             "environment": node.environment,
-            "trusted": trusted.as_facts(service),
+            "trusted": certificates.as_facts(service),
             "facts": values,
         }
-    return side.script(
+    return revision.script(
         server.name, _RUBY, [TEMPLATES / "puppet" / "compile.rb"], {"step": step, "nodes": asked}
     )
 
 
-def _own_files(side: Side, node: Service) -> Tree:
+def _own_files(revision: Revision, node: Service) -> Tree:
     """The node's settings and external facts, as the lab gives them."""
-    files = side.outfit(node.name).files
-    found = {
+    files = revision.container_files(node.name).files
+    modules_code = {
         f"external/{path.removeprefix(_EXTERNAL)}": file
         for path, file in files.items()
         if path.startswith(_EXTERNAL)
     }
-    found["external/dnsb.json"] = files[f"{nodes.HOME}/facts.json"]
-    found["puppet.conf"] = files.get("/etc/puppet/puppet.conf") or files[f"{nodes.HOME}/puppet.conf"]
-    return found
+    modules_code["external/dnsb.json"] = files[f"{nodes.HOME}/facts.json"]
+    modules_code["puppet.conf"] = files.get("/etc/puppet/puppet.conf") or files[f"{nodes.HOME}/puppet.conf"]
+    return modules_code
 
 
 def _resources(catalog: catalogs.Catalog) -> Iterator[tuple[str, dict[str, Any]]]:
-    found: Contents = catalogs.contents(catalog)
+    resources_by_name: Contents = catalogs.contents(catalog)
     declared = catalogs.resources(catalog)
     # A fragment has no `show_diff` of its own, and names its file in any of these ways.
     quiet_files = {
         name
-        for key, values in found.items()
+        for key, values in resources_by_name.items()
         if declared[key]["type"] == "Concat_file" and _is_quiet(values)
         for name in (declared[key]["title"], values.get("path"), values.get("tag"))
         if isinstance(name, str)
     }
-    for name, values in found.items():
+    for name, values in resources_by_name.items():
         targets = (*listed(values.get("target")), *listed(values.get("tag")))
-        if _is_quiet(values) or any(isinstance(one, str) and one in quiet_files for one in targets):
+        if _is_quiet(values) or any(isinstance(target, str) and target in quiet_files for target in targets):
             values |= {
                 key: Hidden(value, spreads=isinstance(value, FileText))
                 for key, value in values.items()

@@ -23,8 +23,8 @@ def _line(name: str) -> re.Pattern[str]:
 
 
 def setting(text: str, name: str) -> str:
-    found = _line(name).findall(text)
-    return str(found[-1]).strip().strip("'\"") if found else ""
+    values = _line(name).findall(text)
+    return str(values[-1]).strip().strip("'\"") if values else ""
 
 
 def modulepath(text: str) -> list[str]:
@@ -33,13 +33,13 @@ def modulepath(text: str) -> list[str]:
 
 def modules(path: Path, inputs: Inputs) -> dict[str, Path]:
     """Those in the environment's own folders, by name."""
-    found: dict[str, Path] = {}
+    by_name: dict[str, Path] = {}
     for part in modulepath(conf(path, inputs)):
         for entry in module.entries(path / part, inputs) if part[0] not in "$/" else ():
             # A submodule that is not checked out is an empty folder.
             if module.entries(entry, inputs):
-                found.setdefault(entry.name, entry)
-    return found
+                by_name.setdefault(entry.name, entry)
+    return by_name
 
 
 def adapted(text: str, tree: Tree, more: Sequence[str]) -> str:

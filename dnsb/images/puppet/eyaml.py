@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dnsb.core.doc import Text
 from dnsb.core.files import File
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import error
+from dnsb.core.values import Text
 from dnsb.images.puppet.code import CODE
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def find(key: str, half: str, folder: Path, inputs: Inputs) -> Path | None:
 def keys(written: Text, environments: Iterable[Path], context: Context) -> dict[str, File]:
     """By path in the container. The server runs in /, so relative paths start there."""
     inputs = context.inputs
-    folder, found = inputs.locate(written), {}
+    folder, files = inputs.locate(written), {}
     for environment in environments:
         for key, half in wanted(environment, inputs).items():
             if in_code(key):
@@ -58,8 +58,8 @@ def keys(written: Text, environments: Iterable[Path], context: Context) -> dict[
             if "%{" in key:
                 hint = "put the keys in place with 'volumes'"
                 raise error(f"dnsb cannot tell where '{key}' in hiera.yaml leads", written, hint)
-            found[posixpath.normpath(posixpath.join("/", key))] = File(inputs.file(path).data, 0o600)
-    if not found:
+            files[posixpath.normpath(posixpath.join("/", key))] = File(inputs.file(path).data, 0o600)
+    if not files:
         hint = "give a level 'lookup_key: eyaml_lookup_key', with 'pkcs7_private_key' in its 'options'"
         raise error("no environment's hiera.yaml names an eyaml key", written, hint)
-    return found
+    return files

@@ -9,8 +9,8 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from dnsb.core.doc import Text, to_plain
 from dnsb.core.problems import Pos, Problems, Source, error, suggest
+from dnsb.core.values import Text, to_plain
 
 _FIELDS = {"name": str, "values": dict, "timestamp": str, "expiration": str}
 _FACT_NAME = re.compile(r"[a-z][a-z0-9_]*")

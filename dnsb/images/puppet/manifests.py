@@ -31,7 +31,7 @@ class Definition(NamedTuple):
 
 def bare(text: str) -> str:
     """Without comments."""
-    return _STRING_OR_COMMENT.sub(lambda found: found[1] or "", text)
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)
 
 
 def texts(tree: Tree, folder: str = "manifests/") -> Iterator[str]:
@@ -42,10 +42,12 @@ def texts(tree: Tree, folder: str = "manifests/") -> Iterator[str]:
 
 def definitions(text: str) -> Iterator[Definition]:
     starts = list(_DEFINITION.finditer(text))
-    for found, after in zip(starts, [*starts[1:], None], strict=False):
-        parameters, body = _signature(text[found.end() : after.start() if after else None])
-        required = [name[1] for one in parameters if (name := re.fullmatch(r"[^=$]*\$(\w+)\s*", one))]
-        yield Definition(found[1], found[2], required, body)
+    for match, after in zip(starts, [*starts[1:], None], strict=False):
+        parameters, body = _signature(text[match.end() : after.start() if after else None])
+        required = [
+            name[1] for parameter in parameters if (name := re.fullmatch(r"[^=$]*\$(\w+)\s*", parameter))
+        ]
+        yield Definition(match[1], match[2], required, body)
 
 
 def _signature(text: str) -> tuple[list[str], str]:

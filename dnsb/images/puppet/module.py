@@ -52,7 +52,7 @@ class Metadata(NamedTuple):
         releases = self.systems.get(system)
         if releases is None:
             return not self.systems
-        return not releases or release in [one.removesuffix(".0") for one in releases]
+        return not releases or release in [release.removesuffix(".0") for release in releases]
 
     def support(self, system: str) -> str:
         releases = self.systems.get(system)
@@ -85,7 +85,7 @@ def unpacked(path: Path, inputs: Inputs) -> list[Path]:
 
 def entries(path: Path, inputs: Inputs) -> list[Path]:
     """What a folder holds, but for hidden names and dnsb's output."""
-    return [Path(found) for found in inputs.glob(f"{escape(str(path))}/*")]
+    return [Path(match) for match in inputs.glob(f"{escape(str(path))}/*")]
 
 
 def files(path: Path, inputs: Inputs, at: object = None) -> Tree:
@@ -111,14 +111,20 @@ def metadata(path: Path, inputs: Inputs) -> Metadata | None:
     if not isinstance(data, dict) or not isinstance(data.get("name"), str):
         raise error(f"{METADATA} does not name the module", Pos(source, 1), 'add "name": "AUTHOR-MODULE"')
     try:
-        puppet = [one for one in _requirements(data.get("requirements")) if one.name == "puppet"]
+        puppet = [
+            requirement
+            for requirement in _requirements(data.get("requirements"))
+            if requirement.name == "puppet"
+        ]
         return Metadata(
             Requirement.of(data["name"], str(data.get("version", ""))),
             _requirements(data.get("dependencies")),
             puppet[0] if puppet else Requirement("puppet"),
             {
-                str(one["operatingsystem"]): [str(each) for each in one.get("operatingsystemrelease") or ()]
-                for one in data.get("operatingsystem_support") or ()
+                str(entry["operatingsystem"]): [
+                    str(each) for each in entry.get("operatingsystemrelease") or ()
+                ]
+                for entry in data.get("operatingsystem_support") or ()
             },
             [key for key in _REQUIRED if data.get(key) is None],
         )
@@ -136,7 +142,9 @@ def metadata_if_sound(path: Path, inputs: Inputs) -> Metadata | None:
 
 
 def _requirements(written: Any) -> list[Requirement]:
-    return [Requirement.of(one["name"], str(one.get("version_requirement") or "")) for one in written or ()]
+    return [
+        Requirement.of(entry["name"], str(entry.get("version_requirement") or "")) for entry in written or ()
+    ]
 
 
 def name_of(path: Path, said: Metadata | None, inputs: Inputs, by_folder: str = "") -> str:
@@ -155,4 +163,6 @@ def namespaces(path: Path, inputs: Inputs) -> set[str]:
     if inputs.kind(path / "manifests") != "folder":
         return set()
     texts = manifests.texts(inputs.tree(path / "manifests"), "")
-    return {one.name.partition("::")[0] for text in texts for one in manifests.definitions(text)}
+    return {
+        definition.name.partition("::")[0] for text in texts for definition in manifests.definitions(text)
+    }

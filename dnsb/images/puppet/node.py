@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.puppet import nodes, trusted
-from dnsb.images.puppet.client import Json, Query, Server
+from dnsb.images.puppet import certificates, nodes
+from dnsb.images.puppet.client import Json, PuppetClient, Query
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.facts import document
 from dnsb.images.puppet.nodes import puppet_options
@@ -24,7 +24,7 @@ ALONE = ("flock", "--close", LOCK)
 
 class Node(NamedTuple):
     certname: str
-    server: Server
+    server: PuppetClient
     agent: Service | None
 
     @property
@@ -46,7 +46,7 @@ class Node(NamedTuple):
 
     def catalog(self, facts: Json | None = None, query: Query | None = None) -> Json:
         query = (query or Query(self.environment))._replace(
-            trusted=trusted.as_facts(self.agent) if self.agent else {}
+            trusted=certificates.as_facts(self.agent) if self.agent else {}
         )
         return self.server.catalog(self.certname, facts or self.facts(), query)
 
@@ -63,21 +63,21 @@ class Node(NamedTuple):
 
 def agent_node(running: RunningLab, agent: Service) -> Node:
     server = nodes.server_of(agent, nodes.with_role(running.lab, "server"), running.lab)
-    return Node(nodes.certname(agent), Server(running, server), agent)
+    return Node(nodes.certname(agent), PuppetClient(running, server), agent)
 
 
 def find_node(running: RunningLab, name: str, server: str | None = None) -> Node:
     """The agent with this service name or certname, or else a node that is no container."""
     agents = nodes.with_role(running.lab, "agent")
-    found = [a for a in agents if a.name == name] or [a for a in agents if nodes.certname(a) == name]
-    if found:
-        node = agent_node(running, found[0])
-        return node._replace(server=Server(running, _server(running.lab, server))) if server else node
+    services = [a for a in agents if a.name == name] or [a for a in agents if nodes.certname(a) == name]
+    if services:
+        node = agent_node(running, services[0])
+        return node._replace(server=PuppetClient(running, _server(running.lab, server))) if server else node
     chosen = _server(running.lab, server)
     if not re.fullmatch(nodes.CERTNAME, name):
         hint = suggest(name, (agent.name for agent in agents))
         raise error(f"a node's name must be {nodes.CERTNAME_MEANS}, not '{name}'", hint=hint)
-    return Node(name, Server(running, chosen), None)
+    return Node(name, PuppetClient(running, chosen), None)
 
 
 def _server(lab: Lab, name: str | None) -> Service:

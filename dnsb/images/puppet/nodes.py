@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
+from dnsb.core.values import Map, Text, flag, listed
 
 # The name on the certificate of dnsb's own calls.
 ADMIN = "dnsb-admin"

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core import schema
-from dnsb.core.doc import listed
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
-from dnsb.images import classifier
+from dnsb.core.values import BOOLEANS, listed, to_data
+from dnsb.images.agents import classifier
 from dnsb.images.puppet import r10k
 from dnsb.images.puppet.nodes import puppet_options
 
@@ -46,6 +48,11 @@ _KEYS_BY_ROLE = {
     "agent": ("server", "facts", "trusted", "environment"),
 }
 _SECTIONS = ("main", "server", "agent", "user")
+
+
+_INTEGER = re.compile(r"[-+]?(0b[01_,]+|0x[0-9a-fA-F_,]+|(?P<octal>0[0-7_,]+)|0|[1-9]([_,]?[0-9])*)")
+_FLOAT = re.compile(r"[-+]?([0-9][0-9_,]*)?\.[0-9]*([eE][-+][0-9]+)?")
+_TIME = re.compile(r"[-+]?[0-9][0-9_]*(:[0-5]?[0-9]){1,2}(?P<fraction>\.[0-9_]*)?")
 
 
 def check_roles(service: Service, context: Context) -> None:
@@ -92,3 +99,25 @@ def _set(section: dict[str, str], key: str, value: Any) -> None:
         section.pop(key, None)
     else:
         section[str(key)] = text.strip()
+
+
+def puppet_data(value: Any) -> Any:
+    return to_data(value, _read)
+
+
+def _read(text: str) -> Any:
+    if text.lower() in BOOLEANS:
+        return BOOLEANS[text.lower()]
+    if text.lower() == "null":
+        return None
+    digits = re.sub("[_,]", "", text)
+    with suppress(ValueError):
+        if match := _INTEGER.fullmatch(text):
+            return int(digits, 8 if match["octal"] else 0)
+        if _FLOAT.fullmatch(text) and math.isfinite(float(digits)):
+            return float(digits)
+        if match := _TIME.fullmatch(text):
+            # Two parts are hours and minutes here, and a sign belongs to the hours alone.
+            parts = map(float if match["fraction"] else int, digits.split(":"))
+            return sum(part * seconds for part, seconds in zip(parts, (3600, 60, 1), strict=False))
+    return text

@@ -28,8 +28,8 @@ def holds(package: str, module: str) -> bool:
 
 def package_of(module: str, series: str, author: str = "") -> Package | None:
     """Puppet finds a module by its name alone, so another author's may serve."""
-    found = [package for package in _packages()[series] if holds(package.name, module)]
-    return max(found, key=lambda package: package.name.startswith(f"{_PREFIX}{author}-"), default=None)
+    packages = [package for package in _packages()[series] if holds(package.name, module)]
+    return max(packages, key=lambda package: package.name.startswith(f"{_PREFIX}{author}-"), default=None)
 
 
 @cache

@@ -43,13 +43,13 @@ class Puppetfile(NamedTuple):
 
 
 def parse(source: Source) -> Puppetfile:
-    found = Puppetfile(source, [], {}, [])
+    puppetfile = Puppetfile(source, [], {}, [])
     for line, tokens in _statements(source.text):
         (_, verb), *rest = tokens
         words = [text.strip("'\"") if kind == "text" else text.strip(":") for kind, text in rest]
         plain = words and all(kind in ("text", "key", "symbol") for kind, _ in rest)
         if plain and verb in ("forge", "moduledir") and len(words) == 1:
-            found.settings[verb] = words[0]
+            puppetfile.settings[verb] = words[0]
         elif plain and verb == "mod" and (len(words) == 2 or len(words) % 2):
             options = (
                 {"version": words[1]} if len(words) == 2 else dict(zip(words[1::2], words[2::2], strict=True))
@@ -57,17 +57,17 @@ def parse(source: Source) -> Puppetfile:
             version = options.get("version") or options.get("tag") or ""
             # r10k takes a name's last part.
             author, _, name = words[0].replace("/", "-").rpartition("-")
-            found.entries.append(
+            puppetfile.entries.append(
                 Entry(Requirement(name, author.lower(), version), options, Pos(source, line))
             )
         else:
-            found.unread.append(Pos(source, line))
-    return found
+            puppetfile.unread.append(Pos(source, line))
+    return puppetfile
 
 
 def _statements(text: str) -> list[tuple[int, list[tuple[str, str]]]]:
     """Each one's line, and the kind and text of its tokens, without punctuation."""
-    found: list[tuple[int, list[tuple[str, str]]]] = []
+    statements: list[tuple[int, list[tuple[str, str]]]] = []
     ended, goes_on = True, False
     for token in _TOKEN.finditer(text):
         kind = token.lastgroup or ""
@@ -77,7 +77,7 @@ def _statements(text: str) -> list[tuple[int, list[tuple[str, str]]]]:
             goes_on = kind in ("joint", "key")
             if kind not in ("joint", "shut"):
                 if ended:
-                    found.append((text.count("\n", 0, token.start()) + 1, []))
-                found[-1][1].append((kind, token[0]))
+                    statements.append((text.count("\n", 0, token.start()) + 1, []))
+                statements[-1][1].append((kind, token[0]))
                 ended = False
-    return found
+    return statements

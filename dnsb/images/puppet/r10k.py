@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core import schema
-from dnsb.core.doc import Map, flag
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import Inputs, digest, display
 from dnsb.core.problems import error
+from dnsb.core.values import Map, flag
 from dnsb.core.words import some
 from dnsb.images.puppet import environment, puppetfile
 from dnsb.images.puppet.puppetfile import Entry, Puppetfile
@@ -93,7 +93,7 @@ def plan(
             continue
         parts.append(declared.folder_of(entry))
     if left:
-        message = f"not installed, as that needs another host: {some([str(one.wanted) for one in left])}"
+        message = f"not installed, as that needs another host: {some([str(entry.wanted) for entry in left])}"
         context.problems.warn(message, left[0].pos, f"{FETCH}, or put them under its 'modules'")
     if declared.unread and not fetch:
         message = "dnsb cannot tell what this Ruby declares, so does not install it"
@@ -102,7 +102,7 @@ def plan(
         parts.append(declared.settings.get("moduledir", "modules"))
     if not parts:
         return None
-    held = {*given, *environment.modules(folder, inputs), *(one.wanted.name for one in declared.entries)}
+    held = {*given, *environment.modules(folder, inputs), *(entry.wanted.name for entry in declared.entries)}
     choice = {"sources": sources, "skip": sorted(held - set(sources)) if fetch and declared.unread else None}
     settings: dict[str, object] = {"cachedir": "/tmp/r10k/cache"}
     if forge := options.get("forge") or declared.settings.get("forge"):
@@ -151,5 +151,5 @@ def _copy(path: Path, target: str, inputs: Inputs) -> Tree:
 
 
 def git_folder(path: Path, inputs: Inputs) -> Path | None:
-    found = (one for one in (path / ".git", path) if inputs.kind(one / "objects") == "folder")
-    return next((one for one in found if inputs.kind(one / "HEAD") == "file"), None)
+    paths = (path for path in (path / ".git", path) if inputs.kind(path / "objects") == "folder")
+    return next((path for path in paths if inputs.kind(path / "HEAD") == "file"), None)

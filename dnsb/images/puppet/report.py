@@ -43,11 +43,11 @@ def failed(report: Report) -> list[Report]:
 
 def unsuitable(report: Report) -> dict[str, tuple[str, str]]:
     """By failed resource: its type, and the provider that cannot work, or "" if none of the type's can."""
-    found = {}
+    by_provider = {}
     for status in failed(report):
         if match := _UNSUITABLE.search(_reason(status, report)):
-            found[status["resource"]] = (status["resource_type"].lower(), match[2] or "")
-    return found
+            by_provider[status["resource"]] = (status["resource_type"].lower(), match[2] or "")
+    return by_provider
 
 
 def started(report: Report) -> list[Report]:
@@ -100,11 +100,13 @@ def place_of(resource: Report) -> str:
 
 def _reason(status: Report, report: Report) -> str:
     reference = status["resource"]
-    own = re.compile(rf"(^|/){re.escape(reference)}(/\w+)?$")
-    logs = [log for log in report.get("logs") or () if own.search(log.get("source") or "")]
+    about_resource = re.compile(rf"(^|/){re.escape(reference)}(/\w+)?$")
+    logs = [log for log in report.get("logs") or () if about_resource.search(log.get("source") or "")]
     said = [event["message"] for event in status["events"] if event["status"] == "failure"]
     # A failed refresh or an unsuitable provider leaves its reason only in the log.
-    said = [one for one in said if one] or [log["message"] for log in logs if log["level"] == "err"][-1:]
+    said = [message for message in said if message] or [
+        log["message"] for log in logs if log["level"] == "err"
+    ][-1:]
     if not said:
         kind = status["resource_type"].lower()
         about = re.compile(rf"(?i)\bprovider (for {kind}\b|'\w+' of {kind}\b)|prefetch {kind}\b")
@@ -113,7 +115,9 @@ def _reason(status: Report, report: Report) -> str:
     output = [
         log["message"] for log in logs if log["level"] == "notice" and log["source"].endswith("/returns")
     ]
-    return "\n".join(["; ".join(_CHANGE.sub("", one) for one in said) or "Puppet gave no reason", *output])
+    return "\n".join(
+        ["; ".join(_CHANGE.sub("", message) for message in said) or "Puppet gave no reason", *output]
+    )
 
 
 def _block(text: str, note: str) -> str:
@@ -128,7 +132,7 @@ def _block(text: str, note: str) -> str:
 
 def names(status: Report) -> Sequence[str]:
     """A resource as reports spell it, as manifests do, and then the classes and defined types around it."""
-    found = [status["resource"], f"{status['resource_type']}['{status['title']}']"]
+    spellings = [status["resource"], f"{status['resource_type']}['{status['title']}']"]
     for outer in status["containment_path"][:-1]:
-        found += [outer] if "[" in outer else [f"Class[{outer}]", f"Class[{outer.lower()}]"]
-    return found
+        spellings += [outer] if "[" in outer else [f"Class[{outer}]", f"Class[{outer.lower()}]"]
+    return spellings

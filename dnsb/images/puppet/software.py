@@ -10,15 +10,14 @@ from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import suggest
-from dnsb.images import classifier
+from dnsb.images.agents import classifier
 from dnsb.images.base import Placed, Software
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
-from dnsb.images.puppet import certified, eyaml, nodes, propose, recipe, warm
+from dnsb.images.puppet import certificates, eyaml, nodes, packaged, propose, r10k, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
-from dnsb.images.puppet.data import puppet_data
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
-from dnsb.images.puppet.options import SCHEMA, check_roles, with_config
+from dnsb.images.puppet.options import SCHEMA, check_roles, puppet_data, with_config
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
@@ -52,12 +51,12 @@ class Puppet(Software):
         return propose.propose(existing)
 
     def build_context(self, image: Image, context: Context, *, base: str, **values: Any) -> Tree:
-        more, files = recipe.extras(self, image, values["roles"], context)
+        more, files = extras(self, image, values["roles"], context)
         return super().build_context(image, context, base=base, **values, **more) | files
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         check_roles(service, context)
-        context.shared(certified.services)
+        context.shared(certificates.services)
         site, options = context.shared(_site), puppet_options(service)
         if "server" in service.roles:
             code_of(service, context)
@@ -88,7 +87,7 @@ class Puppet(Software):
                 writable=[_CONF] if _CONF in placed or puppet_options(service).config else [],
             )
         certname = nodes.certname(service)
-        issued = context.shared(certified.issued)
+        issued = context.shared(certificates.issued)
         keys = _eyaml_keys(service, context)
         start = {"roles": service.roles, "certname": certname, "own_conf": _CONF not in placed, "keys": keys}
         files = {
@@ -96,7 +95,7 @@ class Puppet(Software):
             **{f"{HOME}/eyaml/{number}": key for number, key in enumerate(keys.values())},
             f"{HOME}/ssl/ca.pem": File(issued.ca.encode()),
             f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
-            **certified.files(issued.identities[certname], f"{HOME}/ssl"),
+            **certificates.files(issued.identities[certname], f"{HOME}/ssl"),
         }
         container = ContainerSpec(
             files,
@@ -133,7 +132,7 @@ class Puppet(Software):
         files = (
             base.files
             | code
-            | certified.files(context.shared(certified.issued).identities[ADMIN], f"{HOME}/admin")
+            | certificates.files(context.shared(certificates.issued).identities[ADMIN], f"{HOME}/admin")
         )
         files["/etc/puppet/routes.yaml"] = self._file("routes.yaml.j2", db=db)
         files["/etc/puppet/puppetserver/conf.d/dnsb.conf"] = self._file(
@@ -211,6 +210,38 @@ def _check_environment(name: str, server: Service, context: Context) -> None:
     if name not in known:
         message = f"the Puppet server '{server.name}' has no environment '{name}'"
         context.problems.error(message, name, suggest(name, known))
+
+
+class _Gem(NamedTuple):
+    # Empty for a file.
+    name: str
+    arguments: str
+
+
+def extras(
+    software: Software, image: Image, roles: Sequence[str], context: Context
+) -> tuple[dict[str, Any], Tree]:
+    """Values for the Dockerfile, and the files that it copies."""
+    files: Tree = {}
+    gems = []
+    for written in image.gems:
+        name, _, version = written.partition(":")
+        if written.endswith(".gem"):
+            files[f"gems/{written}"] = File(context.inputs.file(context.inputs.locate(written), written).data)
+            gems.append(_Gem("", f"--local {written}"))
+        else:
+            gems.append(_Gem(name, f"{name} --version {version}" if version else name))
+    values = {"gems": gems, "gem_files": bool(files), "core_packages": packaged.CORE_PACKAGES}
+    servers = [
+        service
+        for service in nodes.with_role(context.lab, "server")
+        if (service.image, service.roles) == (image, roles)
+    ]
+    installs = [install for server in servers for install in code_of(server, context).installs]
+    for install in installs:
+        files.update((f"r10k/{install.name}/{name}", file) for name, file in install.files.items())
+        files["r10k/chosen.rb"] = File(software.template("chosen.rb.j2").encode())
+    return {**values, "installs": bool(installs), "installed": r10k.INSTALLED}, files
 
 
 SOFTWARE = Puppet()

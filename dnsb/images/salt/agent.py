@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.agents import agent_of
-from dnsb.images.salt.call import call, call_with_log
+from dnsb.images.agents.run import agent_of
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
-from dnsb.images.salt.fleet import salt_options
+from dnsb.images.salt.failure_details import details
 from dnsb.images.salt.modules import check_modules, own_modules
-from dnsb.images.salt.order import Order, explain
+from dnsb.images.salt.options import salt_options
+from dnsb.images.salt.order import RunOrder, explain
 from dnsb.images.salt.results import summarise
-from dnsb.images.salt.witness import witness
+from dnsb.images.salt.warm import salt_call
 from dnsb.interfaces.agent import Agent, Request, Run
 
 if TYPE_CHECKING:
@@ -31,12 +32,14 @@ def find_minion(lab: Lab, name: str) -> Service:
     ]
     by_id = [minion for minion in minions if name in (salt_options(minion).id, minion.hostname)]
     named = by_id if by_id and name not in lab.services else lab.select([name])
-    found = [minion for minion in minions if any(minion is service for service in named)]
-    if not found:
+    services = [minion for minion in minions if any(minion is service for service in named)]
+    if not services:
         raise error(f"'{name}' is not a Salt minion", hint=suggest(name, (minion.name for minion in minions)))
-    if len(found) > 1:
-        raise error(f"'{name}' matches {len(found)} minions", hint=f"name one, such as '{found[0].name}'")
-    return found[0]
+    if len(services) > 1:
+        raise error(
+            f"'{name}' matches {len(services)} minions", hint=f"name one, such as '{services[0].name}'"
+        )
+    return services[0]
 
 
 def top(running: RunningLab, minion: Service) -> dict[str, dict[str, str]]:
@@ -64,7 +67,7 @@ def low_data(running: RunningLab, minion: Service, sls: str | None, environment:
 
 def order(
     running: RunningLab, minion: Service, sls: str | None = None, environment: str | None = None
-) -> Order:
+) -> RunOrder:
     answer = _compile(running, minion, "dnsb.order", sls, environment)
     if faults := requisite_errors(answer["run"]):
         raise compile_error(running, minion, faults)
@@ -113,11 +116,34 @@ class Minion(Agent):
         results, log = call_with_log(
             running, service, "state.apply", test=dry_run or None, queue=True, **asked
         )
-        return summarise(results, witness(running, service, results, started), log)
+        return summarise(results, details(running, service, results, started), log)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         return {environment: list(names) for environment, names in top(running, service).items()}
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
-        found = order(running, service)
-        return [(step.id, f"{step.state}:{step.id}") for step in found.steps[: found.reached]]
+        run_order = order(running, service)
+        return [(step.id, f"{step.state}:{step.id}") for step in run_order.steps[: run_order.reached]]
+
+
+def call(running: RunningLab, minion: Service, function: str, **arguments: Any) -> Any:
+    """What a Salt function returns. Those named `dnsb.*` are in templates/salt/warm/extensions."""
+    return call_with_log(running, minion, function, **arguments)[0]
+
+
+def call_with_log(running: RunningLab, minion: Service, function: str, **arguments: Any) -> tuple[Any, str]:
+    """The same, and the errors that Salt logged meanwhile."""
+    # Salt reads each value as YAML, so JSON keeps an SLS named `no` or `1.10` as text.
+    words = [f"{name}={json.dumps(value)}" for name, value in arguments.items() if value is not None]
+    result = salt_call(running, minion, function, words)
+    try:
+        # A state or a renderer may have printed something first.
+        answer = json.loads(result.stdout[result.stdout.rfind('\n{"local": ') + 1 :])["local"]
+    except (ValueError, KeyError, TypeError):
+        said = (result.stderr + result.stdout).strip()
+        raise error(f"salt-call failed on '{minion.name}' with status {result.code}:\n{said}") from None
+    # In place of data, Salt gives its errors as a list of strings, or as one.
+    messages = [answer] if isinstance(answer, str) else answer
+    if isinstance(messages, list) and messages and all(isinstance(message, str) for message in messages):
+        raise compile_error(running, minion, messages)
+    return answer, result.stderr

@@ -11,7 +11,7 @@ import yaml
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.salt.errors import file_server
-from dnsb.images.salt.fleet import minion_id
+from dnsb.images.salt.options import minion_id
 from dnsb.images.salt.settings import classifier_command
 
 if TYPE_CHECKING:

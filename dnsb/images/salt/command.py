@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from itertools import pairwise
 from pathlib import Path
 
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, print_table
-from dnsb.core.diagram import write_diagram
+from dnsb.core.diagram import Arrow, Box, Diagram, write_diagram
 from dnsb.core.model import Service
 from dnsb.core.words import plural
-from dnsb.core.yamlout import dump
+from dnsb.core.yaml_writer import dump
 from dnsb.images.salt.agent import find_minion, high_data, low_data, order, top
-from dnsb.images.salt.graph import diagram
+from dnsb.images.salt.order import RunOrder
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.running import RunningLab
+
+_NOT_REACHED = "#ffebe9"
 
 
 def salt_arguments(parser: ArgumentParser) -> None:
@@ -50,11 +53,13 @@ def salt_command(args: Namespace, session: Session) -> int:
 
 def _top(args: Namespace, running: RunningLab, minion: Service) -> None:
 
-    found = top(running, minion)
+    by_environment = top(running, minion)
     if args.json:
-        print_json({environment: list(states) for environment, states in found.items()})
-    elif any(found.values()):
-        rows = [(name, sls, source) for name, states in found.items() for sls, source in states.items()]
+        print_json({environment: list(states) for environment, states in by_environment.items()})
+    elif any(by_environment.values()):
+        rows = [
+            (name, sls, source) for name, states in by_environment.items() for sls, source in states.items()
+        ]
         print_table([("ENVIRONMENT", "SLS", "FROM"), *rows])
     else:
         note(f"neither top.sls nor a classifier gives '{minion.name}' any state")
@@ -72,8 +77,8 @@ def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
 
 def _order(args: Namespace, running: RunningLab, minion: Service) -> None:
 
-    found = order(running, minion, args.sls, args.environment)
-    steps, left = found.steps[: found.reached], found.steps[found.reached :]
+    run_order = order(running, minion, args.sls, args.environment)
+    steps, left = run_order.steps[: run_order.reached], run_order.steps[run_order.reached :]
     if args.json:
         print_json([step._asdict() for step in steps])
     elif steps:
@@ -84,7 +89,22 @@ def _order(args: Namespace, running: RunningLab, minion: Service) -> None:
     if left:
         note(f"failhard leaves out {plural(len(left), 'state')}: {', '.join(step.id for step in left)}")
     if args.graph:
-        write_diagram(diagram(found, minion.name), args.graph)
+        write_diagram(diagram(run_order, minion.name), args.graph)
+
+
+def diagram(order: RunOrder, title: str) -> Diagram:
+    nodes = []
+    for number, step in enumerate(order.steps):
+        reached = number < order.reached
+        details = [
+            f"{step.state}.{step.fun} in {step.sls}",
+            step.reason if reached else "not reached: failhard",
+        ]
+        nodes.append(Box(f"{number + 1}. {step.id}", details, None if reached else _NOT_REACHED))
+    kinds = {(link.before, link.after): link.kind for link in order.requisites}
+    kinds = dict.fromkeys(pairwise(range(len(nodes))), "") | kinds
+    links = [Arrow(nodes[a].name, nodes[b].name, kind, dashed=not kind) for (a, b), kind in kinds.items()]
+    return Diagram(nodes, links, title)
 
 
 SALT = Command(salt_arguments, salt_command)

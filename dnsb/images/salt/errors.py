@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.doc import listed
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Problem
-from dnsb.images.salt import dropped
-from dnsb.images.salt.fleet import fleet, salt_options
+from dnsb.core.values import listed
+from dnsb.images.salt import removed_modules
+from dnsb.images.salt.options import lab_masters, salt_options
 from dnsb.images.salt.sources import Sources
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _BAD_REQUISITE = ("The following requisites were not found", ON_A_CYCLE)
 
 def file_server(running: RunningLab, minion: Service) -> Service:
     """The service that holds this minion's states and classifier: its master, or itself."""
-    return running.context.shared(fleet).master.get(minion.name, minion)
+    return running.context.shared(lab_masters).master.get(minion.name, minion)
 
 
 def environments(server: Service, key: str) -> list[str]:
@@ -77,8 +77,8 @@ def module_hint(minion: Service, message: str) -> str | None:
     """The remedy, if `message` is about a module that this version of Salt no longer has."""
     for kind, pattern in _NO_MODULE.items():
         for name in pattern.findall(message):
-            if dropped.lacks(minion.image.version, kind, name):
-                return f"Salt {minion.image.version} has no '{name}' of its own: {dropped.REMEDY}"
+            if removed_modules.lacks(minion.image.version, kind, name):
+                return f"Salt {minion.image.version} has no '{name}' of its own: {removed_modules.REMEDY}"
     return None
 
 

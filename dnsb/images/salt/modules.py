@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from dnsb.core.doc import Map, listed
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, Problem, error, position
-from dnsb.images.salt import dropped
-from dnsb.images.salt.fleet import salt_options
+from dnsb.core.values import Map, listed
+from dnsb.images.salt import removed_modules
+from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.settings import PYTHON
 from dnsb.images.salt.trees import roots
 
@@ -56,8 +56,8 @@ def check_modules(running: RunningLab, server: Service) -> None:
 def _problem(server: Service, native: Map, setting: str, name: str, reason: str | None) -> Problem:
     message = f"Salt {server.image.version} on '{server.name}' has no {setting} module '{name}'"
     hint = "check the name, or name the package that it needs under the image's 'pip'"
-    if dropped.lacks(server.image.version, "pillar", name) and setting == "ext_pillar" and not reason:
-        hint = dropped.REMEDY
+    if removed_modules.lacks(server.image.version, "pillar", name) and setting == "ext_pillar" and not reason:
+        hint = removed_modules.REMEDY
     at = next((key for key in _keys(listed(native.get(setting))) if key == name), None)
     return Problem("error", f"{message}: {reason}" if reason else message, position(at), hint)
 

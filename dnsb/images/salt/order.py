@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import listed
+from dnsb.core.values import listed
 
 Chunk = Mapping[str, Any]
 _REQUISITES = (
@@ -17,7 +17,7 @@ _REQUISITES = (
 _FIRST_AUTOMATIC = 10000
 
 
-class Step(NamedTuple):
+class StateRun(NamedTuple):
     id: str
     state: str
     fun: str
@@ -34,15 +34,17 @@ class Requisite(NamedTuple):
     kind: str
 
 
-class Order(NamedTuple):
+class RunOrder(NamedTuple):
     """Only the first `reached` steps will run: the last of them fails, and `failhard` ends the run there."""
 
-    steps: list[Step]
+    steps: list[StateRun]
     requisites: list[Requisite]
     reached: int
 
 
-def explain(high: Mapping[str, Any], low: Sequence[Chunk], run: Mapping[str, Chunk], failhard: bool) -> Order:
+def explain(
+    high: Mapping[str, Any], low: Sequence[Chunk], run: Mapping[str, Chunk], failhard: bool
+) -> RunOrder:
     """From Salt's high data, its low data and the results of a dry run."""
     by_tag = {
         "_|-".join(str(chunk[key]) for key in ("state", "__id__", "name", "fun")): chunk for chunk in low
@@ -52,7 +54,7 @@ def explain(high: Mapping[str, Any], low: Sequence[Chunk], run: Mapping[str, Chu
     chunks = [by_tag[tag] for tag in tags]
     requisites = _requisites(chunks)
     steps = [
-        Step(
+        StateRun(
             str(chunk["__id__"]),
             chunk["state"],
             chunk["fun"],
@@ -66,8 +68,8 @@ def explain(high: Mapping[str, Any], low: Sequence[Chunk], run: Mapping[str, Chu
         if run[tag].get("result") is False and chunks[number].get("failhard", failhard):
             reason = f"{steps[number].reason}; fails in the dry run, and failhard ends the run here"
             steps[number] = steps[number]._replace(reason=reason)
-            return Order(steps, requisites, number + 1)
-    return Order(steps, requisites, len(steps))
+            return RunOrder(steps, requisites, number + 1)
+    return RunOrder(steps, requisites, len(steps))
 
 
 def _requisites(chunks: Sequence[Chunk]) -> list[Requisite]:

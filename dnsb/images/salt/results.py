@@ -22,7 +22,7 @@ _WARNING = re.compile(r"^/\S+:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
 _STREAM = re.compile(r"(?:stdout|stderr|output): (.*)", re.DOTALL)
 
 
-class Witness(NamedTuple):
+class FailureDetails(NamedTuple):
     """What the results do not say. Each is asked with a state's tag and result."""
 
     # The user's file and line.
@@ -33,22 +33,22 @@ class Witness(NamedTuple):
     aftermath: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
 
 
-def summarise(results: Mapping[str, Result], witness: Witness | None = None, log: str = "") -> Run:
+def summarise(results: Mapping[str, Result], details: FailureDetails | None = None, log: str = "") -> Run:
     """The results and log of `state.apply`. In a dry run, a state that would change gives None."""
     if _NO_STATES in results:
         return Run(False, detail=comment(results[_NO_STATES]))
-    witness = witness or Witness()
+    details = details or FailureDetails()
     failures, skipped, lines, changes = [], [], [], []
     changed: dict[str, Result] = {}
     for tag, result in sorted(results.items(), key=lambda item: item[1].get("__run_num__", 0)):
         if result.get("result") is False and comment(result).startswith(_SKIPPED):
             skipped.append(names(tag, result)[0])
         elif result.get("result") is False:
-            failures.append(_failure(tag, result, witness, log))
+            failures.append(_failure(tag, result, details, log))
         elif result.get("changes") or result.get("result") is None:
             verb = "changed" if result.get("result") else "would change"
-            line = f"{verb}: {describe(tag, result)}{_at(tag, result, witness)}"
-            why = [*why_never_settled(tag, result, changed), *witness.aftermath(tag, result)]
+            line = f"{verb}: {describe(tag, result)}{_at(tag, result, details)}"
+            why = [*why_never_settled(tag, result, changed), *details.aftermath(tag, result)]
             changed[tag] = result
             lines.append("\n  ".join([line, *why, *(() if result.get("result") else diff(result))]))
             how = diff(result) or comment(result).splitlines()
@@ -59,12 +59,12 @@ def summarise(results: Mapping[str, Result], witness: Witness | None = None, log
     return Run(not failed, len(changes), failed, "\n".join(failures + lines), tuple(changes))
 
 
-def _at(tag: str, result: Result, witness: Witness) -> str:
-    place = witness.place(tag, result)
+def _at(tag: str, result: Result, details: FailureDetails) -> str:
+    place = details.place(tag, result)
     return f" at {place}" if place else ""
 
 
-def _failure(tag: str, result: Result, witness: Witness, log: str) -> str:
+def _failure(tag: str, result: Result, details: FailureDetails, log: str) -> str:
     said = _cut(comment(result).splitlines())
     changes = result.get("changes")
     streams = changes if isinstance(changes, dict) else {}
@@ -75,16 +75,16 @@ def _failure(tag: str, result: Result, witness: Witness, log: str) -> str:
     known = [line.strip() for line in said]
     printed = filter(str.strip, more.splitlines())
     said += _cut([line for line in printed if not any(old.endswith(line.strip()) for old in known)])
-    first, *rest = [*said, *witness.reasons(tag, result)] or [""]
-    head = f"failed: {describe(tag, result)}{_at(tag, result, witness)}: {first}"
+    first, *rest = [*said, *details.reasons(tag, result)] or [""]
+    head = f"failed: {describe(tag, result)}{_at(tag, result, details)}: {first}"
     return "\n".join([head, *(indent(line, "  ") for line in rest)])
 
 
 def _logged(log: str, result: Result) -> Iterator[str]:
     """What the state's commands printed. Salt logs that just before the state's own complaint."""
     records = [record.strip() for record in _RECORD.split(_WARNING.sub("", log))]
-    own = str(result.get("comment")).strip()
-    end = start = records.index(own) if own in records else 0
+    comment = str(result.get("comment")).strip()
+    end = start = records.index(comment) if comment in records else 0
     while start and records[start - 1].startswith(("Command ", "stdout:", "stderr:", "output:", "retcode:")):
         start -= 1
     return (match[1] for record in records[start:end] if (match := _STREAM.match(record)))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from dnsb.core.model import Service
-from dnsb.images import classifier
-from dnsb.images.salt.data import salt_data
-from dnsb.images.salt.fleet import salt_options
+from dnsb.core.values import to_data
+from dnsb.images.agents import classifier
+from dnsb.images.salt.options import salt_options
 
 # The one mounted folder: start script, keys, states, pillar and classifier.
 HOME = "/srv/lab"
 PYTHON = "/opt/salt/bin/python"
 Settings = dict[str, Any]
+
+
+_TYPED = ("tag:yaml.org,2002:bool", "tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 def classifier_command(service: Service) -> str | None:
@@ -32,3 +36,23 @@ def merge_settings(ours: Any, theirs: Any) -> Any:
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return ours | {key: merge_settings(ours.get(key), value) for key, value in theirs.items()}
     return theirs
+
+
+def salt_data(value: Any) -> Any:
+    return to_data(value, _read)
+
+
+def _read(text: str) -> Any:
+    """Salt's loader is PyYAML's, but that a date stays text and a leading zero makes no octal number."""
+    import yaml
+
+    yaml = yaml
+    resolver: Any = yaml.resolver.Resolver()
+    tag = resolver.resolve(yaml.ScalarNode, text, (True, False))
+    if tag not in _TYPED:
+        return text
+    if tag.endswith("int") and text.startswith("0") and not text.startswith(("0b", "0x")):
+        text = text.lstrip("0") or "0"
+    with suppress(ValueError, IndexError):
+        return yaml.constructor.SafeConstructor().construct_object(yaml.ScalarNode(tag, text))
+    return text

@@ -12,17 +12,16 @@ from dnsb.core.files import File, Tree
 from dnsb.core.keys import KeyPair
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.problems import error, suggest
-from dnsb.core.yamlout import dump
-from dnsb.images import classifier
+from dnsb.core.yaml_writer import dump
+from dnsb.images.agents import classifier
 from dnsb.images.base import Placed, Software
 from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.salt import warm
 from dnsb.images.salt.agent import Minion
-from dnsb.images.salt.data import salt_data
-from dnsb.images.salt.fleet import SCHEMA, fleet, minion_id, salt_options
 from dnsb.images.salt.gpg import key_files
+from dnsb.images.salt.options import SCHEMA, lab_masters, minion_id, salt_options
 from dnsb.images.salt.propose import propose
-from dnsb.images.salt.settings import HOME, Settings, merge_settings, native_settings
+from dnsb.images.salt.settings import HOME, Settings, merge_settings, native_settings, salt_data
 from dnsb.images.salt.trees import PILLAR_DATA, serve_trees
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -53,7 +52,7 @@ class Salt(Software):
         return self.build_context(image, context, base=self.releases[match[1]], requirement=requirement)
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
-        master = context.shared(fleet).master.get(service.name)
+        master = context.shared(lab_masters).master.get(service.name)
         if master is None or master.name == service.name:
             return ()
         named = salt_options(service).master
@@ -75,7 +74,7 @@ class Salt(Software):
             files |= _master_keys(service, context)
             probes += [_socket(port, listening=True) for port in _ports(settings)]
         if "minion" in service.roles:
-            master = context.shared(fleet).master[service.name]
+            master = context.shared(lab_masters).master[service.name]
             self._configure("minion", _identity(service) | _link(service, master, context), service, files)
             files |= _minion_keys(service, master, context)
             probes.append(_socket(_ports(native_settings(master))[0], listening=False))
@@ -181,9 +180,9 @@ def _socket(port: int, listening: bool) -> str:
 
 
 def _lab_keys(context: Context) -> dict[str, KeyPair]:
-    found = context.shared(fleet)
-    names = [f"salt-master/{name}" for name in found.minions] + [
-        f"salt-minion/{name}" for name in found.master
+    masters = context.shared(lab_masters)
+    names = [f"salt-master/{name}" for name in masters.minions] + [
+        f"salt-minion/{name}" for name in masters.master
     ]
     return context.keys(dict.fromkeys(names, "rsa-2048"))
 
@@ -200,7 +199,7 @@ def _master_keys(master: Service, context: Context) -> Tree:
     keys = context.shared(_lab_keys)
     issued = "".join(
         f"{name} " + keys[f"salt-minion/{minion.name}"].public.replace("\n", "\\n") + "\n"
-        for name, minion in sorted(context.shared(fleet).minions[master.name].items())
+        for name, minion in sorted(context.shared(lab_masters).minions[master.name].items())
     )
     return _key_files("master", master, context) | {
         f"{HOME}/keys/issued": File(issued.encode(), effect="live")

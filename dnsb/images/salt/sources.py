@@ -11,7 +11,6 @@ from dnsb.core.model import Service
 from dnsb.core.problems import Pos, Source
 from dnsb.images.salt.settings import HOME
 from dnsb.images.salt.trees import roots, sls_files
-from dnsb.images.salt.untemplated import without_jinja
 
 _COPY = re.compile(
     rf"(?:{HOME}/(?P<key>states|pillar)/(?P<own>[\w.-]+)/\d+"
@@ -22,6 +21,11 @@ _CONFLICT = re.compile(r"found conflicting ID '(.*)'\n.*line (\d+)")
 _MARKED = re.compile(r"^(.*?)\s+<={10,}$", re.MULTILINE)
 _EXPRESSION = re.compile(r"\{\{.*?\}\}")
 _KEY = re.compile(r"""['"]?([^\s#](?:\{\{.*?\}\}|.)*?)['"]?:(\s.*)?""")
+
+
+# Stands for what only a run of the template could tell.
+UNKNOWN = "__unknown__"
+_STATEMENT = re.compile(r"\{#.*?#\}|\{%.*?%\}", re.DOTALL)
 
 
 class Sources:
@@ -46,12 +50,12 @@ class Sources:
         return Pos(source, _error_line(source.lines, message)) if source else None
 
     def with_own_paths(self, message: str) -> str:
-        def own(copy: re.Match[str]) -> str:
+        def user_path(copy: re.Match[str]) -> str:
             key = copy["key"] or ("states" if copy["cache"] == "files" else "pillar")
             path = self._find(key, [copy["own"] or copy["cached"]], [copy["name"]])
             return display(path) if path else copy[0]
 
-        return _COPY.sub(own, message)
+        return _COPY.sub(user_path, message)
 
     def _find(self, key: str, environments: Iterable[str], names: Sequence[str]) -> Path | None:
         paths = (
@@ -102,9 +106,9 @@ def _error_line(lines: Sequence[str], message: str) -> int:
         keys = [(number, _KEY.fullmatch(line.strip())) for number, line in enumerate(lines, 1)]
         same = [number for number, key in keys if key and _renders_to(key[1], twice[1])]
         return min(same, key=lambda number: abs(number - int(twice[2])), default=0)
-    if not (found := _LINE.search(message)):
+    if not (match := _LINE.search(message)):
         return _yaml_error_line(lines, message)
-    said = int(found[1] or found[2])
+    said = int(match[1] or match[2])
     if not (marked := _MARKED.search(message)):
         return said if said <= len(lines) else 0
     same = [number for number, line in enumerate(lines, 1) if _renders_to(line.strip(), marked[1].strip())]
@@ -127,3 +131,9 @@ def _yaml_error_line(lines: Sequence[str], message: str) -> int:
 def _renders_to(line: str, text: str) -> bool:
     fixed = _EXPRESSION.split(line)
     return line == text or (any(fixed) and bool(re.fullmatch(".*".join(map(re.escape, fixed)), text)))
+
+
+def without_jinja(text: str) -> str:
+    """Every branch stays, and each line keeps its number."""
+    text = _STATEMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
+    return re.sub(r"\{\{.*?\}\}", UNKNOWN, text)

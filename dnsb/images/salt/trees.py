@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.doc import listed
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
-from dnsb.core.yamlout import dump
-from dnsb.images.salt.data import salt_data
-from dnsb.images.salt.fleet import salt_options
-from dnsb.images.salt.settings import HOME, Settings, native_settings
+from dnsb.core.values import listed
+from dnsb.core.yaml_writer import dump
+from dnsb.images.salt.options import salt_options
+from dnsb.images.salt.settings import HOME, Settings, native_settings, salt_data
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -77,8 +76,8 @@ def _matches(written: str, inputs: Inputs) -> list[Root]:
     parts = written.split("/")
     first = next(number for number, part in enumerate(parts) if glob.has_magic(part))
     for start in inputs.candidates("/".join([*parts[:first], "."]), written):
-        found = map(Path, inputs.glob("/".join([glob.escape(str(start)), *parts[first:]])))
-        if folders := [Root(path, "", written) for path in found if inputs.kind(path) == "folder"]:
+        globbed = map(Path, inputs.glob("/".join([glob.escape(str(start)), *parts[first:]])))
+        if folders := [Root(path, "", written) for path in globbed if inputs.kind(path) == "folder"]:
             return folders
     raise error(f"no folder matches '{written}'", written)
 

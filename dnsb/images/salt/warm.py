@@ -12,7 +12,7 @@ from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, error
-from dnsb.images.salt.fleet import fleet, minion_id
+from dnsb.images.salt.options import lab_masters, minion_id
 from dnsb.images.salt.settings import HOME, PYTHON
 from dnsb.runtime.base import Result
 
@@ -34,8 +34,8 @@ _WITH_MODULE = ("--module-dirs", EXTENSIONS)
 def files(context: Context) -> Tree:
     tree = context.inputs.tree(TEMPLATES / "salt" / "warm")
     return {
-        f"{PROGRAMS}/{name}": File(one.data, effect="live")
-        for name, one in tree.items()
+        f"{PROGRAMS}/{name}": File(file.data, effect="live")
+        for name, file in tree.items()
         if name.endswith(".py")
     }
 
@@ -45,7 +45,7 @@ def salt_call(running: RunningLab, minion: Service, function: str, arguments: Se
     words = [*_OPTIONS, *(_WITH_MODULE if function.startswith("dnsb.") else ()), function, *arguments]
     if not minion.image.generated:
         return running.exec(minion.name, ["salt-call", *words])
-    master = running.context.shared(fleet).master.get(minion.name)
+    master = running.context.shared(lab_masters).master.get(minion.name)
     answer = (
         _publish(running, master, minion, function, arguments) if master and master.image.generated else None
     )

@@ -7,10 +7,10 @@ from dnsb.context import Context
 from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Lab, Service
-from dnsb.images import clock, host, wiring
+from dnsb.images import clock, host, network_setup
+from dnsb.output.host_paths import HostPaths
 from dnsb.output.project import Output
-from dnsb.output.reach import Reach
-from dnsb.pipeline.generate import contents, umask
+from dnsb.pipeline.generate import contents
 from dnsb.pipeline.generate.recipes import Recipes
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Resolved
@@ -20,29 +20,31 @@ from dnsb.targets.generate import emit
 
 def generate(job: Job, resolved: Resolved) -> Output:
     lab, context = resolved.lab, resolved.context
-    reach = Reach(lab, resolved.home.project, job.inputs, job.problems)
-    strict = umask.was_strict(job.inputs.file(job.path))
+    host_paths = HostPaths(lab, resolved.output_dir.project, job.inputs, job.problems)
+    strict = contents.has_strict_umask(job.inputs.file(job.path))
     recipes = Recipes(context, strict)
     specs: dict[str, ContainerSpec] = {}
     for name, service in lab.services.items():
         with job.problems.collect():
-            user = contents.given(service, reach, context)
+            user = contents.user_files(service, host_paths, context)
             if strict:
-                user = user._replace(files=umask.undone(user.files))
+                user = user._replace(files=contents.without_umask(user.files))
             spec = _container(service, user, recipes, context)
             if spec.network_helper:
-                specs[spec.network_helper] = wiring.helper_of(service, context)
+                specs[spec.network_helper] = network_setup.helper_of(service, context)
             specs[name] = spec
     job.problems.check()
     _note_outside_templates(context)
     for name, after in start_order(resolved.edges, context).items():
         if after and "depends_on" not in lab.services[name].compose.replaced:
             specs[name] = specs[name]._replace(after=after)
-    addresses = resolved.draft.addresses
-    return emit(specs, addresses and addresses.dynamic_range, reach, context)
+    addresses = resolved.unresolved.addresses
+    return emit(specs, addresses and addresses.dynamic_range, host_paths, context)
 
 
-def _container(service: Service, user: contents.Given, recipes: Recipes, context: Context) -> ContainerSpec:
+def _container(
+    service: Service, user: contents.UserFiles, recipes: Recipes, context: Context
+) -> ContainerSpec:
     recipe = None if service.image.registry else recipes.of(service)
     spec = ContainerSpec()
     if service.software:
@@ -68,7 +70,7 @@ def _container(service: Service, user: contents.Given, recipes: Recipes, context
         spec = host.as_host(spec, context)
     if service.clock is not None:
         spec = clock.shifted(service, spec)
-    return wiring.with_network_setup(spec, context) if service.ip6 or service.link else spec
+    return network_setup.with_network_setup(spec, context) if service.ip6 or service.link else spec
 
 
 def _resolver(service: Service, lab: Lab) -> tuple[str | None, Tree]:

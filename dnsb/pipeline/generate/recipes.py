@@ -8,7 +8,7 @@ from dnsb.core.container import Recipe
 from dnsb.core.model import Image, Service
 from dnsb.core.problems import LabError
 from dnsb.images import clock, host
-from dnsb.pipeline.generate import umask
+from dnsb.pipeline.generate import contents
 
 
 class Recipes:
@@ -45,4 +45,4 @@ class Recipes:
         if inputs.kind(path) == "file":
             path, name = path.parent, path.name
         files = inputs.build_context(path / (name or "Dockerfile"), image.dockerfile)
-        return Recipe(None, None, umask.undone(files) if self._strict else files, name, network)
+        return Recipe(None, None, contents.without_umask(files) if self._strict else files, name, network)

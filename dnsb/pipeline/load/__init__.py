@@ -10,10 +10,10 @@ import yaml
 from yaml.events import AliasEvent, CollectionEndEvent, MappingStartEvent, ScalarEvent, SequenceStartEvent
 
 from dnsb.core import limits
-from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.inputs import display
 from dnsb.core.problems import Pos, Problems, Source, error, suggest
 from dnsb.core.schema import shape
+from dnsb.core.values import Map, Seq, Text
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.load import typos
 from dnsb.pipeline.load.list_forms import as_mappings
@@ -53,7 +53,7 @@ def parse(source: Source, problems: Problems) -> Any:
     """The file's one document. A syntax error is raised; lesser mistakes go to `problems`."""
     typos.refuse_control_characters(source)
     parser = (yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)(source.text)
-    reader = _Reader(parser, source, problems)
+    reader = _YamlReader(parser, source, problems)
     try:
         documents = reader.documents()
     except yaml.MarkedYAMLError as failure:
@@ -68,7 +68,7 @@ def parse(source: Source, problems: Problems) -> Any:
     return documents[0] if documents else None
 
 
-class _Reader:
+class _YamlReader:
     """Builds values straight from the parser's events, which is faster than PyYAML's own loading."""
 
     def __init__(self, parser: Any, source: Source, problems: Problems) -> None:
@@ -84,11 +84,11 @@ class _Reader:
         self._deepest = 0
 
     def documents(self) -> list[Any]:
-        found = []
+        loaded = []
         while (event := self._next()) is not None:
             if isinstance(event, yaml.DocumentStartEvent):
-                found.append(self._value(self._next(), 0))
-        return [document for document in found if document is not None]
+                loaded.append(self._value(self._next(), 0))
+        return [document for document in loaded if document is not None]
 
     def _pos(self, event: Any) -> Pos:
         start, end = event.start_mark, event.end_mark
@@ -182,14 +182,14 @@ class _Reader:
         return _with_inherited(result, inherited) if inherited else result
 
 
-def _with_inherited(own: Map, inherited: list[Map]) -> Map:
+def _with_inherited(config: Map, inherited: list[Map]) -> Map:
     """YAML's `<<`: a mapping's own keys win, then those of the earlier alias."""
-    result = Map(pos=own.pos)
+    result = Map(pos=config.pos)
     tags: dict[str, str] = {}
     for other in inherited:
-        taken = {*own, *(own.tags or ()), *result, *tags}
+        taken = {*config, *(config.tags or ()), *result, *tags}
         result.update((key, value) for key, value in other.items() if key not in taken)
         tags.update((key, tag) for key, tag in (other.tags or {}).items() if key not in taken)
-    result.update(own)
-    result.tags = {**tags, **(own.tags or {})} or None
+    result.update(config)
+    result.tags = {**tags, **(config.tags or {})} or None
     return result

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dnsb.core import limits
-from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.problems import Problems, error, position
+from dnsb.core.values import Map, Seq, Text
 
 _PLACEHOLDER = re.compile(r"\{\{\s*((?:value|i)\b.*?)\s*\}\}")
 _EXPRESSION = re.compile(r"(value|i)((?:\.\w+)*)(?:\s*([+-])\s*([0-9]{1,9}))?")
@@ -74,13 +74,13 @@ def _expand(value: Any, scope: dict[str, Any]) -> Any:
     if isinstance(value, Seq):
         return Seq((_expand(item, scope) for item in value), value.pos)
     if isinstance(value, Text) and "{{" in value:
-        filled = _PLACEHOLDER.sub(lambda found: _evaluate(found, value, scope), value)
+        filled = _PLACEHOLDER.sub(lambda match: _evaluate(match, value, scope), value)
         return Text.at(filled, value.pos, value.bare)
     return value
 
 
-def _evaluate(found: re.Match[str], text: Text, scope: dict[str, Any]) -> str:
-    if parts := _EXPRESSION.fullmatch(found[1]):
+def _evaluate(match: re.Match[str], text: Text, scope: dict[str, Any]) -> str:
+    if parts := _EXPRESSION.fullmatch(match[1]):
         value = scope[parts[1]]
         for key in parts[2].split(".")[1:]:
             value = value.get(key) if isinstance(value, Map) else None
@@ -90,5 +90,5 @@ def _evaluate(found: re.Match[str], text: Text, scope: dict[str, Any]) -> str:
             return str(int(value) + int(parts[3] + parts[4]))
     hint = "use {{ value }}, {{ value.KEY }} or {{ i }}, with '+ N' or '- N'; for more, write a setup script"
     raise error(
-        f"'{found[0]}' is not supported in 'for_each', or gives no text", text.part(*found.span()), hint
+        f"'{match[0]}' is not supported in 'for_each', or gives no text", text.part(*match.span()), hint
     )

@@ -7,8 +7,8 @@ import re
 import yaml
 
 from dnsb.core import limits
-from dnsb.core.doc import Text
 from dnsb.core.problems import LabError, Pos, Problem, Problems, Source, error
+from dnsb.core.values import Text
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _SPACES = "\u00a0\u2002-\u200b\u202f\u2060\u3000\ufeff"
@@ -37,25 +37,25 @@ def _describe(character: str) -> tuple[str, str]:
 
 
 def refuse_control_characters(source: Source) -> None:
-    if found := _CONTROL.search(source.text):
-        before = source.text[: found.start()]
+    if match := _CONTROL.search(source.text):
+        before = source.text[: match.start()]
         pos = _at(source, before.count("\n") + 1, len(before) - before.rfind("\n"))
-        hint = "save the file with the encoding UTF-8" if found[0] == "\0" else "remove it"
-        raise error(f"YAML does not allow the control character U+{ord(found[0]):04X}", pos, hint)
+        hint = "save the file with the encoding UTF-8" if match[0] == "\0" else "remove it"
+        raise error(f"YAML does not allow the control character U+{ord(match[0]):04X}", pos, hint)
 
 
 def check_scalar(text: Text, problems: Problems) -> None:
     if text.isascii() or text.pos is None:
         return
-    found = _MISREAD.search(text)
+    match = _MISREAD.search(text)
     before = text.pos.source.line(text.pos.line)[: text.pos.column - 1]
-    if found is None and not before.rstrip().endswith(":"):
-        found = _KEY_WITH_WIDE_COLON.match(text)
-    if found and found.lastindex:
-        what, remedy = _describe(found[found.lastindex])
+    if match is None and not before.rstrip().endswith(":"):
+        match = _KEY_WITH_WIDE_COLON.match(text)
+    if match and match.lastindex:
+        what, remedy = _describe(match[match.lastindex])
         hint = f"{remedy}; if you mean it, put straight quotes around the whole text"
         problems.error(
-            f"this is {what}, which YAML reads as text", text.part(*found.span(found.lastindex)), hint
+            f"this is {what}, which YAML reads as text", text.part(*match.span(match.lastindex)), hint
         )
 
 
@@ -66,15 +66,15 @@ def with_lookalike(problem: Problem) -> Problem:
         return problem
     line = pos.source.line(pos.line).partition(" #")[0]
     end = pos.end_column - 1 if pos.end_line == pos.line else 0
-    found = re.search(f"[{_SPACES}]", line) or re.compile("|".join(_LOOKALIKES)).search(
+    match = re.search(f"[{_SPACES}]", line) or re.compile("|".join(_LOOKALIKES)).search(
         line, pos.column - 1, end
     )
-    if found is None:
+    if match is None:
         return problem
-    what, remedy = _describe(found[0])
+    what, remedy = _describe(match[0])
     if what in problem.message:
         return problem
-    return problem._replace(hint=f"column {found.end()} holds {what}; {remedy}")
+    return problem._replace(hint=f"column {match.end()} holds {what}; {remedy}")
 
 
 def syntax_error(source: Source, failure: yaml.MarkedYAMLError) -> LabError:
@@ -89,9 +89,9 @@ def syntax_error(source: Source, failure: yaml.MarkedYAMLError) -> LabError:
         if tab := re.match(r" *(\t)", text):
             pos = _at(source, number, tab.end())
             return error("this line is indented with a tab, which YAML forbids", pos, "indent with spaces")
-        if found := re.search("|".join(_LOOKALIKES), text):
-            what, remedy = _describe(found[0])
-            return error(f"invalid YAML: this is {what}", _at(source, number, found.end()), remedy)
+        if match := re.search("|".join(_LOOKALIKES), text):
+            what, remedy = _describe(match[0])
+            return error(f"invalid YAML: this is {what}", _at(source, number, match.end()), remedy)
     hint = None
     if "nesting depth" in problem:
         # The parser reads ahead, so on one line it meets its own limit before dnsb's is checked.

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from dnsb.core.git import SUBMODULE, git
 from dnsb.core.inputs import digest
 from dnsb.core.problems import error, suggest
-from dnsb.output.lock import locked
+from dnsb.output.atomic import locked
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _LINK = "120000"
@@ -68,10 +68,10 @@ class Clone:
         with TemporaryDirectory(dir=self._folder) as scratch:
             tree = Path(scratch, commit).resolve()
             tree.mkdir()
-            own = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(tree)}
-            self._ask("read-tree", commit, **own)
-            self._ask("-c", "core.autocrlf=false", "checkout-index", "--all", **own)
-            entries = self._ask("ls-files", "-z", "--stage", **own).split("\0")[:-1]
+            variables = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(tree)}
+            self._ask("read-tree", commit, **variables)
+            self._ask("-c", "core.autocrlf=false", "checkout-index", "--all", **variables)
+            entries = self._ask("ls-files", "-z", "--stage", **variables).split("\0")[:-1]
             modes = {entry.partition("\t")[2]: entry[:6] for entry in entries}
             # A copy follows links, so such a link would put this machine's files into a container.
             outward = [
@@ -98,8 +98,8 @@ class Clone:
             yield
 
     def _commit(self, ref: str) -> str:
-        found = git(self._bare, "--git-dir=.", "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-        return found.stdout.strip()
+        resolved = git(self._bare, "--git-dir=.", "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+        return resolved.stdout.strip()
 
     def _try_fetch(self, *refs: str) -> str:
         """What git complains of, if it fails."""

@@ -44,7 +44,9 @@ class GitSources:
             return self._path(name)
         except LabError as failure:
             place = position(name) or position(at)
-            raise LabError(one._replace(pos=one.pos or place) for one in failure.problems) from None
+            raise LabError(
+                problem._replace(pos=problem.pos or place) for problem in failure.problems
+            ) from None
 
     def _path(self, name: str) -> Path:
         parts = _SOURCE.fullmatch(name)
@@ -68,10 +70,10 @@ class GitSources:
             except OSError as failure:
                 hint = "set XDG_CACHE_HOME to a folder that you can write to"
                 self._found[key] = error(f"cannot use the cache of git sources: {failure}", hint=hint)
-        found = self._found[key]
-        if isinstance(found, LabError):
-            raise found
-        clone, commit, folder = found
+        source_path = self._found[key]
+        if isinstance(source_path, LabError):
+            raise source_path
+        clone, commit, folder = source_path
         for lacking, what in clone.left_out(commit):
             if Path(lacking).is_relative_to(inner) or Path(inner).is_relative_to(lacking):
                 hint = "name a path without it; a submodule can be a git source of its own"

@@ -5,25 +5,25 @@ from __future__ import annotations
 from dnsb import images
 from dnsb.checks import kinds
 from dnsb.context import Context
-from dnsb.core.doc import Text
 from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.problems import Problems, error, position
-from dnsb.images import clock, host, wiring
+from dnsb.core.values import Text
+from dnsb.images import clock, host, network_setup
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.results import ConnectedLab, Draft, Home
+from dnsb.pipeline.results import ConnectedLab, OutputDir, UnresolvedLab
 from dnsb.pipeline.topology.machines import placed
 from dnsb.pipeline.topology.services import make_lab
 from dnsb.targets.generate import verify as verify_compose_keys
 
 
-def connect(job: Job, draft: Draft, home: Home) -> ConnectedLab:
-    lab = placed(make_lab(job, draft), home.state, job.inputs, job.problems)
-    found = Problems()
+def connect(job: Job, unresolved: UnresolvedLab, output_dir: OutputDir) -> ConnectedLab:
+    lab = placed(make_lab(job, unresolved), output_dir.state, job.inputs, job.problems)
+    problems = Problems()
     context = Context(
         lab,
-        found,
+        problems,
         job.inputs,
-        home.state,
+        output_dir.state,
         job.now,
         job.sandbox,
         job.options.progress,
@@ -31,7 +31,7 @@ def connect(job: Job, draft: Draft, home: Home) -> ConnectedLab:
     )
     edges: list[Edge] = []
     for service in lab.services.values():
-        with found.collect():
+        with problems.collect():
             if service.resolver:
                 edges.append(_resolver_edge(service, service.resolver, lab))
             for name in service.compose.depends_on:
@@ -41,19 +41,19 @@ def connect(job: Job, draft: Draft, home: Home) -> ConnectedLab:
             if service.clock is not None:
                 clock.check_clock(service)
             if service.link:
-                wiring.check_link(service)
+                network_setup.check_link(service)
             if service.software:
                 with images.software_of(service) as software:
                     edges.extend(software.edges(service, context))
     for edge in edges:
         mode = lab.services[edge.source].compose.network_mode
         if mode == "none" and edge.kind in ("agent", "database"):
-            found.error(f"without a network, '{edge.source}' cannot reach '{edge.target}'", mode)
-    verify_compose_keys(lab, found, settled=not job.problems.errors)
-    kinds.verify(lab, found)
+            problems.error(f"without a network, '{edge.source}' cannot reach '{edge.target}'", mode)
+    verify_compose_keys(lab, problems, settled=not job.problems.errors)
+    kinds.verify(lab, problems)
     # After earlier errors the picture is partial, and what looks odd in it may not be.
     job.problems.extend(
-        [problem for problem in found if problem.severity == "error" or not job.problems.errors]
+        [problem for problem in problems if problem.severity == "error" or not job.problems.errors]
     )
     context.problems = job.problems
     job.problems.check()

@@ -9,9 +9,9 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import Problems, suggest
 from dnsb.core.words import some
-from dnsb.images.load import memory_of
+from dnsb.images.agents.capacity import memory_of
 from dnsb.output.state import State
-from dnsb.targets.generate import ties
+from dnsb.targets.generate import colocated
 
 # Services that must be on one machine, and why.
 Group = tuple[list[Service], str]
@@ -31,7 +31,7 @@ def placed(lab: Lab, state: State, inputs: Inputs, problems: Problems) -> Lab:
     chosen: dict[str, str] = {}
     waiting = []
     for group, why in _groups(lab, inputs):
-        earlier = (kept[one.name] for one in group if kept.get(one.name) in machines)
+        earlier = (kept[service.name] for service in group if kept.get(service.name) in machines)
         if machine := _asked(group, why, machines, problems) or next(earlier, None):
             chosen.update((service.name, machine) for service in group)
         else:
@@ -48,7 +48,7 @@ def placed(lab: Lab, state: State, inputs: Inputs, problems: Problems) -> Lab:
 
 def _groups(lab: Lab, inputs: Inputs) -> Iterable[Group]:
     groups: dict[str, Group] = {name: ([service], "") for name, service in lab.services.items()}
-    for first, second, why in ties(lab, inputs) if len(lab.machines) > 1 else ():
+    for first, second, why in colocated(lab, inputs) if len(lab.machines) > 1 else ():
         larger, smaller = sorted((groups[first], groups[second]), key=lambda group: -len(group[0]))
         if larger is not smaller:
             larger[0].extend(smaller[0])

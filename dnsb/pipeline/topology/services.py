@@ -7,17 +7,17 @@ from ipaddress import IPv4Address
 
 from dnsb import images, targets
 from dnsb.core import link, unsupported
-from dnsb.core.doc import Map, Text, flag, listed
 from dnsb.core.model import LAB_NETWORK, Image, Interface, Lab, Service, cache_mode
 from dnsb.core.problems import LabError, Problems, error, position
+from dnsb.core.values import Map, Text, flag, listed
 from dnsb.images import clock
 from dnsb.pipeline.addresses import network
-from dnsb.pipeline.catalog import refuse_unsupported, with_mirror
+from dnsb.pipeline.check_keys import check_lab, check_service_keys, misspelling, valid_keys
+from dnsb.pipeline.image_catalog import refuse_unsupported, with_mirror
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.keys_check import check_lab, check_service_keys, misspelling, sound
 from dnsb.pipeline.lab_schema import NAME_MEANS, NAME_PATTERN, SERVICE_KEYS, software_keys
-from dnsb.pipeline.results import Draft
-from dnsb.pipeline.topology.places import with_plain_paths
+from dnsb.pipeline.results import UnresolvedLab
+from dnsb.pipeline.topology.dnsb_paths import with_plain_paths
 from dnsb.targets.generate import read_compose_keys, read_interfaces, replicas
 
 _NAME = re.compile(NAME_PATTERN)
@@ -25,21 +25,21 @@ _NAME = re.compile(NAME_PATTERN)
 _LONGEST_HOSTNAME = 64
 
 
-def make_lab(job: Job, draft: Draft) -> Lab:
-    doc = check_lab(draft.doc)
+def make_lab(job: Job, unresolved: UnresolvedLab) -> Lab:
+    doc = check_lab(unresolved.doc)
     domain = None
     with job.problems.collect():
         domain = _domain(doc["domain"]) if "domain" in doc else None
     services: dict[str, Service] = {}
     folded: dict[str, str] = {}
-    for name, config in draft.builds.items():
+    for name, config in unresolved.builds.items():
         if not _NAME.fullmatch(name):
             job.problems.error(f"a service's name must be {NAME_MEANS}, not {str(name)!r}", name)
         elif targets.RESERVED.fullmatch(name):
             job.problems.error(f"the name '{name}' is reserved for the generated project", name)
         elif (other := folded.setdefault(name.lower(), name)) != name:
             job.problems.error(f"'{name}' and '{other}' differ only in case, which host names ignore", name)
-        services[str(name)] = _service(job, draft, name, config, domain)
+        services[str(name)] = _service(job, unresolved, name, config, domain)
     if not services and not job.problems.errors:
         job.problems.warn(
             "the lab has no services",
@@ -53,7 +53,7 @@ def make_lab(job: Job, draft: Draft) -> Lab:
         gateway=IPv4Address(doc.get("gateway") or inet.network_address + 1),
         services=services,
         doc=doc,
-        inet6=draft.addresses.inet6 if draft.addresses else None,
+        inet6=unresolved.addresses.inet6 if unresolved.addresses else None,
         isolated=flag(doc.get("isolated")),
         domain=domain,
         package_cache=cache_mode(doc.get("package_cache")),
@@ -80,21 +80,21 @@ def _domain(written: str) -> str:
     return domain
 
 
-def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None) -> Service:
+def _service(job: Job, unresolved: UnresolvedLab, name: str, written: Map, domain: str | None) -> Service:
     problems = job.problems
-    config = with_plain_paths(sound(written, SERVICE_KEYS, problems), job.inputs, problems)
+    config = with_plain_paths(valid_keys(written, SERVICE_KEYS, problems), job.inputs, problems)
     compose = read_compose_keys(config, problems)
-    image, software, broken = Image(""), None, name in draft.broken
+    image, software, broken = Image(""), None, name in unresolved.broken
     roles = [role.partition(":") for role in listed(config.get("software_roles"))]
     try:
-        image = _image(draft, name, config, written)
+        image = _image(unresolved, name, config, written)
         software = _software(config, image, roles[0][0] if roles else None)
     except LabError as failure:
         problems.extend(failure.problems)
         broken = True
     options = images.software(software).options if software else software_keys() if broken else {}
     check_service_keys(config, options, software, problems)
-    config = sound(config, options, problems)
+    config = valid_keys(config, options, problems)
     service = Service(
         name=str(name),
         pos=position(name),
@@ -102,8 +102,8 @@ def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None
         software=software,
         roles=tuple(role[2] for role in roles),
         hostname=str(compose.hostname or (f"{name}.{domain}" if domain else name)),
-        interfaces=read_interfaces(compose, _lab_interface(draft, name, config)),
-        isolated=_is_isolated(draft, config, problems),
+        interfaces=read_interfaces(compose, _lab_interface(unresolved, name, config)),
+        isolated=_is_isolated(unresolved, config, problems),
         starts=replicas(compose) != "0",
         number=int(config["index"]) if "index" in config else None,
         pinned_to=config.get("machine"),
@@ -128,16 +128,16 @@ def _service(job: Job, draft: Draft, name: str, written: Map, domain: str | None
     return service
 
 
-def _lab_interface(draft: Draft, name: str, config: Map) -> Interface:
-    if not draft.addresses or not (address := draft.addresses.real.get(name)):
+def _lab_interface(unresolved: UnresolvedLab, name: str, config: Map) -> Interface:
+    if not unresolved.addresses or not (address := unresolved.addresses.real.get(name)):
         return Interface(LAB_NETWORK)
     return Interface(
-        LAB_NETWORK, address, draft.addresses.real6.get(name), str(config.get("address", address))
+        LAB_NETWORK, address, unresolved.addresses.real6.get(name), str(config.get("address", address))
     )
 
 
-def _is_isolated(draft: Draft, config: Map, problems: Problems) -> bool:
-    if flag(draft.doc.get("isolated")):
+def _is_isolated(unresolved: UnresolvedLab, config: Map, problems: Problems) -> bool:
+    if flag(unresolved.doc.get("isolated")):
         return flag(config.get("isolated"), True)
     if flag(config.get("isolated")):
         hint = "write it at the top, and 'isolated: false' on each service that needs a way out"
@@ -145,13 +145,17 @@ def _is_isolated(draft: Draft, config: Map, problems: Problems) -> bool:
     return False
 
 
-def _image(draft: Draft, name: str, config: Map, written: Map) -> Image:
+def _image(unresolved: UnresolvedLab, name: str, config: Map, written: Map) -> Image:
     if "image" not in config:
-        if name in draft.broken or written.get("image") is not None or misspelling(config, "image", "ref"):
+        if (
+            name in unresolved.broken
+            or written.get("image") is not None
+            or misspelling(config, "image", "ref")
+        ):
             raise LabError([])
         hint = "add one, like 'image: bind'; or mark a template with 'build: false'"
-        raise error(f"'{name}' has no image", name, unsupported.compat_hint(name, draft.builds) or hint)
-    image = draft.images.named(config["image"])
+        raise error(f"'{name}' has no image", name, unsupported.compat_hint(name, unresolved.builds) or hint)
+    image = unresolved.images.named(config["image"])
     if image.registry and "behavior" in config and "software_roles" not in config:
         refuse_unsupported(config["image"])
     return image._replace(mirror=with_mirror(image.mirror, config["mirror"])) if "mirror" in config else image

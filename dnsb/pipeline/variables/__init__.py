@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from dnsb.core import limits
-from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.problems import LabError, error
+from dnsb.core.values import Map, Seq, Text
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.results import Draft
-from dnsb.pipeline.variables.paths import Found, Paths, Unresolved
+from dnsb.pipeline.results import UnresolvedLab
+from dnsb.pipeline.variables.paths import Unresolved, VariableLookup, VariableValue
 from dnsb.pipeline.variables.placeholders import Variable, pieces, split_default
 from dnsb.targets.generate import SECTIONS
 from dnsb.targets.generate import SERVICE_KEYS as COMPOSE_KEYS
@@ -25,7 +25,7 @@ class Filled(Text):
     raw: Text
 
 
-class _Refused(Exception):
+class _VariableError(Exception):
     """A variable's failure, on its way up to the text that the user wrote."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
@@ -33,10 +33,10 @@ class _Refused(Exception):
         self.hint = hint
 
 
-def fill(job: Job, draft: Draft) -> Draft:
-    filler = Filler(job, draft.doc, draft)
-    doc = draft.doc.copy()
-    for key, value in draft.doc.items():
+def fill(job: Job, unresolved: UnresolvedLab) -> UnresolvedLab:
+    filler = Filler(job, unresolved.doc, unresolved)
+    doc = unresolved.doc.copy()
+    for key, value in unresolved.doc.items():
         if key == "builds":
             doc[key] = Map(
                 ((name, filler.service(name, config)) for name, config in value.items()), value.pos
@@ -46,15 +46,15 @@ def fill(job: Job, draft: Draft) -> Draft:
             doc[key] = filler.where_possible(value, key != "vars")
         elif key != "auto":
             doc[key] = filler.key(value, None, key)
-    return draft._replace(doc=doc, broken=draft.broken | filler.imageless)
+    return unresolved._replace(doc=doc, broken=unresolved.broken | filler.imageless)
 
 
 class Filler:
     """Fills in variables from `doc`, and from the images, templates and addresses that are `known` by now."""
 
-    def __init__(self, job: Job, doc: Map, known: Draft | None = None) -> None:
+    def __init__(self, job: Job, doc: Map, known: UnresolvedLab | None = None) -> None:
         self._job = job
-        self._paths = Paths(job, doc, known, self._image_name)
+        self._paths = VariableLookup(job, doc, known, self._image_name)
         self._like_dnsb = "compat" in doc
         # The services whose `image` could not be filled in.
         self.imageless: set[str] = set()
@@ -119,8 +119,8 @@ class Filler:
         filled.raw = raw
         return filled
 
-    def _image_name(self, found: Found) -> str:
-        return self._follow("image", found, len(self._active) + 1)
+    def _image_name(self, variable_value: VariableValue) -> str:
+        return self._follow("image", variable_value, len(self._active) + 1)
 
     def _expand(self, text: str, within: Text, service: str | None, key: str, depth: int) -> str:
         """`text` is `within`, or the path or default of one of its variables."""
@@ -133,7 +133,7 @@ class Filler:
                 )
                 size += len(parts[-1])
                 self._count(size, len(parts[-1]))
-            except _Refused as refused:
+            except _VariableError as refused:
                 if text is not within:
                     raise
                 place = within.part(piece.start, piece.end) if isinstance(piece, Variable) else within
@@ -143,20 +143,24 @@ class Filler:
     def _count(self, size: int, added: int) -> None:
         self._characters += added
         if size > limits.VARIABLE_CHARS:
-            raise _Refused(
+            raise _VariableError(
                 f"variables make this text longer than the limit of {limits.VARIABLE_CHARS >> 20} MiB"
             )
         if self._characters > limits.FILLED_CHARS:
-            raise _Refused(f"variables make the lab larger than the limit of {limits.FILLED_CHARS >> 20} MiB")
+            raise _VariableError(
+                f"variables make the lab larger than the limit of {limits.FILLED_CHARS >> 20} MiB"
+            )
 
     def _reach(self, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > limits.VARIABLE_DEPTH:
-            raise _Refused(f"variables are nested deeper than the limit of {limits.VARIABLE_DEPTH}")
+            raise _VariableError(f"variables are nested deeper than the limit of {limits.VARIABLE_DEPTH}")
 
     def _variable(self, variable: Variable, within: Text, service: str | None, key: str, depth: int) -> str:
         if variable.body is None:
-            raise _Refused("this variable has no closing bracket", "for the text itself, double the '$'")
+            raise _VariableError(
+                "this variable has no closing bracket", "for the text itself, double the '$'"
+            )
         self._reach(depth)
         path, default = split_default(variable.body)
         path = self._expand(path, within, service, "", depth + 1) if "$" in path else path
@@ -165,33 +169,33 @@ class Filler:
         try:
             # Before dnsb knew the wider paths, one with a default gave that default, and it still does.
             find = self._paths.find_widely if default is None or self._like_dnsb else self._paths.find
-            found = find(path, service, within)
+            variable_value = find(path, service, within)
         except Unresolved as missing:
             if default is not None:
                 return self._expand(default, within, service, key, depth + 1)
-            raise _Refused(*missing.describe(path)) from None
+            raise _VariableError(*missing.describe(path)) from None
         except LabError as failure:
             if len(failure.problems) == 1 and failure.problems[0].pos is None:
-                raise _Refused(failure.problems[0].message, failure.problems[0].hint) from None
+                raise _VariableError(failure.problems[0].message, failure.problems[0].hint) from None
             raise
-        return self._follow(path, found, depth)
+        return self._follow(path, variable_value, depth)
 
-    def _follow(self, path: str, found: Found, depth: int) -> str:
+    def _follow(self, path: str, variable_value: VariableValue, depth: int) -> str:
         """The text that a path leads to, with its own variables filled in."""
-        value = found.value.raw if isinstance(found.value, Filled) else found.value
+        value = variable_value.value.raw if isinstance(variable_value.value, Filled) else variable_value.value
         # Only the lab's own text holds variables: what a file or the environment gave is just text.
         if not isinstance(value, Text) or "$" not in value:
             return value
-        identity = (id(value), found.service)
+        identity = (id(value), variable_value.service)
         if identity not in self._done:
             if any(step[1:] == identity for step in self._active):
-                raise _Refused(
+                raise _VariableError(
                     f"variables form a cycle: {' -> '.join([*(step[0] for step in self._active), path])}"
                 )
             deepest, self._deepest = self._deepest, depth
             self._active.append((path, *identity))
             try:
-                text = self._expand(value, value, found.service, found.key, depth + 1)
+                text = self._expand(value, value, variable_value.service, variable_value.key, depth + 1)
                 self._done[identity] = (text, self._deepest - depth, value)
             finally:
                 self._active.pop()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import Map, Seq, Text
 from dnsb.core.problems import closest, error
 from dnsb.core.schema import shape
 from dnsb.core.unsupported import compat_hint
+from dnsb.core.values import Map, Seq, Text
 from dnsb.pipeline.job import Job
-from dnsb.pipeline.results import Draft
+from dnsb.pipeline.results import UnresolvedLab
 
 _ALIASES = {
     **dict.fromkeys(("svc", "srv", "s"), "services"),
@@ -36,7 +36,7 @@ _OF_SERVICE = ("name", "ip", "rip", "ip6", "index", "image")
 _LITERAL = "for the shell's or Puppet's own ${...}, write $${...}"
 
 
-class Found(NamedTuple):
+class VariableValue(NamedTuple):
     value: str
     # The service and key that the value belongs to, which decide how its own variables are read.
     service: str | None = None
@@ -56,8 +56,10 @@ class Unresolved(Exception):
         return f"cannot fill in '{path}': {self._reason}", f"did you mean '{meant}'?" if meant else self._hint
 
 
-class Paths:
-    def __init__(self, job: Job, doc: Map, known: Draft | None, fill: Callable[[Found], str]) -> None:
+class VariableLookup:
+    def __init__(
+        self, job: Job, doc: Map, known: UnresolvedLab | None, fill: Callable[[VariableValue], str]
+    ) -> None:
         self._job = job
         self._doc = doc
         self._known = known
@@ -72,11 +74,11 @@ class Paths:
     def knows(self, head: str, service: str | None) -> bool:
         return head in self._config(service)
 
-    def find(self, path: str, service: str | None, at: Text) -> Found:
+    def find(self, path: str, service: str | None, at: Text) -> VariableValue:
         """`at` is the text that holds the path: a file is first looked for beside the one that it is in."""
         head, *rest = path.split(".")
-        own = self._config(service)
-        if head not in own:
+        service_config = self._config(service)
+        if head not in service_config:
             head = _ALIASES.get(head, head)
         if head == "read" and rest:
             return self._read(".".join(rest), at)
@@ -85,15 +87,15 @@ class Paths:
                 raise Unresolved("it is not set in the environment", hint=f"give a default: ${{{path}:TEXT}}")
             if any("\ud800" <= character <= "\udfff" for character in value):
                 raise error(f"the environment's {'.'.join(rest)} is not UTF-8 text")
-            return Found(value)
+            return VariableValue(value)
         if head == "project" and rest:
             project = {key: self._doc[key] for key in ("name", "inet", "inet6", "domain") if key in self._doc}
-            return Found(_walk(project, rest, "project"))
+            return VariableValue(_walk(project, rest, "project"))
         if head == "services" and rest:
             return self._of_other(rest)
         return self._of_service(head, rest, service)
 
-    def find_widely(self, path: str, service: str | None, at: Text) -> Found:
+    def find_widely(self, path: str, service: str | None, at: Text) -> VariableValue:
         """As `find`, then with DNSB's further aliases, and then among the lab's top-level keys."""
         try:
             return self.find(path, service, at)
@@ -110,9 +112,9 @@ class Paths:
             head = next((word for word in (words[0], spelled[0]) if word in self._doc), "vars")
             if head == "vars" or head in _OF_SERVICE or head in self._config(service):
                 raise missing from None
-            return Found(_walk(self._doc[head], words[1:], head), service)
+            return VariableValue(_walk(self._doc[head], words[1:], head), service)
 
-    def _read(self, name: str, at: Text) -> Found:
+    def _read(self, name: str, at: Text) -> VariableValue:
         inputs = self._job.inputs
         if name.startswith("temp:/"):
             text = self._job.sandbox().temp.text(name)
@@ -123,9 +125,9 @@ class Paths:
             raise Unresolved("there is no such file", hint=f"give a fallback: ${{read.{name}::TEXT}}")
         if "\0" in text:
             raise error(f"'{name}' is not a text file")
-        return Found(text)
+        return VariableValue(text)
 
-    def _of_other(self, words: list[str]) -> Found:
+    def _of_other(self, words: list[str]) -> VariableValue:
         for length in range(len(words) - 1, 0, -1):
             name = ".".join(words[:length])
             if name in self._builds or name in self._templates:
@@ -142,14 +144,14 @@ class Paths:
             f"there is no service named '{words[0]}'", words[0], () if hint else self._builds, hint
         )
 
-    def _of_service(self, head: str, rest: list[str], service: str | None) -> Found:
-        own = self._config(service)
+    def _of_service(self, head: str, rest: list[str], service: str | None) -> VariableValue:
+        service_config = self._config(service)
         if head == "vars":
-            return Found(self._variable(own, rest), service)
-        if head == "required" and head not in own:
+            return VariableValue(self._variable(service_config, rest), service)
+        if head == "required" and head not in service_config:
             whose = f"'{service}'" if service else "the lab"
             raise Unresolved(f"{whose} must give this key a value of its own")
-        if head == "origin" and head not in own:
+        if head == "origin" and head not in service_config:
             raise Unresolved("it belongs at the very start of a volume")
         if service is None:
             reason = (
@@ -157,23 +159,25 @@ class Paths:
             )
             raise Unresolved(reason, "" if head in _OF_SERVICE else head, _OF_LAB, _LITERAL)
         if head == "name" and not rest:
-            return Found(str(service))
-        if (head in ("ip", "rip", "address") or (head == "ip6" and head not in own)) and not rest:
+            return VariableValue(str(service))
+        if (head in ("ip", "rip", "address") or (head == "ip6" and head not in service_config)) and not rest:
             return self._address(head, service)
-        if head == "image" and rest and isinstance(own.get("image"), Text):
-            return self._of_image(own["image"], rest, service)
-        if head == "index" and head not in own:
+        if head == "image" and rest and isinstance(service_config.get("image"), Text):
+            return self._of_image(service_config["image"], rest, service)
+        if head == "index" and head not in service_config:
             raise Unresolved(f"'{service}' has no 'count'")
-        if head == "ref" and head not in own and self._known and service in self._known.ancestry:
-            own = self._known.ancestry[service][-1][1]
-        if own.get(head) is None:
+        if head == "ref" and head not in service_config and self._known and service in self._known.ancestry:
+            service_config = self._known.ancestry[service][-1][1]
+        if service_config.get(head) is None:
             raise Unresolved(
-                f"'{service}' has no key '{head}'", head, [*_OF_LAB, *_OF_SERVICE, *own], _LITERAL
+                f"'{service}' has no key '{head}'", head, [*_OF_LAB, *_OF_SERVICE, *service_config], _LITERAL
             )
-        return Found(_walk(own[head], rest, head), service, head)
+        return VariableValue(_walk(service_config[head], rest, head), service, head)
 
-    def _variable(self, own: Map, words: list[str]) -> str:
-        scopes = [scope for scope in (own.get("vars"), self._doc.get("vars")) if isinstance(scope, Map)]
+    def _variable(self, service_config: Map, words: list[str]) -> str:
+        scopes = [
+            scope for scope in (service_config.get("vars"), self._doc.get("vars")) if isinstance(scope, Map)
+        ]
         for scope in scopes:
             try:
                 return _walk(scope, words, "vars")
@@ -184,7 +188,7 @@ class Paths:
             {key: value for scope in reversed(scopes) for key, value in scope.items()}, words, "vars"
         )
 
-    def _address(self, which: str, service: str) -> Found:
+    def _address(self, which: str, service: str) -> VariableValue:
         planned = self._known.addresses if self._known else None
         real = planned.real.get(service) if planned else None
         if real is None:
@@ -195,15 +199,15 @@ class Paths:
             if service not in planned.real6:
                 hint = None if planned.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
                 raise Unresolved(f"'{service}' has no IPv6 address", hint=hint)
-            return Found(planned.real6[service], service)
-        return Found(real if which == "rip" else self._config(service)["address"], service)
+            return VariableValue(planned.real6[service], service)
+        return VariableValue(real if which == "rip" else self._config(service)["address"], service)
 
-    def _of_image(self, written: Text, words: list[str], service: str) -> Found:
+    def _of_image(self, written: Text, words: list[str], service: str) -> VariableValue:
         if self._known is None:
             raise Unresolved("the image is not known yet")
-        image = self._known.images.named(Text.at(self._fill(Found(written, service)), written.pos))
+        image = self._known.images.named(Text.at(self._fill(VariableValue(written, service)), written.pos))
         facts = {"name": image.name, "software": image.software, "version": image.version}
-        return Found(str(_walk(facts, [_ALIASES.get(words[0], words[0]), *words[1:]], "image")))
+        return VariableValue(str(_walk(facts, [_ALIASES.get(words[0], words[0]), *words[1:]], "image")))
 
 
 def _walk(value: Any, words: list[str], name: str) -> str:

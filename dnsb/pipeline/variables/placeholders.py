@@ -26,9 +26,9 @@ def pieces(text: str, in_compose: bool, is_known: Callable[[str], bool]) -> Iter
     opening = _OPENING_IN_COMPOSE if in_compose else _OPENING
     closers: dict[str, dict[int, int]] = {}
     done = 0
-    while found := opening.search(text, done):
-        yield text[done : found.start()]
-        token, done = found[0], found.end()
+    while match := opening.search(text, done):
+        yield text[done : match.start()]
+        token, done = match[0], match.end()
         if token.startswith("$$"):
             yield token[1:]
         elif not _is_ours(text, done, token[1], is_known):
@@ -38,9 +38,9 @@ def pieces(text: str, in_compose: bool, is_known: Callable[[str], bool]) -> Iter
                 closers[token[1]] = _closers(text, token[1])
             close = closers[token[1]].get(done)
             if close is None:
-                yield Variable(None, found.start(), done)
+                yield Variable(None, match.start(), done)
             else:
-                yield Variable(text[done:close], found.start(), close + 1)
+                yield Variable(text[done:close], match.start(), close + 1)
                 done = close + 1
     yield text[done:]
 
@@ -62,11 +62,11 @@ def _closers(text: str, bracket: str) -> dict[int, int]:
     """For the index after each opening bracket, the index of its closing one."""
     result = {}
     opened = []
-    for found in _PAIRS[bracket].finditer(text):
-        if found[0][-1] == bracket:
-            opened.append(found.end())
+    for match in _PAIRS[bracket].finditer(text):
+        if match[0][-1] == bracket:
+            opened.append(match.end())
         elif opened:
-            result[opened.pop()] = found.start()
+            result[opened.pop()] = match.start()
     return result
 
 
@@ -76,9 +76,9 @@ def split_default(body: str) -> tuple[str, str | None]:
         body = f"read.{body[spaced.end() :]}"
     separator = "::" if body.startswith("read.") else ":"
     depth = 0
-    for found in re.finditer(rf"\$[{{<]|[}}>]|{separator}", body):
-        if found[0] != separator:
-            depth = depth + 1 if found[0][0] == "$" else max(0, depth - 1)
+    for match in re.finditer(rf"\$[{{<]|[}}>]|{separator}", body):
+        if match[0] != separator:
+            depth = depth + 1 if match[0][0] == "$" else max(0, depth - 1)
         elif depth == 0:
-            return body[: found.start()], body[found.end() :]
+            return body[: match.start()], body[match.end() :]
     return body, None

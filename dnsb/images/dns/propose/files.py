@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from dnsb.core import limits, walk
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.problems import LabError, Pos, Source, error
-from dnsb.images.dns.conf.named import Unreadable
+from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.interfaces.proposal import Existing
 
 # From this many files on, their folder is mounted.
@@ -32,7 +32,7 @@ def listing(top: Path, home: Path) -> list[Path]:
     return [top / name for name, _ in islice(entries, limits.COPIED_FILES) if name[-1] != "/"]
 
 
-class Files:
+class ConfigFiles:
     """`top` holds all that is known of one machine. Its `folder` has the main config, and was `place`."""
 
     def __init__(self, existing: Existing, top: Path, folder: Path, place: str) -> None:
@@ -58,10 +58,12 @@ class Files:
         # The image has Debian's own.
         if path.startswith(("/usr/share/", "/etc/ssl/certs/")):
             return None
-        found = next((one for one in self._places(path) if _is_readable(one)), None) or self._namesake(path)
-        if found:
-            self.used[path] = found
-        return found
+        located = next((path for path in self._places(path) if _is_readable(path)), None) or self._namesake(
+            path
+        )
+        if located:
+            self.used[path] = located
+        return located
 
     def _places(self, path: str) -> list[Path]:
         """Where it lies if the copy is laid out as the machine was."""
@@ -72,19 +74,19 @@ class Files:
     def _namesake(self, path: str) -> Path | None:
         """The one file whose path ends most like this one."""
         parts = PurePosixPath(path).parts
-        found = [one for one in self._all if one.name == parts[-1] and _is_readable(one)]
+        paths = [path for path in self._all if path.name == parts[-1] and _is_readable(path)]
         for length in range(2, len(parts)):
-            found = [one for one in found if one.parts[-length:] == parts[-length:]] or found
-        return found[0] if len(found) == 1 else None
+            paths = [path for path in paths if path.parts[-length:] == parts[-length:]] or paths
+        return paths[0] if len(paths) == 1 else None
 
     def matches(self, pattern: str) -> list[str]:
         """The paths in the container that an include stands for."""
         folder, name = posixpath.split(path := self.absolute(pattern))
         if not set("*?[") & set(name):
             return [path]
-        near = [one for one in self._all if one.parent.name == posixpath.basename(folder)]
-        there = next((list(one.iterdir()) for one in self._places(folder + "/") if one.is_dir()), near)
-        return sorted({f"{folder}/{one.name}" for one in there if fnmatchcase(one.name, name)})
+        near = [path for path in self._all if path.parent.name == posixpath.basename(folder)]
+        there = next((list(path.iterdir()) for path in self._places(folder + "/") if path.is_dir()), near)
+        return sorted({f"{folder}/{path.name}" for path in there if fnmatchcase(path.name, name)})
 
     def text(self, file: Path) -> str | None:
         return self._inputs.source(file, errors="replace").text if _is_readable(file) else None

@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 import posixpath
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Network
 from secrets import token_bytes
 
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
-from dnsb.images.dns.conf import named
-from dnsb.images.dns.conf.named import Statement
-from dnsb.images.dns.conf.retired import retired
-from dnsb.images.dns.names import ROOT, plain
-from dnsb.images.dns.propose.access import admits
-from dnsb.images.dns.propose.machines import DEBIAN_PARTS, Machine
+from dnsb.images.dns.config import bind_parser
+from dnsb.images.dns.config.bind_parser import Statement
+from dnsb.images.dns.config.retired_options import retired
+from dnsb.images.dns.propose.machines import DEBIAN_PARTS, ServerFolder
 from dnsb.images.dns.propose.setup import NO_REAL_ROOT, Pointer, Pointing, Setup
-from dnsb.images.dns.rdata import IPV4
+from dnsb.images.dns.zones.names import ROOT, plain
+from dnsb.images.dns.zones.rdata import IPV4
 
 _PRIMARIES = ("primaries", "masters", "remote-servers")
 # Debian's package has these, so the image does.
@@ -33,15 +32,19 @@ _OTHER_FILES = ("key-file", "cert-file", "ca-file", "dhparam-file", "bindkeys-fi
 _NO = ("no", "false", "0")
 
 
-def read_bind(machine: Machine, inet: IPv4Network) -> Setup:
+# A question comes from the server's own address, which these all match.
+_ITSELF = ("any", "localhost", "localnets")
+
+
+def read_bind(machine: ServerFolder, inet: IPv4Network) -> Setup:
     try:
-        return _Config(machine, inet).read()
-    except named.Unreadable as failure:
+        return _BindSetup(machine, inet).read()
+    except bind_parser.Unreadable as failure:
         raise machine.files.located(failure) from None
 
 
-class _Config:
-    def __init__(self, machine: Machine, inet: IPv4Network) -> None:
+class _BindSetup:
+    def __init__(self, machine: ServerFolder, inet: IPv4Network) -> None:
         self.setup, self.files, self.inet = Setup(machine), machine.files, inet
         if not os.path.lexists(self.files.folder / "named.conf"):
             parts = (f'include "/etc/bind/{part}";\n' for part in DEBIAN_PARTS)
@@ -50,14 +53,16 @@ class _Config:
         main = self.files.main("named.conf")
         # `directory` says where a relative include lies, and may itself stand in an include.
         self._lost: dict[str, Statement] = {}
-        for options in named.named(named.read(*main, self._include), "options"):
+        for options in bind_parser.named(bind_parser.read(*main, self._include), "options"):
             if directory := options.child("directory"):
                 self.files.directory = self.files.absolute(directory.value)
         self._lost.clear()
         self.files.used.clear()
-        self.top = named.read(*self.files.main("named.conf"), self._include)
-        self.options = [one for block in named.named(self.top, "options") for one in block.children]
-        self.acls = {acl.value: acl for acl in named.named(self.top, "acl")}
+        self.top = bind_parser.read(*self.files.main("named.conf"), self._include)
+        self.options = [
+            statement for block in bind_parser.named(self.top, "options") for statement in block.children
+        ]
+        self.acls = {acl.value: acl for acl in bind_parser.named(self.top, "acl")}
 
     def _include(self, include: Statement) -> Iterator[tuple[str, str]]:
         for path in self.files.matches(include.value):
@@ -78,9 +83,9 @@ class _Config:
         self._use_own_address()
         self._find_other_files()
         if gone := list(retired(self.top)):
-            listed = some(list(dict.fromkeys(one.name for one in gone)))
+            listed = some(list(dict.fromkeys(statement.name for statement in gone)))
             self.setup.lacks(self._at(gone[0]), f"BIND no longer has {listed}, so the lab runs without")
-        views = list(named.named(self.top, "view"))
+        views = list(bind_parser.named(self.top, "view"))
         seen = next((view for view in views if self._is_seen(view)), None)
         for view in views:
             if view is not seen:
@@ -98,11 +103,15 @@ class _Config:
         )
 
     def _serve(self, scope: Sequence[Statement], *, in_view: bool) -> None:
-        settings = {one.name: one for one in (*self.options, *scope)}
+        settings = {statement.name: statement for statement in (*self.options, *scope)}
         recursion = settings.get("recursion")
         self.setup.recursive = recursion is None or recursion.value.lower() not in _NO
         # The lab's options do not reach into a view.
-        refusing = [one for one in named.named(scope, *_CLIENTS) if in_view and not self._admits(one)]
+        refusing = [
+            statement
+            for statement in bind_parser.named(scope, *_CLIENTS)
+            if in_view and not self._admits(statement)
+        ]
         for rule in refusing:
             self.setup.recursive = False
             self.setup.lacks(
@@ -113,7 +122,7 @@ class _Config:
         self._zones(scope, asked=all(rule.name != "allow-query" for rule in refusing))
 
     def _zones(self, scope: Sequence[Statement], *, asked: bool) -> None:
-        for block in named.named(scope, "zone"):
+        for block in bind_parser.named(scope, "zone"):
             if zone := self.setup.zone_name(block.value):
                 rule = block.child("allow-query")
                 if asked and rule and not self._admits(rule):
@@ -124,10 +133,14 @@ class _Config:
                 self._zone(zone, block, asked and self._admits(rule))
 
     def _zone(self, zone: str, block: Statement, asked: bool) -> None:
-        kind, file = (one.value if (one := block.child(key)) else "" for key in ("type", "file"))
+        kind, file = (statement.value if (statement := block.child(key)) else "" for key in ("type", "file"))
         if shared := block.child("in-view"):
-            views = (view for view in named.named(self.top, "view") if view.value == shared.value)
-            for other in (one for view in views for one in named.named(view.children, "zone")):
+            views = (view for view in bind_parser.named(self.top, "view") if view.value == shared.value)
+            for other in (
+                zone_statement
+                for view in views
+                for zone_statement in bind_parser.named(view.children, "zone")
+            ):
                 if other.value == block.value and not other.child("in-view"):
                     self._zone(zone, other, asked)
         elif kind in ("primary", "master", "redirect") and file:
@@ -150,7 +163,9 @@ class _Config:
     def _primary(self, zone: str, file: str, block: Statement, asked: bool) -> None:
         if not self.files.find(file) and self.files.absolute(file).removeprefix("/etc/bind/") in _STOCK_ZONES:
             return
-        form = block.child("masterfile-format") or next(named.named(self.options, "masterfile-format"), None)
+        form = block.child("masterfile-format") or next(
+            bind_parser.named(self.options, "masterfile-format"), None
+        )
         content = self.setup.primary(zone, file, self._at(block), is_text=not form or form.value == "text")
         is_in = all(word.upper() == "IN" for word in block.words[2:])
         if (
@@ -166,22 +181,26 @@ class _Config:
 
     def _targets(self, servers: Statement) -> list[str]:
         """With the addresses of a named list in its place."""
-        lists = {one.value: one.children for one in named.named(self.top, *_PRIMARIES)}
-        items = (one for item in servers.children for one in lists.get(_first(item), [item]))
+        lists = {
+            statement.value: statement.children for statement in bind_parser.named(self.top, *_PRIMARIES)
+        }
+        items = (statement for item in servers.children for statement in lists.get(_first(item), [item]))
         return list(dict.fromkeys(map(_first, items)))
 
     def _stand_in_for_includes(self) -> None:
         """What people leave out of a copy is mostly keys, without which named would not start."""
         wanted: dict[str, None] = {}
         defined = {"rndc-key", "local-ddns"}
-        for one in named.walk(self.top):
-            words = [word.lstrip("!") for word in one.words]
-            if one.name == "key" and one.children:
-                defined.add(one.value.rstrip("."))
+        for statement in bind_parser.walk(self.top):
+            words = [word.lstrip("!") for word in statement.words]
+            if statement.name == "key" and statement.children:
+                defined.add(statement.value.rstrip("."))
             elif "key" in words[:-1]:
                 wanted[words[words.index("key") + 1]] = None
             elif "keys" in words:
-                wanted |= dict.fromkeys(words[1:2] if one.name == "keys" else map(_first, one.children[-1:]))
+                wanted |= dict.fromkeys(
+                    words[1:2] if statement.name == "keys" else map(_first, statement.children[-1:])
+                )
         keys = [key for key in wanted if key.rstrip(".") not in defined]
         inner = [block for block in self.top if block.name != "view"]
         for path, include in sorted(self._lost.items(), key=lambda entry: "key" not in entry[0]):
@@ -196,20 +215,20 @@ class _Config:
             )
 
     def _let_lab_in(self) -> None:
-        for rule in named.named(self.options, *_CLIENTS, *_OWN_ADDRESSES):
+        for rule in bind_parser.named(self.options, *_CLIENTS, *_OWN_ADDRESSES):
             # Whoever allows recursion to nobody means that.
             if not self._admits(rule) and [_first(item) for item in rule.children] != ["none"]:
                 self.setup.options.append(f"{rule.name} {{ localnets; }};")
                 self.setup.lacks(
                     self._at(rule), f"{rule.name} leaves out {self.inet}, so the lab's network stands in"
                 )
-        for rule in named.named(self.options, "blackhole"):
+        for rule in bind_parser.named(self.options, "blackhole"):
             if self._admits(rule):
                 self.setup.options.append("blackhole { none; };")
                 self.setup.lacks(self._at(rule), f"blackhole covers {self.inet}, so the lab empties it")
 
     def _use_own_address(self) -> None:
-        listens = list(named.named(self.options, "listen-on"))
+        listens = list(bind_parser.named(self.options, "listen-on"))
         given = [_first(item) for rule in listens for item in rule.children]
         self.setup.addresses = [
             word for word in given if IPV4.fullmatch(word) and not word.startswith("127.")
@@ -218,35 +237,39 @@ class _Config:
         if listens and not any(map(self._admits, usual)):
             self.setup.options.append("listen-on { any; };")
             self.setup.cannot_listen(self._at(listens[0]), given)
-        for rule in named.named(self.options, *_SOURCES):
+        for rule in bind_parser.named(self.options, *_SOURCES):
             if address := next(filter(IPV4.fullmatch, rule.words), None):
                 self.setup.options.append(f"{rule.name} {_SOURCES[rule.name]};")
                 self.setup.lacks(
                     self._at(rule), f"the lab cannot send from {address}, so its own address stands in"
                 )
-        if notified := [rule for rule in named.named(named.walk(self.top), "also-notify") if rule.children]:
+        if notified := [
+            rule for rule in bind_parser.named(bind_parser.walk(self.top), "also-notify") if rule.children
+        ]:
             targets = some(list(dict.fromkeys(word for rule in notified for word in self._targets(rule))))
             self.setup.lacks(
                 self._at(notified[0]), f"no NOTIFY leaves the lab for {targets}; nothing needs it"
             )
 
     def _find_other_files(self) -> None:
-        for one in named.walk(self.top):
+        for statement in bind_parser.walk(self.top):
             if (
-                one.name in _OTHER_FILES
-                and not self.files.find(one.value)
-                and self.files.absolute(one.value) not in self.files.made
-                and "/etc/ssl/certs/" not in one.value
+                statement.name in _OTHER_FILES
+                and not self.files.find(statement.value)
+                and self.files.absolute(statement.value) not in self.files.made
+                and "/etc/ssl/certs/" not in statement.value
             ):
-                self.setup.lacks(self._at(one), f"{one.value} is not here; put it under 'volumes'")
-            elif one.name == "key-directory":
-                for path in self.files.matches(f"{one.value}/K*"):
+                self.setup.lacks(
+                    self._at(statement), f"{statement.value} is not here; put it under 'volumes'"
+                )
+            elif statement.name == "key-directory":
+                for path in self.files.matches(f"{statement.value}/K*"):
                     self.files.find(path)
-            elif one.name in ("trust-anchors", "managed-keys", "trusted-keys") and any(
-                _first(anchor) == ROOT for anchor in one.children
+            elif statement.name in ("trust-anchors", "managed-keys", "trusted-keys") and any(
+                _first(anchor) == ROOT for anchor in statement.children
             ):
                 self.setup.options.append("dnssec-validation no;")
-                self.setup.lacks(self._at(one), NO_REAL_ROOT)
+                self.setup.lacks(self._at(statement), NO_REAL_ROOT)
 
 
 def _first(statement: Statement) -> str:
@@ -255,3 +278,36 @@ def _first(statement: Statement) -> str:
 
 def _key(name: str) -> str:
     return f'key "{name}" {{ algorithm hmac-sha256; secret "{b64encode(token_bytes(32)).decode()}"; }};\n'
+
+
+def admits(rule: Statement | None, acls: Mapping[str, Statement], inet: IPv4Network) -> bool:
+    """No rule at all admits it."""
+    return rule is None or bool(_verdict(rule.children, acls, inet))
+
+
+def _verdict(items: Sequence[Statement], acls: Mapping[str, Statement], inet: IPv4Network) -> bool | None:
+    """That of the first item that matches, or None."""
+    for item in items:
+        text = "".join(item.words)
+        word = text.lstrip("!")
+        if not word:
+            matches = bool(_verdict(item.children, acls, inet))
+        elif word in acls:
+            # Without itself, so that a list that names itself comes to an end.
+            others = {name: acl for name, acl in acls.items() if name != word}
+            matches = bool(_verdict(acls[word].children, others, inet))
+        else:
+            matches = word in _ITSELF or _covers(word, inet)
+        if matches:
+            return word == text
+    return None
+
+
+def _covers(word: str, inet: IPv4Network) -> bool:
+    """BIND lets a prefix leave out its last octets, as in 10/8."""
+    address, _, length = word.partition("/")
+    padded = address + ".0" * (3 - address.count("."))
+    try:
+        return inet.subnet_of(IPv4Network(f"{padded}/{length or 32}", strict=False))
+    except ValueError:
+        return False

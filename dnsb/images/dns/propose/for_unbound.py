@@ -9,13 +9,13 @@ from ipaddress import IPv4Network, ip_address
 
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
-from dnsb.images.dns import names, rdata
-from dnsb.images.dns.conf import unbound
-from dnsb.images.dns.conf.named import Unreadable
-from dnsb.images.dns.conf.unbound import Clause, Setting
-from dnsb.images.dns.propose.machines import Machine
+from dnsb.images.dns.config import unbound_parser
+from dnsb.images.dns.config.bind_parser import Unreadable
+from dnsb.images.dns.config.unbound_parser import Clause, Setting
+from dnsb.images.dns.propose.machines import ServerFolder
 from dnsb.images.dns.propose.setup import NO_REAL_ROOT, Pointer, Pointing, Setup
-from dnsb.images.dns.propose.zones import Content
+from dnsb.images.dns.propose.zones import ZoneContent
+from dnsb.images.dns.zones import names, rdata
 
 _FILES = (
     *("tls-service-key", "tls-service-pem", "trust-anchor-file", "trusted-keys-file", "python-script"),
@@ -28,18 +28,20 @@ _LOCAL = (
 )
 
 
-def read_unbound(machine: Machine, inet: IPv4Network) -> Setup:
+def read_unbound(machine: ServerFolder, inet: IPv4Network) -> Setup:
     try:
-        return _Config(machine, inet).read()
+        return _UnboundSetup(machine, inet).read()
     except Unreadable as failure:
         raise machine.files.located(failure) from None
 
 
-class _Config:
-    def __init__(self, machine: Machine, inet: IPv4Network) -> None:
+class _UnboundSetup:
+    def __init__(self, machine: ServerFolder, inet: IPv4Network) -> None:
         self.setup, self.files, self.inet = Setup(machine, recursive=True), machine.files, inet
-        self.clauses = unbound.read(*self.files.main("unbound.conf"), self._include)
-        self.server = Clause(None, [one for c in self.clauses if c.name == "server" for one in c.settings])
+        self.clauses = unbound_parser.read(*self.files.main("unbound.conf"), self._include)
+        self.server = Clause(
+            None, [setting for c in self.clauses if c.name == "server" for setting in c.settings]
+        )
         self.files.directory = self.files.absolute(_last(self.server, "directory"))
 
     def _include(self, include: Setting) -> Iterator[tuple[str, str]]:
@@ -71,7 +73,7 @@ class _Config:
             "auth-zone": "secondary",
         }
         keys = ("forward-addr", "forward-host", "stub-addr", "stub-host", "primary", "master", "url")
-        targets = [one.value.partition("@")[0].partition("#")[0] for one in clause.all(*keys)]
+        targets = [setting.value.partition("@")[0].partition("#")[0] for setting in clause.all(*keys)]
         file = _last(clause, "zonefile")
         if targets and clause.name in kinds:
             self.setup.pointers.append(
@@ -88,7 +90,7 @@ class _Config:
     def _use_own_address(self) -> None:
         listens = self.server.all("interface", "ip-address")
         port = _last(self.server, "port") or "53"
-        given = [one.value if "@" in one.value else f"{one.value}@{port}" for one in listens]
+        given = [listen.value if "@" in listen.value else f"{listen.value}@{port}" for listen in listens]
         addresses = (word.partition("@")[0] for word in given)
         self.setup.addresses = [
             a for a in addresses if rdata.IPV4.fullmatch(a) and not a.startswith(("0.", "127."))
@@ -96,7 +98,7 @@ class _Config:
         if "0.0.0.0@53" not in given and (_last(self.server, "interface-automatic"), port) != ("yes", "53"):
             self.setup.options.append("interface: 0.0.0.0@53")
             if listens:
-                self.setup.cannot_listen(self._at(listens[0]), [one.value for one in listens])
+                self.setup.cannot_listen(self._at(listens[0]), [listen.value for listen in listens])
             else:
                 self.setup.guessed.append("it listens only on loopback, so the lab adds its own address")
         for name in ("tls-upstream", "ssl-upstream"):
@@ -118,33 +120,37 @@ class _Config:
             self.setup.guessed.append(f"its access-control leaves out {self.inet}, so the lab adds that")
 
     def _find_other_files(self) -> None:
-        for one in self.server.all("root-hints", "tls-cert-bundle"):
-            self.files.find(one.value)
+        for setting in self.server.all("root-hints", "tls-cert-bundle"):
+            self.files.find(setting.value)
         for clause in self.clauses:
             is_off = clause.name == "remote-control" and _last(clause, "control-enable") != "yes"
-            for one in clause.all(*_FILES):
-                if one.value and not (self.files.find(one.value) or is_off or "/usr/share/" in one.value):
-                    self.setup.lacks(self._at(one), f"{one.value} is not here; put it under 'volumes'")
-        for one in self.server.all("trust-anchor"):
-            if one.value.startswith(". "):
+            for setting in clause.all(*_FILES):
+                if setting.value and not (
+                    self.files.find(setting.value) or is_off or "/usr/share/" in setting.value
+                ):
+                    self.setup.lacks(
+                        self._at(setting), f"{setting.value} is not here; put it under 'volumes'"
+                    )
+        for setting in self.server.all("trust-anchor"):
+            if setting.value.startswith(". "):
                 self.setup.options.append("val-permissive-mode: yes")
-                self.setup.lacks(self._at(one), NO_REAL_ROOT)
+                self.setup.lacks(self._at(setting), NO_REAL_ROOT)
 
     def _local_data(self) -> None:
         setup = self.setup
         lan = _last(self.server, "unblock-lan-zones") == "yes"
         setup.closed |= {zone for zone in _LOCAL if not (lan and zone.endswith(".in-addr.arpa."))}
-        for one in self.server.all("local-zone"):
-            if zone := setup.zone_name(one.value):
-                passes = one.words[-1].endswith(("transparent", "nodefault", "inform"))
+        for setting in self.server.all("local-zone"):
+            if zone := setup.zone_name(setting.value):
+                passes = setting.words[-1].endswith(("transparent", "nodefault", "inform"))
                 (setup.opened if passes else setup.closed).add(zone)
         sets: dict[tuple[str, str], list[str]] = {}
-        for one in self.server.all("local-data", "local-data-ptr"):
+        for setting in self.server.all("local-data", "local-data-ptr"):
             # A line that cannot be read gets no check, and Unbound says what is wrong with it.
             with suppress(names.Invalid, ValueError):
-                name, kind, data = _record(one)
+                name, kind, data = _record(setting)
                 sets.setdefault((name, kind), []).append(data)
-        setup.questions += Content(names.ROOT, None, sets).samples()
+        setup.questions += ZoneContent(names.ROOT, None, sets).samples()
 
 
 def _record(setting: Setting) -> tuple[str, str, str]:
@@ -159,5 +165,5 @@ def _record(setting: Setting) -> tuple[str, str, str]:
 
 
 def _last(clause: Clause, name: str) -> str:
-    found = clause.all(name)
-    return found[-1].value if found else ""
+    settings = clause.all(name)
+    return settings[-1].value if settings else ""

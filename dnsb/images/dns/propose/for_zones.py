@@ -9,10 +9,10 @@ from pathlib import Path
 
 from dnsb.core.inputs import decode, display
 from dnsb.core.words import plural, some
-from dnsb.images.dns import names
-from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.propose.files import listing
-from dnsb.images.dns.propose.zones import PLAIN_NAME, Content, file_rule, questions, read_zone
+from dnsb.images.dns.propose.zones import PLAIN_NAME, ZoneContent, file_rule, questions, read_zone
+from dnsb.images.dns.zones import names
+from dnsb.images.dns.zones.names import ROOT, plain
 from dnsb.interfaces.proposal import Existing, Proposal
 
 _SERVER = "bind"
@@ -29,7 +29,7 @@ _AFFIXES = re.compile(r"^(?:db|zone|named|fwd|rev)[._-]|(?:\.(?:zone|db|hosts|dn
 
 
 def propose_zones(existing: Existing) -> Proposal | None:
-    zones: dict[str, Content] = {}
+    zones: dict[str, ZoneContent] = {}
     proposal = Proposal(existing, "a folder of zone files", roomy=True)
     guessed, missing = proposal.guessed, proposal.missing
     for file in listing(existing.folder, existing.home):
@@ -52,7 +52,9 @@ def propose_zones(existing: Existing) -> Proposal | None:
             zones[zone] = content
     if not zones and not missing:
         return None
-    rules = "".join(f"{file_rule(zone, one.file, existing)}\n" for zone, one in zones.items() if one.file)
+    rules = "".join(
+        f"{file_rule(zone, content.file, existing)}\n" for zone, content in zones.items() if content.file
+    )
     proposal.add_service(_SERVER, "bind", ref="std:auth", behavior=rules)
     for question in questions(zones):
         proposal.add_check(**question.check(_SERVER))

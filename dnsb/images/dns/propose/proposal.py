@@ -7,10 +7,10 @@ from ipaddress import IPv4Network
 
 from dnsb.core.inputs import display
 from dnsb.core.words import plural, some
-from dnsb.images.dns import names
-from dnsb.images.dns.names import ROOT, plain
 from dnsb.images.dns.propose.setup import Pointer, Setup
-from dnsb.images.dns.propose.zones import PLAIN_NAME, Content, Question, file_rule, questions, read_zone
+from dnsb.images.dns.propose.zones import PLAIN_NAME, Question, ZoneContent, file_rule, questions, read_zone
+from dnsb.images.dns.zones import names
+from dnsb.images.dns.zones.names import ROOT, plain
 from dnsb.interfaces.proposal import Existing, Proposal
 
 _TITLES = {"bind": "BIND", "unbound": "Unbound"}
@@ -28,19 +28,21 @@ class DnsProposal(Proposal):
         super().__init__(existing, kind, roomy=True)
         self.inet = inet
         self.keeps_addresses = inet != existing.inet
-        self.by_address = {a: one for one in setups for a in (*one.addresses, *one.machine.addresses)}
-        self.holders = {zone: one for one in reversed(setups) for zone in one.zones if zone != "localhost."}
+        self.by_address = {a: setup for setup in setups for a in (*setup.addresses, *setup.machine.addresses)}
+        self.holders = {
+            zone: setup for setup in reversed(setups) for zone in setup.zones if zone != "localhost."
+        }
         # BIND recurses unless it is told not to, so a server with zones counts only if there is no other.
-        recursive = [one for one in setups if one.recursive]
-        self.resolvers = [one for one in recursive if one.pointers or not self._own(one)] or recursive
+        recursive = [setup for setup in setups if setup.recursive]
+        self.resolvers = [setup for setup in recursive if setup.pointers or not self._own(setup)] or recursive
         # `dnsb dig` asks the first resolver.
-        self.setups = sorted(setups, key=lambda one: one not in self.resolvers)
+        self.setups = sorted(setups, key=lambda setup: setup not in self.resolvers)
         self.stand_in = _MARK
-        while any(one.machine.name == self.stand_in for one in setups):
+        while any(setup.machine.name == self.stand_in for setup in setups):
             self.stand_in += "-2"
         # The stand-in's rules by zone, and each machine's own.
         self.served: dict[str, str] = {}
-        self.rules: dict[str, dict[str, str]] = {one.machine.name: {} for one in setups}
+        self.rules: dict[str, dict[str, str]] = {setup.machine.name: {} for setup in setups}
         self._add_servers()
         self._tell_findings()
 
@@ -112,7 +114,9 @@ class DnsProposal(Proposal):
         # A rule for it would make the server a resolver.
         if kind != "secondary" and not setup.recursive:
             return
-        peer = next((one for a in addresses if (one := self.by_address.get(a)) and one is not setup), None)
+        peer = next(
+            (owner for a in addresses if (owner := self.by_address.get(a)) and owner is not setup), None
+        )
         holder = peer or (self.holders.get(zone) if kind == "secondary" else None)
         content = (holder and holder.zones.get(zone)) or copy
         if peer and self.keeps_addresses and peer.machine.addresses[0] in addresses:
@@ -137,7 +141,7 @@ class DnsProposal(Proposal):
                 f"it answers for {plain(asked[0].name)} itself, so its {kind} zone has no check"
             )
 
-    def _serve(self, zone: str, content: Content | None) -> list[Question]:
+    def _serve(self, zone: str, content: ZoneContent | None) -> list[Question]:
         """Gives the stand-in a zone, and returns a question that shows it."""
         # It is read again as the rule will read it, which may not find what it includes.
         if content and content.file and not read_zone(content.file, zone, self.existing).mistakes:
@@ -181,7 +185,7 @@ class DnsProposal(Proposal):
         return (zone, "NS") in self.holders[parent].zones[parent].sets and self._is_delegated(parent)
 
 
-def _sample(content: Content | None) -> list[Question]:
+def _sample(content: ZoneContent | None) -> list[Question]:
     return (content.samples() or [Question(content.zone, "SOA")])[:1] if content else []
 
 

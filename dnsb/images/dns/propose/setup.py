@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
-from dnsb.images.dns import names
-from dnsb.images.dns.propose.machines import Machine
-from dnsb.images.dns.propose.zones import Content, Question, read_zone
+from dnsb.images.dns.propose.machines import ServerFolder
+from dnsb.images.dns.propose.zones import Question, ZoneContent, read_zone
+from dnsb.images.dns.zones import names
 
 Pointing = Literal["forward", "stub", "secondary"]
 NO_REAL_ROOT = "no root in a lab matches this trust anchor, so the lab does not enforce DNSSEC"
@@ -26,15 +26,15 @@ class Pointer(NamedTuple):
     addresses: Sequence[str]
     at: Pos
     # A secondary's last copy of the zone.
-    copy: Content | None = None
+    copy: ZoneContent | None = None
 
 
 @dataclass(eq=False)
 class Setup:
-    machine: Machine
+    machine: ServerFolder
     recursive: bool = False
     # The zones that it is the primary of, and that a check can ask for.
-    zones: dict[str, Content] = field(default_factory=dict)
+    zones: dict[str, ZoneContent] = field(default_factory=dict)
     pointers: list[Pointer] = field(default_factory=list)
     # Records that the config itself holds.
     questions: list[Question] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Setup:
             return names.absolute(word)
         return None
 
-    def primary(self, zone: str, name: str, at: Pos, *, is_text: bool = True) -> Content | None:
+    def primary(self, zone: str, name: str, at: Pos, *, is_text: bool = True) -> ZoneContent | None:
         """Reads a zone's file, or puts an empty zone in its place."""
         files = self.machine.files
         if not (file := files.find(name)):
@@ -69,12 +69,12 @@ class Setup:
             self.lacks(at, f"{name} is not here, so an empty zone stands in; put yours under 'volumes'")
             return None
         if not is_text:
-            return Content(zone, None, {})
+            return ZoneContent(zone, None, {})
         content = read_zone(file, zone, files.existing, files.find)
         self.missing += content.mistakes
         return content
 
-    def copy(self, zone: str, name: str) -> Content | None:
+    def copy(self, zone: str, name: str) -> ZoneContent | None:
         """What a secondary last received. It is not mounted, since the server must be able to replace it."""
         files = self.machine.files
         file = files.find(name) if name else None

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnsb.context import Context
-from dnsb.core.doc import Map
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, Problems
-from dnsb.images.dns import names, zonefile
-from dnsb.images.dns.names import plain
+from dnsb.core.values import Map
+from dnsb.images.dns.zones import names, zonefile
+from dnsb.images.dns.zones.names import plain
 from dnsb.interfaces.proposal import Existing
 from dnsb.output.state import State
 
@@ -40,7 +40,7 @@ class Question(NamedTuple):
         return {"dns": f"{plain(self.name)} {self.kind}", "via": via, **expect}
 
 
-class Content(NamedTuple):
+class ZoneContent(NamedTuple):
     zone: str
     file: Path | None
     # The data by name and type.
@@ -53,20 +53,20 @@ class Content(NamedTuple):
         cuts = {cut for cut in cuts if cut != self.zone and names.within(cut, self.zone)}
         # A host says more about a zone than its name servers' addresses do.
         servers = self.sets.get((self.zone, "NS"), ())
-        found: dict[str, Question] = {}
+        by_type: dict[str, Question] = {}
         for (name, kind), data in sorted(self.sets.items(), key=lambda entry: entry[0][0] in servers):
             if (
-                kind not in found
+                kind not in by_type
                 and PLAIN_NAME.fullmatch(name)
                 and names.within(name, self.zone)
                 and cuts.isdisjoint((name, *names.ancestors(name)))
                 and sum(map(len, data)) <= _LONGEST_ANSWER
             ):
-                found[kind] = Question(name, kind, data)
-        return [found[kind] for kind in _TYPES if kind in found]
+                by_type[kind] = Question(name, kind, data)
+        return [by_type[kind] for kind in _TYPES if kind in by_type]
 
 
-class _Inputs(Inputs):
+class _ZoneInputs(Inputs):
     def __init__(self, root: Path, finder: Finder) -> None:
         super().__init__(root)
         self._finder = finder
@@ -75,33 +75,33 @@ class _Inputs(Inputs):
         return self._finder(name)
 
 
-def read_zone(file: Path, zone: str, existing: Existing, finder: Finder | None = None) -> Content:
+def read_zone(file: Path, zone: str, existing: Existing, finder: Finder | None = None) -> ZoneContent:
     """`finder` is asked for each file that it includes. Without one, they are sought as for a `file` rule."""
-    inputs = _Inputs(file.parent, finder) if finder else Inputs(existing.home)
+    inputs = _ZoneInputs(file.parent, finder) if finder else Inputs(existing.home)
     problems = Problems()
     context = Context(Lab("", existing.inet, IPv4Address(0), {}, Map()), problems, inputs, State(), 0)
     sets: dict[tuple[str, str], dict[str, None]] = {}
     try:
         for record in zonefile.read(zonefile.load(file, None, context), zone, context):
             sets.setdefault((str(record.name), record.kind), {})[str(record.data)] = None
-        found = list(problems)
+        read_problems = list(problems)
     except LabError as failure:
-        found = failure.problems
+        read_problems = failure.problems
     mistakes = [
-        f"{one.pos or file.name}: {one.message}; mend that for {plain(zone)} to load"
-        for one in found
-        if one.severity == "error"
+        f"{problem.pos or file.name}: {problem.message}; mend that for {plain(zone)} to load"
+        for problem in read_problems
+        if problem.severity == "error"
     ]
-    return Content(zone, file, {key: list(data) for key, data in sets.items()}, mistakes[:1])
+    return ZoneContent(zone, file, {key: list(data) for key, data in sets.items()}, mistakes[:1])
 
 
-def questions(zones: Mapping[str, Content]) -> list[Question]:
+def questions(zones: Mapping[str, ZoneContent]) -> list[Question]:
     """Each zone's SOA, whose serial may change, and a few of its records."""
-    found: list[Question] = []
+    questions: list[Question] = []
     for number, (zone, content) in enumerate(list(zones.items())[:_MOST_ZONES]):
         if PLAIN_NAME.fullmatch(zone):
-            found += [Question(zone, "SOA"), *(content.samples(zones) if number < _MOST_SAMPLED else ())]
-    return found
+            questions += [Question(zone, "SOA"), *(content.samples(zones) if number < _MOST_SAMPLED else ())]
+    return questions
 
 
 def file_rule(zone: str, file: Path, existing: Existing) -> str:

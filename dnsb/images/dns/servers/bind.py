@@ -7,19 +7,18 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from dnsb.core.model import Service
-from dnsb.images import eras
+from dnsb.images import old_base_images
 from dnsb.images.base import Placed
-from dnsb.images.dns import tls, tsig, updates
-from dnsb.images.dns.conf import for_bind
-from dnsb.images.dns.conf.dialect import Dialect
-from dnsb.images.dns.conf.fit import Fit
-from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.named import BindSyntax
-from dnsb.images.dns.conf.own import Own
-from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.config import bind, tls, tsig, updates
+from dnsb.images.dns.config.bind_parser import BindSyntax
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import MergedConfig
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import ETC, HOME, SECRETS, ServerView
 from dnsb.images.dns.options import OPTIONS
-from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer, Steering
-from dnsb.images.dns.view import ETC, HOME, SECRETS, View
+from dnsb.images.dns.servers.base import AUTHORITATIVE, RESOLVING, ControlCommands, DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -94,15 +93,17 @@ class Bind(DnsServer):
         }
 
     def encrypts(self, service: Service) -> Collection[str]:
-        return ("dot", "doh") if eras.release(service.image.version or "9.18") >= (9, 18) else ()
+        return ("dot", "doh") if old_base_images.release(service.image.version or "9.18") >= (9, 18) else ()
 
-    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
-        return for_bind.BindConfig(own, parts, start).fit(view)
+    def fit(
+        self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
+    ) -> MergedConfig:
+        return bind.BindConfig(user_config, parts, start).fit(view)
 
-    def steering(self, service: Service, values: Mapping[str, Any]) -> Steering:
+    def control_commands(self, service: Service, values: Mapping[str, Any]) -> ControlCommands:
         rndc = _OWN_CHANNEL if values["control"] else "rndc"
         command = ["-f" if word == "-g" and values["own_log"] else word for word in self.command_of(service)]
-        return Steering(command, f"{rndc} reload", f"{rndc} flush")
+        return ControlCommands(command, f"{rndc} reload", f"{rndc} flush")
 
     def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
         """What goes into the user's own blocks."""
@@ -115,7 +116,7 @@ class Bind(DnsServer):
             files[f"{HOME}/options.conf"] = self.template("options.j2", **values)
         return {path.removeprefix(f"{ETC}/"): text for path, text in files.items()}
 
-    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
         release = tuple(map(int, re.findall(r"\d+", view.service.image.version or "")))
         # These limits, of 100 each, came with their options. An earlier release would refuse those.
         limited = len(release) < 3 or release >= (9, 20) or (9, 18, 28) <= release < (9, 19)

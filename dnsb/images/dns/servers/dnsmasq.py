@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dnsb.images.dns.conf.dialect import Dialect
-from dnsb.images.dns.conf.fit import Fit, appended
-from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Own
-from dnsb.images.dns.conf.start import Start
-from dnsb.images.dns.server import DnsServer
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import MergedConfig, appended
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import ETC, ServerView
+from dnsb.images.dns.servers.base import DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 
@@ -27,8 +27,10 @@ class Dnsmasq(DnsServer):
         listening="listen-address=",
     )
 
-    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
-        return appended(own, view)._replace(controlled=not own.says("pid-file"))
+    def fit(
+        self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
+    ) -> MergedConfig:
+        return appended(user_config, view)._replace(controlled=not user_config.says("pid-file"))
 
 
 SOFTWARE = Dnsmasq()

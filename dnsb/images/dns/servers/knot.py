@@ -7,17 +7,17 @@ from textwrap import dedent
 from typing import Any
 
 from dnsb.core.model import Service
-from dnsb.images import eras
+from dnsb.images import old_base_images
 from dnsb.images.base import Placed
-from dnsb.images.dns import tls, tsig, updates
-from dnsb.images.dns.conf.dialect import Dialect
-from dnsb.images.dns.conf.fit import Fit, appended
-from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Own
-from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.config import tls, tsig, updates
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import MergedConfig, appended
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import ETC, ServerView
 from dnsb.images.dns.options import OPTIONS
-from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns.servers.base import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 
@@ -41,19 +41,21 @@ class Knot(DnsServer):
     )
 
     def encrypts(self, service: Service) -> Collection[str]:
-        return ("dot",) if eras.release(service.image.version or "3.4") >= (3, 4) else ()
+        return ("dot",) if old_base_images.release(service.image.version or "3.4") >= (3, 4) else ()
 
-    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+    def fit(
+        self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
+    ) -> MergedConfig:
         # It runs as root, which can read the lab's keys.
-        for at, _ in own.lines("user:"):
-            own.replace(at)
-        folders = own.lines("rundir:")
+        for at, _ in user_config.lines("user:"):
+            user_config.replace(at)
+        folders = user_config.lines("rundir:")
         for _, folder in folders:
             start.writable(folder)
-        fit = appended(own, view)
+        fit = appended(user_config, view)
         return fit._replace(controlled=fit.controlled and not folders)
 
-    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
         lists = [zone.secondaries for zone in view.zones] + [copy.secondaries for copy in view.copies]
         peers = {(address, view.asks.transfers) for addresses in lists for address in addresses}
         peers |= {(address, copy.keys.get(address, "")) for copy in view.copies for address in copy.primaries}

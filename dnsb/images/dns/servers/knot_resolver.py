@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
 from dnsb.images.base import Placed
-from dnsb.images.dns import tls
-from dnsb.images.dns.conf.dialect import Dialect, Syntax
+from dnsb.images.dns.config import tls
+from dnsb.images.dns.config.dialect import Dialect, Syntax
+from dnsb.images.dns.config.view import ETC, ServerView
 from dnsb.images.dns.options import OPTIONS
-from dnsb.images.dns.server import RESOLVING, DnsServer
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns.servers.base import RESOLVING, DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class KnotResolver(DnsServer):
     def encrypts(self, service: Service) -> Collection[str]:
         return ("dot", "doh")
 
-    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
         # Only FORWARD validates, and it needs a resolver at the other end.
         routes = [(zone, bool(view.anchors) and zone.name not in view.insecure) for zone in view.forwards]
         routes += [(zone, False) for zone in view.stubs]

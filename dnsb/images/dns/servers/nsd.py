@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from dnsb.core.model import Service
-from dnsb.images.dns import tls, tsig
-from dnsb.images.dns.conf.dialect import Dialect
+from dnsb.images.dns.config import tls, tsig
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.view import ETC
 from dnsb.images.dns.options import OPTIONS
-from dnsb.images.dns.server import AUTHORITATIVE, DnsServer
-from dnsb.images.dns.view import ETC
+from dnsb.images.dns.servers.base import AUTHORITATIVE, DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 

@@ -9,15 +9,15 @@ from typing import Any
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.base import Placed
-from dnsb.images.dns import tsig
-from dnsb.images.dns.conf.dialect import Dialect
-from dnsb.images.dns.conf.fit import Fit, appended
-from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Own
-from dnsb.images.dns.conf.start import Start
+from dnsb.images.dns.config import tsig
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import MergedConfig, appended
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import ETC, ServerView
 from dnsb.images.dns.options import OPTIONS, dns_options
-from dnsb.images.dns.server import AUTHORITATIVE, DnsServer, inlined
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns.servers.base import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 _CONTROL = f"pdns_control --config-dir={ETC}/pdns"
@@ -46,29 +46,33 @@ class Pdns(DnsServer):
     def stock(self, service: Service) -> Mapping[str, str]:
         return {"/etc/powerdns/pdns.d/bind.conf": "launch+=bind\n"}
 
-    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
+    def fit(
+        self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
+    ) -> MergedConfig:
         for copy in view.copies:
             if len({copy.keys.get(address) for address in copy.primaries}) > 1:
                 message = (
                     f"the primaries of '{copy.name}' ask for different keys, and PowerDNS has one for a zone"
                 )
                 raise error(message, dns_options(view.service).behavior, "give them the same 'tsig'")
-        fit = appended(own, view)
+        fit = appended(user_config, view)
         # It reads one list of zones, so the lab's list includes the user's.
-        lists = own.lines("bind-config *=")
+        lists = user_config.lines("bind-config *=")
         for at, _ in lists:
-            own.replace(at)
+            user_config.replace(at)
         own_list = [path for _, path in lists[-1:] if path != _ZONES]
-        code = "\n".join(map(own.code, own.configs))
+        code = "\n".join(map(user_config.code, user_config.configs))
         launched = re.findall(r"(?m)^\s*launch\s*(\+?)=(.*)", code)
         has_bind = any("bind" in re.split(r"[,\s]+", names) for _, names in launched)
         is_replaced = any(not plus for plus, _ in launched)
-        launch = "" if has_bind else "launch+=bind" if is_replaced else "launch=bind" if own.main else ""
+        launch = (
+            "" if has_bind else "launch+=bind" if is_replaced else "launch=bind" if user_config.main else ""
+        )
         return fit._replace(
             values={**fit.values, "own_list": own_list, "launch": launch, "has_bind": has_bind}
         )
 
-    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
         return {
             "own_settings": inlined([*view.section_includes, *view.includes], placed, view.service),
             "unusual": bool(view.copies) or any("\\" in zone.text for zone in view.zones),

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
 from dnsb.images.base import Placed
-from dnsb.images.dns.conf.dialect import Dialect
-from dnsb.images.dns.conf.fit import Fit, appended, leads_to_lab
-from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Own
-from dnsb.images.dns.conf.start import Start
-from dnsb.images.dns.server import RESOLVING, DnsServer, inlined
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import MergedConfig, appended, leads_to_lab
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import ETC, ServerView
+from dnsb.images.dns.servers.base import RESOLVING, DnsServer, inlined
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
@@ -46,23 +46,25 @@ class PdnsRecursor(DnsServer):
         inline = () if service.image.generated else ("sh", "-c", self.template("image/run-recursor"))
         return (*inline, *self.command)
 
-    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
-        for at, path in own.lines("hint-file *=") if view.hints else ():
-            if leads_to_lab(own, view, path, at):
+    def fit(
+        self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
+    ) -> MergedConfig:
+        for at, path in user_config.lines("hint-file *=") if view.hints else ():
+            if leads_to_lab(user_config, view, path, at):
                 view = view._replace(hints=[])
             else:
-                own.replace(at)
+                user_config.replace(at)
         # The real root's key would make all of the lab bogus. A Lua file with anchors of its own decides.
-        scripts = own.lines("lua-config-file *=")
-        has_anchors = any("addTA" in own.text(path) for _, path in scripts)
-        trusts = not has_anchors and bool(view.anchors or (view.hints and (own.main or scripts)))
+        scripts = user_config.lines("lua-config-file *=")
+        has_anchors = any("addTA" in user_config.text(path) for _, path in scripts)
+        trusts = not has_anchors and bool(view.anchors or (view.hints and (user_config.main or scripts)))
         for at, _ in scripts if trusts else ():
-            own.replace(at)
-        fit = appended(own, view)
+            user_config.replace(at)
+        fit = appended(user_config, view)
         own_lua = [path for _, path in scripts[-1:] if path and path != f"{ETC}/pdns/trust.lua"]
         return fit._replace(values={**fit.values, "trusts": trusts, "own_lua": own_lua})
 
-    def values(self, view: View, placed: Placed) -> dict[str, Any]:
+    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
         return {"own_settings": inlined([*view.section_includes, *view.includes], placed, view.service)}
 
     def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:

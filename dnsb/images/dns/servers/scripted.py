@@ -15,9 +15,9 @@ from dnsb.core.model import Edge, Service
 from dnsb.core.problems import Pos, error
 from dnsb.core.schema import text
 from dnsb.images.base import Placed
+from dnsb.images.dns.config.view import ETC
 from dnsb.images.dns.options import dns_options
-from dnsb.images.dns.server import DnsServer
-from dnsb.images.dns.view import ETC
+from dnsb.images.dns.servers.base import DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
@@ -55,7 +55,11 @@ class Scripted(DnsServer):
         settings = {
             "code": script.code,
             "file": os.path.relpath(path, context.inputs.root) if path else "script",
-            "services": {one.name: list(filter(None, (one.rip, one.ip6))) for one in services if one.rip},
+            "services": {
+                service.name: list(filter(None, (service.rip, service.ip6)))
+                for service in services
+                if service.rip
+            },
         }
         caches = not {"recursor", "forwarder"}.isdisjoint(service.roles)
         return ContainerSpec(

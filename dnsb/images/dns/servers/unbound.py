@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from dnsb.core.model import Service
-from dnsb.images.dns import tls
-from dnsb.images.dns.conf import for_unbound
-from dnsb.images.dns.conf.dialect import Dialect
-from dnsb.images.dns.conf.fit import Fit
-from dnsb.images.dns.conf.fragments import Fragments
-from dnsb.images.dns.conf.own import Own
-from dnsb.images.dns.conf.start import Start
-from dnsb.images.dns.conf.unbound import UnboundSyntax
+from dnsb.images.dns.config import tls, unbound
+from dnsb.images.dns.config.dialect import Dialect
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import MergedConfig
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.unbound_parser import UnboundSyntax
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import ETC, ServerView
 from dnsb.images.dns.options import OPTIONS
-from dnsb.images.dns.server import AUTHORITATIVE, RESOLVING, DnsServer
-from dnsb.images.dns.view import ETC, View
+from dnsb.images.dns.servers.base import AUTHORITATIVE, RESOLVING, DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -67,8 +66,10 @@ class Unbound(DnsServer):
         is_compiled = service.image.generated and service.image.version not in self.releases
         return ("dot",) if is_compiled else ("dot", "doh")
 
-    def fit(self, view: View, own: Own, parts: Fragments, start: Start) -> Fit:
-        return for_unbound.UnboundConfig(own, parts, start).fit(view)
+    def fit(
+        self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
+    ) -> MergedConfig:
+        return unbound.UnboundConfig(user_config, parts, start).fit(view)
 
     def propose(self, existing: Existing) -> Proposal | None:
         from dnsb.images.dns import propose

@@ -40,7 +40,7 @@ def needs_of(name: str, path: Path, inputs: Inputs) -> list[Need]:
     """What the module declares. Without metadata.json, what its manifests use."""
     said = module.metadata_if_sound(path, inputs)
     if said:
-        return [Need(one, name) for one in said.dependencies]
+        return [Need(dependency, name) for dependency in said.dependencies]
     return seen_in(manifests.texts(module.files(path, inputs)))
 
 
@@ -48,7 +48,7 @@ def seen_in(texts: Iterable[str]) -> list[Need]:
     text = "\n".join(texts)
     words = manifests.called(text)
     names = manifests.modules_used(text)
-    names |= {name for name, starts in _UNQUALIFIED.items() if any(one.startswith(starts) for one in words)}
+    names |= {name for name, starts in _UNQUALIFIED.items() if any(word.startswith(starts) for word in words)}
     return [Need(Requirement(name)) for name in sorted(names)]
 
 
@@ -73,7 +73,7 @@ def resolve(
             far[name] = need
             continue
         done.add(name)
-        author, path = max(near[name], key=lambda one: one[0] == need.wanted.author)
+        author, path = max(near[name], key=lambda candidate: candidate[0] == need.wanted.author)
         proposal.modules.append(path)
         proposal.found.append(f"the module {name}{_other(need, author)}, in {proposal.existing.spell(path)}")
         queue.extend(needs_of(name, path, inputs))
@@ -116,7 +116,7 @@ def _other(need: Need, author: str) -> str:
 
 def _modules_in(places: Sequence[Path], inputs: Inputs) -> dict[str, list[tuple[str, Path]]]:
     """By name: each one's author and folder."""
-    found: dict[str, list[tuple[str, Path]]] = {}
+    by_name: dict[str, list[tuple[str, Path]]] = {}
     for place in dict.fromkeys(places):
         for entry in module.entries(place, inputs):
             for path in module.unpacked(entry, inputs) or [entry]:
@@ -124,8 +124,8 @@ def _modules_in(places: Sequence[Path], inputs: Inputs) -> dict[str, list[tuple[
                     said = module.metadata_if_sound(path, inputs)
                     if module.is_puppets(path, inputs):
                         author = said.own.author if said else ""
-                        found.setdefault(module.name_of(path, said, inputs), []).append((author, path))
-    return found
+                        by_name.setdefault(module.name_of(path, said, inputs), []).append((author, path))
+    return by_name
 
 
 def unfound(need: Need) -> str:

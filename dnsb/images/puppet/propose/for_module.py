@@ -50,7 +50,7 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
     places += [
         up.parent for up in folder.parents if folder in module.unpacked(up, inputs) and up != up.parent
     ]
-    used = {one.partition("::")[0] for text in texts for one in manifests.included(text)}
+    used = {class_name.partition("::")[0] for text in texts for class_name in manifests.included(text)}
     for need in dependencies.resolve(needs, [name], places, proposal, inputs):
         if need.by or (not said and need.wanted.name in used):
             proposal.missing.append(dependencies.unfound(need))

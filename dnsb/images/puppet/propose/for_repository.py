@@ -33,9 +33,14 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
         )
     site, held = _site(folder, inputs), environment.modules(folder, inputs)
     # Those with metadata.json are mostly other people's, and have much that this site does not use.
-    own = {name: path for name, path in held.items() if inputs.kind(path / module.METADATA) != "file"}
-    own |= {name: path for name, path in held.items() if name in (*hosts.ROLES, *hosts.PROFILES)}
-    texts = [site, *(text for path in own.values() for text in manifests.texts(module.files(path, inputs)))]
+    site_modules = {
+        name: path for name, path in held.items() if inputs.kind(path / module.METADATA) != "file"
+    }
+    site_modules |= {name: path for name, path in held.items() if name in (*hosts.ROLES, *hosts.PROFILES)}
+    texts = [
+        site,
+        *(text for path in site_modules.values() for text in manifests.texts(module.files(path, inputs))),
+    ]
     if any(_NEEDS_DB.search(text) for text in texts):
         proposal.needs_db = True
         proposal.found.append("exported resources or queries, so the lab has a PuppetDB")

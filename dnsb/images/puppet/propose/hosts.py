@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import error
 from dnsb.core.words import some
-from dnsb.images.puppet import manifests, nodes, trusted
-from dnsb.images.puppet.propose.names import name_matching
+from dnsb.images.puppet import certificates, manifests, nodes
+from dnsb.images.puppet.nodes import CERTNAME
 from dnsb.images.puppet.propose.proposal import DB, SERVER, PuppetProposal
 
 ROLES = ("role", "roles")
@@ -30,6 +30,11 @@ _HIERA_PATH = re.compile(r"""[\w./-]*%\{([^}]+)\}[\w./-]*\.e?yaml""")
 _CERTNAMES = ("trusted.certname", "clientcert", "fqdn", "networking.fqdn", "hostname", "networking.hostname")
 
 
+_PIECE = re.compile(r"(\\.|\[(?:[^\]\\]|\\.)+\]|.)([*+?]|\{(\d*),?\d*\})?\??")
+_GROUP = re.compile(r"(?<!\\)\((?:\?:|\?<\w+>)?([^()|]*)(?:\|[^()]*)?\)([*?]?)\+?")
+_LETTERS = "1abcdefghijklmnopqrstuvwxyz234567890-."
+
+
 class Host(NamedTuple):
     name: str
     why: str
@@ -41,9 +46,18 @@ class Host(NamedTuple):
 
 
 def choose(folder: Path, site: str, texts: Sequence[str], proposal: PuppetProposal, inputs: Inputs) -> None:
-    classes = [one for text in texts for one in manifests.definitions(text) if one.kind == "class"]
+    classes = [
+        definition
+        for text in texts
+        for definition in manifests.definitions(text)
+        if definition.kind == "class"
+    ]
     data = b"\n".join(file.data for name, file in inputs.tree(folder).items() if name.endswith("yaml"))
-    classes = [one for one in classes if all(f"{one.name}::{key}".encode() in data for key in one.required)]
+    classes = [
+        definition
+        for definition in classes
+        if all(f"{definition.name}::{key}".encode() in data for key in definition.required)
+    ]
     levels = _levels(folder, inputs)
     if levels:
         proposal.found.append(f"Hiera data by {some(list(levels))}")
@@ -71,12 +85,22 @@ def choose(folder: Path, site: str, texts: Sequence[str], proposal: PuppetPropos
 
 def _within(spaces: Sequence[str], classes: Sequence[manifests.Definition]) -> list[str]:
     """The classes of these modules that do something, and that no other of them includes."""
-    own = [one for one in classes if one.name.partition("::")[0] in spaces and "::" in one.name]
-    parts = {name for one in own for name in manifests.included(one.body)}
+    in_site = [
+        definition
+        for definition in classes
+        if definition.name.partition("::")[0] in spaces and "::" in definition.name
+    ]
+    parts = {name for definition in in_site for name in manifests.included(definition.body)}
     parts |= {
-        name for one in own for name in re.findall(rf"^\s*inherits\s+(?:::)?({manifests.NAME})", one.body)
+        name
+        for definition in in_site
+        for name in re.findall(rf"^\s*inherits\s+(?:::)?({manifests.NAME})", definition.body)
     }
-    return [one.name for one in own if one.name not in parts and _DOES.search(one.body)]
+    return [
+        definition.name
+        for definition in in_site
+        if definition.name not in parts and _DOES.search(definition.body)
+    ]
 
 
 def _node_blocks(site: str) -> tuple[list[Host], str | None]:
@@ -110,7 +134,7 @@ def _closing(text: str, start: int) -> int:
 def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
     """By each variable that alone picks a file in hiera.yaml: the values that have one."""
     path = folder / "hiera.yaml"
-    found: dict[str, list[str]] = {}
+    by_level: dict[str, list[str]] = {}
     for level in _HIERA_PATH.finditer(
         manifests.bare(inputs.source(path).text) if inputs.kind(path) == "file" else ""
     ):
@@ -118,8 +142,8 @@ def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
         pattern = re.compile(rf"[^/]+/(?:.*/)?{re.escape(before)}([^/]+){re.escape(after)}")
         values = [match[1] for name in inputs.tree(folder) if before and (match := pattern.fullmatch(name))]
         if values:
-            found.setdefault(level[1].removeprefix("::").removeprefix("facts."), []).extend(values)
-    return found
+            by_level.setdefault(level[1].removeprefix("::").removeprefix("facts."), []).extend(values)
+    return by_level
 
 
 def _by_role(site: str, roles: list[str], levels: dict[str, list[str]]) -> list[Host]:
@@ -130,7 +154,7 @@ def _by_role(site: str, roles: list[str], levels: dict[str, list[str]]) -> list[
         whole = not re.search(r"\broles?::(\$|['\"])", site) and not _BY_DATA.search(site)
         cases = [name for name in short if re.search(rf"""['"]{name}['"]""", site)]
         values = values if values and _BY_DATA.search(site) else cases or (roles if whole else short)
-        block = "trusted" if key in trusted.OIDS else "facts"
+        block = "trusted" if key in certificates.OIDS else "facts"
         if values:
             return [Host(_label(value), f"{key} = {value}", {block: {key: value}}) for value in values]
     return []
@@ -141,7 +165,9 @@ def _selectors(site: str, levels: dict[str, list[str]]) -> Iterator[tuple[str, l
     keys = [*_EXTENSION.findall(site), *_ROLE_FACT.findall(site)]
     # A variable that the manifest sets is no fact.
     keys = [
-        key for key in keys if key in trusted.OIDS or not re.search(rf"\${key}\s*=(?!\s*\$(::|facts))", site)
+        key
+        for key in keys
+        if key in certificates.OIDS or not re.search(rf"\${key}\s*=(?!\s*\$(::|facts))", site)
     ]
     keys += [key for key in by_key if "role" in key and _BY_DATA.search(site) and f"${key}" not in site]
     for key in sorted(keys, key=lambda key: "role" not in key):
@@ -182,5 +208,29 @@ def _place(hosts: list[Host], proposal: PuppetProposal) -> None:
         proposal.server["classifier"] = rules
     if left:
         proposal.guessed.append(
-            f"{_MOST} nodes are enough to start with; add others for {some([one.why for one in left])}"
+            f"{_MOST} nodes are enough to start with; add others for {some([host.why for host in left])}"
         )
+
+
+def name_matching(pattern: str) -> str | None:
+    """One of the shortest, or None if the pattern is beyond this."""
+    plain, more = pattern, 1
+    while more:
+        plain, more = _GROUP.subn(lambda group: "" if group[2] else group[1], plain)
+    try:
+        name = "".join(map(_sample, _PIECE.finditer(plain.partition("|")[0])))
+        # A pattern often gives only a name's start or its end.
+        choices = (name, f"{name}1", f"{name}lab.test", f"node{name}", f"node{name}1", f"node{name}test")
+        good = (choice for choice in choices if re.fullmatch(CERTNAME, choice) and choice[-1].isalnum())
+        return next(
+            (candidate for candidate in good if re.search(pattern.replace(r"\z", r"\Z"), candidate)), None
+        )
+    except re.error:
+        return None
+
+
+def _sample(piece: re.Match[str]) -> str:
+    atom, repeat, least = piece.groups()
+    if atom in ("^", "$", r"\A", r"\z", r"\Z", r"\b") or repeat in ("*", "?"):
+        return ""
+    return next((letter for letter in _LETTERS if re.fullmatch(atom, letter)), atom) * int(least or 1)

@@ -27,22 +27,24 @@ class Choice(NamedTuple):
 
 def choose(name: str, tree: Tree) -> Choice | None:
     """The class of the module's own name, if it does anything; else the likeliest that needs no values."""
-    found = [one for text in manifests.texts(tree) for one in manifests.definitions(text)]
-    classes = {one.name: one for one in found if one.kind == "class"}
+    definitions = [definition for text in manifests.texts(tree) for definition in manifests.definitions(text)]
+    classes = {definition.name: definition for definition in definitions if definition.kind == "class"}
     data = "\n".join(_text(tree, path) for path in tree if path.startswith("data/"))
 
-    def lacks(one: Definition) -> list[str]:
-        return [key for key in one.required if not re.search(rf"{one.name}::{key}\b", data)]
+    def lacks(definition: Definition) -> list[str]:
+        return [key for key in definition.required if not re.search(rf"{definition.name}::{key}\b", data)]
 
     public = {
-        key: one
-        for key, one in classes.items()
-        if _WORKS.search(one.body) and not _PRIVATE.search(one.body) and not key.endswith(_HELPERS)
+        key: definition
+        for key, definition in classes.items()
+        if _WORKS.search(definition.body)
+        and not _PRIVATE.search(definition.body)
+        and not key.endswith(_HELPERS)
     }
     if name in public:
         return Choice(name, "", lacks(public[name]))
     readme = "\n".join(_text(tree, path) for path in tree if path.lower().startswith("readme"))
-    ready = [key for key, one in public.items() if not lacks(one)] or list(public)
+    ready = [key for key, definition in public.items() if not lacks(definition)] or list(public)
     shallow = sorted(ready, key=lambda key: (key.count("::"), -len(_reach(key, classes))))
     for choices, reason in (
         ([key for key in manifests.included(readme) if key in ready], "the first that the README uses"),
@@ -67,9 +69,11 @@ def _text(tree: Tree, path: str) -> str:
 
 
 def _reach(start: str, classes: dict[str, Definition]) -> list[str]:
-    found = [start]
-    for name in found:
-        found += [
-            one for one in manifests.included(classes[name].body) if one in classes and one not in found
+    reached = [start]
+    for name in reached:
+        reached += [
+            other
+            for other in manifests.included(classes[name].body)
+            if other in classes and other not in reached
         ]
-    return found
+    return reached

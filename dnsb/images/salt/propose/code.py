@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dnsb.images.salt.propose.reading import files_below, read
+from dnsb.images.salt.sources import UNKNOWN, without_jinja
 from dnsb.images.salt.trees import Root, sls_files
-from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
 
 _INCLUDES = re.compile(r"^include:[ \t]*(?:\[(.*)\]|((?:\n(?:[ \t]*(?:-.*|#.*)?$))*))", re.MULTILINE)
 _IMPORT = re.compile(
@@ -20,7 +20,7 @@ _IMPORT = re.compile(
 _OWN_NAME = re.compile(r"\{\{-?\s*tplroot\s*-?\}\}")
 
 
-class Reach(NamedTuple):
+class Included(NamedTuple):
     files: list[Path]
     # The first part of each name that no root has, and who asks for it: a file, or None for the top file.
     lacking: dict[str, Path | None]
@@ -36,17 +36,17 @@ def find_sls(roots: Sequence[Root], sls: str) -> Path | None:
 
 def all_sls(roots: Sequence[Root], first: str = "") -> dict[str, Path]:
     """By name. With `first`, only those whose name has that first part."""
-    found: dict[str, Path] = {}
+    by_name: dict[str, Path] = {}
     for root in roots:
         start = root.path if root.inside else root.path / first
         for path in files_below(start, ".sls") if start.is_dir() else ():
             name = ".".join(Path(root.inside, path.relative_to(root.path)).with_suffix("").parts)
             if not first or name.partition(".")[0] == first:
-                found.setdefault(name.removesuffix(".init"), path)
-    return found
+                by_name.setdefault(name.removesuffix(".init"), path)
+    return by_name
 
 
-def reach(roots: Sequence[Root], names: Iterable[str]) -> Reach:
+def follow_includes(roots: Sequence[Root], names: Iterable[str]) -> Included:
     """Errs towards too many files: where a template picks an include, the whole formula counts."""
     files: dict[Path, None] = {}
     lacking: dict[str, Path | None] = {}
@@ -72,7 +72,7 @@ def reach(roots: Sequence[Root], names: Iterable[str]) -> Reach:
                     lacking.setdefault(folder, path)
         elif certain and not _has(roots, first):
             lacking.setdefault(first, asker)
-    return Reach(list(files), lacking)
+    return Included(list(files), lacking)
 
 
 def _has(roots: Sequence[Root], first: str) -> bool:

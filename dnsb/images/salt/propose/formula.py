@@ -8,8 +8,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from dnsb.core.doc import listed
 from dnsb.core.problems import error
+from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import all_sls, find_sls, root_at
 from dnsb.images.salt.propose.kitchen import Suite
@@ -29,13 +29,13 @@ _FOR_VERIFIER = "._mapdata"
 
 def formula_name(folder: Path) -> str | None:
     """The name of its states, or None if the folder has none."""
-    own = re.sub(r"^(salt-)?formula-|-formula(-.*)?$", "", folder.name)
+    stem = re.sub(r"^(salt-)?formula-|-formula(-.*)?$", "", folder.name)
     if (folder / "init.sls").is_file():
-        return own.replace(".", "_")
+        return stem.replace(".", "_")
     inner = [path for path in subfolders(folder) if not _NOT_STATES.fullmatch(path.name)]
     names = [path.name for path in inner if any(path.glob("*.sls")) or any(path.glob("*/init.sls"))]
     said = loose_mapping(folder / "FORMULA")
-    likely = (said.get("top_level_dir"), said.get("name"), own, own.replace("-", "_"))
+    likely = (said.get("top_level_dir"), said.get("name"), stem, stem.replace("-", "_"))
     sure = [name for name in names if (folder / name / "init.sls").is_file()]
     loose = [
         path.stem for path in sorted(folder.glob("*.sls")) if not path.stem.startswith(("pillar", "top"))
@@ -134,10 +134,10 @@ def _targets(top: Any) -> Iterator[tuple[str, list[str]]]:
         yield from ((target, names) for target, names in entries(targets) if names)
 
 
-def _kitchen_top(proposal: SaltProposal, suite: Suite, own: Root) -> dict[str, list[str]]:
+def _kitchen_top(proposal: SaltProposal, suite: Suite, root: Root) -> dict[str, list[str]]:
     written = suite.provisioner.get("state_top")
-    if suite.provisioner.get("state_top_from_file") and (own.path / "top.sls").is_file():
-        written = read_top(own.path / "top.sls")
+    if suite.provisioner.get("state_top_from_file") and (root.path / "top.sls").is_file():
+        written = read_top(root.path / "top.sls")
     top = dict(_targets(written))
     dumps = [name for names in top.values() for name in names if name.endswith(_FOR_VERIFIER)]
     top = {target: kept for target, names in top.items() if (kept := [n for n in names if n not in dumps])}
@@ -201,13 +201,13 @@ def _kitchen_pillar(proposal: SaltProposal, suite: Suite) -> dict[str, Any]:
     return keys
 
 
-def _own_pillar(proposal: SaltProposal, own: Root, name: str) -> dict[str, Any]:
+def _own_pillar(proposal: SaltProposal, root: Root, name: str) -> dict[str, Any]:
     folder = proposal.existing.folder
     path = next((path for pattern in _TEST_PILLARS for path in sorted(folder.glob(pattern))), None)
     example = next((path for path in sorted(folder.glob("pillar*example*")) if path.is_file()), None)
     if example and not path:
         # An example shows every option at once, and often cannot be applied as it is.
-        if _has_defaults(own.path if own.inside else own.path / name):
+        if _has_defaults(root.path if root.inside else root.path / name):
             proposal.guessed.append(
                 f"that the formula's defaults are enough; to try its example, set "
                 f"'pillar: {proposal.existing.spell(example)}:{name}.sls' and 'pillar_top: [{name}]'"

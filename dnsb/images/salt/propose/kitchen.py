@@ -7,8 +7,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import listed
 from dnsb.core.problems import error, suggest
+from dnsb.core.values import listed
 from dnsb.images.salt.propose.reading import mapping, parse, read
 from dnsb.images.salt.settings import merge_settings
 

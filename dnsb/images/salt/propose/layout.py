@@ -14,14 +14,14 @@ _STATE = re.compile(r"^\s+[a-z_]+\.[a-z_]+:?\s*(\[.*)?$|^\s+- (installed|managed
 _MASTER_FILES = ("master", "master.conf", "master.yml", "master.yaml", "master.d/*.conf")
 
 
-class Layout(NamedTuple):
+class RepositoryLayout(NamedTuple):
     # The folders that hold the two top files.
     states: Path
     pillar: Path | None
     master: dict[str, Any]
 
 
-def find_layout(folder: Path) -> Layout | None:
+def find_layout(folder: Path) -> RepositoryLayout | None:
     """None if there is no top file for states."""
     folders = [folder]
     for each in folders:
@@ -43,7 +43,7 @@ def find_layout(folder: Path) -> Layout | None:
         if not each.is_relative_to(states) or each == folder or each.name in ("etc", "config"):
             for path in (path for pattern in _MASTER_FILES for path in sorted(each.glob(pattern))):
                 master = loose_mapping(path) | master
-    return Layout(states, pillar, master)
+    return RepositoryLayout(states, pillar, master)
 
 
 def _rank(folder: Path) -> tuple[int, bool]:

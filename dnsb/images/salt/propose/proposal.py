@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dnsb.core.words import some
-from dnsb.images.salt import dropped
+from dnsb.images.salt import removed_modules
 from dnsb.images.salt.gpg import SECRET_STORES
-from dnsb.images.salt.propose.code import all_sls, find_sls, reach, root_at
+from dnsb.images.salt.propose.code import all_sls, find_sls, follow_includes, root_at
 from dnsb.images.salt.propose.kitchen import Suite
 from dnsb.images.salt.propose.reading import files_below, read, subfolders
+from dnsb.images.salt.sources import UNKNOWN, without_jinja
 from dnsb.images.salt.trees import Root
-from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
 from dnsb.interfaces.proposal import Existing, Proposal
 
 # Where other formulas are kept, from the code's folder.
@@ -88,7 +88,7 @@ class SaltProposal(Proposal):
         """Adds to `roots` what the SLS `names` include, and notes their code. `top` is what names them."""
         before = None
         while before != len(roots):
-            before, reached = len(roots), reach(roots, names)
+            before, reached = len(roots), follow_includes(roots, names)
             for name, asker in reached.lacking.items():
                 self.depend(roots, name, self.show(asker) if asker else top)
         self._code += reached.files
@@ -131,18 +131,20 @@ class SaltProposal(Proposal):
             kind: {name for text in code.get(kind, texts) for name in uses.findall(text)}
             for kind, uses in _USES.items()
         }
-        gone = sorted({name for kind, names in used.items() for name in names & dropped.dropped(kind)})
+        gone = sorted(
+            {name for kind, names in used.items() for name in names & removed_modules.dropped(kind)}
+        )
         families = {name.partition("_")[0] for names in used.values() for name in names}
         pip = sorted(_LIBRARIES[name] for name in families & set(_LIBRARIES))
         why = f"later ones lack what the code names: {some(gone)}" if gone else ""
         # 3008 also reads requisites in a new way, which code that was never tried on it can trip over.
-        if not why and suite and "" < suite.series <= dropped.LAST_WITH_ALL:
+        if not why and suite and "" < suite.series <= removed_modules.LAST_WITH_ALL:
             why = f"the newest that {suite.file.name} names is {suite.series}"
         if why:
-            self.guessed.append(f"Salt {dropped.LAST_WITH_ALL}, as {why}")
+            self.guessed.append(f"Salt {removed_modules.LAST_WITH_ALL}, as {why}")
         if pip:
             self.guessed.append(f"that Salt's modules for this code need {', '.join(pip)} from PyPI")
-        return self.add_image("salt-host", "salt", dropped.LAST_WITH_ALL if why else None, pip=pip)
+        return self.add_image("salt-host", "salt", removed_modules.LAST_WITH_ALL if why else None, pip=pip)
 
     def _reloading(self, texts: Sequence[str]) -> list[str]:
         """A state that does nothing but report a change, to make Salt load its modules anew."""

@@ -49,8 +49,8 @@ def mapping(value: Any) -> dict[str, Any]:
 def subfolders(folder: Path) -> list[Path]:
     if not os.access(folder, os.R_OK) or not folder.is_dir():
         return []
-    found = (path for path in folder.iterdir() if os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK))
-    return sorted(path for path in found if not path.name.startswith(".") and path.name not in _NOT_CODE)
+    paths = (path for path in folder.iterdir() if os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK))
+    return sorted(path for path in paths if not path.name.startswith(".") and path.name not in _NOT_CODE)
 
 
 def files_below(folder: Path, *suffixes: str) -> Iterator[Path]:

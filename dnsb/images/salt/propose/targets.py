@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnsb.core.doc import listed
+from dnsb.core.values import listed
 from dnsb.images.salt.propose.reading import mapping, parse, read
-from dnsb.images.salt.untemplated import UNKNOWN, without_jinja
+from dnsb.images.salt.sources import UNKNOWN, without_jinja
 
 _PREFIXES = {
     "grain": "G@",
@@ -28,7 +28,7 @@ _SYSTEM_GRAIN = re.compile(r"os[a-z_]*|lsb_\w+|kernel\w*|virtual\w*|cpuarch|init
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@:+=-]{0,254}")
 
 
-class Identity(NamedTuple):
+class MinionIdentity(NamedTuple):
     """What a minion is, or must be. Without an `id`, any will do."""
 
     id: str | None = None
@@ -54,13 +54,13 @@ class Targets:
     def __init__(self, nodegroups: Mapping[str, Any]) -> None:
         self._nodegroups = nodegroups
 
-    def matches(self, target: str, minion: Identity) -> bool:
+    def matches(self, target: str, minion: MinionIdentity) -> bool:
         return any(
             all(_term_matches(term, minion) == wanted for term, wanted in terms)
             for terms in self._alternatives(target)
         )
 
-    def example(self, target: str, known_ids: Sequence[str] = ()) -> Identity | None:
+    def example(self, target: str, known_ids: Sequence[str] = ()) -> MinionIdentity | None:
         """A minion that `target` matches, by one of `known_ids` if that can be. None if there can be none."""
         for terms in self._alternatives(target):
             asked = [term for term, wanted in terms if wanted]
@@ -69,8 +69,8 @@ class Targets:
                 grains[key] = (*grains.get(key, ()), value)
             ids = [name for name in map(_example_id, asked) if name and _ID.fullmatch(name)]
             for name in (*known_ids, *ids) if ids else (None,):
-                if self.matches(target, Identity(name, grains)):
-                    return Identity(name, grains)
+                if self.matches(target, MinionIdentity(name, grains)):
+                    return MinionIdentity(name, grains)
         return None
 
     def _alternatives(self, target: str) -> list[list[tuple[str, bool]]]:
@@ -112,22 +112,22 @@ def _any_of(words: list[str], wanted: bool) -> list[list[tuple[str, bool]]]:
 
 
 def _all_of(parts: list[list[list[tuple[str, bool]]]]) -> list[list[tuple[str, bool]]]:
-    found: list[list[tuple[str, bool]]] = [[]]
+    alternatives: list[list[tuple[str, bool]]] = [[]]
     for part in parts:
-        found = [[*terms, *more] for terms in found for more in part][:100]
-    return found
+        alternatives = [[*terms, *more] for terms in alternatives for more in part][:100]
+    return alternatives
 
 
 def _split(term: str) -> tuple[str, str]:
     return (term[0], term[2:]) if re.match(r"[A-Z]@", term) else ("", term)
 
 
-def _term_matches(term: str, minion: Identity) -> bool:
+def _term_matches(term: str, minion: MinionIdentity) -> bool:
     kind, text = _split(term)
     if kind in ("G", "P"):
         key, _, text = text.rpartition(":")
-        own = {"id": minion.id or "", **_REAL_GRAINS}
-        values = [own[key]] if key in own else minion.grains.get(key, ())
+        grains = {"id": minion.id or "", **_REAL_GRAINS}
+        values = [grains[key]] if key in grains else minion.grains.get(key, ())
         return any(_fits(text.lower(), value.lower(), kind == "P") for value in values)
     if kind == "L":
         return minion.id in text.split(",")

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dnsb.core.doc import listed
 from dnsb.core.problems import error
+from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import find_sls, root_at
-from dnsb.images.salt.propose.layout import Layout
+from dnsb.images.salt.propose.layout import RepositoryLayout
 from dnsb.images.salt.propose.proposal import SaltProposal
 from dnsb.images.salt.propose.reading import mapping, subfolders
-from dnsb.images.salt.propose.targets import Identity, Targets, entries, read_top
+from dnsb.images.salt.propose.targets import MinionIdentity, Targets, entries, read_top
 from dnsb.images.salt.settings import merge_settings
+from dnsb.images.salt.sources import UNKNOWN
 from dnsb.images.salt.trees import Root
-from dnsb.images.salt.untemplated import UNKNOWN
 from dnsb.interfaces.proposal import Existing, Proposal
 
 # Each boots systemd and installs packages, so more would strain a laptop.
@@ -32,7 +32,7 @@ _CARRIED = (
 Top = dict[str, list[tuple[str, list[str]]]]
 
 
-def propose_tree(existing: Existing, layout: Layout) -> Proposal:
+def propose_tree(existing: Existing, layout: RepositoryLayout) -> Proposal:
     proposal = SaltProposal(existing, "a Salt state tree")
     proposal.found.append(f"the top file {proposal.show(layout.states / 'top.sls')}")
     top, states = _tree(proposal, layout.states, layout.master.get("file_roots"))
@@ -68,14 +68,16 @@ def _tree(proposal: SaltProposal, folder: Path, configured: Any) -> tuple[Top, d
     for name in dict.fromkeys(["base", *top]):
         paths = [_in_repository(proposal, path) for path in listed(mapping(configured).get(name))]
         wanted = [sls for _, names in top.get(name, ()) for sls in names]
-        own = [path for path in (folder / name, folder.parent / name) if path.is_dir() and path != folder]
-        own = [path for path in own if any(find_sls([root_at(path)], sls) for sls in wanted)]
-        found = [path for path in paths if path] or own[:1]
-        if name == "base" and folder not in found:
-            found = [*found, folder] if not own or any(paths) else [folder, *found]
-        if not found:
+        beside = [path for path in (folder / name, folder.parent / name) if path.is_dir() and path != folder]
+        beside = [path for path in beside if any(find_sls([root_at(path)], sls) for sls in wanted)]
+        existing_folders = [path for path in paths if path] or beside[:1]
+        if name == "base" and folder not in existing_folders:
+            existing_folders = (
+                [*existing_folders, folder] if not beside or any(paths) else [folder, *existing_folders]
+            )
+        if not existing_folders:
             proposal.guessed.append(f"that the environment '{name}' has the files of {proposal.show(folder)}")
-        roots[name] = [root_at(path) for path in found or [folder]]
+        roots[name] = [root_at(path) for path in existing_folders or [folder]]
     return top, roots
 
 
@@ -94,22 +96,22 @@ def _spell(proposal: SaltProposal, roots: dict[str, list[Root]]) -> Any:
     return spelled["base"] if len(spelled) == 1 else spelled
 
 
-def _minions(proposal: SaltProposal, targets: Targets, top: Top, pillar_top: Top) -> list[Identity]:
+def _minions(proposal: SaltProposal, targets: Targets, top: Top, pillar_top: Top) -> list[MinionIdentity]:
     wanted = list(dict.fromkeys(target for part in top.values() for target, names in part if names))
     if not wanted:
         raise error("the top file gives no minion a state", hint="list the SLS under base: {'*': [...]}")
     # An id that the pillar knows brings its data with it.
     named = (targets.example(target) for part in pillar_top.values() for target, _ in part)
     known = [minion.id for minion in named if minion and minion.id]
-    minions: list[Identity] = []
+    minions: list[MinionIdentity] = []
     examples = {target: targets.example(target, known) for target in wanted}
     # The narrow targets go first, as their minions may match the wide ones too.
-    for target in sorted(wanted, key=lambda target: (examples[target] == Identity(), "*" in target)):
+    for target in sorted(wanted, key=lambda target: (examples[target] == MinionIdentity(), "*" in target)):
         example = examples[target]
         if example and len(minions) < _MOST_MINIONS and not any(targets.matches(target, m) for m in minions):
-            if example == Identity():
-                example = Identity(
-                    next((name for name in known if targets.matches(target, Identity(name))), None)
+            if example == MinionIdentity():
+                example = MinionIdentity(
+                    next((name for name in known if targets.matches(target, MinionIdentity(name))), None)
                 )
             if example.id and any(example.id == minion.id for minion in minions):
                 continue
@@ -121,22 +123,22 @@ def _minions(proposal: SaltProposal, targets: Targets, top: Top, pillar_top: Top
             f"that these targets can go untried: {some(left)}; "
             "to try one, add a minion whose 'id' or 'grains' fit"
         )
-    return minions or [Identity()]
+    return minions or [MinionIdentity()]
 
 
-def _words(minion: Identity) -> str:
+def _words(minion: MinionIdentity) -> str:
     grains = [f"{key}={value}" for key, values in minion.grains.items() for value in values]
     return " ".join([f"'{minion.id}'"] * bool(minion.id) + ["with", *grains] * bool(grains)) or "of any id"
 
 
-def _service_name(minion: Identity, taken: Sequence[str]) -> str:
+def _service_name(minion: MinionIdentity, taken: Sequence[str]) -> str:
     words = minion.id or next((values[0] for values in minion.grains.values()), "")
     stem = re.sub(r"[^a-z0-9]+", "-", words.partition(".")[0].lower())[:30].strip("-")
     stem = stem if re.match("[a-z]", stem) else f"minion-{stem}".rstrip("-")
     return next(name for name in (stem, *(f"{stem}-{n}" for n in range(2, 9))) if name not in taken)
 
 
-def _service(minion: Identity) -> dict[str, Any]:
+def _service(minion: MinionIdentity) -> dict[str, Any]:
     salt: dict[str, Any] = {"id": minion.id} if minion.id else {}
     for key, values in minion.grains.items():
         # Code looks in a grain such as `roles` as in a list.

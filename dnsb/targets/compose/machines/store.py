@@ -15,16 +15,15 @@ from typing import Any
 from docker.errors import APIError, NotFound
 from docker.types import Mount
 
-from dnsb.core.archive import archive_of
-from dnsb.core.files import File, Tree
+from dnsb.core.files import File, Tree, archive_of
 from dnsb.core.inputs import digest
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
 from dnsb.output.project import fingerprint
 from dnsb.runtime.base import Helper
-from dnsb.targets.compose.engine import Engine
-from dnsb.targets.compose.execute import execute
-from dnsb.targets.compose.helpers import create_helper, remove_helper, start_helper
+from dnsb.targets.compose.engine.client import Engine
+from dnsb.targets.compose.engine.execute import execute
+from dnsb.targets.compose.engine.helpers import create_helper, remove_helper, start_helper
 
 # On the volume, a mark that is new each time it is made. A container that mounts from it has the same.
 MARK = "dnsb.files"

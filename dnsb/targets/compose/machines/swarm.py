@@ -11,9 +11,9 @@ from typing import Any
 from docker.errors import APIError, NotFound
 
 from dnsb.core.problems import Problem
-from dnsb.targets.compose.engine import Engine
-from dnsb.targets.compose.listing import PROJECT
-from dnsb.targets.compose.own import plain
+from dnsb.targets.compose.engine.client import Engine
+from dnsb.targets.compose.engine.listing import PROJECT
+from dnsb.targets.compose.generate.user_keys import plain
 
 Info = Mapping[str, Any]
 _RELEASE_SECONDS = 15
@@ -44,7 +44,7 @@ def unlike(infos: Mapping[Engine, Info]) -> Iterator[Problem]:
             yield Problem("error", f"'{other.machine}' and '{engine.machine}' are the same engine")
 
 
-def strangers(infos: Mapping[Engine, Info]) -> Iterator[Problem]:
+def outside_swarm(infos: Mapping[Engine, Info]) -> Iterator[Problem]:
     """Why these machines cannot share an overlay network."""
     free = [engine for engine, info in infos.items() if not _swarm(info).get("NodeID")]
     manager = manager_among(infos)
@@ -87,7 +87,7 @@ def _commands(manager: Engine | None, free: Sequence[Engine], info: Info | None 
         lead = (
             f"these commands make one, where ADDRESS is that of '{manager.machine}' as the others reach it:"
         )
-    known = (one["Addr"] for one in _swarm(info or {}).get("RemoteManagers") or ())
+    known = (manager["Addr"] for manager in _swarm(info or {}).get("RemoteManagers") or ())
     address, token = next(known, "ADDRESS:2377"), f'"$({_docker(manager)} swarm join-token -q worker)"'
     lines += (f"{_docker(engine)} swarm join --token {token} {address}" for engine in free)
     return "\n    ".join([lead, *lines])

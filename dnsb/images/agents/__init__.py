@@ -1,0 +1,1 @@
+"""What Salt's, Puppet's and any other agents have in common."""

@@ -1,0 +1,1 @@
+"""A server's config: the lab's part, the user's own, and how the two are merged."""

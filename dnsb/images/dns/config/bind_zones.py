@@ -1,0 +1,137 @@
+"""Puts the lab's zones beside those of the user's BIND config: at the top level, or in each view."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from dnsb.images.dns.config import updates
+from dnsb.images.dns.config.bind_parser import Statement, named
+from dnsb.images.dns.config.merge import cede_zone, leads_to_lab, zone_key
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView, names_of
+
+_PRIMARY = ("primary", "master")
+_CHANGING = ("allow-update", "update-policy", "inline-signing", "dnssec-policy", "auto-dnssec")
+
+
+class PlacedZones(NamedTuple):
+    view: ServerView
+    # What `zones.j2` sees besides, by the file that it makes. "" stands for the main config.
+    scopes: dict[str, dict[str, Any]]
+    declared: list[Primary]
+
+
+def is_internet(statement: Statement) -> bool:
+    """Whether a zone or a view is of the class IN."""
+    return statement.inside is not None and "".join(statement.words[2:]).lower() in ("", "in")
+
+
+def _kind(zone: Statement) -> str:
+    statement = zone.child("type")
+    return statement.value.lower() if statement else ""
+
+
+def _allows(setting: Statement | None) -> bool:
+    return setting is not None and any(element.name != "none" for element in setting.children)
+
+
+def written(statements: Sequence[Statement]) -> Iterator[Statement]:
+    """The `file` of each zone that named may write, or write beside."""
+    is_open = any(map(_allows, named(statements, "allow-update")))
+    for zone in named(statements, "zone"):
+        if _kind(zone) != "hint" and (_kind(zone) not in _PRIMARY or is_open or zone.child(*_CHANGING)):
+            yield from named(zone.children, "file")
+
+
+def place(
+    user_config: UserConfig,
+    view: ServerView,
+    top: Sequence[Statement],
+    views: Sequence[Statement],
+    options: Sequence[Statement],
+    start: StartScript,
+) -> PlacedZones:
+    settings = [*(child for view in views for child in view.children), *options]
+    allowed = next(filter(_allows, named(settings, "allow-update")), None)
+    if allowed and not start.obstacle:
+        view = view._replace(zones=[_opened(user_config, zone, allowed) for zone in view.zones])
+    scopes: dict[str, dict[str, Any]] = {}
+    # The view that has each zone. The others refer to it, since two may not write one file.
+    holders: dict[str, str] = {}
+    declared: dict[str, Primary] = {}
+    for number, scope in enumerate(views or [None]):
+        zones = {
+            zone_key(statement.value): statement
+            for statement in named(scope.children if scope else top, "zone")
+            if is_internet(statement)
+        }
+        taken = {name for name, zone in zones.items() if _stays(user_config, view, name, zone, declared)}
+        for zone in zones.values():
+            _find_journal(user_config, zone, f"{number}-{zone.start}", allowed, start)
+        path = f"{HOME}/views/{number}.conf" if scope else ""
+        if scope:
+            user_config.insert(scope.path, scope.inside or 0, f'include "{path}";')
+        scopes[path] = {
+            "skipped": taken | holders.keys(),
+            "elsewhere": {name: holder for name, holder in holders.items() if name not in taken},
+            "allowed": user_config.text(allowed.path)[allowed.inside : allowed.end] if allowed else "",
+        }
+        for name in names_of(view.zones, view.copies):
+            if scope and name not in taken:
+                holders.setdefault(name, scope.value)
+    kept = [
+        zone for zone in view.zones if any(zone.name not in scope["skipped"] for scope in scopes.values())
+    ]
+    return PlacedZones(
+        view._replace(zones=kept), scopes, [zone._replace(live="") for zone in declared.values()]
+    )
+
+
+def _opened(user_config: UserConfig, zone: Primary, allowed: Statement) -> Primary:
+    if zone.live:
+        return zone
+    if why := updates.why_not(zone):
+        user_config.warn(f"this does not apply to '{zone.name}', which {why}", allowed)
+        return zone
+    return zone._replace(live=updates.live_file(zone))
+
+
+def _stays(
+    user_config: UserConfig, view: ServerView, name: str, zone: Statement, declared: dict[str, Primary]
+) -> bool:
+    """Whether the user's zone is kept in place of the lab's. If not, it is removed."""
+    kind, file = _kind(zone), next((statement.value for statement in named(zone.children, "file")), "")
+    if kind in ("hint", "mirror") and name == ".":
+        is_served = "." in names_of(view.zones, view.copies, view.stubs)
+        stays = not (view.hints or is_served) or (
+            not is_served and leads_to_lab(user_config, view, file, zone)
+        )
+    elif primary := next((zone for zone in view.zones if zone.name == name), None):
+        stays = kind in _PRIMARY or zone.child("in-view") is not None
+        if kind in _PRIMARY and cede_zone(user_config, primary, file, zone):
+            declared[name] = primary
+    else:
+        stays = name not in names_of(view.copies, view.forwards, view.stubs)
+        if stays and name == "." and kind == "forward":
+            # It may stand beside the lab's root hints.
+            return False
+    if not stays:
+        user_config.replace(zone)
+    return stays
+
+
+def _find_journal(
+    user_config: UserConfig, zone: Statement, unique: str, allowed: Statement | None, start: StartScript
+) -> None:
+    """A zone that takes updates needs a journal, which is beside its file unless that is read-only."""
+    file = zone.child("file")
+    is_dynamic = _allows(zone.child("allow-update") or allowed) or zone.child("update-policy")
+    if not (file and is_dynamic and _kind(zone) in _PRIMARY) or zone.child("journal") or start.obstacle:
+        return
+    if file.value.startswith("/") and not start.can_write(file.value):
+        start.writable(f"{WORK}/zones")
+        journal = f"{WORK}/zones/{unique}-{posixpath.basename(file.value)}.jnl"
+        user_config.insert(zone.path, zone.inside or 0, f'journal "{journal}";')

@@ -1,0 +1,204 @@
+"""Fits the lab's rules to the user's Unbound config."""
+
+from __future__ import annotations
+
+import posixpath
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+
+from dnsb.core.problems import error
+from dnsb.core.values import flag
+from dnsb.images.dns.config import unbound_parser
+from dnsb.images.dns.config.bind_parser import Unreadable
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.merge import REAL_ROOT_KEY, MergedConfig, cede_zone, leads_to_lab, zone_key
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.unbound_parser import Clause, Setting
+from dnsb.images.dns.config.user_config import EXTRA, UserConfig
+from dnsb.images.dns.config.view import ETC, Primary, ServerView, names_of
+from dnsb.images.dns.options import dns_options
+
+MAIN = f"{ETC}/unbound/unbound.conf"
+_ANCHOR_FILES = ("auto-trust-anchor-file", "trust-anchor-file", "trusted-keys-file")
+
+
+class UnboundConfig:
+    """All that the user gave, read as one config."""
+
+    def __init__(self, user_config: UserConfig, fragments: Fragments, start: StartScript) -> None:
+        self._user_config, self._start = user_config, start
+        paths = filter(None, (user_config.main, *fragments.settings, *fragments.top, EXTRA))
+        try:
+            self._clauses = [
+                clause
+                for path in paths
+                for clause in unbound_parser.read(path, user_config.text(path), self._open)
+            ]
+        except Unreadable as failure:
+            raise error(failure.message, user_config.pos(failure.path, failure.offset)) from None
+        # Without `server:`, a file that is not at dnsb's own path is only a list of zones.
+        self._is_base = bool(user_config.main and (user_config.main == MAIN or self._all("server")))
+
+    def _open(self, include: Setting) -> list[tuple[str, str]] | None:
+        user_config = self._user_config
+        paths = user_config.find(include.value, include.path)
+        if not paths or not all(map(user_config.has, paths)):
+            return None
+        if not include.value.startswith("/"):
+            user_config.replace(include, " ".join(f'{include.name}: "{path}"' for path in paths))
+        return [(path, user_config.text(path)) for path in paths]
+
+    def _all(self, clause: str, *names: str) -> list[Setting]:
+        clauses = (candidate for candidate in self._clauses if candidate.name == clause)
+        return [
+            setting for clause in clauses for setting in (clause.all(*names) if names else clause.settings)
+        ]
+
+    def fit(self, view: ServerView) -> MergedConfig:
+        user_config = self._user_config
+        view, declared = self._zones(self._hints(self._validation(view)))
+        for setting in self._all("server", "directory"):
+            self._start.writable(setting.value or "/")
+        for setting in self._all("server", "logfile"):
+            if setting.value.startswith("/") and user_config.volume_of(setting.value) == setting.value:
+                self._start.writable(posixpath.dirname(setting.value))
+        values = {
+            "base": self._is_base,
+            "directory": posixpath.dirname(user_config.main or MAIN),
+            "validates": bool(self._all("server", "trust-anchor", *_ANCHOR_FILES)),
+            "given": {setting.name for setting in self._all("server")},
+            "local_zones": {zone_key(setting.value) for setting in self._all("server", "local-zone")},
+            "listen": self._listening(),
+            "allowed": self._allowed() if self._is_base else [],
+            "control": self._control() if self._is_base else "socket",
+        }
+        view = view._replace(extra_conf=user_config.edited(EXTRA))
+        is_off = any(setting.value == "no" for setting in self._all("remote-control", "control-enable"))
+        controlled = self._is_base or not is_off
+        return MergedConfig(
+            view, values, declared, controlled, answers=not self._is_base, recurses=self._is_base
+        )
+
+    def _validation(self, view: ServerView) -> ServerView:
+        """The real root's key would make all of a lab's own DNS bogus, so the lab's takes its place."""
+        user_config, asks, has_own = self._user_config, False, False
+        for setting in self._all("server", "trust-anchor", *_ANCHOR_FILES):
+            files = user_config.find(setting.value, setting.path) if setting.name in _ANCHOR_FILES else []
+            text = " ".join(" ".join([setting.value, *map(user_config.text, files)]).split())
+            is_missing = setting.name in _ANCHOR_FILES and not files and setting.value.endswith("root.key")
+            asks |= bool(setting.value)
+            if view.hints and (is_missing or REAL_ROOT_KEY.search(text)):
+                user_config.replace(setting)
+            elif setting.value:
+                has_own = True
+                if setting.name == "auto-trust-anchor-file" and files and user_config.has(files[0]):
+                    # Unbound would rewrite it, and the copy is read-only.
+                    user_config.replace(setting, f'trust-anchor-file: "{files[0]}"')
+        asks |= flag(dns_options(user_config.service).dnssec)
+        return view._replace(anchors=[]) if self._is_base and (has_own or not asks) else view
+
+    def _hints(self, view: ServerView) -> ServerView:
+        settings = [setting for setting in self._all("server", "root-hints") if setting.value and view.hints]
+        kept = [
+            setting for setting in settings if leads_to_lab(self._user_config, view, setting.value, setting)
+        ]
+        for setting in settings:
+            if setting not in kept:
+                self._user_config.replace(setting)
+        return view._replace(hints=[]) if kept else view
+
+    def _zones(self, view: ServerView) -> tuple[ServerView, list[Primary]]:
+        user_config, zones, declared = self._user_config, {zone.name: zone for zone in view.zones}, []
+        ruled = names_of(view.copies, view.forwards, view.stubs)
+        for clause in self._clauses:
+            if not (clause.name.endswith("-zone") and (names := clause.all("name"))):
+                continue
+            name = zone_key(names[0].value)
+            is_copy = clause.all("primary", "master", "url")
+            if clause.name == "auth-zone" and name in zones and not is_copy:
+                file = next((setting.value for setting in clause.all("zonefile")), "")
+                zone = zones.pop(name)
+                declared += [zone] if cede_zone(user_config, zone, file, names[0]) else []
+            elif name in ruled or (clause.name == "auth-zone" and name in zones):
+                self._remove(clause)
+            elif name == "." and view.hinted and clause.name == "forward-zone":
+                message = "this forwards all names, so the server never follows the lab's 'hint' rule"
+                user_config.warn(message, names[0], "a rule '. forward SERVICE' replaces these forwarders")
+        return view._replace(zones=list(zones.values())), declared
+
+    def _remove(self, clause: Clause) -> None:
+        for setting in filter(None, (clause.head, *clause.settings)):
+            self._user_config.replace(setting)
+
+    def _listening(self) -> list[str]:
+        """The addresses to add. Unbound does not start if it is to listen on one that it lacks."""
+        user_config, service = self._user_config, self._user_config.service
+        port = next((setting.value for setting in reversed(self._all("server", "port"))), "53")
+        given = self._all("server", "interface", "ip-address")
+        is_covered = any(setting.value == "yes" for setting in self._all("server", "interface-automatic"))
+        for setting in (*given, *self._all("server", "outgoing-interface")):
+            address, _, own_port = setting.value.partition("@")
+            if self._lacks(address):
+                user_config.replace(setting)
+                if not ip_address(address).is_loopback and not ip_address(address).is_unspecified:
+                    user_config.warn(
+                        f"the container does not have the address {address}, so this is left out", setting
+                    )
+            elif setting in given and (own_port or port) == "53" and ":" not in address:
+                is_covered |= not address.startswith("127.") and address != "lo"
+        if is_covered or not self._is_base:
+            return []
+        remaining = [setting for setting in given if not self._lacks(setting.value.partition("@")[0])]
+        if remaining and service.rip:
+            user_config.warn(
+                f"this leaves out the service's address, so dnsb adds {service.rip}, port 53", remaining[0]
+            )
+            return [service.rip]
+        return ["0.0.0.0", *(["::0"] if service.ip6 else [])]
+
+    def _lacks(self, address: str) -> bool:
+        service = self._user_config.service
+        with suppress(ValueError):
+            parsed = ip_address(address)
+            if parsed.version == 6 and not service.ip6:
+                return True
+            return not (
+                parsed.is_loopback or parsed.is_unspecified or str(parsed) in (service.rip, service.ip6)
+            )
+        return False
+
+    def _allowed(self) -> list[str]:
+        """The lab's networks on which the config has no word. Unbound would refuse them."""
+        lab, given = self._user_config.context.lab, self._all("server", "access-control")
+        named = []
+        for setting in given:
+            with suppress(ValueError):
+                named.append(ip_network(setting.value, strict=False))
+        networks = [ip_network(inet) for inet in (lab.inet, lab.inet6) if inet]
+        silent = [str(network) for network in networks if not any(map(network.overlaps, named))]
+        if given and str(lab.inet) in silent:
+            self._user_config.warn(
+                f"no 'access-control' covers the lab's network, so dnsb allows {lab.inet}", given[0]
+            )
+        return silent
+
+    def _control(self) -> str:
+        """What dnsb adds to `remote-control`, so that it can empty the cache: "socket", "plain" or ""."""
+        user_config, settings = (
+            self._user_config,
+            {setting.name: setting for setting in self._all("remote-control")},
+        )
+        interfaces = self._all("remote-control", "control-interface")
+        is_on = "control-enable" in settings and settings["control-enable"].value == "yes"
+        usable = [interface for interface in interfaces if is_on and not self._lacks(interface.value)]
+        for setting in interfaces:
+            if setting not in usable:
+                user_config.replace(setting)
+            elif setting.value.startswith("/"):
+                self._start.writable(posixpath.dirname(setting.value))
+        if not is_on or (interfaces and not usable):
+            return "socket"
+        files = [
+            settings.get(f"{side}-{part}-file") for side in ("server", "control") for part in ("key", "cert")
+        ]
+        return "" if all(file and user_config.find(file.value, file.path) for file in files) else "plain"

@@ -1,0 +1,1 @@
+"""Keys, signatures, and the chain of trust."""

@@ -1,0 +1,210 @@
+"""A zone's DNSSEC keys: made and kept by dnsb, or read from BIND's key files."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import dns.dnssec
+import dns.rdata
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from dns.dnssecalgs import get_algorithm_cls
+from dns.dnssecalgs.base import GenericPrivateKey
+from dns.rdtypes.ANY.DNSKEY import DNSKEY
+
+from dnsb.context import Context
+from dnsb.core.inputs import display
+from dnsb.core.keys import Algorithm
+from dnsb.core.problems import error
+from dnsb.core.values import Map, Text, listed
+from dnsb.images.dns.options import ALGORITHMS
+from dnsb.images.dns.zones import zonefile
+from dnsb.images.dns.zones.names import plain
+from dnsb.images.dns.zones.published import Anchor
+from dnsb.images.dns.zones.rdata import as_object
+from dnsb.images.dns.zones.zone import Zone
+
+_ZONE_KEY, _ENTRY_POINT = 256, 1
+_KINDS: dict[int, Algorithm] = {
+    8: "rsa-2048",
+    10: "rsa-2048",
+    13: "ecdsa-p256",
+    14: "ecdsa-p384",
+    15: "ed25519",
+}
+_RSA_FIELDS = (
+    *("Modulus", "PublicExponent", "PrivateExponent"),
+    *("Prime1", "Prime2", "Exponent1", "Exponent2", "Coefficient"),
+)
+
+
+class Key(NamedTuple):
+    dnskey: DNSKEY
+    # None for a key that is only published, as during a rollover.
+    private: GenericPrivateKey | None
+
+    @property
+    def is_ksk(self) -> bool:
+        return bool(self.dnskey.flags & _ENTRY_POINT)
+
+
+def signers(keys: list[Key], ksk: bool) -> list[Key]:
+    """The keys for one job. Each algorithm must sign everything, so a lone key does both jobs."""
+    usable = [key for key in keys if key.private]
+    chosen = [key for key in usable if key.is_ksk == ksk]
+    covered = {key.dnskey.algorithm for key in chosen}
+    return chosen + [key for key in usable if key.dnskey.algorithm not in covered]
+
+
+def anchors(zone: str, keys: list[Key]) -> list[Anchor]:
+    """For the keys that sign the key set. Of keys that cannot sign here, for those that are flagged so."""
+    chosen = signers(keys, ksk=True) or [key for key in keys if key.is_ksk] or keys
+    ds_records = (dns.dnssec.make_ds(zone, key.dnskey, "SHA256") for key in chosen)
+    return [Anchor(zone, ds.key_tag, int(ds.algorithm), 2, ds.digest.hex().upper()) for ds in ds_records]
+
+
+def published_keys(zone: Zone) -> list[Key]:
+    """The keys in a zone that came signed."""
+    dnskeys = (as_object("DNSKEY", data) for data in zone.get(zone.name, "DNSKEY"))
+    return [Key(key, None) for key in dnskeys if isinstance(key, DNSKEY) and key.flags & _ZONE_KEY]
+
+
+def keys_for(zones: Mapping[Zone, Map], context: Context) -> dict[Zone, list[Key]]:
+    """Made keys belong to the zone's name, so that all its primaries share them, and they move with it."""
+    named = [
+        (folder, folder.pos) for settings in zones.values() for folder in listed(settings.get("include"))
+    ]
+    imported = {
+        (folder, pos): _read_folder(folder, context) for folder, pos in dict.fromkeys(named) if folder
+    }
+    keys: dict[Zone, list[Key]] = {}
+    algorithms: dict[Zone, int] = {}
+    for zone, settings in zones.items():
+        folders = {
+            folder: held
+            for folder in listed(settings.get("include"))
+            if (held := imported.get((folder, folder.pos))) is not None
+        }
+        imported_keys = [key for held in folders.values() for key in held.get(zone.name, ())]
+        # A key that several folders hold counts once, with its private part if any has that.
+        secrets = {key.dnskey: key.private for key in imported_keys if key.private}
+        keys[zone] = [
+            Key(dnskey, secrets.get(dnskey)) for dnskey in dict.fromkeys(key.dnskey for key in imported_keys)
+        ]
+        if secrets:
+            continue
+        for folder in folders:
+            message = f"'{folder}' has no private key for {plain(zone.name)}, so dnsb makes keys for it"
+            context.problems.warn(message, folder)
+        algorithms[zone] = ALGORITHMS[(settings.get("algorithm") or "ecdsa").lower()]
+
+    jobs = {"ksk": _ZONE_KEY | _ENTRY_POINT, "zsk": _ZONE_KEY}
+    pairs = context.keys(
+        {
+            f"dnssec {zone.name} {code} {job}": _KINDS[code]
+            for zone, code in algorithms.items()
+            for job in jobs
+        }
+    )
+    for zone, code in algorithms.items():
+        for job, flags in jobs.items():
+            pem = pairs[f"dnssec {zone.name} {code} {job}"].private.encode()
+            # Checking an RSA key takes 50 ms, and this one is our own.
+            private = _wrap(code, load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True))
+            keys[zone] = [*keys.get(zone, ()), Key(private.public_key().to_dnskey(flags), private)]
+    return keys
+
+
+def _wrap(algorithm: int, key: object) -> GenericPrivateKey:
+    return get_algorithm_cls(algorithm)(key=key)
+
+
+def _read_folder(folder: Text, context: Context) -> dict[str, list[Key]] | None:
+    """The keys in a folder of NAME.key and NAME.private files, by zone. None if it is missing."""
+    inputs = context.inputs
+    path = inputs.find(folder)
+    if path is None:
+        hint = "dnsb makes keys for each zone that no other folder has them for"
+        context.problems.warn(f"no such folder of keys: '{folder}'", folder, hint)
+        return None
+    if inputs.kind(path) != "folder":
+        raise error(f"'{folder}' is not a folder", folder, "name the folder that holds the K*.key files")
+    files = inputs.tree(path, folder)
+    by_zone: dict[str, list[Key]] = {}
+    for name in (name for name in files if name.endswith(".key")):
+        for record in zonefile.read(inputs.source(path / name, folder), ".", context):
+            if record.kind != "DNSKEY":
+                continue
+            dnskey = dns.rdata.from_text("IN", "DNSKEY", record.data)
+            assert isinstance(dnskey, DNSKEY)
+            secret = f"{name.removesuffix('.key')}.private"
+            private = None
+            if secret in files:
+                try:
+                    private = _private(inputs.source(path / secret, folder).text, dnskey)
+                except ValueError as failure:
+                    raise error(f"cannot use '{display(path / secret)}': {failure}", folder) from None
+            by_zone.setdefault(record.name, []).append(Key(dnskey, private))
+    return by_zone
+
+
+def as_files(zone: str, keys: list[Key]) -> dict[str, str]:
+    """The text of BIND's key files, by their ending. A `.private` file has the first key that signs."""
+    files = {}
+    for job, ksk in (("ksk", True), ("zsk", False)):
+        chosen = signers(keys, ksk) or [key for key in keys if key.is_ksk == ksk] or keys
+        files[f"{job}.key"] = "".join(
+            f"{zone} IN DNSKEY {key.dnskey.to_text(chunksize=0)}\n" for key in chosen
+        )
+        if chosen and chosen[0].private:
+            files[f"{job}.private"] = _private_text(chosen[0])
+    return files
+
+
+def _private_text(key: Key) -> str:
+    secret: Any = getattr(key.private, "key", None)
+    if isinstance(secret, rsa.RSAPrivateKey):
+        n = secret.private_numbers()
+        numbers = (n.public_numbers.n, n.public_numbers.e, n.d, n.p, n.q, n.dmp1, n.dmq1, n.iqmp)
+        fields = {
+            name: number.to_bytes((number.bit_length() + 7) // 8)
+            for name, number in zip(_RSA_FIELDS, numbers, strict=True)
+        }
+    elif isinstance(secret, ec.EllipticCurvePrivateKey):
+        fields = {"PrivateKey": secret.private_numbers().private_value.to_bytes(secret.key_size // 8)}
+    else:
+        fields = {"PrivateKey": secret.private_bytes_raw()}
+    algorithm = key.dnskey.algorithm
+    head = f"Private-key-format: v1.3\nAlgorithm: {algorithm:d} ({algorithm.name})\n"
+    return head + "".join(f"{name}: {b64encode(value).decode()}\n" for name, value in fields.items())
+
+
+def _private(text: str, dnskey: DNSKEY) -> GenericPrivateKey:
+    fields = dict(re.findall(r"^(\w+):[ \t]*(\S+)", text, re.M))
+
+    def field(name: str) -> bytes:
+        if name not in fields:
+            raise ValueError(f"it has no '{name}' line")
+        return b64decode(fields[name])
+
+    code = int(dnskey.algorithm)
+    key: Any
+    if code in (8, 10):
+        n, e, d, p, q, dp, dq, inverse = (int.from_bytes(field(name)) for name in _RSA_FIELDS)
+        key = rsa.RSAPrivateNumbers(p, q, d, dp, dq, inverse, rsa.RSAPublicNumbers(e, n)).private_key()
+    elif code in (13, 14):
+        curve = ec.SECP256R1() if code == 13 else ec.SECP384R1()
+        key = ec.derive_private_key(int.from_bytes(field("PrivateKey")), curve)
+    elif code == 15:
+        key = ed25519.Ed25519PrivateKey.from_private_bytes(field("PrivateKey"))
+    elif code == 16:
+        key = ed448.Ed448PrivateKey.from_private_bytes(field("PrivateKey"))
+    else:
+        raise ValueError(f"algorithm {code} is not one of 8, 10, 13, 14, 15 and 16")
+    private = _wrap(code, key)
+    if private.public_key().to_dnskey(dnskey.flags).key != dnskey.key:
+        raise ValueError("it does not belong to the public key beside it")
+    return private

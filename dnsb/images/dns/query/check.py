@@ -1,0 +1,102 @@
+"""The `dns` check, as a build sees it. `answers` runs it."""
+
+from __future__ import annotations
+
+import re
+from ipaddress import IPv4Address
+from typing import TYPE_CHECKING
+
+from dnsb.core.model import Lab
+from dnsb.core.problems import error, position, suggest
+from dnsb.core.schema import boolean, integer, one_or_list, text
+from dnsb.core.values import Map, Text, flag, listed
+from dnsb.images.dns.query import via
+from dnsb.interfaces.check import CheckKind, Outcome
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+_RCODES = (
+    "NOERROR",
+    "FORMERR",
+    "SERVFAIL",
+    "NXDOMAIN",
+    "NOTIMP",
+    "REFUSED",
+    "YXDOMAIN",
+    "NOTAUTH",
+    "BADVERS",
+)
+# The commonest types, which spare a build the import of dnspython.
+_USUAL_TYPES = {"A", "AAAA", "CAA", "CNAME", "DNSKEY", "DS", "MX", "NS", "PTR", "SOA", "SRV", "TXT"}
+
+
+class DnsCheck(CheckKind):
+    name = "dns"
+    keys = {
+        "dns": text("The question: NAME TYPE. The type is A by default."),
+        "via": one_or_list(text(), "The services to ask: names or globs."),
+        "expect": one_or_list(text(), "The data of all the answer's records, in any order."),
+        "rcode": text("The reply's code, such as NXDOMAIN; NOERROR by default."),
+        "secure": boolean("Whether the reply carries the AD flag."),
+        "max_queries": integer("The most queries that the resolver may send for this answer."),
+        "flush": boolean("Empties the resolver's cache first."),
+        "ipv6": boolean("Asks at the service's IPv6 address."),
+        "over": text("How to ask: udp, tcp, tls or https. The last two verify the server by the lab's CA."),
+    }
+    required = ("via",)
+    seconds = 10
+    shows_result = True
+    read_only = True
+
+    def verify(self, lab: Lab, check: Map) -> None:
+        if not listed(check["via"]):
+            raise error("'via' is empty, so this check would check nothing", check.key("via"))
+        question = check["dns"]
+        words = question.split()
+        if len(words) not in (1, 2):
+            raise error("'dns' must be a name and a type", question, "for example: www.example.com A")
+        if len(words) == 2 and words[1].upper() not in _USUAL_TYPES:
+            import dns.exception
+            import dns.rdatatype
+
+            try:
+                dns.rdatatype.from_text(words[1])
+            except (dns.exception.DNSException, ValueError):
+                at = Text.at(question, position(question)).part(
+                    question.rindex(words[1]), len(question.rstrip())
+                )
+                raise error(
+                    f"unknown record type '{words[1]}'", at, suggest(words[1], sorted(_USUAL_TYPES))
+                ) from None
+        rcode = check.get("rcode")
+        if rcode is not None and rcode.upper() not in _RCODES:
+            raise error(f"unknown reply code '{rcode}'", rcode, suggest(rcode, _RCODES))
+        if words[1:] in ([], ["A"], ["a"]):
+            for data in listed(check.get("expect")):
+                if data not in lab.services and not _is_address(data):
+                    hint = (
+                        "write several as a list: [192.0.2.1, 192.0.2.2]" if re.search("[, ]", data) else None
+                    )
+                    raise error(f"'{data}' is neither an IPv4 address nor a service", data, hint)
+        for server in via.servers(lab, listed(check["via"])):
+            if check.get("over") is not None:
+                via.require_transport(server, check["over"], [*words, "A"][1].upper())
+            if flag(check.get("ipv6")) and not server.ip6:
+                hint = None if lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
+                raise error(f"'{server.name}' has no IPv6 address", check["ipv6"], hint)
+
+    def run(self, running: RunningLab, check: Map) -> Outcome:
+        from dnsb.images.dns.query import answers
+
+        return answers.check_dns(running, check, self.timeout(check))
+
+
+def _is_address(data: str) -> bool:
+    try:
+        return bool(IPv4Address(data))
+    except ValueError:
+        return False
+
+
+DNS = DnsCheck()

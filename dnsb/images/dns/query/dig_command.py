@@ -1,0 +1,168 @@
+"""`dnsb dig`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from dnsb.console.arguments import lab_arguments
+from dnsb.console.printing import note, print_json, print_table
+from dnsb.core import diagram
+from dnsb.core.problems import error
+from dnsb.images.dns.query.default_server import candidates, choose
+from dnsb.images.dns.query.dig import query
+from dnsb.images.dns.query.questions import asking_arguments, question, switches
+from dnsb.images.dns.query.reply import NO_REPLY, Reply, Sent
+from dnsb.images.dns.query.trace import trace
+from dnsb.images.dns.query.via import ENCRYPTED, require_transport
+from dnsb.images.dns.zones import names
+from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.running import RunningLab
+
+_TRANSPORTS = {
+    "tcp": "ask over TCP",
+    "tls": "ask over TLS, and verify the server by the lab's CA",
+    "https": "ask over HTTPS, likewise",
+}
+
+
+def dig_arguments(parser: ArgumentParser) -> None:
+    lab_arguments(parser)
+    parser.add_argument("name", metavar="NAME", help="a name, or an address to look up in reverse")
+    parser.add_argument("type", metavar="TYPE", nargs="?", help="a record type (default: A)")
+    parser.add_argument("--via", metavar="SERVICE", help="whom to ask (default: the lab's first recursor)")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--trace", action="store_true", help="follow the referrals down from the root")
+    how.add_argument("--upstream", action="store_true", help="show the queries that the resolver sent")
+    parser.add_argument(
+        "--diagram", metavar="FILE", help="draw those queries as a Mermaid sequence diagram: .mmd, .md or -"
+    )
+    over = parser.add_mutually_exclusive_group()
+    for name, means in _TRANSPORTS.items():
+        over.add_argument(f"--{name}", dest="over", action="store_const", const=name, help=means)
+    asking_arguments(parser)
+    parser.set_defaults(usage_error=parser.error)
+
+
+def dig_command(args: Namespace, session: Session) -> int:
+    name, kind = question(args.name, args.type)
+    _check_diagram(args)
+    if args.trace and args.over in ENCRYPTED:
+        args.usage_error(f"--trace asks as a resolver does, so it cannot go with --{args.over}")
+    running = session.open()
+
+    via = running.lab.service(args.via).name if args.via else None
+    if args.trace:
+        session.start()
+        return _trace(running, name, kind, via, args)
+    servers = [via] if via else candidates(running, name, args.over)
+    if args.over:
+        require_transport(running.lab.service(servers[0]), args.over, kind)
+    session.start()
+    via = choose(running, servers, name)
+    upstream = args.upstream or bool(args.diagram)
+    reply = query(running, via, name, kind, over=args.over, upstream=upstream, **switches(args))
+    if args.diagram:
+        _draw(args.diagram, _exchanges(via, f"{names.plain(name)} {kind}", reply))
+    if args.json:
+        sent = {"upstream": [sent._asdict() for sent in reply.upstream], "unreachable": reply.unreachable}
+        print_json(
+            {"name": name, "type": kind, "service": via, **reply.as_data(), **(sent if upstream else {})}
+        )
+        return int(reply.rcode == NO_REPLY)
+    if args.diagram != "-":
+        _print_reply(via, reply, upstream)
+    if reply.rcode == NO_REPLY:
+        raise error(f"'{via}' did not reply: {reply.failure}")
+    return 0
+
+
+def _print_reply(via: str, reply: Reply, upstream: bool) -> None:
+    if reply.rcode != NO_REPLY:
+        print(f";; {reply.rcode} from {via}, flags: {' '.join(sorted(reply.flags))}, {reply.milliseconds} ms")
+    for reason in reply.errors:
+        print(f";; extended error {reason}")
+    for record in reply.answer or reply.authority:
+        print(record)
+    if upstream:
+        print(f";; queries that {via} sent for it: {len(reply.upstream) or 'none'}")
+    rows = [
+        (
+            f"{sent.sent_ms:7.1f} ms",
+            sent.to,
+            _how(sent),
+            _asked(sent),
+            sent.summary,
+            "" if sent.took_ms is None else f"{sent.took_ms:.1f} ms",
+        )
+        for sent in reply.upstream
+    ]
+    if rows:
+        print_table([("AT".rjust(10), "TO", "OVER", "QUESTION", "REPLY", "TOOK"), *rows])
+    for server in reply.unreachable:
+        print(f";; {server} is not on the network, so a query to it could not leave")
+
+
+def _how(sent: Sent) -> str:
+    return f"{sent.transport}{6 if ':' in sent.address else 4}"
+
+
+def _asked(sent: Sent) -> str:
+    return f"{names.plain(sent.name)} {sent.type}"
+
+
+def _check_diagram(args: Namespace) -> None:
+    if args.trace and args.diagram:
+        args.usage_error("--diagram draws --upstream, so it cannot go with --trace")
+    if args.diagram == "-" and args.json:
+        args.usage_error("--json cannot share stdout with the diagram")
+    if args.diagram not in (None, "-") and not args.diagram.lower().endswith((".mmd", ".mermaid", ".md")):
+        args.usage_error("a sequence diagram is written as Mermaid: name a .mmd or .md file, or -")
+
+
+def _exchanges(via: str, asked: str, reply: Reply) -> list[diagram.Arrow]:
+    """Queries and replies, in the order of their times. No service's name has brackets."""
+    timed = []
+    for sent in reply.upstream:
+        how = "" if _how(sent) == "udp4" else f" ({_how(sent)})"
+        lost = ", no reply" if sent.took_ms is None else ""
+        timed.append((sent.sent_ms, diagram.Arrow(via, sent.to, f"{_asked(sent)}{how}{lost}")))
+        if sent.took_ms is not None:
+            said = f"{sent.summary}, {sent.took_ms:.0f} ms"
+            timed.append(
+                (round(sent.sent_ms + sent.took_ms, 1), diagram.Arrow(sent.to, via, said, dashed=True))
+            )
+    last = diagram.Arrow(via, "(you)", f"{reply.rcode}, {reply.milliseconds} ms", dashed=True)
+    between = [link for _, link in sorted(timed, key=lambda entry: entry[0])]
+    return [diagram.Arrow("(you)", via, asked), *between, *([] if reply.rcode == NO_REPLY else [last])]
+
+
+def _draw(file: str, exchanges: list[diagram.Arrow]) -> None:
+    text = diagram.to_sequence(exchanges)
+    if file == "-":
+        print(text, end="")
+    else:
+        diagram.save(Path(file), diagram.fenced(text) if file.lower().endswith(".md") else text)
+        note(f"wrote {file}")
+
+
+def _trace(running: RunningLab, name: str, kind: str, via: str | None, args: Namespace) -> int:
+    hops = []
+    for hop in trace(running, name, kind, via, over=args.over, **switches(args, 3)):
+        hops.append(hop)
+        if not args.json:
+            who = f"{hop.service} ({hop.address})" if hop.service else hop.address
+            print(f"{who} for {names.plain(hop.zone)}: {hop.summary}", flush=True)
+            for record in hop.reply.answer or hop.reply.authority:
+                print(f"    {record}")
+    ok = hops[-1].outcome == "answer"
+    if args.json:
+        fields = ("name", "zone", "service", "address", "outcome", "summary")
+        steps = [{field: getattr(hop, field) for field in fields} | hop.reply.as_data() for hop in hops]
+        print_json({"name": name, "type": kind, "ok": ok, "hops": steps})
+    elif not ok:
+        note("the aliases do not end" if hops[-1].outcome == "alias" else "the trace ends without an answer")
+    return int(not ok)
+
+
+DIG = Command(dig_arguments, dig_command)

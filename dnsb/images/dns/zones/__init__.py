@@ -1,0 +1,1 @@
+"""From a lab's rules and zone files to its hierarchy of zones and records."""

@@ -1,0 +1,74 @@
+"""Asks a minion and the user's files about a state that failed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from dnsb.core.model import Service
+from dnsb.images.agents.systemd_units import died
+from dnsb.images.salt.changes import Result
+from dnsb.images.salt.errors import ON_A_CYCLE, comment, environments, file_server, module_hint
+from dnsb.images.salt.results import FailureDetails
+from dnsb.images.salt.sources import Sources, place
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+_JOB = re.compile(r"Job for (\S+) failed")
+_JOURNAL_LINES = 12
+# What systemd says at each try, which would crowd out the daemon's own words.
+_ROUTINE = re.compile(
+    r"(Start|Stopp|Reload)(ing|ed) \S+\.service|"
+    r"\S+: (Scheduled restart|Deactivated|Consumed|Failed with result|Start request repeated)"
+)
+
+
+def details(
+    running: RunningLab, minion: Service, results: Mapping[str, Result], started: int
+) -> FailureDetails:
+    """`started` is when the run began, in Unix time."""
+    server = file_server(running, minion)
+    sources = Sources(server, running.context.inputs)
+    units = {
+        tag: str(result.get("name"))
+        for tag, result in results.items()
+        if re.fullmatch(r"service_\|-.*\|-running", tag) and result.get("result") and result.get("changes")
+    }
+    dead = died(running, minion.name, units.values()) if units and minion.systemd else []
+
+    def where(tag: str, result: Result) -> str:
+        module, name, *_, function = tag.split("_|-")
+        # The result of a state function that Salt lacks has its SLS only in the comment.
+        sls = result.get("__sls__") or next(iter(re.findall(r"in SLS '(.+?)'", comment(result))), None)
+        pos = sls and sources.state(environments(server, "states"), sls, name, f"{module}.{function}")
+        return place(pos) if pos else ""
+
+    def reasons(tag: str, result: Result) -> Iterator[str]:
+        said = f"{comment(result)}\n{result.get('changes')}"
+        if said.startswith(ON_A_CYCLE):
+            yield "that is a cycle, on any host; a requisite on an SLS also covers what that SLS includes"
+        elif minion.systemd:
+            named = [str(result.get("name"))] if tag.startswith("service_|-") else _JOB.findall(said)
+            for unit in dict.fromkeys(named):
+                yield from _journal(running, minion, unit, started)
+        if hint := module_hint(minion, said):
+            yield f"hint: {hint}"
+
+    def aftermath(tag: str, result: Result) -> list[str]:
+        if units.get(tag) in dead:
+            return ["it did not keep running", *_journal(running, minion, units[tag], started)]
+        return []
+
+    return FailureDetails(where, lambda tag, result: list(reasons(tag, result)), aftermath)
+
+
+def _journal(running: RunningLab, minion: Service, unit: str, started: int) -> list[str]:
+    argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
+    said = running.exec(minion.name, [*argv, f"--since=@{started}"]).stdout
+    # An engine's clock may be behind. And once systemd refuses to try again, the reason lies further back.
+    if not said or "Start request repeated" in said:
+        said = running.exec(minion.name, argv).stdout
+    lines = [line for line in dict.fromkeys(said.splitlines()) if not _ROUTINE.match(line)][-_JOURNAL_LINES:]
+    return [f"the journal of {unit}:", *(f"  {line}" for line in lines)] if lines else []

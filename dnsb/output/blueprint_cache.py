@@ -1,0 +1,77 @@
+"""The blueprint of the last build, kept so that a command after a skipped build need not compile the lab.
+
+Only the dnsb that wrote it reads it, so it has no format version.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
+from pathlib import Path
+from typing import Any
+
+from dnsb.core.blueprint import Blueprint, Network, Pool, ProjectSpec
+from dnsb.core.container import ContainerSpec, HostMount, Origin, Ports
+from dnsb.core.inputs import display
+from dnsb.core.link import Link
+from dnsb.core.model import ComposeKeys, Edge, Image, Interface, Lab, Mirror, Service
+from dnsb.core.problems import Pos, Source
+from dnsb.core.values import Map, Seq, Text
+from dnsb.output import atomic
+from dnsb.output.project import KEPT, fingerprint, on_disk
+
+_FILE = f"{KEPT}/blueprint"
+
+
+def _text(value: str, bare: bool, *place: Any) -> Text:
+    return Text.at(value, Pos(*place) if place else None, bare)
+
+
+def _source(name: str, text: str, path: str | None) -> Source:
+    # Messages name a file as seen from the current folder, which may not be the build's.
+    return Source(display(Path(path)), text, Path(path)) if path else Source(name, text)
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Text):
+            return _text, (str(value), value.bare, *(value.pos or ()))
+        if isinstance(value, Source):
+            return _source, (value.name, value.text, value.path and str(value.path))
+        return NotImplemented
+
+
+_PARTS = (
+    *(Blueprint, ProjectSpec, ContainerSpec, Network, Pool, Ports, HostMount, Origin),
+    *(Lab, Service, Interface, ComposeKeys, Link, Image, Mirror, Edge),
+)
+_NETWORKS = (IPv4Address, IPv4Network, IPv6Network)
+_READABLE = {
+    (part.__module__, part.__name__): part for part in (*_PARTS, *_NETWORKS, Map, Seq, Pos, _text, _source)
+}
+
+
+class _SafeUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        # An output folder may come from someone else, so nothing but plain data is ever made from it.
+        return _READABLE[module, name]
+
+
+def save(blueprint: Blueprint, project: Path) -> dict[str, str]:
+    """Returns the file's fingerprint, by its path within the project."""
+    data = io.BytesIO()
+    _Pickler(data, pickle.HIGHEST_PROTOCOL).dump(blueprint)
+    wanted = fingerprint(data.getvalue(), 0o600)
+    if on_disk(str(project / _FILE)) != wanted:
+        atomic.replace(str(project / _FILE), data.getvalue(), 0o600)
+    return {_FILE: wanted}
+
+
+def load(project: Path) -> Blueprint | None:
+    """None if it cannot be read. It is only a cache."""
+    try:
+        blueprint = _SafeUnpickler(io.BytesIO((project / _FILE).read_bytes())).load()
+    except Exception:  # pickle raises many kinds
+        return None
+    return blueprint if isinstance(blueprint, Blueprint) else None

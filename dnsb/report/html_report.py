@@ -1,0 +1,112 @@
+"""The results of `dnsb test` as one HTML page, which needs no network."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+from dnsb.core.events import AgentRun, CheckResult, NodeResult
+from dnsb.core.words import plural
+from dnsb.report.page import draw, render
+from dnsb.report.recording import Recording
+from dnsb.version import __version__
+
+# With more failed nodes than this, each shows one line until it is opened.
+_MOST_OPEN = 3
+
+
+class _NodeCheck(NamedTuple):
+    """One check on one node."""
+
+    number: int
+    check: CheckResult
+    result: NodeResult
+    runs: list[AgentRun]
+
+
+class _NodeRow(NamedTuple):
+    name: str
+    visits: list[_NodeCheck]
+
+    @property
+    def failures(self) -> list[_NodeCheck]:
+        return [visit for visit in self.visits if visit.result.detail]
+
+    @property
+    def runs(self) -> list[AgentRun]:
+        """Of its first `converge` that failed, or else of the first."""
+        return next((visit.runs for visit in (*self.failures, *self.visits) if visit.runs), [])
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether the second of `runs` is at fault."""
+        return len(self.runs) > 1 and any(visit.runs for visit in self.failures)
+
+    @property
+    def seconds(self) -> float:
+        return sum(visit.result.seconds for visit in self.visits)
+
+    @property
+    def summary(self) -> str:
+        """One line on its first failure."""
+        if not self.failures:
+            return ""
+        first = self.failures[0]
+        if not first.runs:
+            return first.check.name
+        # The first line of a `converge` says only what the columns do.
+        return first.result.detail.split("\n")[:2][-1]
+
+
+def _nodes(test: Recording) -> list[_NodeRow]:
+    """Those that failed come first; otherwise they are in the lab's order."""
+    visits: dict[str, list[_NodeCheck]] = (
+        {card.name: [] for card in test.topology.cards} if test.topology else {}
+    )
+    for check in test.results:
+        runs: dict[str, list[AgentRun]] = {}
+        for event in test.on_nodes.get(check.number, ()):
+            node_runs = runs.setdefault(event.node, [])
+            if isinstance(event, AgentRun):
+                node_runs.append(event)
+            else:
+                visits.setdefault(event.node, []).append(_NodeCheck(check.number, check, event, node_runs))
+    nodes = [_NodeRow(name, node_visits) for name, node_visits in visits.items() if node_visits]
+    return sorted(nodes, key=lambda node: not node.failures)
+
+
+def _lines(run: AgentRun) -> str:
+    """What failed and what changed. Some agents' account of a failure has the changes in it already."""
+    if run.ok:
+        return "\n".join(run.changes) or run.detail
+    said = set(run.detail.split("\n"))
+    return "\n".join([run.detail, *(change for change in run.changes if change.split("\n")[0] not in said)])
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return "{} min {} s".format(*divmod(round(seconds), 60))
+
+
+def results_page(test: Recording) -> str:
+    lab, results, nodes = test.topology, test.results, _nodes(test)
+    failed, checks = sum(not result.ok for result in results), plural(len(results), "check")
+    summary = f"{failed} of {checks} failed" if failed else f"{checks} passed"
+    return render(
+        "results/page.html.j2",
+        name=test.name,
+        lab=lab,
+        drawing=draw(lab) if lab else None,
+        marks={node.name: "failed" if node.failures else "passed" for node in nodes},
+        ok=not failed,
+        summary=summary if results else "no checks",
+        results=results,
+        nodes=nodes,
+        unfolded=sum(bool(node.failures) for node in nodes) <= _MOST_OPEN,
+        seconds=test.seconds,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        version=__version__,
+        lines=_lines,
+        duration=_duration,
+    )

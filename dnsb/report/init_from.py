@@ -1,0 +1,103 @@
+"""A new lab for code that the user already has. Each software is asked whether the folder is its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dnsb import images
+from dnsb.core import yaml_writer
+from dnsb.core.inputs import display
+from dnsb.core.problems import error
+from dnsb.interfaces.proposal import Existing, Proposal
+from dnsb.output import atomic
+from dnsb.report.starter import LAB_FILE, lab_name
+
+_MOST_LINES = 20
+_WIDTH = 110
+_ANY_DEPTH = 99
+_SECTIONS = ("images", "builds", "checks")
+
+
+def write_lab_for(existing: Existing) -> Proposal:
+    """Writes the lab file, and nothing else."""
+    path = existing.home / LAB_FILE
+    if not existing.folder.is_dir():
+        what = "is not a folder" if existing.folder.exists() else "does not exist"
+        raise error(f"'{display(existing.folder)}' {what}", hint="name the folder that holds the code")
+    if os.path.lexists(path):
+        hint = "move it away, or run this in another folder"
+        raise error(f"'{display(path)}' exists already, so nothing was written", hint=hint)
+    proposal = _proposal(existing)
+    head = {"name": lab_name(existing.folder, "my"), "inet": str(existing.inet), "isolated": True}
+    atomic.write_new(str(path), lab_text(head | _escaped(proposal.lab), proposal).encode(), 0o644)
+    return proposal
+
+
+def _proposal(existing: Existing) -> Proposal:
+    # An agent's code may hold the config of a server that it sets up, often as a template.
+    offers = _offers(existing, agents=True) or _offers(existing, agents=False)
+    shown = display(existing.folder)
+    if not offers:
+        known = [kind for software in images.working().values() for kind in software.recognises]
+        raise error(f"'{shown}' holds no code that dnsb recognises", hint=f"it knows {'; '.join(known)}")
+    first, *others = offers
+    if existing.suite is not None and first.suite is None:
+        raise error(f"'{shown}' is {first.kind} with no test suites", hint="leave out --suite")
+    first.guessed += (f"it also looks like {other.kind}, which this lab leaves out" for other in others)
+    return first
+
+
+def _offers(existing: Existing, *, agents: bool) -> list[Proposal]:
+    offers: list[Proposal] = []
+    for name, software in images.working().items():
+        if bool(software.agent) == agents:
+            with images.SOFTWARE.naming_package(name):
+                offers += filter(None, [software.propose(existing)])
+    return offers
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_escaped(item) for item in value]
+    return value.replace("${", "$${").replace("$<", "$$<") if isinstance(value, str) else value
+
+
+def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
+    """As roomy as fits the limit of lines."""
+    for depth in (_ANY_DEPTH,) if proposal.roomy else (3, 2, 1, 0):
+        blocks = [list(_lines(key, value, "", depth)) for key, value in lab.items()]
+        if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
+            break
+    notes = [f"A lab for {proposal.kind}. Run it with: dnsb test {LAB_FILE}"]
+    notes += [f"Missing: {text}" for text in proposal.missing]
+    comments = [f"# {line}".rstrip() for note in notes for line in note.splitlines()]
+    body = [
+        line for key, block in zip(lab, blocks, strict=True) for line in [*[""] * (key in _SECTIONS), *block]
+    ]
+    return "\n".join([*comments, *body]) + "\n"
+
+
+def _lines(key: str, value: Any, indent: str, depth: int) -> Iterator[str]:
+    lead = f"{indent}{yaml_writer.flow(key)}:"
+    whole = f"{lead} {yaml_writer.flow(value)}"
+    fits = len(whole) <= _WIDTH and (indent or key not in _SECTIONS)
+    if depth > 3 and "\\n" in whole:
+        if isinstance(value, str):
+            yield from (
+                indent + line for line in yaml_writer.dump({key: value}).removesuffix("\n").split("\n")
+            )
+            return
+        fits = False
+    if fits or not depth or not value or not isinstance(value, dict | list):
+        yield whole
+        return
+    yield lead
+    if isinstance(value, list):
+        yield from (f"{indent}  - {yaml_writer.flow(item)}" for item in value)
+    else:
+        for name, item in value.items():
+            yield from _lines(name, item, indent + "  ", depth - 1)

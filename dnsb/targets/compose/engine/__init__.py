@@ -1,0 +1,1 @@
+"""Drives a generated project on one Docker engine."""

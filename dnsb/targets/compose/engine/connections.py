@@ -1,0 +1,127 @@
+"""Connections to a far engine through the `docker` command, so with the user's ssh and TLS settings."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+from tempfile import TemporaryFile
+
+from dnsb.core.words import quoted
+from dnsb.targets.compose.engine.program import docker_command
+
+# By default sshd allows ten connections on one login. One that has just ended may still count.
+_LINES_ON_A_LOGIN = 8
+_PING = b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n"
+_TLS = ("DOCKER_TLS", "DOCKER_TLS_VERIFY")
+
+
+class EngineLost(Exception):
+    """The engine gives no answer. The text says why."""
+
+
+def route_to(address: str) -> list[str]:
+    """Leads the `docker` command that follows it to a value for DOCKER_HOST, or to a context."""
+    variable, other = ("DOCKER_HOST", "DOCKER_CONTEXT")[:: 1 if "://" in address else -1]
+    unset = [other, *(() if address.startswith("tcp://") else _TLS)]
+    return [shutil.which("env") or "/usr/bin/env", *(f"-u{name}" for name in unset), f"{variable}={address}"]
+
+
+class EngineConnection:
+    """One connection to the engine, which has answered on it."""
+
+    def __init__(self, route: Sequence[str], seconds: float, leave: Callable[[], None]) -> None:
+        self._leave = leave
+        self.socket, theirs = socket.socketpair()
+        with theirs, TemporaryFile("w+", errors="replace") as said:
+            # A session of its own, so that the connection outlives a Ctrl-C and can clean up.
+            self._process = subprocess.Popen(
+                [*route, docker_command(), "system", "dial-stdio"],
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=said,
+                start_new_session=True,
+            )
+            theirs.close()
+            try:
+                self.version = self.ping(seconds)
+            except BaseException as failure:
+                self.close()
+                said.seek(0)
+                if isinstance(failure, EngineLost) and (lines := said.read().strip().splitlines()):
+                    raise EngineLost(f"{failure}{quoted(lines[-5:])}") from None
+                raise
+
+    def ping(self, seconds: float) -> str:
+        """Returns the version of the engine's API."""
+        answer = b""
+        self.socket.settimeout(seconds)
+        try:
+            self.socket.sendall(_PING)
+            while b"\r\n\r\n" not in answer and (more := self.socket.recv(4096)):
+                answer += more
+        except TimeoutError:
+            raise EngineLost(f"no answer in {seconds} s") from None
+        except OSError:
+            pass
+        self.socket.settimeout(None)
+        if not (match := re.search(rb"(?im)^api-version: *([0-9.]+)", answer)):
+            raise EngineLost("what answers there is no Docker engine" if answer else "the connection failed")
+        return match[1].decode()
+
+    def cut(self) -> None:
+        shut(self.socket, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.socket.close()
+        if self._process.poll() is None:
+            # If it is only asked, `docker` waits for ssh to give up.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._leave()
+
+
+class Logins:
+    """Has the lines share logins, by number: see templates/machines/ssh. Without ssh, it changes nothing."""
+
+    def __init__(self, route: Sequence[str]) -> None:
+        self._route = route
+        self._lock = threading.Lock()
+        self._users: Counter[int] = Counter()
+        self._gates: dict[int, threading.Lock] = {}
+
+    def line(self, seconds: float) -> EngineConnection:
+        with self._lock:
+            number = next(number for number in count() if self._users[number] < _LINES_ON_A_LOGIN)
+            self._users[number] += 1
+            gate = self._gates.setdefault(number, threading.Lock())
+            # The others wait for the first, or each would log in by itself.
+            first = self._users[number] == 1 and gate.acquire(blocking=False)
+        if not first:
+            with gate:
+                pass
+        try:
+            return EngineConnection(
+                [*self._route, f"DNSB_LOGIN={number}"], seconds, lambda: self._leave(number)
+            )
+        finally:
+            if first:
+                gate.release()
+
+    def _leave(self, number: int) -> None:
+        with self._lock:
+            self._users[number] -= 1
+
+
+def shut(connection: socket.socket, how: int) -> None:
+    with suppress(OSError):
+        connection.shutdown(how)

@@ -1,0 +1,64 @@
+"""Makes and removes the helper containers: see `Helper`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from secrets import token_hex
+from typing import Any
+
+from docker import APIClient
+from docker.errors import APIError, NotFound
+
+from dnsb.runtime.base import Helper
+from dnsb.targets.compose.engine.listing import BESIDE, HELPER, PROJECT, PURPOSE
+
+
+def create_helper(
+    api: APIClient,
+    lab: str,
+    helper: Helper,
+    *,
+    host: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> str:
+    """Returns its id. `host` and `options` are more settings, as Docker's SDK takes them."""
+    beside = helper.beside.id if helper.beside else ""
+    settings: dict[str, Any] = {
+        "network_mode": f"container:{beside}" if beside else "none",
+        "auto_remove": True,
+        "cap_add": list(helper.capabilities),
+        **(host or {}),
+    }
+    created = api.create_container(
+        helper.image,
+        entrypoint=list(helper.argv),
+        # An image that Compose built has the label of that project.
+        labels={HELPER: lab, PURPOSE: helper.purpose, BESIDE: beside, PROJECT: ""},
+        healthcheck={"test": ["NONE"]},
+        host_config=api.create_host_config(**settings),
+        **{"name": f"dnsb-{helper.purpose}-{token_hex(6)}", **options},
+    )
+    return str(created["Id"])
+
+
+def start_helper(api: APIClient, lab: str, helper: Helper, **settings: Any) -> str:
+    key = create_helper(api, lab, helper, **settings)
+    try:
+        api.start(key)
+    except BaseException:
+        remove_helper(api, key)
+        raise
+    return key
+
+
+def remove_helper(api: APIClient, key: str) -> None:
+    """It may be removing itself already."""
+    try:
+        with suppress(NotFound):
+            api.remove_container(key, force=True, v=True)
+    except APIError as failure:
+        if "already in progress" not in str(failure):
+            raise
+        with suppress(APIError):
+            api.wait(key, condition="removed")

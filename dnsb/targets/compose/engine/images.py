@@ -1,0 +1,105 @@
+"""Builds the images that a lab lacks."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from docker import APIClient
+from docker.errors import APIError, NotFound
+
+from dnsb.core.blueprint import ProjectSpec
+from dnsb.core.problems import LabError
+from dnsb.images.platforms.debian import installed_by
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose.engine.listing import Listing
+from dnsb.targets.compose.engine.program import compose_argv, find_compose, read_project, run_program
+from dnsb.targets.compose.engine.versions import numbers
+from dnsb.targets.compose.generate.builders import PREFIX
+from dnsb.targets.compose.generate.user_keys import mapping
+from dnsb.targets.compose.project import FILE, OVERRIDE
+
+
+def has_image(api: APIClient, tag: str) -> bool:
+    try:
+        return bool(api.inspect_image(tag))  # type: ignore[no-untyped-call]
+    except NotFound:
+        return False
+
+
+def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter) -> None:
+    """One at a time: the images share their first layers, which parallel builds would each make."""
+    missing = {tag: name for tag, name in wanted.images.items() if not has_image(lab.api, tag)}
+    if not missing:
+        return
+    docker = None if (lab.project / OVERRIDE).is_file() else shutil.which("docker")
+    services = read_project(lab.project / FILE).get("services") or {}
+    # Some packages of a current Compose give their version as "dev".
+    is_old = numbers(find_compose().version)[:1] in ((1,), (2,))
+    for number, (tag, name) in enumerate(missing.items(), 1):
+        reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
+        build = mapping(services[name]["build"])
+        # BuildKit knows only these networks, and on Podman it would have to be pulled as an image.
+        classic = lab.version.podman or build.get("network", "default") not in ("default", "host", "none")
+        # Compose 5 refuses an old buildx, and without any it drops `shm_size`.
+        if docker and name.startswith(PREFIX) and (classic or not is_old):
+            argv = [docker, "build", *_options(tag, build)]
+        else:
+            argv = [*compose_argv(lab.project, lab.name), "build", name]
+        _build(lab, tag, [*lab.engine.route(), *argv], {"DOCKER_BUILDKIT": "0"} if classic else {}, reporter)
+
+
+def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:
+    """For the keys that `builders.py` writes."""
+    yield f"--tag={tag}"
+    yield from (f"--{key.replace('_', '-')}={build[key]}" for key in ("network", "shm_size") if key in build)
+    yield from (f"--label={key}={value}" for key, value in build.get("labels", {}).items())
+    if "dockerfile" in build:
+        yield f"--file={build['context']}/{build['dockerfile']}".replace("$$", "$")
+    yield build["context"]
+
+
+def _build(
+    lab: Listing, tag: str, argv: Sequence[str], settings: Mapping[str, str], reporter: Reporter
+) -> None:
+    began = time.monotonic()
+    name = tag.removeprefix("dnsb/").partition(":")[0]
+    step, doing, container = "", "starting", ""
+
+    def on_line(line: str) -> None:
+        nonlocal step, doing, container
+        # The classic builder's form, then BuildKit's.
+        if match := re.match(r"(?:(?:Step|STEP) (\d+/\d+) ?:|#\d+ \[.*?(\d+/\d+)\]) (.*)", line):
+            step, doing, container = f", step {match[1] or match[2]}", _summary(match[3]), ""
+        elif match := re.fullmatch(r"(?:#\d+ [\d.]+ )?dnsb: (.*)", line):
+            doing = match[1][:70]
+        elif not container and (match := re.fullmatch(r"---> Running in ([0-9a-f]{12})", line)):
+            container = match[1]
+
+    def meanwhile() -> None:
+        reporter.status(f"  {name}, {time.monotonic() - began:.0f} s{step}: {doing}")
+
+    try:
+        run_program(
+            lab.project,
+            argv,
+            f"building the image {tag}",
+            on_line=on_line,
+            meanwhile=meanwhile,
+            settings=settings,
+        )
+    except LabError:
+        # The classic builder keeps the container of the step that failed.
+        if container:
+            with suppress(APIError):
+                lab.api.remove_container(container, v=True)
+        raise
+
+
+def _summary(instruction: str) -> str:
+    packages = installed_by(instruction)
+    return " ".join((f"installing {packages}" if packages else instruction).split())[:70]

@@ -1,0 +1,330 @@
+"""The `Runtime` of a Compose project on one Docker engine."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+from docker.errors import APIError, NotFound
+
+from dnsb.core.blueprint import Blueprint, ProjectSpec
+from dnsb.core.inputs import display
+from dnsb.core.model import PACKAGE_CACHE
+from dnsb.core.parallel import in_parallel
+from dnsb.core.problems import LabError, Problems, error
+from dnsb.runtime.base import (
+    Action,
+    Capacity,
+    Capture,
+    ContainerDetails,
+    EngineState,
+    Helper,
+    Instance,
+    Result,
+)
+from dnsb.runtime.progress import Reporter
+from dnsb.targets.compose.engine import conflicts, versions
+from dnsb.targets.compose.engine.capture import record_packets
+from dnsb.targets.compose.engine.client import Engine, engine_errors
+from dnsb.targets.compose.engine.execute import docker_exec, execute
+from dnsb.targets.compose.engine.helpers import remove_helper, start_helper
+from dnsb.targets.compose.engine.images import build_missing
+from dnsb.targets.compose.engine.listing import Listing, is_labs, read_network
+from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
+from dnsb.targets.compose.project import OVERRIDE, file_of
+
+# When many containers stop at once, an engine can lose count of a network's members until it restarts.
+_MISCOUNTED = "has active endpoints"
+
+
+def _unix_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+class ComposeRuntime(Listing):
+    def __init__(self, name: str, project: Path, reporter: Reporter, engine: Engine | None = None) -> None:
+        super().__init__(name, project, engine)
+        self._reporter = reporter
+        self._wanted = ProjectSpec(name, {}, {})
+
+    def instances(self, service: str | None = None) -> list[Instance]:
+        return [
+            listed_container.instance
+            for listed_container in self.project_containers(service)
+            if listed_container.ours
+        ]
+
+    @engine_errors()
+    def survey(self, wanted: ProjectSpec | None = None, elsewhere: Collection[str] = ()) -> EngineState:
+        """`elsewhere` has the ids of networks that exist, though this engine may not list them."""
+        self._wanted = wanted or self._wanted
+        ours = [listed_container for listed_container in self.project_containers() if listed_container.ours]
+        networks, existing = {}, set(elsewhere)
+        for network in self.api.networks():
+            existing |= {network["Id"], network["Name"]}
+            if is_labs(network, self.name, wanted):
+                networks[network["Name"]] = read_network(network)
+        # The engine keeps a stopped container's link to a network that is removed, and then cannot start it.
+        stale = {
+            listed_container.instance.id: "its network was removed"
+            for listed_container in ours
+            if not existing.issuperset(listed_container.network_ids)
+        }
+        if wanted and any(spec.dns_servers for spec in wanted.containers.values()) and self.version.drops_dns:
+            label = versions.hosts_label(wanted)
+            for container in ours:
+                spec = wanted.containers.get(container.instance.service)
+                if spec and spec.dns_servers and container.labels.get(versions.HOSTS) != label:
+                    stale[container.instance.id] = (
+                        "the lab's names changed, which this engine's DNS cannot give it"
+                    )
+        return EngineState(
+            [listed_container.instance for listed_container in ours],
+            networks,
+            self.volumes(),
+            stale,
+            (self.project / OVERRIDE).exists(),
+            os.environ.get("COMPOSE_PROFILES", "").split(","),
+        )
+
+    @engine_errors()
+    def inspect(self, instance: Instance) -> ContainerDetails:
+        try:
+            state = self.api.inspect_container(instance.id)["State"]
+        except NotFound:
+            return ContainerDetails()
+        probes = (state.get("Health") or {}).get("Log") or [{}]
+        return ContainerDetails(
+            state["StartedAt"],
+            bool((state.get("Health") or {}).get("Status")),
+            probes[-1].get("Output", ""),
+            bool(state.get("OOMKilled")),
+            _unix_time(state["StartedAt"]),
+        )
+
+    @engine_errors()
+    def clock(self) -> float:
+        return _unix_time(self.api.info()["SystemTime"])
+
+    @engine_errors()
+    def capacity(self) -> Capacity:
+        info = self.api.info()
+        return Capacity(int(info["NCPU"]), int(info["MemTotal"]) >> 20)
+
+    def logs(self, instance: Instance, tail: int | None, *, follow: bool, timed: bool) -> Iterator[bytes]:
+        with engine_errors():
+            yield from self.api.logs(
+                instance.id,
+                stream=True,
+                follow=follow,
+                timestamps=timed,
+                tail="all" if tail is None else tail,
+            )
+
+    @engine_errors()
+    def prepare(self, blueprint: Blueprint, actions: Sequence[Action]) -> None:
+        find_compose()
+        everything = self.everything()
+        problems = Problems()
+        problems.extend(conflicts.name_conflicts(self, blueprint, everything))
+        problems.check()
+        problems.extend(conflicts.unmountable(blueprint, self.project))
+        problems.extend(conflicts.subnet_conflicts(self, blueprint))
+        problems.extend(conflicts.port_conflicts(self, blueprint, everything))
+        problems.extend(conflicts.address_conflicts(blueprint, everything))
+        for network in (action.subject for action in actions if action.verb == "remove network"):
+            for guest in self.foreign_containers(network):
+                problems.error(
+                    f"the network {network} must be replaced, but the container '{guest}' is on it",
+                    hint=f"run 'docker network disconnect {network} {guest}'",
+                )
+        problems.check()
+
+    @engine_errors()
+    def build(self, wanted: ProjectSpec) -> None:
+        build_missing(self, wanted, self._reporter)
+
+    def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
+        """This engine mounts the output where it is."""
+
+    @engine_errors()
+    def apply(self, actions: Sequence[Action]) -> None:
+        for _, alike in groupby(actions, lambda action: action.verb):
+            in_parallel(self._act, list(alike))
+
+    @engine_errors()
+    def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
+        # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
+        arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
+        if self.version.cannot_recreate(find_compose().version):
+            specs, chosen = (
+                self._wanted.containers,
+                [container for container in self.instances() if container.service in services],
+            )
+            outdated = (
+                container
+                for container in chosen
+                if (container.config_hash, container.data_hash)
+                != (specs[container.service].config_hash, specs[container.service].data_hash)
+            )
+            in_parallel(self._remove, [container.id for container in outdated if not container.one_off])
+        try:
+            self._compose(arguments, f"starting '{self.name}'", meanwhile, self._additions())
+        except LabError:
+            # Compose says only that a dependency failed. A last look finds the service, whose log says why.
+            meanwhile()
+            raise
+
+    def _additions(self) -> list[Path]:
+        """The Compose files that this engine needs on top of the generated one."""
+        if not self.version.drops_dns:
+            return []
+        return versions.direct_dns(self._wanted, self.project, self.engine.machine)
+
+    def _compose(
+        self,
+        arguments: Sequence[str],
+        doing: str,
+        meanwhile: Callable[[], object] = lambda: None,
+        more: Sequence[Path] = (),
+    ) -> None:
+        compose = compose_argv(self.project, self.name, more, file_of(self.engine.machine))
+        run_program(self.project, [*self.engine.route(), *compose, *arguments], doing, meanwhile=meanwhile)
+
+    @engine_errors()
+    def down(self, volumes: bool, *, orderly: bool = True) -> int:
+        listed = self.project_containers()
+        ours = {listed_container.instance.id for listed_container in listed if listed_container.ours}
+        count = len(ours)
+        in_parallel(self.remove_helper, self.helpers_beside(ours))
+        # Compose goes by the project's name alone, so it would remove a namesake's containers too.
+        if orderly and 0 < count == len(listed) and (self.project / file_of(self.engine.machine)).is_file():
+            self._reporter.status(f"stopping {self.name}")
+            arguments = ["down", "--remove-orphans", *(["--volumes"] if volumes else [])]
+            if volumes and any(
+                listed_container.instance.service == PACKAGE_CACHE for listed_container in listed
+            ):
+                # `down` would take the volume that all labs share. The sweep removes the lab's own.
+                arguments = ["rm", "--stop", "--force", "-v"]
+            # Whatever stops Compose, such as a damaged file, the sweep does the rest or says why it cannot.
+            with suppress(LabError):
+                self._compose(arguments, f"stopping '{self.name}'")
+        self._sweep(volumes)
+        return count
+
+    def exec(
+        self,
+        instance: Instance,
+        argv: Sequence[str],
+        *,
+        stdin: bytes | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        return execute(self.engine, instance.id, argv, stdin, timeout)
+
+    def attach(
+        self,
+        instance: Instance,
+        argv: Sequence[str],
+        *,
+        terminal: bool,
+        user: str | None,
+        alone: bool = False,
+    ) -> list[str]:
+        options = ["-it" if terminal else "-i", *(["--user", user] if user else [])]
+        return docker_exec(self.engine.route(alone=alone), *options, instance.id, *argv)
+
+    @engine_errors()
+    def start_helper(self, helper: Helper) -> Instance:
+        key = start_helper(self.api, self.name, helper)
+        service = helper.beside.service if helper.beside else ""
+        return Instance(key, key, service, "running", machine=self.engine.machine)
+
+    @engine_errors()
+    def remove_helper(self, helper: Instance) -> None:
+        remove_helper(self.api, helper.id)
+
+    def capture(self, instance: Instance, image: str, capture: Capture) -> int:
+        return record_packets(self.api, self.name, instance, image, capture)
+
+    def _act(self, action: Action) -> None:
+        if action.instance:
+            ways: dict[str, Callable[[str], object]] = {
+                "remove": self._remove,
+                "resume": self.api.unpause,
+                "stop": self.api.stop,
+                "restart": self._restart,
+            }
+            ways[action.verb](action.instance.id)
+        elif action.verb == "remove volume":
+            with suppress(NotFound):
+                self.api.remove_volume(action.subject)
+        elif not self._remove_network(action.subject):
+            hint = "restart Docker, or give the lab another 'name' and 'inet'"
+            raise error(f"the network {action.subject} must be replaced, but Docker keeps it", hint=hint)
+
+    def _restart(self, key: str) -> None:
+        # The SDK would put ten seconds in place of the container's `stop_grace_period`.
+        grace = self.api.inspect_container(key)["Config"].get("StopTimeout")
+        self.api.restart(key, 10 if grace is None else int(grace))
+
+    def _remove(self, key: str) -> None:
+        try:
+            with suppress(NotFound):
+                self.api.stop(key)
+                self.api.remove_container(key, v=True, force=True)
+        except APIError as failure:
+            if "already in progress" not in str(failure):
+                raise
+            with suppress(APIError):
+                self.api.wait(key, condition="removed")
+
+    def _sweep(self, volumes: bool) -> None:
+        """Removes what is the lab's by its labels, also if the Compose file no longer names it."""
+        for attempt in range(50):
+            listed = self.project_containers()
+            if not (
+                ours := [listed_container.instance.id for listed_container in listed if listed_container.ours]
+            ):
+                break
+            time.sleep(0.1 if attempt else 0)
+            in_parallel(self._remove, ours)
+        if twin := next(
+            (
+                listed_container
+                for listed_container in listed
+                if "dnsb.lab" in listed_container.labels and not listed_container.ours
+            ),
+            None,
+        ):
+            self._reporter.step(f"another lab named '{self.name}' is left up: {display(Path(twin.folder))}")
+            return
+        for network in self.networks():
+            self._remove_network(network)
+        for name in self.volumes() if volumes else ():
+            self.api.remove_volume(name)
+
+    def _remove_network(self, name: str) -> bool:
+        """Returns whether it is gone, and says why if it is not."""
+        if foreign_containers := self.foreign_containers(name):
+            self._reporter.step(
+                f"the network {name} stays, since {', '.join(foreign_containers)} is attached to it"
+            )
+            return False
+        try:
+            with suppress(NotFound):
+                self.api.remove_network(name)
+        except APIError as failure:
+            if _MISCOUNTED not in str(failure):
+                raise
+            self._reporter.step(
+                f"the network {name} stays: it is empty, but Docker counts it as in use "
+                "until Docker restarts. This lab can use it again."
+            )
+            return False
+        return True

@@ -1,0 +1,71 @@
+"""Finds what cannot work on a lab's machines."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from dnsb.core.blueprint import ProjectSpec
+from dnsb.core.model import LAB_NETWORK, Lab, Service
+from dnsb.core.problems import Problems, position
+from dnsb.core.values import flag, listed
+from dnsb.targets.compose.generate.user_keys import mapping, merged
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
+CANNOT_WRITE = "add ':ro' to have it sent to the machine; for what the service writes, use a named volume"
+
+
+def verify(lab: Lab, problems: Problems) -> None:
+    names: dict[str, str] = {}
+    engines: dict[str, str] = {}
+    for name, engine in lab.machines.items():
+        if not _NAME.fullmatch(name):
+            problems.error("a machine's name must be up to 63 ASCII letters, digits, '_' and '-'", name)
+        elif name.lower() == "override":
+            problems.error(f"the name '{name}' is reserved for the generated project", name)
+        elif (other := names.setdefault(name.lower(), name)) != name:
+            problems.error(f"'{name}' and '{other}' differ only in case", name)
+        if not engine:
+            problems.error(f"the machine '{name}' has no 'engine'", name, "write one like ssh://lab@host-a")
+        elif (other := engines.setdefault(engine, name)) != name:
+            problems.error(f"'{other}' and '{name}' have the same engine", engine)
+    if len(lab.machines) > 1:
+        _verify_network(lab, problems)
+    elif lab.machines and (driver := _own_network(lab).get("driver")) == "overlay":
+        problems.error(f"on one machine, '{LAB_NETWORK}' is a bridge", driver, "leave its 'driver' out")
+
+
+def _own_network(lab: Lab) -> dict[str, object]:
+    return mapping(mapping(lab.doc.get("networks")).get(LAB_NETWORK))
+
+
+def _verify_network(lab: Lab, problems: Problems) -> None:
+    lab_network = _own_network(lab)
+    if lab.inet6 or flag(lab_network.get("enable_ipv6")):
+        at = lab.doc.key("inet6") if lab.inet6 else lab_network["enable_ipv6"]
+        hint = "Swarm's overlay network carries only the addresses that Swarm gave out"
+        problems.error("IPv6 does not work across machines", at, hint)
+    if lab_network.get("driver", "overlay") != "overlay":
+        problems.error(
+            f"across machines, '{LAB_NETWORK}' is an overlay", lab_network["driver"], "leave its 'driver' out"
+        )
+
+
+def refuse_written_mounts(lab: Lab, wanted: ProjectSpec, problems: Problems) -> None:
+    """What a container wrote there would never come back."""
+    for name, spec in wanted.containers.items():
+        for source, read_only in spec.user_mounts:
+            if not read_only and not source.startswith("/"):
+                message = f"'{name}' may write to a mount of this computer, which its machine cannot reach"
+                problems.error(message, written_as(lab.services[name], source), CANNOT_WRITE)
+
+
+def written_as(service: Service, source: str) -> object:
+    """The volume in the lab file that has this source, or else the service."""
+    under_compose = listed(merged(service.compose.layers).get("volumes"))
+    for volume in (*service.mounts, *under_compose, *service.volumes):
+        path = str(volume.get("source") if isinstance(volume, dict) else volume).partition(":")[0]
+        ending = os.path.basename(os.path.normpath(path))
+        if position(volume) and ending in (".", "..", os.path.basename(os.path.normpath(source))):
+            return volume
+    return service
