@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export DNSB_BUILD_NETWORK ?= host
 export DNSB_CA_BUNDLE ?= $(or $(PIP_CERT),$(REQUESTS_CA_BUNDLE),$(SSL_CERT_FILE))
 
-.PHONY: demo install lint test test-full test-newest test-lowest bench
+.PHONY: demo install lint docs reference test test-full test-newest test-lowest bench
 
 demo: install
 	@scripts/demo
@@ -25,8 +25,15 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/mkdocs build --strict
+
+reference: install
+	$(BIN)/python scripts/reference.py
+
+# A file's tests share their labs, so each file goes to one worker. tests/live/conftest.py sets their order.
 test: install
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 test-full: install test-lowest
 	$(BIN)/pytest -m '' $(PYTEST_ARGS)

@@ -146,13 +146,13 @@ def report(work, rounds):
 
     floor, bare = labs[1000]["floor"].seconds, start["yaml"].seconds
     goals = [
-        ("1,000 services, cold / floor", labs[1000]["cold"].seconds / floor, 3),
-        ("1,000 services, unchanged / floor", labs[1000]["again"].seconds / floor, 0.5),
+        ("1,000 services, cold / floor", labs[1000]["cold"].seconds / floor, 2),
+        ("1,000 services, unchanged / floor", labs[1000]["again"].seconds / floor, 0.3),
         ("1,000 services, peak MiB", labs[1000]["cold"].mib, 150),
-        ("10,000 / 1,000 services, time", growth(labs, "seconds"), 12),
-        ("10,000 / 1,000 services, memory", growth(labs, "mib"), 12),
-        ("100,000 / 10,000 records, time", growth(zones, "seconds"), 12),
-        ("100,000 / 10,000 records, memory", growth(zones, "mib"), 12),
+        ("10,000 / 1,000 services, time", growth(labs, "seconds"), 11),
+        ("10,000 / 1,000 services, memory", growth(labs, "mib"), 11),
+        ("100,000 / 10,000 records, time", growth(zones, "seconds"), 11),
+        ("100,000 / 10,000 records, memory", growth(zones, "mib"), 11),
         ("500 minions, `validate` / build with kept keys", checked.seconds / forced.seconds, 2),
         ("4 services, cold / `import yaml`", labs[4]["cold"].seconds / bare, 7),
         ("`dnsb --help` / `import yaml`", start["help"].seconds / bare, 2),

@@ -14,16 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.salt_fleet import LAB, write_states
 from tests.live import swarms
 
-LAB = """
-name: machines-benchmark
-inet: 10.83.24.0/22
-isolated: true
-builds:
-  salt: {image: salt, ref: std:master, salt: {states: ./states}}
-  minion: {image: salt, ref: std:minion, count: %d}
-"""
 # With the time of the children that have ended.
 TICKS = (
     "cat /proc/[0-9]*/stat 2>/dev/null | sed 's/.*) //' | awk '{n += $12 + $13 + $14 + $15} END {print n}'"
@@ -44,10 +37,8 @@ def busy_cores(seconds=30):
 def measure(site, machines, minions):
     # The machines see this folder, which a lab without `machines` needs.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        lab, states = Path(folder, "lab.yml"), Path(folder, "states")
-        states.mkdir()
-        (states / "top.sls").write_text("base: {'*': [motd]}")
-        (states / "motd.sls").write_text("/etc/motd: {file.managed: [contents: managed]}")
+        lab = Path(folder, "lab.yml")
+        write_states(folder)
         env = {} if machines else site.machines[0].engine.env
 
         def dnsb(command, *arguments):

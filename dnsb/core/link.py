@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 from dnsb.core.problems import Problems, error
 from dnsb.core.schema import record, text
 
+# In a helper container, it enforces the link. `templates/link/` has its source.
+PROGRAM = "/usr/local/bin/dnsb-link"
+
 
 class _Measure(NamedTuple):
     units: Mapping[str, float]

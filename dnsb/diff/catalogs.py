@@ -9,7 +9,7 @@ from dnsb.core.files import Tree
 from dnsb.core.model import Service
 from dnsb.core.parallel import as_ready, in_parallel
 from dnsb.core.problems import LabError
-from dnsb.images.agents.run import agent_of
+from dnsb.images import agent_of
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts
 from dnsb.runtime.revision import Revision
 

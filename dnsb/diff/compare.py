@@ -19,7 +19,7 @@ from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
 from dnsb.diff.revisions import revision_of
 from dnsb.diff.secrets import Secrets
-from dnsb.images.agents.run import agent_of
+from dnsb.images import agent_of
 from dnsb.interfaces.compiler import Catalog, NotCompiled
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled

@@ -9,6 +9,7 @@ from dnsb.core import plugins, unsupported
 from dnsb.core.model import Service
 from dnsb.core.values import Text
 from dnsb.images.base import Software
+from dnsb.interfaces.agent import Agent
 
 SOFTWARE: plugins.PluginTable[Software] = plugins.SOFTWARE
 _DNSB_NAMES = {"pdns_auth": "pdns"}
@@ -55,3 +56,8 @@ def software_of(service: Service) -> Iterator[Software]:
     name = str(service.software)
     with SOFTWARE.naming_package(name, service.value_pos("image")):
         yield software(name)
+
+
+def agent_of(service: Service) -> Agent | None:
+    agent = software(service.software).agent if service.software else None
+    return agent if agent and any(role in agent.roles for role in service.roles) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,7 +55,7 @@ class Software:
     # What `propose` recognises, for messages: "a Salt formula".
     recognises: Sequence[str] = ()
 
-    @property
+    @cached_property
     def templates(self) -> Path:
         """Holds `roles.yml`, `Dockerfile.j2`, other templates, and `image/`: files for the build context."""
         return TEMPLATES / self.name

@@ -12,8 +12,7 @@ from dnsb.core.model import PACKAGE_CACHE, Image, Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
 from dnsb.core.values import listed
-from dnsb.images import package_cache
-from dnsb.images.agents.run import agent_of
+from dnsb.images import agent_of, package_cache
 from dnsb.images.platforms import platform_of
 from dnsb.images.templating import templates_of
 

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 from dnsb import images
 from dnsb.core.container import ContainerSpec, Recipe
 from dnsb.core.files import File
-from dnsb.core.link import Link
+from dnsb.core.link import PROGRAM, Link
 from dnsb.core.model import Image, Service
 from dnsb.core.problems import error
 from dnsb.images.base import Software
 from dnsb.images.platforms.debian import BOOKWORM
-from dnsb.runtime.links import PROGRAM
 
 if TYPE_CHECKING:
     from dnsb.context import Context

@@ -6,12 +6,14 @@ import json
 import re
 import shlex
 from collections.abc import MutableMapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.paths import TEMPLATES
 from dnsb.images.platforms.base import Platform
+from dnsb.version import __version__
 
 if TYPE_CHECKING:
     import jinja2
@@ -19,8 +21,19 @@ if TYPE_CHECKING:
 
 @cache
 def templates_of(folder: Path, platform: Platform) -> jinja2.Environment:
+    import jinja2
+
+    class Bytecode(jinja2.FileSystemBytecodeCache):
+        def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
     jinja = environment(folder)
     jinja.globals["platform"] = platform
+    # Compiling the templates takes a third of a small build. Jinja keeps the result in a private folder for
+    # temporary files; without one, or on a full disk, the build is only slower.
+    with suppress(OSError, RuntimeError):
+        jinja.bytecode_cache = Bytecode(pattern=f"dnsb-{__version__}-{jinja2.__version__}-%s")
     return jinja
 
 

@@ -33,13 +33,18 @@ def _source(name: str, text: str, path: str | None) -> Source:
     return Source(display(Path(path)), text, Path(path)) if path else Source(name, text)
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Text):
-            return _text, (str(value), value.bare, *(value.pos or ()))
-        if isinstance(value, Source):
-            return _source, (value.name, value.text, value.path and str(value.path))
-        return NotImplemented
+def _pickled(blueprint: Blueprint) -> bytes:
+    def text(value: Text) -> Any:
+        return _text, (str(value), value.bare, *(value.pos or ()))
+
+    def source(value: Source) -> Any:
+        return _source, (value.name, value.text, value.path and str(value.path))
+
+    data = io.BytesIO()
+    pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {Source: source, **dict.fromkeys((Text, *Text.__subclasses__()), text)}
+    pickler.dump(blueprint)
+    return data.getvalue()
 
 
 _PARTS = (
@@ -60,11 +65,10 @@ class _SafeUnpickler(pickle.Unpickler):
 
 def save(blueprint: Blueprint, project: Path) -> dict[str, str]:
     """Returns the file's fingerprint, by its path within the project."""
-    data = io.BytesIO()
-    _Pickler(data, pickle.HIGHEST_PROTOCOL).dump(blueprint)
-    wanted = fingerprint(data.getvalue(), 0o600)
+    data = _pickled(blueprint)
+    wanted = fingerprint(data, 0o600)
     if on_disk(str(project / _FILE)) != wanted:
-        atomic.replace(str(project / _FILE), data.getvalue(), 0o600)
+        atomic.replace(str(project / _FILE), data, 0o600)
     return {_FILE: wanted}
 
 

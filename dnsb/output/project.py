@@ -53,10 +53,10 @@ class Manifest(NamedTuple):
     @classmethod
     def load(cls, project: Path) -> Manifest:
         try:
-            stored = json.loads((project / MANIFEST).read_bytes())
-            body = stored["body"]
-            if stored["format"] == _FORMAT and stored["checksum"] == digest(json.dumps(body).encode()):
-                manifest = cls(**body)
+            data = (project / MANIFEST).read_bytes()
+            stored, body = json.loads(data), data.partition(b'"body": ')[2].removesuffix(b"}\n")
+            if stored["format"] == _FORMAT and stored["checksum"] == digest(body):
+                manifest = cls(**stored["body"])
                 if all(map(_stays_inside, (*manifest.files, *manifest.post, *manifest.pending))):
                     return manifest
         except (OSError, ValueError, LookupError, TypeError, RecursionError):

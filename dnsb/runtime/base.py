@@ -210,6 +210,11 @@ class Execution(Protocol):
     ) -> Result:
         """A command that outlasts `timeout` is killed, and has the code 124."""
 
+    def succeed(
+        self, commands: Mapping[str, tuple[Instance, Sequence[str]]], timeout: float
+    ) -> dict[str, bool]:
+        """Whether each command exits with 0 in time. It reads no output, so it is cheaper than `exec`."""
+
     def attach(
         self,
         instance: Instance,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dnsb.core.link import Link
+from dnsb.core.link import PROGRAM, Link
 from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, error
@@ -19,7 +19,6 @@ from dnsb.runtime.base import Action, Helper, Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
 
-PROGRAM = "/usr/local/bin/dnsb-link"
 _SECONDS = 30
 
 

@@ -111,18 +111,20 @@ class Update:
         lab, touched = self._lab, {*self._subjects("start"), *self._subjects("reload")}
         deadline = time.monotonic() + _GRACE_SECONDS[bool(self._subjects("start"))]
 
-        def works(container: Instance) -> bool:
-            argv = ["sh", "-c", str(self._specs[container.service].probe)]
-            return lab.runtime.exec(container, argv, timeout=_PROBE_SECONDS).code == 0
+        def still_failing(containers: Sequence[Instance]) -> list[Instance]:
+            probes = {
+                container.service: (container, ["sh", "-c", str(self._specs[container.service].probe)])
+                for container in containers
+            }
+            works = lab.runtime.succeed(probes, _PROBE_SECONDS)
+            return [container for container in containers if not works[container.service]]
 
         failing = [
             container
             for name, container in lab.instances().items()
             if name in self._readiness.limits and name not in touched and container.running
         ]
-        while failing := [
-            container for container, ok in zip(failing, in_parallel(works, failing), strict=True) if not ok
-        ]:
+        while failing := still_failing(failing):
             if time.monotonic() > deadline:
                 break
             time.sleep(0.5)

@@ -13,17 +13,24 @@ from tests.live.helpers import run_dnsb
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in EXAMPLES.glob("*/lab.yml")))
+# Each takes a minute. In `make test`, the manual's starts and a copy of `full` cover what they do.
+SLOW = ("full", "puppet", "salt")
+NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/lab.yml"))
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in NAMES]
+)
 def test_example_passes_its_checks(name, tmp_path):
     # All of them are copied, since one may use another's files.
     shutil.copytree(EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("output"))
     path = tmp_path / "examples" / name / "lab.yml"
     lab = compile_lab(path, Options()).lab
     assert lab.isolated, "an example needs 'isolated: true'"
-    assert lab.doc.get("checks"), "an example needs checks"
+    assert lab.checks, "an example needs checks"
 
     report = json.loads(run_dnsb("test", path, "--json", check=True).stdout)
 
     assert report["ok"]
-    assert [check["ok"] for check in report["checks"]] == [True] * len(lab.doc["checks"])
+    assert [check["ok"] for check in report["checks"]] == [True] * len(lab.checks)
     assert json.loads(run_dnsb("ps", path, "--json", check=True).stdout) == []

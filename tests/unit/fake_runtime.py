@@ -124,6 +124,9 @@ class FakeRuntime:
         self.calls.append(("exec", instance.name, list(argv)))
         return self.programs.get(instance.service, lambda argv: Result(0, "", ""))(argv)
 
+    def succeed(self, commands, timeout):
+        return {name: self.exec(*command).code == 0 for name, command in commands.items()}
+
     def helpers(self, purpose):
         return dict(self.beside)
 

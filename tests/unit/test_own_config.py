@@ -175,3 +175,16 @@ def test_keys_are_kept_and_reach_only_those_who_need_them(write_lab):
 def test_a_key_that_the_server_lacks_is_refused(server):
     with pytest.raises(LabError, match="'updates' does not apply to nsd"):
         server("nsd", {}, f"updates: true, behavior: {RULE}")
+
+
+@pytest.mark.parametrize(
+    "keys", ["", "updates: true, tsig: true,", "tls: true,", "dnssec: true,", "ref: std:recursor,"]
+)
+def test_bind_with_no_config_of_the_users_is_as_with_an_empty_one(compile_text, keys):
+    def container(more):
+        lab = f"builds: {{ns: {{image: bind, {keys} {more} behavior: {RULE}}}}}"
+        spec = compile_text(lab).containers["ns"]
+        config = spec.files["/usr/local/etc/named.conf"].data.removesuffix(b"\n# nothing\n")
+        return config, sorted(spec.files), spec.command, spec.entrypoint, spec.probe, spec.reload, spec.flush
+
+    assert container("") == container("extra_conf: '# nothing',")

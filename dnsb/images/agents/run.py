@@ -15,6 +15,7 @@ from dnsb.core.parallel import as_ready
 from dnsb.core.problems import LabError, closest, error
 from dnsb.core.values import Map, listed
 from dnsb.core.words import grouped
+from dnsb.images import agent_of
 from dnsb.images.agents.capacity import runs_at_once
 from dnsb.images.agents.hints import with_hints
 from dnsb.interfaces.agent import Agent, Request, Run
@@ -39,11 +40,6 @@ _AWAY = (
     r"SaltReqTimeoutError|Message timed out|Unable to sign_in to master|[Mm]aster (did not|is not) respond",
     r"Minion did not return|Pillar timed out|File client timed out|The function \S+ is running as PID",
 )
-
-
-def agent_of(service: Service) -> Agent | None:
-    agent = images.software(service.software).agent if service.software else None
-    return agent if agent and any(role in agent.roles for role in service.roles) else None
 
 
 def select_agents(lab: Lab, globs: Iterable[str] = ()) -> list[Service]:

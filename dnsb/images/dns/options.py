@@ -68,7 +68,7 @@ class DnsOptions(NamedTuple):
 
 
 def dns_options(service: Service) -> DnsOptions:
-    return DnsOptions._make(map(service.config.get, DnsOptions._fields))
+    return DnsOptions(*map(service.config.get, DnsOptions._fields))
 
 
 def has_user_config(service: Service) -> bool:

@@ -58,6 +58,10 @@ class Platform(ABC):
     def give_back(self) -> str:
         """Leaves only the packages that the image had before `borrow`."""
 
+    def tiny_compiler(self, folder: str) -> str:
+        """Sets CC and LDSHARED to a C compiler that needs no installing, or fails. Then gcc is borrowed."""
+        return "false"
+
     @abstractmethod
     def prefer(self, package: str, version: str) -> str:
         """Keeps to the series that the pattern `version` matches, though an update may offer a later one."""

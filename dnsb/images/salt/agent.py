@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.agents.run import agent_of
+from dnsb.images import agent_of
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors

@@ -63,7 +63,7 @@ def assemble(
 ) -> AssembledConfig:
     start, main = StartScript(user_config), f"{ETC}/{server.config}"
     view = view._replace(includes=parts.top, section_includes=parts.settings)
-    if "updates" in server.options:
+    if dns_options(view.service).updates is not None:
         view = updates.opened(view)
     fit = server.fit(view, user_config, parts, start)
     files = _keys(server, fit.view, user_config, start)
@@ -89,11 +89,13 @@ def assemble(
         more[f"{ETC}/root.hints"] = server.template("common/root.hints.j2", hints=fit.view.hints)
     for path, text in {main: texts[main], **more}.items():
         files[path] = File(text.encode(errors="surrogateescape"))
-    conflict_warnings(user_config, view, main)
-    amended = start.prepared(texts)
+    if user_config.placed or user_config.service.compose.command:
+        conflict_warnings(user_config, view, main)
+    amended = start.prepared(texts) if user_config.placed else {}
     if steps := start.values():
         files[SCRIPT] = File(server.template("common/start.sh.j2", **steps).encode())
-    origins = list(filter(None, _origins(user_config, start, holder, texts[holder])))
+    has_text = user_config.placed or view.extra_conf
+    origins = list(filter(None, _origins(user_config, start, holder, texts[holder]))) if has_text else []
     return AssembledConfig(fit, values, {**files, **start.files()}, amended, origins)
 
 

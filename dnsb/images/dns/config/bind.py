@@ -323,3 +323,23 @@ def _covers(elements: Sequence[Statement], address: str) -> bool:
             if word != "none" and not word.startswith("!"):
                 return True
     return False
+
+
+def without_user_config(view: ServerView, start: StartScript) -> MergedConfig:
+    """What `BindConfig` gives where the user gave nothing, at a tenth of the cost. Most servers are such."""
+    if any(zone.live for zone in view.zones):
+        start.steps["local_key"] = "bind"
+    start.writable("/tmp")
+    values: dict[str, Any] = {
+        **dict.fromkeys(("base", "has_options", "has_block", "private_acl", "own_log"), False),
+        "given": set(),
+        "directory": "/tmp",
+        "listen": ["any"] if view.protocols else [],
+        "scopes": {"": {"skipped": set(), "elsewhere": {}, "allowed": ""}},
+        "validation": "yes" if view.anchors else "no",
+        "in_views": [],
+        "logging": [],
+        "control": None,
+        "local_key": "local_key" in start.steps,
+    }
+    return MergedConfig(view, values, recurses=view.recursive)

@@ -53,7 +53,8 @@ Opener = Callable[[Statement], Iterable[tuple[str, str]] | None]
 
 
 def named(statements: Iterable[Statement], *names: str) -> Iterator[Statement]:
-    return (statement for statement in statements if statement.name in names)
+    # Most servers have no config of the user's, and each asks this some thirty times.
+    return (statement for statement in statements if statement.name in names) if statements else iter(())
 
 
 def walk(statements: Iterable[Statement]) -> Iterator[Statement]:

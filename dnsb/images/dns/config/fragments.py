@@ -40,6 +40,9 @@ def _refuse_unsafe(path: str, at: object) -> None:
 
 def sort(user_config: UserConfig, mains: Iterable[str], stock: Mapping[str, str]) -> Fragments:
     """Also sets `own.main`, to the first of `mains` that the user gave and that says anything."""
+    result = Fragments([], [], {section: [] for section in user_config.dialect.merged})
+    if not (user_config.placed or user_config.text(EXTRA)):
+        return result
     mains = list(mains)
     user_config.main = next((path for path in mains if user_config.code(path).strip()), None)
     reached = user_config.follow(user_config.main, stock) if user_config.main else set()
@@ -66,7 +69,6 @@ def sort(user_config: UserConfig, mains: Iterable[str], stock: Mapping[str, str]
         # Files that include each other are all kept, so that the circle is reported.
         included = user_config.follow(path, stock)
         reached |= set() if path in included else included
-    result = Fragments([], [], {section: [] for section in user_config.dialect.merged})
     for number, (path, (section, name)) in enumerate(sections.items()):
         if path not in reached:
             with user_config.context.problems.collect():

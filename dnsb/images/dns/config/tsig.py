@@ -43,13 +43,13 @@ class Keys(NamedTuple):
 NONE = Keys()
 
 
-def takes(service: Service, key: str = "tsig") -> bool:
-    return service.software is not None and key in images.software(service.software).options
+def takes(service: Service) -> bool:
+    return service.software is not None and "tsig" in images.software(service.software).options
 
 
 def keys_of(service: Service) -> Keys:
     written = dns_options(service).tsig
-    if written is None or not takes(service):
+    if written is None:
         return NONE
     has_updates = _takes_updates(service)
     if isinstance(written, str):
@@ -62,7 +62,7 @@ def keys_of(service: Service) -> Keys:
 
 def _takes_updates(service: Service) -> bool:
     written = dns_options(service).updates
-    return bool(written) and flag(written, True) and takes(service, "updates")
+    return bool(written) and flag(written, True)
 
 
 def _named(word: str | None, service: Service) -> str:

@@ -143,11 +143,11 @@ def view_of(
     anchors = published.anchors if validates else []
     # The signed zones above would prove that such a zone does not exist.
     insecure = [plain(z) for z in (*server.forwards, *server.stubs) if anchors and z not in published.secured]
-    asks = tsig.keys_of(service)
+    asks, clients = tsig.keys_of(service), context.shared(_clients)
     return ServerView(
         service,
         server.recursive,
-        _clients(context) if server.recursive else [],
+        clients if server.recursive else [],
         zones,
         copies,
         _hints(server, hierarchy) if may_recurse else [],
@@ -162,7 +162,7 @@ def view_of(
         hinted=ROOT in server.hints,
         asks=asks,
         keys=sorted({*filter(None, asks), *(key for copy in copies for key in copy.keys.values())}),
-        private=_clients(context),
+        private=clients,
         protocols=tls.protocols(service),
         like_dnsb=lab.like_dnsb,
     )

@@ -9,7 +9,7 @@ from dnsb import images
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, position, suggest
 from dnsb.core.values import flag, listed
-from dnsb.images.agents.run import agent_of
+from dnsb.images import agent_of
 from dnsb.images.dns.config import tls
 from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.servers.base import dns_software

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from dnsb.core.model import Service
 from dnsb.images import old_base_images
-from dnsb.images.base import Placed
 from dnsb.images.dns.config import bind, tls, tsig, updates
 from dnsb.images.dns.config.bind_parser import BindSyntax
 from dnsb.images.dns.config.dialect import Dialect
@@ -30,6 +30,56 @@ zone "0.in-addr.arpa" { type master; file "/etc/bind/db.0"; };
 zone "255.in-addr.arpa" { type master; file "/etc/bind/db.255"; };
 """
 _OWN_CHANNEL = f"rndc -c {SECRETS}/local.key -y dnsb-local -s 127.0.0.1 -p 9953"
+
+
+class _Options(NamedTuple):
+    """All that `options.j2` reads. A large lab has few different ones, so each is rendered once."""
+
+    base: bool
+    given: frozenset[str]
+    directory: str
+    listen: tuple[str, ...]
+    validation: str
+    # The roles that get DNSB's own settings.
+    dnsb_roles: tuple[str, ...]
+    ipv6: bool
+    recursive: bool
+    unlimited: bool
+    clients: tuple[str, ...]
+    private: tuple[str, ...]
+    insecure: tuple[str, ...]
+    protocols: frozenset[str]
+    section_includes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, view: ServerView, values: Mapping[str, Any]) -> _Options:
+        return cls(
+            values["base"],
+            frozenset(values["given"]),
+            values["directory"],
+            tuple(values["listen"]),
+            values["validation"],
+            view.service.roles if view.like_dnsb else (),
+            bool(view.service.ip6),
+            view.recursive,
+            view.crowded and _limits_records(view.service),
+            tuple(view.clients),
+            tuple(view.private),
+            tuple(view.insecure),
+            view.protocols,
+            tuple(view.section_includes),
+        )
+
+
+@lru_cache(maxsize=64)
+def _options_block(options: _Options) -> str:
+    return SOFTWARE.template("options.j2", **options._asdict())
+
+
+def _limits_records(service: Service) -> bool:
+    """The limits, of 100 each, came with their options. An earlier release would refuse those."""
+    release = tuple(map(int, re.findall(r"\d+", service.image.version or "")))
+    return len(release) < 3 or release >= (9, 20) or (9, 18, 28) <= release < (9, 19)
 
 
 class Bind(DnsServer):
@@ -98,7 +148,12 @@ class Bind(DnsServer):
     def fit(
         self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
     ) -> MergedConfig:
-        return bind.BindConfig(user_config, parts, start).fit(view)
+        if user_config.placed or view.extra_conf:
+            merged = bind.BindConfig(user_config, parts, start).fit(view)
+        else:
+            merged = bind.without_user_config(view, start)
+        options = _Options.of(merged.view, merged.values)
+        return merged._replace(values={**merged.values, "options": _options_block(options)})
 
     def control_commands(self, service: Service, values: Mapping[str, Any]) -> ControlCommands:
         rndc = _OWN_CHANNEL if values["control"] else "rndc"
@@ -113,14 +168,8 @@ class Bind(DnsServer):
             if path
         }
         if values["has_block"]:
-            files[f"{HOME}/options.conf"] = self.template("options.j2", **values)
+            files[f"{HOME}/options.conf"] = values["options"]
         return {path.removeprefix(f"{ETC}/"): text for path, text in files.items()}
-
-    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
-        release = tuple(map(int, re.findall(r"\d+", view.service.image.version or "")))
-        # These limits, of 100 each, came with their options. An earlier release would refuse those.
-        limited = len(release) < 3 or release >= (9, 20) or (9, 18, 28) <= release < (9, 19)
-        return {"unlimited": view.crowded and limited}
 
 
 SOFTWARE = Bind()

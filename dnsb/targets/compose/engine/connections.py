@@ -8,18 +8,13 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from tempfile import TemporaryFile
 
 from dnsb.core.words import quoted
 from dnsb.targets.compose.engine.program import docker_command
 
-# By default sshd allows ten connections on one login. One that has just ended may still count.
-_LINES_ON_A_LOGIN = 8
 _PING = b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n"
 _TLS = ("DOCKER_TLS", "DOCKER_TLS_VERIFY")
 
@@ -38,8 +33,7 @@ def route_to(address: str) -> list[str]:
 class EngineConnection:
     """One connection to the engine, which has answered on it."""
 
-    def __init__(self, route: Sequence[str], seconds: float, leave: Callable[[], None]) -> None:
-        self._leave = leave
+    def __init__(self, route: Sequence[str], seconds: float) -> None:
         self.socket, theirs = socket.socketpair()
         with theirs, TemporaryFile("w+", errors="replace") as said:
             # A session of its own, so that the connection outlives a Ctrl-C and can clean up.
@@ -87,39 +81,6 @@ class EngineConnection:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        self._leave()
-
-
-class Logins:
-    """Has the lines share logins, by number: see templates/machines/ssh. Without ssh, it changes nothing."""
-
-    def __init__(self, route: Sequence[str]) -> None:
-        self._route = route
-        self._lock = threading.Lock()
-        self._users: Counter[int] = Counter()
-        self._gates: dict[int, threading.Lock] = {}
-
-    def line(self, seconds: float) -> EngineConnection:
-        with self._lock:
-            number = next(number for number in count() if self._users[number] < _LINES_ON_A_LOGIN)
-            self._users[number] += 1
-            gate = self._gates.setdefault(number, threading.Lock())
-            # The others wait for the first, or each would log in by itself.
-            first = self._users[number] == 1 and gate.acquire(blocking=False)
-        if not first:
-            with gate:
-                pass
-        try:
-            return EngineConnection(
-                [*self._route, f"DNSB_LOGIN={number}"], seconds, lambda: self._leave(number)
-            )
-        finally:
-            if first:
-                gate.release()
-
-    def _leave(self, number: int) -> None:
-        with self._lock:
-            self._users[number] -= 1
 
 
 def shut(connection: socket.socket, how: int) -> None:

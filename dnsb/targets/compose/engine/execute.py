@@ -93,3 +93,24 @@ def _collect(response: Response, out: bytearray, err: bytearray) -> None:
         while len(header := response.raw.read(8)) == 8:
             stream, size = struct.unpack(">BxxxL", header)
             (out if stream == 1 else err).extend(response.raw.read(size))
+
+
+@engine_errors()
+def exit_with_zero(
+    api: APIClient, commands: Sequence[tuple[str, Sequence[str]]], timeout: float
+) -> list[bool]:
+    """Runs each command in its container, detached. That keeps the connection, which output would use up."""
+    jobs = []
+    for container, argv in commands:
+        jobs.append(api.exec_create(container, list(argv), stdout=False, stderr=False)["Id"])
+        api.exec_start(jobs[-1], detach=True)
+    deadline = time.monotonic() + timeout
+
+    def code(job: str) -> int | None:
+        while (
+            (state := api.exec_inspect(job))["Running"] or state["ExitCode"] is None
+        ) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return None if state["Running"] else state["ExitCode"]
+
+    return [code(job) == 0 for job in jobs]

@@ -1,4 +1,4 @@
-"""A socket that leads to a far engine, by one of `lines.py` for each client.
+"""A socket that leads to a far engine, by an `EngineConnection` for each client.
 
 The SDK, Compose and `docker` all use it. So their logins take turns, and all of them end once the engine
 stops answering. The SDK's own way over ssh takes paramiko, whose import would slow every command.
@@ -23,7 +23,7 @@ from docker import APIClient
 from docker.transport import UnixHTTPAdapter
 
 from dnsb.core.paths import TEMPLATES
-from dnsb.targets.compose.engine.connections import EngineConnection, EngineLost, Logins, route_to, shut
+from dnsb.targets.compose.engine.connections import EngineConnection, EngineLost, route_to, shut
 
 # How long the first login may take; a later one, to a machine that may be busy; and the answer to a ping.
 _FIRST_SECONDS, _LOGIN_SECONDS, _PING_SECONDS = 10, 60, 15
@@ -44,7 +44,7 @@ class Relay:
         self._address = address
         self._opening = threading.Lock()
         self._turns = threading.Semaphore(_LOGINS_AT_ONCE)
-        self._lines: set[EngineConnection] = set()
+        self._connections: set[EngineConnection] = set()
         self._spare: list[EngineConnection] = []
         self._path = self._version = ""
         self._client: APIClient | None = None
@@ -57,9 +57,10 @@ class Relay:
         return folder
 
     @cached_property
-    def _logins(self) -> Logins:
+    def _route(self) -> list[str]:
+        """With an `ssh` first on the PATH that has all connections share one login."""
         os.chmod(shutil.copyfile(TEMPLATES / "machines/ssh", f"{self._folder}/ssh"), 0o700)
-        return Logins([*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"])
+        return [*route_to(self._address), f"PATH={self._folder}:{os.environ.get('PATH', os.defpath)}"]
 
     def open(self) -> str:
         """The socket, as a value for DOCKER_HOST."""
@@ -68,7 +69,7 @@ class Relay:
                 raise EngineLost(self.lost)
             if not self._version:
                 try:
-                    self._spare = [self._logins.line(_FIRST_SECONDS)]
+                    self._spare = [EngineConnection(self._route, _FIRST_SECONDS)]
                 except EngineLost as failure:
                     self.lost = str(failure)
                     raise
@@ -103,40 +104,40 @@ class Relay:
 
     def _carry(self, client: socket.socket) -> None:
         with client, suppress(EngineLost, OSError):
-            line = self._take_line()
-            self._lines.add(line)
+            connection = self._take_connection()
+            self._connections.add(connection)
             try:
                 if not self.lost:
-                    _in_background(_copy, client, line.socket)
-                    _copy(line.socket, client)
+                    _in_background(_copy, client, connection.socket)
+                    _copy(connection.socket, client)
             finally:
-                self._lines.discard(line)
+                self._connections.discard(connection)
                 shut(client, socket.SHUT_RDWR)
-                line.close()
+                connection.close()
 
-    def _take_line(self) -> EngineConnection:
+    def _take_connection(self) -> EngineConnection:
         with suppress(IndexError):
             return self._spare.pop()
         with self._turns:
             if self.lost:
                 raise EngineLost(self.lost)
-            return self._logins.line(_LOGIN_SECONDS)
+            return EngineConnection(self._route, _LOGIN_SECONDS)
 
     def _ping_forever(self) -> None:
         """A cut link closes no connection, so a command would wait for its answer for ever."""
-        line = None
+        connection = None
         try:
             while True:
                 time.sleep(_PING_EVERY)
-                line = line or self._logins.line(_PING_SECONDS)
-                line.ping(_PING_SECONDS)
+                connection = connection or EngineConnection(self._route, _PING_SECONDS)
+                connection.ping(_PING_SECONDS)
         except EngineLost as failure:
             with self._opening:
                 self.lost, self._version = str(failure), ""
-                for other in (*self._lines, *self._spare):
+                for other in (*self._connections, *self._spare):
                     other.cut()
-            if line:
-                line.close()
+            if connection:
+                connection.close()
 
 
 _RELAYS: dict[str, Relay] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
@@ -31,7 +31,7 @@ from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine import conflicts, versions
 from dnsb.targets.compose.engine.capture import record_packets
 from dnsb.targets.compose.engine.client import Engine, engine_errors
-from dnsb.targets.compose.engine.execute import docker_exec, execute
+from dnsb.targets.compose.engine.execute import docker_exec, execute, exit_with_zero
 from dnsb.targets.compose.engine.helpers import remove_helper, start_helper
 from dnsb.targets.compose.engine.images import build_missing
 from dnsb.targets.compose.engine.listing import Listing, is_labs, read_network
@@ -40,6 +40,8 @@ from dnsb.targets.compose.project import OVERRIDE, file_of
 
 # When many containers stop at once, an engine can lose count of a network's members until it restarts.
 _MISCOUNTED = "has active endpoints"
+# How many connections start commands side by side: to a local engine, and for each so many to a remote one.
+_LANES, _COMMANDS_A_LANE = 8, 25
 
 
 def _unix_time(text: str) -> float:
@@ -226,6 +228,19 @@ class ComposeRuntime(Listing):
         timeout: float | None = None,
     ) -> Result:
         return execute(self.engine, instance.id, argv, stdin, timeout)
+
+    def succeed(
+        self, commands: Mapping[str, tuple[Instance, Sequence[str]]], timeout: float
+    ) -> dict[str, bool]:
+        # To a remote engine, a connection costs as much as many commands.
+        lanes = min(len(commands), _LANES if self.engine.is_local else 1 + len(commands) // _COMMANDS_A_LANE)
+
+        def run(names: list[str]) -> dict[str, bool]:
+            jobs = [(commands[name][0].id, commands[name][1]) for name in names]
+            return dict(zip(names, exit_with_zero(self.api, jobs, timeout), strict=True))
+
+        parts = in_parallel(run, [list(commands)[lane::lanes] for lane in range(lanes)])
+        return {name: ok for part in parts for name, ok in part.items()}
 
     def attach(
         self,

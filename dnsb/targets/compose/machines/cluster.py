@@ -233,6 +233,17 @@ class Cluster:
         with self._at(instance) as member:
             return member.exec(instance, argv, stdin=stdin, timeout=timeout)
 
+    def succeed(
+        self, commands: Mapping[str, tuple[Instance, Sequence[str]]], timeout: float
+    ) -> dict[str, bool]:
+        def on(member: MachineRuntime) -> dict[str, bool]:
+            share = {
+                name: command for name, command in commands.items() if command[0].machine == member.machine
+            }
+            return member.succeed(share, timeout)
+
+        return {name: ok for part in self._each(on) for name, ok in part.items()}
+
     def attach(
         self,
         instance: Instance,
