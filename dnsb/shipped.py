@@ -1,6 +1,7 @@
 """What ships with dnsb, declared as an outside package declares its entry points: `MODULE:NAME`.
 
-Nothing else names a module of Salt's or Puppet's, and none is imported before it is needed.
+The kinds of check are in `checks/__init__.py`. Nothing else names a module of Salt's or Puppet's, and none is
+imported before it is needed.
 """
 
 _SERVERS = ("bind", "dnsmasq", "knot", "knot_resolver", "nsd", "pdns", "pdns_recursor", "scripted", "unbound")
@@ -14,14 +15,6 @@ SOFTWARE = {
     "package_cache": "dnsb.images.package_cache:SOFTWARE",
 }
 
-CHECKS = {
-    "dns": "dnsb.images.dns.query.check:DNS",
-    "run": "dnsb.checks.command:RUN",
-    "converge": "dnsb.checks.agents:CONVERGE",
-    "classes": "dnsb.checks.agents:CLASSES",
-    "order": "dnsb.checks.agents:ORDER",
-    "catalog": "dnsb.images.puppet.check:CATALOG",
-}
 
 # The volume sources under `key:/`. The first pattern that matches the path below it names a function, which
 # takes the `Context` and gives the text of each file that it has, by such a path.

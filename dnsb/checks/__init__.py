@@ -1,1 +1,11 @@
 """Verifies and runs a lab's checks. The kinds that belong to no software are here too."""
+
+# The kinds that come with dnsb, declared as a package declares its entry points: `MODULE:NAME`.
+SHIPPED = {
+    "dns": "dnsb.images.dns.query.check:DNS",
+    "run": "dnsb.checks.command:RUN",
+    "converge": "dnsb.checks.agents:CONVERGE",
+    "classes": "dnsb.checks.agents:CLASSES",
+    "order": "dnsb.checks.agents:ORDER",
+    "catalog": "dnsb.images.puppet.check:CATALOG",
+}

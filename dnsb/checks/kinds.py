@@ -11,7 +11,7 @@ from dnsb.interfaces.check import CheckKind
 
 KINDS: plugins.PluginTable[CheckKind] = plugins.CHECKS
 
-_COMMON = {
+COMMON_KEYS = {
     "name": text("What reports call this check."),
     "timeout": text(
         "How long to retry, in seconds.", pattern=r"[0-9]{1,6}(\.[0-9]+)?", means="a number of seconds"
@@ -24,11 +24,11 @@ def check_schema() -> Schema:
 
 
 def _schema(kind: CheckKind) -> Schema:
-    return record({**kind.keys, **_COMMON}, required=[kind.name, *kind.required])
+    return record({**kind.keys, **COMMON_KEYS}, required=[kind.name, *kind.required])
 
 
 def kind_of(check: Map) -> CheckKind:
-    names = [key for key in check if key not in _COMMON and key in KINDS]
+    names = [key for key in check if key not in COMMON_KEYS and key in KINDS]
     if len(names) > 1:
         # One kind may have a key that another has as its name.
         taken = {key for name in names for key in _other_keys(name)}

@@ -109,7 +109,7 @@ def logs_command(args: Namespace, session: Session) -> int:
 def _service_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("-u", "--user", help="run as this user")
-    parser.add_argument("service", metavar="SERVICE")
+    parser.add_argument("service", metavar="SERVICE", help="the service's name")
 
 
 def exec_arguments(parser: ArgumentParser) -> None:

@@ -197,7 +197,7 @@ class Inputs:
         return Source(name, decode(self.file(path, at, limits.FILE_BYTES).data, name, errors), path)
 
     def tree(self, path: Path, at: object = None) -> Tree:
-        """All below a folder, with links followed, but for droppings and dnsb's own output."""
+        """All below a folder, with links followed, but for editors' files and dnsb's own output."""
         return self._tree("tree", path, path, at)
 
     def build_context(self, dockerfile: Path, at: object = None) -> Tree:

@@ -132,7 +132,7 @@ class Service(NamedTuple):
     volumes: Sequence[Text | Map] = ()
     mounts: Sequence[Text | Map] = ()
     compose: ComposeKeys = ComposeKeys()
-    # Every key as written. A software reads its own from here; dnsb uses the fields above.
+    # Every key as written, from which a plugin or a software's typed options take theirs.
     config: Map = Map()
 
     @property

@@ -166,7 +166,7 @@ SOFTWARE: PluginTable[Any] = PluginTable(
     "dnsb.software", "software", shipped.SOFTWARE, "dnsb.images.base:Software"
 )
 CHECKS: PluginTable[Any] = PluginTable(
-    "dnsb.checks", "kind of check", shipped.CHECKS, "dnsb.interfaces.check:CheckKind"
+    "dnsb.checks", "kind of check", resolve_name("dnsb.checks:SHIPPED"), "dnsb.interfaces.check:CheckKind"
 )
 COMMANDS: PluginTable[Any] = PluginTable(
     "dnsb.commands",

@@ -1,4 +1,4 @@
-"""Goes through the user's folders: past droppings and dnsb's own output, and round no loop of links."""
+"""Goes through the user's folders: past editors' files and dnsb's own output, and round no loop of links."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class TooManyFolders(Exception):
 
 
 def is_editor_file(name: str) -> bool:
-    """Whether version control, an editor or a file manager left it. docs/lab-file.md lists them."""
+    """Whether version control, an editor or a file manager left it. docs/reference/lab-file.md lists them."""
     return _EDITOR_FILE.fullmatch(name) is not None
 
 

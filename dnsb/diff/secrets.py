@@ -1,4 +1,4 @@
-"""Hides sensitive values before anything is printed. docs/diff.md lists the rules."""
+"""Hides sensitive values before anything is printed. docs/guides/diff.md lists the rules."""
 
 from __future__ import annotations
 

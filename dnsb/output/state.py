@@ -1,4 +1,4 @@
-"""What must outlive a build: addresses, keys, serials. `docs/output.md` gives the format."""
+"""What must outlive a build: addresses, keys, serials. `docs/reference/output.md` gives the format."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ def store(compile_: Callable[[], Compiled]) -> tuple[Compiled, Plan]:
                 compiled = compile_()
             return compiled, _write(compiled)
     except OSError as failure:
-        hint = "no key or address is lost; mend this and build again"
+        hint = "no key or address is lost; fix this and build again"
         message = f"cannot write '{display(Path(failure.filename2 or failure.filename or project))}'"
         raise LabError(
             [*compiled.warnings, Problem("error", f"{message}: {failure.strerror}", None, hint)]

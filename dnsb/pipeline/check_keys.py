@@ -15,7 +15,7 @@ from dnsb.pipeline.lab_schema import LAB_KEYS, SERVICE_KEYS, software_keys
 _MEANT = {"services": "builds", "subnet": "inet", "ip": "address"}
 # They say where DNSB runs its signing tools. dnsb signs by itself.
 _NEEDLESS = ("util_mode", "util_image", "util_auto_install")
-_UNSUPPORTED = {"plugins": "a package adds a software through the entry point 'dnsb.software'"}
+_UNSUPPORTED = {"plugins": "a package adds a server or tool through the entry point 'dnsb.software'"}
 
 
 def valid_keys(config: Map, keys: Mapping[str, Schema], problems: Problems) -> Map:
@@ -51,7 +51,7 @@ def check_lab_keys(doc: Map, problems: Problems) -> None:
 def check_service_keys(
     config: Map, software_options: Mapping[str, Schema], software: str | None, problems: Problems
 ) -> None:
-    """Reports the keys that neither dnsb, Compose nor the service's software, whose keys are `own`, reads."""
+    """Reports the keys that neither dnsb, Compose nor the service's software reads."""
     for key in config:
         if key in SERVICE_KEYS or key in software_options:
             continue

@@ -183,7 +183,7 @@ class ImageCatalog:
         local = [*self._entries, *images.names()]
         parts = _REGISTRY.fullmatch(name)
         if parts is None:
-            message = f"'{name}' is not an entry of 'images', a software, a folder or the name of an image"
+            message = f"'{name}' is not an entry of 'images', a known server or tool, a folder or an image"
             raise error(message, name, suggest(name, local))
         ends = {
             software.name: match.end()

@@ -80,9 +80,13 @@ _VARS = map_of(anything(), "Your own values, for ${vars.NAME}.")
 IMAGE = record(
     {
         "ref": text("SOFTWARE, SOFTWARE:VERSION, or another entry."),
-        "software": text("A software that dnsb knows, such as bind or salt."),
+        "software": text("A server or tool that dnsb knows, such as bind or salt."),
         "version": text("A series takes Debian's package; an exact version is compiled."),
-        "from": text("The base image.", pattern=r"[a-z0-9][A-Za-z0-9._:/@-]*", means="the name of an image"),
+        "from": text(
+            "Another base image, which is based on Debian or Ubuntu.",
+            pattern=r"[a-z0-9][A-Za-z0-9._:/@-]*",
+            means="the name of an image",
+        ),
         "dependency": {**_PACKAGES, "description": "More packages for the build."},
         "util": {**_PACKAGES, "description": "More packages for the running container."},
         "pip": list_of(_REQUIREMENT, "Packages from PyPI, such as Salt's extensions."),
@@ -90,7 +94,9 @@ IMAGE = record(
         "mirror": _MIRROR,
         "source": either(
             text(),
-            record({"url": text(), "path": text(), "sha256": text()}),
+            record(
+                {"url": text("Its URL."), "path": text("Or else its file."), "sha256": text("Its checksum.")}
+            ),
             description="A tarball to compile: a URL or a local file.",
         ),
         "sha256": text("The checksum of the tarball.", pattern="[0-9a-fA-F]{64}", means="64 hex digits"),
@@ -100,7 +106,9 @@ IMAGE = record(
 
 # The keys that shape the lab, so are needed before variables are filled in.
 SHAPING_KEYS: dict[str, Schema] = {
-    "image": text("An entry of images, a software, a folder with a Dockerfile, or a registry image."),
+    "image": text(
+        "An entry of images, a known server or tool, a folder with a Dockerfile, or a registry image."
+    ),
     "ref": text("What to inherit: std:ROLE, SOFTWARE:ROLE or another service."),
     "mixins": one_or_list(text(), "More to inherit, over ref."),
     "build": boolean("false marks a template, which gets no container."),
@@ -128,7 +136,7 @@ SERVICE_KEYS: dict[str, Schema] = {
 }
 LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
-    "inet": text("A private IPv4 network, such as 10.88.0.0/24."),
+    "inet": text("A private IPv4 network, such as 10.80.0.0/24."),
     "inet6": text("A private IPv6 network, such as fd00:88::/64. Each service gets an address in it too."),
     "gateway": text("The address in inet that the host takes. By default it is the first."),
     "isolated": boolean("Cuts the lab off from every other network."),
@@ -147,12 +155,12 @@ LAB_KEYS: dict[str, Schema] = {
     ),
     "domain": text("Gives each service the host name SERVICE.DOMAIN."),
     "include": one_or_list(text(), "Files to merge under this one: paths, or resource:/includes/NAME.yml."),
-    "images": map_of(map_of(anything())),
-    "builds": map_of(map_of(anything())),
+    "images": map_of(map_of(anything()), "Images that dnsb makes, by name."),
+    "builds": map_of(map_of(anything()), "The lab's services, by name."),
     "vars": _VARS,
     "auto": _AUTO,
     "mirror": _MIRROR,
-    "checks": list_of(map_of(anything())),
+    "checks": list_of(map_of(anything()), "What `dnsb test` verifies."),
     **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in SECTIONS},
 }
 
@@ -163,17 +171,17 @@ def software_keys() -> dict[str, Schema]:
 
 
 def editor_schema() -> dict[str, Any]:
-    def section(entry: Schema, description: str) -> Schema:
-        return either(map_of(entry), list_of(map_of(anything())), description=description)
+    def section(entry: Schema, key: str) -> Schema:
+        return either(map_of(entry), list_of(map_of(anything())), description=LAB_KEYS[key]["description"])
 
     service = record(
         {**software_keys(), **SERVICE_KEYS}, "A container, or a template for others.", closed=False
     )
     keys = {
         **LAB_KEYS,
-        "images": section(IMAGE, "Images that dnsb makes, by name."),
-        "builds": section(service, "The lab's services, by name."),
-        "checks": list_of(check_schema(), "What `dnsb test` verifies."),
+        "images": section(IMAGE, "images"),
+        "builds": section(service, "builds"),
+        "checks": list_of(check_schema(), LAB_KEYS["checks"]["description"]),
     }
     # Nothing is required, since any key may come from an included file.
     lab = for_editors(record(keys, "A lab of DNS, Salt and Puppet servers.", closed=False))

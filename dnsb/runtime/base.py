@@ -103,7 +103,7 @@ class Capacity(NamedTuple):
 
     cores: int
     memory: int
-    # If they are far: how many commands in containers the user's own computer should hold open at once.
+    # If they are remote: how many commands in containers the user's own computer should hold open at once.
     streams: int | None = None
 
 

@@ -145,7 +145,7 @@ def _network_drift(container: Instance, spec: ContainerSpec) -> str:
 
 def _stops_first(spec: ContainerSpec, container: Instance) -> str:
     if container.health == "unhealthy" or container.state == "restarting":
-        return "a start would leave it as sick as it is"
+        return "a start would leave it as unhealthy as it is"
     if container.state == "paused" and spec.has_healthcheck:
         return "it would count as unhealthy until its next probe, which may be far off"
     if (
@@ -195,4 +195,4 @@ def _namespace_sharers(
             if host in needs and needs[host].verb == "start"
         ]
         if anew and name in current and current[name].id not in removals:
-            yield current[name], f"it shares a namespace with '{anew[0]}', which starts anew"
+            yield current[name], f"it shares a namespace with '{anew[0]}', which starts again"

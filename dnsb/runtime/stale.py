@@ -80,7 +80,7 @@ class Staleness:
         if self._lab.runtime.inspect(container).started != started:
             del self._seen[container.id]
             return self._by_clock(container, {name: files[name] for name in changed if name in files}, 0)
-        return _replaced(changed[0]) if changed[0] in files else f"it was attached to {changed[0]} anew"
+        return _replaced(changed[0]) if changed[0] in files else f"it was attached to {changed[0]} again"
 
     def _by_clock(self, container: Instance, files: Mapping[str, os.stat_result], output_made: float) -> str:
         since = (

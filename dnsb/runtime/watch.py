@@ -41,7 +41,7 @@ def _stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
 
 
 def _walk(top: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder and its files, without droppings and dnsb's output."""
+    """Each folder and its files, without editors' files and dnsb's output."""
     seen = set()
     for folder, inner, names in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)

@@ -1,4 +1,4 @@
-# What a role does depends on the whole lab, so it is in dnsb/images/salt.py.
+# What a role does depends on the whole lab, so it is in dnsb/images/salt/software.py.
 master: {}
 minion: {}
 masterless: {}

@@ -16,7 +16,14 @@ from tests.live.images import SharedImages
 
 HERE = Path(__file__).parent
 # These need the Salt or Puppet images, which take minutes to build.
-WITH_AGENTS = ("test_agent_images", "test_examples", "test_plain_compose", "test_puppet", "test_salt")
+WITH_AGENTS = (
+    "test_agent_images",
+    "test_examples",
+    "test_plain_compose",
+    "test_puppet",
+    "test_salt",
+    "test_starts",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

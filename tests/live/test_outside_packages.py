@@ -31,7 +31,7 @@ checks:
 
 def manual_plugin(folder):
     """The package that the manual's page on plugins describes, from the very text of its examples."""
-    blocks = code_blocks("guides/plugins.md")
+    blocks = code_blocks("plugins.md")
     (folder / "my_package/templates").mkdir(parents=True)
     head = '[project]\nname = "my_package"\nversion = "1"\n[build-system]\nrequires = ["hatchling"]\n'
     (folder / "pyproject.toml").write_text(f'{head}build-backend = "hatchling.build"\n{blocks["toml"][0]}')

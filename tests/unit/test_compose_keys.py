@@ -1,6 +1,7 @@
 """Compose keys that bear on the lab: isolation, addresses, names, waits and paths."""
 
 import pytest
+import yaml
 
 from dnsb import LabError, validate
 from dnsb.targets.compose.generate.keys import SERVICE_KEYS
@@ -219,3 +220,66 @@ def test_no_value_of_any_key_is_an_internal_error(write_lab, value):
                 refused += 1
                 assert all(problem.pos for problem in failure.problems), (keys, str(failure))
     assert refused or value == "!reset "
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "command: [named, -g]",
+        "cap_add: [SYS_TIME]",
+        "user: bind",
+        "environment: {A: b}",
+        "hostname: mine, container_name: my-ns",
+        "networks: {app_net: {aliases: [dns]}}, ports: ['127.0.0.1:5300:53/udp']",
+        "profiles: [extra], healthcheck: {disable: true}",
+    ],
+)
+def test_a_key_means_the_same_beside_dnsbs_as_under_compose(compile_text, keys):
+    def output(written):
+        compiled = compile_text(
+            f"builds: {{ns: {{image: bind, behavior: a.test master www A 192.0.2.1, {written}}}}}"
+        )
+        return compiled.output.files, compiled.containers["ns"]._replace(service=None)
+
+    assert output(keys) == output(f"compose: {{{keys}}}")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "",
+        "container_name: !reset ",
+        "healthcheck: !reset ",
+        "healthcheck: {test: [NONE]}",
+        "healthcheck: {interval: 5s}",
+        "compose: {image: other, container_name: mine}",
+        "compose: {volumes: !override ['/srv:/srv:ro']}",
+        "compose: {volumes: ['/srv:/usr/local/etc']}",
+        "networks: [side]",
+        "networks: !override [side]",
+        "network_mode: 'service:pc'",
+        "depends_on: {pc: {condition: service_completed_successfully}}",
+        "link: {delay: 5ms}, ports: ['5300:53'], profiles: [extra]",
+    ],
+)
+def test_each_spec_says_what_its_entry_asks_for(compile_text, keys):
+    compiled = compile_text(
+        f"networks: {{side: {{}}}}\nbuilds: {{pc: {{image: client}}, ns: {{image: bind, {keys}}}}}"
+    )
+    entries = yaml.safe_load(compiled.output.files["docker-compose.yml"].data)["services"]
+    for name, spec in compiled.containers.items():
+        entry = entries[name]
+        waits = {other: how["condition"] for other, how in entry["depends_on"].items()}
+        sources = [volume.partition(":")[0] for volume in entry.get("volumes", ())]
+        assert (spec.name, spec.image) == (entry.get("container_name", ""), entry["image"])
+        assert spec.has_healthcheck == (entry.get("healthcheck", {}).get("test", ["NONE"]) != ["NONE"])
+        assert list(spec.networks) == [f"demo_{network}" for network in entry.get("networks", ())]
+        assert [mount.path for mount in (*spec.project_mounts, *spec.user_mounts)] == sources
+        assert spec.waits == {other: how for other, how in waits.items() if other in compiled.containers}
+        assert (len(spec.ports), list(spec.profiles)) == (
+            len(entry.get("ports", ())),
+            entry.get("profiles", []),
+        )
+        assert [f"service:{other}" for other in spec.shares_with] == [
+            *filter(None, [entry.get("network_mode")])
+        ]

@@ -34,7 +34,7 @@ def replaced(reason):
 
 CHANGED = "start a: its settings or files changed"
 MOVES = "stop a: another service may need its address or ports"
-SICK = "stop a: a start would leave it as sick as it is"
+SICK = "stop a: a start would leave it as unhealthy as it is"
 CASES = {
     "nothing changed": ({}, {}, []),
     "still starting": ({}, {"health": "starting"}, []),
@@ -163,7 +163,7 @@ def test_those_who_share_a_namespace_follow_their_host():
         "a": SPEC._replace(config_hash="c2"),
     }
     instances = [ONE, *(ONE._replace(id=name, name=name, service=name) for name in "bc")]
-    b, c = (f"it shares a namespace with '{host}', which starts anew" for host in "ab")
+    b, c = (f"it shares a namespace with '{host}', which starts again" for host in "ab")
     assert decided(specs, instances) == [
         f"remove b: {b}",
         f"remove c: {c}",

@@ -1,4 +1,4 @@
-"""Users' folders as they are: with links, droppings, odd names and modes, and a `.dockerignore`."""
+"""Users' folders as they are: with links, editors' files, odd names and modes, and a `.dockerignore`."""
 
 import glob
 import os
@@ -32,7 +32,7 @@ def test_links_that_loop_or_lead_up_are_left_out_and_others_followed(write_lab, 
     ]
 
 
-def test_droppings_change_nothing_and_lookalikes_are_kept(write_lab):
+def test_editors_files_change_nothing_and_lookalikes_are_kept(write_lab):
     kept = ["a.swf", ".gitkeep", ".vscode", "a.orig", "#a", "_a", "output"]
     lab = write_lab(SITE, {f"site/{name}": "" for name in kept})
     assert copied(build(lab).project) == sorted(kept)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import dnsb
+from dnsb import images
 from dnsb.core.problems import LabError
 
 ETC = "/usr/local/etc"
@@ -188,3 +189,37 @@ def test_bind_with_no_config_of_the_users_is_as_with_an_empty_one(compile_text, 
         return config, sorted(spec.files), spec.command, spec.entrypoint, spec.probe, spec.reload, spec.flush
 
     assert container("") == container("extra_conf: '# nothing',")
+
+
+@pytest.mark.parametrize(
+    ("software", "main", "text", "included"),
+    [
+        (
+            "bind",
+            "/etc/bind/named.conf",
+            'include "/etc/bind/d/*.conf";\ninclude "/etc/bind/more";\n/* end */',
+            'acl "a" { any; };',
+        ),
+        (
+            "bind",
+            "/etc/bind/named.conf",
+            'key "a#b" { secret "x//y"; }; include "/etc/bind/more";',
+            'acl "a" { any; };',
+        ),
+        (
+            "unbound",
+            "/etc/unbound/unbound.conf",
+            'server: identity: "#1" include: "/etc/unbound/more"',
+            "verbosity: 1",
+        ),
+    ],
+)
+def test_text_that_only_looks_like_a_comment_hides_no_include(compile_text, software, main, text, included):
+    more = f"{main.rpartition('/')[0]}/more"
+    lab = f"builds: {{ns: {{image: {software}, volumes: ['./main:{main}', './more:{more}']}}}}"
+    syntax = images.software(software).dialect.syntax
+    assert more in syntax.includes(text)
+    assert more in syntax.without_comments(text)
+    assert more in [
+        origin.path for origin in compile_text(lab, {"main": text, "more": included}).containers["ns"].origins
+    ]

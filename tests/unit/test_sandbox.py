@@ -431,7 +431,7 @@ def test_a_trusted_script_is_plain_python(runner, tmp_path):
 
 
 def test_the_lab_in_the_manual_does_what_it_says(write_lab, cli, monkeypatch):
-    manual = (RESOURCES.parent / "docs/scripts.md").read_text(encoding="utf-8")
+    manual = (RESOURCES.parent / "docs/guides/scripts.md").read_text(encoding="utf-8")
     lab = write_lab(manual.split("```")[1].removeprefix("yaml"))
     project = lab.parent / "output/sites"
     monkeypatch.setenv("SITES", "21")

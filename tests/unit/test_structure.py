@@ -17,19 +17,26 @@ def holders(pattern):
     return sorted(path for path, text in SOURCES.items() if re.search(pattern, text))
 
 
-def test_each_of_these_names_means_one_thing():
-    defined = Counter()
-    for node in (node for text in SOURCES.values() for node in ast.parse(text).body):
-        targets = getattr(node, "targets", [getattr(node, "target", node)])
-        defined.update(getattr(target, "id", getattr(target, "name", "")).lstrip("_") for target in targets)
-    names = ("Lab", "Tree", "Record", "Filler", "FOLDER")
-    assert {name: defined[name] for name in names} == dict.fromkeys(names, 1)
+def test_no_two_classes_share_a_name():
+    classes = (node for text in SOURCES.values() for node in ast.parse(text).body)
+    defined = Counter(node.name.lstrip("_") for node in classes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in defined.items() if count > 1] == []
+
+
+def test_only_the_typed_options_read_a_services_keys_by_string():
+    assert holders(r"(?i)(service|server|minion|agent|node|\])\.config(\.get|\[)|in service\.config") == [
+        "images/dns/options.py",
+        # Any key under `compose` may make a service answer.
+        "images/dns/query/via.py",
+        "images/puppet/nodes.py",
+        "images/salt/options.py",
+    ]
 
 
 @pytest.mark.parametrize("name", ["salt", "puppet"])
-def test_only_the_list_of_what_ships_names_a_softwares_modules(name):
+def test_only_the_lists_of_what_ships_name_a_softwares_modules(name):
     outside = [path for path in holders(rf"dnsb\.images\.{name}") if not path.startswith(f"images/{name}/")]
-    assert outside == ["shipped.py"]
+    assert set(outside) - {"checks/__init__.py"} == {"shipped.py"}
 
 
 def test_only_targets_has_dockers_labels_and_files():

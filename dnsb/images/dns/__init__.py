@@ -1,5 +1,4 @@
-"""All of DNS: rules become the lab's hierarchy, then zone files and configs; `dig` asks the running servers.
+"""All of DNS: rules become the lab's zones, then each server's files; `query` asks the running servers.
 
-`hierarchy.grow` finds every mistake and touches no kept state; `publish.publish` adds serials and signatures.
-Only `servers/` and the templates know a server's syntax.
+`zones.hierarchy.grow` finds every mistake and touches no kept state; `publish` adds serials and signatures.
 """

@@ -33,7 +33,7 @@ def load(job: Job) -> Map:
         hint = "it changes DNSB's own constants; 'vars', 'mirror' and packages with entry points adapt dnsb"
         job.problems.warn("dnsb does not read this file", Pos(Source(display(patches), "", patches), 1), hint)
     if job.inputs.env("DNSB_PLUGINS"):
-        hint = "a package adds a software through the entry point 'dnsb.software'"
+        hint = "a package adds a server or tool through the entry point 'dnsb.software'"
         job.problems.warn("DNSB's plugins are not supported, so DNSB_PLUGINS does nothing", hint=hint)
     return read_lab_file(job.path, job)
 

@@ -1,1 +1,1 @@
-"""Docker Compose: `emit` turns container specs into a project, and `runtime` drives it."""
+"""Docker Compose: `generate` makes a project, `engine` drives it, and `machines` several engines."""

@@ -27,7 +27,7 @@ MOST_AT_ONCE = 1000
 
 
 class Query:
-    """What a script is handed. docs/scripted.md describes it."""
+    """What a script is handed. docs/guides/scripted.md describes it."""
 
     def __init__(self, message, address, tcp, services):
         self.message = message

@@ -80,7 +80,7 @@ def _warn_of_idle_settings(zones: Mapping[Zone, Map], context: Context) -> None:
         idle += [settings["fault"]] if settings.get("fault") in ("expired", "missing-rrsig") else []
         for setting in () if zone.server in signing else idle:
             message = f"this has no effect on {plain(zone.name)}, which is verbatim"
-            context.problems.warn(message, setting, "use the rule 'file' to have it signed anew")
+            context.problems.warn(message, setting, "use the rule 'file' to have it signed again")
 
 
 def _ds_records(zone: Zone, keys: list[Key], settings: Map) -> list[Record]:

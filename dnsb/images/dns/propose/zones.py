@@ -88,7 +88,7 @@ def read_zone(file: Path, zone: str, existing: Existing, finder: Finder | None =
     except LabError as failure:
         read_problems = failure.problems
     mistakes = [
-        f"{problem.pos or file.name}: {problem.message}; mend that for {plain(zone)} to load"
+        f"{problem.pos or file.name}: {problem.message}; fix that for {plain(zone)} to load"
         for problem in read_problems
         if problem.severity == "error"
     ]

@@ -20,7 +20,7 @@ from dnsb.runtime.base import Capture
 def capture_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", dest="file", metavar="FILE", required=True, help="the pcap file; - is stdout")
     lab_arguments(parser, short_output=False)
-    parser.add_argument("service", metavar="SERVICE")
+    parser.add_argument("service", metavar="SERVICE", help="the service's name")
     parser.add_argument("--seconds", metavar="N", type=seconds, help="stop after this long, not at Ctrl-C")
     parser.add_argument("--filter", metavar="TEXT", help="a tcpdump filter, such as 'udp port 53'")
     parser.add_argument("--interface", metavar="NAME", default="eth0", help="'any' includes loopback")

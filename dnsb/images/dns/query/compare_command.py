@@ -26,7 +26,11 @@ def compare_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("type", metavar="TYPE", nargs="?", help="a record type (default: A)")
     parser.add_argument("--queries", metavar="FILE", help="a file with NAME [TYPE] on each line; - is stdin")
     parser.add_argument(
-        "--via", metavar="GLOB", action="append", default=[], help="whom to ask (default: every resolver)"
+        "--via",
+        metavar="GLOB",
+        action="append",
+        default=[],
+        help="the servers to ask (default: every resolver)",
     )
     parser.add_argument(
         "--exit-code", action="store_true", help="exit with 1 for a difference, 2 for a failure"

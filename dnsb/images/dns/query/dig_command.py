@@ -30,7 +30,9 @@ def dig_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("name", metavar="NAME", help="a name, or an address to look up in reverse")
     parser.add_argument("type", metavar="TYPE", nargs="?", help="a record type (default: A)")
-    parser.add_argument("--via", metavar="SERVICE", help="whom to ask (default: the lab's first recursor)")
+    parser.add_argument(
+        "--via", metavar="SERVICE", help="the server to ask (default: the lab's first recursor)"
+    )
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--trace", action="store_true", help="follow the referrals down from the root")
     how.add_argument("--upstream", action="store_true", help="show the queries that the resolver sent")

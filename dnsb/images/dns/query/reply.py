@@ -82,7 +82,7 @@ class Reply(NamedTuple):
 
     @property
     def referral(self) -> list[ReplyRecord]:
-        """The NS records of a reply that only says whom to ask next."""
+        """The NS records of a reply that only says the servers to ask next."""
         final = self.answer or "aa" in self.flags or any(record.type == "SOA" for record in self.authority)
         return (
             []

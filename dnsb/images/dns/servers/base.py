@@ -66,7 +66,7 @@ class DnsServer(Software):
     rules: Collection[str] = ()
     transfers = True
     spoils_wildcard_nsec = False
-    # What people call it, and the traits of a zone that it cannot serve. `refusals.py` has them all.
+    # Its name for people, and the traits of a zone that it cannot serve. `zones/unservable.py` has them all.
     title = ""
     refuses: Collection[str] = ()
     # More of them, by the series that has them.

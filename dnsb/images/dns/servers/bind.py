@@ -32,7 +32,7 @@ zone "255.in-addr.arpa" { type master; file "/etc/bind/db.255"; };
 _OWN_CHANNEL = f"rndc -c {SECRETS}/local.key -y dnsb-local -s 127.0.0.1 -p 9953"
 
 
-class _Options(NamedTuple):
+class _OptionsBlock(NamedTuple):
     """All that `options.j2` reads. A large lab has few different ones, so each is rendered once."""
 
     base: bool
@@ -52,7 +52,7 @@ class _Options(NamedTuple):
     section_includes: tuple[str, ...]
 
     @classmethod
-    def of(cls, view: ServerView, values: Mapping[str, Any]) -> _Options:
+    def of(cls, view: ServerView, values: Mapping[str, Any]) -> _OptionsBlock:
         return cls(
             values["base"],
             frozenset(values["given"]),
@@ -72,7 +72,7 @@ class _Options(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _options_block(options: _Options) -> str:
+def _options_block(options: _OptionsBlock) -> str:
     return SOFTWARE.template("options.j2", **options._asdict())
 
 
@@ -152,7 +152,7 @@ class Bind(DnsServer):
             merged = bind.BindConfig(user_config, parts, start).fit(view)
         else:
             merged = bind.without_user_config(view, start)
-        options = _Options.of(merged.view, merged.values)
+        options = _OptionsBlock.of(merged.view, merged.values)
         return merged._replace(values={**merged.values, "options": _options_block(options)})
 
     def control_commands(self, service: Service, values: Mapping[str, Any]) -> ControlCommands:

@@ -1,4 +1,4 @@
-"""Connections to a far engine through the `docker` command, so with the user's ssh and TLS settings."""
+"""Connections to a remote engine through the `docker` command, so with the user's ssh and TLS settings."""
 
 from __future__ import annotations
 

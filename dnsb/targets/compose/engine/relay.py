@@ -1,4 +1,4 @@
-"""A socket that leads to a far engine, by an `EngineConnection` for each client.
+"""A socket that leads to a remote engine, by an `EngineConnection` for each client.
 
 The SDK, Compose and `docker` all use it. So their logins take turns, and all of them end once the engine
 stops answering. The SDK's own way over ssh takes paramiko, whose import would slow every command.

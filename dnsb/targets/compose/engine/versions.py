@@ -1,4 +1,4 @@
-"""Where engines and versions of Compose differ, and what dnsb does about it. docs/engines.md lists it."""
+"""Works around what differs between engines and versions of Compose. docs/reference/engines.md lists it."""
 
 from __future__ import annotations
 

@@ -118,7 +118,7 @@ def _knows_only_the_lab(spec: ContainerSpec) -> bool:
 
 
 def _booting_systemd(entry: Entry, service: Service) -> Entry:
-    """docs/hosts.md gives the reason for each of these."""
+    """docs/guides/hosts.md gives the reason for each of these."""
     booting = {
         **{key: value for key, value in entry.items() if key != "init"},
         "environment": {"container": "docker"},

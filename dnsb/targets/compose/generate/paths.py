@@ -21,7 +21,7 @@ _REMOTE = re.compile(r"[\w+.-]+://|git@|service:")
 
 
 class KeyPaths:
-    """Gives keys with their paths mended. `files` gets the copies that the project is to hold."""
+    """Gives keys with their paths resolved. `files` gets the copies that the project is to hold."""
 
     def __init__(self, host_paths: HostPaths) -> None:
         self.files: Tree = {}
@@ -143,11 +143,11 @@ class KeyPaths:
             self._inherit(file, mapping(further).get("service", further), at, (*above, (path, name)))
 
 
-def _within(holder: Any, key: str, resolve: Callable[[Any], Any]) -> Any:
-    """`holder` with its `key` mended, item by item if that is a list."""
-    if not isinstance(holder, Map) or holder.get(key) is None:
-        return holder
-    value = holder[key]
-    return holder.put(
+def _within(keys: Any, key: str, resolve: Callable[[Any], Any]) -> Any:
+    """`keys` with its `key` resolved, item by item if that is a list."""
+    if not isinstance(keys, Map) or keys.get(key) is None:
+        return keys
+    value = keys[key]
+    return keys.put(
         key, [resolve(item) for item in listed(value)] if isinstance(value, list) else resolve(value)
     )

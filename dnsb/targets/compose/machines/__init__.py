@@ -1,1 +1,1 @@
-"""A lab on engines that share no folder with the user. docs/machines.md describes it."""
+"""A lab on engines that share no folder with the user. docs/guides/machines.md describes it."""

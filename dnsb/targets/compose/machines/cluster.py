@@ -1,4 +1,4 @@
-"""The `Runtime` of a lab on far engines: its `machines`, or the user's own engine if that is far."""
+"""The `Runtime` of a lab on remote engines: its `machines`, or the user's own engine if remote."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ class MachineRuntime(ComposeRuntime):
         super().__init__(name, project, reporter, engine)
         self.machine = engine.machine
         self._store = Store(engine, name)
-        # As in `Cargo`. None while the engine mounts the output where it is.
+        # As in `MountedFiles`. None while the engine mounts the output where it is.
         self._places: dict[str, str] | None = None
 
     @contextmanager
@@ -124,7 +124,7 @@ class MachineRuntime(ComposeRuntime):
             self._reporter.step(f"sent {plural(len(sent), 'file')} ({size:,.1f} KiB) to {where}")
 
     def _needs_store(self, wanted: ProjectSpec) -> bool:
-        """For the user's own engine, which may be far and yet see the output, as in a virtual machine."""
+        """For the user's own engine, which may be remote and yet see the output, as in a virtual machine."""
         if self._store.find():
             return True
         if not any(

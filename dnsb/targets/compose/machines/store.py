@@ -1,4 +1,4 @@
-"""A lab's files on a far machine: a volume, whose folder there its services mount from.
+"""A lab's files on a remote machine: a volume, whose folder there its services mount from.
 
 A helper container takes the files in. It also keeps `docker volume prune` from the volume.
 """

@@ -1,0 +1,35 @@
+"""What the manual lists is what the code has."""
+
+import re
+import runpy
+from typing import get_args
+
+import pytest
+
+from dnsb.core import events
+from dnsb.core.paths import PACKAGE
+from tests.manual import DOCS, code_blocks
+
+
+def test_the_generated_reference_is_up_to_date():
+    pages = runpy.run_path(DOCS.parent / "scripts/reference.py")["pages"]()
+    assert {path: path.read_text() for path in pages} == pages, "run 'make reference'"
+
+
+@pytest.mark.parametrize("kind", get_args(events.Event), ids=events.type_of)
+def test_each_event_is_documented_with_its_fields(kind):
+    row = re.search(rf"(?m)^\| `{events.type_of(kind)}` .*", (DOCS / "reference/events.md").read_text())[0]
+    assert [field for field in kind._fields if f"`{field}`" not in row] == []
+
+
+def test_troubleshooting_quotes_real_messages():
+    source = "\n".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+    messages = re.findall(r"(?m)^\| `([^`]+)`", (DOCS / "troubleshooting.md").read_text())
+    pieces = [piece.strip() for message in messages for piece in message.split("…")]
+    assert len(messages) > 20
+    assert [piece for piece in pieces if piece not in source] == []
+
+
+def test_the_lab_of_the_concepts_is_valid(compile_text):
+    compiled = compile_text(code_blocks("concepts.md")["yaml"][0], {"states/top.sls": ""})
+    assert (compiled.warnings, list(compiled.lab.services)) == ([], ["ns", "salt", "web-1", "web-2"])

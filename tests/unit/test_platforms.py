@@ -1,0 +1,69 @@
+"""Which base images dnsb makes an image on, and that a platform is all that another family takes."""
+
+import pytest
+
+from dnsb import LabError
+from dnsb.images import platforms
+from dnsb.images.platforms.debian import Debian
+
+
+def lab(base):
+    return f"images: {{mine: {{ref: client, from: '{base}'}}}}\nbuilds: {{a: {{image: mine}}}}"
+
+
+def dockerfile(compiled):
+    return compiled.containers["a"].recipe.files["Dockerfile"].data.decode()
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        *(
+            "rockylinux:9",
+            "rockylinux/rockylinux:9-minimal",
+            "almalinux",
+            "alpine:3.20",
+            "python:3.12-alpine3.20",
+        ),
+        *(
+            "quay.io/centos/centos:stream9",
+            "registry.example.com:5000/ubi9/ubi",
+            "opensuse/leap:15",
+            "fedora:41",
+        ),
+    ],
+)
+def test_a_base_of_another_family_is_an_error_at_its_line(compile_text, base):
+    with pytest.raises(LabError, match=f"lab.yml:1:36: error: dnsb cannot make an image on '{base}'"):
+        compile_text(lab(base))
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        "debian:13",
+        "ubuntu:24.04",
+        "python:3.12-slim",
+        "corp/base:1",
+        "alpine.example.com/base",
+        "rocky/debian:12",
+    ],
+)
+def test_any_other_is_taken_for_debians(compile_text, base):
+    assert dockerfile(compile_text(lab(base))).startswith(f"FROM {base}\n")
+
+
+def test_a_new_platform_serves_its_bases_alone(compile_text, monkeypatch):
+    class Rocky(Debian):
+        update, tidy = "dnf makecache", "dnf clean all"
+
+        def serves(self, base):
+            return base.startswith("rockylinux:")
+
+        def add(self, packages):
+            return f"dnf install -y {' '.join(packages)}"
+
+    monkeypatch.setattr(platforms, "PLATFORMS", [Rocky(), *platforms.PLATFORMS])
+    rocky = dockerfile(compile_text(lab("rockylinux:9").replace("image: mine", "image: mine, systemd: true")))
+    assert "dnf install -y dbus systemd" in rocky and "apt-get" not in rocky
+    assert "dnf" not in dockerfile(compile_text(lab("debian:13")))
