@@ -79,7 +79,8 @@ def cli(capsys):
     return run
 
 
-@pytest.fixture(scope="session", params=RELEASES)
+# Not for the session: pytest would then regroup the tests by release, across their files.
+@pytest.fixture(params=RELEASES)
 def release(request, tmp_path_factory):
     """Runs the command line of each earlier release, from git's history."""
     folder = tmp_path_factory.mktemp("release")

@@ -25,7 +25,7 @@ class _EntryPoint(NamedTuple):
     """An entry point, once it was tried. `fault` says why it cannot be used."""
 
     package: str
-    found: object
+    loaded: object
     fault: str
     # The version and the files that were loaded.
     code: object
@@ -47,10 +47,10 @@ class PluginTable(Generic[T]):
         return name in self._ours
 
     def __contains__(self, name: str) -> bool:
-        return name in self._ours or name in self._claims()
+        return name in self._ours or name in self._offered()
 
     def names(self) -> list[str]:
-        return [*self._ours, *sorted(self._claims().keys() - self._ours.keys())]
+        return [*self._ours, *sorted(self._offered().keys() - self._ours.keys())]
 
     def get(self, name: str) -> T:
         """What has this name, or an error that points at `name`."""
@@ -58,18 +58,18 @@ class PluginTable(Generic[T]):
             if name not in self._loaded:
                 self._loaded[str(name)] = cast(T, resolve_name(self._ours[name]))
             return self._loaded[name]
-        if name not in self._claims():
+        if name not in self._offered():
             raise error(f"no {self._noun} named '{name}'", name, suggest(name, sorted(self.names())))
-        if load_warning := self._load_warning(name):
-            raise error(load_warning.message, name, load_warning.hint)
-        return cast(T, self._claims()[name][0].found)
+        if warning := self._load_warning(name):
+            raise error(warning.message, name, warning.hint)
+        return cast(T, self._offered()[name][0].loaded)
 
     def working(self) -> dict[str, T]:
         """All that can be used, by name. This loads the shipped ones too."""
         return {**{name: self.get(name) for name in self._ours}, **self.outside()}
 
     def outside(self) -> dict[str, T]:
-        return {name: self.get(name) for name in sorted(self._claims()) if not self._load_warning(name)}
+        return {name: self.get(name) for name in sorted(self._offered()) if not self._load_warning(name)}
 
     @contextmanager
     def naming_package(self, name: str, at: object = None) -> Iterator[None]:
@@ -79,27 +79,27 @@ class PluginTable(Generic[T]):
         except Exception as failure:
             if name in self._ours or isinstance(failure, LabError | BrokenPipeError):
                 raise
-            package = self._claims()[name][0].package
+            package = self._offered()[name][0].package
             message = f"the {self._noun} '{name}' of the package {package} failed: {failure!r}"
             raise error(message, at) from failure
 
     def load_warnings(self) -> list[Problem]:
-        return [load_warning for name in sorted(self._claims()) if (load_warning := self._load_warning(name))]
+        return [warning for name in sorted(self._offered()) if (warning := self._load_warning(name))]
 
     def fingerprint(self) -> list[object]:
-        claims = sorted(self._claims().items())
+        offers = sorted(self._offered().items())
         return [
-            (name, claim.package, claim.fault, claim.code)
-            for name, entry_points in claims
-            for claim in entry_points
+            (name, entry.package, entry.fault, entry.code)
+            for name, entry_points in offers
+            for entry in entry_points
         ]
 
     def forget(self) -> None:
         self._outside = None
 
     def _load_warning(self, name: str) -> Problem | None:
-        first, *others = claims = self._claims()[name]
-        packages = " and ".join(claim.package for claim in claims)
+        first, *others = offers = self._offered()[name]
+        packages = " and ".join(entry.package for entry in offers)
         subject = f"the {self._noun} '{name}'"
         if name in self._ours:
             message = f"{subject} of the package {packages} is not used, since dnsb has its own of that name"
@@ -112,7 +112,7 @@ class PluginTable(Generic[T]):
             return Problem("warning", message, None, "upgrade or uninstall that package")
         return None
 
-    def _claims(self) -> dict[str, list[_EntryPoint]]:
+    def _offered(self) -> dict[str, list[_EntryPoint]]:
         if self._outside is None:
             by_name: dict[str, list[_EntryPoint]] = {}
             # At once, since a plugin may look up a name while it loads.
@@ -186,7 +186,7 @@ def look_again() -> None:
 
 def load_warnings() -> list[Problem]:
     """A warning for each plugin that cannot be used."""
-    return [load_warning for table in _TABLES for load_warning in table.load_warnings()]
+    return [warning for table in _TABLES for warning in table.load_warnings()]
 
 
 def fingerprint() -> list[object]:

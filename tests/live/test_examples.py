@@ -29,8 +29,12 @@ def test_example_passes_its_checks(name, tmp_path):
     assert lab.isolated, "an example needs 'isolated: true'"
     assert lab.checks, "an example needs checks"
 
-    report = json.loads(run_dnsb("test", path, "--json", check=True).stdout)
+    report = json.loads(run_dnsb("test", path, "--json", "--events", tmp_path / "events", check=True).stdout)
 
-    assert report["ok"]
+    events = [json.loads(line) for line in (tmp_path / "events").read_text().splitlines()]
+    assert [event["name"] for event in events if event["type"] == "check_result"] == [
+        check["name"] for check in report["checks"]
+    ]
+    assert (report["ok"], events[-1]["result"]) == (True, "ok")
     assert [check["ok"] for check in report["checks"]] == [True] * len(lab.checks)
     assert json.loads(run_dnsb("ps", path, "--json", check=True).stdout) == []

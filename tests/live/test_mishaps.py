@@ -151,7 +151,7 @@ def test_compose_run_works_for_a_service_that_is_stopped(lab):
 def test_a_renamed_lab_takes_its_own_place_and_goes_down_whole(lab, api):
     edit(lab, "name: mishap", "name: mishap-2")
     try:
-        assert "so mishap goes down" in run_dnsb("up", lab, check=True).stderr
+        assert "so the containers of mishap are removed" in run_dnsb("up", lab, check=True).stderr
     finally:
         edit(lab, "name: mishap-2", "name: mishap")
         (lab.parent / "output/mishap-2/docker-compose.yml").write_text("not: [yaml")

@@ -117,8 +117,8 @@ def test_r10k_gets_local_sources_and_only_the_hosts_that_the_lab_allows(compile_
     copied = {name.partition("/sources/near/")[2] for name in recipe(compiled)}
     assert "objects/ab/cd" in copied
     assert "index" not in copied
-    own, installed, base = file(compiled, "puppet", CONF).data.decode().split()[2].split(":")
-    assert (own, base) == ("modules", "$basemodulepath")
+    identity, installed, base = file(compiled, "puppet", CONF).data.decode().split()[2].split(":")
+    assert (identity, base) == ("modules", "$basemodulepath")
     assert f"{installed.removeprefix('/usr/share/puppet/').removesuffix('modules')}Puppetfile" in recipe(
         compiled
     )

@@ -40,7 +40,7 @@ class Requirement(NamedTuple):
 
 
 class Metadata(NamedTuple):
-    own: Requirement
+    identity: Requirement
     dependencies: list[Requirement]
     puppet: Requirement
     # The releases of each system that it supports. None are listed where it takes any.
@@ -151,7 +151,7 @@ def name_of(path: Path, said: Metadata | None, inputs: Inputs, by_folder: str = 
     """The name in metadata.json, or else the folder's; but classes load only under their own first word."""
     # A module's checkout is usually named AUTHOR-MODULE.
     by_folder = by_folder or path.name.rpartition("-")[2]
-    choices = [said.own.name, by_folder] if said else [by_folder]
+    choices = [said.identity.name, by_folder] if said else [by_folder]
     spaces = namespaces(path, inputs)
     if spaces and not spaces & set(choices) and not said and len(spaces) == 1:
         return next(iter(spaces))

@@ -80,10 +80,10 @@ def assemble(
         if user_config.main
         else {main: generated}
     )
-    holder = next(iter(texts))
-    if holder != main:
-        texts[main] = user_config.dialect.include.format(holder) or texts[holder]
-        holder = holder if user_config.dialect.include else main
+    config_path = next(iter(texts))
+    if config_path != main:
+        texts[main] = user_config.dialect.include.format(config_path) or texts[config_path]
+        config_path = config_path if user_config.dialect.include else main
     more = {f"{ETC}/{path}": text for path, text in server.more_files(values).items()}
     if fit.view.hints and server.hints_file:
         more[f"{ETC}/root.hints"] = server.template("common/root.hints.j2", hints=fit.view.hints)
@@ -95,7 +95,9 @@ def assemble(
     if steps := start.values():
         files[SCRIPT] = File(server.template("common/start.sh.j2", **steps).encode())
     has_text = user_config.placed or view.extra_conf
-    origins = list(filter(None, _origins(user_config, start, holder, texts[holder]))) if has_text else []
+    origins = (
+        list(filter(None, _origins(user_config, start, config_path, texts[config_path]))) if has_text else []
+    )
     return AssembledConfig(fit, values, {**files, **start.files()}, amended, origins)
 
 
@@ -126,13 +128,15 @@ def _keys(server: Configurable, view: ServerView, user_config: UserConfig, start
     return {tls.CA_FILE: File(issued.ca.encode()), tls.CERTIFICATE_FILE: File(identity.certificate.encode())}
 
 
-def _origins(user_config: UserConfig, start: StartScript, holder: str, text: str) -> Iterator[Origin | None]:
-    """`text` is that of the file `holder`, which has the lab's part."""
+def _origins(
+    user_config: UserConfig, start: StartScript, config_path: str, text: str
+) -> Iterator[Origin | None]:
+    """`text` is that of the file `config_path`, which has the lab's part."""
     lines = [line.strip() for line in text.split("\n")]
     others = [path for path in start.concerned() if path not in user_config.configs and path[-1] != "/"]
     for path in (*user_config.configs, *others[:_MOST_TRACED]):
         if path != EXTRA:
-            shown = holder if path == user_config.main else path
+            shown = config_path if path == user_config.main else path
             yield user_config.origin(path, start.moved.get(shown, shown))
     for path in (
         path for path in user_config.configs if path != user_config.main and user_config.text(path).strip()
@@ -142,7 +146,7 @@ def _origins(user_config: UserConfig, start: StartScript, holder: str, text: str
             n for n in reversed(range(len(lines))) if lines[n] == part[0] and lines[n : n + len(part)] == part
         )
         if (first := next(starts, None)) is not None:
-            yield user_config.origin(path, start.moved.get(holder, holder), first + 1)
+            yield user_config.origin(path, start.moved.get(config_path, config_path), first + 1)
 
 
 def conflict_warnings(user_config: UserConfig, view: ServerView, main: str) -> None:

@@ -81,7 +81,7 @@ class UnboundConfig:
 
     def _validation(self, view: ServerView) -> ServerView:
         """The real root's key would make all of a lab's own DNS bogus, so the lab's takes its place."""
-        user_config, asks, has_own = self._user_config, False, False
+        user_config, asks, has_anchor = self._user_config, False, False
         for setting in self._all("server", "trust-anchor", *_ANCHOR_FILES):
             files = user_config.find(setting.value, setting.path) if setting.name in _ANCHOR_FILES else []
             text = " ".join(" ".join([setting.value, *map(user_config.text, files)]).split())
@@ -90,12 +90,12 @@ class UnboundConfig:
             if view.hints and (is_missing or REAL_ROOT_KEY.search(text)):
                 user_config.replace(setting)
             elif setting.value:
-                has_own = True
+                has_anchor = True
                 if setting.name == "auto-trust-anchor-file" and files and user_config.has(files[0]):
                     # Unbound would rewrite it, and the copy is read-only.
                     user_config.replace(setting, f'trust-anchor-file: "{files[0]}"')
         asks |= flag(dns_options(user_config.service).dnssec)
-        return view._replace(anchors=[]) if self._is_base and (has_own or not asks) else view
+        return view._replace(anchors=[]) if self._is_base and (has_anchor or not asks) else view
 
     def _hints(self, view: ServerView) -> ServerView:
         settings = [setting for setting in self._all("server", "root-hints") if setting.value and view.hints]

@@ -34,7 +34,9 @@ class DnsProposal(Proposal):
         }
         # BIND recurses unless it is told not to, so a server with zones counts only if there is no other.
         recursive = [setup for setup in setups if setup.recursive]
-        self.resolvers = [setup for setup in recursive if setup.pointers or not self._own(setup)] or recursive
+        self.resolvers = [
+            setup for setup in recursive if setup.pointers or not self._zones_of(setup)
+        ] or recursive
         # `dnsb dig` asks the first resolver.
         self.setups = sorted(setups, key=lambda setup: setup not in self.resolvers)
         self.stand_in = _MARK
@@ -46,7 +48,7 @@ class DnsProposal(Proposal):
         self._add_servers()
         self._tell_findings()
 
-    def _own(self, setup: Setup) -> list[str]:
+    def _zones_of(self, setup: Setup) -> list[str]:
         return [zone for zone in setup.zones if zone in self.holders]
 
     def _add_servers(self) -> None:
@@ -81,7 +83,7 @@ class DnsProposal(Proposal):
             )
 
     def _describe(self, setup: Setup) -> str:
-        zones = [plain(zone) for zone in self._own(setup)]
+        zones = [plain(zone) for zone in self._zones_of(setup)]
         parts = [f"{plural(len(zones), 'zone')} ({some(zones)})"] if zones else []
         parts += ["a resolver"] * (setup in self.resolvers)
         where = f"{setup.machine.name}, in {display(setup.machine.files.folder)}"

@@ -34,23 +34,25 @@ def candidates(running: RunningLab, name: str, over: str | None) -> list[str]:
         resolvers.sort(key=lambda name: name in servers and not servers[name].recursive)
     if capable := able(resolvers):
         return capable[:1]
-    holders = _holders(running, name)
-    if capable := able(holders) or resolvers[:1] or holders:
+    servers_for = _servers_for(running, name)
+    if capable := able(servers_for) or resolvers[:1] or servers_for:
         return capable
     message = f"this lab has no resolver, and no zone for {names.plain(name)}"
     raise error(message, hint="name a service with --via")
 
 
-def _holders(running: RunningLab, name: str) -> list[str]:
+def _servers_for(running: RunningLab, name: str) -> list[str]:
     """The servers of the deepest zone that holds the name, then those with a config of the user's."""
     hierarchy = running.context.shared(lab_hierarchy)
     copies = next(filter(None, map(hierarchy.zones.get, (name, *names.ancestors(name)))), ())
     return list(
-        dict.fromkeys([*(copy.server for copy in copies), *(service.name for service in _own(running))])
+        dict.fromkeys(
+            [*(copy.server for copy in copies), *(service.name for service in _user_configured(running))]
+        )
     )
 
 
-def _own(running: RunningLab) -> list[Service]:
+def _user_configured(running: RunningLab) -> list[Service]:
     services = running.lab.services.values()
     return [
         service
@@ -59,10 +61,11 @@ def _own(running: RunningLab) -> list[Service]:
     ]
 
 
-def own_authorities(running: RunningLab, zone: str) -> list[Service]:
+def configured_authorities(running: RunningLab, zone: str) -> list[Service]:
     """The servers with a config of the user's that say they have this zone."""
     replies = (
-        (service, query(running, service.name, zone, "SOA", recurse=False)) for service in _own(running)
+        (service, query(running, service.name, zone, "SOA", recurse=False))
+        for service in _user_configured(running)
     )
     return [service for service, reply in replies if "aa" in reply.flags and reply.data]
 

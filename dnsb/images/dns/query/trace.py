@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dnsb.core.problems import LabError, error
-from dnsb.images.dns.query.default_server import own_authorities
+from dnsb.images.dns.query.default_server import configured_authorities
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.reply import NO_REPLY, Reply
 from dnsb.images.dns.servers.base import lab_hierarchy
@@ -64,7 +64,9 @@ def _start(running: RunningLab, hierarchy: Hierarchy, name: str, via: str | None
         return ROOT, [address for _, address in hierarchy.roots]
     for zone in reversed(above):
         ruled = [hierarchy.servers[copy.server].service for copy in hierarchy.zones.get(zone, ())]
-        if addresses := [service.rip for service in ruled or own_authorities(running, zone) if service.rip]:
+        if addresses := [
+            service.rip for service in ruled or configured_authorities(running, zone) if service.rip
+        ]:
             return zone, addresses
     raise error(f"this lab has no zone at or above {plain(name)}, so a trace has nowhere to start")
 

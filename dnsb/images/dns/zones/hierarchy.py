@@ -41,7 +41,7 @@ def grow(
                     _point(server, rule, maker)
                     continue
                 _refuse_to_mix(server.zones.get(rule.zone), rule)
-                zone = server.zones.get(rule.zone) or _own(hierarchy, server, rule.zone, rule)
+                zone = server.zones.get(rule.zone) or _add_zone(hierarchy, server, rule.zone, rule)
                 if rule.kind == "master":
                     maker.master(zone, rule)
                 elif rule.kind == "file":
@@ -92,7 +92,7 @@ def _refuse_to_mix(zone: Zone | None, rule: Rule) -> None:
         raise Invalid(message, rule.kind, "with 'file' in its place, the file and the rules are merged")
 
 
-def _own(hierarchy: Hierarchy, server: NameServer, name: str, rule: Rule) -> Zone:
+def _add_zone(hierarchy: Hierarchy, server: NameServer, name: str, rule: Rule) -> Zone:
     _claim(server, name, rule, server.zones)
     zone = server.zones[name] = Zone(name, server.service.name, rule)
     hierarchy.zones.setdefault(name, []).append(zone)
@@ -142,7 +142,7 @@ def _name_hosts(
         server = hierarchy.servers[zone.server]
         try:
             reverses = [
-                server.zones.get(name) or _own(hierarchy, server, name, rule)
+                server.zones.get(name) or _add_zone(hierarchy, server, name, rule)
                 for name in reverse_zones(context.lab)
             ]
             maker.hosts(zone, [reverse for reverse in reverses if reverse.verbatim is None])

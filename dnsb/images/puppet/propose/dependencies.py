@@ -123,7 +123,7 @@ def _modules_in(places: Sequence[Path], inputs: Inputs) -> dict[str, list[tuple[
                 with suppress(LabError):
                     said = module.metadata_if_sound(path, inputs)
                     if module.is_puppets(path, inputs):
-                        author = said.own.author if said else ""
+                        author = said.identity.author if said else ""
                         by_name.setdefault(module.name_of(path, said, inputs), []).append((author, path))
     return by_name
 

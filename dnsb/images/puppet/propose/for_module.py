@@ -38,7 +38,9 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
     proposal = PuppetProposal(existing, KIND)
     proposal.agents, proposal.modules = {"node": {}}, [folder]
     if said:
-        proposal.found.append(f"the module {said.own} {said.own.versions}".strip() + ", by its metadata.json")
+        proposal.found.append(
+            f"the module {said.identity} {said.identity.versions}".strip() + ", by its metadata.json"
+        )
         _series(name, said, proposal)
     else:
         proposal.guessed.append(f"the module's name is {name}; it has no metadata.json")
