@@ -20,7 +20,7 @@ from tests.live.images import ROOT
 APT = "apt-get update && apt-get install -y --no-install-recommends"
 FLOORS = {
     "salt": f"{APT} ca-certificates gcc libc6-dev python3-dev python3-venv && python3 -m venv /opt/salt"
-    " && /opt/salt/bin/pip install --cert /ca.crt 'salt==3008.*'",
+    " && PIP_CERT=/ca.crt /opt/salt/bin/pip install 'salt==3008.*'",
     "puppet": f"{APT} puppetserver puppet-agent",
 }
 ROLES = {"salt": ("master", "minion"), "puppet": ("server", "agent")}
