@@ -38,7 +38,7 @@ test: install
 test-full: install test-lowest
 	$(BIN)/pytest -m '' $(PYTEST_ARGS)
 
-UNIT_TESTS := -m pytest -q -p no:cacheprovider -m 'not live and not full' $(PYTEST_ARGS)
+UNIT_TESTS := -m pytest -q -p no:cacheprovider --numprocesses 2 --dist loadfile -m 'not live and not full' $(PYTEST_ARGS)
 
 test-newest:
 	$(or $(NEWEST_PYTHON),$(error name the newest Python: make test-newest NEWEST_PYTHON=PATH)) -m venv --clear .venvs/newest

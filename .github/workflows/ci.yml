@@ -27,6 +27,4 @@ jobs:
           python-version: "3.11"
       - name: Lint and test
         # As root, which installing packages and making the base images need.
-        run: sudo env "PATH=$PATH" CI=true .ci/run
-      - name: Unit tests on the newest Python
-        run: sudo env "PATH=$PATH" make test-newest "NEWEST_PYTHON=${{ steps.newest.outputs.python-path }}"
+        run: sudo env "PATH=$PATH" CI=true "NEWEST_PYTHON=${{ steps.newest.outputs.python-path }}" .ci/run

@@ -71,7 +71,7 @@ def compile_both(
                 return {}
 
         parts = as_ready(attempt, list(batches.values()), at_once)
-        return {job: result for part in parts for job, result in part.items()}
+        return {job: answer for part in parts for job, answer in part.items()}
 
     def probe(batch: Sequence[_Compilation]) -> dict[_Compilation, Tree]:
         asked = batch[0].compiler.probes(batch[0].revision, [job.node for job in batch])
@@ -83,8 +83,8 @@ def compile_both(
 
     def gather(batch: Sequence[_Compilation]) -> dict[_Compilation, Facts]:
         by_job = _facts(batch, probes)
-        results.update({job: result for job, result in by_job.items() if isinstance(result, LabError)})
-        return {job: result for job, result in by_job.items() if not isinstance(result, LabError)}
+        results.update({job: answer for job, answer in by_job.items() if isinstance(answer, LabError)})
+        return {job: answer for job, answer in by_job.items() if not isinstance(answer, LabError)}
 
     probes = step(probe, lambda job: (job.revision, job.server))
     facts = step(gather, lambda job: (job.name, job.node.software))

@@ -49,7 +49,7 @@ def revision_of(
         return ContainerFiles(files, _environment(spec.service), spec.setup)
 
     def placed(name: str) -> set[str]:
-        specs = (compiled.containers[name] for compiled in (compiled, other) if name in compiled.containers)
+        specs = (version.containers[name] for version in (compiled, other) if name in version.containers)
         return {path for spec in specs for path in host.in_place(spec.files)}
 
     def provide(image: str) -> None:

@@ -169,7 +169,7 @@ def test_plain_compose_keeps_a_link_and_leaves_no_helper(lab):
     eventually(helpers, [])
 
 
-def test_a_link_that_leaves_the_lab_file_takes_its_holder_along(lab):
+def test_a_link_that_leaves_the_lab_file_takes_its_network_helper_along(lab):
     edit(lab.path, "    link: {delay: 450ms}\n", "")
     edit(lab.path, "inet6: fd00:84:1::/64\n", "")
     assert "far" in lab.update().recreated

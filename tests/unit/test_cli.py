@@ -30,7 +30,7 @@ def test_version_and_help(cli):
 def test_every_command_has_help_and_is_in_the_manual(cli, command):
     status, printed, _ = cli(command, "--help")
     assert (status, printed.split()[:3]) == (0, ["usage:", "dnsb", command])
-    assert f"dnsb {command}" in (Path(__file__).parents[2] / "docs/reference/command-line.md").read_text(
+    assert f"dnsb {command}" in (Path(__file__).parents[2] / "docs/reference/commands.md").read_text(
         encoding="utf-8"
     )
 

@@ -91,7 +91,7 @@ def test_a_links_words(written, link, shown):
     assert (Link().changed(written), str(link)) == (link, shown)
 
 
-def test_a_holder_takes_the_services_place_on_the_network(compile_text):
+def test_a_network_helper_takes_the_services_place_on_the_network(compile_text):
     found = services(
         compile_text("""
             builds:
@@ -141,13 +141,13 @@ def live(write_lab, monkeypatch):
         yield lab, fake
 
 
-def test_a_holder_is_no_service(live):
+def test_a_network_helper_is_no_service(live):
     lab, _ = live
     assert lab.running.changes.started == list(lab.running.instances()) == ["a", "b", "c"]
     assert lab.address("a") == "10.88.0.3"
 
 
-def test_a_service_follows_a_holder_that_has_stopped(live):
+def test_a_service_follows_a_network_helper_that_has_stopped(live):
     lab, fake = live
     fake.change("_net-a", state="exited", health=None, exit_code=137)
     assert lab.update().recreated == ["a"]

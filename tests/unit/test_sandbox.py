@@ -439,5 +439,5 @@ def test_the_lab_in_the_manual_does_what_it_says(write_lab, cli, monkeypatch):
     assert not project.exists()
     monkeypatch.setenv("SITES", "2")
     assert cli(lab)[0] == 0
-    assert (project / "hosts.txt").read_text() == "10.88.0.3 site-1\n10.88.0.4 site-2\n"
+    assert (project / "hosts.txt").read_text() == "10.80.0.3 site-1\n10.80.0.4 site-2\n"
     assert (project / "docker-compose.yml").read_text().count("256m") == 2

@@ -52,7 +52,7 @@ class Metadata(NamedTuple):
         releases = self.systems.get(system)
         if releases is None:
             return not self.systems
-        return not releases or release in [release.removesuffix(".0") for release in releases]
+        return not releases or release in [listed_release.removesuffix(".0") for listed_release in releases]
 
     def support(self, system: str) -> str:
         releases = self.systems.get(system)

@@ -151,5 +151,5 @@ def _copy(path: Path, target: str, inputs: Inputs) -> Tree:
 
 
 def git_folder(path: Path, inputs: Inputs) -> Path | None:
-    paths = (path for path in (path / ".git", path) if inputs.kind(path / "objects") == "folder")
-    return next((path for path in paths if inputs.kind(path / "HEAD") == "file"), None)
+    paths = (folder for folder in (path / ".git", path) if inputs.kind(folder / "objects") == "folder")
+    return next((folder for folder in paths if inputs.kind(folder / "HEAD") == "file"), None)

@@ -54,7 +54,7 @@ def place(
     options: Sequence[Statement],
     start: StartScript,
 ) -> PlacedZones:
-    settings = [*(child for view in views for child in view.children), *options]
+    settings = [*(child for block in views for child in block.children), *options]
     allowed = next(filter(_allows, named(settings, "allow-update")), None)
     if allowed and not start.obstacle:
         view = view._replace(zones=[_opened(user_config, zone, allowed) for zone in view.zones])
@@ -109,7 +109,7 @@ def _stays(
         stays = not (view.hints or is_served) or (
             not is_served and leads_to_lab(user_config, view, file, zone)
         )
-    elif primary := next((zone for zone in view.zones if zone.name == name), None):
+    elif primary := next((ours for ours in view.zones if ours.name == name), None):
         stays = kind in _PRIMARY or zone.child("in-view") is not None
         if kind in _PRIMARY and cede_zone(user_config, primary, file, zone):
             declared[name] = primary

@@ -50,9 +50,7 @@ class UnboundConfig:
 
     def _all(self, clause: str, *names: str) -> list[Setting]:
         clauses = (candidate for candidate in self._clauses if candidate.name == clause)
-        return [
-            setting for clause in clauses for setting in (clause.all(*names) if names else clause.settings)
-        ]
+        return [setting for block in clauses for setting in (block.all(*names) if names else block.settings)]
 
     def fit(self, view: ServerView) -> MergedConfig:
         user_config = self._user_config

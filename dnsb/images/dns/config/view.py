@@ -110,7 +110,9 @@ def view_of(
         """Each by the address that it asks from."""
         addresses = (
             other.ip6 if ":" in target.address else other.rip
-            for other in {service.name: service for service in server.secondaries.get(zone, ())}.values()
+            for other in {
+                secondary.name: secondary for secondary in server.secondaries.get(zone, ())
+            }.values()
             for target in hierarchy.servers[other.name].copies[zone]
             if target.name == service.name
         )

@@ -20,7 +20,9 @@ class Chain:
         self._hierarchy = hierarchy
         self._problems = context.problems
         # The signed zones that delegate each zone, and the reverse.
-        self._parents = {zone: [zone for zone in self._delegating(zone) if zone in zones] for zone in zones}
+        self._parents = {
+            zone: [parent for parent in self._delegating(zone) if parent in zones] for zone in zones
+        }
         self.children: dict[Zone, list[Zone]] = {zone: [] for zone in zones}
         for zone, parents in self._parents.items():
             for parent in parents:

@@ -74,9 +74,13 @@ class ConfigFiles:
     def _namesake(self, path: str) -> Path | None:
         """The one file whose path ends most like this one."""
         parts = PurePosixPath(path).parts
-        paths = [path for path in self._all if path.name == parts[-1] and _is_readable(path)]
+        paths = [
+            candidate for candidate in self._all if candidate.name == parts[-1] and _is_readable(candidate)
+        ]
         for length in range(2, len(parts)):
-            paths = [path for path in paths if path.parts[-length:] == parts[-length:]] or paths
+            paths = [
+                candidate for candidate in paths if candidate.parts[-length:] == parts[-length:]
+            ] or paths
         return paths[0] if len(paths) == 1 else None
 
     def matches(self, pattern: str) -> list[str]:

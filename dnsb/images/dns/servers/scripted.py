@@ -56,9 +56,7 @@ class Scripted(DnsServer):
             "code": script.code,
             "file": os.path.relpath(path, context.inputs.root) if path else "script",
             "services": {
-                service.name: list(filter(None, (service.rip, service.ip6)))
-                for service in services
-                if service.rip
+                other.name: list(filter(None, (other.rip, other.ip6))) for other in services if other.rip
             },
         }
         caches = not {"recursor", "forwarder"}.isdisjoint(service.roles)

@@ -83,7 +83,9 @@ def resolve(
 def _from_debian(needs: list[Need], proposal: PuppetProposal) -> list[Need]:
     def unmet(series: str) -> int:
         packages = [(n, packaged.package_of(n.wanted.name, series, n.wanted.author)) for n in needs if n.by]
-        return sum(not package or need.wanted.too_old(package.version) for need, package in packages)
+        return sum(
+            not packaged_as or other.wanted.too_old(packaged_as.version) for other, packaged_as in packages
+        )
 
     if proposal.server_series == "7" and unmet("8") < unmet("7"):
         proposal.server_series = "8"

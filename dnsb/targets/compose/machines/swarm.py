@@ -87,7 +87,7 @@ def _commands(manager: Engine | None, free: Sequence[Engine], info: Info | None 
         lead = (
             f"these commands make one, where ADDRESS is that of '{manager.machine}' as the others reach it:"
         )
-    known = (manager["Addr"] for manager in _swarm(info or {}).get("RemoteManagers") or ())
+    known = (peer["Addr"] for peer in _swarm(info or {}).get("RemoteManagers") or ())
     address, token = next(known, "ADDRESS:2377"), f'"$({_docker(manager)} swarm join-token -q worker)"'
     lines += (f"{_docker(engine)} swarm join --token {token} {address}" for engine in free)
     return "\n    ".join([lead, *lines])
