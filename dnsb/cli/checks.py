@@ -6,8 +6,8 @@ import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from dnsb.cli.stream import events_argument, results_stream, run_workflow
-from dnsb.cli.terminal import Terminal, ready_line
+from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow
+from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import print_json
 from dnsb.core.events import CheckResult, Event, Finished, Ready, Summary
@@ -28,14 +28,10 @@ def test_arguments(parser: ArgumentParser) -> None:
     json_argument(parser)
 
 
-class _TestTerminal(Terminal):
-    def __init__(self, args: Namespace) -> None:
-        super().__init__(results_stream(args))
-        self._json = args.json
-
+class _TestTerminal(CommandTerminal):
     def show(self, event: Event) -> None:
         is_result = isinstance(event, CheckResult) or (isinstance(event, Summary) and event.total > 0)
-        if not isinstance(event, Ready) and not (self._json and is_result):
+        if not isinstance(event, Ready) and not (self.json and is_result):
             super().show(event)
 
 
@@ -69,7 +65,7 @@ def watch_arguments(parser: ArgumentParser) -> None:
     events_argument(parser)
 
 
-class _WatchTerminal(Terminal):
+class _WatchTerminal(CommandTerminal):
     def show(self, event: Event) -> None:
         if isinstance(event, Ready):
             self.print(f"{time.strftime('%H:%M:%S')} {ready_line(event)}")
@@ -85,7 +81,7 @@ def watch_command(args: Namespace, session: Session) -> int:
         workflow.watch()
         return True
 
-    return run_workflow(args, watch, _WatchTerminal(results_stream(args)))
+    return run_workflow(args, watch, _WatchTerminal(args))
 
 
 TEST = Command(test_arguments, test_command)

@@ -7,8 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from textwrap import indent
 from typing import Any
 
-from dnsb.cli.stream import events_argument, results_stream, run_workflow
-from dnsb.cli.terminal import Terminal
+from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import print_json
 from dnsb.core.events import AgentRun, AgentsStarted, Event, Finished
@@ -45,10 +44,9 @@ def _pillar(text: str) -> dict[str, Any]:
     return data
 
 
-class _ConvergeTerminal(Terminal):
+class _ConvergeTerminal(CommandTerminal):
     def __init__(self, args: Namespace) -> None:
-        super().__init__(results_stream(args))
-        self._json = args.json
+        super().__init__(args)
         self._agents = AgentsStarted([], False)
         self._runs: dict[str, dict[str, object]] = {}
         # By the text of a failure, the first node that had it.
@@ -59,11 +57,11 @@ class _ConvergeTerminal(Terminal):
             self._agents = event
         elif isinstance(event, AgentRun):
             self._runs[event.node] = {"ok": event.ok, "changed": event.changed, "failed": event.failed}
-            if not self._json:
+            if not self.json:
                 self.print(self._report(event))
             elif not event.ok:
                 self.note(self._report(event))
-        elif isinstance(event, Finished) and self._json and 0 < len(self._runs) == len(self._agents.nodes):
+        elif isinstance(event, Finished) and self.json and 0 < len(self._runs) == len(self._agents.nodes):
             print_json(self._runs)
         else:
             super().show(event)

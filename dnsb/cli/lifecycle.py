@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 
-from dnsb.cli.stream import events_argument, results_stream, run_workflow, workflow_for
-from dnsb.cli.terminal import Terminal, ready_line
+from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, workflow_for
+from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import note, print_json
 from dnsb.core.events import Event, Ready, as_data
@@ -26,15 +26,11 @@ def up_arguments(parser: ArgumentParser) -> None:
     json_argument(parser)
 
 
-class _UpTerminal(Terminal):
-    def __init__(self, args: Namespace) -> None:
-        super().__init__(results_stream(args))
-        self._json = args.json
-
+class _UpTerminal(CommandTerminal):
     def show(self, event: Event) -> None:
         if not isinstance(event, Ready):
             super().show(event)
-        elif self._json:
+        elif self.json:
             changes = {key: value for key, value in as_data(event).items() if key not in ("lab", "seconds")}
             print_json({"name": event.lab, **changes})
         else:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TextIO
 
 from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_options
@@ -33,9 +32,12 @@ def events_argument(parser: ArgumentParser) -> None:
     )
 
 
-def results_stream(args: Namespace) -> TextIO:
-    """With `--events -`, stdout has nothing but events."""
-    return sys.stderr if _events_on_stdout(args) else sys.stdout
+class CommandTerminal(Terminal):
+    """For a command that takes `--events`. If those go to stdout, it has nothing else."""
+
+    def __init__(self, args: Namespace) -> None:
+        super().__init__(sys.stderr if _events_on_stdout(args) else sys.stdout)
+        self.json: bool = getattr(args, "json", False)
 
 
 def _events_on_stdout(args: Namespace) -> bool:

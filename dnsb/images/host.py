@@ -14,6 +14,7 @@ from dnsb.core.problems import error
 from dnsb.core.values import listed
 from dnsb.images import agent_of, package_cache
 from dnsb.images.platforms import platform_of
+from dnsb.images.platforms.base import Platform
 from dnsb.images.templating import templates_of
 
 if TYPE_CHECKING:
@@ -62,16 +63,27 @@ def check_systemd(service: Service, context: Context) -> None:
 
 def package_settings(service: Service, container: ContainerSpec, context: Context) -> Tree:
     """What leads the package manager to the cache, and makes it give up at once on what it cannot reach."""
-    lab = context.lab
     is_sealed = service.isolated and (container.host or service.systemd) and service.image.generated
-    if service.name == PACKAGE_CACHE or not (is_sealed or lab.package_cache):
+    if service.name == PACKAGE_CACHE or not (is_sealed or context.lab.package_cache):
         return {}
-    chooser = f"{_HOME}/apt-proxy" if is_sealed else None
+    known, key = context.shared(_known_settings), (platform_of(service.image), is_sealed)
+    if key not in known:
+        known[key] = _package_settings(service.image, context, is_sealed=is_sealed)
+    return known[key]
+
+
+def _known_settings(context: Context) -> dict[tuple[Platform, bool], Tree]:
+    """All nodes of one platform get the same, if they are sealed alike."""
+    return {}
+
+
+def _package_settings(image: Image, context: Context, *, is_sealed: bool) -> Tree:
+    lab, chooser = context.lab, f"{_HOME}/apt-proxy" if is_sealed else None
     proxies, offline = package_cache.proxies(context), lab.package_cache == "offline"
-    files = platform_of(service.image).proxy_settings(proxies, chooser, offline=offline)
+    files = platform_of(image).proxy_settings(proxies, chooser, offline=offline)
     if chooser:
         key = "package_sources" if lab.package_cache else "package_cache"
-        files[chooser] = File(render("apt-proxy.j2", service.image, gateway=lab.gateway, key=key), 0o755)
+        files[chooser] = File(render("apt-proxy.j2", image, gateway=lab.gateway, key=key), 0o755)
     return files
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from dnsb.images.dns.config.bind_parser import Statement
 from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.old_base_images import release
 
 _GONE_IN = (9, 18)
 _NAMES = """
@@ -34,7 +34,7 @@ def retired(statements: Iterable[Statement]) -> Iterator[Statement]:
 def leave_out(user_config: UserConfig, statements: Iterable[Statement]) -> None:
     """Only for a release that is known to refuse them."""
     image = user_config.service.image
-    if not image.generated or tuple(map(int, re.findall(r"\d+", image.version or ""))) < _GONE_IN:
+    if not image.generated or release(image.version) < _GONE_IN:
         return
     for option in retired(statements):
         user_config.replace(option)

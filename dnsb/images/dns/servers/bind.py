@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -78,7 +77,7 @@ def _options_block(options: _OptionsBlock) -> str:
 
 def _limits_records(service: Service) -> bool:
     """The limits, of 100 each, came with their options. An earlier release would refuse those."""
-    release = tuple(map(int, re.findall(r"\d+", service.image.version or "")))
+    release = old_base_images.release(service.image.version)
     return len(release) < 3 or release >= (9, 20) or (9, 18, 28) <= release < (9, 19)
 
 

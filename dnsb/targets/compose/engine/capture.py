@@ -13,8 +13,8 @@ from docker.utils.socket import STDOUT, frames_iter
 
 from dnsb.core.problems import error
 from dnsb.runtime.base import Capture, Helper, Instance
-from dnsb.targets.compose.engine.client import engine_errors
-from dnsb.targets.compose.engine.helpers import create_helper, remove_helper
+from dnsb.targets.compose.engine.client import engine_errors, remove_container
+from dnsb.targets.compose.engine.helpers import create_helper
 
 # tcpdump stops when its input closes, so a killed dnsb leaves no container behind.
 _UNTIL_HANGUP = 'exec 3<&0; (cat <&3; kill -TERM $$) >/dev/null 2>&1 & exec tcpdump "$@"'
@@ -62,7 +62,7 @@ def record_packets(api: APIClient, lab: str, instance: Instance, image: str, cap
                 api.kill(helper, "SIGTERM")
             ended.wait(10)
     finally:
-        remove_helper(api, helper)
+        remove_container(api, helper)
     if failures:
         raise failures[0]
     if count := re.search(rb"(\d+) packets? captured", said):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import docker
 from docker import APIClient
-from docker.errors import APIError, DockerException
+from docker.errors import APIError, DockerException, NotFound
 from requests import RequestException
 
 from dnsb.core.problems import LabError, error
@@ -143,3 +143,17 @@ def local_engine_if_any() -> Engine | None:
     except LabError:
         return None
     return engine
+
+
+def remove_container(api: APIClient, key: str, *, stop_first: bool = False) -> None:
+    """With its unnamed volumes. It may be gone, or be removing itself already."""
+    try:
+        with suppress(NotFound):
+            if stop_first:
+                api.stop(key)
+            api.remove_container(key, force=True, v=True)
+    except APIError as failure:
+        if "already in progress" not in str(failure):
+            raise
+        with suppress(APIError):
+            api.wait(key, condition="removed")

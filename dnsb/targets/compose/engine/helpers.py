@@ -1,16 +1,15 @@
-"""Makes and removes the helper containers: see `Helper`."""
+"""Makes the helper containers: see `Helper`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
 from docker import APIClient
-from docker.errors import APIError, NotFound
 
 from dnsb.runtime.base import Helper
+from dnsb.targets.compose.engine.client import remove_container
 from dnsb.targets.compose.engine.listing import BESIDE, HELPER, PROJECT, PURPOSE
 
 
@@ -47,18 +46,6 @@ def start_helper(api: APIClient, lab: str, helper: Helper, **settings: Any) -> s
     try:
         api.start(key)
     except BaseException:
-        remove_helper(api, key)
+        remove_container(api, key)
         raise
     return key
-
-
-def remove_helper(api: APIClient, key: str) -> None:
-    """It may be removing itself already."""
-    try:
-        with suppress(NotFound):
-            api.remove_container(key, force=True, v=True)
-    except APIError as failure:
-        if "already in progress" not in str(failure):
-            raise
-        with suppress(APIError):
-            api.wait(key, condition="removed")

@@ -30,9 +30,9 @@ from dnsb.runtime.base import (
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine import conflicts, versions
 from dnsb.targets.compose.engine.capture import record_packets
-from dnsb.targets.compose.engine.client import Engine, engine_errors
+from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
 from dnsb.targets.compose.engine.execute import docker_exec, execute, exit_with_zero
-from dnsb.targets.compose.engine.helpers import remove_helper, start_helper
+from dnsb.targets.compose.engine.helpers import start_helper
 from dnsb.targets.compose.engine.images import build_missing
 from dnsb.targets.compose.engine.listing import Listing, is_labs, read_network
 from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
@@ -262,7 +262,7 @@ class ComposeRuntime(Listing):
 
     @engine_errors()
     def remove_helper(self, helper: Instance) -> None:
-        remove_helper(self.api, helper.id)
+        remove_container(self.api, helper.id)
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         return record_packets(self.api, self.name, instance, image, capture)
@@ -289,15 +289,7 @@ class ComposeRuntime(Listing):
         self.api.restart(key, 10 if grace is None else int(grace))
 
     def _remove(self, key: str) -> None:
-        try:
-            with suppress(NotFound):
-                self.api.stop(key)
-                self.api.remove_container(key, v=True, force=True)
-        except APIError as failure:
-            if "already in progress" not in str(failure):
-                raise
-            with suppress(APIError):
-                self.api.wait(key, condition="removed")
+        remove_container(self.api, key, stop_first=True)
 
     def _sweep(self, volumes: bool) -> None:
         """Removes what is the lab's by its labels, also if the Compose file no longer names it."""

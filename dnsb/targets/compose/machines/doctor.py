@@ -15,10 +15,10 @@ from dnsb.core.words import some
 from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.runtime.base import Finding, Helper, findings
 from dnsb.runtime.progress import Reporter
-from dnsb.targets.compose.engine.client import Engine
+from dnsb.targets.compose.engine.client import Engine, remove_container
 from dnsb.targets.compose.engine.doctor import examine_compose
 from dnsb.targets.compose.engine.execute import execute
-from dnsb.targets.compose.engine.helpers import remove_helper, start_helper
+from dnsb.targets.compose.engine.helpers import start_helper
 from dnsb.targets.compose.engine.images import has_image
 from dnsb.targets.compose.layout import MachineLayout
 from dnsb.targets.compose.machines import swarm
@@ -107,4 +107,4 @@ def _image_on(member: MachineRuntime, wanted: ProjectSpec) -> str:
 
 def _discard(member: MachineRuntime, key: str) -> None:
     with suppress(LabError), member.naming_machine():
-        remove_helper(member.api, key)
+        remove_container(member.api, key)

@@ -21,9 +21,9 @@ from dnsb.core.problems import error
 from dnsb.core.words import quoted
 from dnsb.output.project import fingerprint
 from dnsb.runtime.base import Helper
-from dnsb.targets.compose.engine.client import Engine
+from dnsb.targets.compose.engine.client import Engine, remove_container
 from dnsb.targets.compose.engine.execute import execute
-from dnsb.targets.compose.engine.helpers import create_helper, remove_helper, start_helper
+from dnsb.targets.compose.engine.helpers import create_helper, start_helper
 
 # On the volume, a mark that is new each time it is made. A container that mounts from it has the same.
 MARK = "dnsb.files"
@@ -82,7 +82,7 @@ class Store:
         for helper in self._engine.api.containers(
             all=True, filters={"volume": self._name, "name": self._name}
         ):
-            remove_helper(self._engine.api, helper["Id"])
+            remove_container(self._engine.api, helper["Id"])
 
     def holds(self, place: str) -> bool:
         return execute(self._engine, self._name, ["test", "-e", f"{_TOP}/{place}"], None, None).code == 0
@@ -128,7 +128,7 @@ def has_path(engine: Engine, lab: str, image: str, path: str) -> bool:
         if path not in str(failure.explanation):
             raise
         return False
-    remove_helper(api, key)
+    remove_container(api, key)
     return True
 
 
