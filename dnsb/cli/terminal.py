@@ -12,6 +12,7 @@ from dnsb.core.events import (
     Built,
     CheckResult,
     CheckStarted,
+    CodeWarning,
     Error,
     Event,
     NodeResult,
@@ -57,6 +58,8 @@ class Terminal:
                 show_problems(warning.as_problem() for warning in event.warnings)
             case Ready() if changes := changes_of(event):
                 self.note(changes)
+            case CodeWarning():
+                self.note(": ".join(filter(None, [event.place, "warning", event.node, event.message])))
             case CheckResult():
                 self.print(self._check_line(event))
             case Summary(total=0):

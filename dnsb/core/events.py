@@ -144,6 +144,14 @@ class AgentRun(NamedTuple):
     seconds: float
 
 
+class CodeWarning(NamedTuple):
+    """What an agent or its compiler warned of. `place` is the user's `FILE:LINE`, if that is known."""
+
+    node: str
+    message: str
+    place: str
+
+
 class NodeResult(NamedTuple):
     """What the check under way found on one node."""
 
@@ -199,7 +207,7 @@ class Finished(NamedTuple):
 
 Event = (
     Built | Topology | Steps | Progress | Status | Ready | CheckStarted | AgentsStarted | AgentRun
-    | NodeResult | CheckResult | Summary | Renamed | Error | Waiting | Finished
+    | CodeWarning | NodeResult | CheckResult | Summary | Renamed | Error | Waiting | Finished
 )  # fmt: skip
 Reader = Callable[[Event], None]
 

@@ -93,6 +93,10 @@ class Software:
         """What the graph shows about the service, such as {"zones": ["example.com"]}."""
         return {}
 
+    def stand_ins(self, service: Service, context: Context) -> Iterable[str]:
+        """What the lab names to run in place of what the code asks for, a line each, for every report."""
+        return ()
+
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         raise NotImplementedError
 

@@ -36,6 +36,11 @@ class Run(NamedTuple):
     detail: str = ""
     # One for each that `changed` counts, if the agent can tell them apart.
     changes: Sequence[Change] = ()
+    # How many states or resources of the user's code the run had, if the agent can tell. With 0, dnsb fails
+    # the run itself, unless the lab expects that; `detail` may then say why there were none.
+    total: int | None = None
+    # Those that the agent never tried, though nothing failed: each as its name, place and reason in one line.
+    skipped: Sequence[str] = ()
 
 
 class Agent:
@@ -58,6 +63,9 @@ class Agent:
     def apply(self, running: RunningLab, service: Service, dry_run: bool, request: Request) -> Run:
         """Like `converge`, for a request that is not empty."""
         raise error(f"a {self.noun} takes no states or pillar", hint="name only the Salt minions")
+
+    def interrupt(self, running: RunningLab, service: Service) -> None:
+        """Kills the run that another thread waits for, with all that it started: its time is over."""
 
     def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
         """Before the `converge` check's first runs, lets these nodes publish what their peers collect."""

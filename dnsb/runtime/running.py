@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
+from dnsb.core.events import CodeWarning
 from dnsb.core.link import Link
 from dnsb.core.problems import LabError
 from dnsb.runtime import caches, links
@@ -114,6 +115,10 @@ class RunningLab(Deployment):
             # If its engine is out of reach, this raises the error that says so.
             self.runtime.inspect(instance)
             raise
+
+    def warn(self, node: str, message: str, place: str = "") -> None:
+        """Passes on a warning about the user's code. Every report shows it, and `--strict` fails on it."""
+        self.reporter.emit(CodeWarning(node, message, place))
 
     def remembered(self, key: Hashable, find: Callable[[], T]) -> T:
         """`find()`, but only once for the checks of a round, until one of them may have changed a node.
