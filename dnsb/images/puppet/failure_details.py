@@ -1,4 +1,4 @@
-"""Asks a node what its report leaves out: why a provider or a daemon fails, and who declared what."""
+"""Asks a node what its report leaves out: why a provider fails, and who declared what."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from pathlib import Path
 
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
-from dnsb.images.agents.systemd_units import died
 from dnsb.images.puppet import module
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.code import CODE
@@ -39,16 +38,7 @@ def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
         asked: running.exec(service.name, ["ruby", "-W0", "-e", _LACKS, *asked]).stdout
         for asked in set(unsuitable.values())
     }
-    by_resource = {reference: lacks[asked] for reference, asked in unsuitable.items()}
-    started = reports.started(report) if service.systemd else []
-    if started:
-        declared = _declared(node, service)
-        names = {key: resource.get("parameters", {}).get("name") for key, resource in declared.items()}
-        by_unit = {names.get(status["resource"]) or status["title"]: status["resource"] for status in started}
-        for unit in died(running, service.name, by_unit):
-            journal = running.exec(service.name, ["journalctl", "-q", "-n10", "-u", unit]).stdout
-            by_resource[by_unit[unit]] = f"it did not keep running; its journal ends:\n{journal}"
-    return by_resource
+    return {reference: lacks[asked] for reference, asked in unsuitable.items()}
 
 
 def places(node: Node, service: Service, report: Report) -> dict[str, str]:

@@ -50,17 +50,6 @@ def unsuitable(report: Report) -> dict[str, tuple[str, str]]:
     return by_provider
 
 
-def started(report: Report) -> list[Report]:
-    """The services that the run started."""
-    statuses = report["resource_statuses"].values()
-    return [
-        status
-        for status in statuses
-        if status["resource_type"] == "Service"
-        and any(e["status"] == "success" and "to 'running'" in e["message"] for e in status["events"])
-    ]
-
-
 def summarize(report: Report, notes: Mapping[str, str] = {}, places: Mapping[str, str] = {}) -> Run:
     """By resource, `notes` has more that is known about it, and `places` a better place than its own."""
     broken = failed(report)
