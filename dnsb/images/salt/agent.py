@@ -116,7 +116,7 @@ class Minion(Agent):
         results, log = call_with_log(
             running, service, "state.apply", test=dry_run or None, queue=True, **asked
         )
-        return summarise(results, details(running, service, results, started), log)
+        return summarise(results, details(running, service, started), log)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         return {environment: list(names) for environment, names in top(running, service).items()}

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dnsb.core.model import Service
-from dnsb.images.agents.systemd_units import died
 from dnsb.images.salt.changes import Result
 from dnsb.images.salt.errors import ON_A_CYCLE, comment, environments, file_server, module_hint
 from dnsb.images.salt.results import FailureDetails
@@ -25,18 +24,10 @@ _ROUTINE = re.compile(
 )
 
 
-def details(
-    running: RunningLab, minion: Service, results: Mapping[str, Result], started: int
-) -> FailureDetails:
+def details(running: RunningLab, minion: Service, started: int) -> FailureDetails:
     """`started` is when the run began, in Unix time."""
     server = file_server(running, minion)
     sources = Sources(server, running.context.inputs)
-    units = {
-        tag: str(result.get("name"))
-        for tag, result in results.items()
-        if re.fullmatch(r"service_\|-.*\|-running", tag) and result.get("result") and result.get("changes")
-    }
-    dead = died(running, minion.name, units.values()) if units and minion.systemd else []
 
     def where(tag: str, result: Result) -> str:
         module, name, *_, function = tag.split("_|-")
@@ -56,12 +47,7 @@ def details(
         if hint := module_hint(minion, said):
             yield f"hint: {hint}"
 
-    def aftermath(tag: str, result: Result) -> list[str]:
-        if units.get(tag) in dead:
-            return ["it did not keep running", *_journal(running, minion, units[tag], started)]
-        return []
-
-    return FailureDetails(where, lambda tag, result: list(reasons(tag, result)), aftermath)
+    return FailureDetails(where, lambda tag, result: list(reasons(tag, result)))
 
 
 def _journal(running: RunningLab, minion: Service, unit: str, started: int) -> list[str]:

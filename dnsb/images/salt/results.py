@@ -29,8 +29,6 @@ class FailureDetails(NamedTuple):
     place: Callable[[str, Result], str] = lambda tag, result: ""
     # More lines on why it failed.
     reasons: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
-    # Lines on a change that did not last.
-    aftermath: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
 
 
 def summarise(results: Mapping[str, Result], details: FailureDetails | None = None, log: str = "") -> Run:
@@ -48,7 +46,7 @@ def summarise(results: Mapping[str, Result], details: FailureDetails | None = No
         elif result.get("changes") or result.get("result") is None:
             verb = "changed" if result.get("result") else "would change"
             line = f"{verb}: {describe(tag, result)}{_at(tag, result, details)}"
-            why = [*why_never_settled(tag, result, changed), *details.aftermath(tag, result)]
+            why = list(why_never_settled(tag, result, changed))
             changed[tag] = result
             lines.append("\n  ".join([line, *why, *(() if result.get("result") else diff(result))]))
             how = diff(result) or comment(result).splitlines()
