@@ -10,12 +10,13 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from pathlib import Path
 
 from dnsb.core import limits, unsupported, walk
-from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.files import FOLDER, File, Tree, link_to
 from dnsb.core.ignore import Ignored
 from dnsb.core.paths import RESOURCES, absolute
 from dnsb.core.problems import LabError, Pos, Source, error, position, suggest
@@ -27,6 +28,7 @@ _URL = re.compile(r"(https?|ftps?|sftp|s3|gs|ssh|git\+\w+)://")
 _IGNORE = ".dockerignore"
 _TOO_LARGE = {
     "tree": "put it under 'mounts', which copies nothing",
+    "code": "keep large files out of the code",
     "context": f"name what the image does not need in a '{_IGNORE}' beside the Dockerfile",
 }
 _BOMS = (
@@ -88,12 +90,11 @@ def decode(data: bytes, name: str, errors: str = "strict") -> str:
 
 
 def script_file(data: bytes, mode: int) -> File:
-    """A copied file. A script gets LF line ends and loses its BOM, or the kernel could not run it."""
+    """A file of the lab itself. A script loses its CRLF and its BOM, or the kernel could not run it."""
     body = data.removeprefix(codecs.BOM_UTF8)
     if body.startswith(b"#!") and b"\0" not in body:
         data = body.replace(b"\r\n", b"\n")
-    # The owner must be able to read the copy back, to compare it.
-    return File(data, mode & 0o777 | 0o400)
+    return File(data, mode & 0o777)
 
 
 class Inputs:
@@ -102,6 +103,7 @@ class Inputs:
     def __init__(self, root: Path) -> None:
         self.root = root
         # (kind, subject) -> fingerprint; `unchanged` asks each question again.
+        # A kind may have arguments, each behind a NUL.
         self.seen: dict[tuple[str, str], str] = {}
         # Gives the place of a `git://` path. Only a build has it.
         self.remote: Callable[[str, object], Path] | None = None
@@ -185,6 +187,11 @@ class Inputs:
         raise error(f"no such file or folder: '{name}'", at if position(at) else name, hint)
 
     def file(self, path: Path, at: object = None, limit: int = limits.COPIED_BYTES) -> File:
+        file = self.code_file(path, at, limit)
+        return script_file(file.data, file.mode)
+
+    def code_file(self, path: Path, at: object = None, limit: int = limits.COPIED_BYTES) -> File:
+        """A file under test, byte for byte."""
         if path not in self._files:
             self.seen["file", str(path)] = "unreadable"
             file = self._files[path] = _read(path, at, limit)
@@ -204,22 +211,62 @@ class Inputs:
         """The tree of a Dockerfile's folder, without what Docker is told to ignore."""
         return self._tree("context", dockerfile, dockerfile.parent, at)
 
-    def _tree(self, kind: str, subject: Path, top: Path, at: object) -> Tree:
-        question = kind, str(subject)
+    def code_tree(self, path: Path, at: object = None, without: Sequence[str] = ()) -> Tree:
+        """A folder under test, byte for byte and with its links. `without` are globs of names at its top."""
+        return self._tree("\0".join(("code", *without)), path, path, at)
+
+    def link(self, path: Path) -> str | None:
+        """Where a symbolic link leads, as it is written."""
+        try:
+            return os.readlink(path)
+        except OSError:
+            return None
+
+    def git(self, folder: Path, *arguments: str) -> str:
+        """What git prints there. Nothing if it fails, or is not installed."""
+        try:
+            answer = self._git(folder, arguments)
+        except LabError:
+            answer = ""
+        self.seen["\0".join(("git", *arguments)), str(folder)] = digest(os.fsencode(answer))
+        return answer
+
+    def tracks(self, folder: Path, path: Path) -> bool:
+        """Whether the repository that holds `folder` tracks `path`, or anything below it."""
+        pattern = f":(literal){os.path.relpath(path, folder)}"
+        return bool(self.git(folder, "ls-files", "--recurse-submodules", "--", pattern))
+
+    def _git(self, folder: Path, arguments: Sequence[str]) -> str:
+        from dnsb.core.git import git
+
+        done = git(folder, *arguments)
+        return "" if done.returncode else done.stdout.strip()
+
+    def _tree(self, asked: str, subject: Path, top: Path, at: object) -> Tree:
+        question = asked, str(subject)
+        kind, *without = asked.split("\0")
         if question not in self._trees:
             self.seen[question] = "unreadable"
             ignored = self._ignored(subject, at) if kind == "context" else None
+            links: Tree = {}
+
+            def keeps(name: str) -> bool:
+                if kind == "code" and (target := self.link(top / name)) is not None:
+                    links[name] = link_to(target)
+                return name in links
+
+            def read(name: str) -> File:
+                file = _read(top / name, at, limits.COPIED_BYTES)
+                return file if kind == "code" else script_file(file.data, file.mode)
+
             try:
-                names = self._measured(top, ignored, at)
+                names = self._measured(top, ignored, without, keeps, at)
             except walk.TooManyFolders:
                 most = f"{limits.COPIED_BYTES >> 20} MiB or {limits.COPIED_FILES:,} files"
                 raise error(
                     f"'{display(top)}' holds more than the limit of {most}", at, _TOO_LARGE[kind]
                 ) from None
-            tree = {
-                name: FOLDER if name[-1] == "/" else _read(top / name, at, limits.COPIED_BYTES)
-                for name in names
-            }
+            tree = {name: FOLDER if name[-1] == "/" else links.get(name) or read(name) for name in names}
             summary = "".join(f"{name}\0{file.mode}{digest(file.data)}" for name, file in tree.items())
             self.seen[question] = digest(os.fsencode(summary))
             self._trees[question] = tree
@@ -235,17 +282,26 @@ class Inputs:
                     raise error(f"'{source.name}' has a bad pattern: {failure.msg}", at) from None
         return None
 
-    def _measured(self, top: Path, ignored: Ignored | None, at: object) -> list[str]:
+    def _measured(
+        self,
+        top: Path,
+        ignored: Ignored | None,
+        without: Sequence[str],
+        keeps: Callable[[str], bool],
+        at: object,
+    ) -> list[str]:
         """The names to read. A folder past the limit is refused without being read."""
 
         def skips(name: str, is_folder: bool) -> bool:
             if ignored and ignored.skips(name, is_folder):
                 return True
+            if "/" not in name and any(fnmatchcase(name, pattern) for pattern in without):
+                return True
             return is_folder and walk.is_output(top / name, self.root)
 
         names, size = [], 0
         try:
-            for name, length in walk.entries(str(top), skips):
+            for name, length in walk.entries(str(top), skips, keeps):
                 names.append(name)
                 size += length
                 if size > limits.COPIED_BYTES or len(names) > limits.COPIED_FILES:
@@ -260,7 +316,8 @@ class Inputs:
             return [name for name in names if name in holders or name.rstrip("/") not in ignored]
         return names
 
-    def unchanged(self, kind: str, subject: str, fingerprint: str) -> bool:
+    def unchanged(self, asked: str, subject: str, fingerprint: str) -> bool:
+        kind, *arguments = asked.split("\0")
         try:
             if kind == "env":
                 self.env(subject)
@@ -271,7 +328,11 @@ class Inputs:
             elif kind == "kind":
                 self.kind(Path(subject))
             elif kind == "file":
-                self.file(Path(subject))
+                self.code_file(Path(subject))
+            elif kind == "code":
+                self.code_tree(Path(subject), without=arguments)
+            elif kind == "git":
+                self.git(Path(subject), *arguments)
             elif kind == "resolved":
                 self._resolved(Path(subject))
             elif kind == "context":
@@ -280,12 +341,13 @@ class Inputs:
                 self.tree(Path(subject))
         except LabError:
             pass
-        return self.seen[kind, subject] == fingerprint
+        return self.seen[asked, subject] == fingerprint
 
     def paths(self) -> set[Path]:
         """The files and folders that were read or looked for."""
         contexts = {Path(subject).parent for kind, subject in self.seen if kind == "context"}
-        return contexts | {Path(subject) for kind, subject in self.seen if kind in ("kind", "file", "tree")}
+        kinds = ("kind", "file", "tree", "code")
+        return contexts | {Path(subject) for kind, subject in self.seen if kind.startswith(kinds)}
 
 
 def _read(path: Path, at: object, limit: int) -> File:
@@ -296,6 +358,7 @@ def _read(path: Path, at: object, limit: int) -> File:
             raise error(f"'{display(path)}' is {what}, not a file", at)
         if status.st_size > limit:
             raise error(f"'{display(path)}' is larger than the limit of {limit >> 20} MiB", at)
-        return script_file(path.read_bytes(), status.st_mode)
+        # The owner must be able to read the copy back, to compare it.
+        return File(path.read_bytes(), stat.S_IMODE(status.st_mode) | 0o400)
     except OSError as failure:
         raise error(f"cannot read '{display(path)}': {failure.strerror}", at) from None

@@ -44,11 +44,15 @@ def is_output(folder: Path, root: Path) -> bool:
 
 
 def entries(
-    folder: str, skips: Callable[[str, bool], bool], prefix: str = "", above: tuple[str, ...] = ()
+    folder: str,
+    skips: Callable[[str, bool], bool],
+    keeps: Callable[[str], bool] = lambda name: False,
+    prefix: str = "",
+    above: tuple[str, ...] = (),
 ) -> Iterator[tuple[str, int]]:
     """The name and size of all below `folder`, links followed. A folder's name ends in "/".
 
-    `skips` is asked about each name, and whether it is a folder's.
+    `skips` is asked about each name, and whether it is a folder's. A link that `keeps` is not followed.
     """
     above = above or (os.path.realpath(folder),)
     with os.scandir(folder) as listing:
@@ -57,11 +61,14 @@ def entries(
         name = prefix + entry.name
         if is_editor_file(entry.name):
             continue
-        if os.path.isdir(entry):
+        if entry.is_symlink() and keeps(name):
+            if not skips(name, False):
+                yield name, 0
+        elif os.path.isdir(entry):
             real = os.path.realpath(entry) if entry.is_symlink() else os.path.join(above[-1], entry.name)
             if not _holds_any(real, above) and not skips(name, True):
                 yield f"{name}/", 0
-                yield from entries(entry.path, skips, f"{name}/", (*above, real))
+                yield from entries(entry.path, skips, keeps, f"{name}/", (*above, real))
         # What else there is cannot be copied: a socket, or a dangling link.
         elif os.path.isfile(entry) and not skips(name, False):
             size = entry.stat().st_size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Checkout(Inputs):
         # What the commit lacks and the working tree lends, by its path in the commit.
         self._lent: set[Path] = set()
         self._new_lab = False
+        # The links that were turned to the commit, as they were written.
+        self._turned: dict[Path, str] = {}
         super().__init__(self._mirrored(root.resolve()))
 
     def fill(self, commit: str, lab: Path, used: Collection[Path]) -> Path:
@@ -64,9 +66,27 @@ class Checkout(Inputs):
                     path.mkdir(parents=True)
         return super().locate(name, at)
 
+    def link(self, path: Path) -> str | None:
+        """The user's own links, as written. One that only lends a file is none."""
+        path = path.parent.resolve() / path.name
+        if not self._lent.isdisjoint((path, *path.parents)):
+            return super().link(self._real(path))
+        return self._turned.get(path) or super().link(path)
+
+    def tracks(self, folder: Path, path: Path) -> bool:
+        if folder.is_relative_to(self._top):
+            return path.is_relative_to(self._top) and self._lent.isdisjoint((path, *path.parents))
+        return super().tracks(folder, path)
+
+    def _git(self, folder: Path, arguments: Sequence[str]) -> str:
+        # The copy has no repositories, so those of the working tree answer.
+        return super()._git(self._real(folder) if folder.is_relative_to(self._top) else folder, arguments)
+
     def notes(self, *, but: Collection[Path]) -> Iterator[str]:
         """Says what was read from the working tree or from outside the repository."""
-        read = {Path(path): kind for kind, path in self.seen if kind in ("file", "tree", "context")}
+        read = {
+            Path(path) for kind, path in self.seen if kind.startswith(("file", "tree", "code", "context"))
+        }
         lent = {
             self._real(path)
             for path in self._lent
@@ -100,10 +120,11 @@ class Checkout(Inputs):
 
     def _is_copied(self, path: Path, folder: Path) -> bool:
         """Whether `path` came along with a folder that was read. dnsb's own output, for one, does not."""
-        if not path.is_relative_to(folder) or self.seen.get(("tree", str(folder))) in (None, "unreadable"):
+        if not path.is_relative_to(folder):
             return False
         name = path.relative_to(folder).as_posix()
-        return not self.tree(folder).keys().isdisjoint((name, f"{name}/"))
+        trees = (tree for (_, subject), tree in self._trees.items() if subject == str(folder))
+        return any(name in tree or f"{name}/" in tree for tree in trees)
 
     def _lend(self, real: Path, deep: bool = False) -> None:
         """With `deep`, a folder is linked file by file, so that the links in it can be turned."""
@@ -128,6 +149,7 @@ class Checkout(Inputs):
             for link in filter(Path.is_symlink, (Path(folder, name) for name in (*folders, *files))):
                 target = link.readlink()
                 if target.is_absolute() and (inside := self._inside(target)) not in (None, link):
+                    self._turned[link] = os.readlink(link)
                     link.unlink()
                     link.symlink_to(str(inside))
 

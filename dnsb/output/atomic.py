@@ -8,18 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dnsb.core.files import LINK_MODE
+
 # One fixed name for each folder, so that the next build finds what a killed one left.
 SCRATCH = ".dnsb-tmp"
 
 
 def write_new(path: str, data: bytes, mode: int, *, durable: bool = False) -> None:
     """Creates `path`, which must not exist, not even as a link."""
+    if mode == LINK_MODE:
+        os.symlink(data, path)
+        return
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
-        os.fchmod(descriptor, mode)
         rest = memoryview(data)
         while rest:
             rest = rest[os.write(descriptor, rest) :]
+        # Last, since a write clears the set-user-ID bit.
+        os.fchmod(descriptor, mode)
         if durable:
             os.fsync(descriptor)
     finally:

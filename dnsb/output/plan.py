@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.output.project import FOLDER_PRINT, MARKER, Manifest, Output, fingerprint, on_disk
+from dnsb.output.project import FOLDER_PRINT, MARKER, Manifest, Output, behind_no_link, fingerprint, on_disk
 from dnsb.output.repair import strays
 
 ENTRY_CHANGES = "its Compose entry changes"
@@ -52,7 +52,7 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
     for path in {**before.files, **before.pending}:
         if (
             path not in prints
-            and _behind_no_link(project, path)
+            and behind_no_link(project, path)
             and (actual := on_disk(root + path)) is not None
         ):
             if path.endswith("/") != (actual == FOLDER_PRINT):
@@ -82,13 +82,6 @@ def prints_of(output: Output) -> dict[str, str]:
 
 def _parent(path: str) -> str:
     return path[: path.rfind("/", 0, -1) + 1]
-
-
-def _behind_no_link(project: Path, path: str) -> bool:
-    while path := _parent(path):
-        if os.path.islink(f"{project}/{path[:-1]}"):
-            return False
-    return True
 
 
 def _is_ours(path: str, actual: str, before: Manifest) -> bool:

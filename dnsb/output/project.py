@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dnsb.core.files import LINK_MODE
 from dnsb.core.inputs import digest
 from dnsb.output import atomic
 
@@ -73,6 +74,11 @@ def _stays_inside(path: str) -> bool:
     return not path.startswith("/") and "/../" not in f"/{path}/"
 
 
+def behind_no_link(project: Path, path: str) -> bool:
+    """The code's links may lead anywhere, so nothing is changed through one."""
+    return not any(os.path.islink(project / folder) for folder in Path(path).parents[:-1])
+
+
 def fingerprint(data: bytes, mode: int) -> str:
     return f"{mode:o}:{digest(data)}"
 
@@ -84,12 +90,13 @@ def on_disk(path: str) -> str | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError:
-        return "foreign"
+        link = path.rstrip("/")
+        return fingerprint(os.fsencode(os.readlink(link)), LINK_MODE) if os.path.islink(link) else "foreign"
     try:
         status = os.fstat(descriptor)
         kind = status.st_mode & 0o170000
         if kind != 0o100000:
             return FOLDER_PRINT if kind == 0o040000 else "foreign"
-        return fingerprint(os.read(descriptor, status.st_size + 1), status.st_mode & 0o777)
+        return fingerprint(os.read(descriptor, status.st_size + 1), status.st_mode & 0o7777)
     finally:
         os.close(descriptor)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dnsb.output.project import KEPT, Output
+from dnsb.output.project import KEPT, Output, behind_no_link
 
 
 def open_own(project: Path) -> None:
@@ -33,7 +33,9 @@ def open_folders(project: Path, paths: Iterable[str], output: Output) -> None:
     theirs = tuple(writable(output))
     for path in paths:
         if path[-1] == "/" and not path.startswith(theirs):
-            _allow(f"{project}/{path[:-1]}", 0o755)
+            folder = f"{project}/{path[:-1]}"
+            if not is_open(folder) and behind_no_link(project, path):
+                _allow(folder, 0o755)
 
 
 def _allow(path: str, bits: int) -> None:

@@ -13,7 +13,7 @@ from dnsb.core.inputs import display
 from dnsb.core.problems import Problems
 from dnsb.output import atomic
 from dnsb.output.plan import Plan
-from dnsb.output.project import KEPT, Manifest
+from dnsb.output.project import KEPT, Manifest, behind_no_link
 from dnsb.output.state import State
 
 _FOREIGN = "was not written by dnsb, and is in its way"
@@ -30,13 +30,8 @@ def apply(
     direct = not before.files
     if direct:
         # What an unfinished first build left may be just what fills the disk.
-        _delete(
-            root,
-            [
-                *plan.delete,
-                *(path for path in plan.write if path in before.pending and path not in plan.rescue),
-            ],
-        )
+        left = (path for path in plan.write if path in before.pending and path not in plan.rescue)
+        _delete(root, [*plan.delete, *(path for path in left if behind_no_link(project, path))])
     try:
         # All that takes room comes first, so a full disk stops the build before the output is touched.
         if plan.write and not direct:
@@ -112,9 +107,11 @@ def _back_up(project: Path, path: str, what: str, problems: Problems) -> None:
         # Docker makes an empty folder where a mounted file is missing.
         source.rmdir()
         return
-    places = (project / KEPT / "backup" / str(number) / path for number in count(1))
+    places = (f"{KEPT}/backup/{number}/{path}" for number in count(1))
     backup = next(
-        place for place in places if not os.path.lexists(place) and not any(map(Path.is_file, place.parents))
+        place
+        for place in (project / name for name in places if behind_no_link(project, name))
+        if not os.path.lexists(place) and not any(map(Path.is_file, place.parents))
     )
     backup.parent.mkdir(parents=True, exist_ok=True)
     os.rename(source, backup)

@@ -40,10 +40,10 @@ def _stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
     return stamps
 
 
-def _walk(top: Path) -> Iterator[tuple[str, list[str]]]:
+def _walk(top: Path, follows: bool = True) -> Iterator[tuple[str, list[str]]]:
     """Each folder and its files, without editors' files and dnsb's output."""
     seen = set()
-    for folder, inner, names in os.walk(top, followlinks=True):
+    for folder, inner, names in os.walk(top, followlinks=follows):
         real = os.path.realpath(folder)
         if ".dnsb" in inner or real in seen:
             inner.clear()
@@ -95,7 +95,12 @@ class Watcher:
             else:
                 paths.append(Path(subject))
                 trees += {"tree": [Path(subject)], "context": [Path(subject).parent]}.get(kind, [])
-        folders = set()
+        folders = {
+            folder
+            for kind, subject in self._seen
+            if kind.startswith("code")
+            for folder, _ in _walk(Path(subject), follows=False)
+        }
         for tree in trees:
             for folder, names in _walk(tree):
                 folders.add(folder)

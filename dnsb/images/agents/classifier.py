@@ -71,7 +71,7 @@ def environments(value: Text | Map | None) -> list[Text]:
 
 
 def _executable(name: Text, context: Context) -> bytes:
-    program = context.inputs.file(context.inputs.locate(name), name).data
+    program = context.inputs.code_file(context.inputs.locate(name), name).data
     if not program.startswith((b"#!", b"\x7fELF")):
         hint = "start it with a line such as '#!/bin/sh'"
         raise error(f"the classifier '{name}' is neither a script nor a Linux program", name, hint)

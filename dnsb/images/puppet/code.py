@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from dnsb.core.files import File, Tree
 from dnsb.core.inputs import digest, display
 from dnsb.core.model import Service
-from dnsb.core.problems import LabError, Pos, error
+from dnsb.core.problems import LabError, Pos, error, position
+from dnsb.core.served import broken_links
 from dnsb.core.values import Text
 from dnsb.images.puppet import environment, module, nodes, packaged, r10k
 from dnsb.images.puppet.module import MODULE
@@ -35,6 +36,8 @@ class Code(NamedTuple):
 
     environments: dict[str, Path | None]
     modules: dict[str, Path]
+    # Where the lab names them.
+    written: Pos | None = None
     manifest: Path | None = None
     installs: Sequence[r10k.Install] = ()
     # By environment: what its module path needs for its Puppetfile.
@@ -81,7 +84,11 @@ def _find(server: Service, context: Context) -> Code:
             for given in _modules(folder, context):
                 if by_name.setdefault(given.name, given).path != given.path:
                     _clash(by_name[given.name], given, context)
-    code = Code(environments, {name: entry.path for name, entry in by_name.items()})
+    code = Code(
+        environments,
+        {name: entry.path for name, entry in by_name.items()},
+        position(options.code) or position(options.written),
+    )
     with context.problems.collect():
         code = code._replace(manifest=_manifest(options.manifest, environments[DEFAULT_ENVIRONMENT], context))
     with context.problems.collect():
@@ -139,7 +146,7 @@ def _folder(written: Text, context: Context) -> Path:
 
 def _environment(written: Text, context: Context) -> Path:
     path = _folder(written, context)
-    tree = context.inputs.tree(path, written)
+    tree = environment.files(path, context.inputs, written)
     if not any(part in tree for part in _ENVIRONMENT_PARTS):
         hint = "an environment's folder holds 'manifests', 'modules' or 'environment.conf'"
         if "environments/" in tree:
@@ -161,6 +168,16 @@ def _modules(written: Text, context: Context) -> Iterator[_Module]:
     folders = [path for path in module.entries(path, inputs) if inputs.kind(path) == "folder"]
     # A folder that has its module's very name comes first, as Puppet itself would see only that.
     for folder in [path] if alone else sorted(folders, key=lambda path: not re.fullmatch(MODULE, path.name)):
+        # A link to a module is usual, as in spec/fixtures. Any other may lead to anything on this computer.
+        if (
+            not alone
+            and inputs.link(folder)
+            and not module.is_module(folder, inputs)
+            and not module.is_puppets(folder, inputs)
+        ):
+            message = f"the link '{display(folder)}' leads to no module, so it is not copied"
+            context.problems.warn(message, written, "if it is one, name it under 'puppet.modules' too")
+            continue
         said = _metadata(folder, context)
         name = (
             module.name_of(folder, said, inputs, "" if alone else folder.name)
@@ -198,23 +215,34 @@ def _clash(first: _Module, second: _Module, context: Context) -> None:
 
 
 def code_files(code: Code, context: Context) -> Tree:
-    """The code folder's files. Puppet's own user must be able to read them, whatever their modes were."""
+    """The code folder's files."""
     inputs = context.inputs
     files = {f"{CODE}/environments/{name}/": File(b"", 0o755, "live") for name in code.environments}
     trees = {f"modules/{name}": module.files(path, inputs) for name, path in code.modules.items()}
     for name, path in code.environments.items():
         if path:
-            tree = trees[f"environments/{name}"] = dict(inputs.tree(path))
+            tree = trees[f"environments/{name}"] = environment.files(path, inputs)
             written = environment.conf(path, inputs)
             text = environment.adapted(written, tree, code.modulepaths.get(name, ()))
             if text != written:
                 tree[environment.CONF] = File(text.encode())
     for target, tree in trees.items():
         for name, file in tree.items():
-            mode, kept = 0o755 if file.mode & 0o100 else 0o644, _KEPT_LOADED.search(name)
-            files[f"{CODE}/{target}/{name}"] = File(file.data, mode, "reload" if kept else "live")
+            # Only a file that agents fetch shows its mode. The server's Ruby must be able to load the others.
+            mode = (
+                file.mode if module.is_served(name) else file.mode | (0o055 if file.mode & 0o100 else 0o044)
+            )
+            files[f"{CODE}/{target}/{name}"] = File(
+                file.data, mode, "reload" if _KEPT_LOADED.search(name) else "live"
+            )
+    for target, path in code.folders().items():
+        tree = trees[target.removeprefix(f"{CODE}/")]
+        for name, message in broken_links(path, tree, target, files, inputs):
+            if not module.is_served(name) and "/spec/" not in f"/{name}":
+                hint = "name a module under 'puppet.modules'; commit other code to the same git repository"
+                context.problems.warn(message, code.written, hint)
     if code.manifest:
-        files[SITE] = File(inputs.file(code.manifest).data, 0o644, "live")
+        files[SITE] = File(inputs.code_file(code.manifest).data, 0o644, "live")
     return files
 
 

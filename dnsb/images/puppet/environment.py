@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dnsb.core.files import Tree
 from dnsb.core.inputs import Inputs
+from dnsb.core.served import served_tree
 from dnsb.images.puppet import module
 
 CONF = "environment.conf"
@@ -16,6 +17,10 @@ BASE = "$basemodulepath"
 
 def conf(path: Path, inputs: Inputs) -> str:
     return inputs.source(path / CONF).text if inputs.kind(path / CONF) == "file" else ""
+
+
+def files(path: Path, inputs: Inputs, at: object = None) -> Tree:
+    return served_tree(path, inputs, at, is_data=module.is_served)
 
 
 def _line(name: str) -> re.Pattern[str]:

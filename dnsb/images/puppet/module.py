@@ -8,16 +8,17 @@ from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnsb.core.files import FOLDER, Tree
+from dnsb.core.files import Tree
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError, Pos, error
+from dnsb.core.served import served_tree
 from dnsb.images.puppet import manifests
 
 MODULE = r"[a-z][a-z0-9_]*"
 METADATA = "metadata.json"
 _REQUIRED = ("source", "author", "version", "license", "dependencies")
 # Puppet reads none of these. They can be huge, and spec/fixtures links back to the module itself.
-_DEVELOPMENT = ("spec", "vendor", "pkg", "output")
+_DEVELOPMENT = ("spec", "vendor", "pkg", "output", ".*")
 
 
 class Requirement(NamedTuple):
@@ -89,15 +90,12 @@ def entries(path: Path, inputs: Inputs) -> list[Path]:
 
 
 def files(path: Path, inputs: Inputs, at: object = None) -> Tree:
-    tree: Tree = {}
-    for entry in entries(path, inputs):
-        kind = inputs.kind(entry)
-        if kind == "file":
-            tree[entry.name] = inputs.file(entry, at)
-        elif kind == "folder" and entry.name not in _DEVELOPMENT:
-            tree[f"{entry.name}/"] = FOLDER
-            tree.update((f"{entry.name}/{name}", file) for name, file in inputs.tree(entry, at).items())
-    return tree
+    return served_tree(path, inputs, at, without=_DEVELOPMENT, is_data=is_served)
+
+
+def is_served(name: str) -> bool:
+    """Whether agents can fetch this path of a module or an environment, and may get a link as a link."""
+    return "/files/" in f"/{name}"
 
 
 def metadata(path: Path, inputs: Inputs) -> Metadata | None:
@@ -162,7 +160,7 @@ def namespaces(path: Path, inputs: Inputs) -> set[str]:
     """The first words of the classes and defined types in the module's manifests."""
     if inputs.kind(path / "manifests") != "folder":
         return set()
-    texts = manifests.texts(inputs.tree(path / "manifests"), "")
+    texts = manifests.texts(inputs.code_tree(path / "manifests"), "")
     return {
         definition.name.partition("::")[0] for text in texts for definition in manifests.definitions(text)
     }

@@ -5,13 +5,15 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Iterator
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.files import FOLDER, File, Tree
-from dnsb.core.inputs import Inputs
+from dnsb.core.files import FOLDER, File, Tree, resolved
+from dnsb.core.inputs import Inputs, display
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
+from dnsb.core.served import broken_links, served_tree
 from dnsb.core.values import listed
 from dnsb.core.yaml_writer import dump
 from dnsb.images.salt.options import salt_options
@@ -34,9 +36,9 @@ class Root(NamedTuple):
 
     def files(self, inputs: Inputs) -> Tree:
         if inputs.kind(self.path) != "folder":
-            return {self.inside: inputs.file(self.path, self.written)}
+            return {self.inside: inputs.code_file(self.path, self.written)}
         prefix = f"{self.inside}/" if self.inside else ""
-        return {prefix + name: file for name, file in inputs.tree(self.path, self.written).items()}
+        return {prefix + name: file for name, file in served_tree(self.path, inputs, self.written).items()}
 
     def origin(self, name: str) -> Path | None:
         """The user's file that is `name` in the tree."""
@@ -96,7 +98,7 @@ def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
             settings[setting] = copied
         if (top := options.top_of(key)) is not None:
             with context.problems.collect():
-                _check_top(service, key, context, files)
+                _check_top(service, key, context, files, copied.get("base", []))
                 files[f"{HOME}/{key}/.top/top.sls"] = File(_top_file(top), effect="live")
                 copied["base"].insert(0, f"{HOME}/{key}/.top")
     if options.pillar_data is not None:
@@ -106,6 +108,7 @@ def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
 
 def _copy(service: Service, key: str, context: Context, files: Tree) -> dict[str, list[str]]:
     copied: dict[str, list[str]] = {}
+    placed: list[tuple[Root, Tree, str, list[str]]] = []
     for environment, names in salt_options(service).roots(key).items():
         folders = copied[str(environment)] = []
         for written in listed(names):
@@ -115,9 +118,25 @@ def _copy(service: Service, key: str, context: Context, files: Tree) -> dict[str
                     raise error(f"'{environment}' cannot name an environment", environment, hint)
                 for root in _expand(written, context.inputs):
                     folders.append(f"{HOME}/{key}/{environment}/{len(folders) + 1}")
-                    for inner, file in {"": FOLDER, **root.files(context.inputs)}.items():
+                    tree = root.files(context.inputs)
+                    for inner, file in {"": FOLDER, **tree}.items():
                         files[f"{folders[-1]}/{inner}"] = file._replace(effect="live")
+                    placed.append((root, tree, folders[-1], folders))
+    for root, tree, place, peers in placed:
+        prefix = f"{root.inside}/" if root.inside else ""
+        links = {name.removeprefix(prefix): file for name, file in tree.items() if file.link is not None}
+        for name, message in broken_links(root.path, links, f"{place}/{prefix}", files, context.inputs):
+            # Salt goes on to the next folder of the environment.
+            if not any(_holds(files, f"{peer}/{prefix}{name}") for peer in peers):
+                target = display(Path(realpath(root.path / name)))
+                hint = f"if it is code, add '{target}:{prefix}{name}' to '{key}'"
+                context.problems.warn(message, root.written, hint)
     return copied
+
+
+def _holds(files: Tree, path: str) -> bool:
+    real = resolved(files, path)
+    return real in files or any(name.startswith(f"{real}/") for name in files)
 
 
 def _targets(top: Any) -> dict[str, list[str]]:
@@ -129,7 +148,7 @@ def _top_file(top: Any) -> bytes:
     return b"#!yaml\n" + dump({"base": targets}).encode()
 
 
-def _check_top(service: Service, key: str, context: Context, files: Tree) -> None:
+def _check_top(service: Service, key: str, context: Context, files: Tree, folders: list[str]) -> None:
     options, native = salt_options(service), native_settings(service)
     setting, top = _TREES[key]
     if not options.roots(key).get("base"):
@@ -149,7 +168,8 @@ def _check_top(service: Service, key: str, context: Context, files: Tree) -> Non
     held = re.compile(rf"{HOME}/{key}/base/\d+/(.+?)(/init)?\.sls")
     known = {match[1].replace("/", ".") for path in files if (match := held.fullmatch(path))}
     for name in (name for names in _targets(options.top_of(key)).values() for name in names):
-        if name.replace("/", ".") not in known and not glob.has_magic(name):
+        linked = (_holds(files, f"{folder}/{path}") for folder in folders for path in sls_files(name))
+        if name.replace("/", ".") not in known and not glob.has_magic(name) and not any(linked):
             hint = suggest(name, sorted(known), listing=False) or f"add the folder that holds it to '{key}'"
             # Not an error: the lab still serves those minions that do not get this SLS.
             context.problems.warn(f"no folder of '{key}' has the SLS '{name}'", name, hint)

@@ -64,8 +64,8 @@ def _container(
         passed=user.passed,
         resolver=resolver,
     )
-    if user.files:
-        contents.refuse_overlap(service, spec.files)
+    if user.files or user.passed:
+        contents.refuse_overlap(service, [*spec.files, *user.passed])
     if spec.host or service.systemd:
         spec = host.as_host(spec, context)
     if service.clock is not None:

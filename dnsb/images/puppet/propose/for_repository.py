@@ -104,7 +104,7 @@ def _eyaml(folder: Path, proposal: PuppetProposal, inputs: Inputs) -> None:
     keys = {key: half for key, half in eyaml.wanted(folder, inputs).items() if not eyaml.in_code(key)}
     if not keys:
         return
-    tree = inputs.tree(folder)
+    tree = environment.files(folder, inputs)
     places = [*(folder / name for name in tree if name.endswith("/")), folder, folder.parent / "keys"]
     for place in places:
         if all(eyaml.find(key, half, place, inputs) and "%{" not in key for key, half in keys.items()):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import error
 from dnsb.core.words import some
-from dnsb.images.puppet import certificates, manifests, nodes
+from dnsb.images.puppet import certificates, environment, manifests, nodes
 from dnsb.images.puppet.nodes import CERTNAME
 from dnsb.images.puppet.propose.proposal import DB, SERVER, PuppetProposal
 
@@ -52,7 +52,9 @@ def choose(folder: Path, site: str, texts: Sequence[str], proposal: PuppetPropos
         for definition in manifests.definitions(text)
         if definition.kind == "class"
     ]
-    data = b"\n".join(file.data for name, file in inputs.tree(folder).items() if name.endswith("yaml"))
+    data = b"\n".join(
+        file.data for name, file in environment.files(folder, inputs).items() if name.endswith("yaml")
+    )
     classes = [
         definition
         for definition in classes
@@ -140,7 +142,11 @@ def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
     ):
         before, after = level[0].split(f"%{{{level[1]}}}", 1)
         pattern = re.compile(rf"[^/]+/(?:.*/)?{re.escape(before)}([^/]+){re.escape(after)}")
-        values = [match[1] for name in inputs.tree(folder) if before and (match := pattern.fullmatch(name))]
+        values = [
+            match[1]
+            for name in environment.files(folder, inputs)
+            if before and (match := pattern.fullmatch(name))
+        ]
         if values:
             by_level.setdefault(level[1].removeprefix("::").removeprefix("facts."), []).extend(values)
     return by_level

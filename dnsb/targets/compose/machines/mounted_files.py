@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.container import ContainerSpec
-from dnsb.core.files import FOLDER, File, Tree
+from dnsb.core.files import FOLDER, File, Tree, link_to
 from dnsb.core.inputs import Inputs, digest, display
 from dnsb.core.paths import SYSTEM_FOLDERS
 from dnsb.core.problems import Problems, error
@@ -98,8 +98,10 @@ def _read(path: Path, place: str, project: Path, inputs: Inputs, at: object) -> 
 
 def _generated(path: str, place: str) -> Iterator[tuple[str, File]]:
     """From the disk, since a `post` script may have added to what was built."""
-    mode = os.stat(path).st_mode
-    if stat.S_ISDIR(mode):
+    mode = os.lstat(path).st_mode
+    if stat.S_ISLNK(mode):
+        yield place, link_to(os.readlink(path))
+    elif stat.S_ISDIR(mode):
         yield f"{place}/", File(b"", stat.S_IMODE(mode))
         for name in sorted(os.listdir(path)):
             yield from _generated(f"{path}/{name}", f"{place}/{name}")

@@ -35,7 +35,7 @@ if [ "$(cat _stamp)" = "$0" ]; then echo same; else cat _index; fi"""
 # place, or its container would not see it. Servers reload by a file's time, so that is the machine's own.
 _APPLY = f"""set -e; umask 0; cd {_TOP}; in=_incoming; : >_stamp; mv $in/pending _index
 xargs -0r rm -rf -- <$in/gone; find $in -type f -exec touch {{}} +
-cp -rlf $in/replaced/. .; cp -r --preserve=mode $in/mounted/. .
+cp -rlP --remove-destination $in/replaced/. .; cp -r --preserve=mode $in/mounted/. .
 mv $in/index _index; mv $in/stamp _stamp; rm -rf $in"""
 
 
