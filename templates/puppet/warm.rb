@@ -1,7 +1,9 @@
 # A worker in an agent. It loads Puppet once, and runs each request's `words` as `puppet`, in a fork.
 # It reads no settings, facts, types or providers itself: each fork does, as a new process would.
+require 'fileutils'
 require 'json'
 require 'tempfile'
+require_relative 'observer'
 
 PUPPET = '/usr/bin/puppet'.freeze
 # What Ruby, Puppet or Facter read as they load. dpkg's list stands for any library, in Ruby or in C.
@@ -40,29 +42,33 @@ def remember_gems
   Gem.singleton_class.prepend(Module.new { define_method(:clear_paths) { super() unless state.call == known } })
 end
 
-def run(words, output)
+def run(request, output)
   $stdin.reopen(File::NULL)
   [$stdout, $stderr].each { |stream| stream.reopen(output) }
   $0 = PUPPET
-  ARGV.replace(words)
+  ARGV.replace(request['words'])
+  ENV.update('DNSB_PURPOSE' => request['purpose'], 'DNSB_ANSWER' => request['answer'])
+  Observer.start
   load PUPPET
 end
 
 def answer(request)
   File.open(request['lock'], File::CREAT) do |lock|
     lock.flock(File::LOCK_EX)
-    report = request['report']
-    File.delete(report) if File.exist?(report)
+    FileUtils.mkdir_p(request['work'])
+    FileUtils.rm_f(path = request['answer'])
     Tempfile.create do |output|
       File.delete(output.path)
       # A daemon that the run starts must not keep the lock.
       child = fork do
         lock.close
-        run(request['words'], output)
+        run(request, output)
       end
+      File.write(request['pid'], child)
       status = Process.wait2(child).last
+      FileUtils.rm_f(request['pid'])
       output.rewind
-      texts = { said: output.read, report: File.exist?(report) ? File.read(report) : '' }
+      texts = { said: output.read, answer: File.exist?(path) ? File.read(path) : '' }
       texts.transform_values! { |text| text.force_encoding('UTF-8').scrub }
       { code: status.exitstatus || 128 + status.termsig, **texts }
     end

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import exported_resources, failure_details, warm
+from dnsb.images.puppet import exported_resources, failure_details, logs, warm
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.compiler import PuppetCompiler
@@ -19,8 +19,7 @@ from dnsb.interfaces.agent import Agent, Run
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-# Puppet 8 would leave unchanged resources out of the report, and with them their order.
-_WHOLE = "--no-exclude_unchanged_resources"
+_NOOP = "the agent applied nothing: its settings say 'noop = true'"
 
 
 class PuppetAgent(Agent):
@@ -29,16 +28,26 @@ class PuppetAgent(Agent):
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         node = agent_node(running, service)
-        report = _report(node, service, dry_run)
-        notes, places = (
-            failure_details.notes(node, service, report),
-            failure_details.places(node, service, report),
-        )
-        run = reports.summarize(report, notes, places)
-        detail = run.detail if run.ok else run.detail + failure_details.unsupported(node, service, run.detail)
         code = node.server.code
-        changes = [change._replace(detail=users_paths(change.detail, code)) for change in run.changes]
-        return run._replace(detail=users_paths(detail, code), changes=changes)
+        report = _report(node, service, "apply", *["--noop"] * dry_run)
+        faults = logs.error_lines([*report["compile_log"], *reports.other_errors(report)], code)
+        if report["noop"] and not dry_run:
+            faults.append(_NOOP)
+        notes = failure_details.notes(node, service, report)
+        run = reports.summarize(report, notes, failure_details.places(report), faults)
+        detail = run.detail
+        if not run.ok:
+            detail += failure_details.unsupported(node, service, detail)
+        elif not run.total:
+            detail = failure_details.why_empty(node, report)
+        return run._replace(
+            detail=users_paths(detail, code),
+            changes=[change._replace(detail=users_paths(change.detail, code)) for change in run.changes],
+            skipped=[users_paths(line, code) for line in run.skipped],
+        )
+
+    def interrupt(self, running: RunningLab, service: Service) -> None:
+        warm.interrupt(running, service)
 
     def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
         exported_resources.settle(running, services)
@@ -52,10 +61,9 @@ class PuppetAgent(Agent):
         return catalogs.parameters(_catalog(running, service))
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
-        # Only the agent knows the order: it adds the automatic requirements. A dry run visits all.
+        # Only the agent knows the order: it adds the automatic requirements.
         exported_resources.catch_up(running, service)
-        node = agent_node(running, service)
-        report = running.remembered(("dry run", service.name), lambda: _report(node, service, dry_run=True))
+        report = running.remembered(("order", service.name), lambda: _walk(running, service))
         return [reports.names(status) for status in report["resource_statuses"].values()]
 
 
@@ -64,19 +72,30 @@ def _catalog(running: RunningLab, service: Service) -> Json:
     return running.remembered(("catalog", service.name), agent_node(running, service).catalog)
 
 
-def _report(node: Node, service: Service, dry_run: bool) -> reports.Report:
+def _walk(running: RunningLab, service: Service) -> reports.Report:
+    node = agent_node(running, service)
+    # The server stores nothing of a request with this job.
+    report = _report(node, service, "order", "--job-id", "dnsb-preview")
+    logged = reports.errors(report)
+    if report["transaction_completed"]:
+        # A resource may need what an earlier one makes, and here none is applied.
+        logged = [log for log in logged if not log["source"].startswith("/")]
+    if lines := logs.error_lines([*report["compile_log"], *logged], node.server.code):
+        raise error("\n".join(lines))
+    if not report["transaction_completed"]:
+        raise error(reports.stopper(report))
+    return report
+
+
+def _report(node: Node, service: Service, purpose: warm.Purpose, *options: str) -> reports.Report:
     """The report of a run that got as far as its resources."""
-    import yaml
-
-    yaml = yaml
-
-    result = warm.puppet_agent(node.server.running, service, [_WHOLE, *["--noop"] * dry_run])
-    # The base loader passes over Ruby's tags.
-    report: dict[str, Any] = yaml.load(result.stdout, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
-    if report.get("resource_statuses"):
+    running = node.server.running
+    report = warm.puppet_agent(running, service, purpose, *options)
+    logs.pass_on_warnings(running, service.name, report["compile_log"], node.server.code)
+    if report["resource_statuses"]:
+        logs.pass_on_warnings(running, service.name, report["logs"], node.server.code)
         return report
-    if message := reports.stopper(report):
-        first, *others = node.server.failure(node.certname, message).problems
-        note = failure_details.unsupported(node, service, message)
-        raise LabError([first._replace(message=first.message + note), *others])
-    raise error(f"the agent did not run: {result.stderr.strip()}")
+    message = reports.stopper(report)
+    first, *others = node.server.failure(node.certname, message).problems
+    note = failure_details.unsupported(node, service, message)
+    raise LabError([first._replace(message=first.message + note), *others])

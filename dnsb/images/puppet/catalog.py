@@ -27,7 +27,18 @@ def resources(catalog: Catalog) -> dict[str, Mapping[str, Any]]:
 
 
 def parameters(catalog: Catalog) -> dict[str, dict[str, Any]]:
-    return {name: resource.get("parameters", {}) for name, resource in resources(catalog).items()}
+    return {name: _redacted(resource.get("parameters", {})) for name, resource in resources(catalog).items()}
+
+
+def _redacted(value: Any) -> Any:
+    """A Sensitive inside an array or a hash is not among `sensitive_parameters`."""
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("__ptype") == "Sensitive":
+        return "Sensitive [value redacted]"
+    return {key: _redacted(item) for key, item in value.items()}
 
 
 def classes(catalog: Catalog) -> list[str]:
@@ -70,7 +81,10 @@ def contents(catalog: Catalog) -> Contents:
     by_title = {}
     for name, resource in resources(catalog).items():
         secret = resource.get("sensitive_parameters", ())
-        values = {key: Hidden(x) if key in secret else x for key, x in resource.get("parameters", {}).items()}
+        values = {
+            key: Hidden(value) if key in secret or _redacted(value) != value else value
+            for key, value in resource.get("parameters", {}).items()
+        }
         if resource["type"] == "File":
             entries = listed(catalog.get("metadata", {}).get(resource["title"]))
             for source in catalog.get("recursive_metadata", {}).get(resource["title"], {}).values():

@@ -21,6 +21,8 @@ Json = dict[str, Any]
 CHECKSUM_TYPES = ("sha256", "md5")
 _STORED_FACTS = "/var/lib/puppetserver/server_data/facts"
 _SECONDS = 300
+# As an agent asks. Plain JSON cannot hold a Deferred, a Binary or a Timestamp.
+_RICH = "application/vnd.puppet.rich+json, application/json"
 
 
 class Query(NamedTuple):
@@ -120,11 +122,12 @@ class PuppetClient:
                 raise error(f"the server has no environment '{name}'", hint=suggest(name, known))
 
     def _call(self, node: str, path: str, arguments: Sequence[str], data: str) -> str:
+        accepted = _RICH if path.startswith("catalog/") else "application/json"
         command = [
             *("curl", "--silent", "--show-error", "--noproxy", "*", "--max-time", str(_SECONDS)),
             *("--cacert", f"{HOME}/ssl/ca.pem", "--connect-to", "::127.0.0.1:"),
             *("--cert", f"{HOME}/admin/cert.pem", "--key", f"{HOME}/admin/key.pem"),
-            *("-H", "Accept: application/json", "--write-out", "\n%{http_code}", "--data-binary", "@-"),
+            *("-H", f"Accept: {accepted}", "--write-out", "\n%{http_code}", "--data-binary", "@-"),
             *arguments,
             f"https://{certname(self.service)}:{SERVER_PORT}/puppet/v3/{path}",
         ]

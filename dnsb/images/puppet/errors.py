@@ -12,6 +12,13 @@ from dnsb.images.puppet.code import CODE, SITE, Code
 
 _PLACE = re.compile(r" ?\(file: ([^\n]+?), line: (\d+)(?:, column: (\d+))?\)")
 _CODE_PATH = re.compile(rf"{CODE}/(?:environments|modules)/\w+")
+# An agent's copy of a module's file, in its own folders or in those of a run that only looks.
+_PLUGIN = re.compile(r"(?:/var/cache/puppet|/run/dnsb-puppet)/((?:lib|facts\.d)/[\w./-]*\w)")
+# Debian 12 has no package of these. An image gets them from Debian 13, if its mirror has that.
+_CORE_TYPES = {
+    **{name: f"{name}_core" for name in ("yumrepo", "zfs", "zone")},
+    **{"zpool": "zfs_core", "scheduled_task": "scheduled_task"},
+}
 _WRAPPING = re.compile(
     r"Could not retrieve catalog from remote server: |Error \d+ on SERVER: |(Internal )?Server Error: "
     r"|Bad Request: |Not Found: |Could not parse for environment \w+: |Evaluation Error: "
@@ -78,6 +85,10 @@ def explain(message: str, code: Code) -> Problem:
 def _remedy(text: str, code: Code) -> str | None:
     if match := re.search(r"(?:cannot load such file|no such file to load) -- ([\w-]+)", text):
         return f"add the gem with '{match[1]}' to the server's image, under 'gems' or as Debian's package"
+    if (match := re.search(r"Unknown resource type: '(\w+)'", text)) and match[1] in _CORE_TYPES:
+        return f"add the module puppetlabs-{_CORE_TYPES[match[1]]} to the server's 'puppet.modules'"
+    if match := re.search(r"TCP connection to (\S+):\d+ \(getaddrinfo", text):
+        return f"if the code or the lab sets this server, add '{match[1]}' to the 'aliases' of the lab's"
     match = _UNKNOWN.search(text)
     name = match[1].lower() if match else None
     if name is None:
@@ -99,7 +110,17 @@ def users_paths(text: str, code: Code) -> str:
     folders = {target: display(path) for target, path in code.folders().items()}
     text = _PLACE.sub(lambda place: f" ({place[1]}:{place[2]})", text)
     text = text.replace(SITE, display(code.manifest)) if code.manifest else text
+    text = _PLUGIN.sub(lambda plugin: _source_of_plugin(plugin[1], code) or plugin[0], text)
     return _CODE_PATH.sub(lambda folder: folders.get(folder[0], folder[0]), text)
+
+
+def _source_of_plugin(name: str, code: Code) -> str | None:
+    """None unless just one of the user's modules has such a file."""
+    inputs = Inputs(Path.cwd())
+    held = [environment.modules(path, inputs) for path in code.environments.values() if path]
+    paths = {path / name for modules in (*held, code.modules) for path in modules.values()}
+    present = [path for path in paths if path.is_file()]
+    return display(present[0]) if len(present) == 1 else None
 
 
 def _position(place: re.Match[str], code: Code) -> Pos | None:

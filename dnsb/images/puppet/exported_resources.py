@@ -9,40 +9,66 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
+from dnsb.core.words import quoted
 from dnsb.images.agents.run import on_each
 from dnsb.images.puppet import nodes
+from dnsb.images.puppet.catalog import reference
 from dnsb.images.puppet.warm import puppet_agent
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-# The server stores the catalog. The agent applies none of it: no resource has this tag.
-_PUBLISH = ("--noop", "--no-report", "--tags", "dnsb_nothing")
 _TITLE = "publishing exported resources"
-_EXPORTED = "resources[certname, resource] { exported = true order by certname, resource }"
+_EXPORTED = "resources[certname, type, title, resource] { exported = true }"
 # What a node exports may follow from what it finds in PuppetDB, so one round is not always enough.
 _ROUNDS = 4
 _QUEUE_SECONDS = 120
+# A command that PuppetDB gives up on leaves the queue too. It is kept here, beside a file with the reason.
+_DISCARDED = "/var/lib/puppetdb/stockpile/discard"
+_MARK = "/run/dnsb-published"
+_REASONS = f"""
+[ -e {_MARK} ] || touch -d @0 {_MARK}
+find {_DISCARDED} -name '*_err.txt' -newer {_MARK} 2>/dev/null | sort | while read -r file; do
+    echo "${{file##*/}}: $(grep -v '^[[:space:]]' "$file" | grep -m1 -e Exception -e Error)"
+done
+"""
 
 
 def settle(running: RunningLab, agents: Sequence[Service]) -> None:
-    """Code that fails is left for the real run to report."""
+    """The server stores each node's facts and catalog, and the nodes stay as they are.
+
+    Code that fails here may only lack a peer's data. If it still fails in the real run, that reports it.
+    """
     db_of = _databases(running.lab, agents)
     publishers = [agent for agent in agents if db_of[agent.name]]
     stores = sorted({db.name for db in db_of.values() if db})
-    before = [_exported(running, db) for db in stores]
-    for _ in range(_ROUNDS if stores else 0):
-        list(on_each(running, publishers, _TITLE, lambda service: puppet_agent(running, service, _PUBLISH)))
-        after = [_exported(running, db) for db in stores]
-        if after == before:
+    if not stores:
+        return
+
+    def publish(service: Service) -> bool:
+        return bool(puppet_agent(running, service, "publish")["declared"])
+
+    for db in stores:
+        # What it discarded before was earlier code's.
+        _await_queue(running, db)
+        running.exec(db, ["touch", _MARK])
+    exports, compiled = _exported(running, stores), {agent.name: True for agent in publishers}
+    for _ in range(_ROUNDS):
+        earlier, compiled_earlier = exports, compiled
+        compiled = dict(on_each(running, publishers, _TITLE, publish))
+        exports = _exported(running, stores)
+        if (exports, compiled) == (earlier, compiled_earlier):
             return
-        before = after
+    # The real runs tell whether that matters.
+    for certname, name in sorted({export[:2] for export in exports ^ earlier}):
+        node = next((agent.name for agent in agents if nodes.certname(agent) == certname), certname)
+        running.warn(node, f"the exported {name} still changes after {_ROUNDS} compiles of each node")
 
 
 def catch_up(running: RunningLab, agent: Service) -> None:
     """Before a check's compile, lets the node's PuppetDB store what it was sent. So no retry is needed."""
     if nodes.with_role(running.lab, "db") and (db := _databases(running.lab, [agent])[agent.name]):
-        running.remembered(("puppetdb queue", db.name), lambda: _await_queue(running, db.name))
+        running.remembered(("puppetdb queue", db.name), lambda: _await_stored(running, db.name))
 
 
 def _databases(lab: Lab, agents: Sequence[Service]) -> dict[str, Service | None]:
@@ -50,9 +76,20 @@ def _databases(lab: Lab, agents: Sequence[Service]) -> dict[str, Service | None]
     return {agent.name: nodes.peer(nodes.server_of(agent, servers, lab), "db", dbs, lab) for agent in agents}
 
 
-def _exported(running: RunningLab, db: str) -> Any:
+def _exported(running: RunningLab, stores: Sequence[str]) -> set[tuple[str, str, str]]:
+    """Each as its node, its reference, and a digest of its parameters."""
+    exports = set()
+    for db in stores:
+        _await_stored(running, db)
+        for row in _ask(running, db, "pdb/query/v4", "--get", "--data-urlencode", f"query={_EXPORTED}"):
+            exports.add((row["certname"], reference(row), row["resource"]))
+    return exports
+
+
+def _await_stored(running: RunningLab, db: str) -> None:
     _await_queue(running, db)
-    return _ask(running, db, "pdb/query/v4", "--get", "--data-urlencode", f"query={_EXPORTED}")
+    if reasons := running.exec(db, ["sh", "-c", _REASONS]).stdout.splitlines():
+        raise error(f"the PuppetDB '{db}' discarded what it was sent{quoted(reasons[-3:])}")
 
 
 def _await_queue(running: RunningLab, db: str) -> None:

@@ -1,20 +1,18 @@
-"""Asks a node what its report leaves out: why a provider fails, and who declared what."""
+"""Asks a node what its report leaves out: why a provider or a unit fails, and who declared what."""
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
 
-from dnsb.core.inputs import Inputs
+from dnsb.core.inputs import Inputs, display
 from dnsb.core.model import Service
-from dnsb.images.puppet import module
+from dnsb.images.puppet import environment, module
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.code import CODE
 from dnsb.images.puppet.node import Node
 from dnsb.images.puppet.report import Report
 
-_CATALOGS = "/var/cache/puppet/client_data/catalog"
 # TYPE [PROVIDER]: what that provider lacks; or else what each lacks that is meant for this system.
 _LACKS = """
 require 'puppet'
@@ -38,13 +36,18 @@ def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
         asked: running.exec(service.name, ["ruby", "-W0", "-e", _LACKS, *asked]).stdout
         for asked in set(unsuitable.values())
     }
-    return {reference: lacks[asked] for reference, asked in unsuitable.items()}
+    # Puppet quotes the first lines of the last five minutes, and a reason is in the last.
+    journals = {
+        reference: running.exec(service.name, ["journalctl", "-q", "-n14", "-u", unit]).stdout
+        for reference, unit in reports.failed_units(report).items()
+    }
+    return journals | {reference: lacks[asked] for reference, asked in unsuitable.items()}
 
 
-def places(node: Node, service: Service, report: Report) -> dict[str, str]:
+def places(report: Report) -> dict[str, str]:
     """For failed resources of others' modules: the nearest line of the user's that leads to each."""
     foreign = [status for status in reports.failed(report) if not (status.get("file") or "").startswith(CODE)]
-    declared = _declared(node, service) if foreign else {}
+    declared = report["declared"]
     by_resource = {}
     for status in foreign:
         around = [
@@ -63,11 +66,20 @@ def places(node: Node, service: Service, report: Report) -> dict[str, str]:
     return by_resource
 
 
-def _declared(node: Node, service: Service) -> dict[str, Report]:
-    """The resources of the catalog that the agent applied last. A dry run keeps none."""
-    result = node.server.running.exec(service.name, ["cat", f"{_CATALOGS}/{node.certname}.json"])
-    resources = json.loads(result.stdout)["resources"] if result.code == 0 else []
-    return {f"{resource['type']}[{resource['title']}]": resource for resource in resources}
+def why_empty(node: Node, report: Report) -> str:
+    """The likely cause of a run without a resource."""
+    if any(reference in report["declared"] for reference in report["skipped"]):
+        return "every resource was skipped"
+    code, name = node.server.code, report["environment"]
+    folder = code.environments.get(name)
+    if not folder and not code.manifest and name in code.environments:
+        return f"the environment '{name}' has no code; give the server 'puppet.code' or 'puppet.manifest'"
+    if folder:
+        main = environment.setting(environment.conf(folder, Inputs(folder)), "manifest") or "manifests"
+        if main[0] not in "$/" and not (folder / main).is_file() and not any((folder / main).rglob("*.pp")):
+            stray = next((f"; move {display(path)} there" for path in sorted(folder.glob("*.pp"))), "")
+            return f"Puppet finds no manifest in {display(folder / main)}{stray}"
+    return f"in '{name}', no manifest, 'node' block or classifier gives '{node.certname}' a resource"
 
 
 def unsupported(node: Node, service: Service, detail: str) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.puppet import certificates, nodes
+from dnsb.images.puppet import certificates, logs, nodes, warm
+from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json, PuppetClient, Query
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.facts import document
@@ -16,10 +17,6 @@ from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
-
-# Puppet refuses a second run at the same time, so each of dnsb's waits its turn.
-LOCK = "/run/dnsb-puppet.lock"
-ALONE = ("flock", "--close", LOCK)
 
 
 class Node(NamedTuple):
@@ -29,36 +26,47 @@ class Node(NamedTuple):
 
     @property
     def environment(self) -> str:
-        """The one that the node asks for. The classifier may put it in another."""
+        """The one that the lab has the node ask for. The classifier may put it in another."""
         written = puppet_options(self.agent).environment if self.agent else None
         return str(written or DEFAULT_ENVIRONMENT)
 
     def facts(self) -> Json:
-        """Those that the server holds; else the agent's own; else what the name alone tells."""
+        """An agent's as they are now. Else those that the server holds, or else what the name tells."""
+        if self.agent:
+            return dict(self._look(self.agent)["facts"])
         stored = self.server.stored_facts(self.certname)
         if stored is not None:
             return stored
-        if self.agent:
-            return document(self.certname, self._collect(self.agent))
         hostname, _, domain = self.certname.partition(".")
         names = {"fqdn": self.certname, "hostname": hostname, **({"domain": domain} if domain else {})}
         return document(self.certname, {"clientcert": self.certname, "networking": names, **names})
 
     def catalog(self, facts: Json | None = None, query: Query | None = None) -> Json:
+        """Passes the compiler's warnings on, and raises the errors that it only logged."""
+        if facts is None and query is None and self.agent:
+            # A manifest may have changed the agent's settings.
+            report = self._look(self.agent)
+            facts, query = {**report["facts"], "name": self.certname}, Query(report["environment"])
         query = (query or Query(self.environment))._replace(
             trusted=certificates.as_facts(self.agent) if self.agent else {}
         )
-        return self.server.catalog(self.certname, facts or self.facts(), query)
+        catalog = self.server.catalog(self.certname, facts or self.facts(), query)
+        self._heed(catalog.pop("dnsb_log", ()))
+        return catalog
 
-    def _collect(self, agent: Service) -> Json:
-        # Modules bring facts of their own.
-        script = "puppet plugin download >&2; exec puppet facts find --terminus facter --render-as json"
-        result = self.server.running.exec(agent.name, [*ALONE, "sh", "-c", script])
-        try:
-            values: Json = json.loads(result.stdout.strip().rpartition("\n")[2])["values"]
-        except (ValueError, KeyError, TypeError):
-            raise error(f"Facter failed on '{agent.name}': {result.stderr.strip()}") from None
-        return values
+    def _look(self, agent: Service) -> reports.Report:
+        """A run that ends when it has synced the plugins of the node's environment and has its facts."""
+        report = warm.puppet_agent(self.server.running, agent, "facts")
+        if "facts" not in report:
+            raise self.server.failure(self.certname, reports.stopper(report))
+        self._heed(report["logs"])
+        return report
+
+    def _heed(self, entries: Sequence[logs.Entry]) -> None:
+        name = self.agent.name if self.agent else self.certname
+        logs.pass_on_warnings(self.server.running, name, entries, self.server.code)
+        if lines := logs.error_lines(entries, self.server.code):
+            raise error("\n".join(lines))
 
 
 def agent_node(running: RunningLab, agent: Service) -> Node:

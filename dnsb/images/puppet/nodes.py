@@ -94,7 +94,7 @@ def dns_names(service: Service, lab: Lab) -> list[str]:
     names |= {service.name, service.hostname, lab.container(service), certname(service)}
     names.update(alias for interface in service.interfaces for alias in interface.aliases)
     if "server" in service.roles:
-        names.add("puppet")
+        names.update(["puppet", *([f"ip:{service.rip}"] if service.rip else ())])
     return sorted({name.lower() for name in names if name.isascii()})
 
 
@@ -122,7 +122,16 @@ def _is_alt_name(name: str) -> bool:
 
 def name_for(client: Service, target: Service, lab: Lab) -> str:
     """The name by which `client` finds `target`: through its resolver if that can know it, else Docker's."""
-    return (target.hostname if lab.domain and client.resolver else target.name).lower()
+    return (target.hostname if _asks_resolver(client, lab) else target.name).lower()
+
+
+def address_for(client: Service, target: Service, lab: Lab) -> str | None:
+    """In place of Docker's DNS, from which code cuts a node off when it manages /etc/resolv.conf."""
+    return target.rip if client.lab_interface and not _asks_resolver(client, lab) else None
+
+
+def _asks_resolver(client: Service, lab: Lab) -> bool:
+    return bool(lab.domain and client.resolver)
 
 
 def peer(service: Service, role: str, candidates: list[Service], lab: Lab) -> Service | None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
-from dnsb.core.model import Edge, Image, Service
+from dnsb.core.model import Edge, Image, Lab, Service
+from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import suggest
 from dnsb.images.agents import classifier
 from dnsb.images.base import Placed, Software
@@ -115,6 +116,8 @@ class Puppet(Software):
             facts = json.dumps(puppet_data(puppet_options(service).facts), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
             files |= context.shared(warm.files)
+            server = nodes.server_of(service, context.shared(_site).servers, context.lab)
+            container = _knowing(container, service, server, context.lab)
         if "server" in service.roles:
             settings["server"] = {}
             container = self._server(service, context, container, settings["server"])
@@ -134,6 +137,8 @@ class Puppet(Software):
             | code
             | certificates.files(context.shared(certificates.issued).identities[ADMIN], f"{HOME}/admin")
         )
+        for name in ("preview.rb", "compile_log.rb"):
+            files[f"{HOME}/{name}"] = File(context.inputs.file(TEMPLATES / "puppet" / name).data)
         files["/etc/puppet/routes.yaml"] = self._file("routes.yaml.j2", db=db)
         files["/etc/puppet/puppetserver/conf.d/dnsb.conf"] = self._file(
             "server.conf.j2", certname=certname, static=static
@@ -147,6 +152,7 @@ class Puppet(Software):
             files |= enc.files
             settings.update(node_terminus="exec", external_nodes=enc.command)
         if db:
+            base = _knowing(base, service, db, context.lab)
             url = f"https://{nodes.name_for(service, db, context.lab)}:{DB_PORT}"
             files["/etc/puppet/puppetdb.conf"] = self._file("ini.j2", sections={"main": {"server_urls": url}})
             settings.update(storeconfigs="true", storeconfigs_backend="puppetdb", reports="puppetdb")
@@ -193,10 +199,19 @@ def _eyaml_keys(service: Service, context: Context) -> dict[str, File]:
     return eyaml.keys(written, filter(None, code_of(service, context).environments.values()), context)
 
 
+def _knowing(container: ContainerSpec, client: Service, target: Service, lab: Lab) -> ContainerSpec:
+    """With the target's names in /etc/hosts, for settings and sources that use one of them."""
+    address = nodes.address_for(client, target, lab)
+    if not address or not target.lab_interface or target.name == client.name:
+        return container
+    names = (target.name, target.hostname, *target.lab_interface.aliases)
+    return container.with_compose("extra_hosts", {str(name).lower(): address for name in names})
+
+
 def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
     server = nodes.server_of(agent, context.shared(_site).servers, context.lab)
     return {
-        "server": nodes.name_for(agent, server, context.lab),
+        "server": nodes.address_for(agent, server, context.lab) or nodes.name_for(agent, server, context.lab),
         "environment": str(puppet_options(agent).environment or DEFAULT_ENVIRONMENT),
         # Code that does not compile must fail the run, not bring back the last good catalog.
         "usecacheonfailure": "false",

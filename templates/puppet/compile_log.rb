@@ -1,0 +1,60 @@
+# On the server: the warnings and errors of one compile, which travel in its catalog as `dnsb_log`.
+# Puppet writes them only to the server's log, where nothing tells whose they are. An agent ignores the key.
+module CompileLog
+  LEVELS = %i[warning err alert emerg crit].freeze
+  # What Puppet has warned of once is kept in globals, which the threads of a multithreaded server share.
+  ONE_AT_A_TIME = Mutex.new
+
+  module Carrier
+    attr_accessor :dnsb_log
+
+    def to_data_hash
+      super.merge('dnsb_log' => dnsb_log)
+    end
+  end
+
+  module Listener
+    def newmessage(message)
+      CompileLog.note(message) if LEVELS.include?(message.level)
+      super
+    end
+  end
+
+  class << self
+    def attach
+      ONE_AT_A_TIME.synchronize do
+        Puppet.clear_deprecation_warnings
+        entries = Thread.current[:dnsb_log] = []
+        yield.tap { |catalog| catalog&.instance_variable_set(:@dnsb_log, entries) }
+      ensure
+        Thread.current[:dnsb_log] = nil
+      end
+    end
+
+    # Only the copy for the agent shows the key: PuppetDB, which gets the original, would refuse it.
+    def hand_on(original, copy)
+      copy.extend(Carrier).dnsb_log = original.instance_variable_get(:@dnsb_log) || []
+      copy
+    end
+
+    def note(message)
+      return if (entries = Thread.current[:dnsb_log]).nil? || loading?
+
+      stack = [[message.file, message.line], *Puppet::Pops::PuppetStack.stacktrace]
+      places = stack.select { |file, line| file && line.to_i.positive? }.map { |file, line| "#{file}:#{line}" }
+      entries << { 'level' => message.level.to_s, 'message' => message.to_s.scrub, 'places' => places }
+    end
+
+    private
+
+    # A type or a library is loaded once, so only a new server would say this. The agent says it in every run.
+    def loading?
+      caller_locations.take_while { |frame| frame.base_label != 'attach' }.any? do |frame|
+        %w[require require_relative].include?(frame.base_label) ||
+          (frame.base_label == 'load_file' && frame.path.end_with?('util/autoload.rb'))
+      end
+    end
+  end
+
+  Puppet::Util::Log.singleton_class.prepend(Listener)
+end

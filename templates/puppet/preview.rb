@@ -1,0 +1,52 @@
+require 'puppet/indirector/catalog/compiler'
+require '/etc/dnsb/puppet/compile_log'
+
+# An environment that is kept would hide the next edit, whatever environment.conf or puppet.conf asks for.
+Puppet::Environments::Cached.prepend(Module.new do
+  def entry(environment)
+    Puppet::Environments::Cached::NotCachedEntry.new(environment)
+  end
+end)
+
+# Puppet's own compiler. A request with dnsb's admin certificate is a preview, and so is an agent's with dnsb's job.
+class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler
+  desc 'Adds what the compiler logged to each catalog. Of a preview it stores nothing.'
+
+  def find(request)
+    CompileLog.attach { Puppet.override(context_of(request)) { super(request) } }
+  end
+
+  def filter(catalog)
+    CompileLog.hand_on(catalog, super)
+  end
+
+  def save_facts_from_request(facts, request)
+    super unless preview?
+  end
+
+  private
+
+  def context_of(request)
+    admin = request.node == 'dnsb-admin'
+    return {} unless admin || request.options[:job_uuid] == 'dnsb-preview'
+
+    # The cache is PuppetDB, which would publish the preview's exported resources.
+    request.ignore_cache_save = true
+    return { dnsb_preview: true } unless admin
+
+    # $trusted comes from the caller's certificate, and Hiera often looks up by it.
+    extensions = Puppet::Util::Json.load(request.options[:trusted_extensions] || '{}')
+    trusted = Puppet::Context::TrustedInformation.new('remote', request.key, extensions)
+    { trusted_information: trusted, dnsb_preview: true }
+  end
+
+  def preview?
+    Puppet.lookup(:dnsb_preview) { false }
+  end
+
+  def node_from_request(facts, request)
+    node = super
+    node.environment = request.environment if request.node == 'dnsb-admin' && request.options[:overrule_classifier]
+    node
+  end
+end
