@@ -123,12 +123,17 @@ def test_modules_come_from_folders_or_checkouts_and_the_first_wins(write_lab):
 
 @pytest.mark.parametrize(
     ("domain", "resolver", "expected"),
-    [(True, True, "puppet.lab.test"), (True, False, "puppet"), (False, True, "puppet")],
+    [(True, True, "puppet.lab.test"), (True, False, None), (False, True, None)],
 )
 def test_an_agent_names_its_server_as_its_resolver_can_find_it(compile_text, domain, resolver, expected):
     lab = LAB.replace("ref: agent", "ref: agent, resolver: dns" if resolver else "ref: agent")
     lab += "  dns: {image: client}\n" + ("domain: lab.test\n" if domain else "")
-    assert settings(compile_text(lab, FILES), "web")["agent"]["server"] == expected
+    compiled = compile_text(lab, FILES)
+    address = compiled.lab.services["puppet"].rip
+    assert settings(compiled, "web")["agent"]["server"] == (expected or address)
+    assert compiled.containers["web"].compose.get("extra_hosts", {}).get("puppet") == (
+        None if expected else address
+    )
 
 
 def test_native_settings_win_and_facts_keep_their_types(compile_text):

@@ -188,6 +188,7 @@ def test_alternative_names_and_aliases_are_on_the_certificate(compile_text):
         "a.test",
         "b.test",
         "10.0.0.1",
+        compiled.lab.services["puppet"].rip,
         "compile",
         "demo-puppet",
         "puppet",
@@ -209,7 +210,16 @@ def test_only_ruby_that_the_server_keeps_loaded_has_it_reload(compile_text):
         "lib/puppet/parser/functions/a.rb",
         "files/a.rb",
     ]
-    files = {f"mine/{name}": "" for name in (*kept, *live, "manifests/init.pp")}
+    declares = "Facter.add(:a) {}\nmodule Puppet::Parser::Functions\nnewfunction(:a) {}\nend"
+    files = {f"mine/{name}": declares for name in (*kept, *live, "manifests/init.pp")}
+    more = {
+        "lib/puppet/functions/a/helper.rb": "def helper; end",
+        "lib/puppet/functions/a/c.rb": "module Helpers; end\nPuppet::Functions.create_function(:c) {}",
+        "lib/puppet_x/table.json": "{}",
+        "ruby/words.rb": "",
+    }
+    kept += more
+    files |= {f"mine/{name}": text for name, text in more.items()}
     placed = compile_text(lab("modules: mine"), files).containers["puppet"].files
     effects = {name: placed[f"{CODE}/modules/mine/{name}"].effect for name in (*kept, *live)}
     assert effects == dict.fromkeys(kept, "reload") | dict.fromkeys(live, "live")

@@ -14,7 +14,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Pos, error, position
 from dnsb.core.served import broken_links
 from dnsb.core.values import Text
-from dnsb.images.puppet import environment, module, nodes, packaged, r10k
+from dnsb.images.puppet import environment, loaded_ruby, module, nodes, packaged, r10k
 from dnsb.images.puppet.module import MODULE
 from dnsb.images.puppet.nodes import puppet_options
 
@@ -26,9 +26,6 @@ DEFAULT_ENVIRONMENT = "production"
 ENVIRONMENT = r"[a-z0-9_]+"
 SITE = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/manifests/site.pp"
 _ENVIRONMENT_PARTS = ("manifests/", "modules/", "environment.conf", "Puppetfile")
-# Ruby that the server loads once: types, providers and libraries. It reads functions anew for each catalog.
-_KEPT_LOADED = re.compile(r"(^|/)lib/(?!facter/[^/]+$|puppet/(parser/)?functions/).+\.rb$")
-_CACHED = re.compile(r"\s*environment_timeout\s*=\s*(?!0s?\s*$)\S")
 
 
 class Code(NamedTuple):
@@ -152,12 +149,6 @@ def _environment(written: Text, context: Context) -> Path:
         if "environments/" in tree:
             hint = f"name each environment, as in code: {{production: {written}/environments/production}}"
         context.problems.warn(f"Puppet will find no code in '{written}'", written, hint)
-    if "environment.conf" in tree:
-        source = context.inputs.source(path / "environment.conf", written)
-        for number, line in enumerate(source.lines, 1):
-            if _CACHED.match(line):
-                message = "the server will cache this environment, so edits may not show until it restarts"
-                context.problems.warn(message, Pos(source, number), "set it to 0 for the lab")
     return path
 
 
@@ -233,7 +224,7 @@ def code_files(code: Code, context: Context) -> Tree:
                 file.mode if module.is_served(name) else file.mode | (0o055 if file.mode & 0o100 else 0o044)
             )
             files[f"{CODE}/{target}/{name}"] = File(
-                file.data, mode, "reload" if _KEPT_LOADED.search(name) else "live"
+                file.data, mode, "reload" if loaded_ruby.is_kept(name, file.data) else "live"
             )
     for target, path in code.folders().items():
         tree = trees[target.removeprefix(f"{CODE}/")]
