@@ -28,6 +28,11 @@ def init_arguments(parser: ArgumentParser) -> None:
         help="write lab.yml here, for the DNS files, or Salt or Puppet code, in PATH",
     )
     parser.add_argument("--suite", help="with --from: the suite of kitchen.yml to follow")
+    parser.add_argument(
+        "--fetch",
+        action="store_true",
+        help="with --from: let the lab download dependencies from where the code says",
+    )
     parser.set_defaults(usage_error=parser.error)
 
 
@@ -35,9 +40,9 @@ def init_command(args: Namespace, session: Session) -> int:
     if args.code is not None:
         if args.starter:
             args.usage_error("--from writes lab.yml in this folder, and takes no starter or DIR")
-        return _from_code(Existing(absolute(Path(args.code)), Path.cwd(), args.suite))
-    if args.suite is not None:
-        args.usage_error("--suite needs --from")
+        return _from_code(Existing(absolute(Path(args.code)), Path.cwd(), args.suite, args.fetch))
+    if args.suite is not None or args.fetch:
+        args.usage_error(f"{'--fetch' if args.fetch else '--suite'} needs --from")
     starter, folder = args.starter or STARTERS[0], args.folder
     if starter not in STARTERS:
         # A word by itself is the folder, unless it looks like a mistyped starter.

@@ -17,6 +17,8 @@ class Existing(NamedTuple):
     home: Path
     # The test suite that the user chose.
     suite: str | None = None
+    # Whether the lab may download dependencies from where the code says.
+    fetch: bool = False
 
     @property
     def inet(self) -> IPv4Network:
@@ -45,6 +47,8 @@ class Proposal:
         self.missing: list[str] = []
         # The suite that it follows, if the code has suites.
         self.suite: str | None = None
+        # Whether the lab downloads any dependency.
+        self.fetches = False
         # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` everywhere.
         self.settings: dict[str, Any] = {}
         self._images: dict[str, Any] = {}

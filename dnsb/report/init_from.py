@@ -45,6 +45,8 @@ def _proposal(existing: Existing) -> Proposal:
     first, *others = offers
     if existing.suite is not None and first.suite is None:
         raise error(f"'{shown}' is {first.kind} with no test suites", hint="leave out --suite")
+    if existing.fetch and not first.fetches:
+        first.found.append("nothing that --fetch could download")
     first.guessed += (f"it also looks like {other.kind}, which this lab leaves out" for other in others)
     return first
 

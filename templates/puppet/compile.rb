@@ -153,7 +153,7 @@ def compile(node)
   resources = Puppet.override(current_environment: environment) do
     catalog.resources.reject { |one| one.virtual? && !one.exported? }.map { |one| described(one, environment, faults) }
   end
-  { resources: resources, faults: faults, secrets: SECRETS.uniq }
+  { resources: resources, environment: environment.name.to_s, faults: faults, secrets: SECRETS.uniq }
 rescue StandardError, ScriptError => e
   { error: e.message.scrub, secrets: SECRETS.uniq }
 end

@@ -95,7 +95,7 @@ PUPPETFILE = {
         mod 'near', git: '../near'
         mod 'acme-kept'
     """,
-    "env/modules/kept/manifests/init.pp": "",
+    "env/modules/kept/metadata.json": named("acme-kept"),
     **repository("near/.git"),
     **repository("mirror/acme/hosted"),
 }
@@ -117,7 +117,7 @@ def test_r10k_gets_local_sources_and_only_the_hosts_that_the_lab_allows(compile_
     copied = {name.partition("/sources/near/")[2] for name in recipe(compiled)}
     assert "objects/ab/cd" in copied
     assert "index" not in copied
-    identity, installed, base = file(compiled, "puppet", CONF).data.decode().split()[2].split(":")
+    installed, identity, base = file(compiled, "puppet", CONF).data.decode().split()[2].split(":")
     assert (identity, base) == ("modules", "$basemodulepath")
     assert f"{installed.removeprefix('/usr/share/puppet/').removesuffix('modules')}Puppetfile" in recipe(
         compiled
@@ -127,15 +127,15 @@ def test_r10k_gets_local_sources_and_only_the_hosts_that_the_lab_allows(compile_
 def test_a_puppetfile_that_the_lab_satisfies_needs_no_r10k(compile_text):
     files = {
         "env/Puppetfile": "mod 'puppetlabs-stdlib'\nmod 'puppetlabs-cron_core'\nmod 'acme-a'",
-        "env/environment.conf": "modulepath = site\nconfig_version = git rev-parse HEAD",
-        "a/manifests/init.pp": "",
+        "env/environment.conf": "modulepath = site:modules\nconfig_version = git rev-parse HEAD",
+        "a/metadata.json": named("acme-a"),
     }
     images = "images: {full: {ref: puppet, util: [puppet-module-puppetlabs-stdlib]}}"
     compiled = compile_text(
         lab("code: env, modules: a", images).replace("image: puppet", "image: full"), files
     )
     assert b"r10k" not in recipe(compiled)["Dockerfile"].data
-    assert file(compiled, "puppet", CONF).data.strip() == b"modulepath = site:$basemodulepath"
+    assert file(compiled, "puppet", CONF).data.strip() == b"modulepath = site:modules:$basemodulepath"
 
 
 def test_an_edit_of_the_code_keeps_the_image_and_a_commit_to_a_source_does_not(compile_text):

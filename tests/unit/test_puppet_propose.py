@@ -23,14 +23,15 @@ ROLES = {
 
 @pytest.fixture
 def propose(tmp_path, compile_text):
-    def propose(files, folder="code"):
+    def propose(files, folder="code", fetch=False):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(dedent(text))
-        found = SOFTWARE.propose(Existing(tmp_path / folder, tmp_path))
+        found = SOFTWARE.propose(Existing(tmp_path / folder, tmp_path, fetch=fetch))
         if found:
-            # Whatever is offered must build.
-            compile_text(yaml.safe_dump(found.lab))
+            # Whatever is offered must build, and on the right modules unless it says otherwise.
+            warnings = compile_text(yaml.safe_dump(found.lab)).warnings
+            assert found.missing or not warnings
         return found
 
     return propose
@@ -77,16 +78,20 @@ def test_dependencies_are_found_beside_then_in_debian_and_in_turn(propose):
             "code/manifests/init.pp": "class web { concat { '/a': } }",
             "a-fork/metadata.json": metadata("other-lib"),
             "a-fork/manifests/init.pp": "",
-            "checkout/metadata.json": metadata("acme-lib", "puppetlabs-stdlib >= 4.0.0 < 5.0.0", "acme/web"),
+            "checkout/metadata.json": metadata("acme-lib", "puppetlabs-stdlib >= 4.0.0 < 9.0.0", "acme/web"),
             "checkout/manifests/init.pp": "",
             "broken/metadata.json": "{",
         }
     )
-    assert server(found) == {"modules": ["./code", "./checkout"], "classifier": {"*": ["web"]}}
+    assert server(found) == {
+        "modules": ["./code", "./checkout"],
+        "classifier": {"*": ["web"]},
+        "stand_ins": ["concat"],
+    }
     packages = ["puppet-module-puppetlabs-concat", "puppet-module-puppetlabs-stdlib"]
     assert found.lab["images"] == {"server": {"ref": "puppet", "util": packages}}
     (missing,) = found.missing
-    assert re.match(r"the module acme-gone >= 2.0, which web needs, .* put a checkout", missing)
+    assert re.match(r"the module acme-gone >= 2.0, which web needs: .*--fetch.* a checkout", missing)
 
 
 def test_an_unpacked_package_is_a_module_and_finds_its_like(propose):
@@ -94,6 +99,7 @@ def test_an_unpacked_package_is_a_module_and_finds_its_like(propose):
     files = {
         f"a/{inner}/acme-a/metadata.json": metadata("acme-a", "acme/b_c"),
         f"a/{inner}/acme-a/manifests/init.pp": f"class a {{ {WORK} }}",
+        f"b/{inner}/acme-b-c/metadata.json": metadata("acme-b_c"),
         f"b/{inner}/acme-b-c/manifests/init.pp": "class b_c {}",
     }
     for folder in ("a", f"a/{inner}/acme-a"):
@@ -106,6 +112,12 @@ def test_an_unpacked_package_is_a_module_and_finds_its_like(propose):
         (metadata("acme-a", "puppetlabs/stdlib >= 9.0.0"), {"server": "puppet:8"}),
         (
             metadata("acme-a", requirements=[{"name": "puppet", "version_requirement": ">= 8.0.0"}]),
+            {"server": "puppet:8", "host": "puppet:8"},
+        ),
+        (
+            metadata(
+                "acme-a", requirements=[{"name": "openvox", "version_requirement": ">= 8.19.0 < 9.0.0"}]
+            ),
             {"server": "puppet:8", "host": "puppet:8"},
         ),
     ],
@@ -198,11 +210,12 @@ def test_a_puppetfile_is_met_without_any_outside_host(propose):
     found = propose(
         {
             "code/Puppetfile": """
-                mod 'puppetlabs-stdlib', '8.0.0'
-                mod 'beside', git: 'https://git.test/beside'
+                mod 'puppetlabs-stdlib', '8.5.0'
+                mod 'beside', git: 'https://git.test/acme/beside', tag: 'v1.0.0'
                 mod 'acme-far', '1.0.0'
             """,
             "code/manifests/site.pp": "@@file { '/a': }",
+            "beside/metadata.json": metadata("acme-beside", version="1.0.0"),
             "beside/manifests/init.pp": "class beside {}",
         }
     )
@@ -211,7 +224,41 @@ def test_a_puppetfile_is_met_without_any_outside_host(propose):
     assert found.lab["builds"]["puppetdb"]["ref"] == "std:db"
     (missing,) = found.missing
     assert "acme-far" in missing
-    assert "fetch: true" in missing
+    assert "--fetch" in missing
+
+
+@pytest.mark.parametrize(
+    ("files", "key"),
+    [
+        ({"Puppetfile": "mod 'puppetlabs-stdlib', '4.25.1'"}, "puppetfile"),
+        ({"Puppetfile": "mod 'acme-stdlib'"}, "puppetfile"),
+        ({"Puppetfile": "mod 'apache', git: 'git@git.test:ops/apache.git', tag: 'v5.5.0'"}, "puppetfile"),
+        # Debian's package would bring stdlib along, which production lacks.
+        ({"Puppetfile": "mod 'puppetlabs-concat', '7.3.1'"}, "puppetfile"),
+        ({"metadata.json": metadata("acme-a", "puppetlabs/stdlib >= 4.0.0 < 5.0.0")}, "dependencies"),
+        ({"metadata.json": metadata("acme-a", "acme/lib")}, "dependencies"),
+    ],
+)
+def test_another_module_of_the_name_is_not_taken(propose, files, key):
+    main = "site" if "Puppetfile" in files else "init"
+    files = {
+        f"code/{name}": text
+        for name, text in {**files, f"manifests/{main}.pp": f"class a {{ {WORK} }} include a"}.items()
+    }
+    files |= {"fork/metadata.json": metadata("other-lib"), "fork/manifests/init.pp": ""}
+    found = propose(files)
+    assert "images" not in found.lab
+    assert "./fork" not in server(found).get("modules", ())
+    (missing,) = found.missing
+    assert re.search("--fetch.*checkout.*stand_ins", missing)
+    found = propose(files, fetch=True)
+    assert (server(found)[key], found.missing) == ({"fetch": True}, [])
+
+
+def test_a_module_that_the_puppetfile_lacks_is_not_taken_from_debian(propose):
+    found = propose({"code/Puppetfile": "", "code/manifests/site.pp": "include ntp"})
+    assert "images" not in found.lab
+    assert found.missing == ["the module ntp, which the code includes: list it in the Puppetfile"]
 
 
 @pytest.mark.parametrize(

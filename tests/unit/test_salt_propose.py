@@ -1,5 +1,7 @@
 """The labs that are proposed for formulas and state trees."""
 
+import re
+import subprocess
 from textwrap import dedent
 
 import pytest
@@ -8,6 +10,7 @@ from dnsb.core.problems import LabError
 from dnsb.images import software
 from dnsb.images.salt.propose.targets import MinionIdentity, Targets
 from dnsb.interfaces.proposal import Existing
+from tests.unit.test_served_code import commit
 
 STATE = "a:\n  test.nop\n"
 KITCHEN = """
@@ -46,13 +49,13 @@ FORMULA = {
 
 @pytest.fixture
 def propose(tmp_path):
-    def propose(files, suite=None, name="code"):
+    def propose(files, suite=None, name="code", fetch=False):
         folder = tmp_path / name
         folder.mkdir(exist_ok=True)
         for relative, text in files.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_text(dedent(text))
-        return software("salt").propose(Existing(folder, folder, suite))
+        return software("salt").propose(Existing(folder, folder, suite, fetch))
 
     return propose
 
@@ -86,8 +89,22 @@ def test_the_default_suite(propose):
     ],
 )
 def test_a_dependency_is_found_nearby(propose, file, root):
-    proposal = propose(FORMULA | {file: STATE})
+    proposal = propose(FORMULA | {file: STATE, ".kitchen.yml": re.sub(", repo: git.*}", "}", KITCHEN)})
     assert (salt(proposal)["states"][-1], proposal.missing) == (root, [])
+
+
+def test_a_dependency_from_git_is_a_clone_of_that_repository_and_branch_or_is_fetched(propose, tmp_path):
+    files = FORMULA | {"../cron-formula/cron/init.sls": STATE}
+    assert "cron-formula is no clone of that" in propose(files).missing[0]
+    assert salt(propose(files, fetch=True))["states"][-1] == "git://git.example/cron-formula.git"
+    commit(tmp_path / "cron-formula", ".")
+    assert propose(files).missing
+    remote = ["git", "remote", "add", "origin", "git@git.example:cron-formula"]
+    subprocess.run(remote, cwd=tmp_path / "cron-formula", check=True)
+    assert salt(propose(files))["states"][-1] == "../cron-formula"
+    files[".kitchen.yml"] = KITCHEN.replace("repo: git", "repo: git, branch: v2")
+    assert "git clone --branch v2" in propose(files).missing[0]
+    assert salt(propose(files, fetch=True))["states"][-1].endswith(".git?ref=v2")
 
 
 def test_another_suite_with_its_pillar_inline(propose):

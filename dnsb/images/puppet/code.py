@@ -8,14 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.core.files import File, Tree
-from dnsb.core.inputs import digest, display
+from dnsb.core.files import FOLDER, File, Tree, link_to
+from dnsb.core.inputs import Inputs, digest, display
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Pos, error, position
 from dnsb.core.served import broken_links
 from dnsb.core.values import Text
-from dnsb.images.puppet import environment, loaded_ruby, module, nodes, packaged, r10k
+from dnsb.images.puppet import environment, loaded_ruby, module, nodes, r10k
 from dnsb.images.puppet.module import MODULE
+from dnsb.images.puppet.modulepath import ModulePath
 from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ CODE = "/etc/puppet/code"
 DEFAULT_ENVIRONMENT = "production"
 ENVIRONMENT = r"[a-z0-9_]+"
 SITE = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/manifests/site.pp"
+# The main manifest of an environment that has the wrong modules.
+REFUSAL = "dnsb-missing-modules.pp"
 _ENVIRONMENT_PARTS = ("manifests/", "modules/", "environment.conf", "Puppetfile")
 
 
@@ -36,9 +39,13 @@ class Code(NamedTuple):
     # Where the lab names them.
     written: Pos | None = None
     manifest: Path | None = None
-    installs: Sequence[r10k.Install] = ()
-    # By environment: what its module path needs for its Puppetfile.
-    modulepaths: Mapping[str, Sequence[str]] = {}
+    # By environment.
+    modulepaths: Mapping[str, ModulePath] = {}
+    stand_ins: Sequence[str] = ()
+
+    @property
+    def installs(self) -> list[r10k.Install]:
+        return [install for modulepath in self.modulepaths.values() for install in modulepath.installs]
 
     def folders(self) -> dict[str, Path]:
         """Each folder by its path in the container."""
@@ -89,7 +96,7 @@ def _find(server: Service, context: Context) -> Code:
     with context.problems.collect():
         code = code._replace(manifest=_manifest(options.manifest, environments[DEFAULT_ENVIRONMENT], context))
     with context.problems.collect():
-        return _with_puppetfiles(code, server, context)
+        return _with_modulepaths(code, server, context)
     return code
 
 
@@ -106,31 +113,37 @@ def _manifest(written: Text | None, production: Path | None, context: Context) -
     return path
 
 
-def _with_puppetfiles(code: Code, server: Service, context: Context) -> Code:
-    settings = puppet_options(server).puppetfile
-    installs, modulepaths = [], {}
-    for name, path in code.environments.items():
-        declared = r10k.read(path, context.inputs) if path else None
-        if not path or not declared:
-            continue
-        given = {
-            module_name
-            for module_name in (entry.wanted.name for entry in r10k.lacking(declared, path, context.inputs))
-            if module_name in (*code.modules, *packaged.CORE)
-            or any(packaged.holds(package, module_name) for package in server.image.util)
-        }
-        # What stands in for a Puppetfile's module must be on the path, whatever environment.conf says.
-        modulepaths[name] = [environment.BASE] if given else []
-        # An image that dnsb does not make cannot be given modules.
-        if server.image.generated and (install := r10k.plan(declared, path, given, settings, context)):
-            installs.append(install)
-            modulepaths[name][:0] = install.modulepath
-    if settings and not (modulepaths and server.image.generated):
-        reason = "dnsb does not make this image" if modulepaths else "no environment has a Puppetfile"
-        raise error(
-            f"'puppet.puppetfile' has no effect: {reason}", puppet_options(server).written.key("puppetfile")
-        )
-    return code._replace(installs=installs, modulepaths=modulepaths)
+def _with_modulepaths(code: Code, server: Service, context: Context) -> Code:
+    options = puppet_options(server)
+    paths = {
+        name: ModulePath(server, path, code.modules, context) for name, path in code.environments.items()
+    }
+    for key in ("puppetfile", "dependencies"):
+        if options.written.get(key) and not server.image.generated:
+            raise error(
+                f"'puppet.{key}' has no effect: dnsb does not make this image", options.written.key(key)
+            )
+    if options.puppetfile and not any(path.declared for path in paths.values()):
+        hint = "for what metadata.json declares, use 'dependencies'"
+        message = "'puppet.puppetfile' has no effect: no environment has a Puppetfile"
+        raise error(message, options.written.key("puppetfile"), hint)
+    lines = [line for name in options.stand_ins for line in _stand_in(name, list(paths.values()), context)]
+    return code._replace(modulepaths=paths, stand_ins=list(dict.fromkeys(lines)))
+
+
+def _stand_in(name: Text, paths: Sequence[ModulePath], context: Context) -> list[str]:
+    if lines := [line for path in paths for line in path.stand_ins.get(name, ())]:
+        return lines
+    offer = next(filter(None, (path.offer(name) for path in paths)), None)
+    if offer is None:
+        hint = "name its folder under 'modules', or its package under the image's 'util'"
+        hint = hint if re.fullmatch(MODULE, name) else "write the module's name alone, without its author"
+        context.problems.error(f"the lab has no module '{name}' that could stand in", name, hint)
+    elif any(name in path.asked for path in paths):
+        context.problems.warn(f"{offer} is what the code asks for, and no stand-in", name, "remove this")
+    else:
+        return [f"{offer} stands in for '{name}', of which the code names no author or version"]
+    return []
 
 
 def _folder(written: Text, context: Context) -> Path:
@@ -210,13 +223,8 @@ def code_files(code: Code, context: Context) -> Tree:
     inputs = context.inputs
     files = {f"{CODE}/environments/{name}/": File(b"", 0o755, "live") for name in code.environments}
     trees = {f"modules/{name}": module.files(path, inputs) for name, path in code.modules.items()}
-    for name, path in code.environments.items():
-        if path:
-            tree = trees[f"environments/{name}"] = environment.files(path, inputs)
-            written = environment.conf(path, inputs)
-            text = environment.adapted(written, tree, code.modulepaths.get(name, ()))
-            if text != written:
-                tree[environment.CONF] = File(text.encode())
+    for name, modulepath in code.modulepaths.items():
+        trees[f"environments/{name}"] = _environment_files(code.environments[name], modulepath, inputs)
     for target, tree in trees.items():
         for name, file in tree.items():
             # Only a file that agents fetch shows its mode. The server's Ruby must be able to load the others.
@@ -227,7 +235,10 @@ def code_files(code: Code, context: Context) -> Tree:
                 file.data, mode, "reload" if loaded_ruby.is_kept(name, file.data) else "live"
             )
     for target, path in code.folders().items():
-        tree = trees[target.removeprefix(f"{CODE}/")]
+        tree = trees.get(target.removeprefix(f"{CODE}/"), {})
+        tree = {
+            name: file for name, file in tree.items() if file.link and file.link == inputs.link(path / name)
+        }
         for name, message in broken_links(path, tree, target, files, inputs):
             if not module.is_served(name) and "/spec/" not in f"/{name}":
                 hint = "name a module under 'puppet.modules'; commit other code to the same git repository"
@@ -235,6 +246,28 @@ def code_files(code: Code, context: Context) -> Tree:
     if code.manifest:
         files[SITE] = File(inputs.code_file(code.manifest).data, 0o644, "live")
     return files
+
+
+def _environment_files(path: Path | None, modulepath: ModulePath, inputs: Inputs) -> Tree:
+    links = modulepath.installed | {
+        place: f"{CODE}/modules/{name}" for place, name in modulepath.linked.items()
+    }
+    gone = tuple(f"{place}/" for place in (*links, *modulepath.replaced))
+    own = environment.files(path, inputs) if path else {}
+    tree = {name: file for name, file in own.items() if not f"{name}/".startswith(gone)}
+    for place, target in links.items():
+        folders = Path(place).parents[:-1]
+        if not place.startswith(("/", "../")) and not any(str(folder) in tree for folder in folders):
+            tree |= {f"{folder}/": FOLDER for folder in folders} | {place: link_to(target)}
+    written = environment.conf(path, inputs) if path else ""
+    text = environment.adapted(written, tree, modulepath.parts)
+    if modulepath.refusals:
+        message = re.sub(r"['\\]", r"\\\g<0>", "\n".join(dict.fromkeys(modulepath.refusals)))
+        tree[REFUSAL] = File(f"fail('{message}')\n".encode(errors="replace"))
+        text = environment.with_setting(text, "manifest", REFUSAL)
+    if text != written:
+        tree[environment.CONF] = File(text.encode())
+    return tree
 
 
 def code_id(environment: str, files: Tree) -> str:

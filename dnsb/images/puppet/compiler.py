@@ -17,6 +17,7 @@ from dnsb.core.paths import TEMPLATES
 from dnsb.core.values import listed
 from dnsb.images.puppet import catalog as catalogs
 from dnsb.images.puppet import certificates, nodes
+from dnsb.images.puppet.code import code_of
 from dnsb.images.puppet.node import agent_node
 from dnsb.images.puppet.nodes import puppet_options
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
@@ -81,7 +82,10 @@ class PuppetCompiler(Compiler):
             if "error" in answer:
                 node = agent_node(revision, service)
                 raise NotCompiled(node.server.failure(node.certname, answer["error"]).problems, known)
-            return known._replace(resources=dict(_resources(answer)), faults=answer["faults"])
+            # The catalog cannot show that the code now asks for another of these.
+            unmet = code_of(server, revision.context).modulepaths[answer["environment"]].unmet
+            modules = {f"Module[{name}]": {"asked for, but not in the lab": unmet[name]} for name in unmet}
+            return known._replace(resources=dict(_resources(answer)) | modules, faults=answer["faults"])
 
         return finish
 

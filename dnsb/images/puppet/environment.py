@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from dnsb.core.files import Tree
 from dnsb.core.inputs import Inputs
 from dnsb.core.served import served_tree
 from dnsb.images.puppet import module
+from dnsb.images.puppet.puppetfile import Entry, Puppetfile
 
 CONF = "environment.conf"
 BASE = "$basemodulepath"
@@ -33,7 +35,8 @@ def setting(text: str, name: str) -> str:
 
 
 def modulepath(text: str) -> list[str]:
-    return [part for part in (setting(text, "modulepath") or f"modules:{BASE}").split(":") if part]
+    parts = (setting(text, "modulepath") or f"modules:{BASE}").split(":")
+    return [posixpath.normpath(part) for part in parts if part]
 
 
 def modules(path: Path, inputs: Inputs) -> dict[str, Path]:
@@ -47,14 +50,22 @@ def modules(path: Path, inputs: Inputs) -> dict[str, Path]:
     return by_name
 
 
-def adapted(text: str, tree: Tree, more: Sequence[str]) -> str:
-    """environment.conf for the lab's copy, with `more` folders on the module path."""
-    if more:
-        parts = modulepath(text)
-        at = parts.index(BASE) if BASE in parts else len(parts)
-        parts[at:at] = [part for part in more if part not in parts]
-        if parts != modulepath(text):
-            text = f"modulepath = {':'.join(parts)}\n{_line('modulepath').sub('', text)}"
+def overrides(entry: Entry, declared: Puppetfile, path: Path, inputs: Inputs) -> bool:
+    """Whether the environment has a module of its own, which Puppet loads whatever r10k installs."""
+    parts, installed = modulepath(conf(path, inputs)), declared.folder_of(entry)
+    before = parts[: parts.index(installed)] if installed in parts else []
+    own = (module.entries(path / part / entry.wanted.name, inputs) for part in before if part[0] not in "$/")
+    return entry.options.get("local") == "true" or any(own)
+
+
+def with_setting(text: str, name: str, value: str) -> str:
+    return f"{name} = {value}\n{_line(name).sub('', text)}"
+
+
+def adapted(text: str, tree: Tree, parts: Sequence[str]) -> str:
+    """environment.conf for the lab's copy, with `parts` as its module path."""
+    if parts != modulepath(text):
+        text = with_setting(text, "modulepath", ":".join(parts))
     # The copy is no checkout, so a script that asks git would fail every catalog.
     command = setting(text, "config_version")
     script = tree.get(command.partition(" ")[0].removeprefix("./"))

@@ -13,12 +13,15 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError, Pos, error
 from dnsb.core.served import served_tree
 from dnsb.images.puppet import manifests
+from dnsb.images.puppet.versions import satisfies
 
 MODULE = r"[a-z][a-z0-9_]*"
 METADATA = "metadata.json"
 _REQUIRED = ("source", "author", "version", "license", "dependencies")
 # Puppet reads none of these. They can be huge, and spec/fixtures links back to the module itself.
 _DEVELOPMENT = ("spec", "vendor", "pkg", "output", ".*")
+# An author's name on GitHub and in Debian, and on the Forge.
+_ALIASES = {"voxpupuli": "puppet"}
 
 
 class Requirement(NamedTuple):
@@ -34,16 +37,22 @@ class Requirement(NamedTuple):
     def __str__(self) -> str:
         return f"{self.author}-{self.name}" if self.author else self.name
 
-    def too_old(self, version: str) -> bool:
-        """Only the lower bound counts: upper ones go stale, and Puppet enforces neither."""
-        least = re.match(r"\s*(?:>=?|~>?|\^|=)?\s*v?(\d+(?:\.\d+)*)", self.versions)
-        return bool(least and _numbers(version) < _numbers(least[1]))
+    def in_full(self) -> str:
+        return f"{self} {self.versions}".strip()
+
+    def admits(self, module: Requirement) -> bool:
+        """Whether `module`, with its one version, is what this asks for."""
+        author, other = (_ALIASES.get(name, name) for name in (self.author, module.author))
+        return (
+            self.name == module.name and author in ("", other) and satisfies(module.versions, self.versions)
+        )
 
 
 class Metadata(NamedTuple):
     identity: Requirement
     dependencies: list[Requirement]
-    puppet: Requirement
+    # What it asks of Puppet, or of its fork OpenVox, which has the same version numbers.
+    puppet: list[Requirement]
     # The releases of each system that it supports. None are listed where it takes any.
     systems: dict[str, list[str]]
     # Without any of these keys, Puppet passes over the whole module, and tells no agent.
@@ -58,10 +67,6 @@ class Metadata(NamedTuple):
     def support(self, system: str) -> str:
         releases = self.systems.get(system)
         return f"supports {system} {', '.join(releases)}" if releases else f"does not support {system}"
-
-
-def _numbers(version: str) -> list[int]:
-    return ([int(part) for part in re.findall(r"\d+", version)] + [0, 0, 0])[:3]
 
 
 def is_module(path: Path, inputs: Inputs) -> bool:
@@ -112,12 +117,12 @@ def metadata(path: Path, inputs: Inputs) -> Metadata | None:
         puppet = [
             requirement
             for requirement in _requirements(data.get("requirements"))
-            if requirement.name == "puppet"
+            if requirement.name in ("puppet", "openvox")
         ]
         return Metadata(
             Requirement.of(data["name"], str(data.get("version", ""))),
             _requirements(data.get("dependencies")),
-            puppet[0] if puppet else Requirement("puppet"),
+            puppet,
             {
                 str(entry["operatingsystem"]): [
                     str(each) for each in entry.get("operatingsystemrelease") or ()

@@ -30,6 +30,8 @@ class PuppetOptions(NamedTuple):
     modules: Sequence[Text]
     manifest: Text | None
     puppetfile: Map
+    dependencies: Map
+    stand_ins: Sequence[Text]
     eyaml: Text | None
     classifier: Text | Map | None
     static_catalogs: bool
@@ -51,6 +53,8 @@ def puppet_options(service: Service) -> PuppetOptions:
         modules=listed(written.get("modules")),
         manifest=written.get("manifest"),
         puppetfile=written.get("puppetfile") or Map(),
+        dependencies=written.get("dependencies") or Map(),
+        stand_ins=listed(written.get("stand_ins")),
         eyaml=written.get("eyaml"),
         classifier=written.get("classifier"),
         static_catalogs=flag(written.get("static_catalogs")),

@@ -12,7 +12,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.values import BOOLEANS, listed, to_data
 from dnsb.images.agents import classifier
-from dnsb.images.puppet import r10k
+from dnsb.images.puppet import forge, r10k
 from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
@@ -28,6 +28,10 @@ _KEYS = {
     "modules": schema.one_or_list(schema.text(), "Server: folders of modules that every environment sees."),
     "manifest": schema.text("Server: one manifest for every node, in place of 'code'."),
     "puppetfile": r10k.SCHEMA,
+    "dependencies": forge.SCHEMA,
+    "stand_ins": schema.one_or_list(
+        schema.text(), "Server: the modules of which the lab may run another than the code asks for."
+    ),
     "eyaml": schema.text("Server: the folder of the eyaml keys that hiera.yaml names."),
     "classifier": classifier.SCHEMA,
     "static_catalogs": schema.boolean("Server: put the checksums of files into catalogs."),
@@ -44,7 +48,10 @@ _KEYS = {
 }
 SCHEMA = schema.record(_KEYS, "Settings of a Puppet server or agent.")
 _KEYS_BY_ROLE = {
-    "server": ("code", "modules", "manifest", "puppetfile", "eyaml", "classifier", "static_catalogs", "db"),
+    "server": (
+        *("code", "modules", "manifest", "puppetfile", "dependencies", "stand_ins"),
+        *("eyaml", "classifier", "static_catalogs", "db"),
+    ),
     "agent": ("server", "facts", "trusted", "environment"),
 }
 _SECTIONS = ("main", "server", "agent", "user")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from typing import NamedTuple
 
@@ -29,6 +30,13 @@ class Entry(NamedTuple):
             return None
         return self.options.get("git") or self.options.get("svn") or self.options.get("source")
 
+    @property
+    def ref(self) -> str:
+        """The commit, tag or branch of a repository, in r10k's order. Empty for its default."""
+        keys = ("version", "ref", "tag", "commit", "branch", "default_branch")
+        refs = (self.options.get(key, "") for key in keys)
+        return next((ref for ref in refs if ref not in ("", "control_branch")), "")
+
 
 class Puppetfile(NamedTuple):
     source: Source
@@ -36,14 +44,20 @@ class Puppetfile(NamedTuple):
     settings: dict[str, str]
     # Where it holds other Ruby than plain declarations.
     unread: list[Pos]
+    # The modules among that Ruby whose name, at least, is plain.
+    computed: list[Entry]
 
     def folder_of(self, entry: Entry) -> str:
         """Where r10k puts the module, from the environment's folder."""
-        return entry.options.get("install_path") or self.settings.get("moduledir", "modules")
+        return posixpath.normpath(entry.options.get("install_path", self.moduledir))
+
+    @property
+    def moduledir(self) -> str:
+        return posixpath.normpath(self.settings.get("moduledir", "modules"))
 
 
 def parse(source: Source) -> Puppetfile:
-    puppetfile = Puppetfile(source, [], {}, [])
+    puppetfile = Puppetfile(source, [], {}, [], [])
     for line, tokens in _statements(source.text):
         (_, verb), *rest = tokens
         words = [text.strip("'\"") if kind == "text" else text.strip(":") for kind, text in rest]
@@ -54,15 +68,21 @@ def parse(source: Source) -> Puppetfile:
             options = (
                 {"version": words[1]} if len(words) == 2 else dict(zip(words[1::2], words[2::2], strict=True))
             )
-            version = options.get("version") or options.get("tag") or ""
-            # r10k takes a name's last part.
-            author, _, name = words[0].replace("/", "-").rpartition("-")
-            puppetfile.entries.append(
-                Entry(Requirement(name, author.lower(), version), options, Pos(source, line))
-            )
+            wanted = _named(words[0], options.get("version") or options.get("tag") or "")
+            puppetfile.entries.append(Entry(wanted, options, Pos(source, line)))
         else:
             puppetfile.unread.append(Pos(source, line))
+            if verb == "mod" and rest and rest[0][0] == "text":
+                puppetfile.computed.append(
+                    Entry(_named(words[0], "(as Ruby computes it)"), {}, Pos(source, line))
+                )
     return puppetfile
+
+
+def _named(title: str, version: str) -> Requirement:
+    # r10k takes a name's last part.
+    author, _, name = title.replace("/", "-").rpartition("-")
+    return Requirement(name, author.lower(), version)
 
 
 def _statements(text: str) -> list[tuple[int, list[tuple[str, str]]]]:

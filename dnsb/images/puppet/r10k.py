@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core import schema
 from dnsb.core.files import FOLDER, File, Tree
-from dnsb.core.inputs import Inputs, digest, display
+from dnsb.core.inputs import Inputs, digest
 from dnsb.core.problems import error
 from dnsb.core.values import Map, flag
-from dnsb.core.words import some
-from dnsb.images.puppet import environment, puppetfile
+from dnsb.images.puppet import puppetfile
 from dnsb.images.puppet.puppetfile import Entry, Puppetfile
 
 if TYPE_CHECKING:
@@ -37,11 +36,20 @@ _OF_GIT = ("HEAD", "packed-refs", "shallow", "objects", "refs")
 
 
 class Install(NamedTuple):
-    """One run of r10k, on `files`. It fills the folders of `modulepath`."""
+    """One run of r10k or of `puppet module install`, on `files`. It fills `folder` with `modules`."""
 
-    name: str
     files: Tree
-    modulepath: list[str]
+    modules: Collection[str]
+
+    @property
+    def name(self) -> str:
+        return digest(repr(sorted((path, digest(file.data)) for path, file in self.files.items())).encode())[
+            :12
+        ]
+
+    @property
+    def folder(self) -> str:
+        return f"{INSTALLED}/{self.name}"
 
 
 def read(folder: Path, inputs: Inputs) -> Puppetfile | None:
@@ -55,66 +63,51 @@ def local_path(source: str | None, folder: Path) -> Path | None:
     return (folder / Path(source.removeprefix("file://")).expanduser()).resolve()
 
 
-def lacking(declared: Puppetfile, folder: Path, inputs: Inputs) -> Iterator[Entry]:
-    """The entries that the environment's own folders do not hold."""
-    held = environment.modules(folder, inputs)
-    for entry in declared.entries:
-        there = inputs.glob(f"{folder / declared.folder_of(entry) / entry.wanted.name}/*")
-        if entry.wanted.name not in held and not there and entry.options.get("local") != "true":
-            yield entry
-
-
 def plan(
-    declared: Puppetfile, folder: Path, given: Collection[str], options: Map, context: Context
+    declared: Puppetfile,
+    folder: Path,
+    wanted: Iterable[Entry],
+    held: Collection[str],
+    options: Map,
+    context: Context,
 ) -> Install | None:
-    """`given` are the modules that the lab has from elsewhere. No host is asked unless `options` allow it."""
+    """Installs those of `wanted` that it may: no host is asked unless `options` allow it.
+
+    What Ruby declares is installed too, but for the modules of `held`.
+    """
     inputs, fetch = context.inputs, flag(options.get("fetch"))
     files: Tree = {}
     # By module: the source to use, or None for the Forge.
     sources: dict[str, str | None] = {}
-    left, parts = [], []
-    for entry in lacking(declared, folder, inputs):
+    for entry in wanted:
         name = entry.wanted.name
-        if name in given:
-            continue
         source = _mirrored(entry.source, options, inputs)
         if path := local_path(source, folder):
-            copied = _copy(path, f"sources/{name}", inputs)
-            if not copied:
-                message = f"'{display(path)}' is no git repository or tarball, so '{name}' is not installed"
-                context.problems.warn(message, entry.pos, "a plain folder goes under 'puppet.modules'")
-                continue
-            files |= copied
-            sources[name] = f"sources/{name}"
+            if copied := _copy(path, f"sources/{name}", inputs):
+                files |= copied
+                sources[name] = f"sources/{name}"
         elif fetch or source != entry.source or (source is None and options.get("forge")):
             sources[name] = source
-        else:
-            left.append(entry)
-            continue
-        parts.append(declared.folder_of(entry))
-    if left:
-        message = f"not installed, as that needs another host: {some([str(entry.wanted) for entry in left])}"
-        context.problems.warn(message, left[0].pos, f"{FETCH}, or put them under its 'modules'")
+    runs_ruby = fetch and declared.unread
     if declared.unread and not fetch:
         message = "dnsb cannot tell what this Ruby declares, so does not install it"
         context.problems.warn(message, declared.unread[0], f"to have r10k run all of it, {FETCH}")
-    elif declared.unread:
-        parts.append(declared.settings.get("moduledir", "modules"))
-    if not parts:
+    if not (sources or runs_ruby):
         return None
-    held = {*given, *environment.modules(folder, inputs), *(entry.wanted.name for entry in declared.entries)}
-    choice = {"sources": sources, "skip": sorted(held - set(sources)) if fetch and declared.unread else None}
+    others = {*held, *(entry.wanted.name for entry in declared.entries)} - set(sources)
+    choice = {"sources": sources, "skip": sorted(others) if runs_ruby else None}
     settings: dict[str, object] = {"cachedir": "/tmp/r10k/cache"}
-    if forge := options.get("forge") or declared.settings.get("forge"):
-        settings["forge"] = {"baseurl": forge if "://" in forge else f"https://{forge}"}
+    # As for r10k itself, a Puppetfile's `forge` line does not count.
+    if forge := options.get("forge"):
+        settings["forge"] = {"baseurl": forge}
     files[PUPPETFILE] = File(declared.source.text.encode())
     files["choice.json"] = File(json.dumps(choice).encode())
     files["r10k.yaml"] = File(json.dumps(settings).encode())
-    name = digest(repr(sorted((path, digest(file.data)) for path, file in files.items())).encode())[:12]
-    folders = [
-        part if part.startswith("/") else f"{INSTALLED}/{name}/{part}" for part in dict.fromkeys(parts)
-    ]
-    return Install(name, files, folders)
+    files["install"] = File(
+        b"r10k puppetfile install --verbose info --config r10k.yaml --puppetfile ../chosen.rb\n"
+    )
+    computed = (entry.wanted.name for entry in declared.computed if runs_ruby)
+    return Install(files, {*sources, *computed} - others)
 
 
 def _mirrored(source: str | None, options: Map, inputs: Inputs) -> str | None:

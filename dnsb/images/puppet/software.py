@@ -14,7 +14,7 @@ from dnsb.core.problems import suggest
 from dnsb.images.agents import classifier
 from dnsb.images.base import Placed, Software
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
-from dnsb.images.puppet import certificates, eyaml, nodes, packaged, propose, r10k, warm
+from dnsb.images.puppet import certificates, eyaml, hiera, nodes, packaged, propose, r10k, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
@@ -80,6 +80,9 @@ class Puppet(Software):
             else {}
         )
 
+    def stand_ins(self, service: Service, context: Context) -> Iterable[str]:
+        return code_of(service, context).stand_ins if "server" in service.roles else ()
+
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         if not service.roles:
             return ContainerSpec(
@@ -121,6 +124,8 @@ class Puppet(Software):
         if "server" in service.roles:
             settings["server"] = {}
             container = self._server(service, context, container, settings["server"])
+            own = {path: file for path, file in placed.items() if file}
+            hiera.check(service, container.files | own, placed, context)
         return container._replace(
             files=container.files | {f"{HOME}/puppet.conf": self._puppet_conf(service, settings)}
         )

@@ -10,7 +10,8 @@ from dnsb.core.inputs import Inputs, display
 from dnsb.core.problems import error
 from dnsb.images.puppet import manifests, module
 from dnsb.images.puppet.propose import dependencies, main_class
-from dnsb.images.puppet.propose.proposal import DEBIAN, PuppetProposal
+from dnsb.images.puppet.propose.proposal import DEBIAN, VERSIONS, PuppetProposal
+from dnsb.images.puppet.versions import satisfies
 from dnsb.interfaces.proposal import Existing, Proposal
 
 KIND = "a Puppet module"
@@ -54,7 +55,7 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
     ]
     used = {class_name.partition("::")[0] for text in texts for class_name in manifests.included(text)}
     for need in dependencies.resolve(needs, [name], places, proposal, inputs):
-        if need.by or (not said and need.wanted.name in used):
+        if not said and need.wanted.name in used:
             proposal.missing.append(dependencies.unfound(need))
     proposal.add_nodes()
     return proposal
@@ -62,13 +63,24 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
 
 def _series(name: str, said: module.Metadata, proposal: PuppetProposal) -> None:
     old, new = DEBIAN.values()
-    if said.puppet.too_old("7.99") or (said.supports("Debian", new) and not said.supports("Debian", old)):
+    runs_on = {series for series, version in VERSIONS.items() if _admits(said, version)}
+    only_newer = "7" not in runs_on and any(_admits(said, f"8.{minor}.0") for minor in range(100))
+    if only_newer or (said.supports("Debian", new) and not said.supports("Debian", old)):
         proposal.server_series = proposal.agent_series = "8"
         proposal.found.append(f"it is meant for Puppet 8 or Debian {new}, so the lab runs those")
     elif not said.supports("Debian", old):
         proposal.guessed.append(
             f"a node of Debian {old}, though {name} only says that it {said.support('Debian')}"
         )
+    if proposal.agent_series not in runs_on:
+        asked = " or ".join(requirement.in_full() for requirement in said.puppet)
+        proposal.guessed.append(
+            f"that Debian's Puppet {VERSIONS[proposal.agent_series]} will do, though it asks for {asked}"
+        )
+
+
+def _admits(said: module.Metadata, version: str) -> bool:
+    return not said.puppet or any(satisfies(version, requirement.versions) for requirement in said.puppet)
 
 
 def _apply(name: str, folder: Path, tree: Tree, proposal: PuppetProposal) -> list[str]:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from dnsb.core.inputs import Inputs
 from dnsb.core.words import some
-from dnsb.images.puppet import environment, eyaml, manifests, module, r10k
+from dnsb.images.puppet import environment, eyaml, hiera, manifests, module, r10k
+from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT
+from dnsb.images.puppet.needs import Need, Offer, dependencies_of
 from dnsb.images.puppet.propose import dependencies, hosts
-from dnsb.images.puppet.propose.dependencies import Need
 from dnsb.images.puppet.propose.proposal import PuppetProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -45,6 +46,7 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
         proposal.needs_db = True
         proposal.found.append("exported resources or queries, so the lab has a PuppetDB")
     _modules(folder, held, texts, proposal, inputs)
+    _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
     hosts.choose(folder, site, texts, proposal, inputs)
     proposal.add_nodes()
@@ -65,39 +67,56 @@ def _modules(
     needs: list[Need] = []
     local: list[str] = []
     if declared := r10k.read(folder, inputs):
-        for entry in r10k.lacking(declared, folder, inputs):
+        for entry in declared.entries:
+            need, name = Need.of(entry, folder), entry.wanted.name
+            there = folder / declared.folder_of(entry) / name
             path = r10k.local_path(entry.source, folder)
+            if environment.overrides(entry, declared, folder, inputs) or (
+                module.entries(there, inputs) and Offer.in_folder(name, there, inputs).meets(need, inputs)
+            ):
+                continue
             if path and (inputs.kind(path) == "file" or r10k.git_folder(path, inputs)):
-                local.append(entry.wanted.name)
+                local.append(name)
             else:
-                needs.append(Need(entry.wanted, "the Puppetfile"))
-        if declared.unread:
-            proposal.missing.append(f"what the Ruby at {declared.unread[0]} declares: {r10k.FETCH}")
+                needs.append(need)
+        if declared.unread and proposal.existing.fetch:
+            proposal.fetch("puppetfile")
+        elif declared.unread:
+            proposal.missing.append(
+                f"what the Ruby at {declared.unread[0]} declares: run 'dnsb init --from . --fetch'"
+            )
     else:
-        needs += [
-            need
-            for name, path in held.items()
-            for need in dependencies.needs_of(name, path, inputs)
-            if need.by
-        ]
+        needs += [need for name, path in held.items() for need in dependencies_of(name, path, inputs)]
     if local:
         proposal.found.append(f"local sources in the Puppetfile, which r10k installs: {some(local)}")
-    # A control repository that leaves out $basemodulepath sees only its Puppetfile's modules.
-    if environment.BASE in environment.modulepath(environment.conf(folder, inputs)):
-        needs += dependencies.seen_in(texts)
     used = {name.partition("::")[0] for text in texts for name in manifests.included(text)}
-    places = [folder.parent, folder.parent / "modules"]
-    left = dependencies.resolve(needs, [*held, *local], places, proposal, inputs)
-    if far := [str(need.wanted) for need in left if need.by == "the Puppetfile"]:
-        remedy = (
-            f"to have r10k download them, {r10k.FETCH}; or put checkouts beside the code and run this again"
-        )
-        proposal.missing.append(
-            f"modules of the Puppetfile that are not here or in Debian, {', '.join(far)}: {remedy}"
-        )
-    for need in left:
-        if need.by != "the Puppetfile" and (need.by or need.wanted.name in used):
-            proposal.missing.append(dependencies.unfound(need))
+    listed = {need.wanted.name for need in needs} if declared else set()
+    known = {*held, *local} - listed
+    if declared and not declared.unread:
+        # Production has no other modules, so neither may the lab.
+        for name in sorted(
+            used - known - {entry.wanted.name for entry in declared.entries} - _defined(texts)
+        ):
+            proposal.missing.append(f"the module {name}, which the code includes: list it in the Puppetfile")
+    elif not declared and environment.BASE in environment.modulepath(environment.conf(folder, inputs)):
+        needs += dependencies.seen_in(texts)
+    left = dependencies.resolve(needs, known, [folder.parent, folder.parent / "modules"], proposal, inputs)
+    proposal.missing += [dependencies.unfound(need) for need in left if need.wanted.name in used]
+
+
+def _defined(texts: list[str]) -> set[str]:
+    return {
+        definition.name.partition("::")[0] for text in texts for definition in manifests.definitions(text)
+    }
+
+
+def _hiera(folder: Path, proposal: PuppetProposal, inputs: Inputs) -> None:
+    if hiera.is_version_3(folder / hiera.CONFIG, inputs):
+        path = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/{hiera.CONFIG}"
+        proposal.server["config"] = {"hiera_config": path}
+        proposal.guessed.append(f"that {hiera.CONFIG} is the server's global one, as it has version 3")
+    for message, hint in hiera.unread_data(folder, inputs):
+        proposal.missing.append(f"{message}: {hint}")
 
 
 def _eyaml(folder: Path, proposal: PuppetProposal, inputs: Inputs) -> None:

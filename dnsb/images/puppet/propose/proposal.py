@@ -13,6 +13,8 @@ DB = "puppetdb"
 DOMAIN = "lab.test"
 # The release of Debian that each series of Puppet runs on.
 DEBIAN = {"7": "12", "8": "13"}
+# The version of the agent there.
+VERSIONS = {"7": "7.23.0", "8": "8.10.0"}
 
 
 class PuppetProposal(Proposal):
@@ -27,6 +29,11 @@ class PuppetProposal(Proposal):
         self.packages: list[str] = []
         self.server_series = self.agent_series = "7"
         self.needs_db = False
+
+    def fetch(self, key: str) -> None:
+        """`key` is the one of the server that lets its image's build download."""
+        self.server[key] = {"fetch": True}
+        self.fetches = True
 
     def add_nodes(self) -> None:
         """The services that the findings call for, and a check that converges the agents."""

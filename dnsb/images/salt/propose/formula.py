@@ -60,7 +60,10 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
         roots, [sls for names in top.values() for sls in names], suite.file.name if suite else name
     )
     _ignore_scaffolding(proposal, roots, top)
-    salt: dict[str, Any] = {"states": proposal.spell(roots), "top": top["*"] if list(top) == ["*"] else top}
+    salt: dict[str, Any] = {
+        "states": proposal.spell_states(roots),
+        "top": top["*"] if list(top) == ["*"] else top,
+    }
     salt |= _kitchen_pillar(proposal, suite) if suite else _own_pillar(proposal, roots[0], name)
     for ours, theirs in (("grains", "grains"), ("config", "salt_minion_extra_config")):
         if mapping(given.get(theirs)):
@@ -126,7 +129,13 @@ def _declared_dependencies(proposal: SaltProposal, roots: list[Root], suite: Sui
                 proposal.found.append(f"the dependency '{entry.get('name')}' in {proposal.show(path)}")
         elif entry.get("name"):
             source = entry.get("source") if entry.get("repo", "git") == "git" else None
-            proposal.depend(roots, str(entry["name"]), suite.file.name, source)
+            proposal.depend(
+                roots,
+                str(entry["name"]),
+                suite.file.name,
+                source and str(source),
+                str(entry.get("branch") or ""),
+            )
 
 
 def _targets(top: Any) -> Iterator[tuple[str, list[str]]]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dnsb.core.clones import is_clone_of, repository_of
+from dnsb.core.inputs import Inputs
+from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt import removed_modules
 from dnsb.images.salt.gpg import SECRET_STORES
@@ -51,6 +54,7 @@ class SaltProposal(Proposal):
         # For the check: what may change in every run.
         self.ignored: list[str] = []
         self._asked: set[str] = set()
+        self._fetched: list[str] = []
         self._code: list[Path] = []
 
     def spell(self, roots: Sequence[Root]) -> str | list[str]:
@@ -58,20 +62,50 @@ class SaltProposal(Proposal):
         names = [self.existing.spell(root.path) + (root.inside and f":{root.inside}") for root in roots]
         return names[0] if len(names) == 1 else list(dict.fromkeys(names))
 
-    def depend(self, roots: list[Root], name: str, asker: str, source: str | None = None) -> None:
-        """Adds the formula `name` to `roots` from wherever it is kept, or says that it is missing."""
+    def depend(
+        self, roots: list[Root], name: str, asker: str, source: str | None = None, ref: str = ""
+    ) -> None:
+        """Adds the formula `name` to `roots` from wherever it is kept, or says that it is missing.
+
+        `source` is the git repository that the code names, and `ref` its branch or tag.
+        """
         if name in self._asked or _holds(roots, name):
             return
         self._asked.add(name)
-        if root := self._look_for(name):
-            roots.append(root)
-            self.found.append(f"the dependency '{name}' in {self.show(root.path)}")
-            return
-        place = self.existing.spell(self.existing.folder.parent / f"{name}-formula")
-        remedy = f"run 'git clone {source} {place}'" if source else f"put its formula in {place}"
-        self.missing.append(f"the states '{name}', which {asker} names: {remedy}, and add that to 'states'")
+        inputs, near = Inputs(self.existing.home), list(self._look_for(name))
+        clones = [root for root in near if source and is_clone_of(root.path, source, ref, inputs)]
+        if usable := clones if source else near:
+            roots.append(usable[0])
+            self.found.append(f"the dependency '{name}' in {self.show(roots[-1].path)}")
+        elif source and self.existing.fetch and not source.startswith(("/", ".", "file:")):
+            self._fetched.append(f"git://{repository_of(source)}.git" + (f"?ref={ref}" if ref else ""))
+            self.fetches = True
+            self.found.append(f"the dependency '{name}', which the build gets from {self._fetched[-1]}")
+        else:
+            self._lack(name, asker, source, ref, near)
 
-    def _look_for(self, name: str) -> Root | None:
+    def _lack(self, name: str, asker: str, source: str | None, ref: str, others: list[Root]) -> None:
+        place = self.existing.spell(self.existing.folder.parent / f"{name}-formula")
+        remedy = f"put its formula in {place}"
+        if source:
+            clone = [
+                "git",
+                "clone",
+                *(["--branch", ref] if ref else []),
+                source,
+                "FOLDER" if others else place,
+            ]
+            remedy = f"run 'dnsb init --from . --fetch'; or run '{' '.join(clone)}'"
+        other = f"; {self.show(others[0].path)} is no clone of that, but may stand in there" if others else ""
+        self.missing.append(
+            f"the states '{name}', which {asker} names: {remedy}, and add that to 'states'{other}"
+        )
+
+    def spell_states(self, roots: Sequence[Root]) -> str | list[str]:
+        """The value of `states`, with what is to be fetched."""
+        return [*listed(self.spell(roots)), *self._fetched] if self._fetched else self.spell(roots)
+
+    def _look_for(self, name: str) -> Iterator[Root]:
         for shelf in _SHELVES:
             for folder in subfolders((self.existing.folder / shelf).resolve()):
                 named = name in re.split(r"^salt-formula-|-formula(?:-.*)?$|^formula-", folder.name)
@@ -79,10 +113,9 @@ class SaltProposal(Proposal):
                 if not named and shelf in (".", ".."):
                     continue
                 if _holds([root_at(folder)], name):
-                    return root_at(folder)
-                if named and (folder / "init.sls").is_file():
-                    return root_at(folder, name)
-        return None
+                    yield root_at(folder)
+                elif named and (folder / "init.sls").is_file():
+                    yield root_at(folder, name)
 
     def follow(self, roots: list[Root], names: Sequence[str], top: str) -> None:
         """Adds to `roots` what the SLS `names` include, and notes their code. `top` is what names them."""
