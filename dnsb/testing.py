@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dnsb.checks.steps import check_steps, run_steps
+from dnsb.checks.steps import check_steps, require_checks, run_steps
 from dnsb.core.events import CheckResult
 from dnsb.images.dns.query import compare
 from dnsb.images.dns.query.dig import query
@@ -59,9 +59,9 @@ class LiveLab:
         argv = ["sh", "-c", command] if isinstance(command, str) else command
         return self.running.exec(node, argv, stdin=stdin, timeout=timeout)
 
-    def dig(self, name: str, rdtype: str = "A", *, via: str, **switches: Any) -> Reply:
+    def dig(self, name: str, type: str = "A", *, via: str, **switches: Any) -> Reply:
         """Asks the service `via`. The switches are the keyword arguments of `query`."""
-        return query(self.running, via, name, rdtype, **switches)
+        return query(self.running, via, name, type, **switches)
 
     def compare(
         self, *questions: str, via: str | Sequence[str] = (), **switches: Any
@@ -103,6 +103,7 @@ class LiveLab:
     def check(self) -> list[CheckResult]:
         """Runs the lab's own `checks:`, and fails the test if one of them fails."""
         __tracebackhide__ = True
+        require_checks(self.running.lab)
         results = run_steps(check_steps(self.running.lab), self.running)
         if failed := [f"{result.name}\n{result.detail}" for result in results if not result.ok]:
             raise AssertionError("\n\n".join(failed))

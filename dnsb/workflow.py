@@ -7,19 +7,20 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dnsb import targets
+from dnsb import images, targets
 from dnsb.builder import BuildResult, build_lab, outputs
-from dnsb.checks.steps import ActionStep, Step, check_steps, run_steps
+from dnsb.checks.steps import ActionStep, Step, check_steps, require_checks, run_steps, strictly
+from dnsb.checks.used import Failures, stateful
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
-from dnsb.core.events import Built, CheckResult, Diagnostic, Error, Ready, Renamed, Waiting
+from dnsb.core.events import Built, CheckResult, CodeWarning, Diagnostic, Error, Ready, Renamed, Waiting
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
@@ -48,8 +49,13 @@ class Workflow:
         connect: Connect | None = None,
         keep_caches: bool = False,
         with_topology: bool = False,
+        strict: bool = False,
     ) -> None:
-        """`with_topology` adds that event, which is slow to work out for a large lab."""
+        """`with_topology` adds that event, which is slow to work out for a large lab.
+
+        With `strict`, a warning of the build is an error, and one of the code fails its check.
+        """
+        self._strict = strict
         self._with_topology = with_topology
         self._keep_caches = keep_caches
         self._path = path
@@ -66,7 +72,13 @@ class Workflow:
         options = self._options._replace(inputs=inputs)
         built = build_lab(self._path, options)
         blueprint, context = self._blueprint(built, options)
-        self._reporter.emit(Built(blueprint.wanted.name, list(map(Diagnostic.of, built.warnings))))
+        warnings = [] if self._strict else list(map(Diagnostic.of, built.warnings))
+        self._reporter.emit(Built(blueprint.wanted.name, warnings, _stand_ins(context)))
+        if self._strict and built.warnings:
+            raise LabError(
+                problem._replace(severity="error", message=f"{problem.message} (--strict)")
+                for problem in built.warnings
+            )
         if self._with_topology:
             from dnsb.images.topology import topology_of
 
@@ -115,17 +127,21 @@ class Workflow:
         }
         return [self._deployment(*place) for place in places if place != (lab.name, lab.project)]
 
-    def up(self, running: RunningLab | None = None, *, probe: bool = False) -> RunningLab:
+    def up(
+        self, running: RunningLab | None = None, *, probe: bool = False, fresh: Collection[str] = ()
+    ) -> RunningLab:
         """Starts or updates the lab, and returns when it is ready. Without `running`, it is built first.
 
         With `probe`, services that already run are asked too, since their health may be out of date.
+        Those in `fresh` lose their disk.
         """
         running = running or self.open()
         if not running.lab.services:
             raise error(
                 "the lab has no services, so there is nothing to start", hint="add one under 'builds'"
             )
-        running.up(probe=probe, make_room=partial(self._remove_earlier_names, running))
+        with self._heeding_warnings():
+            running.up(probe=probe, fresh=fresh, make_room=partial(self._remove_earlier_names, running))
         reasons = {action.subject: action.reason for action in running.actions}
         seconds = time.monotonic() - self._began
         self._reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
@@ -149,14 +165,39 @@ class Workflow:
         with running.borrowed(keep=keep):
             yield self.up(running)
 
-    def steps(self, lab: Lab) -> list[Step]:
+    def steps(self, lab: Lab, up: Callable[[RunningLab], object]) -> list[Step]:
         """What a test of the lab does."""
-        return [ActionStep("up", self.up), *check_steps(lab)]
+        return [ActionStep("up", up), *check_steps(lab)]
 
-    def test(self, *, keep: bool = False) -> list[CheckResult]:
+    def test(self, *, keep: bool = False, reuse: bool = False) -> list[CheckResult]:
+        """Judges fresh nodes, or with `reuse` those that there are. With `keep`, the tested ones stay."""
         running = self.open()
-        with running.borrowed(keep=keep):
-            return run_steps(self.steps(running.lab), running)
+        with running.locked():
+            fresh, before = stateful(running.blueprint), running.runtime.survey()
+            require_checks(running.lab)
+            running.rebuild()
+            is_beside = bool(before.instances or before.volumes) and not (keep or reuse)
+            if reuse:
+                up = partial(self._up_as_they_are, among=running.lab.services)
+            else:
+                up = partial(self._up_afresh, fresh=() if is_beside else fresh)
+            note = Failures(running).note if keep or reuse else None
+            with running.beside(fresh) if is_beside else running.borrowed(keep=keep):
+                return run_steps(self.steps(running.lab, up), running, review=partial(self._review, note))
+
+    def _up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
+        self.up(running, fresh=fresh)
+        if not (running.keep_caches or running.changes.flushed):
+            running.flush()
+
+    def _up_as_they_are(self, running: RunningLab, among: Collection[str]) -> None:
+        before = running.containers()
+        self.up(running)
+        running.used = [name for name in among if name in before and name not in running.changes.recreated]
+
+    def _review(self, also: Callable[[CheckResult], CheckResult] | None, result: CheckResult) -> CheckResult:
+        result = also(result) if also else result
+        return strictly(result) if self._strict else result
 
     def converge(
         self, globs: Sequence[str] = (), *, dry_run: bool = False, request: Request | None = None
@@ -166,7 +207,16 @@ class Workflow:
         running = self.open()
         services = run.select_agents(running.lab, globs)
         self.up(running)
-        return run.converge(running, services, dry_run, request)
+        with self._heeding_warnings():
+            return run.converge(running, services, dry_run, request)
+
+    @contextmanager
+    def _heeding_warnings(self) -> Iterator[None]:
+        """For work outside of a check, which has no result that a warning could fail."""
+        with self._reporter.collected() as events:
+            yield
+        if self._strict and (warnings := {str(e): None for e in events if isinstance(e, CodeWarning)}):
+            raise error("\n".join(["expected no warning, as --strict is given", *warnings]))
 
     def watch(self) -> None:
         """Builds, updates and checks on each save. Returns at a Ctrl-C between two rounds."""
@@ -185,7 +235,10 @@ class Workflow:
                     self._reporter.emit(Renamed(last.name, running.name))
                     last.down()
                 last = running
-                run_steps(self.steps(running.lab), running, stop=watcher.changed)
+                running.rebuild()
+                up = partial(self._up_as_they_are, among=stateful(running.blueprint))
+                review = partial(self._review, Failures(running).uphold)
+                run_steps(self.steps(running.lab, up), running, watcher.changed, review)
                 # If this build was skipped, the first save would have to wait for the imports.
                 pipeline.warm_up(running.lab)
             except LabError as failure:
@@ -240,3 +293,12 @@ class Workflow:
             )
             made.runtime.build(wanted._replace(images={tag: wanted.images[tag]}))
         return tag
+
+
+def _stand_ins(context: Context) -> list[str]:
+    lines: list[str] = []
+    for service in context.lab.services.values():
+        if service.software:
+            with images.software_of(service) as software:
+                lines += software.stand_ins(service, context)
+    return list(dict.fromkeys(lines))

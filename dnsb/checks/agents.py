@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from dnsb.core.model import Service
+from dnsb.core.events import AgentRun
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.core.schema import list_of, one_or_list, text
 from dnsb.core.values import Map, listed
@@ -27,21 +28,24 @@ class ConvergeCheck(AgentCheck):
     keys = {
         "converge": one_or_list(text(), "Agents whose run succeeds, and whose second run changes nothing."),
         "ignore": one_or_list(text(), "Salt state ids or Puppet resources that may change in every run."),
+        "ignore_units": one_or_list(text(), "Units that may fail after the run has started them."),
     }
     required = ()
-    # Another try would pass code that needs several runs, which is just what this is there to find.
-    retries = False
     read_only = False
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         settle(running, self.nodes(running.lab, check))
-        return super().run(running, check)
+        with running.reporter.collected() as events:
+            outcome = super().run(running, check)
+        if outcome.ok and all(event.total == 0 for event in events if isinstance(event, AgentRun)):
+            return Outcome(False, f"expected a state or a resource, got none on {outcome.detail}")
+        return outcome
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
-        first = _apply(running, service, "first")
+        first = _apply(running, check, service, "first")
         if not first.ok:
             return f"expected a run that succeeds, got a failure\n{first.detail}"
-        second = _apply(running, service, "second")
+        second = _apply(running, check, service, "second")
         if not second.ok:
             return f"expected a second run that succeeds, got a failure\n{second.detail}"
         ignored = listed(check.get("ignore"))
@@ -57,10 +61,9 @@ class ConvergeCheck(AgentCheck):
         return f"expected a second run with 0 changes, got {count}\n{detail}{_how_to_ignore(ignored, left)}"
 
 
-def _apply(running: RunningLab, service: Service, which: str) -> Run:
+def _apply(running: RunningLab, check: Map, service: Service, which: str) -> Run:
     running.progress.at(service.name, f"{which} run")
-    run, event = timed_run(running, service, which)
-    running.journal.note(service.name, run.ok)
+    run, event = timed_run(running, service, which, ignored_units=listed(check.get("ignore_units")))
     running.reporter.emit(event)
     return run
 
@@ -111,6 +114,11 @@ class ClassesCheck(AgentCheck):
 class OrderCheck(AgentCheck):
     name = "order"
     keys = {"order": list_of(text(), "Salt state ids or Puppet resources, in running order."), "node": NODE}
+
+    def verify(self, lab: Lab, check: Map) -> None:
+        super().verify(lab, check)
+        if not check["order"]:
+            raise error("'order' is empty, so any run would pass", check.key("order"))
 
     def fits(self, agent: Agent) -> bool:
         return type(agent).order is not Agent.order

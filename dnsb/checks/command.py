@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from dnsb.core.events import NodeResult
@@ -13,19 +12,17 @@ from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.core.schema import integer, one_or_list, text
 from dnsb.core.values import Map, listed
-from dnsb.core.words import grouped, some
-from dnsb.interfaces.check import NODE, CheckKind, Outcome, has_own_timeout
+from dnsb.core.words import grouped
+from dnsb.interfaces.check import NODE, CheckKind, Outcome
+from dnsb.runtime.base import TIMED_OUT, Result
 
 if TYPE_CHECKING:
-    from dnsb.runtime.base import Result
     from dnsb.runtime.running import RunningLab
 
 _SHOWN_LINES = 10
 _SHOWN_WIDTH = 300
-# A short `timeout` means few retries. It should not cut the one attempt short on a busy machine.
-_LEAST_SECONDS = 5
-# After an agent's run has failed, the services of the other nodes have this long to come up.
-_GRACE_SECONDS = 5
+# Without one of these, a pattern that matches no text at all matches at the start of any.
+_LOOKS_AROUND = re.compile(r"\$|\\[bBZz]|\(\?<?[=!]")
 
 
 class RunCheck(CheckKind):
@@ -43,17 +40,22 @@ class RunCheck(CheckKind):
         super().verify(lab, check)
         if not "".join(listed(check["run"])).strip():
             raise error("'run' needs a command", check.key("run"))
+        for key in ("contains", "matches"):
+            if key in check and not (listed(check[key]) and all(listed(check[key]))):
+                raise error(f"'{key}' is empty, so any output would pass", check.key(key))
         for rule in listed(check.get("matches")):
             try:
                 re.compile(rule)
             except (re.error, OverflowError, RecursionError) as failure:
                 hint = "to look for plain text, use 'contains'"
                 raise error(f"'matches' is not a regular expression: {failure}", rule, hint) from None
+            if re.match(rule, "") and not _LOOKS_AROUND.search(re.sub(r"(^|\.\*)\$$", r"\1", rule)):
+                raise error(f"/{rule}/ matches any output, even none", rule, "for some output, write '.+'")
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         command = check["run"]
         argv = command if isinstance(command, list) else ["sh", "-c", command]
-        seconds = max(_LEAST_SECONDS, self.timeout(check))
+        seconds = self.timeout(check)
 
         def attempt(node: str) -> NodeResult:
             began = time.monotonic()
@@ -66,19 +68,7 @@ class RunCheck(CheckKind):
         faults = {result.node: result.detail for result in results}
         if not any(faults.values()):
             return Outcome(True, ", ".join(faults))
-        detail = "\n".join(f"{nodes}:\n{text}" for nodes, text in grouped(faults))
-        if not has_own_timeout(check) and (
-            cause := _unconverged(running, {node for node in faults if faults[node]})
-        ):
-            return Outcome(False, f"{detail}\nnot tried further, as 'converge' failed on {some(cause)}", True)
-        return Outcome(False, detail)
-
-
-def _unconverged(running: RunningLab, failing: Collection[str]) -> list[str]:
-    """The nodes whose failed runs make waiting useless. A command on one node often asks another."""
-    failed = running.journal.failed_nodes()
-    causes = failed if running.journal.quiet_for() > _GRACE_SECONDS else failed.intersection(failing)
-    return [name for name in running.lab.services if name in causes]
+        return Outcome(False, "\n".join(f"{nodes}:\n{text}" for nodes, text in grouped(faults)))
 
 
 def fault(check: Map, result: Result) -> str:
@@ -96,7 +86,8 @@ def fault(check: Map, result: Result) -> str:
         lines = [f"({len(lines) - _SHOWN_LINES} earlier lines)", *lines[-_SHOWN_LINES:]]
     shown = "output:" + "".join(f"\n  | {line}" for line in lines) if lines else "no output"
     wanted = f", output {' and '.join(missing)}" if missing else ""
-    return f"expected: exit {code}{wanted}\nactual:   exit {result.code}, {shown}"
+    hint = "\nhint: 'timeout' gives it more time" if result.code == TIMED_OUT else ""
+    return f"expected: exit {code}{wanted}\nactual:   exit {result.code}, {shown}{hint}"
 
 
 RUN = RunCheck()

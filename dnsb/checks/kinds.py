@@ -11,10 +11,13 @@ from dnsb.interfaces.check import CheckKind
 
 KINDS: plugins.PluginTable[CheckKind] = plugins.CHECKS
 
+_SECONDS = r"[0-9]{1,6}(\.[0-9]+)?"
+
 COMMON_KEYS = {
     "name": text("What reports call this check."),
-    "timeout": text(
-        "How long to retry, in seconds.", pattern=r"[0-9]{1,6}(\.[0-9]+)?", means="a number of seconds"
+    "timeout": text("How long one try may take, in seconds.", pattern=_SECONDS, means="a number of seconds"),
+    "wait": text(
+        "For how many seconds to try again until it passes.", pattern=_SECONDS, means="a number of seconds"
     ),
 }
 
@@ -52,4 +55,13 @@ def verify(lab: Lab, problems: Problems) -> None:
             kind = kind_of(check)
             with KINDS.naming_package(kind.name, check.key(kind.name)):
                 if conform(check, _schema(kind), f"checks[{index}]", problems):
+                    _refuse_empty_keys(check)
                     kind.verify(lab, check)
+
+
+def _refuse_empty_keys(check: Map) -> None:
+    """Elsewhere an empty key is an absent one. Here that would drop an expectation."""
+    for key, value in check.items():
+        if value is None:
+            hint = "YAML takes text after ' #' for a comment, so put it in quotes; an empty list is []"
+            raise error(f"'{key}' has no value, so it would check nothing", key, hint)

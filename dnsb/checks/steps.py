@@ -8,12 +8,11 @@ from itertools import count
 from typing import NamedTuple
 
 from dnsb.checks.kinds import KINDS, kind_of
-from dnsb.core.events import CheckResult, CheckStarted, Location, Steps, Summary
+from dnsb.core.events import AgentRun, CheckResult, CheckStarted, CodeWarning, Location, Steps, Summary
 from dnsb.core.model import Lab
-from dnsb.core.problems import LabError
+from dnsb.core.problems import LabError, closest, error
 from dnsb.core.values import Map, listed
 from dnsb.interfaces.check import CheckKind, Outcome
-from dnsb.runtime.journal import Journal
 from dnsb.runtime.running import RunningLab
 
 _WHERE = (("via", "via"), ("over", "over"), ("node", "on"))
@@ -43,6 +42,18 @@ def check_steps(lab: Lab) -> list[Step]:
     return [CheckStep(describe(check, kind_of(check).name), number, check) for number, check in numbered]
 
 
+def require_checks(lab: Lab) -> None:
+    if lab.checks:
+        return
+    meant = next((key for key in lab.doc if closest(key, ["checks", "tests", "verify"])), None)
+    hint = "add 'checks:' with at least one; 'dnsb up' only starts the lab"
+    raise error(
+        "the lab has no checks, so a test would judge nothing",
+        meant or lab.doc,
+        "the key is 'checks'" if meant not in (None, "checks") else hint,
+    )
+
+
 def describe(check: Map, kind: str) -> str:
     if check.get("name"):
         return str(check["name"])
@@ -56,12 +67,14 @@ def _joined(value: object) -> str:
 
 
 def run_steps(
-    steps: Sequence[Step], running: RunningLab, stop: Callable[[], bool] = lambda: False
+    steps: Sequence[Step],
+    running: RunningLab,
+    stop: Callable[[], bool] = lambda: False,
+    review: Callable[[CheckResult], CheckResult] = lambda result: result,
 ) -> list[CheckResult]:
-    """The checks end early once `stop()`."""
+    """The checks end early once `stop()`. `review` has the last word on each result."""
     emit, results = running.reporter.emit, []
     emit(Steps([step.name for step in steps]))
-    running.journal = Journal()
     try:
         for step in steps:
             if isinstance(step, ActionStep):
@@ -69,41 +82,66 @@ def run_steps(
                 step.act(running)
                 continue
             if result := _run_check(running, step, stop):
-                results.append(result)
-                emit(result)
+                results.append(review(result))
+                emit(results[-1])
             if result is None or stop():
                 break
     finally:
         running.answers = None
     total, passed = sum(isinstance(step, CheckStep) for step in steps), sum(result.ok for result in results)
-    emit(Summary(running.name, total, passed, len(results) - passed))
+    nodes = list(dict.fromkeys(node for result in results for node in result.nodes))
+    applied = sum(result.applied for result in results)
+    emit(Summary(running.name, total, passed, len(results) - passed, nodes, running.used, applied))
     return results
 
 
+def strictly(result: CheckResult) -> CheckResult:
+    """For `--strict`."""
+    if not (result.ok and result.warnings):
+        return result
+    warnings = dict.fromkeys(map(str, result.warnings))
+    return result._replace(
+        ok=False, detail="\n".join(["expected no warning, as --strict is given", *warnings])
+    )
+
+
 def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -> CheckResult | None:
-    """Tries it again for as long as that may help. None if `stop()` cut that short."""
+    """Tries it for as long as it may wait. None if `stop()` cut that short."""
     name, number, check = step
     kind, began, pause = kind_of(check), time.monotonic(), 0.1
     try:
         running.reporter.status(f"checking {name}")
-        for attempt in count(1):
-            running.reporter.emit(CheckStarted(number, name, attempt))
-            outcome = _attempt(running, check, kind)
-            if outcome.ok or outcome.final or not kind.retries:
+        for tries in count(1):
+            running.reporter.emit(CheckStarted(number, name, tries))
+            with running.reporter.collected() as events:
+                outcome = _attempt(running, check, kind)
+            if outcome.ok or outcome.final or time.monotonic() + pause > began + kind.wait(check):
                 break
             if stop():
                 return None
-            if time.monotonic() + pause > began + kind.timeout(check):
-                break
             running.reporter.status(f"checking {name} again")
             time.sleep(pause)
             pause = min(1.0, pause * 2)
             running.answers = None
     finally:
         running.reporter.status("")
-    seconds, location = time.monotonic() - began, Location.of(check.pos)
+    nodes = [service.name for service in kind.nodes(running.lab, check)]
+    runs = [event for event in events if isinstance(event, AgentRun) and event.run != "second"]
     return CheckResult(
-        number, name, kind.name, outcome.ok, outcome.detail, seconds, location, kind.shows_result
+        number,
+        name,
+        kind.name,
+        outcome.ok,
+        outcome.detail,
+        time.monotonic() - began,
+        Location.of(check.pos),
+        kind.shows_result,
+        tries,
+        nodes,
+        used=[node for node in nodes if node in running.used],
+        applied=sum(max(0, run.total - len(run.skipped)) for run in runs if run.total),
+        skipped={run.node: run.skipped for run in runs if run.skipped},
+        warnings=list(dict.fromkeys(event for event in events if isinstance(event, CodeWarning))),
     )
 
 
@@ -114,4 +152,5 @@ def _attempt(running: RunningLab, check: Map, kind: CheckKind) -> Outcome:
             return Outcome(*kind.run(running, check))
     except LabError as failure:
         # Such as a service that has stopped. The other checks still run.
-        return Outcome(False, "\n".join(problem.message for problem in failure.problems), final=True)
+        detail = "\n".join(problem.message for problem in failure.problems)
+        return Outcome(False, detail, final="wait" not in check)

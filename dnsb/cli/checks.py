@@ -6,7 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow
+from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, strict_argument
 from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import print_json
@@ -20,7 +20,9 @@ from dnsb.workflow import Workflow
 
 def test_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
-    parser.add_argument("--keep", action="store_true", help="leave the lab up afterwards")
+    parser.add_argument("--keep", action="store_true", help="leave the lab up, with the tested nodes in it")
+    parser.add_argument("--reuse", action="store_true", help="judge the nodes as they are, not fresh ones")
+    strict_argument(parser)
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the results as one web page")
     keep_caches_argument(parser)
@@ -30,7 +32,7 @@ def test_arguments(parser: ArgumentParser) -> None:
 
 class _TestTerminal(CommandTerminal):
     def show(self, event: Event) -> None:
-        is_result = isinstance(event, CheckResult) or (isinstance(event, Summary) and event.total > 0)
+        is_result = isinstance(event, CheckResult | Summary)
         if not isinstance(event, Ready) and not (self.json and is_result):
             super().show(event)
 
@@ -43,7 +45,7 @@ def test_command(args: Namespace, session: Session) -> int:
             _write_reports(test, args)
 
     def passes(workflow: Workflow) -> bool:
-        return all(result.ok for result in workflow.test(keep=args.keep))
+        return all(result.ok for result in workflow.test(keep=args.keep, reuse=args.reuse))
 
     return run_workflow(args, passes, _TestTerminal(args), test, write_reports)
 
@@ -52,7 +54,7 @@ def _write_reports(test: Recording, args: Namespace) -> None:
     if args.json:
         print_json(test.as_json())
     if args.junit:
-        destination.write(args.junit, junit(test.name, test.results))
+        destination.write(args.junit, junit(test))
     if args.html:
         from dnsb.report.html_report import results_page
 
@@ -61,6 +63,7 @@ def _write_reports(test: Recording, args: Namespace) -> None:
 
 def watch_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
+    strict_argument(parser)
     keep_caches_argument(parser)
     events_argument(parser)
 

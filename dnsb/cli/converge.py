@@ -7,7 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from textwrap import indent
 from typing import Any
 
-from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow
+from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, strict_argument
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import print_json
 from dnsb.core.events import AgentRun, AgentsStarted, Event, Finished
@@ -27,6 +27,7 @@ def converge_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--pillar", type=_pillar, default={}, metavar="YAML", help="Salt: more pillar, such as '{port: 81}'"
     )
+    strict_argument(parser)
     events_argument(parser)
     json_argument(parser, "print the results as JSON")
 
@@ -70,6 +71,7 @@ class _ConvergeTerminal(CommandTerminal):
         detail = run.detail
         if not run.ok and detail and (first := self._first_with.setdefault(detail, run.node)) != run.node:
             detail = f"the same as on {first}"
+        detail = "\n".join(filter(None, [detail, *(f"skipped: {line}" for line in run.skipped)]))
         name = run.node.ljust(max(map(len, self._agents.nodes)))
         counts = f"{run.changed} {'would change' if self._agents.dry_run else 'changed'}, {run.failed} failed"
         return f"{name}  {'ok    ' if run.ok else 'FAILED'}  {counts}\n{indent(detail, '    ')}".rstrip()

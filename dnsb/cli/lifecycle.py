@@ -15,12 +15,15 @@ from dnsb.core.words import plural, some
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.ready import restart
 from dnsb.targets import engines
+from dnsb.workflow import Workflow
 
 
 def up_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("-d", "--detach", action="store_true", help="accepted: a lab always runs detached")
-    parser.add_argument("--build", action="store_true", help="accepted: missing images are always built")
+    parser.add_argument(
+        "--build", action="store_true", help="build the images of Compose's 'build' key again"
+    )
     keep_caches_argument(parser)
     events_argument(parser)
     json_argument(parser)
@@ -38,7 +41,13 @@ class _UpTerminal(CommandTerminal):
 
 
 def up_command(args: Namespace, session: Session) -> int:
-    return run_workflow(args, lambda workflow: bool(workflow.up(probe=True)), _UpTerminal(args))
+    def up(workflow: Workflow) -> bool:
+        running = workflow.open()
+        if args.build:
+            running.rebuild()
+        return bool(workflow.up(running, probe=True))
+
+    return run_workflow(args, up, _UpTerminal(args))
 
 
 def down_arguments(parser: ArgumentParser) -> None:

@@ -32,6 +32,12 @@ def events_argument(parser: ArgumentParser) -> None:
     )
 
 
+def strict_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--strict", action="store_true", help="fail on any warning, of the code or of the lab"
+    )
+
+
 class CommandTerminal(Terminal):
     """For a command that takes `--events`. If those go to stdout, it has nothing else."""
 
@@ -63,6 +69,7 @@ def workflow_for(args: Namespace, reporter: Reporter | None = None) -> Workflow:
         reporter=stream,
         keep_caches=getattr(args, "keep_caches", False),
         with_topology=bool(getattr(args, "html", None) or getattr(args, "events", None)),
+        strict=getattr(args, "strict", False),
     )
 
 
@@ -90,7 +97,7 @@ def run_workflow(args: Namespace, work: Callable[[Workflow], bool], *readers: Re
 
 
 def _probe_outputs(args: Namespace) -> None:
-    """Finds now what would fail after a long run."""
+    """Finds now what would fail after a long run. No older report is left to pass for this run's."""
     if _events_on_stdout(args) and getattr(args, "json", False):
         raise error("--json and '--events -' would both write to stdout", hint="give --events a file")
     taken = {os.path.realpath(args.lab): "the lab file"}
@@ -100,6 +107,9 @@ def _probe_outputs(args: Namespace) -> None:
                 raise error(f"--{flag} would write over {other}, '{path}'")
             taken[os.path.realpath(path)] = f"the file of --{flag}"
             destination.probe(path)
+    for flag in ("junit", "html"):
+        if path := getattr(args, flag, None):
+            destination.clear(path)
 
 
 @contextmanager

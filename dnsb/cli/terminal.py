@@ -26,6 +26,7 @@ from dnsb.core.events import (
     Waiting,
 )
 from dnsb.core.words import plural, some
+from dnsb.report import remarks
 from dnsb.runtime.update import Changes
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Terminal:
         self.results = results or sys.stdout
         self._live: Live | None = None
         self._last_line = time.monotonic()
+        # Of this round. Many nodes, and both runs of each, give the same.
+        self._warned: set[str] = set()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Status):
@@ -56,17 +59,22 @@ class Terminal:
                 self.note(event.text)
             case Built():
                 show_problems(warning.as_problem() for warning in event.warnings)
+                self._warned.clear()
+                for line in event.stand_ins:
+                    self.note(remarks.stand_in(line))
             case Ready() if changes := changes_of(event):
                 self.note(changes)
-            case CodeWarning():
-                self.note(": ".join(filter(None, [event.place, "warning", event.node, event.message])))
+            case CodeWarning() if str(event) not in self._warned:
+                self._warned.add(str(event))
+                self.note(f"{event} ({event.node})")
             case CheckResult():
-                self.print(self._check_line(event))
+                self.print("\n      ".join([self._check_line(event), *remarks.skipped(event)]))
             case Summary(total=0):
                 self.note(f"{event.lab} is ready, and has no 'checks' to run")
             case Summary() if event.passed + event.failed == event.total:
                 checks = plural(event.total, "check")
-                self.print(f"{event.failed} of {checks} failed" if event.failed else f"{checks} passed")
+                passed = f"{remarks.coverage(event)}\n{checks} passed{' on used nodes' if event.used else ''}"
+                self.print(f"{event.failed} of {checks} failed" if event.failed else passed)
             case Renamed():
                 self.note(f"the lab is now named {event.new}, so the containers of {event.old} are removed")
             case Error():
@@ -114,12 +122,15 @@ class Terminal:
 
     def _check_line(self, result: CheckResult) -> str:
         paint = painter(self.results)
+        marks = f" [{said}]" if (said := remarks.marks(result)) else ""
         if not result.ok:
             place = f" ({result.location})" if result.location else ""
-            return f"{paint('FAIL', 'bold red')}  {result.name}{place}\n{indent(result.detail, ' ' * 6)}"
+            return (
+                f"{paint('FAIL', 'bold red')}  {result.name}{place}{marks}\n{indent(result.detail, ' ' * 6)}"
+            )
         is_short = "\n" not in result.detail and 0 < len(result.detail) <= 80
         detail = f": {result.detail}" if is_short and result.shows_result else ""
-        return f"{paint('ok  ', 'green')}  {result.name}{detail}"
+        return f"{paint('ok  ', 'green')}  {result.name}{detail}{marks}"
 
 
 def ready_line(event: Ready) -> str:

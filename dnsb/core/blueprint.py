@@ -35,6 +35,8 @@ class ProjectSpec(NamedTuple):
     named: Sequence[str] = ()
     # The images to build: by tag, what the target builds it with.
     images: Mapping[str, str] = {}
+    # Those that Compose's `build` key makes. Their tags do not change with what they are made from.
+    own_images: Sequence[str] = ()
 
 
 class Blueprint(NamedTuple):

@@ -84,6 +84,8 @@ class ContainerSpec(NamedTuple):
     cached: bool = False
     # Whether users' code runs here as on a host: it installs packages, and edits the system's files.
     host: bool = False
+    # Whether it remembers what others told it, beyond a cache. A test then gets a new one, as of an agent.
+    stateful: bool = False
     # Files that the node may write and replace. Each is copied into place at the start, not mounted.
     writable: Sequence[str] = ()
     # With `systemd: true`, these stand in for `entrypoint` and `command`: one command that runs and ends
@@ -142,8 +144,9 @@ class ContainerSpec(NamedTuple):
     project_mounts: Sequence[HostMount] = ()
     user_mounts: Sequence[HostMount] = ()
     config_files: Sequence[str] = ()
-    # The volumes that its software writes.
+    # The volumes that its software writes, and the named volumes that the user gave it.
     disks: Sequence[str] = ()
+    user_volumes: Sequence[str] = ()
 
     @property
     def address(self) -> str | None:

@@ -81,6 +81,8 @@ class Relation(NamedTuple):
 class Built(NamedTuple):
     lab: str
     warnings: Sequence[Diagnostic]
+    # What the lab runs in place of what the code asks for.
+    stand_ins: Sequence[str] = ()
 
 
 class Topology(NamedTuple):
@@ -142,6 +144,8 @@ class AgentRun(NamedTuple):
     detail: str
     changes: Sequence[str]
     seconds: float
+    total: int | None = None
+    skipped: Sequence[str] = ()
 
 
 class CodeWarning(NamedTuple):
@@ -150,6 +154,9 @@ class CodeWarning(NamedTuple):
     node: str
     message: str
     place: str
+
+    def __str__(self) -> str:
+        return f"{self.place}{self.place and ': '}warning: {self.message}"
 
 
 class NodeResult(NamedTuple):
@@ -171,6 +178,14 @@ class CheckResult(NamedTuple):
     location: Location | None = None
     # Whether `detail` is worth printing even though the check passed.
     shows_result: bool = False
+    tries: int = 1
+    # The nodes that it judged, and those of them that earlier work may have changed.
+    nodes: Sequence[str] = ()
+    used: Sequence[str] = ()
+    # How many states or resources its first runs had, and by node those that they left out.
+    applied: int = 0
+    skipped: Mapping[str, Sequence[str]] = {}
+    warnings: Sequence[CodeWarning] = ()
 
 
 class Summary(NamedTuple):
@@ -180,6 +195,10 @@ class Summary(NamedTuple):
     total: int
     passed: int
     failed: int
+    # The sums of what the checks covered. `used` has servers too.
+    nodes: Sequence[str] = ()
+    used: Sequence[str] = ()
+    applied: int = 0
 
 
 class Renamed(NamedTuple):

@@ -88,6 +88,7 @@ class ComposeKeys(NamedTuple):
     read_only: Text | None = None
     environment: Mapping[str, str | None] = {}
     ports: Sequence[Text | Map] = ()
+    volumes: Sequence[Text | Map] = ()
     security_opt: Sequence[Text] = ()
     # The services of `depends_on`, and those whose namespaces, names or volumes it takes.
     depends_on: Sequence[str] = ()
@@ -130,6 +131,7 @@ class Service(NamedTuple):
     link: Link | None = None
     files: Mapping[str, Text] = {}
     volumes: Sequence[Text | Map] = ()
+    # Those that are not copied: of `mounts`, and of `volumes` under `compose`.
     mounts: Sequence[Text | Map] = ()
     compose: ComposeKeys = ComposeKeys()
     # Every key as written, from which a plugin or a software's typed options take theirs.

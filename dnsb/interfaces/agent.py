@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dnsb.core.model import Service
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 
 if TYPE_CHECKING:
@@ -63,6 +63,10 @@ class Agent:
     def apply(self, running: RunningLab, service: Service, dry_run: bool, request: Request) -> Run:
         """Like `converge`, for a request that is not empty."""
         raise error(f"a {self.noun} takes no states or pillar", hint="name only the Salt minions")
+
+    def expects_nothing(self, lab: Lab, service: Service) -> bool:
+        """Whether the lab says that this node gets no code, and the agent takes that for a success."""
+        return False
 
     def interrupt(self, running: RunningLab, service: Service) -> None:
         """Kills the run that another thread waits for, with all that it started: its time is over."""

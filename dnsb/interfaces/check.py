@@ -17,7 +17,7 @@ NODE = one_or_list(text(), "The services to check: names or globs.")
 
 
 class Outcome(NamedTuple):
-    """`detail` gives expected beside actual. A `final` failure is not tried again."""
+    """`detail` gives expected beside actual. A `final` failure is not tried again, even with `wait`."""
 
     ok: bool
     detail: str = ""
@@ -26,13 +26,12 @@ class Outcome(NamedTuple):
 
 class CheckKind:
     name: str
-    # Its keys, its own name among them, and which others a check must have. dnsb adds `name` and `timeout`.
+    # Its keys, its name among them, and those that a check must have. dnsb adds `name`, `timeout`, `wait`.
     keys: Mapping[str, Schema]
     required: Sequence[str] = ()
     # The key that names the services to check.
     nodes_key = "node"
-    # Whether a failure is tried again, and for how long unless the check has a `timeout`.
-    retries = True
+    # How long one try may take, unless the check has a `timeout`.
     seconds: float = 30
     # Whether the detail of a check that passes is worth printing.
     shows_result = False
@@ -50,21 +49,20 @@ class CheckKind:
             require_container(service, check[self.nodes_key])
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
-        """One attempt. A `LabError` counts as a final failure."""
+        """One try. A `LabError` counts as a failure."""
         raise NotImplementedError
 
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
         return lab.select(listed(check.get(self.nodes_key)))
 
     def timeout(self, check: Map) -> float:
-        return float(check.get("timeout") or self.seconds)
+        return float(check.get("timeout") or 0) or self.seconds
+
+    def wait(self, check: Map) -> float:
+        """For how long a failure is tried again. A try may change the node, so that is only on request."""
+        return float(check.get("wait") or 0)
 
 
 def require_container(service: Service, at: object) -> None:
     if not service.starts:
         raise error(f"'{service.name}' is scaled to 0, so it cannot be checked", at)
-
-
-def has_own_timeout(check: Map) -> bool:
-    """Whether the check has its own `timeout`, and so is tried again even where that seems of no use."""
-    return bool(check.get("timeout"))

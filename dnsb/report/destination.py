@@ -25,6 +25,14 @@ def probe(path: Path) -> None:
             TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
 
 
+def clear(path: Path) -> None:
+    with _explained(path):
+        if path.is_file() and not path.is_symlink() and os.access(path.parent, os.W_OK):
+            path.unlink()
+        elif path.is_file() and not path.absolute().is_relative_to("/dev"):
+            path.write_bytes(b"")
+
+
 def write(path: Path, content: bytes) -> None:
     with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dnsb.core.events import AgentRun, CheckResult, NodeResult
 from dnsb.core.words import plural
+from dnsb.report import remarks
 from dnsb.report.page import draw, render
 from dnsb.report.recording import Recording
 from dnsb.version import __version__
@@ -102,6 +103,9 @@ def results_page(test: Recording) -> str:
         ok=not failed,
         summary=summary if results else "no checks",
         results=results,
+        remarks=test.remarks(),
+        qualifier=remarks.marks,
+        notes=lambda result: [*remarks.skipped(result), *remarks.warnings(result)],
         nodes=nodes,
         unfolded=sum(bool(node.failures) for node in nodes) <= _MOST_OPEN,
         seconds=test.seconds,

@@ -9,6 +9,9 @@ from typing import BinaryIO, Literal, NamedTuple, Protocol
 from dnsb.core.blueprint import Blueprint, Network, ProjectSpec
 from dnsb.core.problems import Problem
 
+# The status of a command whose time ran out, as `timeout(1)` gives it.
+TIMED_OUT = 124
+
 
 class Instance(NamedTuple):
     """A container, as the engine lists it."""
@@ -84,6 +87,8 @@ class EngineState(NamedTuple):
     # Whether the user changes the project in ways that no digest shows, and the profiles that are active.
     overridden: bool = False
     profiles: Collection[str] = ()
+    # The ids of the containers that are set aside, and so are not among `instances`.
+    aside: Collection[str] = ()
 
 
 Verb = Literal["remove", "remove network", "remove volume", "reload", "resume", "stop", "start", "restart"]
@@ -178,8 +183,8 @@ class Lifecycle(Protocol):
     def prepare(self, blueprint: Blueprint, actions: Sequence[Action]) -> None:
         """Raises if something stands in the way of the actions. It changes nothing."""
 
-    def build(self, wanted: ProjectSpec) -> None:
-        """Builds the images that are missing."""
+    def build(self, wanted: ProjectSpec, again: Collection[str] = ()) -> None:
+        """Builds the images that are missing, and those of `again`."""
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
         """Gives machines that share no folder with the user their files, and the images of `starting`."""
@@ -192,6 +197,12 @@ class Lifecycle(Protocol):
 
         It calls `meanwhile` a few times a second, and stops if that raises.
         """
+
+    def set_aside(self, instances: Sequence[Instance]) -> None:
+        """Takes these out of the lab, unharmed. Until `put_back`, all that starts is new, volumes too."""
+
+    def put_back(self) -> list[str]:
+        """Undoes `set_aside`, also a killed command's, and returns the ids. What started since is removed."""
 
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         """Removes the lab, and returns how many containers it had."""

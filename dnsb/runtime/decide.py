@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from dnsb.core.blueprint import Network, ProjectSpec
+from dnsb.core.blueprint import Blueprint, Network, ProjectSpec
 from dnsb.core.container import ContainerSpec
 from dnsb.runtime.base import Action, EngineState, Instance, by_service
 
@@ -80,6 +80,18 @@ def active(wanted: ProjectSpec, profiles: Collection[str]) -> list[str]:
         for name, spec in wanted.containers.items()
         if spec.service.starts and (not spec.profiles or not {"*", *spec.profiles}.isdisjoint(profiles))
     ]
+
+
+def with_dependents(blueprint: Blueprint, names: Collection[str]) -> set[str]:
+    """With those that cannot stay while these are made anew: secondaries, and all that share anything."""
+    pairs = [(edge.target, edge.source) for edge in blueprint.edges if edge.kind == "transfer"]
+    for name, spec in blueprint.wanted.containers.items():
+        for other in (*spec.shares_with, *spec.service.compose.borrows_from):
+            pairs += [(str(other), name), (name, str(other))]
+    chosen = set(names)
+    while more := {second for first, second in pairs if first in chosen} - chosen:
+        chosen |= more
+    return chosen
 
 
 # Each of the following gives a reason, or "" if there is none.

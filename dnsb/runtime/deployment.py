@@ -10,8 +10,9 @@ from pathlib import Path
 from dnsb.core.problems import error, suggest
 from dnsb.output.atomic import locked
 from dnsb.output.project import KEPT
-from dnsb.runtime.base import Instance, Result, Runtime, by_service
+from dnsb.runtime.base import Action, Instance, Result, Runtime, by_service
 from dnsb.runtime.progress import Reporter, uninterrupted
+from dnsb.runtime.up_record import UpRecord
 
 
 class Deployment:
@@ -22,6 +23,7 @@ class Deployment:
         self.project = project
         self.runtime = runtime
         self.reporter = reporter
+        self._has_lock = False
 
     def containers(self) -> dict[str, Instance]:
         """With the network helpers."""
@@ -86,16 +88,26 @@ class Deployment:
     def locked(self) -> Iterator[None]:
         """Keeps two commands from changing the lab at once, such as `watch` and `dig`."""
         lock = self.project / KEPT / "up.lock"
-        if not lock.parent.is_dir():
+        if self._has_lock or not lock.parent.is_dir():
             yield
             return
         lock.touch()
         waiting = "waiting for another dnsb command that is changing this lab"
         try:
             with locked(lock, lambda: self.reporter.status(waiting)):
+                self._has_lock = True
+                # A test holds the lock to its end, so whatever is still aside is from one that was killed.
+                self.put_back()
                 yield
         finally:
+            self._has_lock = False
             self.reporter.status("")
+
+    def put_back(self) -> None:
+        if returned := self.runtime.put_back():
+            record = UpRecord(self.project)
+            record.reattached(instance for instance in self.runtime.instances() if instance.id in returned)
+            record.save()
 
     def down(self, volumes: bool = False) -> int:
         """Removes the lab's containers and networks, and returns how many containers there were."""
@@ -104,11 +116,21 @@ class Deployment:
 
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[None]:
-        """Takes the lab down after the block, unless it was up before. Volumes that it had before stay."""
+        """After the block, a lab that was down goes down again, and one that was stopped stops again."""
         before = self.runtime.survey()
-        keep = keep or any(container.running for container in by_service(before.instances).values())
+        containers = by_service(before.instances).values()
+        keep = keep or any(container.running for container in containers)
         try:
             yield
         finally:
-            if not keep:
+            if not keep and containers:
+                self._stop()
+            elif not keep:
                 self.down(volumes=not before.volumes)
+
+    def _stop(self) -> None:
+        with self.locked(), uninterrupted(self.reporter, "the stop"):
+            containers = self.containers().items()
+            self.runtime.apply(
+                [Action("stop", name, "it was stopped", container) for name, container in containers]
+            )

@@ -69,6 +69,18 @@ def in_force(lab: Deployment) -> dict[str, Link]:
     return {name: link for name, link in _read(lab, _helpers(lab)).items() if any(link)}
 
 
+def reapply(lab: Deployment, wanted: Mapping[str, Link], image: Callable[[], str]) -> None:
+    """Puts links in force again, on containers that were off their network."""
+    helpers, instances = _helpers(lab), lab.instances()
+    for name, link in wanted.items():
+        helper = helpers.get(name) or _start_helper(lab, image(), instances[name])
+        _tell(lab, name, helper, "set", json.dumps(link._asdict()))
+
+
+def _start_helper(lab: Deployment, image: str, beside: Instance) -> Instance:
+    return lab.runtime.start_helper(Helper("link", image, [PROGRAM, "visit"], beside, ["NET_ADMIN"]))
+
+
 def restore(lab: Deployment, names: Collection[str]) -> None:
     """Gives these services the links of the lab file again."""
     for name, helper in _helpers(lab).items():
@@ -109,8 +121,7 @@ def change(
 
         def enforce(name: str, link: Link) -> None:
             if name not in helpers and any(link):
-                helper = Helper("link", tag, [PROGRAM, "visit"], instances[name], ["NET_ADMIN"])
-                helpers[name] = lab.runtime.start_helper(helper)
+                helpers[name] = _start_helper(lab, tag, instances[name])
             if name in helpers and (any(link) or helpers[name].helps):
                 _tell(lab, name, helpers[name], "set", json.dumps(link._asdict()))
             elif name in helpers:

@@ -28,6 +28,16 @@ class Reporter:
             for reader in self._readers:
                 reader(event)
 
+    @contextmanager
+    def collected(self) -> Iterator[list[Event]]:
+        """The events of the block, as well."""
+        events: list[Event] = []
+        readers, self._readers = self._readers, (*self._readers, events.append)
+        try:
+            yield events
+        finally:
+            self._readers = readers
+
     def step(self, text: str) -> None:
         """Something happened that is worth a line of its own."""
         self.emit(Progress(text))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from dnsb.core.container import Origin
+from dnsb.core.events import CodeWarning
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
 from dnsb.runtime import config_errors, links
@@ -112,7 +113,7 @@ class Readiness:
             if config_errors.ZONE_REFUSED.search(log):
                 lines = [line for line in log.splitlines() if config_errors.ZONE_REFUSED.search(line)]
                 said, pos = next(config_errors.complaints(log, self.origins[name]), (lines[0], None))
-                self.lab.reporter.step(Problem("warning", f"'{name}' left a zone out: {said}", pos).render())
+                self.lab.reporter.emit(CodeWarning(name, f"'{name}' left a zone out: {said}", str(pos or "")))
 
     def _problem(self, instance: Instance) -> Problem:
         details = self.lab.runtime.inspect(instance)

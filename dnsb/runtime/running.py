@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, Generic, Literal, TypeVar
 
@@ -11,12 +12,12 @@ from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.events import CodeWarning
 from dnsb.core.link import Link
-from dnsb.core.problems import LabError
+from dnsb.core.problems import LabError, error
 from dnsb.runtime import caches, links
 from dnsb.runtime.base import Action, Capacity, Capture, Result, idle_helper
+from dnsb.runtime.decide import with_dependents
 from dnsb.runtime.deployment import Deployment
-from dnsb.runtime.journal import Journal
-from dnsb.runtime.progress import NodeProgress
+from dnsb.runtime.progress import NodeProgress, uninterrupted
 from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
@@ -56,20 +57,27 @@ class RunningLab(Deployment):
         self._passed: dict[Hashable, Answer[None]] = {}
         # Whether caches are emptied only on request, and not after a change.
         self.keep_caches = False
-        # Of the latest round.
-        self.journal = Journal()
+        # The services whose state from earlier work may sway a check.
+        self.used: Sequence[str] = ()
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
 
-    def up(self, *, probe: bool = False, make_room: Callable[[], None] = lambda: None) -> Changes:
+    def up(
+        self,
+        *,
+        probe: bool = False,
+        fresh: Collection[str] = (),
+        make_room: Callable[[], None] = lambda: None,
+    ) -> Changes:
         """Starts or updates the lab, and returns when every service is ready.
 
-        `make_room` is called before a network is made. For `probe`, see `Update.probe`.
+        The services in `fresh` lose their disk. `make_room` is called before a network is made.
+        For `probe`, see `Update.probe`.
         """
         self._passed.clear()
         with self.locked():
-            update = self._update()
+            update = self._update(fresh)
             if update.makes_network:
                 make_room()
             changes, actions = update.run(), list(update.actions)
@@ -85,6 +93,11 @@ class RunningLab(Deployment):
             self.changes, self.actions = changes, actions
         return self.changes
 
+    def rebuild(self) -> None:
+        """Builds the user's own `build` images again. The engine's cache knows whether anything changed."""
+        if own := self.blueprint.wanted.own_images:
+            self.runtime.build(self.blueprint.wanted, own)
+
     def reset(self, globs: Sequence[str] = ()) -> list[str]:
         """Gives services a fresh disk, and returns their names when the whole lab is ready."""
         names = [service.name for service in self.lab.select(globs or ["*"])]
@@ -94,7 +107,44 @@ class RunningLab(Deployment):
             self.changes, self.actions = update.run(), update.actions
         return [name for name in names if name in self.changes.started + self.changes.recreated]
 
-    def _update(self, fresh: Sequence[str] = ()) -> Update:
+    @contextmanager
+    def beside(self, fresh: Collection[str]) -> Iterator[None]:
+        """In the block, `up` makes these services anew, and any that it would have to start or replace.
+
+        Their containers are set aside meanwhile, and come back as they were.
+        """
+        with self.locked():
+            update, containers = self._update(), self.containers()
+            for action in update.actions:
+                if action.verb == "remove network" and containers:
+                    raise error(
+                        f"a test cannot keep the lab's containers: {action.subject} must be replaced, "
+                        f"as {action.reason}",
+                        hint="'dnsb up' or 'dnsb down' first, or 'dnsb test --keep', gives them up",
+                    )
+            changing = (action.subject for action in update.actions if action.verb in ("remove", "start"))
+            names = with_dependents(self.blueprint, {*fresh, *changing})
+            if not names:
+                yield
+                return
+            # This may take minutes, for which no container need be away.
+            self.runtime.build(self.blueprint.wanted)
+            in_force = {name: link for name, link in links.in_force(self).items() if name in names}
+            try:
+                with uninterrupted(self.reporter, "the change"):
+                    # The engine may hold two of one service, after a recreation that was interrupted.
+                    every = (instance for instance in self.runtime.instances() if not instance.one_off)
+                    self.runtime.set_aside([instance for instance in every if instance.service in names])
+                yield
+            finally:
+                with uninterrupted(self.reporter, "the return of the lab's own containers"):
+                    self.put_back()
+                    if not containers:
+                        self.down()
+                    elif in_force:
+                        links.reapply(self, in_force, partial(self._tool_image, "link"))
+
+    def _update(self, fresh: Collection[str] = ()) -> Update:
         return Update(self, self.blueprint, fresh, keep_caches=self.keep_caches)
 
     def flush(self, globs: Sequence[str] | None = None) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from dnsb.output import atomic
 from dnsb.output.project import KEPT
+from dnsb.runtime.base import Instance
 
 
 class UpRecord:
@@ -36,6 +37,12 @@ class UpRecord:
         for record in (self.reloaded, self.seen):
             for key in record.keys() - kept:
                 del record[key]
+
+    def reattached(self, containers: Iterable[Instance]) -> None:
+        """dnsb itself took these off their networks, and has restored all that they lost by it."""
+        for container in containers:
+            if container.id in self.seen:
+                self.seen[container.id][1].update(container.links)
 
     def save(self) -> None:
         self._path.parent.mkdir(exist_ok=True)

@@ -102,7 +102,7 @@ class Update:
         )
         record.flushed = sources
         self._staleness.note(after.values(), self._subjects("start"))
-        record.keep_only(container.id for container in after.values())
+        record.keep_only([*(container.id for container in after.values()), *self._state.aside])
         record.save()
         return changes
 

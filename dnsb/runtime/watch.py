@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import watchfiles
-
 from dnsb.core import walk
 from dnsb.core.container import ContainerSpec
 from dnsb.core.inputs import Inputs
@@ -30,14 +28,14 @@ def followed_mounts(specs: Iterable[ContainerSpec], project: Path) -> list[Path]
     return paths
 
 
-def _stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
-    stamps = {}
+def stamps(mounts: Iterable[Path]) -> dict[str, tuple[int, int]]:
+    found = {}
     for mount in mounts:
         for path in (str(mount), *(f"{folder}/{name}" for folder, names in _walk(mount) for name in names)):
             with suppress(OSError):
                 status = os.stat(path)
-                stamps[path] = (0, 0) if os.path.isdir(path) else (status.st_mtime_ns, status.st_size)
-    return stamps
+                found[path] = (0, 0) if os.path.isdir(path) else (status.st_mtime_ns, status.st_size)
+    return found
 
 
 def _walk(top: Path, follows: bool = True) -> Iterator[tuple[str, list[str]]]:
@@ -76,12 +74,12 @@ class Watcher:
             and not any(Path(subject).is_relative_to(shipped) for shipped in (RESOURCES, TEMPLATES))
         }
         self._mounts = list(mounts)
-        self._stamps = _stamps(self._mounts)
+        self._stamps = stamps(self._mounts)
 
     def changed(self) -> bool:
         now = Inputs(self._root)
         same = all(now.unchanged(*question, fingerprint) for question, fingerprint in self._seen.items())
-        return not same or _stamps(self._mounts) != self._stamps
+        return not same or stamps(self._mounts) != self._stamps
 
     def folders(self) -> set[str]:
         """Folders are watched, not files, since editors save by putting a new file in the old one's place."""
@@ -112,6 +110,8 @@ class Watcher:
 
     def wait(self) -> None:
         """Returns once something differs."""
+        import watchfiles
+
         while True:
             folders = self.folders()
             events = watchfiles.watch(

@@ -22,6 +22,7 @@ class FakeRuntime:
         # How far its clock is ahead of the machine's.
         self.ahead = 0
         self.during_start = lambda: None
+        self.aside = None
         self._wanted = None
         self._starts = {}
         self._numbers = count(1)
@@ -41,7 +42,9 @@ class FakeRuntime:
         return [one for one in self.containers.values() if service in (None, one.service)]
 
     def survey(self, wanted=None):
-        return EngineState(self.instances(), dict(self.networks), list(self.volumes))
+        return EngineState(
+            self.instances(), dict(self.networks), list(self.volumes), aside=list(self.aside or ())
+        )
 
     def inspect(self, instance):
         started, since = self._starts.get(instance.id, ("", 0))
@@ -60,7 +63,8 @@ class FakeRuntime:
         if self.obstacle:
             raise self.obstacle
 
-    def build(self, wanted):
+    def build(self, wanted, again=()):
+        self.calls += [("build", tag) for tag in again]
         self._wanted = wanted
 
     def deliver(self, blueprint, starting):
@@ -113,6 +117,18 @@ class FakeRuntime:
             health = "healthy" if self._wanted.containers[one.service].has_healthcheck else None
             now = {"state": "running", "health": health, "exit_code": None}
         self.containers[one.id] = one._replace(**now)
+
+    def set_aside(self, instances):
+        self.calls += [("set aside", one.service) for one in instances]
+        self.aside = {one.id: self.containers.pop(one.id) for one in instances}
+        self._staying = set(self.containers), self.volumes
+
+    def put_back(self):
+        if self.aside is None:
+            return []
+        (staying, self.volumes), aside, self.aside = self._staying, self.aside, None
+        self.containers = {key: one for key, one in self.containers.items() if key in staying} | aside
+        return list(aside)
 
     def down(self, volumes, *, orderly=True):
         self.calls.append(("down", volumes))

@@ -83,8 +83,8 @@ def test_each_run_has_its_own_time(fleet, cli):
 def test_only_the_last_try_of_a_check_shows(fleet, cli):
     results = [Result(1, "not yet", ""), Result(0, "", "")]
     fleet.runtime.programs["web-1"] = lambda argv: results.pop(0)
-    page = report(cli, fleet.lab("{run: date, node: web-1}"), 0)
-    assert (page.cards["web-1"], "not yet" in page.text) == (["passed"], False)
+    page = report(cli, fleet.lab("{run: date, node: web-1, wait: 5}"), 0)
+    assert (page.cards["web-1"], "not yet" in page.text, "2 tries" in page.text) == (["passed"], False, True)
 
 
 def test_a_skipped_build_gives_the_same_graph(fleet, cli):

@@ -76,30 +76,16 @@ def test_threads_that_ask_together_share_one_answer(fleet):
     assert len(set(in_parallel(ask, range(4)))) == 1
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        REFUSED,
-        "no answer from the Puppet server 'puppet': curl: (7) Failed to connect",
-        "Failed to execute '/pdb/query/v4' on at least 1 of the following 'server_urls'",
-        "salt-call failed on 'web-1' with status 1:\nSaltReqTimeoutError: Message timed out",
-    ],
-)
-def test_a_server_that_is_away_is_waited_for(fleet, message):
-    fleet.compile = in_turn(error(message), error(message), ["a", "b"])
-    assert passed(fleet.lab(CLASSES, ORDER)) == [True, True]
-    assert len(fleet.compiles) == 3
+def test_a_server_that_is_away_fails_the_check(fleet):
+    fleet.compile = in_turn(error(REFUSED), ["a", "b"])
+    assert (passed(fleet.lab(CLASSES)), fleet.slept) == ([False], 0)
 
 
-def test_but_not_once_another_node_has_failed_for_good(fleet):
-    fleet.compile = lambda node: in_turn(error(REFUSED) if node == "web-1" else [])(node)
-    assert (passed(fleet.lab("{classes: [a], node: web-*}")), fleet.slept) == ([False], 0)
-
-
-def test_a_checks_own_timeout_is_waited_out(fleet):
+def test_wait_asks_for_more_tries_and_the_result_counts_them(fleet, cli):
     fleet.compile = in_turn(error("Syntax error"), [], ["a"])
-    lab = fleet.lab("{classes: [a], node: web-1, timeout: 9}", "{classes: [z], node: web-1, timeout: 9}")
-    assert passed(lab) == [True, False]
+    lab = fleet.lab("{classes: [a], node: web-1, wait: 9}", "{classes: [z], node: web-1, wait: 9}")
+    code, out, _ = cli("test", lab)
+    assert (code, out.splitlines()[0]) == (1, "ok    classes a on web-1 [3 tries]")
     assert 8 < fleet.slept < 10
 
 
@@ -126,44 +112,28 @@ def test_a_catalog_is_compiled_once_puppetdb_has_stored_its_queue(fleet, write_l
     assert (passed(lab), fleet.slept, compiles) == ([True, False], 0, [[]])
 
 
-def failing_runs(fleet, *checks, run):
-    fleet.run = lambda node: run if node == "web-1" else Run(True)
-    fleet.runtime.programs = dict.fromkeys(["web-1", "web-2"], lambda argv: Result(7, "", ""))
-    return Workflow(fleet.lab(CONVERGE, *checks)).test()[1:]
-
-
-def test_a_command_is_tried_once_on_a_node_whose_run_failed(fleet):
-    verdicts = failing_runs(fleet, *["{run: curl, node: web-*}"] * 2, run=Run(False))
-    assert (len(fleet.runtime.did("exec")), fleet.slept) == (4, 0)
-    assert verdicts[1].detail.splitlines() == [
-        "web-1, web-2:",
-        "expected: exit 0",
-        "actual:   exit 7, no output",
-        "not tried further, as 'converge' failed on web-1",
-    ]
-
-
-def test_commands_on_other_nodes_share_a_few_seconds(fleet):
-    failing_runs(fleet, *["{run: curl web-1, node: web-2}"] * 3, run=Run(False))
-    assert 5 < fleet.slept < 7
-
-
-@pytest.mark.parametrize(("timeout", "run"), [(", timeout: 30", Run(False)), ("", Run(True, 1))])
-def test_a_command_keeps_its_time_if_it_insists_or_the_runs_succeeded(fleet, timeout, run):
-    failing_runs(fleet, f"{{run: curl, node: web-1{timeout}}}", run=run)
-    assert 29 < fleet.slept <= 30
-
-
-def test_a_later_converge_that_succeeds_gives_commands_their_time_back(fleet):
-    fleet.run = in_turn(Run(False), Run(True))
+@pytest.mark.parametrize("timeout", ["", ", timeout: 150"])
+def test_a_command_is_tried_once(fleet, timeout):
     fleet.runtime.programs["web-1"] = in_turn(Result(1, "", ""), Result(0, "", ""))
-    assert passed(fleet.lab(*["{converge: web-1}"] * 2, "{run: curl, node: web-1}")) == [False, True, True]
+    assert passed(fleet.lab(f"{{run: roll-out, node: web-1{timeout}}}")) == [False]
+    assert (len(fleet.runtime.did("exec")), fleet.slept) == (1, 0)
 
 
-def test_other_kinds_are_still_tried_again_after_a_failed_run(fleet, monkeypatch):
+@pytest.mark.parametrize(("wait", "ok"), [("", True), (", wait: 0", False)])
+def test_a_question_waits_unless_it_is_told_not_to(fleet, monkeypatch, write_lab, wait, ok):
     outcomes = in_turn(Outcome(False), Outcome(False), Outcome(True))
     monkeypatch.setattr(KINDS.get("dns"), "run", lambda running, check: outcomes(check))
-    assert failing_runs(fleet, "{dns: a.test, via: web-1}", run=Run(False))[0].ok
+    lab = write_lab(f"builds: {{ns: {{image: bind}}}}\nchecks: [{{dns: a.test, via: ns{wait}}}]")
+    assert passed(lab) == [ok]
+
+
+def test_a_run_that_outlasts_its_timeout_is_stopped_and_fails(fleet):
+    stopped = threading.Event()
+    fleet.run = lambda node: Run(stopped.wait(30))
+    fleet.interrupt = lambda running, service: stopped.set()
+    (result,) = Workflow(fleet.lab("{converge: web-1, timeout: 0.1}")).test()
+    assert stopped.is_set()
+    assert not result.ok and "within the 'timeout' of 0.1 s" in result.detail
 
 
 def test_the_same_failure_is_said_once(fleet, cli):

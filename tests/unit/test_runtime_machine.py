@@ -327,7 +327,7 @@ def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path):
     lab = ComposeRuntime("lab", tmp_path, reporter)
     lab.api, reporter.step = MiscountingEngine(), said.append
     lab.project_containers = lab.everything = lambda: list(containers)
-    lab._compose = compose_down
+    lab._compose, lab.tested_containers = compose_down, list
     assert (lab.down(volumes=True), lab.api.held) == (1, [])
     assert len(said) == 1 and said[0].startswith("the network lab_app_net stays: it is empty")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core import schema
@@ -68,6 +69,13 @@ def environments(value: Text | Map | None) -> list[Text]:
     """The environments that a table names."""
     answers = value.values() if isinstance(value, dict) else ()
     return [rule["environment"] for rule in answers if isinstance(rule, dict) and rule.get("environment")]
+
+
+def gives_nothing(value: Text | Map | None, node: str) -> bool:
+    """Whether a table has a rule for the node that lists no class, as `[]`."""
+    rules = value.items() if isinstance(value, dict) else ()
+    rule = next((rule for glob, rule in rules if fnmatchcase(node, glob)), None)
+    return (rule.get("classes") if isinstance(rule, dict) else rule) in ([], {})
 
 
 def _executable(name: Text, context: Context) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
@@ -16,30 +16,18 @@ from dnsb.core.problems import LabError, closest, error
 from dnsb.core.values import Map, listed
 from dnsb.core.words import grouped
 from dnsb.images import agent_of
+from dnsb.images.agents import systemd_units
 from dnsb.images.agents.capacity import runs_at_once
 from dnsb.images.agents.hints import with_hints
 from dnsb.interfaces.agent import Agent, Request, Run
-from dnsb.interfaces.check import CheckKind, Outcome, has_own_timeout
+from dnsb.interfaces.check import CheckKind, Outcome
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 T = TypeVar("T")
-
-
-# Only the words tell: a Puppet server that misses its PuppetDB, for one, reports a failed compile.
-_AWAY = (
-    # dnsb's own
-    r"no answer from |is not running: its state is restarting",
-    # Those of sockets and HTTP
-    r"Connection (refused|reset|timed out)|No route to host|Service Unavailable|(Error|status) 50[234]\b",
-    # Puppet's
-    r"Failed to open TCP connection|Request to https://\S+ (failed|timed out|interrupted)",
-    r"No more routes to |Failed to execute '/pdb/|Run of Puppet configuration client already in progress",
-    # Salt's
-    r"SaltReqTimeoutError|Message timed out|Unable to sign_in to master|[Mm]aster (did not|is not) respond",
-    r"Minion did not return|Pillar timed out|File client timed out|The function \S+ is running as PID",
-)
+# How long an agent gets to end a run whose time is over.
+_INTERRUPT_SECONDS = 10
 
 
 def select_agents(lab: Lab, globs: Iterable[str] = ()) -> list[Service]:
@@ -77,22 +65,57 @@ def converge(
 
 
 def timed_run(
-    running: RunningLab, service: Service, which: str, dry_run: bool = False, request: Request | None = None
+    running: RunningLab,
+    service: Service,
+    which: str,
+    dry_run: bool = False,
+    request: Request | None = None,
+    ignored_units: Collection[str] = (),
 ) -> tuple[Run, AgentRun]:
     """A run, and the event that tells of it."""
     began = time.monotonic()
-    run = run_agent(running, service, dry_run, request)
+    run = run_agent(running, service, dry_run, request, ignored_units)
     changes, seconds = [change.detail for change in run.changes], time.monotonic() - began
-    return run, AgentRun(service.name, which, run.ok, run.changed, run.failed, run.detail, changes, seconds)
+    return run, AgentRun(
+        service.name,
+        which,
+        run.ok,
+        run.changed,
+        run.failed,
+        run.detail,
+        changes,
+        seconds,
+        run.total,
+        run.skipped,
+    )
 
 
 def run_agent(
-    running: RunningLab, service: Service, dry_run: bool = False, request: Request | None = None
+    running: RunningLab,
+    service: Service,
+    dry_run: bool = False,
+    request: Request | None = None,
+    ignored_units: Collection[str] = (),
 ) -> Run:
+    """The agent's own verdict, unless it had nothing to apply or what it started has died."""
+
     def run(agent: Agent) -> Run:
+        before = systemd_units.units(running, service.name) if service.systemd and not dry_run else None
         if request and any(request):
-            return agent.apply(running, service, dry_run, request)
-        return agent.converge(running, service, dry_run)
+            result = agent.apply(running, service, dry_run, request)
+        else:
+            result = agent.converge(running, service, dry_run)
+        if not result.ok:
+            return result
+        if result.total == 0 and not agent.expects_nothing(running.lab, service):
+            return result._replace(ok=False, detail=f"nothing was applied\n{result.detail}".rstrip())
+        if before is not None and (
+            dead := systemd_units.dead_units(running, service.name, before, ignored_units)
+        ):
+            return result._replace(
+                ok=False, failed=len(dead), detail="\n".join([*dead, result.detail]).rstrip()
+            )
+        return result
 
     try:
         result = _ask(service, run)
@@ -167,16 +190,19 @@ class AgentCheck(CheckKind):
         raise NotImplementedError
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
-        outages = set()
+        def fault_of(service: Service) -> str:
+            try:
+                return _ask(service, lambda agent: self.fault(running, check, service, agent)).rstrip()
+            except LabError as failure:
+                return _describe(failure).rstrip()
 
         def attempt(service: Service) -> str:
             began = time.monotonic()
-            try:
-                fault = _ask(service, lambda agent: self.fault(running, check, service, agent)).rstrip()
-            except LabError as failure:
-                fault = _describe(failure).rstrip()
-                if any(is_outage(problem.message) for problem in failure.problems):
-                    outages.add(service.name)
+            # A run may install packages for many minutes, so there is no limit but the user's.
+            if float(check.get("timeout") or 0):
+                fault = _within(self.timeout(check), running, service, fault_of)
+            else:
+                fault = fault_of(service)
             running.reporter.emit(NodeResult(service.name, not fault, fault, time.monotonic() - began))
             return fault
 
@@ -184,16 +210,32 @@ class AgentCheck(CheckKind):
         faults = dict(on_each(running, services, f"checking {check.get('name') or self.name}", attempt))
         if not any(faults.values()):
             return Outcome(True, ", ".join(faults))
-        # The same code compiles to the same answer, so only a server that was away is worth waiting for.
-        lasting = any(fault and name not in outages for name, fault in faults.items())
-        detail = "\n".join(f"{nodes}: {fault}" for nodes, fault in grouped(faults))
-        return Outcome(False, detail, final=lasting and not has_own_timeout(check))
+        return Outcome(False, "\n".join(f"{nodes}: {fault}" for nodes, fault in grouped(faults)))
+
+
+def _within(seconds: float, running: RunningLab, service: Service, fault_of: Callable[[Service], str]) -> str:
+    """If the time runs out, the agent is stopped, so that its run does not disturb the checks that follow."""
+    from concurrent.futures import Future, wait
+
+    job: Future[str] = Future()
+
+    def work() -> None:
+        try:
+            job.set_result(fault_of(service))
+        except Exception as failure:
+            job.set_exception(failure)
+
+    # Not a pool's thread: Python would wait for that at its exit.
+    threading.Thread(target=work, daemon=True).start()
+    if wait([job], seconds).done:
+        return job.result()
+    for _ in range(_INTERRUPT_SECONDS):
+        _ask(service, lambda agent: agent.interrupt(running, service))
+        if wait([job], 1).done:
+            break
+    return f"expected an end within the 'timeout' of {seconds:g} s, and stopped it then"
 
 
 def unknown(name: str, known: Collection[str]) -> str:
     match = closest(name, known)
     return f"'{name}'" + (f" (did you mean '{match}'?)" if match else "")
-
-
-def is_outage(message: str) -> bool:
-    return any(re.search(pattern, message) for pattern in _AWAY)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.model import Service
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError, error
+from dnsb.core.values import listed
+from dnsb.images.agents import classifier
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import exported_resources, failure_details, logs, warm
+from dnsb.images.puppet import exported_resources, failure_details, logs, nodes, warm
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.compiler import PuppetCompiler
@@ -48,6 +50,12 @@ class PuppetAgent(Agent):
 
     def interrupt(self, running: RunningLab, service: Service) -> None:
         warm.interrupt(running, service)
+
+    def expects_nothing(self, lab: Lab, service: Service) -> bool:
+        server = nodes.server_of(service, nodes.with_role(lab, "server"), lab)
+        table = nodes.puppet_options(server).classifier
+        globs = [glob for check in lab.checks if check.get("classes") == [] for glob in listed(check["node"])]
+        return classifier.gives_nothing(table, nodes.certname(service)) or service in lab.select(globs)
 
     def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
         exported_resources.settle(running, services)

@@ -183,6 +183,7 @@ class Puppet(Software):
         return base._replace(
             files=base.files | files,
             volumes={"data": "/var/lib/postgresql"},
+            stateful=True,
             # All of its start needs PostgreSQL, which is systemd's to run.
             setup=(),
             units={"puppetdb": [f"{HOME}/start"]},

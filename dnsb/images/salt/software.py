@@ -98,6 +98,7 @@ class Salt(Software):
             probe=" && ".join(probes),
             start_seconds=300,
             host=True,
+            stateful=True,
             writable=[path for path in ("/etc/salt/master", "/etc/salt/minion") if path in files],
             setup=["sh", f"{HOME}/start", "setup"],
             units=units,

@@ -65,7 +65,7 @@ def _container(
         resolver=resolver,
     )
     if user.files or user.passed:
-        contents.refuse_overlap(service, [*spec.files, *user.passed])
+        contents.refuse_overlap(service, [*spec.files, *(f"{path}/" for path in user.passed)])
     if spec.host or service.systemd:
         spec = host.as_host(spec, context)
     if service.clock is not None:

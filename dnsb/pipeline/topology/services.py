@@ -113,7 +113,7 @@ def _service(job: Job, unresolved: UnresolvedLab, name: str, written: Map, domai
         link=link.read(config["link"], problems) if "link" in config else None,
         files=config.get("files") or {},
         volumes=config.get("volumes") or (),
-        mounts=config.get("mounts") or (),
+        mounts=(*(config.get("mounts") or ()), *compose.volumes),
         compose=compose,
         config=config,
     )

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 _MOST_LISTED = 30
+_SECONDS = 3
 Matcher = Callable[[dns.rdata.Rdata], bool]
 
 
@@ -41,7 +42,7 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
         if flag(check.get("flush")):
             running.flush([server])
         # A count has to cover all of the resolver's work, so it gets all of the time.
-        timeout = max(3, seconds) if counts else 3
+        timeout = seconds if counts or float(check.get("timeout") or 0) else _SECONDS
         reply = query(
             running, server, name, rdtype, over=check.get("over"), ipv6=ipv6, upstream=counts, timeout=timeout
         )

@@ -6,7 +6,7 @@ import re
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
-from dnsb.core.model import Lab
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, position, suggest
 from dnsb.core.schema import boolean, integer, one_or_list, text
 from dnsb.core.values import Map, Text, flag, listed
@@ -79,12 +79,19 @@ class DnsCheck(CheckKind):
                         "write several as a list: [192.0.2.1, 192.0.2.2]" if re.search("[, ]", data) else None
                     )
                     raise error(f"'{data}' is neither an IPv4 address nor a service", data, hint)
-        for server in via.servers(lab, listed(check["via"])):
+        for server in self.nodes(lab, check):
             if check.get("over") is not None:
                 via.require_transport(server, check["over"], [*words, "A"][1].upper())
             if flag(check.get("ipv6")) and not server.ip6:
                 hint = None if lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
                 raise error(f"'{server.name}' has no IPv6 address", check["ipv6"], hint)
+
+    def nodes(self, lab: Lab, check: Map) -> list[Service]:
+        return via.servers(lab, listed(check["via"]))
+
+    def wait(self, check: Map) -> float:
+        """A question changes nothing, and a change takes a moment to reach the secondaries."""
+        return float(check.get("wait") or check.get("timeout") or self.seconds)
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         from dnsb.images.dns.query import answers

@@ -69,6 +69,7 @@ class Scripted(DnsServer):
             flush=["sh", "-c", _ASK.format("load")] if caches else (),
             caches=caches,
             cached=True,
+            stateful=True,
         )
 
 

@@ -145,12 +145,22 @@ def local_engine_if_any() -> Engine | None:
     return engine
 
 
+def grace_period(api: APIClient, key: str) -> int:
+    """Unless it is told, the SDK gives up on a request before a long `stop_grace_period` is over."""
+    seconds = api.inspect_container(key)["Config"].get("StopTimeout")
+    return 10 if seconds is None else int(seconds)
+
+
+def stop_container(api: APIClient, key: str) -> None:
+    api.stop(key, grace_period(api, key))
+
+
 def remove_container(api: APIClient, key: str, *, stop_first: bool = False) -> None:
     """With its unnamed volumes. It may be gone, or be removing itself already."""
     try:
         with suppress(NotFound):
             if stop_first:
-                api.stop(key)
+                stop_container(api, key)
             api.remove_container(key, force=True, v=True)
     except APIError as failure:
         if "already in progress" not in str(failure):

@@ -19,12 +19,10 @@ from requests import HTTPError, Response
 from urllib3.exceptions import ProtocolError
 
 from dnsb.core.problems import LabError
-from dnsb.runtime.base import Result
+from dnsb.runtime.base import TIMED_OUT, Result
 from dnsb.targets.compose.engine.client import Engine, engine_errors
 from dnsb.targets.compose.engine.program import docker_command
 
-# The status that `timeout(1)` gives too.
-TIMED_OUT = 124
 # Docker cannot end what it was asked to exec, so each command carries a mark by which it is found.
 _KILL_MARKED = 'for p in /proc/[0-9]*; do grep -qsF "$0" "$p/environ" && kill -9 "${p#/proc/}"; done'
 

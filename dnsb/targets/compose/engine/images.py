@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,16 +24,22 @@ from dnsb.targets.compose.generate.user_keys import mapping
 from dnsb.targets.compose.project import FILE, OVERRIDE
 
 
-def has_image(api: APIClient, tag: str) -> bool:
+def image_id(api: APIClient, tag: str) -> str | None:
     try:
-        return bool(api.inspect_image(tag))  # type: ignore[no-untyped-call]
+        return str(api.inspect_image(tag)["Id"])  # type: ignore[no-untyped-call]
     except NotFound:
-        return False
+        return None
 
 
-def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter) -> None:
-    """One at a time: the images share their first layers, which parallel builds would each make."""
-    missing = {tag: name for tag, name in wanted.images.items() if not has_image(lab.api, tag)}
+def has_image(api: APIClient, tag: str) -> bool:
+    return image_id(api, tag) is not None
+
+
+def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter, again: Collection[str] = ()) -> None:
+    """And those of `again`. One at a time, since parallel builds would each make the layers they share."""
+    missing = {
+        tag: name for tag, name in wanted.images.items() if tag in again or not has_image(lab.api, tag)
+    }
     if not missing:
         return
     docker = None if (lab.project / OVERRIDE).is_file() else shutil.which("docker")
@@ -41,7 +47,8 @@ def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter) -> None
     # Some packages of a current Compose give their version as "dev".
     is_old = numbers(find_compose().version)[:1] in ((1,), (2,))
     for number, (tag, name) in enumerate(missing.items(), 1):
-        reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
+        if tag not in again:
+            reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
         build = mapping(services[name]["build"])
         # BuildKit knows only these networks, and on Podman it would have to be pulled as an image.
         classic = lab.version.podman or build.get("network", "default") not in ("default", "host", "none")

@@ -15,7 +15,7 @@ from docker.errors import NotFound
 from dnsb.core.blueprint import Network, Pool, ProjectSpec
 from dnsb.core.model import LAB_NETWORK
 from dnsb.runtime.base import Instance
-from dnsb.targets.compose.engine.client import Engine, engine_errors
+from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
 from dnsb.targets.compose.engine.versions import EngineVersion, engine_version
 from dnsb.targets.compose.project import FILE, HELPS
 
@@ -27,6 +27,7 @@ BESIDE = "dnsb.beside"
 # On an engine that others may use too: the user and computer that made a container.
 OWNER = "dnsb.owner"
 _WORKING_DIR = "com.docker.compose.project.working_dir"
+_TEST = "-dnsb-test"
 _SERVICE = "com.docker.compose.service"
 
 
@@ -38,6 +39,7 @@ class Listed(NamedTuple):
     ours: bool
     # The ids of the networks that it was attached to.
     network_ids: Collection[str] = ()
+    image_id: str = ""
 
     @property
     def folder(self) -> str:
@@ -52,6 +54,9 @@ class Listing:
         self.name = name
         self.project = Path(os.path.abspath(project))
         self.engine = engine or Engine()
+        self.test_project = f"{name}{_TEST}"
+        # While a test runs beside the lab: the ids of the containers that are set aside.
+        self.aside: Collection[str] | None = None
 
     @cached_property
     def api(self) -> APIClient:
@@ -65,8 +70,16 @@ class Listing:
         return self._containers([])
 
     def project_containers(self, service: str | None = None) -> list[Listed]:
-        """The containers of any Compose project with this name."""
-        return self._containers([f"{PROJECT}={self.name}", *([f"{_SERVICE}={service}"] if service else [])])
+        """The containers of any Compose project with this name; in a test, with the test's own."""
+        only = [f"{_SERVICE}={service}"] if service else []
+        listed = self._containers([f"{PROJECT}={self.name}", *only])
+        if self.aside is None:
+            return listed
+        staying = [container for container in listed if container.instance.id not in self.aside]
+        return [*staying, *self.tested_containers(*only)]
+
+    def tested_containers(self, *labels: str) -> list[Listed]:
+        return self._containers([f"{PROJECT}={self.test_project}", *labels])
 
     def helpers(self, purpose: str) -> dict[str, Instance]:
         helpers = self._containers([f"{HELPER}={self.name}", f"{PURPOSE}={purpose}"])
@@ -75,6 +88,10 @@ class Listing:
     def helpers_beside(self, ids: Collection[str]) -> list[Instance]:
         helpers = self._containers([f"{HELPER}={self.name}"])
         return [helper.instance for helper in helpers if helper.labels[BESIDE] in ids]
+
+    @engine_errors()
+    def remove_helper(self, helper: Instance) -> None:
+        remove_container(self.api, helper.id)
 
     def foreign_containers(self, network: str) -> list[str]:
         """The names of the containers on a network that are not the lab's."""
@@ -103,12 +120,13 @@ class Listing:
         labels = listed["Labels"] or {}
         folder = labels.get(_WORKING_DIR, "")
         moved = os.path.realpath(folder or "/") != os.path.realpath(self.project)
-        ours = labels.get(PROJECT) == self.name and (not moved or _is_orphan(labels, folder))
+        is_named = labels.get(PROJECT) in (self.name, self.test_project)
+        ours = is_named and (not moved or _is_orphan(labels, folder))
         instance = _instance(listed, labels)._replace(moved=moved, machine=self.engine.machine)
         if ours and instance.running and instance.health is None and self.version.podman:
             instance = instance._replace(health=self._health(instance.id))
         ids = [network.get("NetworkID") for network in _networks(listed).values()]
-        return Listed(instance, labels, ours, list(filter(None, ids)))
+        return Listed(instance, labels, ours, list(filter(None, ids)), listed.get("ImageID", ""))
 
     def _health(self, key: str) -> str | None:
         """Podman's list does not tell. Nor does it say "starting" at once."""
@@ -151,7 +169,7 @@ def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
         created=listed["Created"],
         config_hash=labels.get("dnsb.config"),
         data_hash=labels.get("dnsb.data"),
-        address=addresses.get(f"{labels.get(PROJECT)}_{LAB_NETWORK}")
+        address=addresses.get(f"{labels.get(PROJECT, '').removesuffix(_TEST)}_{LAB_NETWORK}")
         or next(filter(None, addresses.values()), None),
         networks=tuple(addresses),
         ports=[

@@ -95,10 +95,11 @@ def scratch_of(project: Path, machine: str) -> Path:
     return folder
 
 
-def compose_argv(project: Path, name: str, more: Sequence[Path] = (), file: str = FILE) -> list[str]:
+def compose_argv(project: Path, name: str, more: Sequence[Path] = (), file: str | Path = FILE) -> list[str]:
     """`more` are files to merge over the generated `file`, and under the user's override."""
     files = [project / file, *more, *([project / OVERRIDE] if (project / OVERRIDE).is_file() else [])]
-    return [*find_compose().argv, "--project-name", name, *(f"--file={file}" for file in files)]
+    place = ["--project-name", name, "--project-directory", str(project)]
+    return [*find_compose().argv, *place, *(f"--file={file}" for file in files)]
 
 
 def run_program(

@@ -28,13 +28,19 @@ from dnsb.runtime.base import (
     Result,
 )
 from dnsb.runtime.progress import Reporter
-from dnsb.targets.compose.engine import conflicts, versions
+from dnsb.targets.compose.engine import aside, conflicts, versions
 from dnsb.targets.compose.engine.capture import record_packets
-from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
+from dnsb.targets.compose.engine.client import (
+    Engine,
+    engine_errors,
+    grace_period,
+    remove_container,
+    stop_container,
+)
 from dnsb.targets.compose.engine.execute import docker_exec, execute, exit_with_zero
 from dnsb.targets.compose.engine.helpers import start_helper
-from dnsb.targets.compose.engine.images import build_missing
-from dnsb.targets.compose.engine.listing import Listing, is_labs, read_network
+from dnsb.targets.compose.engine.images import build_missing, image_id
+from dnsb.targets.compose.engine.listing import PROJECT, Listing, is_labs, read_network
 from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
 from dnsb.targets.compose.project import OVERRIDE, file_of
 
@@ -85,6 +91,12 @@ class ComposeRuntime(Listing):
                     stale[container.instance.id] = (
                         "the lab's names changed, which this engine's DNS cannot give it"
                     )
+        for tag in wanted.own_images if wanted else ():
+            built = image_id(self.api, tag)
+            for container in ours:
+                spec = self._wanted.containers.get(container.instance.service)
+                if spec and spec.image == tag and built not in (None, container.image_id):
+                    stale[container.instance.id] = "its image was built anew"
         return EngineState(
             [listed_container.instance for listed_container in ours],
             networks,
@@ -92,6 +104,7 @@ class ComposeRuntime(Listing):
             stale,
             (self.project / OVERRIDE).exists(),
             os.environ.get("COMPOSE_PROFILES", "").split(","),
+            self.aside or (),
         )
 
     @engine_errors()
@@ -148,8 +161,8 @@ class ComposeRuntime(Listing):
         problems.check()
 
     @engine_errors()
-    def build(self, wanted: ProjectSpec) -> None:
-        build_missing(self, wanted, self._reporter)
+    def build(self, wanted: ProjectSpec, again: Collection[str] = ()) -> None:
+        build_missing(self, wanted, self._reporter, again)
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
         """This engine mounts the output where it is."""
@@ -162,6 +175,7 @@ class ComposeRuntime(Listing):
     @engine_errors()
     def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
         # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
+        whole = whole and self.aside is None
         arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
         if self.version.cannot_recreate(find_compose().version):
             specs, chosen = (
@@ -182,6 +196,20 @@ class ComposeRuntime(Listing):
             meanwhile()
             raise
 
+    @engine_errors()
+    def set_aside(self, instances: Sequence[Instance]) -> None:
+        self.aside = {instance.id for instance in instances}
+        aside.set_aside(self, instances)
+
+    @engine_errors()
+    def put_back(self) -> list[str]:
+        self.aside = None
+        return aside.put_back(self, self._retrying)
+
+    def _retrying(self, work: Callable[[], None]) -> None:
+        """For what attaches a container to a network. On one engine, that needs no second try."""
+        work()
+
     def _additions(self) -> list[Path]:
         """The Compose files that this engine needs on top of the generated one."""
         if not self.version.drops_dns:
@@ -195,11 +223,21 @@ class ComposeRuntime(Listing):
         meanwhile: Callable[[], object] = lambda: None,
         more: Sequence[Path] = (),
     ) -> None:
-        compose = compose_argv(self.project, self.name, more, file_of(self.engine.machine))
+        if self.aside is None:
+            compose = compose_argv(self.project, self.name, more, file_of(self.engine.machine))
+        else:
+            networks = self.api.networks()
+            others = [n["Name"] for n in networks if (n["Labels"] or {}).get(PROJECT) != self.test_project]
+            compose = compose_argv(self.project, self.test_project, more, aside.test_file(self, others))
         run_program(self.project, [*self.engine.route(), *compose, *arguments], doing, meanwhile=meanwhile)
 
     @engine_errors()
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
+        if self.aside is not None or self.tested_containers():
+            aside.remove_tested(self)
+        if self.aside is not None:
+            # An interrupted start removes what it made, and in a test that is all.
+            return 0
         listed = self.project_containers()
         ours = {listed_container.instance.id for listed_container in listed if listed_container.ours}
         count = len(ours)
@@ -260,10 +298,6 @@ class ComposeRuntime(Listing):
         service = helper.beside.service if helper.beside else ""
         return Instance(key, key, service, "running", machine=self.engine.machine)
 
-    @engine_errors()
-    def remove_helper(self, helper: Instance) -> None:
-        remove_container(self.api, helper.id)
-
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         return record_packets(self.api, self.name, instance, image, capture)
 
@@ -272,7 +306,7 @@ class ComposeRuntime(Listing):
             ways: dict[str, Callable[[str], object]] = {
                 "remove": self._remove,
                 "resume": self.api.unpause,
-                "stop": self.api.stop,
+                "stop": lambda key: stop_container(self.api, key),
                 "restart": self._restart,
             }
             ways[action.verb](action.instance.id)
@@ -284,9 +318,7 @@ class ComposeRuntime(Listing):
             raise error(f"the network {action.subject} must be replaced, but Docker keeps it", hint=hint)
 
     def _restart(self, key: str) -> None:
-        # The SDK would put ten seconds in place of the container's `stop_grace_period`.
-        grace = self.api.inspect_container(key)["Config"].get("StopTimeout")
-        self.api.restart(key, 10 if grace is None else int(grace))
+        self._retrying(lambda: self.api.restart(key, grace_period(self.api, key)))
 
     def _remove(self, key: str) -> None:
         remove_container(self.api, key, stop_first=True)

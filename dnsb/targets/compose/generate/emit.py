@@ -96,7 +96,13 @@ class _Printer:
         if "build" in keys:
             self._images[spec.image] = name
         mounted = (*(volume.written for volume in volumes.values()), *listed(keys.get("volumes")))
-        self._volumes.update(dict.fromkeys(filter(None, map(volume_name, mounted))))
+        named = [volume for volume in map(volume_name, mounted) if volume]
+        self._volumes.update(dict.fromkeys(named))
+        declared = self._lab.doc.get("volumes") or {}
+        self._outside[name] += (typed(declared[volume]) for volume in named if declared.get(volume))
+        own = {*spec.shared, *(f"{name}-{volume}" for volume in spec.volumes)}
+        if users := [str(volume) for volume in named if volume not in own]:
+            self._specs[name] = spec._replace(user_volumes=users)
 
     def link_up(self) -> None:
         """What depends on other containers, once all are added."""
@@ -149,6 +155,7 @@ class _Printer:
             [engine_name(key, entry, name) for key, entry in made.items()],
             [str(entry["name"]) for entry in declared if "name" in entry and not entry.get("external")],
             {**self._images, **self.builders.by_tag},
+            list(self._images),
         )
         return project, compose
 

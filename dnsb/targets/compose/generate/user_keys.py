@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dnsb.core.container import Ports
-from dnsb.core.merge import merge
+from dnsb.core.merge import merge, volume_target
 from dnsb.core.model import LAB_NETWORK, ComposeKeys, Interface
 from dnsb.core.problems import Problems, position
 from dnsb.core.schema import conform
@@ -87,12 +87,18 @@ def read_compose_keys(config: Map, problems: Problems) -> ComposeKeys:
         **{key: keys[key] for key in _FLAGS if flag(keys.get(key))},
         environment=_environment(keys.get("environment")),
         ports=listed(keys.get("ports")),
+        volumes=[volume for volume in listed(keys.get("volumes")) if _is_mount(volume)],
         security_opt=listed(keys.get("security_opt")),
         depends_on=list(mapping(keys.get("depends_on"))),
         borrows_from=[name for name, _ in borrowed(keys)],
         replaced=tuple(keys.tags or ()),
         layers=layers,
     )
+
+
+def _is_mount(volume: object) -> bool:
+    """Anything else is left for Compose to refuse."""
+    return isinstance(volume, Text | Map) and volume_target(volume).startswith("/")
 
 
 def _without_faults(keys: Map, problems: Problems) -> Map:

@@ -8,8 +8,8 @@ import re
 from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.model import LAB_NETWORK, Lab, Service
 from dnsb.core.problems import Problems, position
-from dnsb.core.values import flag, listed
-from dnsb.targets.compose.generate.user_keys import mapping, merged
+from dnsb.core.values import flag
+from dnsb.targets.compose.generate.user_keys import mapping
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 CANNOT_WRITE = "add ':ro' to have it sent to the machine; for what the service writes, use a named volume"
@@ -62,8 +62,7 @@ def refuse_written_mounts(lab: Lab, wanted: ProjectSpec, problems: Problems) -> 
 
 def written_as(service: Service, source: str) -> object:
     """The volume in the lab file that has this source, or else the service."""
-    under_compose = listed(merged(service.compose.layers).get("volumes"))
-    for volume in (*service.mounts, *under_compose, *service.volumes):
+    for volume in (*service.mounts, *service.volumes):
         path = str(volume.get("source") if isinstance(volume, dict) else volume).partition(":")[0]
         ending = os.path.basename(os.path.normpath(path))
         if position(volume) and ending in (".", "..", os.path.basename(os.path.normpath(source))):

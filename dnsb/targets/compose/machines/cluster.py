@@ -110,6 +110,7 @@ class Cluster:
             networks=spanning | dict(local),
             volumes=sorted({name for part in parts for name in part.volumes}),
             stale={key: reason for part in parts for key, reason in part.stale.items()},
+            aside=[key for part in parts for key in part.aside],
         )
 
     def inspect(self, instance: Instance) -> ContainerDetails:
@@ -146,8 +147,8 @@ class Cluster:
             raise LabError(obstacles)
         self._each(lambda m: m.prepare(blueprint._replace(wanted=m.share_of(blueprint.wanted)), actions))
 
-    def build(self, wanted: ProjectSpec) -> None:
-        self.images.build(wanted)
+    def build(self, wanted: ProjectSpec, again: Collection[str] = ()) -> None:
+        self.images.build(wanted, again)
 
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
         chosen = set(starting)
@@ -193,6 +194,14 @@ class Cluster:
             if not swarm.overlays(manager, self._name):
                 swarm.make_overlay(manager, self._name, self._layout.overlay)
         StartScheduler(self._wanted.containers, services).run(members, self.instances, meanwhile)
+
+    def set_aside(self, instances: Sequence[Instance]) -> None:
+        self._each(
+            lambda m: m.set_aside([instance for instance in instances if instance.machine == m.machine])
+        )
+
+    def put_back(self) -> list[str]:
+        return [key for share in self._each(MachineRuntime.put_back) for key in share]
 
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         members = list(self.members.values())

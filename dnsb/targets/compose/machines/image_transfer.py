@@ -13,7 +13,7 @@ from dnsb.core.parallel import in_parallel
 from dnsb.core.words import some
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine.client import Engine, endpoint, local_engine_if_any
-from dnsb.targets.compose.engine.images import build_missing, has_image
+from dnsb.targets.compose.engine.images import build_missing, has_image, image_id
 from dnsb.targets.compose.engine.listing import Listing
 from dnsb.targets.compose.engine.program import docker_command, run_program
 
@@ -38,12 +38,18 @@ class ImageTransfer:
             alike = local_engine.api.version()["Arch"] == first.api.version()["Arch"]
         return [local_engine, *self._engines] if alike else list(self._engines)
 
-    def build(self, wanted: ProjectSpec) -> None:
-        """Builds those that no engine has."""
-        if missing := {tag: name for tag, name in wanted.images.items() if not self._holder(tag)}:
-            with (builder := self._sources[0]).watched():
-                lab = Listing(self._name, self._project, builder)
-                build_missing(lab, wanted._replace(images=missing), self._reporter)
+    def build(self, wanted: ProjectSpec, again: Collection[str]) -> None:
+        """Builds those that no engine has, and those of `again`, which then replace their copies."""
+        missing = {tag: name for tag, name in wanted.images.items() if tag in again or not self._holder(tag)}
+        if not missing:
+            return
+        with (builder := self._sources[0]).watched():
+            lab = Listing(self._name, self._project, builder)
+            build_missing(lab, wanted._replace(images=missing), self._reporter, again)
+            for tag in again:
+                current = (None, image_id(builder.api, tag))
+                if behind := [engine for engine in self._engines if image_id(engine.api, tag) not in current]:
+                    self._copy([tag], builder, behind)
 
     def send(self, needs: Mapping[Engine, Collection[str]]) -> None:
         with self._lock:

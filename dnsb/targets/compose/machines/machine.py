@@ -143,11 +143,17 @@ class MachineRuntime(ComposeRuntime):
 
     def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
         start = super().start
-        _retrying_races(lambda: start(services, whole=whole, meanwhile=meanwhile))
+        self._retrying(lambda: start(services, whole=whole, meanwhile=meanwhile))
 
-    def _restart(self, key: str) -> None:
-        restart = super()._restart
-        _retrying_races(lambda: restart(key))
+    def _retrying(self, work: Callable[[], None]) -> None:
+        for left in reversed(range(_TRIES)):
+            try:
+                return work()
+            except (LabError, APIError) as failure:
+                if not left or not any(words in str(failure) for words in _RACES):
+                    raise
+                time.sleep(1)
+        return None
 
     def _additions(self) -> list[Path]:
         more = super()._additions()
@@ -169,7 +175,7 @@ class MachineRuntime(ComposeRuntime):
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         count = super().down(volumes, orderly=orderly)
         # It holds keys, so it goes whatever `volumes` says; but not from under another lab of this name.
-        if not self.project_containers():
+        if self.aside is None and not self.project_containers():
             self._store.remove()
         return count
 
@@ -182,14 +188,3 @@ class MachineRuntime(ComposeRuntime):
             here = {*self.networks(), *self.volumes()}
             here_actions += (action for action in others if action.subject in here)
         self.apply(here_actions)
-
-
-def _retrying_races(work: Callable[[], None]) -> None:
-    for left in reversed(range(_TRIES)):
-        try:
-            return work()
-        except (LabError, APIError) as failure:
-            if not left or not any(words in str(failure) for words in _RACES):
-                raise
-            time.sleep(1)
-    return None
