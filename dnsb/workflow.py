@@ -186,8 +186,11 @@ class Workflow:
                 return run_steps(self.steps(running.lab, up), running, review=partial(self._review, note))
 
     def _up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
+        before = running.runtime.survey()
         self.up(running, fresh=fresh)
-        if not (running.keep_caches or running.changes.flushed):
+        # A named volume is the user's, so it outlasts its container.
+        running.used = [name for name in fresh if before.volumes and running.specs[name].user_volumes]
+        if before.instances and not (running.keep_caches or running.changes.flushed):
             running.flush()
 
     def _up_as_they_are(self, running: RunningLab, among: Collection[str]) -> None:

@@ -62,6 +62,6 @@ def verify(lab: Lab, problems: Problems) -> None:
 def _refuse_empty_keys(check: Map) -> None:
     """Elsewhere an empty key is an absent one. Here that would drop an expectation."""
     for key, value in check.items():
-        if value is None:
+        if value is None and key not in (*COMMON_KEYS, "ignore", "ignore_units"):
             hint = "YAML takes text after ' #' for a comment, so put it in quotes; an empty list is []"
             raise error(f"'{key}' has no value, so it would check nothing", key, hint)

@@ -73,7 +73,7 @@ class Terminal:
                 self.note(f"{event.lab} is ready, and has no 'checks' to run")
             case Summary() if event.passed + event.failed == event.total:
                 checks = plural(event.total, "check")
-                passed = f"{remarks.coverage(event)}\n{checks} passed{' on used nodes' if event.used else ''}"
+                passed = f"{remarks.coverage(event)}\n{checks} passed"
                 self.print(f"{event.failed} of {checks} failed" if event.failed else passed)
             case Renamed():
                 self.note(f"the lab is now named {event.new}, so the containers of {event.old} are removed")
