@@ -2,11 +2,8 @@ require 'puppet/indirector/catalog/compiler'
 require '/etc/dnsb/puppet/compile_log'
 
 # An environment that is kept would hide the next edit, whatever environment.conf or puppet.conf asks for.
-Puppet::Environments::Cached.prepend(Module.new do
-  def entry(environment)
-    Puppet::Environments::Cached::NotCachedEntry.new(environment)
-  end
-end)
+always_expired = Module.new { define_method(:expired?) { |_now| true } }
+[Puppet::Environments::Cached::Entry, Puppet::Environments::Cached::MRUEntry].each { |kind| kind.prepend(always_expired) }
 
 # Puppet's own compiler. A request with dnsb's admin certificate is a preview, and so is an agent's with dnsb's job.
 class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler

@@ -125,7 +125,7 @@ def test_a_change_that_is_held_back_counts_only_in_a_dry_run():
 
 def test_the_total_leaves_out_what_puppet_adds_and_what_it_never_tries():
     statuses = [status(name) for name in ("File[/a]", "File[/a/b]", "Schedule[daily]", "Exec[x]", "Exec[y]")]
-    declared = dict.fromkeys(("File[/a]", "Schedule[daily]", "Exec[x]", "Exec[y]"), {})
+    declared = {name: {} for name, _ in statuses if name != "File[/a/b]"}
     why = {"Exec[x]": "tags", "Exec[y]": "period"}
     assert report.summarize(run(*statuses, state="unchanged", declared=declared, skipped=why)).total == 2
 
