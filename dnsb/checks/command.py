@@ -13,6 +13,7 @@ from dnsb.core.problems import error
 from dnsb.core.schema import integer, one_or_list, text
 from dnsb.core.values import Map, listed
 from dnsb.core.words import grouped
+from dnsb.images.agents.hints import with_script_hints
 from dnsb.interfaces.check import NODE, CheckKind, Outcome
 from dnsb.runtime.base import TIMED_OUT, Result
 
@@ -60,6 +61,7 @@ class RunCheck(CheckKind):
         def attempt(node: str) -> NodeResult:
             began = time.monotonic()
             detail = fault(check, running.exec(node, argv, timeout=seconds))
+            detail = detail and with_script_hints(detail, running, node)
             return NodeResult(node, not detail, detail, time.monotonic() - began)
 
         results = in_parallel(attempt, [service.name for service in self.nodes(running.lab, check)])

@@ -24,6 +24,8 @@ _HOME = "/usr/local/share/dnsb"
 # /dev/shm is empty at each start.
 _STARTED = "/dev/shm/.dnsb-started"
 _BOOTED = "systemctl is-system-running | grep -Eq 'running|degraded'"
+# Has an empty file for each host that apt was not let through to.
+REFUSED = "/dev/shm/.dnsb-refused"
 # An engine mounts its own file at each of these.
 _MOUNTED = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")
 _UNITS = "/usr/lib/systemd/system"
@@ -83,7 +85,9 @@ def _package_settings(image: Image, context: Context, *, is_sealed: bool) -> Tre
     files = platform_of(image).proxy_settings(proxies, chooser, offline=offline)
     if chooser:
         key = "package_sources" if lab.package_cache else "package_cache"
-        files[chooser] = File(render("apt-proxy.j2", image, gateway=lab.gateway, key=key), 0o755)
+        files[chooser] = File(
+            render("apt-proxy.j2", image, gateway=lab.gateway, key=key, refused=REFUSED), 0o755
+        )
     return files
 
 
@@ -122,7 +126,7 @@ def as_host(container: ContainerSpec, context: Context) -> ContainerSpec:
     moved = _movable(service, container, [*kept, *container.folders])
     systemd = service.systemd
     refresh = bool(context.lab.package_cache and (systemd or agent_of(service)))
-    if not (moved or systemd or refresh):
+    if not (moved or systemd or agent_of(service)):
         return container
     files = dict(container.files)
     seeds = {path: files.pop(path) for path in moved}
@@ -139,6 +143,7 @@ def as_host(container: ContainerSpec, context: Context) -> ContainerSpec:
         mounted=[path for path in _MOUNTED if path not in kept],
         refresh=refresh,
         systemd=systemd,
+        own_network=service.compose.network_mode is None,
         units=list(units),
         alone=not container.units,
         setup=container.setup,
@@ -176,6 +181,6 @@ def _unit_word(word: str) -> str:
 
 
 def _systemd_files(context: Context) -> Tree:
-    """Settings for the journal, and for time daemons, which must start and yet leave the clock alone."""
+    """Settings for the journal, timers, and time daemons, which must start and yet leave the clock alone."""
     tree = context.inputs.tree(TEMPLATES / "host" / "systemd")
     return {f"/usr/lib/systemd/{path}": File(file.data) for path, file in tree.items() if path[-1] != "/"}

@@ -34,9 +34,10 @@ use IO::Socket::INET; $| = 1;
 $port = fork ? 80 : 8443;
 $server = IO::Socket::INET->new(LocalPort => $port, Listen => 5);
 while ($peer = $server->accept) {
-    print scalar <$peer>;
+    print $request = <$peer>;
     while (<$peer>) { last unless /\S/ }
-    print $peer "HTTP/1.1 200 OK\r\nContent-Length: 4\r\nConnection: close\r\n\r\nmock";
+    $status = $request =~ /moved/ ? "302 Found\r\nLocation: http://named.mock.test/repo/here" : "200 OK";
+    print $peer "HTTP/1.1 $status\r\nContent-Length: 4\r\nConnection: close\r\n\r\nmock";
     close $peer;
 }
 """
@@ -110,6 +111,40 @@ def test_only_what_the_lab_names_is_reached(lab, mock):
     assert seen() == ["/repo/a.deb", "/tunnel"]
     said = lab.run("pc", "/usr/lib/apt/apt-helper download-file http://other.mock.test/b /tmp/b").output
     assert "other.mock.test is outside this isolated lab; see 'package_sources'" in said
+
+
+def test_any_file_below_a_source_is_served_and_its_redirects_are_followed(lab, mock):
+    names = ["a.whl", "a.gem", "a.zip", "a.tgz", "a.pgp", "simple/a/", "moved"]
+    command = f"curl -fsS -m9 -xpackage-cache:3142 'http://named.mock.test/repo/{{{','.join(names)}}}'"
+    eventually(lambda: lab.run("pc", command).stdout.count("mock"), len(names), 15)
+    assert mock[1]()[-1] == "/repo/here"
+
+
+def test_debians_timers_run_and_apts_are_never_due(lab):
+    timers = "fstrim.timer apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer logrotate.timer cron"
+    assert (
+        succeed(lab, "box", f"systemctl enable -q --now {timers}; systemctl is-active {timers}")
+        == "active\n" * 6
+    )
+    assert succeed(lab, "box", "systemctl list-timers 'apt-*'").count(" 2199-") == 2
+
+
+def test_only_the_sysctls_of_the_nodes_own_network_can_be_set(lab):
+    read, before = (
+        "sysctl -n net.ipv4.tcp_fin_timeout",
+        succeed(lab, "pc", "sysctl -n net.ipv4.tcp_fin_timeout"),
+    )
+    succeed(lab, "box", "echo net.ipv4.tcp_fin_timeout=21 > /etc/sysctl.d/a.conf; systemctl restart procps")
+    assert (succeed(lab, "box", read), succeed(lab, "pc", read)) == ("21\n", before)
+    writable = succeed(lab, "box", "find /proc/sys -type f -writable").split()
+    assert all(path.startswith("/proc/sys/net/") and "lwtunnel" not in path for path in writable)
+    assert "::1" in succeed(lab, "box", "ip address show lo")
+
+
+def test_a_node_makes_a_tunnel_and_a_user_has_units(lab):
+    succeed(lab, "box", "ip tuntap add mode tun t0 && useradd -m -u 1500 app && loginctl enable-linger app")
+    command = "systemctl start user@1500 && su - app -c 'systemd-run -q --user --pipe id -un'"
+    assert succeed(lab, "box", command) == "app\n"
 
 
 def test_systemd_runs_a_confined_unit_and_logs_show_its_journal(lab):

@@ -65,5 +65,5 @@ def test_a_new_platform_serves_its_bases_alone(compile_text, monkeypatch):
 
     monkeypatch.setattr(platforms, "PLATFORMS", [Rocky(), *platforms.PLATFORMS])
     rocky = dockerfile(compile_text(lab("rockylinux:9").replace("image: mine", "image: mine, systemd: true")))
-    assert "dnf install -y dbus systemd" in rocky and "apt-get" not in rocky
+    assert "dnf install -y cron dbus" in rocky and "apt-get" not in rocky
     assert "dnf" not in dockerfile(compile_text(lab("debian:13")))

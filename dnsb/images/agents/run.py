@@ -121,7 +121,9 @@ def run_agent(
         result = _ask(service, run)
     except LabError as failure:
         result = Run(False, detail=_describe(failure))
-    return result if result.ok else result._replace(detail=with_hints(result.detail, running.lab, service))
+    if result.ok:
+        return result
+    return result._replace(detail=with_hints(result.detail, running.lab, service, running))
 
 
 def settle(running: RunningLab, services: Sequence[Service]) -> None:

@@ -19,10 +19,9 @@ class Platform(ABC):
     title: str
     # Every image has these.
     tools: Sequence[str]
-    # For `systemd: true`: its packages, the files to remove, and the platform's own units to mask.
+    # For `systemd: true`: its packages, and the files to remove.
     init_packages: Sequence[str]
     init_leftovers: Sequence[str] = ()
-    init_masked: Sequence[str] = ()
     # A Dockerfile's ARG that keeps the package manager from asking questions.
     unattended: str
     # Where libfaketime is; and the folder and the packages of the wheels that `python3 -m venv` installs.

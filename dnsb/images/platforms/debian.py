@@ -54,9 +54,17 @@ _OTHER_FAMILIES = re.compile(
 class Debian(Platform):
     title = "Debian or Ubuntu"
     tools = ("ca-certificates", "curl", "dnsutils", "iproute2", "iputils-ping", "procps")
-    init_packages = ("dbus", "systemd", "systemd-sysv")
+    # All that Debian's installer puts beside systemd, but for a time daemon, which would ask outside servers.
+    init_packages = (
+        "cron",
+        "dbus",
+        "dbus-user-session",
+        "libpam-systemd",
+        "logrotate",
+        "systemd",
+        "systemd-sysv",
+    )
     init_leftovers = ("/usr/sbin/policy-rc.d",)
-    init_masked = ("apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer")
     unattended = "DEBIAN_FRONTEND=noninteractive"
     faketime = "/usr/lib/*/faketime/libfaketime.so.1"
     wheels = "/usr/share/python-wheels"

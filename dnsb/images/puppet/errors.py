@@ -100,6 +100,15 @@ def _remedy(text: str, code: Code) -> str | None:
         if not said or not said.lacks:
             return None
         return f"Puppet ignores '{name}', as {display(path / module.METADATA)} lacks: {', '.join(said.lacks)}"
+    for modulepath in code.modulepaths.values():
+        if name in modulepath.unmet and not modulepath.offer(name):
+            return f"the lab lacks {modulepath.unmet[name][0]}: {modulepath.remedies(name)}"
+        if any(name in install.modules for install in modulepath.installs):
+            return None
+        if offer := modulepath.offer(name):
+            if environment.BASE not in modulepath.parts:
+                return f"the lab has {offer}, but environment.conf's modulepath lacks {environment.BASE}"
+            return f"the lab has {offer}: check the name, and that this version has it"
     package = packaged.package_of(name, "7") or packaged.package_of(name, "8")
     debian = f", or {package.name} to its image's 'util'" if package else ""
     return f"if the module '{name}' is missing, add its folder to the server's 'puppet.modules'{debian}"

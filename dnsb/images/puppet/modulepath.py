@@ -16,7 +16,7 @@ from dnsb.core.model import Service
 from dnsb.core.values import flag
 from dnsb.core.words import some
 from dnsb.images.puppet import environment, forge, module, packaged, r10k
-from dnsb.images.puppet.needs import BY_PUPPETFILE, Need, Offer, dependencies_of, remedies
+from dnsb.images.puppet.needs import BY_PUPPETFILE, Need, Offer, dependencies_of
 from dnsb.images.puppet.nodes import puppet_options
 from dnsb.images.puppet.puppetfile import Entry, Puppetfile
 
@@ -59,6 +59,15 @@ class ModulePath:
         path = self._held.get(name)
         return Offer.in_folder(name, path, self._context.inputs) if path else self._shared.get(name)
 
+    def remedies(self, name: str) -> str:
+        """For a module that is missing."""
+        entries = (*self.declared.entries, *self.declared.computed) if self.declared else ()
+        key = "puppetfile" if any(entry.wanted.name == name for entry in entries) else "dependencies"
+        return (
+            f"let the image's build get it, with 'dnsb init --from . --fetch' or '{key}: {{fetch: true}}'; "
+            f"name a checkout of it under 'modules'; or accept another with 'stand_ins: [{name}]'"
+        )
+
     def _puppetfile(self, declared: Puppetfile, folder: Path) -> None:
         wanted = [
             entry
@@ -88,7 +97,7 @@ class ModulePath:
                 self.installed[place] = f"{install.folder}/{place}"
                 self._note_unused(need)
             elif offer := self._at_place(entry, declared, folder) or self.offer(name):
-                self._refuse(need, offer, "puppetfile")
+                self._refuse(need, offer)
             elif entry in plain:
                 missing.append(need)
         self._warn_of_missing(missing)
@@ -152,7 +161,7 @@ class ModulePath:
                 if fetches and need.wanted.author and not (offer and offer.path):
                     wanted.append(need)
                 elif offer:
-                    self._refuse(need, offer, "dependencies")
+                    self._refuse(need, offer)
                 else:
                     self.unmet.setdefault(need.wanted.name, []).append(f"{need}, for {need.by}")
         if wanted:
@@ -182,9 +191,9 @@ class ModulePath:
         self.unmet.setdefault(name, []).append(f"{need}, for {need.by}")
         return offer
 
-    def _refuse(self, need: Need, offer: Offer, fetch: str) -> None:
+    def _refuse(self, need: Need, offer: Offer) -> None:
         message = f"the module {need} is missing: {need.by} asks for it, and the lab has only {offer}"
-        self._fail(message, need, remedies([need.wanted.name], fetch))
+        self._fail(message, need, self.remedies(need.wanted.name))
 
     def _fail(self, message: str, need: Need, hint: str) -> None:
         self._context.problems.warn(f"{message}, so no catalog will compile", need.pos, hint)
@@ -212,4 +221,4 @@ class ModulePath:
                 far.append(need)
         if far:
             message = f"not installed, as that needs another host: {some([str(need) for need in far])}"
-            self._context.problems.warn(message, far[0].pos, remedies([far[0].wanted.name], "puppetfile"))
+            self._context.problems.warn(message, far[0].pos, self.remedies(far[0].wanted.name))

@@ -86,12 +86,3 @@ def dependencies_of(name: str, path: Path, inputs: Inputs) -> list[Need]:
         return Pos(source, next(lines, 1))
 
     return [Need(wanted, name, place(wanted)) for wanted in said.dependencies]
-
-
-def remedies(names: list[str], fetch: str) -> str:
-    """`fetch` is the key of the server's `puppet` block that would download them."""
-    return (
-        f"let the image's build get it, with 'dnsb init --from . --fetch' or '{fetch}: {{fetch: true}}'; "
-        "name a checkout of it under 'modules'; "
-        f"or accept another in its place with 'stand_ins: [{', '.join(names)}]'"
-    )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dnsb.images.dns.config import updates
 from dnsb.images.dns.config.bind_parser import Statement, named
-from dnsb.images.dns.config.merge import cede_zone, leads_to_lab, zone_key
+from dnsb.images.dns.config.merge import cede_zone, leads_to_lab, warn_if_empty, zone_key
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView, names_of
@@ -70,6 +70,8 @@ def place(
         }
         taken = {name for name, zone in zones.items() if _stays(user_config, view, name, zone, declared)}
         for zone in zones.values():
+            if _kind(zone) in _PRIMARY and (file := zone.child("file")):
+                warn_if_empty(user_config, file.value, file)
             _find_journal(user_config, zone, f"{number}-{zone.start}", allowed, start)
         path = f"{HOME}/views/{number}.conf" if scope else ""
         if scope:

@@ -11,6 +11,7 @@ from dnsb.core.problems import error
 from dnsb.images.dns.config.user_config import Span, TextSpan, UserConfig
 from dnsb.images.dns.config.view import Primary, ServerView
 from dnsb.images.dns.options import dns_options
+from dnsb.images.dns.zones import zonefile
 
 # The real root zone's keys of 2010, 2017 and 2024, as DNSKEY and as DS records.
 REAL_ROOT_KEY = re.compile(r"AwEAAagAIKlVZrpC|AwEAAaz/tAm8yTn4|AwEAAa96jeuknZla|\b(?:19036|20326|38696) 8 2 ")
@@ -33,6 +34,16 @@ class MergedConfig(NamedTuple):
 
 def zone_key(name: str) -> str:
     return name.lower().rstrip(".") or "."
+
+
+def warn_if_empty(user_config: UserConfig, file: str, at: Span) -> None:
+    """`file` is that of a primary zone."""
+    if any(
+        zonefile.is_empty(user_config.text(path))
+        for path in user_config.find(file, at.path)
+        if user_config.has(path)
+    ):
+        user_config.warn(f"the zone file '{file}' is empty, so the zone will not load", at)
 
 
 def cede_zone(user_config: UserConfig, zone: Primary, file: str, at: Span) -> bool:

@@ -11,7 +11,14 @@ from dnsb.core.values import flag
 from dnsb.images.dns.config import unbound_parser
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
-from dnsb.images.dns.config.merge import REAL_ROOT_KEY, MergedConfig, cede_zone, leads_to_lab, zone_key
+from dnsb.images.dns.config.merge import (
+    REAL_ROOT_KEY,
+    MergedConfig,
+    cede_zone,
+    leads_to_lab,
+    warn_if_empty,
+    zone_key,
+)
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.unbound_parser import Clause, Setting
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig
@@ -113,6 +120,8 @@ class UnboundConfig:
                 continue
             name = zone_key(names[0].value)
             is_copy = clause.all("primary", "master", "url")
+            for zone_file in () if is_copy else clause.all("zonefile"):
+                warn_if_empty(user_config, zone_file.value, zone_file)
             if clause.name == "auth-zone" and name in zones and not is_copy:
                 file = next((setting.value for setting in clause.all("zonefile")), "")
                 zone = zones.pop(name)

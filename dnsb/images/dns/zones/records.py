@@ -143,7 +143,7 @@ class RecordMaker:
         source = zonefile.load(
             self.context.inputs.locate(zonefile.unquoted(rule.words[0]), at), at, self.context
         )
-        if not source.text.strip():
+        if zonefile.is_empty(source.text):
             self.context.problems.warn(f"the zone file '{source.name}' is empty", at)
         spent = budget.spent
         records = zonefile.read(source, zone.name, self.context)

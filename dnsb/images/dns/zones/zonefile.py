@@ -33,6 +33,11 @@ def load(path: Path, at: object, context: Context) -> Source:
     return context.inputs.source(path, at, "surrogateescape")
 
 
+def is_empty(text: str) -> bool:
+    """Whether it has no record, and no directive that could give one."""
+    return not re.search(r"(?im)^(?![ \t]*(;|\$TTL|\$ORIGIN))[ \t]*\S", text)
+
+
 def read(source: Source, origin: str, context: Context) -> Iterator[Record]:
     """The records of a zone file. Mistakes go to `context.problems`.
 

@@ -44,9 +44,6 @@ def make_entry(
     if not service.compose.network_mode:
         entry["hostname"] = service.hostname
         entry["networks"] = {LAB_NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
-        if service.systemd:
-            # Older engines turn it off, and many daemons listen on ::1.
-            entry["sysctls"] = {"net.ipv6.conf.lo.disable_ipv6": "0"}
     if spec.resolver:
         entry["dns"] = [spec.resolver]
     elif _knows_only_the_lab(spec):
