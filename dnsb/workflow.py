@@ -142,6 +142,7 @@ class Workflow:
             )
         with self._heeding_warnings():
             running.up(probe=probe, fresh=fresh, make_room=partial(self._remove_earlier_names, running))
+        _refresh_agents(running)
         reasons = {action.subject: action.reason for action in running.actions}
         seconds = time.monotonic() - self._began
         self._reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
@@ -305,3 +306,12 @@ def _stand_ins(context: Context) -> list[str]:
             with images.software_of(service) as software:
                 lines += software.stand_ins(service, context)
     return list(dict.fromkeys(lines))
+
+
+def _refresh_agents(running: RunningLab) -> None:
+    from dnsb import images
+
+    hosts = (service for service in running.lab.services.values() if running.specs[service.name].host)
+    for name in dict.fromkeys(service.software for service in hosts):
+        if name and (agent := images.software(name).agent):
+            agent.refresh(running)

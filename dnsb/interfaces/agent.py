@@ -71,6 +71,9 @@ class Agent:
     def interrupt(self, running: RunningLab, service: Service) -> None:
         """Kills the run that another thread waits for, with all that it started: its time is over."""
 
+    def refresh(self, running: RunningLab) -> None:
+        """After each `up`, brings what was edited to the daemons that keep their own copy of it."""
+
     def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
         """Before the `converge` check's first runs, lets these nodes publish what their peers collect."""
 

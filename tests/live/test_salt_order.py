@@ -43,13 +43,13 @@ def lab(series, place_lab, dnsb_lab):
     return dnsb_lab(path)
 
 
-def order(lab, *sls):
-    """The steps that dnsb foretells, once a real run by the master has confirmed them."""
+def order(lab, *sls, reached=None):
+    """The steps that dnsb foretells, once a real run by the master has confirmed the first `reached`."""
     steps = json.loads(run_dnsb("salt", "order", lab.path, "tour", *sls, "--json", check=True).stdout)
     real = lab.run("salt", ["salt", "tour", "-t30", "--static", "--out=json", "state.apply", *sls])
     results = json.loads(real.stdout)["tour"]
     ran = [tag.split("_|-") for tag in sorted(results, key=lambda tag: results[tag]["__run_num__"])]
-    assert [[step[key] for key in ("state", "id", "name", "fun")] for step in steps] == ran
+    assert [[step[key] for key in ("state", "id", "name", "fun")] for step in steps[:reached]] == ran
     return steps
 
 
@@ -145,7 +145,9 @@ def test_prereq(highstate):
 
 def test_a_list_of_requisites_and_failhard_on_a_state(lab, series):
     listed = {"3008": "early late", "3007": "late early"}[series]
-    assert ids(order(lab, "listed,failhard")) == f"{listed} needs-both before breaks"
+    steps = order(lab, "listed,failhard", reached=5)
+    assert ids(steps) == f"{listed} needs-both before breaks never"
+    assert reasons(steps)["breaks"].endswith("; failhard: a failure ends the run")
 
 
 def test_errors_name_the_sls(lab):
@@ -177,4 +179,4 @@ def test_state_auto_order_and_failhard_on_the_master(lab):
     steps = order(lab, "definition")
     assert ids(steps) == "apple mango zebra"
     assert steps[0]["reason"].startswith("tie: no order is set")
-    assert ids(order(lab, "fails")) == "a-breaks"
+    assert ids(order(lab, "fails", reached=1)) == "a-breaks c never z-fine"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dnsb.images.salt.call import errors_in
 from dnsb.images.salt.classifier import answer_fault
 from dnsb.images.salt.order import explain
 from dnsb.images.salt.results import FailureDetails, summarise
@@ -39,7 +40,29 @@ def test_a_failed_state_is_not_counted_as_changed():
         "test_|-c_|-c_|-nop": {"result": True, "changes": {}, "__run_num__": 0},
     }
     change = Change(("a", "file:a", "/a", "sls:s"), "would change: a (file.managed in SLS s)")
-    assert summarise(results) == Run(False, 1, 1, f"failed: b (cmd.run): x\n  y\n{change.detail}", (change,))
+    detail = f"failed: b (cmd.run): x\n  y\n{change.detail}"
+    assert summarise(results, dry_run=True) == Run(False, 1, 1, detail, (change,), 3)
+
+
+@pytest.mark.parametrize(
+    ("reply", "errors"),
+    [
+        ("Passed invalid arguments", ["Passed invalid arguments"]),
+        (["Rendering failed", {"odd": 1}], ["Rendering failed", "{'odd': 1}"]),
+        ({"name": "It is disabled", "result": "False", "comment": "Disabled"}, ["It is disabled"]),
+        ({"result": True, "comment": "Job queued", "queued": True, "changes": {}}, ["Job queued"]),
+        ([], ["Salt gave this in place of the results of a run: []"]),
+        (False, ["Salt gave this in place of the results of a run: False"]),
+        ({"test_|-a_|-a_|-nop": {"result": True}}, []),
+    ],
+)
+def test_replies_that_are_no_results(reply, errors):
+    assert errors_in(reply, is_run=True) == errors
+
+
+def test_a_real_run_that_only_tests_a_state_names_it_as_skipped():
+    run = summarise({"file_|-a_|-/a_|-managed": {"result": None, "changes": {"x": 1}, "comment": "would"}})
+    assert (run.ok, run.changed, run.skipped) == (True, 0, ("a (file.managed): would",))
 
 
 def reasons(defined, ran):
@@ -128,7 +151,7 @@ def test_what_a_command_printed_is_shown_once(said, more):
     [({"newfile": "/a"}, ["  new file /a"]), ({"/a/b": {"diff": "-x\n+y"}}, ["  /a/b", "  -x", "  +y"])],
 )
 def test_a_dry_run_shows_what_files_would_become(changes, shown):
-    run = summarise({"file_|-a_|-/a_|-recurse": {"result": None, "changes": changes}})
+    run = summarise({"file_|-a_|-/a_|-recurse": {"result": None, "changes": changes}}, dry_run=True)
     assert run.detail.splitlines()[1:] == shown
 
 

@@ -189,25 +189,31 @@ def test_watch_outlives_a_broken_save_and_follows_a_new_name(lab, fake, monkeypa
     assert sorted(one.name for one in fake.instances()) == ["other-cache", "other-ns", "other-rec"]
 
 
-def test_converge_refuses_a_wrong_name_before_it_starts_anything(write_lab, fake):
+def salt_answer(value):
+    return {"code": 0, "stdout": "", "stderr": "", "notes": [], "value": value}
+
+
+def test_converge_refuses_a_wrong_name_before_it_starts_anything(write_lab, fake, monkeypatch):
     lab = write_lab("builds: {web: {image: salt, ref: std:masterless}}")
     with pytest.raises(LabError, match="no service matches 'wbe'"):
         Workflow(lab).converge(["wbe"])
     assert fake.calls == []
     state = {"file_|-x_|-x_|-managed": {"result": True, "changes": {"new": "x"}}}
-    fake.programs["web"] = lambda argv: Result(0, json.dumps({"local": state}), "")
+    monkeypatch.setattr(Workers, "ask", lambda *_: salt_answer(state))
     assert {name: run[:3] for name, run in Workflow(lab).converge().items()} == {"web": (True, 1, 0)}
 
 
 @pytest.mark.parametrize(("path", "synced"), [("_modules/mine.py", True), ("files/_x/mine.py", False)])
-def test_salt_fetches_a_trees_own_modules_also_after_a_skipped_build(write_lab, fake, cli, path, synced):
+def test_salt_fetches_a_trees_own_modules_also_after_a_skipped_build(
+    write_lab, fake, cli, monkeypatch, path, synced
+):
     text = "builds: {web: {image: salt, ref: std:masterless, salt: {states: states}}}"
     lab = write_lab(text, {f"states/{path}": ""})
-    fake.programs["web"] = lambda argv: Result(0, '{"local": {}}', "")
+    asked = []
+    monkeypatch.setattr(Workers, "ask", lambda *args: asked.append(args[-1]) or salt_answer({}))
     for _ in range(2):
-        fake.calls.clear()
-        assert cli("salt", "highstate", lab, "web")[0] == 0
-        assert any("saltutil.sync_all" in call[-1] for call in fake.calls) == synced
+        assert cli("salt", "highstate", lab, "web", "site")[0] == 0
+    assert [(request["look"], request["sync"] == "always") for request in asked] == [(True, synced)] * 2
 
 
 def test_a_tool_runs_beside_an_image_that_lacks_it(write_lab, fake):

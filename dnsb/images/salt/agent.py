@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import json
+import re
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from dnsb.core.model import Lab, Service
-from dnsb.core.problems import error, suggest
+from dnsb.core.problems import LabError, Problem, error, suggest
 from dnsb.images import agent_of
+from dnsb.images.salt import warm
+from dnsb.images.salt.call import answered, ask, errors_in
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
@@ -17,12 +19,20 @@ from dnsb.images.salt.failure_details import details
 from dnsb.images.salt.modules import check_modules, own_modules
 from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.order import RunOrder, explain
+from dnsb.images.salt.refresh import refresh
 from dnsb.images.salt.results import summarise
-from dnsb.images.salt.warm import salt_call
+from dnsb.images.salt.sources import place
+from dnsb.images.salt.warm import Call
 from dnsb.interfaces.agent import Agent, Request, Run
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
+
+# With `queue=True`, Salt hands a run to the daemon and returns at once. With a number it waits for its turn.
+_QUEUE = 1000
+_DAEMON = re.compile(r"salt-(minion|master)")
+_AWAIT_RESTART = "while systemctl list-jobs --no-legend 'salt-*' | grep -q .; do sleep 0.2; done"
+_RESTART_SECONDS = 120
 
 
 def find_minion(lab: Lab, name: str) -> Service:
@@ -69,7 +79,7 @@ def order(
     running: RunningLab, minion: Service, sls: str | None = None, environment: str | None = None
 ) -> RunOrder:
     answer = _compile(running, minion, "dnsb.order", sls, environment)
-    if faults := requisite_errors(answer["run"]):
+    if faults := errors_in(answer["run"], is_run=True) or requisite_errors(answer["run"]):
         raise compile_error(running, minion, faults)
     return explain(answer["high"], answer["low"], answer["run"], answer["failhard"])
 
@@ -77,17 +87,17 @@ def order(
 def _compile(
     running: RunningLab, minion: Service, function: str, sls: str | None, environment: str | None
 ) -> Any:
-    def prepare() -> None:
-        _check_server(running, minion, classifies=not sls)
-        # A real run first fetches the tree's own modules and grains. Salt's `show` functions do not.
-        if own_modules(running, file_server(running, minion)):
-            call(running, minion, "saltutil.sync_all")
+    running.remembered(("prepared", minion.name, not sls), lambda: _check_server(running, minion, not sls))
+    arguments = {"mods": sls or None, "saltenv": environment}
+    call = Call(function, arguments, look=True, sync=_sync(running, minion, bool(sls)))
+    if function.startswith("state."):
+        call = call._replace(function="dnsb.show", arguments={"function": function, **arguments})
+    return running.remembered((function, minion.name, sls, environment), lambda: ask(running, minion, call))
 
-    running.remembered(("prepared", minion.name, sls), prepare)
-    return running.remembered(
-        (function, minion.name, sls, environment),
-        lambda: call(running, minion, function, mods=sls or None, saltenv=environment),
-    )
+
+def _sync(running: RunningLab, minion: Service, named_states: bool) -> Literal["always", "never"]:
+    """A highstate fetches the tree's own modules by itself, and a run of named states does not."""
+    return "always" if named_states and own_modules(running, file_server(running, minion)) else "never"
 
 
 def _check_server(running: RunningLab, minion: Service, classifies: bool) -> None:
@@ -108,42 +118,63 @@ class Minion(Agent):
 
     def apply(self, running: RunningLab, service: Service, dry_run: bool, request: Request) -> Run:
         _check_server(running, service, classifies=not request.states)
-        # A highstate fetches the tree's own modules by itself, and a run of named states does not.
-        if request.states and own_modules(running, file_server(running, service)):
-            call(running, service, "saltutil.sync_all")
         asked = {"mods": ",".join(request.states) or None, "pillar": dict(request.pillar) or None}
-        started = int(time.time())
-        results, log = call_with_log(
-            running, service, "state.apply", test=dry_run or None, queue=True, **asked
+        arguments = {"test": dry_run or None, "queue": _QUEUE, **asked}
+        call = Call(
+            "state.apply", arguments, look=dry_run, sync=_sync(running, service, bool(request.states))
         )
-        return summarise(results, details(running, service, started), log)
+        started = int(time.time())
+        answer, notes = answered(running, service, call)
+        about = details(running, service, notes, started)
+        run = summarise(
+            answer.value,
+            about,
+            answer.stderr,
+            dry_run=answer.test,
+            states=answer.states,
+            disabled=answer.disabled,
+        )
+        if service.systemd and any(_DAEMON.search(name) for change in run.changes for name in change.names):
+            # Salt does not wait for the restart of its own daemon, and the next run would find it stopped.
+            running.exec(service.name, ["sh", "-c", _AWAIT_RESTART], timeout=_RESTART_SECONDS)
+        problems = notes.problems()
+        if answer.test and not dry_run:
+            problems.append(Problem("error", "nothing was applied: the minion has the setting 'test'"))
+        if run.ok and not problems and run.total and answer.code:
+            problems.append(Problem("error", f"salt-call ended with status {answer.code}"))
+        if run.ok and answer.mine_fails and not (dry_run or request.states):
+            problems += _mine_problems(running, service)
+        if not problems:
+            return run
+        lines = [*map(_describe, problems), *([run.detail] if run.total and run.detail else [])]
+        return run._replace(ok=False, detail="\n".join(lines), total=run.total or None)
+
+    def interrupt(self, running: RunningLab, service: Service) -> None:
+        warm.interrupt(running, service)
+
+    def refresh(self, running: RunningLab) -> None:
+        refresh(running)
+
+    def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
+        # A minion may have been reset since the last `up`.
+        refresh(running)
 
     def classes(self, running: RunningLab, service: Service) -> Mapping[str, Sequence[str]]:
         return {environment: list(names) for environment, names in top(running, service).items()}
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
-        run_order = order(running, service)
-        return [(step.id, f"{step.state}:{step.id}") for step in run_order.steps[: run_order.reached]]
+        return [(step.id, f"{step.state}:{step.id}") for step in order(running, service).steps]
 
 
-def call(running: RunningLab, minion: Service, function: str, **arguments: Any) -> Any:
-    """What a Salt function returns. Those named `dnsb.*` are in templates/salt/warm/extensions."""
-    return call_with_log(running, minion, function, **arguments)[0]
-
-
-def call_with_log(running: RunningLab, minion: Service, function: str, **arguments: Any) -> tuple[Any, str]:
-    """The same, and the errors that Salt logged meanwhile."""
-    # Salt reads each value as YAML, so JSON keeps an SLS named `no` or `1.10` as text.
-    words = [f"{name}={json.dumps(value)}" for name, value in arguments.items() if value is not None]
-    result = salt_call(running, minion, function, words)
+def _mine_problems(running: RunningLab, minion: Service) -> list[Problem]:
+    """A function of the mine may need what the run installs. If it fails even now, it is wrong."""
     try:
-        # A state or a renderer may have printed something first.
-        answer = json.loads(result.stdout[result.stdout.rfind('\n{"local": ') + 1 :])["local"]
-    except (ValueError, KeyError, TypeError):
-        said = (result.stderr + result.stdout).strip()
-        raise error(f"salt-call failed on '{minion.name}' with status {result.code}:\n{said}") from None
-    # In place of data, Salt gives its errors as a list of strings, or as one.
-    messages = [answer] if isinstance(answer, str) else answer
-    if isinstance(messages, list) and messages and all(isinstance(message, str) for message in messages):
-        raise compile_error(running, minion, messages)
-    return answer, result.stderr
+        ask(running, minion, Call("dnsb.check_mine"))
+    except LabError as failure:
+        return failure.problems
+    return []
+
+
+def _describe(problem: Problem) -> str:
+    hint = f"\nhint: {problem.hint}" if problem.hint else ""
+    return f"{place(problem.pos)}: {problem.message}{hint}" if problem.pos else problem.message + hint

@@ -10,14 +10,11 @@ from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, print_table
 from dnsb.core.diagram import Arrow, Box, Diagram, write_diagram
 from dnsb.core.model import Service
-from dnsb.core.words import plural
 from dnsb.core.yaml_writer import dump
 from dnsb.images.salt.agent import find_minion, high_data, low_data, order, top
 from dnsb.images.salt.order import RunOrder
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.running import RunningLab
-
-_NOT_REACHED = "#ffebe9"
 
 
 def salt_arguments(parser: ArgumentParser) -> None:
@@ -78,7 +75,7 @@ def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
 def _order(args: Namespace, running: RunningLab, minion: Service) -> None:
 
     run_order = order(running, minion, args.sls, args.environment)
-    steps, left = run_order.steps[: run_order.reached], run_order.steps[run_order.reached :]
+    steps = run_order.steps
     if args.json:
         print_json([step._asdict() for step in steps])
     elif steps:
@@ -86,21 +83,15 @@ def _order(args: Namespace, running: RunningLab, minion: Service) -> None:
         print_table([("#", "ID", "STATE", "SLS", "REASON"), *rows])
     else:
         note(f"'{minion.name}' has no state to run")
-    if left:
-        note(f"failhard leaves out {plural(len(left), 'state')}: {', '.join(step.id for step in left)}")
     if args.graph:
         write_diagram(diagram(run_order, minion.name), args.graph)
 
 
 def diagram(order: RunOrder, title: str) -> Diagram:
-    nodes = []
-    for number, step in enumerate(order.steps):
-        reached = number < order.reached
-        details = [
-            f"{step.state}.{step.fun} in {step.sls}",
-            step.reason if reached else "not reached: failhard",
-        ]
-        nodes.append(Box(f"{number + 1}. {step.id}", details, None if reached else _NOT_REACHED))
+    nodes = [
+        Box(f"{number}. {step.id}", [f"{step.state}.{step.fun} in {step.sls}", step.reason], None)
+        for number, step in enumerate(order.steps, 1)
+    ]
     kinds = {(link.before, link.after): link.kind for link in order.requisites}
     kinds = dict.fromkeys(pairwise(range(len(nodes))), "") | kinds
     links = [Arrow(nodes[a].name, nodes[b].name, kind, dashed=not kind) for (a, b), kind in kinds.items()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
@@ -42,11 +42,15 @@ def environments(server: Service, key: str) -> list[str]:
     return sorted(salt_options(server).roots(key), key=lambda name: name != "base")
 
 
-def compile_error(running: RunningLab, minion: Service, messages: Iterable[str]) -> LabError:
+def compile_error(
+    running: RunningLab,
+    minion: Service,
+    messages: Iterable[str],
+    amend: Callable[[str, Problem], Problem] = lambda text, problem: problem,
+) -> LabError:
     first, *rest = messages
-    if first.startswith(_PILLAR) and rest:
-        return LabError(_problem(running, minion, "pillar", text) for text in dict.fromkeys(rest))
-    return LabError(_problem(running, minion, "states", text) for text in dict.fromkeys([first, *rest]))
+    key, texts = ("pillar", rest) if first.startswith(_PILLAR) and rest else ("states", [first, *rest])
+    return LabError(amend(text, _problem(running, minion, key, text)) for text in dict.fromkeys(texts))
 
 
 def _problem(running: RunningLab, minion: Service, key: str, text: str) -> Problem:
@@ -67,7 +71,7 @@ def _problem(running: RunningLab, minion: Service, key: str, text: str) -> Probl
     if pos and not pos.line:
         hint = hint or f"the file is {pos.source.name}"
         pos = None
-    message = sources.with_own_paths(_tidy(text))
+    message = sources.with_own_paths(tidy(text))
     if key == "pillar":
         message = f"the pillar of '{minion.name}' failed to render: {message}"
     return Problem("error", message, pos, hint)
@@ -99,10 +103,10 @@ def describe(tag: str, result: Mapping[str, Any]) -> str:
 
 
 def comment(result: Mapping[str, Any]) -> str:
-    return _tidy("\n".join(map(str, listed(result.get("comment")))))
+    return tidy("\n".join(map(str, listed(result.get("comment")))))
 
 
-def _tidy(message: str) -> str:
+def tidy(message: str) -> str:
     if message.startswith("Recursive requisites") and (links := _CYCLE_LINK.findall(message)):
         lines = (
             f"  {a} (SLS {a_sls}) has '{kind}' on {b} (SLS {b_sls})" for a_sls, a, kind, b_sls, b in links

@@ -13,8 +13,8 @@ from dnsb.core.problems import LabError, Problem, error, position
 from dnsb.core.values import Map, listed
 from dnsb.images.salt import removed_modules
 from dnsb.images.salt.options import salt_options
-from dnsb.images.salt.settings import PYTHON
 from dnsb.images.salt.trees import roots
+from dnsb.images.salt.warm import python_of
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -41,11 +41,8 @@ def check_modules(running: RunningLab, server: Service) -> None:
     if not any(native.get(setting) for setting in _SETTINGS) and "/etc/salt" not in placed:
         return
     role = "master" if "master" in server.roles else "minion"
-    for kind in sorted(own_modules(running, server) & set(_SETTINGS.values())):
-        program = "salt-run" if role == "master" else "salt-call"
-        running.exec(server.name, [program, f"saltutil.sync_{kind}"])
     script = (TEMPLATES / "salt" / "missing_modules.py").read_bytes()
-    result = running.exec(server.name, [PYTHON, "-", role], stdin=script)
+    result = running.exec(server.name, [python_of(running, server), "-", role], stdin=script)
     if result.code:
         said = result.stderr.strip().rpartition("\n")[2]
         raise error(f"Salt cannot load its settings on '{server.name}': {said}")

@@ -35,17 +35,14 @@ class Requisite(NamedTuple):
 
 
 class RunOrder(NamedTuple):
-    """Only the first `reached` steps will run: the last of them fails, and `failhard` ends the run there."""
-
     steps: list[StateRun]
     requisites: list[Requisite]
-    reached: int
 
 
 def explain(
     high: Mapping[str, Any], low: Sequence[Chunk], run: Mapping[str, Chunk], failhard: bool
 ) -> RunOrder:
-    """From Salt's high data, its low data and the results of a dry run."""
+    """From Salt's high data, its low data and the results of a mocked run."""
     by_tag = {
         "_|-".join(str(chunk[key]) for key in ("state", "__id__", "name", "fun")): chunk for chunk in low
     }
@@ -64,12 +61,12 @@ def explain(
         )
         for chunk, reason in zip(chunks, _reasons(high, chunks, requisites), strict=True)
     ]
-    for number, tag in enumerate(tags):
-        if run[tag].get("result") is False and chunks[number].get("failhard", failhard):
-            reason = f"{steps[number].reason}; fails in the dry run, and failhard ends the run here"
-            steps[number] = steps[number]._replace(reason=reason)
-            return RunOrder(steps, requisites, number + 1)
-    return RunOrder(steps, requisites, len(steps))
+    for number, chunk in enumerate(chunks):
+        if chunk.get("failhard", failhard):
+            steps[number] = steps[number]._replace(
+                reason=f"{steps[number].reason}; failhard: a failure ends the run"
+            )
+    return RunOrder(steps, requisites)
 
 
 def _requisites(chunks: Sequence[Chunk]) -> list[Requisite]:

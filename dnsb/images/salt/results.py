@@ -15,6 +15,7 @@ from dnsb.interfaces.agent import Change, Run
 # Salt's stand-in result for a run that has no states.
 _NO_STATES = "no_|-states_|-states_|-None"
 _SKIPPED = "One or more requisite failed"
+_DISABLED = re.compile(r'The state function "\S+" is currently disabled')
 _MOST_LINES = 40
 _RECORD = re.compile(r"^\[[A-Z]+ *\] ", re.MULTILINE)
 # Python's own warnings come between the records.
@@ -31,18 +32,32 @@ class FailureDetails(NamedTuple):
     reasons: Callable[[str, Result], Sequence[str]] = lambda tag, result: ()
 
 
-def summarise(results: Mapping[str, Result], details: FailureDetails | None = None, log: str = "") -> Run:
-    """The results and log of `state.apply`. In a dry run, a state that would change gives None."""
-    if _NO_STATES in results:
-        return Run(False, detail=comment(results[_NO_STATES]))
+def summarise(
+    results: Mapping[str, Result],
+    details: FailureDetails | None = None,
+    log: str = "",
+    *,
+    dry_run: bool = False,
+    states: Mapping[str, str | None] = {},
+    disabled: Mapping[str, str | None] = {},
+) -> Run:
+    """The results and log of `state.apply`. `states` has the SLS of each that it was to run, by tag."""
+    if _NO_STATES in results or not (results or states or disabled):
+        reason = comment(results[_NO_STATES]) if results else "the SLS renders to no state"
+        return Run(True, total=0, detail=reason.removesuffix(" Please see master log for details."))
     details = details or FailureDetails()
-    failures, skipped, lines, changes = [], [], [], []
+    failures, blocked, lines, changes, skipped = [], [], [], [], []
     changed: dict[str, Result] = {}
     for tag, result in sorted(results.items(), key=lambda item: item[1].get("__run_num__", 0)):
-        if result.get("result") is False and comment(result).startswith(_SKIPPED):
-            skipped.append(names(tag, result)[0])
-        elif result.get("result") is False:
+        if result.get("result") is None and not dry_run:
+            # As for a state with `test: true`. Salt counts it as no failure.
+            skipped.append(_skip(tag, result, details, comment(result).partition("\n")[0]))
+        elif not _succeeded(result) and comment(result).startswith(_SKIPPED):
+            blocked.append(names(tag, result)[0])
+        elif not _succeeded(result):
             failures.append(_failure(tag, result, details, log))
+            if _DISABLED.match(comment(result)):
+                skipped.append(_skip(tag, result, details, "it is disabled"))
         elif result.get("changes") or result.get("result") is None:
             verb = "changed" if result.get("result") else "would change"
             line = f"{verb}: {describe(tag, result)}{_at(tag, result, details)}"
@@ -51,10 +66,25 @@ def summarise(results: Mapping[str, Result], details: FailureDetails | None = No
             lines.append("\n  ".join([line, *why, *(() if result.get("result") else diff(result))]))
             how = diff(result) or comment(result).splitlines()
             changes.append(Change(names(tag, result), "\n  ".join([line, *why, *_cut(how)])))
-    failed = len(failures) + len(skipped)
-    if skipped:
-        failures.append(f"skipped: {plural(len(skipped), 'state')} whose requisite failed: {some(skipped)}")
-    return Run(not failed, len(changes), failed, "\n".join(failures + lines), tuple(changes))
+    failed = len(failures) + len(blocked)
+    if blocked:
+        failures.append(f"skipped: {plural(len(blocked), 'state')} whose requisite failed: {some(blocked)}")
+    ended = "failhard ended the run before it" if failed else "the run was stopped before it"
+    skipped += [
+        _skip(tag, {"__sls__": sls}, details, "it is disabled" if tag in disabled else ended)
+        for tag, sls in {**states, **disabled}.items()
+        if tag not in results
+    ]
+    detail, total = "\n".join(failures + lines), len({**states, **disabled} or results)
+    return Run(not failed, len(changes), failed, detail, tuple(changes), total, tuple(skipped))
+
+
+def _succeeded(result: Result) -> bool:
+    return result.get("result") is None or bool(result["result"])
+
+
+def _skip(tag: str, result: Result, details: FailureDetails, reason: str) -> str:
+    return f"{describe(tag, result)}{_at(tag, result, details)}: {reason or 'it gave no result'}"
 
 
 def _at(tag: str, result: Result, details: FailureDetails) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
 
 from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
@@ -21,12 +22,15 @@ from dnsb.images.salt.agent import Minion
 from dnsb.images.salt.gpg import key_files
 from dnsb.images.salt.options import SCHEMA, lab_masters, minion_id, salt_options
 from dnsb.images.salt.propose import propose
-from dnsb.images.salt.settings import HOME, Settings, merge_settings, native_settings, salt_data
+from dnsb.images.salt.settings import HOME, PYTHON, Settings, merge_settings, native_settings, salt_data
 from dnsb.images.salt.trees import PILLAR_DATA, serve_trees
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
     from dnsb.context import Context
+
+# How long a minion's probe waits for it to connect again, as after a new start of its master.
+_RECONNECT_SECONDS = 15
 
 
 class Salt(Software):
@@ -71,21 +75,30 @@ class Salt(Software):
         probes = []
         if "master" in service.roles:
             settings = self._configure("master", self._serve(service, context, files), service, files)
+            _recreate_for_modules(files, settings)
             files |= _master_keys(service, context)
             probes += [_socket(port, listening=True) for port in _ports(settings)]
         if "minion" in service.roles:
             master = context.shared(lab_masters).master[service.name]
-            self._configure("minion", _identity(service) | _link(service, master, context), service, files)
+            settings = _identity(service) | _proxy(service, context) | _link(service, master, context)
+            self._configure("minion", settings, service, files)
             files |= _minion_keys(service, master, context)
-            probes.append(_socket(_ports(native_settings(master))[0], listening=False))
+            probes.append(_connected(_ports(native_settings(master))[0]))
         if "masterless" in service.roles:
-            self._configure(
-                "masterless", _identity(service) | self._serve(service, context, files), service, files
-            )
+            settings = _identity(service) | _proxy(service, context) | self._serve(service, context, files)
+            self._configure("masterless", settings, service, files)
             probes.append("command -v salt-call")
         daemons = [role for role in ("minion", "master") if role in service.roles]
         gpg = [name for name in ("gpg", "gpg.key") if any(f"{HOME}/keys/{name}/" in f"{p}/" for p in files)]
-        start = self.template("start.sh.j2", daemons=daemons, gpg=gpg, home=HOME)
+        start = self.template(
+            "start.sh.j2",
+            daemons=daemons,
+            gpg=gpg,
+            home=HOME,
+            programs=warm.PROGRAMS,
+            log_handlers=warm.LOG_HANDLERS,
+            python=PYTHON if service.image.generated else None,
+        )
         files[f"{HOME}/start"] = File(start.encode(), 0o755)
         # A masterless host has the daemon too, and states may restart it.
         units = {f"salt-{role}": [f"/opt/salt/bin/salt-{role}"] for role in daemons or ["minion"]}
@@ -136,6 +149,8 @@ class Salt(Software):
             merged["ext_pillar"] = [*(merged.get("ext_pillar") or ()), {"cmd_yaml": f"cat {PILLAR_DATA}"}]
         if role == "minion":
             merged["module_dirs"] = [*(merged.get("module_dirs") or ()), warm.EXTENSIONS]
+        if role == "master":
+            merged["log_handlers_dirs"] = [*(merged.get("log_handlers_dirs") or ()), warm.LOG_HANDLERS]
         files["/etc/salt/master" if role == "master" else "/etc/salt/minion"] = File(dump(merged).encode())
         return merged
 
@@ -154,6 +169,35 @@ def _identity(service: Service) -> Settings:
     if options.tops_first is not None:
         settings["master_tops_first"] = options.tops_first
     return settings
+
+
+def _recreate_for_modules(files: Tree, settings: Settings) -> None:
+    """A master's processes keep some kinds of module for as long as they live."""
+    kinds = ["cache", "engines", "fileserver", "thorium", "tokens", "tops"]
+    kinds += ["runners", "wheel"] if settings.get("reactor") else []
+    kept = re.compile(rf"{HOME}/states/base/\d+/_({'|'.join(kinds)})/.*\.py")
+    files.update(
+        {path: file._replace(effect="recreate") for path, file in files.items() if kept.fullmatch(path)}
+    )
+
+
+def _proxy(service: Service, context: Context) -> Settings:
+    """Salt's own downloads heed its settings, and not the variables that other programs read."""
+    given = {name.lower(): value for name, value in service.compose.environment.items() if value}
+    if not (written := given.get("https_proxy") or given.get("http_proxy")):
+        return {}
+    try:
+        url = urlsplit(written if "://" in written else f"http://{written}")
+        settings: Settings = {"proxy_host": url.hostname, "proxy_port": url.port or 80}
+    except ValueError as failure:
+        raise error(f"'{written}' is not the address of a proxy: {failure}", written) from None
+    if url.username:
+        settings |= {"proxy_username": unquote(url.username), "proxy_password": unquote(url.password or "")}
+    # Salt compares whole names, where a variable may name a domain.
+    direct = [name.strip().lstrip(".") for name in given.get("no_proxy", "").split(",") if name.strip()]
+    hosts = (other.hostname for other in context.lab.services.values())
+    below = [host for host in hosts if host.endswith(tuple(f".{name}" for name in direct))]
+    return {} if "*" in direct else settings | {"no_proxy": [*direct, *below]}
 
 
 def _link(minion: Service, master: Service, context: Context) -> Settings:
@@ -178,6 +222,11 @@ def _socket(port: int, listening: bool) -> str:
     """A command that finds a TCP socket which listens on `port`, or is connected to it."""
     row = f":{port:04X} [0-9A-F:]+ 0A " if listening else f":{port:04X} 01 "
     return f"grep -Eqs '{row}' /proc/net/tcp /proc/net/tcp6"
+
+
+def _connected(port: int) -> str:
+    patience = f"[ $((n += 1)) -lt {_RECONNECT_SECONDS} ] && pgrep -f 'salt-minio[n]' >/dev/null"
+    return f"{{ n=0; until {_socket(port, listening=False)}; do {patience} || exit 1; sleep 1; done; }}"
 
 
 def _lab_keys(context: Context) -> dict[str, KeyPair]:

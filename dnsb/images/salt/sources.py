@@ -9,6 +9,7 @@ from pathlib import Path
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.model import Service
 from dnsb.core.problems import Pos, Source
+from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.settings import HOME
 from dnsb.images.salt.trees import roots, sls_files
 
@@ -16,6 +17,8 @@ _COPY = re.compile(
     rf"(?:{HOME}/(?P<key>states|pillar)/(?P<own>[\w.-]+)/\d+"
     r"|/var/cache/salt/\w+/(?P<cache>files|pillar_files)/(?P<cached>[\w.-]+))/(?P<name>[^\s'\"():,]+)"
 )
+_FOLDER = re.compile(_COPY.pattern.rpartition("/")[0] + "/")
+_MODULE = re.compile(r"/\S*?/extmods/([^\s'\"():,]+)")
 _LINE = re.compile(r"\bline (\d+)|\((\d+)\):")
 _CONFLICT = re.compile(r"found conflicting ID '(.*)'\n.*line (\d+)")
 _MARKED = re.compile(r"^(.*?)\s+<={10,}$", re.MULTILINE)
@@ -40,6 +43,31 @@ class Sources:
         source = self._read("states", environments, sls_files(sls))
         return Pos(source, state_line(source.lines, name, function)) if source else None
 
+    def tagged(self, environments: Iterable[str], sls: str | None, tag: str) -> Pos | None:
+        """The same, for the tag of a result."""
+        module, name, *_, function = tag.split("_|-")
+        return self.state(environments, sls, name, f"{module}.{function}") if sls else None
+
+    def copy(self, path: str, line: int, rendered: tuple[int, str] | None = None) -> Pos | None:
+        """For a file in a container. `rendered` is a line of its output, with its number there."""
+        source = None
+        if folder := _FOLDER.match(path):
+            source = self._read(_tree(folder), [folder["own"] or folder["cached"]], [path[folder.end() :]])
+        elif module := _MODULE.fullmatch(path):
+            source = self._read("states", salt_options(self._server).states, [f"_{module[1]}"])
+        if source and rendered:
+            line = _source_line(source.lines, *rendered)
+        return Pos(source, line) if source else None
+
+    def target(self, key: str, environments: Iterable[str], text: str) -> Pos | None:
+        """Where a top file has this target."""
+        sources = list(filter(None, (self._read(key, [name], ["top.sls"]) for name in environments)))
+        for source in sources:
+            for number, line in enumerate(source.lines, 1):
+                if (written := _KEY.fullmatch(line.strip())) and _renders_to(written[1], text):
+                    return Pos(source, number)
+        return Pos(sources[0], 0) if sources else None
+
     def render_error(self, key: str, environments: Sequence[str], sls: str, message: str) -> Pos | None:
         """Where the fault is: in the SLS, or in a file that it imports."""
         source = None
@@ -51,8 +79,7 @@ class Sources:
 
     def with_own_paths(self, message: str) -> str:
         def user_path(copy: re.Match[str]) -> str:
-            key = copy["key"] or ("states" if copy["cache"] == "files" else "pillar")
-            path = self._find(key, [copy["own"] or copy["cached"]], [copy["name"]])
+            path = self._find(_tree(copy), [copy["own"] or copy["cached"]], [copy["name"]])
             return display(path) if path else copy[0]
 
         return _COPY.sub(user_path, message)
@@ -71,6 +98,10 @@ class Sources:
         if path is None:
             return None
         return Source(display(path), self._inputs.file(path).data.decode(errors="replace"), path)
+
+
+def _tree(copy: re.Match[str]) -> str:
+    return copy["key"] or ("states" if copy["cache"] == "files" else "pillar")
 
 
 def place(pos: Pos) -> str:
@@ -111,7 +142,12 @@ def _error_line(lines: Sequence[str], message: str) -> int:
     said = int(match[1] or match[2])
     if not (marked := _MARKED.search(message)):
         return said if said <= len(lines) else 0
-    same = [number for number, line in enumerate(lines, 1) if _renders_to(line.strip(), marked[1].strip())]
+    return _source_line(lines, said, marked[1])
+
+
+def _source_line(lines: Sequence[str], said: int, text: str) -> int:
+    """Of the lines that can render to `text`, the nearest to the number that it has once rendered."""
+    same = [number for number, line in enumerate(lines, 1) if _renders_to(line.strip(), text.strip())]
     return min(same, key=lambda number: abs(number - said), default=0)
 
 

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import os
 import platform
+import signal
 import sys
 import time
 import traceback
@@ -18,6 +19,7 @@ import salt.fileclient
 import salt.loader.lazy
 import salt.utils.entrypoints
 import salt.utils.event
+from dnsb_call.observer import Observer
 
 SALT = os.path.dirname(salt.__file__)
 
@@ -32,19 +34,27 @@ def _last_install():
     return max((os.stat(folder).st_mtime for folder in folders if os.path.isdir(folder)), default=0)
 
 
-def answer(call):
-    """The status and output of `call`. This changes the process for good, so it must be a fork."""
+def answer(call, request):
+    """The status and output of `call`, and the observer's report. It must be made in a fork."""
+    os.setsid()
+    try:
+        with open(request["pid_file"], "x") as file:
+            file.write(str(os.getpid()))
+    except FileExistsError:
+        return {"code": 1, "stdout": "", "stderr": "dnsb interrupted the run", "notes": []}
+    signal.alarm(request["limit"])
     streams = {"stdout": os.memfd_create("stdout"), "stderr": os.memfd_create("stderr")}
     for number, stream in enumerate((os.open(os.devnull, os.O_RDONLY), *streams.values())):
         os.dup2(stream, number)
-    process, code = os.getpid(), 0
+    process, code, observer = os.getpid(), 0, Observer(request)
     try:
         _forget()
-        _remember_scans()
-        _remember_keys()
-        _remember_entry_points()
-        _list_once_for_a_sync()
-        _skip_absent_daemon()
+        if request["tuned"]:
+            _remember_scans()
+            _remember_keys()
+            _remember_entry_points()
+            _list_once_for_a_sync()
+            _skip_absent_daemon()
         call()
     except SystemExit as end:
         code = end.code or 0
@@ -60,7 +70,9 @@ def answer(call):
     if os.getpid() != process:
         os._exit(code)
     texts = {name: os.pread(one, os.fstat(one).st_size, 0) for name, one in streams.items()}
-    return {"code": code, **{name: text.decode(errors="replace") for name, text in texts.items()}}
+    os.remove(request["pid_file"])
+    printed = {name: text.decode(errors="replace") for name, text in texts.items()}
+    return {"code": code, **printed, **observer.finish()}
 
 
 def _forget():

@@ -29,9 +29,8 @@ def serve():
         else:
             with open(os.dup(1), "w") as replies:
                 sys.argv = ["salt-call", *request["words"]]
-                print(
-                    json.dumps({"id": request["id"], **forked.answer(salt.scripts.salt_call)}), file=replies
-                )
+                answer = forked.answer(salt.scripts.salt_call, request)
+                print(json.dumps({"id": request["id"], **answer}), file=replies)
             os._exit(0)
 
 

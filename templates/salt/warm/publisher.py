@@ -1,6 +1,7 @@
 """A worker on a master. It publishes each request as a job, and passes on the executor's answer.
 
 The reply has no `answer` if the minion declined the job, or has not returned within `seconds`.
+It has the `notes` of the master's log handler, which a request with no `function` asks for alone.
 """
 
 import json
@@ -8,6 +9,8 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import salt.client
 import salt.config
@@ -15,7 +18,7 @@ import salt.utils.event
 import salt.utils.jid
 
 opts = salt.config.client_config("/etc/salt/master")
-# By the tag of its return: a request's id, and until when it waits.
+# By the tag of its return: a request, and until when it waits.
 waiting = {}
 listening, writing = threading.Event(), threading.Lock()
 
@@ -23,7 +26,17 @@ listening, writing = threading.Event(), threading.Lock()
 def reply(tag, answer=None):
     with writing:
         if tag in waiting:
-            print(json.dumps({"id": waiting.pop(tag)[0], "answer": answer}), flush=True)
+            request = waiting.pop(tag)[0]
+            notes = take_notes(request["minion"])
+            print(json.dumps({"id": request["id"], "answer": answer, "notes": notes}), flush=True)
+
+
+def take_notes(minion):
+    path = Path(f"/dev/shm/.dnsb-notes-{minion}")
+    with suppress(FileNotFoundError):
+        taken = path.rename(f"/dev/shm/.dnsb-taken-{os.getpid()}")
+        return [json.loads(line) for line in taken.read_text().split("\n")[:-1]]
+    return []
 
 
 def listen():
@@ -47,9 +60,14 @@ listening.wait()
 for line in sys.stdin:
     request, jid = json.loads(line), salt.utils.jid.gen_jid(opts)
     tag = f"salt/job/{jid}/ret/{request['minion']}"
-    waiting[tag] = (request["id"], time.monotonic() + request["seconds"])
+    waiting[tag] = (request, time.monotonic() + request["seconds"])
+    if "function" not in request:
+        reply(tag)
+        continue
+    with writing:
+        take_notes(request["minion"])
     # With `sudo_user`, Salt replaces the last executor.
-    job = {"module_executors": ["dnsb", "direct_call"], "executor_opts": {"ticket": request["ticket"]}}
+    job = {"module_executors": ["dnsb", "direct_call"], "executor_opts": request}
     target = {"tgt_type": "list", "jid": jid, "listen": False, "timeout": request["seconds"]}
     if not client.pub([request["minion"]], request["function"], request["arguments"], **target, **job):
         reply(tag)

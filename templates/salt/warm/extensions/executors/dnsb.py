@@ -10,10 +10,10 @@ first does the work, so dnsb can take back a job that no daemon began, and none 
 import asyncio
 import contextlib
 import fcntl
+import importlib
 import json
 import logging
 import os
-import runpy
 import signal
 import sys
 import time
@@ -22,14 +22,16 @@ from pathlib import Path
 import salt.cli.caller
 import salt.config
 
-FORKED = runpy.run_path(str(Path(__file__).parents[2] / "forked.py"))
 KEPT_SECONDS = 60
 
 
 def execute(opts, data, func, args, kwargs):
-    if not opts.get("multiprocessing", True) or FORKED["packages_changed"](os.stat(opts["pidfile"]).st_mtime):
+    if not opts.get("multiprocessing", True):
         return "dnsb will run this outside the daemon"
-    path = Path(data["executor_opts"]["ticket"])
+    forked, request = _import_forked(), data["executor_opts"]
+    if forked.packages_changed(os.stat(opts["pidfile"]).st_mtime):
+        return "dnsb will run this outside the daemon"
+    path = Path(request["ticket"])
     _remove_old_answers(path)
     with open(path, "a") as ticket:
         fcntl.flock(ticket, fcntl.LOCK_EX)
@@ -41,7 +43,7 @@ def execute(opts, data, func, args, kwargs):
         if (child := os.fork()) == 0:
             try:
                 _detach()
-                print(json.dumps(FORKED["answer"](lambda: _call(opts, data))), file=ticket, flush=True)
+                print(json.dumps(forked.answer(lambda: _call(opts, data), request)), file=ticket, flush=True)
                 fcntl.flock(ticket, fcntl.LOCK_UN)
             finally:
                 os._exit(0)
@@ -52,9 +54,15 @@ def execute(opts, data, func, args, kwargs):
     # Salt sends this back beside the result.
     data["metadata"] = {"dnsb": answer}
     __context__["retcode"] = answer["code"]
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        return json.loads(answer["stdout"].rstrip().rpartition("\n")[2])["local"] or {}
-    return answer["stderr"]
+    return answer.get("value", answer["stderr"]) or {}
+
+
+def _import_forked():
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    try:
+        return importlib.import_module("forked")
+    finally:
+        del sys.path[0]
 
 
 def _remove_old_answers(ticket):
@@ -70,7 +78,6 @@ def _detach():
     """A state may have systemd restart the daemon, which ends its jobs and their children."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
-    os.setsid()
     if os.path.isdir("/run/systemd/system"):
         if os.fork():
             os._exit(0)

@@ -1,40 +1,144 @@
-"""A Salt execution module. It asks what would take several runs of salt-call."""
+"""A Salt execution module. It asks what would take several runs of salt-call, in a process of its own."""
 
-# Salt's loader provides __opts__ and __salt__.
+# Salt's loader provides __opts__, __pillar__ and __salt__.
 # ruff: noqa: F821
 
+import copy
+import fnmatch
+import json
+from pathlib import Path
+
+import salt.defaults.events
 import salt.state
+import salt.utils.event
 import salt.utils.state
 
-
-def _highstate():
-    return salt.state.HighState(salt.utils.state.get_sls_opts(__opts__))
+_REFRESH_SECONDS = 30
 
 
 def top():
-    """The merged top data, and each of the two parts that Salt made it from."""
-    merged = __salt__["state.show_top"](queue=True)
-    if not isinstance(merged, dict):
-        return merged
-    with _highstate() as state:
+    """The top data, and each of the two parts that Salt made it from. A list holds Salt's errors."""
+    with salt.state.HighState(
+        salt.utils.state.get_sls_opts(__opts__), initial_pillar=__pillar__.value()
+    ) as state:
+        data = state.get_top()
+        if errors := state.verify_tops(data):
+            return errors
         external = state._master_tops()
+        state._master_tops = lambda: copy.deepcopy(external)
+        merged = state.top_matches(copy.deepcopy(data))
         state._master_tops = dict
-        return {"merged": merged, "top_file": state.top_matches(state.get_top()), "external": external}
+        parts = {"merged": merged, "top_file": state.top_matches(data), "external": external}
+        _fetch_modules(state, merged)
+        parts = {name: _expanded(state, part) for name, part in parts.items()}
+        missing = [
+            f"No matching sls found for '{sls}' in env '{environment}'"
+            for environment, names in parts["merged"].items()
+            for sls in names
+            if sls not in _available(state, environment) and not state.client.get_state(sls, environment)
+        ]
+        return missing or parts
+
+
+def _available(state, environment):
+    known = [name for name in (environment, "__env__") if name in state.avail]
+    return state.avail[known[0]] if known else []
+
+
+def _expanded(state, part):
+    return {
+        environment: [
+            sls for glob in globs for sls in fnmatch.filter(_available(state, environment), glob) or [glob]
+        ]
+        for environment, globs in part.items()
+    }
+
+
+def _fetch_modules(state, matches):
+    """As a highstate does once it has read the top file. Salt's `show` functions do not."""
+    if any(name.startswith("_") for environment in matches for name in state.client.file_list(environment)):
+        state.load_dynamic(matches)
+
+
+def show(function, mods=None, saltenv=None):
+    """One of Salt's `show` functions, with the modules that a run would have."""
+    render = salt.state.BaseHighState.render_highstate
+
+    def with_modules(state, matches, *args, **kwargs):
+        salt.state.BaseHighState.render_highstate = render
+        _fetch_modules(state, matches)
+        return render(state, matches, *args, **kwargs)
+
+    if not mods:
+        salt.state.BaseHighState.render_highstate = with_modules
+    return __salt__[function](*([mods] if mods else []), **({"saltenv": saltenv} if saltenv else {}))
 
 
 def order(mods=None, saltenv=None):
-    """High data, low data and a dry run. A list in place of any of them holds Salt's errors."""
-    args = [mods] if mods else []
-    options = {"queue": True, **({"saltenv": saltenv} if saltenv else {})}
-    high = __salt__["state.show_sls" if mods else "state.show_highstate"](*args, **options)
-    if not isinstance(high, dict):
-        return high
-    low = __salt__["state.show_low_sls" if mods else "state.show_lowstate"](*args, **options)
-    if not all(isinstance(chunk, dict) for chunk in low):
-        return low
-    with _highstate() as state:
-        failhard = bool(state.opts.get("failhard"))
-    # A mocked run calls no state function. Only where a failure ends the run must the states be asked.
-    mode = "test" if failhard or any(chunk.get("failhard") for chunk in low) else "mock"
-    run = __salt__["state.apply"](*args, **options, **{mode: True})
-    return {"high": high, "low": low, "run": run, "failhard": failhard} if isinstance(run, dict) else run
+    """High data, low data and a run that calls no state function. A list holds Salt's errors."""
+    seen = {"high": {}, "low": [], "failhard": False}
+
+    def keep(method, name):
+        original = getattr(salt.state.State, method)
+
+        def keeping(state, data, *args, **kwargs):
+            # The states of `listen` follow in a call of their own.
+            if not seen[name]:
+                seen.update({name: copy.deepcopy(data), "failhard": bool(state.opts.get("failhard"))})
+            return original(state, data, *args, **kwargs)
+
+        setattr(salt.state.State, method, keeping)
+
+    keep("call_high", "high")
+    keep("call_chunks", "low")
+    # A mocked run would still run these commands, and stop for a state that only a real run makes work.
+    salt.state.State._run_check = salt.state.State._run_check_cmd = lambda state, low: {}
+    salt.state.State.check_failhard = lambda state, low, running: False
+    salt.state.State.verify_retry_data = lambda state, retry: {"until": True, "attempts": 1}
+    run = __salt__["state.apply"](mods, mock=True, test=False, **({"saltenv": saltenv} if saltenv else {}))
+    return {**seen, "run": run} if isinstance(run, dict) else run
+
+
+def refresh(daemon=True, clear=False):
+    """Has the daemon read its modules, grains and pillar again, and fills the mine. False if it is silent."""
+    done = not daemon or _refresh_daemon()
+    record = Path(__opts__["cachedir"], "dnsb-mine-keys")
+    earlier = json.loads(record.read_text()) if record.exists() else []
+    data = check_mine()
+    mine = _mine_module()
+    # Salt hands its data to the daemon, and does not wait until the master has it.
+    mine["_mine_send"] = mine["_mine_get"]
+    if data or clear:
+        mine["_mine_store"](data, clear)
+    # What a state sent with `mine.send` stays.
+    for key in set(earlier) - set(data):
+        __salt__["mine.delete"](key)
+    record.write_text(json.dumps(list(data)))
+    return done
+
+
+def _refresh_daemon():
+    with salt.utils.event.get_event("minion", opts=__opts__, listen=True) as bus:
+        __salt__["event.fire"]({"clean_cache": True}, "pillar_refresh")
+        tag = salt.defaults.events.MINION_PILLAR_REFRESH_COMPLETE
+        return bool(bus.get_event(tag=tag, wait=_REFRESH_SECONDS))
+
+
+def check_mine():
+    """What the functions of the mine give, which is not stored. Salt logs each that fails."""
+    wanted = __salt__["config.merge"]("mine_functions", {}) if __opts__["mine_enabled"] else {}
+    data, mine = {}, _mine_module()
+    store, mine["_mine_store"] = mine["_mine_store"], lambda found, clear: data.update(found)
+    if wanted:
+        __salt__["mine.update"]()
+    mine["_mine_store"] = store
+    mark = Path(__opts__["cachedir"], "dnsb-mine-fails")
+    if len(data) < len(wanted or ()):
+        mark.touch()
+    else:
+        mark.unlink(missing_ok=True)
+    return data
+
+
+def _mine_module():
+    return __salt__["mine.update"].__globals__

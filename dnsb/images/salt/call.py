@@ -1,0 +1,62 @@
+"""Calls a Salt function on a minion, and reads every shape of reply that Salt has for a failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from dnsb.core.model import Service
+from dnsb.core.problems import LabError, Problem
+from dnsb.core.values import listed
+from dnsb.images.salt.notes import Note, Notes
+from dnsb.images.salt.warm import Answer, Call, salt_call
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+
+def ask(running: RunningLab, minion: Service, call: Call) -> Any:
+    """What the function returns. Any error raises, also one that Salt only logged."""
+    answer, notes = answered(running, minion, call)
+    if problems := notes.problems():
+        raise LabError(problems)
+    return answer.value
+
+
+def answered(running: RunningLab, minion: Service, call: Call) -> tuple[Answer, Notes]:
+    """Raises only if Salt gave errors in place of data. Its warnings are passed on."""
+    answer = salt_call(running, minion, call)
+    notes = Notes(running, minion, answer.notes)
+    is_run = call.function == "state.apply"
+    notes.warn(_warnings(answer.value) if is_run and is_results(answer.value) else ())
+    if answer.value is None:
+        said = (answer.stderr + answer.stdout).strip()
+        message = f"salt-call failed on '{minion.name}' with status {answer.code}:\n{said}"
+        raise LabError([*notes.problems(), Problem("error", message)])
+    if messages := errors_in(answer.value, is_run):
+        raise LabError(notes.problems(messages))
+    return answer, notes
+
+
+def is_results(value: Any) -> bool:
+    return isinstance(value, dict) and all(
+        tag.count("_|-") >= 3 and isinstance(result, dict) for tag, result in value.items()
+    )
+
+
+def errors_in(value: Any, is_run: bool) -> list[str]:
+    """In place of data, Salt gives a string, a list of them, or one result for a run that it refuses."""
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list) and not all(isinstance(entry, dict) for entry in value):
+        return [str(entry) for entry in value]
+    if not is_run or is_results(value):
+        return []
+    said = value.get("name") or value.get("comment") if isinstance(value, dict) else None
+    return [str(said or f"Salt gave this in place of the results of a run: {value!r}")]
+
+
+def _warnings(results: Mapping[str, Any]) -> Iterator[Note]:
+    for tag, result in results.items():
+        for warning in listed(result.get("warnings")):
+            yield {"message": str(warning), "state": {"tag": tag, "sls": result.get("__sls__")}}
