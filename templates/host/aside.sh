@@ -6,6 +6,10 @@ if [ "$1" = save ]; then
     ip -o address show scope global >addresses
     ip -4 route >routes-4
     ip -6 route >routes-6
+    # The engine removes an interface by the name that it gave it.
+    ip -o link | sed -n 's/^[0-9]*: \([^@:]*\).* alias engine=\([^ \\]*\).*/\1 \2/p' | while read -r name given; do
+        ip link set "$name" down && ip link set "$name" name "$given"
+    done
     exit
 fi
 
@@ -16,7 +20,7 @@ while read -r _ name family address _; do
     # Before Docker 28, eth0 comes back as eth1.
     now=$(ip -o address show to "${address%/*}" | cut -d ' ' -f 2)
     if [ -n "$now" ] && ! ip link show "$name"; then
-        ip link set "$now" down && ip link set "$now" name "$name"
+        ip link set "$now" down && ip link set "$now" name "$name" alias "engine=$now"
         ip link set "$name" up || ip link set "$now" up
     elif [ -z "$now" ] && [ "$family" = inet ]; then
         ip address add "$address" dev "$name"
