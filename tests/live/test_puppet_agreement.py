@@ -1,0 +1,28 @@
+"""See the package `agreement`."""
+
+import pytest
+
+from tests.live.agreement import assert_agreement, programs
+
+LAB = """\
+name: puppet-agreement
+inet: 10.85.3.0/24
+isolated: true
+builds:
+  puppet: {{image: puppet, ref: std:server, puppet: {{code: ./code}}}}
+  web: {{image: puppet, ref: std:agent, systemd: {systemd}}}
+checks: [{{converge: web}}]
+"""
+
+
+@pytest.fixture(scope="module")
+def lab(place_lab):
+    return place_lab(LAB.format(systemd=False), {"code/manifests/site.pp": ""})
+
+
+@pytest.mark.parametrize("program", programs("puppet"))
+def test_the_verdict_is_the_bare_agents(lab, program):
+    has_site = any(name.startswith("manifests/") for name in program.files)
+    program.write(lab.parent / "code", {} if has_site else {"manifests/site.pp": "include app\n"})
+    lab.write_text(LAB.format(systemd="systemd" in program.flags))
+    assert_agreement("puppet", program, lab)
