@@ -29,6 +29,7 @@ def stand_in(line: str) -> str:
 
 
 def coverage(summary: Summary) -> str:
-    applied = f", with {summary.applied:,} states or resources applied" if summary.applied else ""
+    noun = "state or resource" if summary.applied == 1 else "states or resources"
+    applied = f", with {summary.applied:,} {noun} applied" if summary.applied else ""
     used = f"; used, not fresh: {some(summary.used)}" if summary.used else ""
     return f"covered {plural(len(summary.nodes), 'node')}{applied}{used}"

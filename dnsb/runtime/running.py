@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class RunningLab(Deployment):
-    """Outside packages may use `lab`, `context`, `exec` and `logs`, from any thread."""
+    """Outside packages may use `lab`, `context`, `exec`, `logs` and `warn`, from any thread."""
 
     def __init__(
         self,
