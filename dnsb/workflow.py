@@ -191,6 +191,7 @@ class Workflow:
         self.up(running, fresh=fresh)
         # A named volume is the user's, so it outlasts its container.
         running.used = [name for name in fresh if before.volumes and running.specs[name].user_volumes]
+        running.forget({instance.id for instance in before.instances if instance.running})
         if before.instances and not (running.keep_caches or running.changes.flushed):
             running.flush()
 

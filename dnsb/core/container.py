@@ -86,6 +86,8 @@ class ContainerSpec(NamedTuple):
     host: bool = False
     # Whether it remembers what others told it, beyond a cache. A test then gets a new one, as of an agent.
     stateful: bool = False
+    # For one that a test keeps, since it is slow to start: a command that drops what earlier work left in it.
+    forget: Sequence[str] = ()
     # Files that the node may write and replace. Each is copied into place at the start, not mounted.
     writable: Sequence[str] = ()
     # With `systemd: true`, these stand in for `entrypoint` and `command`: one command that runs and ends

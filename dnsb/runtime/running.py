@@ -153,6 +153,14 @@ class RunningLab(Deployment):
             self, self.blueprint, None if globs is None else caches.chosen(self, self.blueprint, globs)
         )
 
+    def forget(self, used: Collection[str]) -> None:
+        """Has the containers with these ids drop what earlier work left in them, where they can."""
+        for name, container in self.instances().items():
+            if container.id in used and name in self.specs and self.specs[name].forget:
+                result = self.runtime.exec(container, self.specs[name].forget)
+                if result.code:
+                    raise error(f"'{name}' could not forget its earlier work: {result.output.strip()}")
+
     def link(self, globs: Sequence[str], change: links.LinkChange) -> dict[str, Link]:
         return links.change(self, self.lab, globs, change, partial(self._tool_image, "link"))
 

@@ -31,6 +31,25 @@ def load_puppet
   require 'facter'
   Facter::SessionCache.invalidate_all_caches
   remember_gems
+  autoload_by_require
+end
+
+# Puppet adds each type and provider to $LOADED_FEATURES itself, and then loads it. After each such change Ruby
+# indexes that list anew, which takes a third of a small run. `require` does both, and keeps the index.
+def autoload_by_require
+  unlisted = nil
+  Puppet::Util::Autoload.singleton_class.prepend(Module.new do
+    define_method(:mark_loaded) do |name, file|
+      unlisted = File.expand_path(file)
+      loaded[cleanpath(name).chomp('.rb')] = [unlisted, File.mtime(file)]
+    end
+  end)
+  Kernel.singleton_class.prepend(Module.new do
+    define_method(:load) do |file, *rest|
+      is_puppets, unlisted = file == unlisted, nil
+      (is_puppets && require(file)) || super(file, *rest)
+    end
+  end)
 end
 
 # For each feature that it tests, Puppet has RubyGems forget all gems, in case the run has installed one.

@@ -29,11 +29,12 @@ builds:
   one: {{ref: agent, puppet: {{facts: {{motto: "{MOTTO}"}}}}}}
   two: {{ref: agent, puppet: {{trusted: {{pp_role: "mail é", 1.3.6.1.4.1.34380.1.2.7: seven}}}}}}
 """
+FACT = "shared/tier/lib/facter/oops.rb"
 FILES = {
     **puppet_lab.FILES,
     "canary/manifests/site.pp": "notify { 'facts': message => 'canary' } notify { 'new': }",
     "shared/tier/manifests/init.pp": 'class tier (Integer $size) { notify { "tier ${size} ${::zone}": } }',
-    "shared/tier/lib/facter/oops.rb": "Facter.add(:oops) { setcode { nil.lines } }",
+    FACT: "Facter.add(:oops) { setcode { 'sound' } }",
     "classify": """\
         #!/usr/bin/env python3
         import sys, yaml
@@ -257,6 +258,7 @@ def test_a_failure_gives_its_cause_first(lab, write):
 
 def test_the_error_that_stopped_a_run_is_not_a_broken_facts(lab, write):
     write(SITE, "nosuchtype { 'x': }")
+    write(FACT, "Facter.add(:oops) { setcode { nil.lines } }")
     said = run_dnsb("converge", "lab.yml", "two", cwd=lab.path.parent).stdout
     assert f"{SITE}:1:1: Unknown resource type: 'nosuchtype'" in said
     assert "oops" not in said

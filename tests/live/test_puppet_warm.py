@@ -2,6 +2,7 @@
 
 import pytest
 
+from dnsb.images.agents.run import run_agent
 from tests.live import puppet_warm_lab
 from tests.live.helpers import edit
 from tests.live.puppet_warm_lab import EDITS, OWN, assert_fresh_run_agrees, converge, seen
@@ -68,7 +69,7 @@ def test_a_package_that_the_run_before_installed_or_upgraded_is_seen(lab):
 
 def test_settings_written_on_the_node_are_seen(lab):
     lab.run("one", "rm /tmp/seen && puppet config set --section agent noop true")
-    converge(lab, "one")
+    assert "noop = true" in run_agent(lab.running, lab.running.lab.services["one"]).detail
     assert lab.run("one", "test -e /tmp/seen").code == 1
     lab.run("one", "puppet config delete --section agent noop")
     assert converge(lab, "one").changed == 1

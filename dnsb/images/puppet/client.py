@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 CHECKSUM_TYPES = ("sha256", "md5")
-_STORED_FACTS = "/var/lib/puppetserver/server_data/facts"
+STORED_FACTS = "/var/lib/puppetserver/server_data/facts"
 _SECONDS = 300
 # As an agent asks. Plain JSON cannot hold a Deferred, a Binary or a Timestamp.
 _RICH = "application/vnd.puppet.rich+json, application/json"
@@ -97,7 +97,7 @@ class PuppetClient:
         """From the server's disk: it answers a GET of facts with 404."""
         script = 'test ! -e "$1" || cat "$1"'
         result = self.running.exec(
-            self.service.name, ["sh", "-c", script, "sh", f"{_STORED_FACTS}/{node}.json"]
+            self.service.name, ["sh", "-c", script, "sh", f"{STORED_FACTS}/{node}.json"]
         )
         if result.code:
             raise error(f"cannot read the facts on '{self.service.name}': {result.stderr.strip()}")

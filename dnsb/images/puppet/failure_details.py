@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.model import Service
+from dnsb.images.agents.systemd_units import journal
 from dnsb.images.puppet import environment, module
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.code import CODE
@@ -38,7 +39,7 @@ def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
     }
     # Puppet quotes the first lines of the last five minutes, and a reason is in the last.
     journals = {
-        reference: running.exec(service.name, ["journalctl", "-q", "-n14", "-u", unit]).stdout
+        reference: "\n".join(journal(running, service.name, unit))
         for reference, unit in reports.failed_units(report).items()
     }
     return journals | {reference: lacks[asked] for reference, asked in unsuitable.items()}

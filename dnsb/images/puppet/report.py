@@ -48,6 +48,9 @@ def stopper(report: Report) -> str:
     """What ended a run before its resources."""
     logged = [log["message"] for log in errors(report)]
     fatal = [message for message in logged if message.startswith(_FATAL)]
+    if fatal and "No more routes" in fatal[0]:
+        # Only the first error says why.
+        fatal = [message for message in logged if message.startswith("Connection to")] or fatal
     refused = [log["message"] for log in report["logs"] if _REFUSED.match(log["message"])]
     return next(
         iter(fatal or refused or logged[-1:]), f"the agent exited with status {report['exit_status']}"

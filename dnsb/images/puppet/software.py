@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,7 @@ from dnsb.images.base import Placed, Software
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 from dnsb.images.puppet import certificates, eyaml, hiera, nodes, packaged, propose, r10k, warm
 from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.images.puppet.client import STORED_FACTS
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
 from dnsb.images.puppet.options import SCHEMA, check_roles, puppet_data, with_config
@@ -164,14 +166,17 @@ class Puppet(Software):
         curl = f"{_CURL} --cacert {HOME}/ssl/ca.pem --connect-to ::127.0.0.1:"
         url = f"https://{certname}:{SERVER_PORT}"
         as_admin = f"-m 100 --cert {HOME}/admin/cert.pem --key {HOME}/admin/key.pem"
+        # New JRuby interpreters, which have loaded none of the modules' Ruby.
+        reload = f"{curl} {as_admin} -X DELETE {url}/puppet-admin-api/v1/jruby-pool"
+        forget = _forget(service, code, reload, context)
         return base._replace(
             files=files,
             folders={**base.folders, CODE: "code"},
             volumes={"data": "/var/lib/puppetserver/server_data"},
             units={"puppetserver": [f"{HOME}/start", "--serve"]},
             probe=f"{curl} {url}/status/v1/simple",
-            # New JRuby interpreters, which have loaded none of the modules' Ruby.
-            reload=["sh", "-c", f"{curl} {as_admin} -X DELETE {url}/puppet-admin-api/v1/jruby-pool"],
+            reload=["sh", "-c", reload],
+            forget=["sh", "-c", " && ".join(forget)] if forget else (),
             start_seconds=_START_SECONDS,
         )
 
@@ -203,6 +208,22 @@ def _eyaml_keys(service: Service, context: Context) -> dict[str, File]:
     if not written or "server" not in service.roles:
         return {}
     return eyaml.keys(written, filter(None, code_of(service, context).environments.values()), context)
+
+
+def _forget(server: Service, code: Tree, reload: str, context: Context) -> list[str]:
+    """Commands after which a server that has compiled before is as good as a new one."""
+    commands = []
+    if isinstance(puppet_options(server).classifier, str):
+        # Such a program may read the facts that the server holds.
+        agents = nodes.with_role(context.lab, "agent")
+        commands.append(
+            shlex.join(["rm", "-f", *(f"{STORED_FACTS}/{nodes.certname(a)}.json" for a in agents)])
+        )
+    # A type of one environment serves all others once it is loaded, and a library may keep its answers.
+    has_ruby = any(path.endswith(".rb") and file.effect == "reload" for path, file in code.items())
+    if has_ruby or code_of(server, context).installs or server.volumes or server.mounts:
+        commands.append(reload)
+    return commands
 
 
 def _knowing(container: ContainerSpec, client: Service, target: Service, lab: Lab) -> ContainerSpec:
