@@ -28,16 +28,11 @@ checks:
 ALL = ["cache", "rec", "ns"]
 
 
-def as_exec(workers, runtime, instance, argv, request):
-    return runtime.exec(instance, request["words"])._asdict()
-
-
 @pytest.fixture
 def fake(monkeypatch):
     runtime = FakeRuntime()
     monkeypatch.setattr("dnsb.targets.engines.connect", runtime.connect)
     monkeypatch.setattr(ready, "_SETTLE_SECONDS", 0)
-    monkeypatch.setattr(Workers, "ask", as_exec)
     return runtime
 
 

@@ -37,6 +37,8 @@ class Sources:
     def __init__(self, server: Service, inputs: Inputs) -> None:
         self._server = server
         self._inputs = inputs
+        # Positions are equal only if they share their source.
+        self._known: dict[Path, Source] = {}
 
     def state(self, environments: Iterable[str], sls: str, name: str, function: str) -> Pos | None:
         """Where the state with the id `name` is written. Line 0 says that only the file is known."""
@@ -97,7 +99,10 @@ class Sources:
         path = self._find(key, environments, names)
         if path is None:
             return None
-        return Source(display(path), self._inputs.file(path).data.decode(errors="replace"), path)
+        if path not in self._known:
+            text = self._inputs.file(path).data.decode(errors="replace")
+            self._known[path] = Source(display(path), text, path)
+        return self._known[path]
 
 
 def _tree(copy: re.Match[str]) -> str:
