@@ -137,6 +137,17 @@ def test_moved_resources_are_no_change_and_equal_nodes_are_grouped(checkout):
     )
 
 
+def test_a_changed_pin_shows_whether_or_not_a_stand_in_is_named(checkout):
+    checkout.write("production/Puppetfile", "mod 'puppetlabs-stdlib'\nmod 'puppetlabs-inifile', '6.0.0'\n")
+    done = checkout.diff("web-1")
+    assert done.returncode == 2
+    assert (
+        "but not in the working tree" in done.stderr and "puppetlabs-inifile 6.0.0 is missing" in done.stderr
+    )
+    checkout.edit("lab.yml", "eyaml: ./keys", "eyaml: ./keys, stand_ins: inifile")
+    assert checkout.json("web-1")[0]["web-1"]["added"] == ["Module[inifile]"]
+
+
 def test_code_that_compiles_on_one_side_only(checkout):
     checkout.git("switch", "--quiet", "--create", "mended")
     checkout.git("switch", "--quiet", "main")

@@ -8,7 +8,10 @@ import subprocess
 import tarfile
 from base64 import b64encode
 from datetime import datetime
+from hashlib import md5, sha256
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
+from threading import Thread
 
 import pytest
 from cryptography import x509
@@ -37,10 +40,14 @@ MODULE = {
 REPOSITORY = {
     "control/environment.conf": "modulepath = site:modules\nconfig_version = scripts/version\n",
     "control/scripts/version": "#!/bin/sh\ngit rev-parse HEAD\n",
-    "control/Puppetfile": "mod 'beat', git: '../sources/beat', tag: 'v1'\n",
+    "control/Puppetfile": """\
+        mod 'beat', git: '../sources/beat', tag: 'v1'
+        mod 'sitedata', git: '../sources/data', install_path: ''
+    """,
     "control/hiera.yaml": """\
         version: 5
         hierarchy:
+          - {name: installed, datadir: sitedata, path: common.yaml, data_hash: yaml_data}
           - name: roles
             path: "roles/%{trusted.extensions.pp_role}.eyaml"
             lookup_key: eyaml_lookup_key
@@ -48,10 +55,16 @@ REPOSITORY = {
               pkcs7_private_key: /etc/puppetlabs/puppet/eyaml/private_key.pkcs7.pem
               pkcs7_public_key: /etc/puppetlabs/puppet/eyaml/public_key.pkcs7.pem
     """,
+    "control/site/role/files/a/private": "",
     "control/manifests/site.pp": """node default { include "role::${trusted['extensions']['pp_role']}" }""",
     "control/site/role/manifests/mail.pp": """\
-        class role::mail (String $password) {
+        class role::mail (String $password, String $site = 'default') {
           include beat
+          file { '/etc/site': content => "${site}\\n" }
+          file { '/opt/a':
+            source => 'puppet:///modules/role/a', recurse => true,
+            source_permissions => use, owner => 0, group => 0,
+          }
           file { '/etc/password': content => $password }
           cron { 'tick': command => '/bin/true', minute => 5 }
           host { 'db': ip => '10.0.0.9' }
@@ -169,10 +182,16 @@ def test_a_module_converges_and_a_dying_daemon_gives_its_reason(tmp_path, adopt)
     assert said.startswith("enabled\ndisabled\nactive\ninactive\n")
     assert ":11311" in said
 
+    edit(tmp_path / "checkout/metadata.json", "acme-ports", "other-ports")
+    done = dnsb("test")
+    assert (done.returncode, "the module acme-ports is missing" in done.stdout) == (1, True)
+    edit(tmp_path / "acme-cache/lab.yml", "classifier:", "stand_ins: ports, classifier:")
+
     edit(tmp_path / "acme-cache/manifests/init.pp", "-m 16", "--no-such-option")
     done = dnsb("test")
     assert done.returncode == 1
     assert "Service[memcached]" in done.stdout
+    assert "(other-ports 1.0.0) stands in for acme-ports" in done.stdout
     assert "unrecognized option '--no-such-option'" in done.stdout
 
 
@@ -183,7 +202,9 @@ def test_a_control_repository_converges_with_r10k_eyaml_and_a_gem(tmp_path, adop
     )
     commit(tmp_path / "sources/beat", {"manifests/init.pp": BEAT}, "v1")
     commit(tmp_path / "sources/beat", {"manifests/init.pp": "class beat { fail('too new') }"}, "v2")
+    commit(tmp_path / "sources/data", {"common.yaml": "role::mail::site: installed"}, "v1")
     control = tmp_path / "control"
+    (control / "site/role/files/a/link").symlink_to("/etc/hostname")
     dnsb = adopt(control)
 
     # The one thing that the code cannot tell.
@@ -202,3 +223,63 @@ def test_a_control_repository_converges_with_r10k_eyaml_and_a_gem(tmp_path, adop
     state = "systemctl is-active beat; cat /etc/password; echo; which tree; getent hosts db"
     said = dnsb("exec", "mail", "--", "sh", "-c", state).stdout
     assert said.split() == ["active", "hunter2", "from", "a", "gem", "/usr/bin/tree", "10.0.0.9", "db"]
+    state = "cat /etc/site; readlink /opt/a/link; stat -c %a /opt/a/private"
+    assert dnsb("exec", "mail", "--", "sh", "-c", state).stdout.split() == [
+        "installed",
+        "/etc/hostname",
+        "600",
+    ]
+
+
+class Forge(BaseHTTPRequestHandler):
+    """As much of the Forge's API as `puppet module install` asks for."""
+
+    def do_GET(self):
+        releases = []
+        for name, version, needs in (
+            ("ports", "1.0.0", ["acme/base"]),
+            ("ports", "2.0.0", []),
+            ("base", "1.0.0", []),
+        ):
+            slug = f"acme-{name}-{version}"
+            about = {**ABOUT, "name": f"acme-{name}", "version": version}
+            about["dependencies"] = [{"name": need, "version_requirement": "1.x"} for need in needs]
+            files = {
+                "metadata.json": json.dumps(about),
+                "functions/v.pp": f"function {name}::v() {{ '{version}' }}",
+            }
+            data = gzip.compress(
+                tar({f"{slug}/{path}": text.encode() for path, text in files.items()}), mtime=0
+            )
+            if slug in self.path:
+                return self.answer(data)
+            if f"module=acme-{name}" in self.path:
+                sums = {"file_md5": md5(data).hexdigest(), "file_sha256": sha256(data).hexdigest()}
+                releases.append({"metadata": about, "file_uri": f"/v3/files/{slug}.tar.gz", **sums})
+        return self.answer(json.dumps({"pagination": {"next": None}, "results": releases}).encode())
+
+    def answer(self, data):
+        self.send_response(200)
+        self.send_header("Content-Length", len(data))
+        self.end_headers()
+        self.wfile.write(data)
+
+
+@pytest.mark.full
+def test_the_images_build_gets_a_modules_dependencies_from_a_forge(tmp_path, adopt, monkeypatch):
+    monkeypatch.setenv("DNSB_BUILD_NETWORK", "host")
+    needs = [{"name": "acme/ports", "version_requirement": ">= 1.0.0 < 2.0.0"}]
+    files = {
+        "metadata.json": json.dumps({**ABOUT, "name": "acme-shop", "dependencies": needs}),
+        "manifests/init.pp": 'class shop { file { "/${ports::v()}-${base::v()}": content => "" } }',
+    }
+    write(tmp_path / "shop", files)
+    dnsb = adopt(tmp_path / "shop")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Forge) as forge:
+        Thread(target=forge.serve_forever, daemon=True).start()
+        mirror = f"dependencies: {{forge: 'http://127.0.0.1:{forge.server_port}'}}"
+        edit(tmp_path / "shop/lab.yml", "classifier:", f"{mirror}, classifier:")
+        dnsb("up", check=True)
+        forge.shutdown()
+    dnsb("converge", check=True)
+    dnsb("exec", "node", "--", "test", "-e", "/1.0.0-1.0.0", check=True)

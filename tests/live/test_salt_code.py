@@ -132,6 +132,26 @@ def test_a_render_error_points_into_the_imported_file(lab):
     assert "'nowhere' is undefined" in detail
 
 
+@pytest.mark.parametrize("node", ["web", "solo"])
+def test_links_modes_and_line_ends_reach_the_node(lab, node):
+    folder = lab.path.parent / "formulas/b"
+    (folder / f"{node}/empty").mkdir(parents=True)
+    (folder / node / "run").write_bytes(b"#!/bin/sh\r\necho\r\n")
+    (folder / node / "run").chmod(0o750)
+    (folder / node / "link").symlink_to("run")
+    (folder / f"{node}.sls").write_text(
+        f"/opt/a: {{file.recurse: [source: salt://{node}, keep_symlinks: true, file_mode: keep, "
+        "include_empty: true]}\n"
+        f"/opt/a/run: cmd.run\nsalt://{node}/run: cmd.script\n"
+    )
+    lab.update()
+    detail = apply(lab, node, node).detail
+    assert f"hint: CRLF line ends keep /opt/a/run, salt://{node}/run from" in detail, detail
+    assert (
+        lab.run(node, "cd /opt/a; readlink link; stat -c %a run; ls -d empty").stdout == "run\n750\nempty\n"
+    )
+
+
 def test_a_pillar_that_fails_to_render(lab):
     path = lab.path.parent / "pillar.example"
     path.write_text("site:\n  name: {{ grains.nope }}\n")

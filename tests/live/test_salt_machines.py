@@ -168,6 +168,16 @@ def test_a_read_only_mount_travels_and_follows_edits(lab):
     assert lab.inside("pc", "ls /notes; cat /one.txt") == "new\nchanged"
 
 
+def test_a_link_in_the_code_travels_as_a_link(lab):
+    link = lab.folder / "states/link"
+    for target in ("motd.sls", "/no/such"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        lab("up")
+        assert lab.inside("salt", "find /etc/dnsb -name link -printf %l") == target
+    link.unlink()
+
+
 @pytest.mark.parametrize(
     ("mount", "message"),
     [

@@ -79,7 +79,7 @@ def _line_ends(detail: str, running: RunningLab | None, node: str) -> Iterator[s
         names = {*re.findall(_PATH, detail), *re.findall(r"([\w.+-]+): not found", detail)}
         scripts = _ask(running, node, ["sh", "-c", _CRLF, "sh", *sorted(names)[:100]])
     if scripts or re.search(_SHOWS_CR, detail, re.M):
-        yield f"{some(scripts) or 'a script'} has CRLF line ends, so Linux cannot run it; save it with LF"
+        yield f"CRLF line ends keep {some(scripts) or 'a script'} from running on Linux; save with LF"
 
 
 def _hints(detail: str, lab: Lab, service: Service, refused: list[str]) -> Iterator[str]:
