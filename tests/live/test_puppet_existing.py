@@ -175,8 +175,7 @@ def adopt():
 def test_a_module_converges_and_a_dying_daemon_gives_its_reason(tmp_path, adopt):
     write(tmp_path, MODULE)
     dnsb = adopt(tmp_path / "acme-cache")
-    dnsb("up", check=True)
-    dnsb("test", check=True)
+    dnsb("test", "--keep", check=True)
     state = "systemctl is-enabled memcached puppet; systemctl is-active memcached puppet; ss -Hltn"
     said = dnsb("exec", "node", "--", "sh", "-c", state).stdout
     assert said.startswith("enabled\ndisabled\nactive\ninactive\n")
@@ -218,8 +217,7 @@ def test_a_control_repository_converges_with_r10k_eyaml_and_a_gem(tmp_path, adop
         lab.write("images: {server: {ref: puppet, gems: [word-1.0.gem]}}\n")
     edit(control / "lab.yml", "image: puppet", "image: server")
 
-    dnsb("up", check=True)
-    dnsb("test", check=True)
+    dnsb("test", "--keep", check=True)
     state = "systemctl is-active beat; cat /etc/password; echo; which tree; getent hosts db"
     said = dnsb("exec", "mail", "--", "sh", "-c", state).stdout
     assert said.split() == ["active", "hunter2", "from", "a", "gem", "/usr/bin/tree", "10.0.0.9", "db"]
