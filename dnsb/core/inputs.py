@@ -167,7 +167,11 @@ class Inputs:
         if name.startswith(("temp:/", "key:/")):
             hint = "here, name a file or folder of the lab; this one can be the source of a volume"
             raise error(f"'{name}' is not on disk", position(name) or at, hint)
-        return [self.remote(name, at)] if self.remote and name.startswith(GIT) else self.candidates(name, at)
+        if self.remote and name.startswith(GIT):
+            self.seen["remote", str(name)] = str(self.remote(name, at))
+        # After a skipped build, it is where the last one found it.
+        fetched = self.seen.get(("remote", name))
+        return [Path(fetched)] if fetched else self.candidates(name, at)
 
     def find(self, name: str, at: object = None) -> Path | None:
         return next((path for path in self._places(name, at) if self.kind(path) != "missing"), None)
@@ -331,6 +335,9 @@ class Inputs:
                 self.code_file(Path(subject))
             elif kind == "code":
                 self.code_tree(Path(subject), without=arguments)
+            elif kind == "remote":
+                # The lock file tells when it moves.
+                self.seen[asked, subject] = fingerprint
             elif kind == "git":
                 self.git(Path(subject), *arguments)
             elif kind == "resolved":

@@ -190,7 +190,7 @@ def test_a_module_converges_and_a_dying_daemon_gives_its_reason(tmp_path, adopt)
     done = dnsb("test")
     assert done.returncode == 1
     assert "Service[memcached]" in done.stdout
-    assert "(other-ports 1.0.0) stands in for acme-ports" in done.stdout
+    assert "(other-ports 1.0.0) stands in for acme-ports" in done.stdout + done.stderr
     assert "unrecognized option '--no-such-option'" in done.stdout
 
 

@@ -158,3 +158,11 @@ def test_a_script_cannot_have_a_repository_fetched_by_reading_it(origin, compile
     with pytest.raises(LabError, match="setup script failed"):
         compile_text(f"auto:\n  setup: fs.read_text('{REPO}#motd')\nbuilds: {{a: {{image: client}}}}")
     assert not origin.cache.exists()
+
+
+def test_a_state_tree_from_git_is_found_after_a_skipped_build(origin, write_lab):
+    lab = write_lab(f"builds: {{a: {{image: salt, ref: std:masterless, salt: {{states: '{REPO}'}}}}}}")
+    build_lab(lab)
+    skipped = build_lab(lab)
+    assert skipped.compiled is None
+    assert (skipped.inputs.locate(REPO) / "motd").read_text() == "one"
