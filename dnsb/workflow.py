@@ -175,7 +175,6 @@ class Workflow:
         running = self.open()
         with running.locked():
             fresh, before = stateful(running.blueprint), running.runtime.survey()
-            require_checks(running.lab)
             running.rebuild()
             is_beside = bool(before.instances or before.volumes) and not (keep or reuse)
             if reuse:
@@ -184,7 +183,9 @@ class Workflow:
                 up = partial(self._up_afresh, fresh=() if is_beside else fresh)
             note = Failures(running).note if keep or reuse else None
             with running.beside(fresh) if is_beside else running.borrowed(keep=keep):
-                return run_steps(self.steps(running.lab, up), running, review=partial(self._review, note))
+                results = run_steps(self.steps(running.lab, up), running, review=partial(self._review, note))
+        require_checks(running.lab)
+        return results
 
     def _up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
         before = running.runtime.survey()

@@ -35,8 +35,14 @@ def stateful(blueprint: Blueprint) -> list[str]:
 
 
 def _keeps_state(spec: ContainerSpec) -> bool:
-    """Of another's image, dnsb cannot know."""
-    is_unknown = not spec.service.image.generated or (spec.caches and not spec.flush)
+    """Of another's image or program, dnsb cannot know."""
+    keys = spec.service.compose
+    is_unknown = (
+        not spec.service.image.generated
+        or keys.command
+        or keys.entrypoint
+        or (spec.caches and not spec.flush)
+    )
     return bool(spec.stateful or spec.user_volumes or is_unknown or agent_of(spec.service))
 
 

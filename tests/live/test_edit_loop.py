@@ -25,7 +25,7 @@ LAB = """
         command: [sh, -c, "echo one; echo two; exec sleep infinity"]
         volumes: ["./notes:/notes"]
     checks:
-      - {dns: www.test A, via: recursor, expect: [192.0.2.1], timeout: 1}
+      - {dns: www.test A, via: recursor, expect: [192.0.2.1], wait: 1}
 """
 FILES = {
     "records.yml": """
@@ -180,7 +180,7 @@ def test_checks_compare_by_meaning(lab):
         "{name: an exit status, run: exit 3, node: pc, exit: 3}",
     )
     done = run_dnsb("test", lab.path, check=True)
-    assert done.stdout.endswith("ok    an exit status\n10 checks passed\n")
+    assert done.stdout.endswith("ok    an exit status\ncovered 3 nodes\n10 checks passed\n")
     assert len(ids(lab)) == 4, "the lab was up before, so it stays up"
 
 
@@ -204,7 +204,7 @@ def test_each_kind_of_check_can_fail(lab, tmp_path):
             "exit 0, output:\n  | a\x1b",
         ),
     }
-    with_checks(lab, *(f"{{{check}, timeout: 1}}" for check in failures), "{run: 'true', node: pc}")
+    with_checks(lab, *(f"{{{check}, wait: 0}}" for check in failures), "{run: 'true', node: pc}")
 
     done = run_dnsb("test", lab.path, "--json", "--junit", tmp_path / "new" / "junit.xml")
 
@@ -218,10 +218,11 @@ def test_each_kind_of_check_can_fail(lab, tmp_path):
     assert "192.0.2.9" in suite.find("testcase/failure").text
 
 
-def test_a_check_is_tried_again_until_it_passes(lab):
-    with_checks(lab, "{run: 'echo x >> /tmp/tries; test $(wc -l < /tmp/tries) = 3', node: pc}")
-    lab.update()
-    assert [verdict.ok for verdict in lab.check()] == [True]
+def test_a_command_is_tried_again_only_for_its_wait(lab):
+    command = "run: 'echo x >> /tmp/tries; test $(wc -l < /tmp/tries) = 4', node: pc"
+    with_checks(lab, f"{{{command}}}", f"{{{command}, wait: 20}}")
+    checks = json.loads(run_dnsb("test", lab.path, "--json").stdout)["checks"]
+    assert [(check["ok"], check["tries"]) for check in checks] == [(False, 1), (True, 3)]
 
 
 def test_exec_carries_input_output_and_status_and_ends_what_takes_too_long(lab):

@@ -137,6 +137,7 @@ def test_an_unhealthy_service_fails_and_a_finished_job_does_not(place):
     assert done.returncode == 1 and "'sick' fails its healthcheck (poorly)" in done.stderr
 
     edit(path, "poorly; false", "fine")
+    path.write_text(path.read_text() + "checks: [{run: date, node: sick}]\n")
     run_dnsb("test", path, "--keep", check=True)
     assert {name: one.state for name, one in lab.instances().items()} == {"job": "exited", "sick": "running"}
     assert not any(open_lab(path).up())
@@ -267,8 +268,9 @@ def test_down_keeps_volumes_unless_told(place):
     lab.down()
 
     path.write_text(path.read_text() + "checks: [{run: ls /data, node: a, contains: kept}]\n")
-    run_dnsb("test", path, check=True)
-    assert lab.runtime.volumes() == ["life_data"], "it was there before the test"
+    assert "actual:   exit 0, no output" in run_dnsb("test", path).stdout, "a test has volumes of its own"
+    run_dnsb("test", path, "--reuse", check=True)
+    assert (leftovers(lab), lab.runtime.volumes()) == (([], {}), ["life_data"])
     run_dnsb("down", path, "-v", check=True)
     assert lab.runtime.volumes() == []
 
@@ -311,3 +313,29 @@ def test_a_lab_that_an_earlier_release_started_is_taken_over(place, release):
     running.up()
     assert addresses(lab) == before and lab.runtime.networks()["life_default"].internal
     assert query(running, "rec", "www.test").values == ["192.0.2.2"]
+
+
+def test_an_image_of_composes_build_key_follows_its_dockerfile(place):
+    path, lab = place("app: {image: 'life-own:1', init: true, compose: {build: ./app, pull_policy: never}}")
+    path.write_text(path.read_text() + "checks: [{run: cat /version, node: app, contains: one}]\n")
+    (path.parent / "app").mkdir()
+    dockerfile = path.parent / "app/Dockerfile"
+    dockerfile.write_text('FROM debian:12\nRUN echo one > /version\nCMD ["sleep", "infinity"]\n')
+    run_dnsb("test", path, "--keep", check=True)
+    edit(dockerfile, "one", "two")
+    assert "| two" in run_dnsb("test", path).stdout
+    assert lab.exec("app", ["cat", "/version"]).stdout == "one\n"
+    run_dnsb("up", path, "--build", check=True)
+    assert lab.exec("app", ["cat", "/version"]).stdout == "two\n"
+
+
+@pytest.mark.full
+def test_a_service_gets_all_of_a_long_grace_period(place):
+    command = """[sh, -c, "trap 'sleep 70; touch /data/clean; exit' TERM; while sleep 1; do :; done"]"""
+    path, lab = place(
+        f"db: {{image: client, stop_grace_period: 2m, volumes: ['data:/data'], command: {command}}}"
+    )
+    run_dnsb("up", path, check=True)
+    run_dnsb("reset", path, check=True)
+    assert lab.exec("db", ["ls", "/data"]).stdout == "clean\n"
+    lab.runtime.api.kill(lab.running("db").id)

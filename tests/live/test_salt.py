@@ -163,7 +163,7 @@ def test_classifier_answers(lab, write, program, expected):
 )
 def test_a_broken_classifier_fails_visibly(lab, write, body, shown):
     write("classify", f"#!/bin/sh\n{body}\n")
-    write("lab.yml", f"{LAB}checks: [{{classes: [b, a], node: one, timeout: 1}}]")
+    write("lab.yml", f"{LAB}checks: [{{classes: [b, a], node: one}}]")
     for command in (["salt", "top", lab.path, "one"], ["converge", lab.path, "solo"], ["test", lab.path]):
         done = run_dnsb(*command)
         assert done.returncode == 1
@@ -191,8 +191,8 @@ def test_each_check_fails_with_expected_beside_actual(lab, write):
     write(
         "lab.yml",
         f"""{LAB}checks:
-          - {{classes: [a, b, c], node: one, timeout: 1}}
-          - {{order: [c, b], node: one, timeout: 1}}
+          - {{classes: [a, b, c], node: one}}
+          - {{order: [c, b], node: one}}
           - {{converge: solo}}
         """,
     )

@@ -283,3 +283,16 @@ def test_each_spec_says_what_its_entry_asks_for(compile_text, keys):
         assert [f"service:{other}" for other in spec.shares_with] == [
             *filter(None, [entry.get("network_mode")])
         ]
+
+
+def test_a_volume_under_compose_is_seen_as_a_mount(compile_text, tmp_path):
+    (tmp_path / "bind").mkdir()
+    (tmp_path / "bind/named.conf").write_text("options {};")
+    compiled = compile_text("builds: {ns: {image: bind, compose: {volumes: ['./bind:/etc/bind']}}}")
+    assert "'/etc/bind/named.conf' is mounted without being copied" in compiled.warnings[0].message
+
+
+def test_a_change_to_a_top_level_volume_changes_the_services_that_mount_it(compile_text):
+    lab = "builds: {a: {image: client, volumes: ['data:/data']}, b: {image: client}}\nvolumes: {data: %s}"
+    before, after = (compile_text(lab % volume).containers for volume in ("", "{name: other}"))
+    assert [before[name].config_hash == after[name].config_hash for name in "ab"] == [False, True]

@@ -145,7 +145,7 @@ def test_a_reset_ends_a_failure_that_watch_upholds(fleet, cli, monkeypatch):
 
 def test_a_lab_with_no_checks_fails(fleet, cli, write_lab):
     code, out, said = cli("test", write_lab("builds: {pc: {image: client}}\ntests: []"), "--json")
-    assert (code, json.loads(out)["ok"], fleet.runtime.did("start")) == (1, False, [])
+    assert (code, json.loads(out)["ok"], ids(fleet)) == (1, False, {})
     assert "the lab has no checks" in said and "the key is 'checks'" in said
 
 

@@ -169,7 +169,7 @@ class DnsServer(Software):
             # Another image's entrypoint may be the server itself, with arguments that clash with these.
             entrypoint=script if service.image.generated else [*script, *command],
             caches=caches,
-            stateful=any(zone.live for zone in served),
+            stateful=bool(user_config.main) or any(zone.live for zone in served),
             cached=bool(dns_options(service).behavior or user_config.main or parts.top),
             probe=self._probe(service, awaited) if standard and fit.answers else _any_reply(service),
             reload=_reloading(reload, known) if reloads else (),
