@@ -33,6 +33,7 @@ def run(*statuses, logs=(), state="failed", **keys):
         "status": state,
         "exit_status": {"failed": 4, "changed": 2, "unchanged": 0}[state],
         "transaction_completed": True,
+        "said": "",
         "noop": False,
         "resource_statuses": dict(statuses),
         "declared": {reference: {} for reference, _ in statuses},

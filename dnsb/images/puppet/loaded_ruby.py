@@ -17,7 +17,8 @@ def is_kept(name: str, data: bytes) -> bool:
     if _READ_ANEW.search(name):
         # Without a declaration it is a library, which another file requires.
         return bool(_LASTS.search(data)) or not _DECLARES.search(data)
-    # A library may read its data as it loads. The module path decides whose type of a name is loaded.
-    if re.search(r"(^|/)lib/.*[^/]$", name) and not _NEVER_LOADED.search(name.partition("lib/")[0]):
+    # The module path decides whose type of a name is loaded.
+    if name == "environment.conf" or re.search(r"(^|/)lib/.+\.rb$", name):
         return True
-    return name == "environment.conf" or (name.endswith(".rb") and not _NEVER_LOADED.search(name))
+    # A library may read its data as it loads, or require Ruby from elsewhere.
+    return bool(re.search(r"(^|/)lib/.*[^/]$|\.rb$", name)) and not _NEVER_LOADED.search(name)

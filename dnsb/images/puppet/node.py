@@ -33,7 +33,7 @@ class Node(NamedTuple):
     def facts(self) -> Json:
         """An agent's as they are now. Else those that the server holds, or else what the name tells."""
         if self.agent:
-            return dict(self._look(self.agent)["facts"])
+            return self._look(self.agent)[0]
         stored = self.server.stored_facts(self.certname)
         if stored is not None:
             return stored
@@ -45,8 +45,8 @@ class Node(NamedTuple):
         """Passes the compiler's warnings on, and raises the errors that it only logged."""
         if facts is None and query is None and self.agent:
             # A manifest may have changed the agent's settings.
-            report = self._look(self.agent)
-            facts, query = {**report["facts"], "name": self.certname}, Query(report["environment"])
+            facts, environment = self._look(self.agent)
+            query = Query(environment)
         query = (query or Query(self.environment))._replace(
             trusted=certificates.as_facts(self.agent) if self.agent else {}
         )
@@ -54,13 +54,13 @@ class Node(NamedTuple):
         self._heed(catalog.pop("dnsb_log", ()))
         return catalog
 
-    def _look(self, agent: Service) -> reports.Report:
-        """A run that ends when it has synced the plugins of the node's environment and has its facts."""
+    def _look(self, agent: Service) -> tuple[Json, str]:
+        """The facts and the environment with which the agent would ask, its plugins synced."""
         report = warm.puppet_agent(self.server.running, agent, "facts")
         if "facts" not in report:
             raise self.server.failure(self.certname, reports.stopper(report))
         self._heed(report["logs"])
-        return report
+        return {**report["facts"], "name": self.certname}, report["environment"]
 
     def _heed(self, entries: Sequence[logs.Entry]) -> None:
         name = self.agent.name if self.agent else self.certname

@@ -52,9 +52,8 @@ def stopper(report: Report) -> str:
         # Only the first error says why.
         fatal = [message for message in logged if message.startswith("Connection to")] or fatal
     refused = [log["message"] for log in report["logs"] if _REFUSED.match(log["message"])]
-    return next(
-        iter(fatal or refused or logged[-1:]), f"the agent exited with status {report['exit_status']}"
-    )
+    unexplained = f"the agent exited with status {report['exit_status']}\n{report['said']}".strip()
+    return next(iter(fatal or refused or logged[-1:]), unexplained)
 
 
 def failed(report: Report) -> list[Report]:

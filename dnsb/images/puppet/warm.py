@@ -48,8 +48,7 @@ _LOOKING = (
 _COLD = f"""
 mkdir -p {_WORK}; rm -f {_ANSWER}
 export DNSB_PURPOSE=$0 DNSB_ANSWER={_ANSWER} RUBYOPT="-r{HOME}/observer.rb $RUBYOPT"
-puppet "$@" >&2 &
-echo $! > {_PID}; wait $!; status=$?
+sh -c 'echo $$ > {_PID}; exec puppet "$@"' sh "$@" >&2; status=$?
 rm -f {_PID}; cat {_ANSWER} 2>/dev/null; exit $status
 """
 # Puppet gives each command a session of its own, which also holds what that has put into the background.
@@ -71,18 +70,17 @@ def files(context: Context) -> Tree:
 
 
 def puppet_agent(running: RunningLab, agent: Service, purpose: Purpose, *options: str) -> Report:
-    """What the observer saw, with the agent's `exit_status`."""
+    """What the observer saw, with the agent's `exit_status` and the last that it `said`."""
     # A cached catalog would be that of earlier code. --test already rules it out after a failure.
     words = ["agent", "--test", "--color=false", "--no-use_cached_catalog", *options]
     result = _run(running, agent, purpose, [*words, *(() if purpose == "apply" else _LOOKING)])
+    said = "\n".join(result.stderr.strip().splitlines()[-10:])
     try:
-        return {**json.loads(result.stdout), "exit_status": result.code}
+        return {**json.loads(result.stdout), "exit_status": result.code, "said": said}
     except ValueError:
-        said = "\n".join(result.stderr.strip().splitlines()[-10:])
-        hint = None if result.code not in (0, 2) else "this node's 'puppet' command must pass RUBYOPT on"
-        raise error(
-            f"the agent ended with status {result.code} and no report\n{said}".strip(), hint=hint
-        ) from None
+        hint = "this node's 'puppet' command must pass RUBYOPT on" if result.code in (0, 2) else None
+        message = f"the agent exited with status {result.code} and no report\n{said}"
+        raise error(message.strip(), hint=hint) from None
 
 
 def _run(running: RunningLab, agent: Service, purpose: Purpose, words: list[str]) -> Result:
