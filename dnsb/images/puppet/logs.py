@@ -20,14 +20,18 @@ _FILE = re.compile(r"\s*\(file: ([^\n]+?)(?:, line: (\d+))?(?:, column: \d+)?\)$
 # The line of Ruby that gave a deprecation.
 _LOCATION = re.compile(r"\s*\(location: ([^\n]+?:\d+):in .*\)$")
 _NO_PLACE = re.compile(r"\s*\((file & line not available|file: unknown, line: unknown)\)$")
-# These follow from a failure, which is reported itself.
-_AFTER_FAILURE = re.compile(r"Skipping (because|resources in class because)|Not using cache on failed")
+_NOT_THE_USERS = re.compile(
+    # These follow from a failure, which is reported itself.
+    r"Skipping (because|resources in class because)|Not using cache on failed"
+    # Facter's, on any node that is a container with systemd.
+    r"|Container runtime, '\w+', is unsupported"
+)
 
 
 def pass_on_warnings(running: RunningLab, node: str, entries: Iterable[Entry], code: Code) -> None:
     warnings = (entry for entry in entries if entry["level"] == "warning")
     for message, place in dict.fromkeys(located(entry, code) for entry in warnings):
-        if not _AFTER_FAILURE.match(message):
+        if not _NOT_THE_USERS.match(message):
             running.warn(node, message, place)
 
 
