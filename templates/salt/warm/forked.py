@@ -147,7 +147,12 @@ def _skip_absent_daemon():
     connect = salt.utils.event.SaltEvent.connect_pull
 
     def unless_absent(bus, *args, **kwargs):
-        waits = bus.node == "minion" and bus._run_io_loop_sync and bus.opts.get("ipc_mode") != "tcp"
+        # Salt 3006 has no `node`, and does not wait.
+        waits = (
+            getattr(bus, "node", "") == "minion"
+            and bus._run_io_loop_sync
+            and bus.opts.get("ipc_mode") != "tcp"
+        )
         if waits and not glob.glob(f"{glob.escape(bus.opts['sock_dir'])}/*_pull.ipc"):
             return False
         return connect(bus, *args, **kwargs)
