@@ -142,7 +142,7 @@ class Workflow:
             )
         with self._heeding_warnings():
             running.up(probe=probe, fresh=fresh, make_room=partial(self._remove_earlier_names, running))
-        _refresh_agents(running)
+            _refresh_agents(running)
         reasons = {action.subject: action.reason for action in running.actions}
         seconds = time.monotonic() - self._began
         self._reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))

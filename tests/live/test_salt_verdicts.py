@@ -160,6 +160,7 @@ RARE_MISTAKES = {
         "states/_pillar/own.py:2",
         "nope",
     ),
+    "pillar module": ({"states/_pillar/own.py": "\nnope\n"}, "states/_pillar/own.py:2", "NameError"),
     "missing SLS": ({"states/top.sls": "base: {'*': [site, nope]}"}, "", "No matching sls found for 'nope'"),
 }
 
@@ -194,7 +195,8 @@ def test_failures_that_the_code_expects_pass_with_no_warning(lab, write, monkeyp
         /tmp/file: {file.managed: [source: [salt://nope, salt://top.sls]]}
     """
     guarded = "try:\n    import nope\nexcept ImportError:\n    pass\ndef __virtual__():\n    return False\n"
-    write({"states/site.sls": site, "states/_modules/guarded.py": guarded})
+    modules = {"_modules/guarded.py": guarded, "_modules/tooled.py": "import tool", "_utils/tool.py": ""}
+    write({"states/site.sls": site} | {f"states/{name}": text for name, text in modules.items()})
     warnings = []
     monkeypatch.setattr(lab.running, "warn", lambda *warning: warnings.append(warning))
     for run in on_both(lambda node: apply(lab, node)):

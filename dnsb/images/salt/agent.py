@@ -16,7 +16,7 @@ from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
 from dnsb.images.salt.failure_details import details
-from dnsb.images.salt.modules import check_modules, own_modules
+from dnsb.images.salt.modules import check_tops, own_modules
 from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.order import RunOrder, explain
 from dnsb.images.salt.refresh import refresh
@@ -102,7 +102,7 @@ def _sync(running: RunningLab, minion: Service, named_states: bool) -> Literal["
 
 def _check_server(running: RunningLab, minion: Service, classifies: bool) -> None:
     server = file_server(running, minion)
-    running.checked(("modules", server.name), lambda: check_modules(running, server))
+    running.checked(("modules", server.name), lambda: check_tops(running, server))
     if classifies:
         check_classifier(running, minion)
 

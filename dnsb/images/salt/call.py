@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Problem
 from dnsb.core.values import listed
+from dnsb.images.salt.errors import file_server
+from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.notes import Note, Notes
 from dnsb.images.salt.warm import Answer, Call, salt_call
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
+
+# Salt does not say why.
+_NO_PILLAR_MODULE = "ext_pillar interface named"
 
 
 def ask(running: RunningLab, minion: Service, call: Call) -> Any:
@@ -27,6 +32,12 @@ def answered(running: RunningLab, minion: Service, call: Call) -> tuple[Answer, 
     """Raises only if Salt gave errors in place of data. Its warnings are passed on."""
     answer = salt_call(running, minion, call)
     notes = Notes(running, minion, answer.notes)
+    if any(note["message"].startswith(_NO_PILLAR_MODULE) for note in answer.notes):
+        try:
+            check_modules(running, file_server(running, minion))
+        except LabError as failure:
+            others = (p for p in notes.problems() if not p.message.startswith(_NO_PILLAR_MODULE))
+            raise LabError([*others, *failure.problems]) from None
     is_run = call.function == "state.apply"
     notes.warn(_warnings(answer.value) if is_run and is_results(answer.value) else ())
     if answer.value is None:

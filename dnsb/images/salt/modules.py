@@ -1,4 +1,4 @@
-"""Finds an `ext_pillar` or `master_tops` module that is not there. Salt only logs one, and goes on."""
+"""Finds an `ext_pillar` or `master_tops` module that is not there, and says why."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dnsb.images.salt.warm import python_of
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-_SETTINGS = {"ext_pillar": "pillar", "master_tops": "tops"}
+_SETTINGS = ("ext_pillar", "master_tops")
 
 
 def own_modules(running: RunningLab, server: Service) -> set[str]:
@@ -34,11 +34,20 @@ def own_modules(running: RunningLab, server: Service) -> set[str]:
     }
 
 
+def check_tops(running: RunningLab, server: Service) -> None:
+    """Of a missing `master_tops` module, Salt does not even log a word."""
+    tops = salt_options(server).config.get("master_tops") or ()
+    if any(name != "ext_nodes" for name in tops) or _has_own_settings(server):
+        check_modules(running, server)
+
+
+def _has_own_settings(server: Service) -> bool:
+    return "/etc/salt" in str([server.files, server.volumes, server.mounts])
+
+
 def check_modules(running: RunningLab, server: Service) -> None:
     native = salt_options(server).config
-    # The user's own files in /etc/salt can name modules too.
-    placed = str([server.files, server.volumes, server.mounts])
-    if not any(native.get(setting) for setting in _SETTINGS) and "/etc/salt" not in placed:
+    if not any(native.get(setting) for setting in _SETTINGS) and not _has_own_settings(server):
         return
     role = "master" if "master" in server.roles else "minion"
     script = (TEMPLATES / "salt" / "missing_modules.py").read_bytes()

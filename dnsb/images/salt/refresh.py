@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from dnsb.core.files import File
 from dnsb.core.model import Service
 from dnsb.core.parallel import as_ready
-from dnsb.core.problems import LabError, Problem, error
+from dnsb.core.problems import LabError, error
 from dnsb.core.values import to_plain
 from dnsb.images.agents.capacity import runs_at_once
 from dnsb.images.salt.options import lab_masters, minion_id, salt_options
@@ -128,8 +128,7 @@ class _Server:
             # Faults of the user's code are for the run to report.
             if all(salt_call(self._running, minion, call).value for _ in range(tries)):
                 return True
-        message = f"'{minion.name}' did not refresh its pillar and mine; the next 'up' tries again"
-        self._running.reporter.step(Problem("warning", message).render())
+        self._running.warn(minion.name, "it did not refresh its pillar and mine; the next 'up' tries again")
         return False
 
     def _may_use_mine(self, minion: Service) -> bool:

@@ -22,7 +22,8 @@ if role == "master":
     opts, kinds = salt.config.master_config("/etc/salt/master"), ON_A_MASTER
 else:
     opts, kinds = salt.config.minion_config("/etc/salt/minion"), ("pillar", "tops")
-opts.update(file_client="local", grains={})
+# Another backend may need the network, and the lab's trees are all in this one.
+opts.update(file_client="local", fileserver_backend=["roots"], grains={})
 os.makedirs(opts["cachedir"], exist_ok=True)
 served = {name.partition("/")[0] for name in salt.fileclient.get_file_client(opts).file_list("base")}
 for kind in kinds:

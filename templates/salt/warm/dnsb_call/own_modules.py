@@ -28,11 +28,13 @@ def faults(extmods, after_a_run):
 
 
 def _import(path, folder):
-    name = f"dnsb_tried_{folder.name}_{path.relative_to(folder).parts[0].removesuffix('.py')}"
+    """With the search path and the form of name that Salt's loader gives a module."""
+    name = f"salt.loaded.tried.{folder.name}.{path.relative_to(folder).parts[0].removesuffix('.py')}"
     spec = importlib.util.spec_from_file_location(name, path)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(folder))
+    before = list(sys.path)
+    sys.path += [str(folder.parent / "utils"), f"{notes.SALT}utils", str(folder)]
     try:
         spec.loader.exec_module(module)
     finally:
-        sys.path.remove(str(folder))
+        sys.path[:] = before
