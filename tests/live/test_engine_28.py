@@ -106,6 +106,12 @@ def test_buildkit_builds_a_lab_that_passes_its_checks(user):
     assert reasons(user) == {}
 
 
+def test_a_test_gives_back_the_containers_that_it_set_aside(user):
+    assert user.dnsb("test", "lab/lab.yml").stdout.endswith("3 checks passed\n")
+    assert reasons(user) == {}
+    assert user.dnsb("test", "lab/lab.yml", "--reuse").stdout.endswith("3 checks passed\n")
+
+
 def test_the_first_probe_comes_after_a_second_and_not_five(user):
     assert user.engine.docker("inspect", "-f", "{{.Config.Healthcheck.StartPeriod}}", "current-ns") == "0s\n"
 

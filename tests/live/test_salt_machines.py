@@ -111,6 +111,15 @@ def test_a_minion_starts_after_its_master_on_the_other_machine_is_ready(lab):
     assert lab.two.docker("inspect", "-f", "{{.State.StartedAt}}", "spread-salt") < started
 
 
+def test_a_test_runs_beside_the_nodes_on_both_machines(lab):
+    before, node = lab.ids(), lab.far_minion()
+    lab.inside(node, "echo mine > /etc/motd")
+    assert lab("test").stdout.endswith("3 checks passed\n")
+    assert (lab.ids(), lab.inside(node, "cat /etc/motd")) == (before, "mine")
+    assert lab.json("up")["reasons"] == {}
+    assert lab.inside("salt", f"salt --timeout 20 {node} state.apply --out=quiet && echo done") == "done"
+
+
 def test_the_lab_is_isolated(lab):
     assert lab.inside("pc", "cut -f2 /proc/net/route").split() == ["Destination", "0010500A"]
     assert "unreachable" in lab("exec", "pc", "ping", "-c1", lab.one.address, status=2).stderr
