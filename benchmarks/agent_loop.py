@@ -35,7 +35,7 @@ SALT = Tool(
     "motd.sls",
     "/etc/motd: {file.managed: [contents: round-%d]}",
     "salt-call state.apply",
-    1.0,
+    0.7,
 )
 TOOLS = {
     "salt": SALT,
@@ -51,14 +51,20 @@ TOOLS = {
 }
 
 
+def write_lab(folder, tool):
+    """Returns the lab file and the file of the code."""
+    lab, code = folder / "lab.yml", folder / "code" / tool.path
+    code.parent.mkdir(parents=True)
+    (folder / "code/top.sls").write_text("base: {'*': [motd]}")
+    code.write_text(tool.code % 0)
+    lab.write_text(HEAD + tool.builds)
+    return lab, code
+
+
 def measure(tool, rounds):
     """For each round, the seconds to the verdict and those of the bare run."""
     with tempfile.TemporaryDirectory() as folder:
-        lab, code = Path(folder, "lab.yml"), Path(folder, "code", tool.path)
-        code.parent.mkdir(parents=True)
-        Path(folder, "code", "top.sls").write_text("base: {'*': [motd]}")
-        code.write_text(tool.code % 0)
-        lab.write_text(HEAD + tool.builds)
+        lab, code = write_lab(Path(folder), tool)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         with subprocess.Popen([*DNSB, "watch", lab], **pipes) as watch:
 

@@ -42,13 +42,14 @@ def set_aside(lab: Listing, instances: Sequence[Instance]) -> None:
 
     def leave(instance: Instance) -> None:
         place = places[instance.id]
-        api.rename(instance.id, f"{instance.name}.aside")
         if place["stopped"]:
             stop_container(api, instance.id)
         if place["networks"]:
             _network_script(api, instance.id, "save")
         for network in place["networks"]:
             api.disconnect_container_from_network(instance.id, network)
+        # Last, since Docker 20.10 cannot rename a container that is on a swarm's network.
+        api.rename(instance.id, f"{instance.name}.aside")
 
     in_parallel(leave, instances)
 
