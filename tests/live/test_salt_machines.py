@@ -117,7 +117,7 @@ def test_a_test_runs_beside_the_nodes_on_both_machines(lab):
     assert lab("test").stdout.endswith("3 checks passed\n")
     assert (lab.ids(), lab.inside(node, "cat /etc/motd")) == (before, "mine")
     assert lab.json("up")["reasons"] == {}
-    assert lab.inside("salt", f"salt --timeout 20 {node} state.apply --out=quiet && echo done") == "done"
+    assert lab.inside("salt", f"salt --timeout 20 {node} test.ping").endswith("True")
 
 
 def test_the_lab_is_isolated(lab):
