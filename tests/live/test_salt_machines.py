@@ -183,7 +183,7 @@ def test_a_link_in_the_code_travels_as_a_link(lab):
         link.unlink(missing_ok=True)
         link.symlink_to(target)
         lab("up")
-        assert lab.inside("salt", "find /etc/dnsb -name link -printf %l") == target
+        assert lab.inside("salt", "find /srv/lab -name link -printf %l") == target
     link.unlink()
 
 
