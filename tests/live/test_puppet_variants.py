@@ -45,6 +45,8 @@ MUTUAL = """
     @@file { "/tmp/peer-${trusted['certname']}": content => 'here' }
     File <<| |>>
 """
+# PostgreSQL cannot index this title, and no agent is told.
+TOO_LONG = "$long = Integer[1, 200].map |$n| { sha256(String($n)) }.join\n@@notify { $long: }"
 # The first resource waits for the second, which comes too late.
 TWO_RUNS = """
     exec { '/bin/touch /tmp/late': onlyif => '/bin/test -e /tmp/early', creates => '/tmp/late' }
@@ -95,4 +97,10 @@ def test_one_agent_collects_what_another_exports(start_lab, version):
         """for what must change in every run, give the check 'ignore: ["Exec[/bin/touch /tmp/late]"]'""",
     ]
     assert lab.run("one", "cat /tmp/peer-two").stdout == lab.run("two", "cat /tmp/peer-one").stdout == "here"
+
+    (lab.path.parent / SITE).write_text(TOO_LONG)
+    lab.update()
+    (verdict,) = run_steps(check_steps(lab.running.lab), lab.running)
+    assert verdict.detail.startswith("the PuppetDB 'the_db' discarded what it was sent")
+    assert "catalog of one: " in verdict.detail
     lab.running.down(volumes=True)

@@ -29,7 +29,8 @@ _MARK = "/run/dnsb-published"
 _REASONS = f"""
 [ -e {_MARK} ] || touch -d @0 {_MARK}
 find {_DISCARDED} -name '*_err.txt' -newer {_MARK} 2>/dev/null | sort | while read -r file; do
-    echo "${{file##*/}}: $(grep -v '^[[:space:]]' "$file" | grep -m1 -e Exception -e Error)"
+    what=$(basename "$file" | sed -E 's/^[^_]*_([^_]*)_[0-9]+_(.*)[.]json.*/\\1 of \\2/')
+    grep -e Exception -e Error "$file" | grep -v '^[[:space:]]' | sed -n "s/^/$what: /; 1p; 1!{{\\$p}}"
 done
 """
 
@@ -89,7 +90,7 @@ def _exported(running: RunningLab, stores: Sequence[str]) -> set[tuple[str, str,
 def _await_stored(running: RunningLab, db: str) -> None:
     _await_queue(running, db)
     if reasons := running.exec(db, ["sh", "-c", _REASONS]).stdout.splitlines():
-        raise error(f"the PuppetDB '{db}' discarded what it was sent{quoted(reasons[-3:])}")
+        raise error(f"the PuppetDB '{db}' discarded what it was sent{quoted(reasons[-4:])}")
 
 
 def _await_queue(running: RunningLab, db: str) -> None:
