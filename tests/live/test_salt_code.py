@@ -163,6 +163,21 @@ def test_a_pillar_that_fails_to_render(lab):
     assert "no attribute 'nope'" in first
 
 
+@pytest.mark.full
+def test_a_master_tops_module_that_raises_fails_the_run(lab):
+    module, before = lab.path.parent / "formulas/a/_tops/own.py", lab.path.read_text()
+    module.parent.mkdir()
+    module.write_text("def top(**given):\n    return given['nope']\n")
+    lab.path.write_text(before.replace("gpg_keys:", "config: {master_tops: {own: true}}\n      gpg_keys:"))
+    try:
+        lab.update()
+        run = apply(lab, "web")
+    finally:
+        module.unlink()
+        lab.path.write_text(before)
+    assert not run.ok and "_tops/own.py:2: Top function own failed" in run.detail, run.detail
+
+
 def test_an_ext_pillar_that_salt_lacks(lab):
     lab.path.write_text(lab.path.read_text().replace("999}", "999}, config: {ext_pillar: [saltclass: []]}"))
     run = apply(lab, "solo")

@@ -115,8 +115,13 @@ def test_a_run_outlives_its_restart_of_the_minions_daemon(start_lab):
             "states/again.sls": """\
                 systemctl restart salt-minion && sleep 2: {cmd.run: [creates: /tmp/after]}
                 /tmp/after: {file.managed: [contents: after]}
-            """
+            """,
+            "states/watched.sls": """\
+                /etc/salt/minion.d/own.conf: {file.managed: [contents: "log_level: warning"]}
+                salt-minion: {service.running: [watch: [file: /etc/salt/minion.d/own.conf]]}
+            """,
         },
         "test-salt-restart",
     )
     assert [converge(lab, "web").changed for _ in range(2)] == [2, 0]
+    assert [converge(lab, "web", Request(["watched"])).changed for _ in range(2)] == [2, 0]

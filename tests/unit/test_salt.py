@@ -163,3 +163,34 @@ def test_a_tables_text_stays_text_in_the_shell(compile_text):
         {"classes": []},
         {"classes": ["it's `echo d` %s\\n"]},
     ]
+
+
+def test_the_proxy_of_the_environment_becomes_salts_own(compile_text):
+    compiled = compile_text(
+        """
+        domain: lab.test
+        builds:
+          web:
+            image: salt
+            ref: std:masterless
+            environment: {HTTPS_PROXY: "http://jo:a%40b@proxy:3128", no_proxy: ".lab.test, other"}
+        """
+    )
+    given = {key: value for key, value in settings(compiled, "web").items() if "proxy" in key}
+    assert given == {
+        "proxy_host": "proxy",
+        "proxy_port": 3128,
+        "proxy_username": "jo",
+        "proxy_password": "a@b",
+        "no_proxy": ["lab.test", "other", "web.lab.test"],
+    }
+
+
+@pytest.mark.parametrize(("config", "runner"), [("{}", "live"), ("{reactor: [a: [b]]}", "recreate")])
+def test_a_master_is_recreated_for_the_modules_that_it_keeps(compile_text, config, runner):
+    kinds = ("modules", "runners", "tops")
+    compiled = compile_text(
+        PAIR % (f"states: ./s, config: {config}", ""), {f"s/_{kind}/own.py": "" for kind in kinds}
+    )
+    effects = [files(compiled, "salt")[f"{HOME}/states/base/1/_{kind}/own.py"].effect for kind in kinds]
+    assert effects == ["live", runner, "recreate"]

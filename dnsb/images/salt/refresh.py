@@ -75,8 +75,8 @@ class _Server:
         data = _digest([*self._modules, *self._pillar], self._inline)
         seen = {name: stamp for name, stamp in last.get("minions", {}).items() if name in self._minions}
         gone = [name for name in last.get("minions", ()) if name not in seen]
-        # The start script fetches the modules of an image that dnsb made.
-        fetched = self._server.name in self._new and self._server.image.generated and not last
+        # The start script fetches the modules.
+        fetched = self._server.name in self._new and not last
         if gone or (modules != last.get("modules", _digest([])) and not fetched):
             self._sync(gone)
         stamps = {
@@ -107,7 +107,7 @@ class _Server:
         role = "master" if self._is_master else "masterless"
         result = running.exec(name, [python_of(running, self._server), f"{PROGRAMS}/sync.py", role, *gone])
         if result.code:
-            said = result.stderr.strip().rpartition("\n")[2]
+            said = result.output.strip().rpartition("\n")[2]
             raise error(f"Salt cannot fetch the tree's modules on '{name}': {said}")
 
     def _refresh(self, minion: Service, unknown: bool, replaced: bool, new_modules: bool) -> bool:

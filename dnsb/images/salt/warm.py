@@ -138,9 +138,11 @@ def python_of(running: RunningLab, service: Service) -> str:
         return PYTHON
     container = running.running(service.name).id
     if container not in _pythons:
-        ask = ["salt-call", "--local", "--out=newline_values_only", "grains.get", "pythonexecutable"]
+        ask = ["salt-call", "--local", "--out=json", "grains.get", "pythonexecutable"]
         result = running.exec(service.name, ask)
-        if result.code or not result.stdout.strip():
-            raise error(f"salt-call failed on '{service.name}' with status {result.code}:\n{result.output}")
-        _pythons[container] = result.stdout.strip().splitlines()[-1]
+        try:
+            _pythons[container] = json.loads(result.stdout)["local"]
+        except (ValueError, KeyError):
+            message = f"salt-call failed on '{service.name}' with status {result.code}:\n{result.output}"
+            raise error(message) from None
     return _pythons[container]
