@@ -111,4 +111,5 @@ def test_with_keep_the_tested_nodes_take_their_place(lab):
     result = json.loads(run_dnsb("test", lab.path, "--json", "--keep").stdout)
     # A volume that the lab names is the user's. It stays, so its node does not count as fresh.
     assert ([check["ok"] for check in result["checks"]], result["used"]) == ([False, False, True], ["web"])
+    eventually(lambda: lab.running.runtime.helpers("link"), {})
     assert lab.run("web", "ls /etc/second /root/mine").stdout == "/etc/second\n"

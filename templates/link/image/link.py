@@ -139,12 +139,18 @@ class Queue:
         return max(0, min(0.25, self.held[0][0] - time.monotonic())) if self.held else 0.25
 
 
+def from_the_engine():
+    """What it takes from a container that stops: its interfaces, unless renamed, and DNS at 127.0.0.11."""
+    with open("/proc/net/udp") as sockets:
+        return {*socket.if_nameindex(), *(["dns"] if ": 0B00007F:" in sockets.read() else [])}
+
+
 class Server:
     def __init__(self, file):
         self.file = file
         self.link = NOTHING
         self.queue = None
-        self.interfaces = set(socket.if_nameindex())
+        self.given = from_the_engine()
         # A visitor that is told nothing has lost its dnsb.
         self.leaves = time.monotonic() + 30
 
@@ -163,8 +169,7 @@ class Server:
             return json.load(file)
 
     def is_orphan(self):
-        """The engine takes a stopped container's interfaces away."""
-        return not self.file and not self.interfaces.issubset(socket.if_nameindex())
+        return not self.file and not self.given.issubset(from_the_engine())
 
     def answer(self, connection):
         with connection, connection.makefile("rw") as stream:
