@@ -10,6 +10,7 @@ import pytest
 
 from dnsb.core.files import archive_of, link_to
 from dnsb.core.inputs import Inputs
+from dnsb.core.problems import LabError
 from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
 from dnsb.runtime.watch import Watcher
@@ -146,6 +147,14 @@ def test_an_earlier_commit_has_the_users_links_and_not_those_that_lend_files(
     earlier = Checkout(Repository(tmp_path), "HEAD", tmp_path_factory.mktemp("earlier"), tmp_path)
     earlier.fill("HEAD", lab, [tmp_path / "code"])
     assert earlier.code_tree(earlier.root / "code") == Inputs(tmp_path).code_tree(tmp_path / "code")
+
+
+def test_a_mount_may_hold_generated_files_but_not_lie_behind_a_link(write_lab, tmp_path):
+    text = SALT.replace("salt: {", "mounts: ['./outside:%s'], salt: {")
+    build(write_lab(text % "/srv/lab/states/base/1/files", FILES))
+    (tmp_path / "code/link").symlink_to(tmp_path / "outside")
+    with pytest.raises(LabError, match="both a file and a folder"):
+        build(write_lab(text % "/srv/lab/states/base/1/link/a"))
 
 
 def test_an_archive_holds_a_link():

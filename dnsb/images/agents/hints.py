@@ -76,7 +76,7 @@ def _ask(running: RunningLab | None, node: str, argv: list[str]) -> list[str]:
 def _line_ends(detail: str, running: RunningLab | None, node: str) -> Iterator[str]:
     scripts = []
     if re.search(_NOT_RUN, detail) or re.search(_SHOWS_CR, detail, re.M):
-        names = {*re.findall(_PATH, detail), *re.findall(r"([\w.+-]+): not found", detail)}
+        names = {*re.findall(_PATH, detail), *re.findall(r": ([\w.+-]+): not found", detail)}
         scripts = _ask(running, node, ["sh", "-c", _CRLF, "sh", *sorted(names)[:100]])
     if scripts or re.search(_SHOWS_CR, detail, re.M):
         yield f"CRLF line ends keep {some(scripts) or 'a script'} from running on Linux; save with LF"

@@ -65,7 +65,9 @@ def _container(
         resolver=resolver,
     )
     if user.files or user.passed:
-        contents.refuse_overlap(service, [*spec.files, *(f"{path}/" for path in user.passed)])
+        # A mount's parent must be a folder too, or its mount point would be made behind a link of the code.
+        parents = (f"{path.rpartition('/')[0]}/" for path in user.passed)
+        contents.refuse_overlap(service, [*spec.files, *parents])
     if spec.host or service.systemd:
         spec = host.as_host(spec, context)
     if service.clock is not None:
