@@ -278,7 +278,7 @@ checks:
 """
     write("lab.yml", LAB + checks)
     before = compiles()
-    done = run_dnsb("test", "lab.yml", "--html", tmp_path / "page.html", cwd=lab.path.parent)
+    done = run_dnsb("test", "lab.yml", "--keep", "--html", tmp_path / "page.html", cwd=lab.path.parent)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "3 of 3 checks failed")
     assert "one, two: expected a run that succeeds" in done.stdout
     assert (compiles() - before, lab.run("one", "cat /tmp/tries").stdout) == (2, "\n")

@@ -38,7 +38,7 @@ checks:
   - {converge: "*"}
 """
 EXPORTS = """
-    node one { @@file { '/tmp/from-one': content => $facts['word'] } }
+    node one { @@file { '/tmp/from-one': content => $facts['word'] } file { '/tmp/own': content => '' } }
     node two { File <<| |>> }
 """
 MUTUAL = """

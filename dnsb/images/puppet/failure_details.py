@@ -80,7 +80,7 @@ def why_empty(node: Node, report: Report) -> str:
         if main[0] not in "$/" and not (folder / main).is_file() and not any((folder / main).rglob("*.pp")):
             stray = next((f"; move {display(path)} there" for path in sorted(folder.glob("*.pp"))), "")
             return f"Puppet finds no manifest in {display(folder / main)}{stray}"
-    return f"in '{name}', no manifest, 'node' block or classifier gives '{node.certname}' a resource"
+    return f"in '{name}', no manifest, 'node' block or classifier gives '{node.certname}' a resource to apply"
 
 
 def unsupported(node: Node, service: Service, detail: str) -> str:
