@@ -54,8 +54,15 @@ class PuppetAgent(Agent):
     def expects_nothing(self, lab: Lab, service: Service) -> bool:
         server = nodes.server_of(service, nodes.with_role(lab, "server"), lab)
         table = nodes.puppet_options(server).classifier
-        globs = [glob for check in lab.checks if check.get("classes") == [] for glob in listed(check["node"])]
-        return classifier.gives_nothing(table, nodes.certname(service)) or service in lab.select(globs)
+
+        def names(globs: object) -> bool:
+            return bool(globs) and service in lab.select(listed(globs))
+
+        stated = [check["classes"] for check in lab.checks if "classes" in check and names(check["node"])]
+        # A lab that only checks a node's classification may give it classes that are empty.
+        is_converged = any(names(check.get("converge")) for check in lab.checks)
+        is_stated = [] in stated if is_converged else bool(stated)
+        return is_stated or classifier.gives_nothing(table, nodes.certname(service))
 
     def settle(self, running: RunningLab, services: Sequence[Service]) -> None:
         exported_resources.settle(running, services)
