@@ -28,6 +28,7 @@ module Observer
       require 'facter'
       Puppet::Util::Log.singleton_class.prepend(Log)
       Puppet::Configurer.prepend(Configurer)
+      Puppet::HTTP::Factory.prepend(Connection)
       Puppet::Transaction.prepend(Transaction)
       Puppet::Transaction::Event.prepend(Event)
       Puppet::Resource::Catalog.singleton_class.prepend(Catalog)
@@ -63,6 +64,20 @@ module Observer
       when Array then value.map { |item| as_text(item) }
       when String then value.dup.force_encoding('UTF-8').scrub
       else value
+      end
+    end
+  end
+
+  # Code may hand name resolution to the site's DNS. That knows the server, but is not in the lab.
+  module Connection
+    HOSTS = File.join(__dir__, 'hosts.json')
+
+    def create_connection(site)
+      super.tap do |http|
+        address = File.exist?(HOSTS) && JSON.parse(File.read(HOSTS))[site.host]
+        Addrinfo.getaddrinfo(site.host, nil) if address
+      rescue SocketError
+        http.ipaddr = address
       end
     end
   end

@@ -130,7 +130,7 @@ def test_an_agent_names_its_server_as_its_resolver_can_find_it(compile_text, dom
     lab += "  dns: {image: client}\n" + ("domain: lab.test\n" if domain else "")
     compiled = compile_text(lab, FILES)
     address = compiled.lab.services["puppet"].rip
-    assert settings(compiled, "web")["agent"]["server"] == (expected or address)
+    assert settings(compiled, "web")["agent"]["server"] == (expected or "puppet")
     assert compiled.containers["web"].compose.get("extra_hosts", {}).get("puppet") == (
         None if expected else address
     )

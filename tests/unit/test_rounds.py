@@ -100,7 +100,7 @@ def test_a_catalog_is_compiled_once_puppetdb_has_stored_its_queue(fleet, write_l
     """)
     depths = [2, 1, 0]
     fleet.runtime.programs["db"] = lambda argv: Result(
-        0, json.dumps({"status": {"queue_depth": depths.pop(0)}}), ""
+        0, "" if argv[0] == "sh" else json.dumps({"status": {"queue_depth": depths.pop(0)}}), ""
     )
     compiles = []
 

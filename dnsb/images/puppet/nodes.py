@@ -98,7 +98,7 @@ def dns_names(service: Service, lab: Lab) -> list[str]:
     names |= {service.name, service.hostname, lab.container(service), certname(service)}
     names.update(alias for interface in service.interfaces for alias in interface.aliases)
     if "server" in service.roles:
-        names.update(["puppet", *([f"ip:{service.rip}"] if service.rip else ())])
+        names.add("puppet")
     return sorted({name.lower() for name in names if name.isascii()})
 
 

@@ -227,18 +227,21 @@ def _forget(server: Service, code: Tree, reload: str, context: Context) -> list[
 
 
 def _knowing(container: ContainerSpec, client: Service, target: Service, lab: Lab) -> ContainerSpec:
-    """With the target's names in /etc/hosts, for settings and sources that use one of them."""
+    """With the target's names in /etc/hosts, and for observer.rb in a file that no manifest replaces."""
     address = nodes.address_for(client, target, lab)
     if not address or not target.lab_interface or target.name == client.name:
         return container
-    names = (target.name, target.hostname, *target.lab_interface.aliases)
-    return container.with_compose("extra_hosts", {str(name).lower(): address for name in names})
+    hosts = {
+        str(name).lower(): address for name in (target.name, target.hostname, *target.lab_interface.aliases)
+    }
+    files = {**container.files, f"{HOME}/hosts.json": File(json.dumps(hosts).encode())}
+    return container._replace(files=files).with_compose("extra_hosts", hosts)
 
 
 def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
     server = nodes.server_of(agent, context.shared(_site).servers, context.lab)
     return {
-        "server": nodes.address_for(agent, server, context.lab) or nodes.name_for(agent, server, context.lab),
+        "server": nodes.name_for(agent, server, context.lab),
         "environment": str(puppet_options(agent).environment or DEFAULT_ENVIRONMENT),
         # Code that does not compile must fail the run, not bring back the last good catalog.
         "usecacheonfailure": "false",

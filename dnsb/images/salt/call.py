@@ -11,7 +11,7 @@ from dnsb.core.values import listed
 from dnsb.images.salt.errors import file_server
 from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.notes import Note, Notes
-from dnsb.images.salt.warm import Answer, Call, salt_call
+from dnsb.images.salt.warm import Call, CallResult, salt_call
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -28,7 +28,7 @@ def ask(running: RunningLab, minion: Service, call: Call) -> Any:
     return answer.value
 
 
-def answered(running: RunningLab, minion: Service, call: Call) -> tuple[Answer, Notes]:
+def answered(running: RunningLab, minion: Service, call: Call) -> tuple[CallResult, Notes]:
     """Raises only if Salt gave errors in place of data. Its warnings are passed on."""
     answer = salt_call(running, minion, call)
     notes = Notes(running, minion, answer.notes)

@@ -48,7 +48,7 @@ class Call(NamedTuple):
     limit: int = 0
 
 
-class Answer(NamedTuple):
+class CallResult(NamedTuple):
     """What the `Observer` in the minion reports. `notes` are those of the master too."""
 
     code: int
@@ -74,7 +74,7 @@ def files(context: Context) -> Tree:
     }
 
 
-def salt_call(running: RunningLab, minion: Service, call: Call) -> Answer:
+def salt_call(running: RunningLab, minion: Service, call: Call) -> CallResult:
     """As a job that the master publishes. If the daemon does not take that, or there is none, in a worker."""
     # Salt reads each value as YAML, so JSON keeps an SLS named `no` or `1.10` as text.
     words = [f"{name}={json.dumps(value)}" for name, value in call.arguments.items() if value is not None]
@@ -101,7 +101,7 @@ def salt_call(running: RunningLab, minion: Service, call: Call) -> Answer:
         # Only a job that was published is sure to have begun with no older notes.
         notes = notes if minion.image.generated else []
         notes += _ask_master(running, master, minion, {})[1] if master else []
-    given = Answer(**{key: value for key, value in answer.items() if key in Answer._fields})
+    given = CallResult(**{key: value for key, value in answer.items() if key in CallResult._fields})
     return given._replace(notes=[*notes, *given.notes])
 
 
