@@ -311,8 +311,6 @@ def _stand_ins(context: Context) -> list[str]:
 
 
 def _refresh_agents(running: RunningLab) -> None:
-    from dnsb import images
-
     hosts = (service for service in running.lab.services.values() if running.specs[service.name].host)
     for name in dict.fromkeys(service.software for service in hosts):
         if name and (agent := images.software(name).agent):

@@ -81,11 +81,13 @@ def _is_meant_to_last(unit: Mapping[str, str]) -> bool:
     return unit.get("Type") not in (None, "dbus", "oneshot") and not on_demand
 
 
-def journal(running: RunningLab, node: str, unit: str) -> list[str]:
-    """The end of it, with a heading."""
-    said = running.exec(
-        node, ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
-    ).stdout
+def journal(running: RunningLab, node: str, unit: str, since: int = 0) -> list[str]:
+    """The end of it, with a heading. `since` is in Unix time."""
+    argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
+    said = running.exec(node, [*argv, f"--since=@{since}"]).stdout if since else ""
+    # An engine's clock may be behind. And once systemd refuses to try again, the reason lies further back.
+    if not said or "Start request repeated" in said:
+        said = running.exec(node, argv).stdout
     newest_first = dict.fromkeys(line for line in reversed(said.splitlines()) if not _ROUTINE.match(line))
     lines = list(newest_first)[:_JOURNAL_LINES][::-1]
     return [f"the journal of {unit}:", *(f"  {line}" for line in lines)] if lines else []

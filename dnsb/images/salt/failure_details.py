@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dnsb.core.model import Service
+from dnsb.images.agents.systemd_units import journal
 from dnsb.images.salt.changes import Result
 from dnsb.images.salt.errors import ON_A_CYCLE, comment, environments, file_server, module_hint
 from dnsb.images.salt.notes import Notes
@@ -17,12 +18,6 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 _JOB = re.compile(r"Job for (\S+) failed")
-_JOURNAL_LINES = 12
-# What systemd says at each try, which would crowd out the daemon's own words.
-_ROUTINE = re.compile(
-    r"(Start|Stopp|Reload)(ing|ed) \S+\.service|"
-    r"\S+: (Scheduled restart|Deactivated|Consumed|Failed with result|Start request repeated)"
-)
 
 
 def details(running: RunningLab, minion: Service, notes: Notes, started: int) -> FailureDetails:
@@ -44,18 +39,8 @@ def details(running: RunningLab, minion: Service, notes: Notes, started: int) ->
         elif minion.systemd:
             named = [str(result.get("name"))] if tag.startswith("service_|-") else _JOB.findall(said)
             for unit in dict.fromkeys(named):
-                yield from _journal(running, minion, unit, started)
+                yield from journal(running, minion.name, unit, started)
         if hint := module_hint(minion, said):
             yield f"hint: {hint}"
 
     return FailureDetails(where, lambda tag, result: list(reasons(tag, result)))
-
-
-def _journal(running: RunningLab, minion: Service, unit: str, started: int) -> list[str]:
-    argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
-    said = running.exec(minion.name, [*argv, f"--since=@{started}"]).stdout
-    # An engine's clock may be behind. And once systemd refuses to try again, the reason lies further back.
-    if not said or "Start request repeated" in said:
-        said = running.exec(minion.name, argv).stdout
-    lines = [line for line in dict.fromkeys(said.splitlines()) if not _ROUTINE.match(line)][-_JOURNAL_LINES:]
-    return [f"the journal of {unit}:", *(f"  {line}" for line in lines)] if lines else []

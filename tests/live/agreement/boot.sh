@@ -1,5 +1,7 @@
 #!/bin/sh
 # Starts systemd in a container that has SYS_ADMIN, on a writable view of its own cgroup.
+# An image has no host keys, without which sshd would count as a failed unit.
+! command -v sshd || ssh-keygen -A
 exec unshare --cgroup sh -ec '
     kind=$(stat -fc %T /sys/fs/cgroup)
     umount -R /sys/fs/cgroup
