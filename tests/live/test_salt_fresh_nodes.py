@@ -40,6 +40,15 @@ SHOP = """
         RestartSec=0
 shop: service.running
 """
+FORKS = """
+/etc/systemd/system/forks.service:
+  file.managed: [contents: "[Service]\\nExecStart=/bin/sh -c 'sleep 900 &'"]
+systemctl start forks: cmd.run
+"""
+SETTINGS = """
+/etc/salt/minion.d/site.conf:
+  file.managed: [contents: "grains: {role: web"]
+"""
 LOOK = """
 ip -o address show scope global | cut -d ' ' -f 2-8; ip route; ip -6 route; cat /etc/hosts
 ls /data /tmp/mine /root/mine; pgrep -f 'sleep 9999$'
@@ -48,7 +57,8 @@ ls /data /tmp/mine /root/mine; pgrep -f 'sleep 9999$'
 
 @pytest.fixture(scope="module")
 def lab(start_lab):
-    lab = start_lab(LAB, {"states/late.sls": LATE, "states/shop.sls": SHOP}, "fresh-nodes")
+    states = {"late": LATE, "shop": SHOP, "forks": FORKS, "settings": SETTINGS}
+    lab = start_lab(LAB, {f"states/{name}.sls": text for name, text in states.items()}, "fresh-nodes")
     made = lab.run(
         "web",
         "touch /data/mine /tmp/mine /root/mine && ip address add 192.0.2.9/24 dev eth0"
@@ -101,10 +111,17 @@ def test_they_come_back_after_a_test_that_was_cut_short(lab, tmp_path, ending):
     assert_as_before(lab, before)
 
 
-def test_a_unit_that_keeps_restarting_fails_the_run(lab):
-    done = run_dnsb("converge", lab.path, "--sls", "shop")
-    assert done.returncode == 1
-    assert "the unit shop.service keeps restarting" in done.stdout and "no database" in done.stdout
+@pytest.mark.parametrize(
+    ("sls", "said"),
+    [
+        ("forks", ["the unit forks.service did not keep running"]),
+        ("shop", ["the unit shop.service keeps restarting", "no database"]),
+        ("settings", ["/etc/salt/minion.d/site.conf on 'web': Salt cannot read these settings"]),
+    ],
+)
+def test_what_a_run_leaves_broken_fails_it(lab, sls, said):
+    done = run_dnsb("converge", lab.path, "--sls", sls)
+    assert (done.returncode, [part for part in said if part not in done.stdout]) == (1, []), done.stdout
 
 
 def test_with_keep_the_tested_nodes_take_their_place(lab):

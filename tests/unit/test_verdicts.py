@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from dnsb.checks.used import stateful
-from dnsb.interfaces.agent import Run
+from dnsb.interfaces.agent import Change, Run
 from dnsb.runtime import watch
 from dnsb.runtime.base import Result
 from dnsb.workflow import Workflow
@@ -204,14 +204,19 @@ class Systemd:
     """Shows `before` until the run, and then each of `after` in turn."""
 
     def __init__(self, fleet, before, *after):
-        self.states, self.after = [before], list(after)
+        self.before, self.states, self.after = before, [before], list(after)
         fleet.runtime.programs["web"], fleet.run = self.answer, self.run
 
     def run(self, node):
+        changes = [Change(["shop"], "changed: shop")] * (self.states is not self.after)
         self.states = self.after
-        return Run(True)
+        return Run(True, len(changes), changes=changes)
 
     def answer(self, argv):
+        if "--output=json" in argv:
+            return Result(
+                0, '{"UNIT": "shop.service", "MESSAGE": "Started shop"}' * (self.before != FAILED), ""
+            )
         if argv[0] == "journalctl":
             return Result(0, "Started shop.service.\nno database\n", "")
         state = self.states.pop(0) if self.states[1:] else self.states[0]
@@ -220,6 +225,7 @@ class Systemd:
 
 
 UP, FAILED = "ActiveState=active SubState=running", "ActiveState=failed SubState=failed Result=exit-code"
+ENDED = "ActiveState=inactive SubState=dead InvocationID="
 
 
 @pytest.mark.parametrize(
@@ -229,7 +235,8 @@ UP, FAILED = "ActiveState=active SubState=running", "ActiveState=failed SubState
         ("", [UP, UP, FAILED], "", "did not keep running (exit-code)"),
         ("", [UP, f"{UP} NRestarts=1"], "", "keeps restarting"),
         ("", ["ActiveState=activating SubState=auto-restart"], "", "keeps restarting"),
-        ("", [UP, ""], "", "did not keep running"),
+        ("", [ENDED], "", "did not keep running; a job that is meant to end has Type=oneshot"),
+        ("", [f"{ENDED} Type=oneshot"], "", ""),
         ("", [UP, FAILED], ", ignore: '*'", "did not keep running (exit-code)"),
         ("", [UP, FAILED], ", ignore_units: shop", ""),
         ("", [f"{UP} NRestarts=2"], "", ""),

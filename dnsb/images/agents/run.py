@@ -100,7 +100,8 @@ def run_agent(
     """The agent's own verdict, unless it had nothing to apply or what it started has died."""
 
     def run(agent: Agent) -> Run:
-        before = systemd_units.units(running, service.name) if service.systemd and not dry_run else None
+        name, watched = service.name, service.systemd and not dry_run
+        before = systemd_units.before_a_run(running, name) if watched else {}
         if request and any(request):
             result = agent.apply(running, service, dry_run, request)
         else:
@@ -109,9 +110,7 @@ def run_agent(
             return result
         if result.total == 0 and not agent.expects_nothing(running.lab, service):
             return result._replace(ok=False, detail=f"nothing was applied\n{result.detail}".rstrip())
-        if before is not None and (
-            dead := systemd_units.dead_units(running, service.name, before, ignored_units)
-        ):
+        if watched and (dead := systemd_units.dead_units(running, name, before, result, ignored_units)):
             return result._replace(
                 ok=False, failed=len(dead), detail="\n".join([*dead, result.detail]).rstrip()
             )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
+from dnsb.interfaces.agent import Run
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 # How long a daemon must stay up after the run.
 WATCH_SECONDS = 5
 _PROPERTIES = "Id,LoadState,ActiveState,SubState,Result,Type,InvocationID,NRestarts,TriggeredBy"
+_CURSOR = "/run/dnsb-journal-cursor"
+_MARK_JOURNAL = f'rm -f {_CURSOR}; journalctl --quiet --lines=1 --cursor-file={_CURSOR} >/dev/null; exec "$@"'
+_JOBS = ("journalctl", "--quiet", "--output=json", f"--cursor-file={_CURSOR}", "_PID=1", "JOB_RESULT=done")
 _JOURNAL_LINES = 12
 # What systemd says at each try, which would crowd out the daemon's own words.
 _ROUTINE = re.compile(
@@ -28,57 +33,80 @@ _ROUTINE = re.compile(
 Units = Mapping[str, Mapping[str, str]]
 
 
-def units(running: RunningLab, node: str) -> Units:
-    result = running.exec(node, ["systemctl", "show", f"--property={_PROPERTIES}", "*"])
+def before_a_run(running: RunningLab, node: str) -> Units:
+    return _units(running, node, prefix=["sh", "-c", _MARK_JOURNAL, "sh"])
+
+
+def _units(running: RunningLab, node: str, more: Collection[str] = (), prefix: Sequence[str] = ()) -> Units:
+    """Those that are loaded, and `more`: systemd forgets a unit that has ended well."""
+    result = running.exec(node, [*prefix, "systemctl", "show", f"--property={_PROPERTIES}", "--", "*", *more])
     if result.code:
         raise error(f"systemd does not answer on '{node}':{quoted(result.output.splitlines()[-5:])}")
     blocks = (dict(re.findall(r"(\w+)=(.*)", block)) for block in result.stdout.split("\n\n"))
     return {block["Id"]: block for block in blocks if "Id" in block}
 
 
-def dead_units(running: RunningLab, node: str, before: Units, ignored: Collection[str]) -> list[str]:
-    """An account of each, with its journal. Call it just after a run, with `before` from just before."""
-    first = now = units(running, node)
+def dead_units(
+    running: RunningLab, node: str, before: Units, run: Run, ignored: Collection[str]
+) -> list[str]:
+    """An account of each, with its journal. Call it just after the run."""
+    named = _named_services(running, node, run) if run.changes else []
+    first = now = _units(running, node, named)
     started = [
         name
         for name, unit in first.items()
-        if unit["InvocationID"] not in ("", before.get(name, {}).get("InvocationID"))
+        if (name in named or unit["InvocationID"] not in ("", before.get(name, {}).get("InvocationID")))
         # A timer may happen to fire, and a unit that the run has masked since is not meant to run.
         and ".timer" not in unit.get("TriggeredBy", "")
         and unit["LoadState"] == "loaded"
         and not any(fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.service") for glob in ignored)
     ]
-    daemons = [
-        name
-        for name in started
-        if first[name]["SubState"] not in ("exited", "dead") and "Type" in first[name]
-    ]
-    deadline = time.monotonic() + (WATCH_SECONDS if daemons else 0)
-    while not (faults := dict(_faults(started, first, now))) and time.monotonic() < deadline:
+    has_daemon = any(
+        "Type" in first[name] and first[name]["SubState"] not in ("exited", "dead") for name in started
+    )
+    deadline = time.monotonic() + (WATCH_SECONDS if has_daemon else 0)
+    while True:
+        faults = {name: _fault(first[name], now.get(name, {}), name in named) for name in started}
+        if any(faults.values()) or time.monotonic() >= deadline:
+            break
         time.sleep(0.5)
-        now = units(running, node)
+        now = _units(running, node, named)
     return [
         "\n  ".join([f"failed: the unit {name} {fault}", *journal(running, node, name)])
         for name, fault in faults.items()
+        if fault
     ]
 
 
-def _faults(started: Collection[str], first: Units, now: Units) -> Iterator[tuple[str, str]]:
-    for name in started:
-        was, unit = first[name], now.get(name, {"ActiveState": "inactive", "SubState": "dead"})
-        restarts = int(unit.get("NRestarts", 0)) > int(was.get("NRestarts", 0))
-        if unit["ActiveState"] == "failed":
-            yield name, f"did not keep running ({unit.get('Result', 'failed')})"
-        elif restarts or unit["SubState"].startswith("auto-restart"):
-            yield name, "keeps restarting"
-        elif was["SubState"] == "running" and unit["ActiveState"] == "inactive" and _is_meant_to_last(was):
-            yield name, "did not keep running"
+def _named_services(running: RunningLab, node: str, run: Run) -> list[str]:
+    """Those that the run's changes name, and that it started and did not stop again."""
+    jobs = map(json.loads, running.exec(node, _JOBS).stdout.splitlines())
+    # A start whose condition is not met counts as done too. Only the message tells.
+    last = {job["UNIT"]: str(job["MESSAGE"]) for job in jobs if job.get("UNIT", "").endswith(".service")}
+    words = {
+        word for change in run.changes for name in change.names for word in re.findall(r"[\w@.-]+", name)
+    }
+    return [
+        unit
+        for unit, message in last.items()
+        if message.startswith(("Started", "Reloaded"))
+        and not words.isdisjoint([unit, unit.removesuffix(".service")])
+    ]
 
 
-def _is_meant_to_last(unit: Mapping[str, str]) -> bool:
-    """What a socket, the bus or a login starts may end when it is idle."""
-    on_demand = unit.get("TriggeredBy") or unit["Id"].startswith(("user@", "run-"))
-    return unit.get("Type") not in (None, "dbus", "oneshot") and not on_demand
+def _fault(was: Mapping[str, str], unit: Mapping[str, str], is_named: bool) -> str:
+    """A package may run a job that ends well, so an end counts only for a unit that the code names."""
+    if unit.get("ActiveState") == "failed":
+        return f"did not keep running ({unit.get('Result', 'failed')})"
+    if int(unit.get("NRestarts", 0)) > int(was.get("NRestarts", 0)) or "auto-restart" in unit.get(
+        "SubState", ""
+    ):
+        return "keeps restarting"
+    # What a socket or the bus starts may end when it is idle.
+    lasts = was.get("Type") not in ("dbus", "oneshot") and not was.get("TriggeredBy")
+    if is_named and lasts and unit.get("ActiveState") == "inactive":
+        return "did not keep running; a job that is meant to end has Type=oneshot"
+    return ""
 
 
 def journal(running: RunningLab, node: str, unit: str, since: int = 0) -> list[str]:

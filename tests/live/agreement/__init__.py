@@ -41,13 +41,18 @@ class Program(NamedTuple):
 
 def programs(software):
     """As pytest's parameters. Those that are not flagged `quick` are for `make test-full`."""
-    for block in re.split(r"(?m)^=== ", (HERE / f"{software}.programs").read_text())[1:]:
-        heading, *parts = re.split(r"(?m)^--- (.*)\n", block)
-        flags = re.findall(r"\[(\w+)\]", heading)
-        files = {name: text.rstrip("\n") + "\n" for name, text in zip(parts[::2], parts[1::2], strict=True)}
-        program = Program(heading.startswith("sound"), flags, files)
-        marks = [] if "quick" in flags else [pytest.mark.full]
-        yield pytest.param(program, id=heading.partition("[")[0].strip(), marks=marks)
+    return [
+        _parameter(block) for block in re.split(r"(?m)^=== ", (HERE / f"{software}.programs").read_text())[1:]
+    ]
+
+
+def _parameter(block):
+    heading, *parts = re.split(r"(?m)^--- (.*)\n", block)
+    flags = re.findall(r"\[(\w+)\]", heading)
+    files = {name: text.rstrip("\n") + "\n" for name, text in zip(parts[::2], parts[1::2], strict=True)}
+    program = Program(heading.startswith("sound"), flags, files)
+    marks = [] if "quick" in flags else [pytest.mark.full]
+    return pytest.param(program, id=heading.partition("[")[0].strip(), marks=marks)
 
 
 def docker(*arguments, check=True):

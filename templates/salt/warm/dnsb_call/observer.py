@@ -14,6 +14,7 @@ import salt.pillar
 import salt.state
 import salt.utils.minion
 import salt.utils.versions
+import salt.utils.yaml
 
 from . import notes, own_modules, private_cache
 
@@ -119,6 +120,8 @@ class Observer:
         self._report["mine_fails"] = os.path.exists(f"{caller.opts['cachedir']}/{MINE_FAILS}")
         for note in own_modules.faults(self._extmods, after_a_run=not self._request["look"]):
             self._keep(note)
+        for note in _broken_settings(Path(caller.opts["conf_file"]).parent):
+            self._keep(note)
         if self._request["look"]:
             self._restore_masters_cache()
         raise SystemExit(1 if code else 0)
@@ -155,3 +158,13 @@ def _plain(value):
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value if value is None or isinstance(value, (str, bool, int, float)) else repr(value)
+
+
+def _broken_settings(folder):
+    """A state may write one. salt-call logs it and goes on, but the daemon will not start again."""
+    for path in sorted([*folder.glob("minion"), *folder.glob("minion.d/*.conf")]):
+        try:
+            salt.utils.yaml.safe_load(path.read_bytes())
+        except salt.utils.yaml.YAMLError as failure:
+            message = f"Salt cannot read these settings: {getattr(failure, 'problem', failure)}"
+            yield {"level": "error", "message": message, "file": str(path)}
