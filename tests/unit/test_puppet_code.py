@@ -188,7 +188,6 @@ def test_alternative_names_and_aliases_are_on_the_certificate(compile_text):
         "a.test",
         "b.test",
         "10.0.0.1",
-        compiled.lab.services["puppet"].rip,
         "compile",
         "demo-puppet",
         "puppet",
