@@ -3,6 +3,7 @@
 import pytest
 
 from dnsb.core.parallel import in_parallel
+from dnsb.core.problems import LabError
 from tests.live.helpers import run_dnsb
 
 LAB = """
@@ -80,7 +81,9 @@ def test_the_rest_of_the_fixture(lab):
     assert lab.run("pc", "echo early; sleep 778", stdin=b"", timeout=2)[:2] == (124, "early\n")
     assert lab.run("pc", ["pgrep", "-f", "sleep 778"]).code == 1
     assert lab.run("pc", ["no-such-program"]).code in (126, 127)
-    assert (lab.logs("pc", tail=1), lab.check(), any(lab.update())) == ("hello\n", [], False)
+    assert (lab.logs("pc", tail=1), any(lab.update())) == ("hello\n", False)
+    with pytest.raises(LabError, match="the lab has no checks"):
+        lab.check()
 
 
 def test_no_output_is_lost_when_many_commands_run_at_once(lab):
