@@ -52,14 +52,16 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
     # One that is counted may be another's upstream.
     outcomes = dict(zip(servers, map(ask, servers) if counts else in_parallel(ask, servers), strict=True))
     failed = {server: outcome for server, outcome in outcomes.items() if not outcome.ok}
+    is_final = any(outcome.final for outcome in failed.values())
     # Just after a change, a cache can fill from a secondary that has yet to catch up, and then stay stale.
-    if any(running.changes) and not running.keep_caches and any(running.specs[name].flush for name in failed):
+    may_be_stale = any(running.changes) and any(running.specs[name].flush for name in failed)
+    if may_be_stale and not (running.keep_caches or is_final):
         running.flush()
     details = {server: outcome.detail for server, outcome in (failed or outcomes).items()}
     if len(servers) == 1 or (not failed and len(set(details.values())) == 1):
         return outcomes[servers[0]]
     detail = "\n".join(f"via {who}:\n{indent(text, '  ')}" for who, text in grouped(details))
-    return Outcome(not failed, detail, any(outcome.final for outcome in failed.values()))
+    return Outcome(not failed, detail, is_final)
 
 
 def _counted(outcome: Outcome, most: int, reply: Reply) -> Outcome:
@@ -75,7 +77,6 @@ def _counted(outcome: Outcome, most: int, reply: Reply) -> Outcome:
 
 
 def _reverse(name: str) -> str:
-
     try:
         return ip_address(name).reverse_pointer
     except ValueError:
