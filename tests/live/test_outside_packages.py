@@ -71,9 +71,16 @@ def test_a_toy_agent_converges_and_all_checks_pass(dnsb):
     assert changed(dnsb("converge", "--dry-run", "--json")) == {"desk-1": 2, "desk-2": 2}
     assert dnsb("notes", "desk-1").stdout == ""
     done = dnsb("test")
-    assert done.stdout.endswith(
-        "ok    converge *\nok    note motd on desk-2\nok    page good day on web\n6 checks passed\n"
-    ), done
+    assert done.stdout.splitlines()[-5:] == [
+        "ok    converge *",
+        "ok    note motd on desk-2",
+        "ok    page good day on web",
+        "covered 4 nodes",
+        "6 checks passed",
+    ]
+    # The test had nodes of its own.
+    assert dnsb("notes", "desk-1").stdout == ""
+    dnsb("converge")
     assert dnsb("notes", "desk-1").stdout == "motd\ntodo\n"
 
 
