@@ -12,7 +12,7 @@ FORMULA = {
         suites:
           - name: default
             provisioner:
-              dependencies: [{name: accounts, repo: git, source: "https://git.example/accounts.git"}]
+              dependencies: [{name: accounts, path: ../accounts-formula}]
               state_top: {base: {"*": [accounts, store]}}
               pillars: {top.sls: {base: {"*": [store]}}}
               pillars_from_files: {store.sls: pillar.example}
@@ -76,13 +76,13 @@ def test_a_formula_converges_and_a_daemon_that_refuses_says_why(adopt, base):
     if base:
         edit(folder / "lab.yml", "image: salt", "image: other")
         edit(folder / "lab.yml", "builds:", f"images: {{other: {{ref: salt, from: '{base}'}}}}\nbuilds:")
-    run_dnsb("up", "lab.yml", cwd=folder, check=True)
-    run_dnsb("test", "lab.yml", cwd=folder, check=True)
+    run_dnsb("test", "lab.yml", "--keep", cwd=folder, check=True)
     assert ":11311" in inside(folder, "host", "ss", "-ltn")
     assert inside(folder, "host", "cat", "/etc/debian_version").startswith("13" if base else "12")
-    # Salt may count the restart as a success, before the daemon dies. The next run finds it dead.
     argv = ["converge", "lab.yml", "--pillar", "store: {options: --nonsense}"]
-    assert "unrecognized option '--nonsense'" in run_dnsb(*argv, cwd=folder).stdout
+    # Salt may count the restart as a success, before the daemon dies. Only the next run finds it dead.
+    done = run_dnsb(*argv, cwd=folder)
+    assert (done.returncode, "unrecognized option '--nonsense'" in done.stdout) == (1, True), done.stdout
     done = run_dnsb(*argv, cwd=folder)
     assert done.returncode == 1
     assert "failed: memcached (service.running in SLS store) at store/init.sls:1" in done.stdout
@@ -92,6 +92,5 @@ def test_a_formula_converges_and_a_daemon_that_refuses_says_why(adopt, base):
 def test_a_state_tree_converges_on_minions_that_match_its_top_file(adopt):
     """Mako is not among Salt's own libraries, so this needs `pip` too."""
     folder = adopt("test-salt-tree", TREE)
-    run_dnsb("up", "lab.yml", cwd=folder, check=True)
-    run_dnsb("test", "lab.yml", cwd=folder, check=True)
+    run_dnsb("test", "lab.yml", "--keep", cwd=folder, check=True)
     assert inside(folder, "web7", "cat", "/tmp/said") == "open\n"

@@ -107,11 +107,13 @@ def test_a_dependency_from_git_is_a_clone_of_that_repository_and_branch_or_is_fe
     assert salt(propose(files, fetch=True))["states"][-1].endswith(".git?ref=v2")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
-def test_a_kitchen_file_in_utf_16(propose, tmp_path, encoding):
+def test_a_kitchen_file_in_utf_16_is_read_or_refused(propose, tmp_path):
     propose(FORMULA)
-    (tmp_path / "code/.kitchen.yml").write_bytes(dedent(KITCHEN).encode(encoding))
+    (tmp_path / "code/.kitchen.yml").write_bytes(dedent(KITCHEN).encode("utf-16"))
     assert propose({}).suite == "default"
+    (tmp_path / "code/.kitchen.yml").write_bytes(dedent(KITCHEN).encode("utf-16-le"))
+    with pytest.raises(LabError, match=r"\.kitchen\.yml is not UTF-8 text"):
+        propose({})
 
 
 def test_another_suite_with_its_pillar_inline(propose):

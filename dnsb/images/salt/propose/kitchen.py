@@ -33,7 +33,11 @@ class Suite(NamedTuple):
 def read_suite(folder: Path, wanted: str | None) -> Suite | None:
     """None if the folder has no Kitchen file, or one that is not for Salt."""
     path = next((folder / name for name in _FILES if (folder / name).is_file()), None)
-    if path is None or not re.search(r"""name:\s*['"]?salt_solo""", text := read(path)):
+    if path is None:
+        return None
+    if "\0" in (text := read(path)):
+        raise error(f"{path.name} is not UTF-8 text", hint="save it with the encoding UTF-8")
+    if not re.search(r"""name:\s*['"]?salt_solo""", text):
         return None
     whole = mapping(parse(_ERB.sub(_without_ruby, text), path))
     suites = {

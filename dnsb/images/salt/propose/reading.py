@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +15,9 @@ _NOT_CODE = {"output", "node_modules", "__pycache__"}
 
 def read(path: Path) -> str:
     try:
-        data = path.read_bytes()
+        return decode(path.read_bytes(), path.name, "replace")
     except OSError as failure:
         raise error(f"cannot read '{display(path)}': {failure.strerror}") from None
-    # YAML knows UTF-16 without a byte order mark by the zero in its first character.
-    mark = {0: codecs.BOM_UTF16_BE, 1: codecs.BOM_UTF16_LE}.get(data.find(0, 0, 2), b"")
-    return decode(mark + data, path.name, "replace")
 
 
 def parse(text: str, path: Path) -> Any:
