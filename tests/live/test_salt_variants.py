@@ -11,6 +11,7 @@ STATES = {
     "states/top.sls": "base: {'*': [b]}",
     "states/a.sls": "/tmp/a: {file.managed: [contents: a]}",
     "states/b.sls": "b: {test.nop: [require: [file: /tmp/a]]}",
+    "states/x.sls": "x: test.nop",
 }
 
 
@@ -98,8 +99,8 @@ def test_a_master_by_name_on_other_ports_that_is_also_a_minion(wired):
 
 
 def test_native_master_tops_modules(wired):
-    rows = [line.split() for line in run_dnsb("salt", "top", wired.path, "named").stdout.splitlines()[1:]]
-    assert sorted(rows) == [
+    rows = run_dnsb("salt", "top", wired.path, "named", check=True).stdout.splitlines()[1:]
+    assert sorted(map(str.split, rows)) == [
         ["base", "a", "master_tops"],
         ["base", "b", "top.sls"],
         ["base", "x", "master_tops"],
