@@ -17,6 +17,8 @@ def run_session(text, folder):
         done = run_dnsb(*arguments, cwd=folder)
         assert done.returncode == ("FAIL" in part), done.stdout + done.stderr
         pattern = "".join(r"(?:.*\n)*" if line == "..." else re.escape(line) + r"\n" for line in shown)
+        # How many tries fit into a wait depends on the machine.
+        pattern = re.sub(r"\d+(?=\\ tries)", r"\\d+", pattern)
         assert not shown or re.fullmatch(pattern, done.stdout), done.stdout
 
 
