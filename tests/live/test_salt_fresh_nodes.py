@@ -45,6 +45,17 @@ FORKS = """
   file.managed: [contents: "[Service]\\nExecStart=/bin/sh -c 'sleep 900 &'"]
 systemctl start forks: cmd.run
 """
+SLOW = """
+/etc/systemd/system/slow.service:
+  file.managed: [contents: "[Service]\\nExecStart=/bin/sh -c 'sleep 9; exit 1'\\nRestart=always"]
+systemctl start slow && sleep 10: cmd.run
+"""
+USER = """
+jo: {user.present: [uid: 1500]}
+/etc/systemd/user/feed.service:
+  file.managed: [contents: "[Service]\\nExecStart=/bin/sh -c 'sleep 2; echo no token; exit 1'"]
+loginctl enable-linger jo && systemctl start user@1500 && su - jo -c 'systemctl --user start feed': cmd.run
+"""
 SETTINGS = """
 /etc/salt/minion.d/site.conf:
   file.managed: [contents: "grains: {role: web"]
@@ -57,7 +68,7 @@ ls /data /tmp/mine /root/mine; pgrep -f 'sleep 9999$'
 
 @pytest.fixture(scope="module")
 def lab(start_lab):
-    states = {"late": LATE, "shop": SHOP, "forks": FORKS, "settings": SETTINGS}
+    states = {"late": LATE, "shop": SHOP, "forks": FORKS, "slow": SLOW, "user": USER, "settings": SETTINGS}
     lab = start_lab(LAB, {f"states/{name}.sls": text for name, text in states.items()}, "fresh-nodes")
     made = lab.run(
         "web",
@@ -115,11 +126,15 @@ def test_they_come_back_after_a_test_that_was_cut_short(lab, tmp_path, ending):
     ("sls", "said"),
     [
         ("forks", ["the unit forks.service did not keep running"]),
+        ("user", ["the unit feed.service of the user jo did not keep running", "no token"]),
+        pytest.param("slow", ["the unit slow.service keeps restarting"], marks=pytest.mark.full),
         ("shop", ["the unit shop.service keeps restarting", "no database"]),
         ("settings", ["/etc/salt/minion.d/site.conf on 'web': Salt cannot read these settings"]),
     ],
 )
 def test_what_a_run_leaves_broken_fails_it(lab, sls, said):
+    # What the journal ends with must not matter.
+    lab.run("web", "logger before the run")
     done = run_dnsb("converge", lab.path, "--sls", sls)
     assert (done.returncode, [part for part in said if part not in done.stdout]) == (1, []), done.stdout
 

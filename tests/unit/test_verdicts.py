@@ -241,7 +241,9 @@ ENDED = "ActiveState=inactive SubState=dead InvocationID="
         ("", [UP, FAILED], ", ignore_units: shop", ""),
         ("", [f"{UP} NRestarts=2"], "", ""),
         (FAILED, [FAILED], "", ""),
-        ("", [f"{FAILED} TriggeredBy=shop.timer"], "", ""),
+        ("", [*[f"{UP} NRestarts=2"] * 40, f"{UP} NRestarts=3"], "", "keeps restarting"),
+        (FAILED, [f"{FAILED} TriggeredBy=shop.timer InvocationID=later"], "", ""),
+        ("", [f"{FAILED} TriggeredBy=shop.timer"], "", "did not keep running (exit-code)"),
     ],
 )
 def test_a_unit_that_the_run_started_must_last(fleet, write_lab, before, after, more, fault):

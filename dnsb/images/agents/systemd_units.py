@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -18,10 +18,22 @@ if TYPE_CHECKING:
 
 # How long a daemon must stay up after the run.
 WATCH_SECONDS = 5
+# One that crashed during the run may only have been waiting for the rest of it, or may crash slowly.
+_AFTER_A_CRASH_SECONDS = 30
 _PROPERTIES = "Id,LoadState,ActiveState,SubState,Result,Type,InvocationID,NRestarts,TriggeredBy"
+# Each user's manager answers only that user. Its units get the id USER/UNIT.
+_SHOW = f"""
+systemctl show --property={_PROPERTIES} -- '*' "$@" || exit
+for folder in /run/user/*; do
+    [ -S "$folder/systemd/private" ] && echo || continue
+    XDG_RUNTIME_DIR=$folder setpriv --reuid="${{folder##*/}}" \\
+        systemctl --user show --property={_PROPERTIES} '*' | sed "s|^Id=|&$(stat -c %U "$folder")/|"
+done
+"""
 _CURSOR = "/run/dnsb-journal-cursor"
-_MARK_JOURNAL = f'rm -f {_CURSOR}; journalctl --quiet --lines=1 --cursor-file={_CURSOR} >/dev/null; exec "$@"'
 _JOBS = ("journalctl", "--quiet", "--output=json", f"--cursor-file={_CURSOR}", "_PID=1", "JOB_RESULT=done")
+# With the same filter: journalctl takes the first match for the cursor's own entry, and skips it.
+_MARK_JOURNAL = f"rm -f {_CURSOR}; {' '.join(_JOBS)} --lines=1 >/dev/null"
 _JOURNAL_LINES = 12
 # What systemd says at each try, which would crowd out the daemon's own words.
 _ROUTINE = re.compile(
@@ -34,12 +46,12 @@ Units = Mapping[str, Mapping[str, str]]
 
 
 def before_a_run(running: RunningLab, node: str) -> Units:
-    return _units(running, node, prefix=["sh", "-c", _MARK_JOURNAL, "sh"])
+    return _units(running, node, script=_MARK_JOURNAL + _SHOW)
 
 
-def _units(running: RunningLab, node: str, more: Collection[str] = (), prefix: Sequence[str] = ()) -> Units:
+def _units(running: RunningLab, node: str, more: Collection[str] = (), script: str = _SHOW) -> Units:
     """Those that are loaded, and `more`: systemd forgets a unit that has ended well."""
-    result = running.exec(node, [*prefix, "systemctl", "show", f"--property={_PROPERTIES}", "--", "*", *more])
+    result = running.exec(node, ["sh", "-c", script, "sh", *more])
     if result.code:
         raise error(f"systemd does not answer on '{node}':{quoted(result.output.splitlines()[-5:])}")
     blocks = (dict(re.findall(r"(\w+)=(.*)", block)) for block in result.stdout.split("\n\n"))
@@ -57,14 +69,11 @@ def dead_units(
         for name, unit in first.items()
         if (name in named or unit["InvocationID"] not in ("", before.get(name, {}).get("InvocationID")))
         # A timer may happen to fire, and a unit that the run has masked since is not meant to run.
-        and ".timer" not in unit.get("TriggeredBy", "")
+        and (name in named or ".timer" not in unit.get("TriggeredBy", ""))
         and unit["LoadState"] == "loaded"
-        and not any(fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.service") for glob in ignored)
+        and not _is_ignored(name.rpartition("/")[2], ignored)
     ]
-    has_daemon = any(
-        "Type" in first[name] and first[name]["SubState"] not in ("exited", "dead") for name in started
-    )
-    deadline = time.monotonic() + (WATCH_SECONDS if has_daemon else 0)
+    deadline = time.monotonic() + max((_seconds_to_watch(first[name]) for name in started), default=0)
     while True:
         faults = {name: _fault(first[name], now.get(name, {}), name in named) for name in started}
         if any(faults.values()) or time.monotonic() >= deadline:
@@ -72,10 +81,25 @@ def dead_units(
         time.sleep(0.5)
         now = _units(running, node, named)
     return [
-        "\n  ".join([f"failed: the unit {name} {fault}", *journal(running, node, name)])
+        "\n  ".join([f"failed: the unit {_describe(name)} {fault}", *journal(running, node, name)])
         for name, fault in faults.items()
         if fault
     ]
+
+
+def _is_ignored(unit: str, globs: Collection[str]) -> bool:
+    return any(fnmatchcase(unit, glob) or fnmatchcase(unit, f"{glob}.service") for glob in globs)
+
+
+def _seconds_to_watch(unit: Mapping[str, str]) -> int:
+    if "Type" not in unit or unit["SubState"] in ("exited", "dead"):
+        return 0
+    return _AFTER_A_CRASH_SECONDS if int(unit.get("NRestarts", 0)) else WATCH_SECONDS
+
+
+def _describe(name: str) -> str:
+    user, _, unit = name.rpartition("/")
+    return f"{unit} of the user {user}" if user else unit
 
 
 def _named_services(running: RunningLab, node: str, run: Run) -> list[str]:
@@ -98,9 +122,8 @@ def _fault(was: Mapping[str, str], unit: Mapping[str, str], is_named: bool) -> s
     """A package may run a job that ends well, so an end counts only for a unit that the code names."""
     if unit.get("ActiveState") == "failed":
         return f"did not keep running ({unit.get('Result', 'failed')})"
-    if int(unit.get("NRestarts", 0)) > int(was.get("NRestarts", 0)) or "auto-restart" in unit.get(
-        "SubState", ""
-    ):
+    has_restarted = int(unit.get("NRestarts", 0)) > int(was.get("NRestarts", 0))
+    if has_restarted or "auto-restart" in unit.get("SubState", ""):
         return "keeps restarting"
     # What a socket or the bus starts may end when it is idle.
     lasts = was.get("Type") not in ("dbus", "oneshot") and not was.get("TriggeredBy")
@@ -111,7 +134,9 @@ def _fault(was: Mapping[str, str], unit: Mapping[str, str], is_named: bool) -> s
 
 def journal(running: RunningLab, node: str, unit: str, since: int = 0) -> list[str]:
     """The end of it, with a heading. `since` is in Unix time."""
-    argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", f"--unit={unit}"]
+    user, _, unit = unit.rpartition("/")
+    about = [f"_SYSTEMD_USER_UNIT={unit}", "+", f"USER_UNIT={unit}"] if user else [f"--unit={unit}"]
+    argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", *about]
     said = running.exec(node, [*argv, f"--since=@{since}"]).stdout if since else ""
     # An engine's clock may be behind. And once systemd refuses to try again, the reason lies further back.
     if not said or "Start request repeated" in said:
