@@ -67,9 +67,8 @@ def dead_units(
     started = [
         name
         for name, unit in first.items()
-        if (name in named or unit["InvocationID"] not in ("", before.get(name, {}).get("InvocationID")))
-        # A timer may happen to fire, and a unit that the run has masked since is not meant to run.
-        and (name in named or ".timer" not in unit.get("TriggeredBy", ""))
+        if (name in named or _was_started(before.get(name, {}), unit))
+        # A unit that the run has masked since is not meant to run.
         and unit["LoadState"] == "loaded"
         and not _is_ignored(name.rpartition("/")[2], ignored)
     ]
@@ -85,6 +84,12 @@ def dead_units(
         for name, fault in faults.items()
         if fault
     ]
+
+
+def _was_started(before: Mapping[str, str], unit: Mapping[str, str]) -> bool:
+    """By the run, as far as can be told: a timer may happen to fire during it."""
+    is_new = unit["InvocationID"] not in ("", before.get("InvocationID"))
+    return is_new and ".timer" not in unit.get("TriggeredBy", "")
 
 
 def _is_ignored(unit: str, globs: Collection[str]) -> bool:

@@ -55,12 +55,12 @@ class PuppetAgent(Agent):
         server = nodes.server_of(service, nodes.with_role(lab, "server"), lab)
         table = nodes.puppet_options(server).classifier
 
-        def names(globs: object) -> bool:
+        def selects(globs: object) -> bool:
             return bool(globs) and service in lab.select(listed(globs))
 
-        stated = [check["classes"] for check in lab.checks if "classes" in check and names(check["node"])]
+        stated = [check["classes"] for check in lab.checks if "classes" in check and selects(check["node"])]
         # A lab that only checks a node's classification may give it classes that are empty.
-        is_converged = any(names(check.get("converge")) for check in lab.checks)
+        is_converged = any(selects(check.get("converge")) for check in lab.checks)
         is_stated = [] in stated if is_converged else bool(stated)
         return is_stated or classifier.gives_nothing(table, nodes.certname(service))
 
