@@ -160,6 +160,7 @@ LAB_KEYS: dict[str, Schema] = {
     "vars": _VARS,
     "auto": _AUTO,
     "mirror": _MIRROR,
+    "redact": one_or_list(text(), "More names whose values are secret, such as licence or '*_pin'."),
     "checks": list_of(map_of(anything()), "What `dnsb test` verifies."),
     **{name: map_of(map_of(anything()), f"Compose's top-level {name}.") for name in SECTIONS},
 }
