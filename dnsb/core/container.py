@@ -10,6 +10,9 @@ from dnsb.core.merge import merge
 from dnsb.core.model import Service
 from dnsb.core.values import Map
 
+# The start of a port forwarder's name. No service's name starts with an underscore.
+FORWARDER = "_ports-"
+
 
 class Origin(NamedTuple):
     """Where the user wrote what a server knows as `lines` lines of `path`, from the line `first` on."""
@@ -118,6 +121,8 @@ class ContainerSpec(NamedTuple):
     # The service names its helper, and the helper the service that it helps.
     network_helper: str = ""
     helps: str = ""
+    # A port forwarder publishes the ports of an isolated service. It `helps` too, but has a place of its own.
+    forwarder: str = ""
 
     # What the target adds, with the user's Compose keys taken into account. Names are the engine's.
 
