@@ -73,6 +73,8 @@ class ContainerSpec(NamedTuple):
     compose: Mapping[str, Any] = {}
     # Named volumes for what the server writes and must keep: short name -> path in the container.
     volumes: Mapping[str, str] = {}
+    # More of them, which `reset` leaves.
+    lasting: Mapping[str, str] = {}
     # A shell command that succeeds only while the service really serves, and how long it may first fail.
     probe: str | None = None
     start_seconds: int = 60
