@@ -137,7 +137,7 @@ def port_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[L
     for name, spec in blueprint.wanted.containers.items():
         service = blueprint.lab.services[name := spec.helps or name]
         written = service.compose.ports
-        for ports in () if service.isolated else spec.ports:
+        for ports in spec.ports:
             for number in range(ports.first, ports.last + 1):
                 if holder := _holder(engine, everything, ports, number):
                     hint = "stop it, or publish another port"

@@ -62,8 +62,8 @@ def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
         *conflicts.unmountable(blueprint, project),
     ]
     missing = [tag for tag in blueprint.wanted.images if not has_image(engine.api, tag)]
-    sealed = all(service.isolated for service in lab.services.values())
-    ports = "an isolated lab publishes none" if sealed else "none that it publishes is busy"
+    publishes = any(spec.ports for spec in blueprint.wanted.containers.values())
+    ports = "none that it publishes is busy" if publishes else "it publishes none"
     return [
         *findings("names", names, "none that it needs is taken"),
         *findings(

@@ -13,7 +13,9 @@ from docker import APIClient
 from docker.errors import APIError, NotFound
 
 from dnsb.core.blueprint import ProjectSpec
+from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError
+from dnsb.core.proxy import proxy_of
 from dnsb.images.platforms.debian import installed_by
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine.listing import Listing
@@ -55,9 +57,20 @@ def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter, again: 
         # Compose 5 refuses an old buildx, and without any it drops `shm_size`.
         if docker and name.startswith(PREFIX) and (classic or not is_old):
             argv = [docker, "build", *_options(tag, build)]
+            settings = {key: value.replace("$$", "$") for key, value in build.get("args", {}).items()}
         else:
             argv = [*compose_argv(lab.project, lab.name), "build", name]
-        _build(lab, tag, [*lab.engine.route(), *argv], {"DOCKER_BUILDKIT": "0"} if classic else {}, reporter)
+            settings = {} if name.startswith(PREFIX) else _proxy_for(build, lab)
+        # By name alone, since any user can read a command line.
+        argv[-1:-1] = (f"--build-arg={key}" for key in settings)
+        settings |= {"DOCKER_BUILDKIT": "0"} if classic else {}
+        _build(lab, tag, [*lab.engine.route(), *argv], settings, reporter)
+
+
+def _proxy_for(build: Mapping[str, Any], lab: Listing) -> dict[str, str]:
+    """For a `build` of the user's own, unless that names a proxy itself."""
+    is_named = any(key.lower().endswith("_proxy") for key in mapping(build.get("args")))
+    return {} if is_named else proxy_of(Inputs(lab.project)).variables
 
 
 def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:

@@ -5,16 +5,20 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from dnsb.context import Context
 from dnsb.core.container import Recipe
 from dnsb.core.files import Tree
 from dnsb.core.inputs import digest
+from dnsb.core.proxy import Proxy, proxy_of
+from dnsb.targets.compose.generate import build_secrets
 
 CONTEXTS = "_images"
 PREFIX = "dnsb-image-"
 
 
 class Builders:
-    def __init__(self) -> None:
+    def __init__(self, context: Context | None = None) -> None:
+        self._context = context
         # By identity: a recipe's files are too large to hash once for each service.
         self._tags: dict[int, str] = {}
         # The service that builds each image, by the image's tag.
@@ -28,7 +32,9 @@ class Builders:
         return self._tags[id(recipe)]
 
     def _add(self, recipe: Recipe) -> str:
-        kind = recipe.software or "custom"
+        kind, secrets = recipe.software or "custom", ""
+        if recipe.software and self._context:
+            recipe, secrets = _without_secrets(recipe, self._context)
         build: dict[str, Any] = {"dockerfile": recipe.dockerfile} if recipe.dockerfile else {}
         if recipe.software is None:
             build["labels"] = {"dnsb.image": kind}
@@ -37,8 +43,13 @@ class Builders:
         version = re.sub(r"[^\w.-]", "_", f"{recipe.version}-") if recipe.version else ""
         name, tag = f"{kind}-{content}", f"dnsb/{kind}:{version}{content}"
         self.files.update((f"{CONTEXTS}/{name}/{path}", file) for path, file in recipe.files.items())
-        if recipe.network:
-            build["network"] = recipe.network
+        # From here on, nothing bears on the tag.
+        proxy = proxy_of(self._context.inputs) if self._context else Proxy()
+        if arguments := proxy.variables | ({build_secrets.ARGUMENT: secrets} if secrets else {}):
+            build["args"] = arguments
+        # Only from the host's own network is its loopback within reach.
+        if recipe.network or proxy.is_on_loopback:
+            build["network"] = recipe.network or "host"
         # The usual 64 MiB are too little for a step that works in memory.
         if recipe.software and b"/dev/shm" in recipe.files["Dockerfile"].data:
             build["shm_size"] = "1g"
@@ -54,3 +65,11 @@ class Builders:
         )
         self.by_tag[tag] = PREFIX + name
         return tag
+
+
+def _without_secrets(recipe: Recipe, context: Context) -> tuple[Recipe, str]:
+    inputs = context.inputs
+    tokens = [inputs.env(name) or "" for kind, name in list(inputs.seen) if kind == "env"]
+    mirrors = {str(service.image.mirror.apt) for service in context.lab.services.values()}
+    files, secrets = build_secrets.without_secrets(recipe.files, tokens, mirrors)
+    return recipe._replace(files=files), secrets
