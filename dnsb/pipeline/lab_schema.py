@@ -139,7 +139,7 @@ LAB_KEYS: dict[str, Schema] = {
     "inet": text("A private IPv4 network, such as 10.80.0.0/24."),
     "inet6": text("A private IPv6 network, such as fd00:88::/64. Each service gets an address in it too."),
     "gateway": text("The address in inet that the host takes. By default it is the first."),
-    "isolated": boolean("Cuts the lab off from every other network."),
+    "isolated": boolean("false gives every service a way out. By default the lab is cut off."),
     "machines": map_of(_MACHINE, "The Docker engines that the lab is spread over, by name."),
     "package_cache": text(
         "true lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",

@@ -74,7 +74,7 @@ def test_network_mode_means_no_address(compile_text):
 
 def test_isolated_domain_and_resolver(compile_text):
     builds = "builds: {a: {image: client, resolver: dns}, dns: {image: bind}}"
-    assert "internal" not in compose_in(compile_text(builds))["networks"]["app_net"]
+    assert "internal" not in compose_in(compile_text(f"isolated: false\n{builds}"))["networks"]["app_net"]
     compose = compose_in(compile_text(f"isolated: true\ndomain: Bücher.Test.\n{builds}"))
     entry = compose["services"]["a"]
     assert compose["networks"]["app_net"]["internal"] is True

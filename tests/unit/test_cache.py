@@ -166,6 +166,7 @@ def test_plan_agrees_with_the_next_build(build, write_lab, cli):
     built = json.loads(build("--json", **edited)[0])
     assert all(plan[key] == built[key] for key in ("added", "changed", "removed"))
     rewritten = {path for path, identity in identities().items() if before.get(path) != identity}
+    rewritten |= before.keys() - identities().keys()
     assert {str(path.relative_to(PROJECT)) for path in rewritten if ".dnsb" not in path.parts} == set(
         plan["files"]
     )

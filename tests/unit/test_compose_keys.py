@@ -129,6 +129,7 @@ def test_a_merge_drops_no_check_and_nothing_that_a_list_repeats(compile_text):
 
 
 PATHS = """
+    isolated: false
     include: parts/more.yml
     secrets: {token: {file: token.txt}}
     configs: {banner: {file: ./token.txt}, inline: {content: one}}
@@ -193,13 +194,16 @@ def test_an_edit_of_what_compose_reads_changes_its_service(write_lab, tmp_path, 
 
 def test_a_path_that_was_written_from_another_output_folder_still_leads_there(compile_text, tmp_path):
     lab = compile_text(
-        "builds: {a: {image: client, mounts: [../data:/data]}}", {"data/a": ""}, output=tmp_path / "out"
+        "isolated: false\nbuilds: {a: {image: client, mounts: [../data:/data]}}",
+        {"data/a": ""},
+        output=tmp_path / "out",
     )
     assert compose_in(lab)["services"]["a"]["volumes"] == ["../data:/data"]
 
 
 def test_a_path_that_a_post_script_writes_stays_in_the_output(compile_text):
     lab = compile_text("""
+        isolated: false
         auto: {post: "fs.write_text('made.env', 'A=1')"}
         builds: {a: {image: client, env_file: made.env, mounts: [./a/contents:/own]}}
     """)

@@ -105,9 +105,9 @@ def test_records_give_the_address_outside_inet_and_configs_the_real_one(compile_
 @pytest.mark.parametrize("software", RECURSORS)
 def test_a_recursor_without_hints_has_the_real_root_only_in_an_open_lab(compile_text, software):
     rec = {"image": software, "ref": "std:recursor"}
-    assert "127.0.0.1" in content(compile_text(lab_text({"isolated": True}, rec=rec)), "rec", "root.hints")
+    assert "127.0.0.1" in content(compile_text(lab_text(rec=rec)), "rec", "root.hints")
     assert "ns-root." in content(compile_text(lab_text(rec=rec, root=". hosts")), "rec", "root.hints")
-    assert "rec/contents/root.hints" not in compile_text(lab_text(rec=rec)).output.files
+    assert "rec/contents/root.hints" not in compile_text(lab_text({"isolated": False}, rec=rec)).output.files
 
 
 def test_a_serial_rises_only_when_its_zone_changes(write_lab):

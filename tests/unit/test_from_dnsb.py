@@ -53,7 +53,9 @@ def test_a_section_after_the_source_is_the_targets(compile_text, written, meant)
 
 
 def test_a_relative_file_starts_where_dnsbs_images_do(compile_text):
-    compiled = compile_text("builds: {a: {image: client, files: {a.txt: one, ./keys/b: two}}}")
+    compiled = compile_text(
+        "isolated: false\nbuilds: {a: {image: client, files: {a.txt: one, ./keys/b: two}}}"
+    )
     assert set(compiled.containers["a"].files) == {"/usr/local/etc/a.txt", "/usr/local/etc/keys/b"}
 
 

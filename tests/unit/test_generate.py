@@ -56,6 +56,7 @@ def test_other_volumes_pass_through(compile_text):
     lab = compile_text(
         """
         volumes: {kept: {external: yes}}
+        isolated: false
         builds:
           a:
             image: client

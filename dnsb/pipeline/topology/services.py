@@ -54,7 +54,7 @@ def make_lab(job: Job, unresolved: UnresolvedLab) -> Lab:
         services=services,
         doc=doc,
         inet6=unresolved.addresses.inet6 if unresolved.addresses else None,
-        isolated=flag(doc.get("isolated")),
+        isolated=_lab_is_isolated(doc),
         domain=domain,
         package_cache=cache_mode(doc.get("package_cache")),
         package_sources=listed(doc.get("package_sources")),
@@ -136,11 +136,15 @@ def _lab_interface(unresolved: UnresolvedLab, name: str, config: Map) -> Interfa
     )
 
 
+def _lab_is_isolated(doc: Map) -> bool:
+    return flag(doc.get("isolated"), not doc.get("compat"))
+
+
 def _is_isolated(unresolved: UnresolvedLab, config: Map, problems: Problems) -> bool:
-    if flag(unresolved.doc.get("isolated")):
+    if _lab_is_isolated(unresolved.doc):
         return flag(config.get("isolated"), True)
     if flag(config.get("isolated")):
-        hint = "write it at the top, and 'isolated: false' on each service that needs a way out"
+        hint = "write 'isolated: true' at the top, and 'isolated: false' on each service that needs a way out"
         problems.error("a service cannot be isolated in a lab that is not", config["isolated"], hint)
     return False
 
