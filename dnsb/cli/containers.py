@@ -26,6 +26,7 @@ def ps_arguments(parser: ArgumentParser) -> None:
 
 def ps_command(args: Namespace, session: Session) -> int:
     lab = session.find()
+    lab.tidy()
     instances = lab.instances().values()
     ports = {
         container.id: sorted(
@@ -88,8 +89,8 @@ def logs_arguments(parser: ArgumentParser) -> None:
 
 
 def logs_command(args: Namespace, session: Session) -> int:
-
     lab = session.find()
+    lab.tidy()
     instances = lab.select(args.nodes)
     width = max(len(container.service) for container in instances)
     paint, colours = painter(sys.stdout), cycle(("green", "yellow", "blue", "magenta", "cyan"))
@@ -137,9 +138,10 @@ def _become(args: Namespace, session: Session, command: Sequence[str]) -> int:
     """Replaces this process, so that signals and the exit status are the command's own."""
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
     lab = session.find()
-    instance = lab.running(args.service)
-    argv = lab.runtime.attach(instance, command, terminal=terminal, user=args.user, alone=True)
-    os.execv(argv[0], argv)
+    with lab.visited():
+        instance = lab.running(args.service)
+        argv = lab.runtime.attach(instance, command, terminal=terminal, user=args.user, alone=True)
+        os.execv(argv[0], argv)
 
 
 PS = Command(ps_arguments, ps_command)

@@ -43,9 +43,11 @@ class _UpTerminal(CommandTerminal):
 def up_command(args: Namespace, session: Session) -> int:
     def up(workflow: Workflow) -> bool:
         running = workflow.open()
-        if args.build:
-            running.rebuild()
-        return bool(workflow.up(running, probe=True))
+        with running.in_use():
+            running.keep_up()
+            if args.build:
+                running.rebuild()
+            return bool(workflow.up(running, probe=True))
 
     return run_workflow(args, up, _UpTerminal(args))
 
@@ -75,8 +77,10 @@ def restart_arguments(parser: ArgumentParser) -> None:
 
 
 def restart_command(args: Namespace, session: Session) -> int:
-
-    print(f"restarted {some(restart(session.find(), args.nodes))}")
+    lab = session.find()
+    lab.adopt()
+    with lab.alone():
+        print(f"restarted {some(restart(lab, args.nodes))}")
     return 0
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from dnsb.core.git import SUBMODULE, git
 from dnsb.core.inputs import display
 from dnsb.core.problems import LabError, error, suggest
+from dnsb.core.scratch import temporary_folder
 
 
 class Repository(NamedTuple):
@@ -42,7 +42,7 @@ class Repository(NamedTuple):
         target.mkdir(parents=True, exist_ok=True)
         clone = clone or Path(self._ask("rev-parse", "--absolute-git-dir").removesuffix("\n"))
         copy = Repository(target)
-        with TemporaryDirectory() as folder:
+        with temporary_folder("git") as folder:
             variables = {
                 "GIT_DIR": str(clone),
                 "GIT_INDEX_FILE": f"{folder}/index",

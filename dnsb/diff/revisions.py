@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dnsb.core.container import PassedVolume
 from dnsb.core.files import Tree
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError
+from dnsb.core.scratch import temporary_folder
 from dnsb.images import host
 from dnsb.pipeline.results import Compiled
 from dnsb.runtime.base import Instance
@@ -84,7 +84,7 @@ def _build(compiled: Compiled, image: str, place: Deployment) -> None:
     wanted = compiled.output.wanted
     if image not in wanted.images:
         return
-    with TemporaryDirectory() as folder:
+    with temporary_folder("image") as folder:
         for name, file in compiled.output.files.items():
             if name.partition("/")[0] not in wanted.containers:
                 path = Path(folder, name)
@@ -92,5 +92,5 @@ def _build(compiled: Compiled, image: str, place: Deployment) -> None:
                 if not name.endswith("/"):
                     path.write_bytes(file.data)
                 path.chmod(file.mode)
-        runtime = engines.connect(wanted.name, Path(folder), place.reporter)
+        runtime = engines.connect(wanted.name, folder, place.reporter)
         runtime.build(wanted._replace(images={image: wanted.images[image]}))

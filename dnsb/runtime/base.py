@@ -202,7 +202,10 @@ class Lifecycle(Protocol):
         """Takes these out of the lab, unharmed. Until `put_back`, all that starts is new, volumes too."""
 
     def put_back(self) -> list[str]:
-        """Undoes `set_aside`, also a killed command's, and returns the ids. What started since is removed."""
+        """Undoes `set_aside`, also a killed command's, and returns the ids.
+
+        What started since is removed, and so are the helpers of commands that were killed.
+        """
 
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         """Removes the lab, and returns how many containers it had."""

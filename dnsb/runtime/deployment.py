@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from dnsb.core.problems import error, suggest
+from dnsb.core import scratch
+from dnsb.core.container import FORWARDER
+from dnsb.core.problems import LabError, error, suggest
 from dnsb.output.atomic import locked
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Action, Instance, Result, Runtime, by_service
 from dnsb.runtime.progress import Reporter, uninterrupted
+from dnsb.runtime.sharing import Before, Loan, Lock
 from dnsb.runtime.up_record import UpRecord
+
+# How long a lab that is due to go down waits for `exec` or `shell`, before it is left up.
+_VISIT_SECONDS = 30
 
 
 class Deployment:
@@ -24,6 +30,7 @@ class Deployment:
         self.runtime = runtime
         self.reporter = reporter
         self._has_lock = False
+        self._use, self._visits = Lock(project, "use"), Lock(project, "visit")
 
     def containers(self) -> dict[str, Instance]:
         """With the network helpers."""
@@ -34,9 +41,10 @@ class Deployment:
         containers = self.containers()
         for helper in [container for container in containers.values() if container.helps]:
             del containers[helper.service]
-            if helper.helps in containers:
-                place = {key: getattr(helper, key) for key in ("address", "addresses", "networks", "ports")}
-                containers[helper.helps] = containers[helper.helps]._replace(**place)
+            if service := containers.get(helper.helps):
+                keys = () if helper.service.startswith(FORWARDER) else ("address", "addresses", "networks")
+                place = {key: getattr(helper, key) for key in keys}
+                containers[helper.helps] = service._replace(**place, ports=[*service.ports, *helper.ports])
         return containers
 
     def select(self, globs: Sequence[str]) -> list[Instance]:
@@ -96,6 +104,7 @@ class Deployment:
         try:
             with locked(lock, lambda: self.reporter.status(waiting)):
                 self._has_lock = True
+                scratch.sweep()
                 # A test holds the lock to its end, so whatever is still aside is from one that was killed.
                 self.put_back()
                 yield
@@ -109,28 +118,109 @@ class Deployment:
             record.reattached(instance for instance in self.runtime.instances() if instance.id in returned)
             record.save()
 
+    def tidy(self) -> None:
+        """Clears what a killed command left, for a command that otherwise only looks. It waits for none."""
+        if scratch.sweep() or any((self.project / KEPT / "running").glob("aside-*")):
+            # A machine that does not answer must not keep the others out of reach.
+            with Lock(self.project, "up").if_free() as is_free, suppress(LabError):
+                if is_free:
+                    self.put_back()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """In the block, no other command takes the lab down or sets its containers aside."""
+        try:
+            with self._use.held(shared=True, waiting=self._waiting):
+                yield
+        finally:
+            if Loan.load(self.project):
+                with self._use.if_free() as is_last:
+                    if is_last:
+                        self._end_loan()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Waits until no other command uses the lab, and keeps them out. Take it before `locked`."""
+        is_first = not self._use.is_inherited
+        with self._use.held(shared=False, waiting=self._waiting), self.locked():
+            try:
+                # Such a loan is that of a command that was killed.
+                if is_first:
+                    self._end_loan()
+                yield
+            finally:
+                if is_first:
+                    self._end_loan()
+
+    @contextmanager
+    def visited(self) -> Iterator[None]:
+        """For work that may never end, such as a shell. Others do not wait for its end."""
+        self.tidy()
+        self.adopt()
+        with self._visits.bequeathed():
+            yield
+
+    def is_up(self) -> bool:
+        """Whether anything runs, once a start that is under way has ended."""
+        with self.locked():
+            return any(container.running for container in self.runtime.instances())
+
+    def keep_up(self) -> None:
+        """The lab stays up, even if another command started it only for a while."""
+        Loan.cancel(self.project)
+
+    def adopt(self) -> None:
+        """A lab that a killed command left up is the user's, once they work in it."""
+        if Loan.load(self.project):
+            with self._use.if_free() as is_abandoned:
+                if is_abandoned:
+                    self.keep_up()
+
+    def _waiting(self) -> None:
+        self.reporter.status("waiting for another dnsb command that is using this lab")
+
     def down(self, volumes: bool = False) -> int:
         """Removes the lab's containers and networks, and returns how many containers there were."""
+        is_first = not self._use.is_inherited
+        with self._use.held(shared=False, waiting=self._waiting):
+            count = self._remove(volumes)
+            if is_first:
+                Loan.cancel(self.project)
+            return count
+
+    def _remove(self, volumes: bool) -> int:
         with self.locked(), uninterrupted(self.reporter, "the removal"):
             return self.runtime.down(volumes)
 
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[None]:
-        """After the block, a lab that was down goes down again, and one that was stopped stops again."""
-        before = self.runtime.survey()
-        containers = by_service(before.instances).values()
-        keep = keep or any(container.running for container in containers)
-        try:
+        """A lab that was down goes down again, and one that was stopped stops, when its last user ends."""
+        with self.in_use():
+            with self.locked():
+                before = self.runtime.survey()
+                containers = by_service(before.instances).values()
+                if keep:
+                    self.keep_up()
+                elif not any(container.running for container in containers) and not Loan.load(self.project):
+                    had: Before = "volumes" if before.volumes else "nothing"
+                    Loan("stopped containers" if containers else had).save(self.project)
             yield
-        finally:
-            if not keep and containers:
-                self._stop()
-            elif not keep:
-                self.down(volumes=not before.volumes)
 
-    def _stop(self) -> None:
-        with self.locked(), uninterrupted(self.reporter, "the stop"):
-            containers = self.containers().items()
-            self.runtime.apply(
-                [Action("stop", name, "it was stopped", container) for name, container in containers]
-            )
+    def _end_loan(self) -> None:
+        if not (loan := Loan.load(self.project)):
+            return
+        with self._visits.if_free(_VISIT_SECONDS, self._waiting) as is_free, self.locked():
+            containers = self.containers()
+            ids = {container.id for container in containers.values()}
+            # After a kill, plain Compose may have put a lab of the user's in its place.
+            is_same = not (ids and loan.containers and ids.isdisjoint(loan.containers))
+            if not is_free:
+                self.reporter.step(f"{self.name} stays up, since another dnsb command is still using it")
+            elif is_same and loan.before == "stopped containers":
+                with uninterrupted(self.reporter, "the stop"):
+                    self.runtime.apply(
+                        [Action("stop", name, "it was stopped", c) for name, c in containers.items()]
+                    )
+            elif is_same:
+                self._remove(volumes=loan.before == "nothing")
+            Loan.cancel(self.project)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, Generic, Literal, TypeVar
 
@@ -18,6 +18,7 @@ from dnsb.runtime.base import Action, Capacity, Capture, Result, idle_helper
 from dnsb.runtime.decide import with_dependents
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import NodeProgress, uninterrupted
+from dnsb.runtime.sharing import Loan
 from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
@@ -77,6 +78,7 @@ class RunningLab(Deployment):
         """
         self._passed.clear()
         with self.locked():
+            self._note_loan(ready=False)
             update = self._update(fresh)
             if update.makes_network:
                 make_room()
@@ -91,7 +93,13 @@ class RunningLab(Deployment):
                 )
                 actions += restarts
             self.changes, self.actions = changes, actions
+            self._note_loan()
         return self.changes
+
+    def _note_loan(self, *, ready: bool = True) -> None:
+        if loan := Loan.load(self.project):
+            ids = [container.id for container in self.containers().values()] if ready else []
+            loan._replace(containers=ids).save(self.project)
 
     def rebuild(self) -> None:
         """Builds the user's own `build` images again. The engine's cache knows whether anything changed."""
@@ -102,9 +110,11 @@ class RunningLab(Deployment):
         """Gives services a fresh disk, and returns their names when the whole lab is ready."""
         names = [service.name for service in self.lab.select(globs or ["*"])]
         self._passed.clear()
-        with self.locked():
+        with self.alone():
+            self._note_loan(ready=False)
             update = self._update(names)
             self.changes, self.actions = update.run(), update.actions
+            self._note_loan()
         return [name for name in names if name in self.changes.started + self.changes.recreated]
 
     @contextmanager
@@ -118,7 +128,7 @@ class RunningLab(Deployment):
             for action in update.actions:
                 if action.verb == "remove network" and containers:
                     raise error(
-                        f"a test cannot keep the lab's containers: {action.subject} must be replaced, "
+                        f"this command cannot keep the lab's containers: {action.subject} must be replaced, "
                         f"as {action.reason}",
                         hint="'dnsb up' or 'dnsb down' first, or 'dnsb test --keep', gives them up",
                     )
@@ -140,9 +150,19 @@ class RunningLab(Deployment):
                 with uninterrupted(self.reporter, "the return of the lab's own containers"):
                     self.put_back()
                     if not containers:
-                        self.down()
+                        self.runtime.down(False)
                     elif in_force:
                         links.reapply(self, in_force, partial(self._tool_image, "link"))
+
+    @contextmanager
+    def spared(self) -> Iterator[None]:
+        """As `borrowed`. But `up` could replace a stopped container, so new ones stand in for those."""
+        with self.in_use(), ExitStack() as stack:
+            with self.locked():
+                before = self.runtime.survey()
+            is_at_rest = (before.instances or before.volumes) and not any(c.running for c in before.instances)
+            stack.enter_context(self.beside(()) if is_at_rest else self.borrowed())
+            yield
 
     def _update(self, fresh: Collection[str] = ()) -> Update:
         return Update(self, self.blueprint, fresh, keep_caches=self.keep_caches)

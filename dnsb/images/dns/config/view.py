@@ -28,7 +28,7 @@ ETC = "/usr/local/etc"
 HOME = f"{ETC}/dnsb"
 WORK = "/var/lib/dnsb"
 SECRETS = "/etc/dnsb"
-# Recursion is offered to these alone, so that a published port does not make an open resolver.
+# Recursion is offered to these alone. Through a published port, every client has one.
 _PRIVATE = ("127.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 # With no hints at all, a resolver would turn to the real root servers. This one leads nowhere.
 _NO_ROOT = [("no-root.invalid.", "127.0.0.1")]

@@ -8,9 +8,13 @@ from typing import Any
 
 from docker import APIClient
 
+from dnsb.core.scratch import sign_of_life
 from dnsb.runtime.base import Helper
 from dnsb.targets.compose.engine.client import remove_container
-from dnsb.targets.compose.engine.listing import BESIDE, HELPER, PROJECT, PURPOSE
+from dnsb.targets.compose.engine.listing import BESIDE, COMMAND, HELPER, OWNER, PROJECT, PURPOSE, owner
+
+# These go on when the command that started them has ended.
+_OUTLASTING = ("link", "files")
 
 
 def create_helper(
@@ -29,11 +33,15 @@ def create_helper(
         "cap_add": list(helper.capabilities),
         **(host or {}),
     }
+    labels = {HELPER: lab, PURPOSE: helper.purpose, BESIDE: beside}
+    if helper.purpose not in _OUTLASTING:
+        labels |= {OWNER: owner(), COMMAND: str(sign_of_life())}
     created = api.create_container(
         helper.image,
         entrypoint=list(helper.argv),
         # An image that Compose built has the label of that project.
-        labels={HELPER: lab, PURPOSE: helper.purpose, BESIDE: beside, PROJECT: ""},
+        labels={**labels, PROJECT: ""},
+        use_config_proxy=False,
         healthcheck={"test": ["NONE"]},
         host_config=api.create_host_config(**settings),
         **{"name": f"dnsb-{helper.purpose}-{token_hex(6)}", **options},

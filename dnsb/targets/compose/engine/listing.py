@@ -14,6 +14,7 @@ from docker.errors import NotFound
 
 from dnsb.core.blueprint import Network, Pool, ProjectSpec
 from dnsb.core.model import LAB_NETWORK
+from dnsb.core.scratch import is_held
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
 from dnsb.targets.compose.engine.versions import EngineVersion, engine_version
@@ -24,6 +25,8 @@ PROJECT = "com.docker.compose.project"
 HELPER = "dnsb.helper"
 PURPOSE = "dnsb.purpose"
 BESIDE = "dnsb.beside"
+# On one that ends with its command: a folder which that command holds.
+COMMAND = "dnsb.command"
 # On an engine that others may use too: the user and computer that made a container.
 OWNER = "dnsb.owner"
 _WORKING_DIR = "com.docker.compose.project.working_dir"
@@ -88,6 +91,11 @@ class Listing:
     def helpers_beside(self, ids: Collection[str]) -> list[Instance]:
         helpers = self._containers([f"{HELPER}={self.name}"])
         return [helper.instance for helper in helpers if helper.labels[BESIDE] in ids]
+
+    def abandoned_helpers(self) -> list[Instance]:
+        """Those of this user's commands that were killed."""
+        helpers = self._containers([f"{HELPER}={self.name}", f"{OWNER}={owner()}", COMMAND])
+        return [helper.instance for helper in helpers if not is_held(helper.labels[COMMAND])]
 
     @engine_errors()
     def remove_helper(self, helper: Instance) -> None:

@@ -14,15 +14,15 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
-from tempfile import mkdtemp
 from typing import Any
 
 from docker import APIClient
 from docker.transport import UnixHTTPAdapter
 
 from dnsb.core.paths import TEMPLATES
+from dnsb.core.scratch import temporary_folder
 from dnsb.targets.compose.engine.connections import EngineConnection, EngineLost, route_to, shut
 
 # How long the first login may take; a later one, to a machine that may be busy; and the answer to a ping.
@@ -53,8 +53,7 @@ class Relay:
 
     @cached_property
     def _folder(self) -> str:
-        _FOLDERS.append(folder := mkdtemp(prefix="dnsb-"))
-        return folder
+        return str(_FOLDERS.enter_context(temporary_folder("ssh")))
 
     @cached_property
     def _route(self) -> list[str]:
@@ -141,13 +140,12 @@ class Relay:
 
 
 _RELAYS: dict[str, Relay] = {}
-_FOLDERS: list[str] = []
+_FOLDERS = ExitStack()
 
 
 def remove_sockets() -> None:
     """At the end of this process, which `exec` brings about with no cleaning up."""
-    while _FOLDERS:
-        shutil.rmtree(_FOLDERS.pop(), ignore_errors=True)
+    _FOLDERS.close()
 
 
 atexit.register(remove_sockets)

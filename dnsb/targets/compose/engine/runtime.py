@@ -204,6 +204,7 @@ class ComposeRuntime(Listing):
     @engine_errors()
     def put_back(self) -> list[str]:
         self.aside = None
+        in_parallel(self.remove_helper, self.abandoned_helpers())
         return aside.put_back(self, self._retrying)
 
     def _retrying(self, work: Callable[[], None]) -> None:
@@ -241,7 +242,7 @@ class ComposeRuntime(Listing):
         listed = self.project_containers()
         ours = {listed_container.instance.id for listed_container in listed if listed_container.ours}
         count = len(ours)
-        in_parallel(self.remove_helper, self.helpers_beside(ours))
+        in_parallel(self.remove_helper, [*self.helpers_beside(ours), *self.abandoned_helpers()])
         # Compose goes by the project's name alone, so it would remove a namesake's containers too.
         if orderly and 0 < count == len(listed) and (self.project / file_of(self.engine.machine)).is_file():
             self._reporter.status(f"stopping {self.name}")

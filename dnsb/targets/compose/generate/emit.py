@@ -23,6 +23,7 @@ from dnsb.targets.compose.generate.labels import content_labels, labelled, short
 from dnsb.targets.compose.generate.mounts import lay_out, volume_name
 from dnsb.targets.compose.generate.networks import engine_name
 from dnsb.targets.compose.generate.paths import COPIES, KeyPaths
+from dnsb.targets.compose.generate.proxies import with_proxy_variables
 from dnsb.targets.compose.generate.specs import Completer, add_waits, hand_over_networks
 from dnsb.targets.compose.generate.user_keys import merged, taken_from
 from dnsb.targets.compose.generate.verify_machines import refuse_written_mounts
@@ -70,7 +71,7 @@ class _Printer:
 
     def __init__(self, host_paths: HostPaths, context: Context) -> None:
         self._lab, self._context = context.lab, context
-        self.builders, self.paths = Builders(), KeyPaths(host_paths)
+        self.builders, self.paths = Builders(context), KeyPaths(host_paths)
         self._config_files, self._versions = _given_files(context, self.paths)
         self._completer = Completer(context.lab, self._config_files)
         self._specs: dict[str, ContainerSpec] = {}
@@ -83,6 +84,7 @@ class _Printer:
         self._volumes: dict[str, None] = {}
 
     def add(self, spec: ContainerSpec) -> None:
+        spec = with_proxy_variables(spec, self._context)
         service, name = spec.service, spec.service.name
         self.paths.read = []
         layers = [self.paths.of_service(keys, service) for keys in service.compose.layers]
@@ -116,6 +118,8 @@ class _Printer:
         labels, helper = self._label(name, files), self._specs[name].network_helper
         # A helper has its service's /etc/hosts and /etc/resolv.conf, so is made anew when the service is.
         more = [self._label(helper, files, labels["dnsb.config"])] if helper else []
+        if forwarder := self._specs[name].forwarder:
+            more.append(self._label(forwarder, files))
         return short_hash([labels, self._entries[name].get("depends_on"), *more])
 
     def _label(self, name: str, files: Tree, *more: object) -> dict[str, str]:

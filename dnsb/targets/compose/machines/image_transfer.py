@@ -6,10 +6,10 @@ import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.parallel import in_parallel
+from dnsb.core.scratch import ON_DISK, temporary_folder
 from dnsb.core.words import some
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine.client import Engine, endpoint, local_engine_if_any
@@ -78,8 +78,7 @@ class ImageTransfer:
 
     def _copy(self, tags: Sequence[str], source: Engine, takers: Sequence[Engine]) -> None:
         self._reporter.step(f"sending {some(tags, 3)} to {some([engine.machine for engine in takers])}")
-        # /tmp may be in memory, and images are large.
-        with TemporaryDirectory(prefix="dnsb-", dir="/var/tmp") as folder:
+        with temporary_folder("images", ON_DISK) as folder:
             file = f"{folder}/images.tar"
             self._docker(source, f"reading {some(tags)}", "save", f"--output={file}", "--", *tags)
 
