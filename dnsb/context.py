@@ -43,6 +43,8 @@ class Context:
         self.now = now
         self.sandbox = sandbox
         self.due: int | None = None
+        # What a software derives from the kept keys, and no output may show.
+        self.secrets: set[str] = set()
         self._progress = progress
         self._makes_keys = makes_keys
         self._shared: dict[Callable[[Context], Any], Any] = {}

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dnsb import images, targets
 from dnsb.builder import BuildResult, build_lab, outputs
@@ -25,6 +24,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problems, error
+from dnsb.core.scratch import temporary_folder
 from dnsb.core.values import to_plain
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
@@ -160,10 +160,13 @@ class Workflow:
                     earlier.runtime.down(False, orderly=False)
 
     @contextmanager
-    def borrowed(self, *, keep: bool = False) -> Iterator[RunningLab]:
-        """The lab, ready. It goes down after the block, unless it was up before."""
+    def borrowed(self, *, keep: bool = False, spare: bool = False) -> Iterator[RunningLab]:
+        """The lab, ready. It goes down after the block, unless it was up before.
+
+        With `spare`, stopped containers and volumes stay as they are.
+        """
         running = self.open()
-        with running.borrowed(keep=keep):
+        with running.spared() if spare else running.borrowed(keep=keep):
             yield self.up(running)
 
     def steps(self, lab: Lab, up: Callable[[RunningLab], object]) -> list[Step]:
@@ -173,10 +176,12 @@ class Workflow:
     def test(self, *, keep: bool = False, reuse: bool = False) -> list[CheckResult]:
         """Judges fresh nodes, or with `reuse` those that there are. With `keep`, the tested ones stay."""
         running = self.open()
-        with running.locked():
+        with running.alone():
             fresh, before = stateful(running.blueprint), running.runtime.survey()
             running.rebuild()
-            is_beside = bool(before.instances or before.volumes) and not (keep or reuse)
+            mounts = (mount for spec in running.specs.values() for mount in spec.project_mounts)
+            has_data = before.instances or before.volumes or not all(mount.read_only for mount in mounts)
+            is_beside = bool(has_data) and not (keep or reuse)
             if reuse:
                 up = partial(self._up_as_they_are, among=running.lab.services)
             else:
@@ -212,9 +217,11 @@ class Workflow:
 
         running = self.open()
         services = run.select_agents(running.lab, globs)
-        self.up(running)
-        with self._heeding_warnings():
-            return run.converge(running, services, dry_run, request)
+        with running.in_use():
+            running.keep_up()
+            self.up(running)
+            with self._heeding_warnings():
+                return run.converge(running, services, dry_run, request)
 
     @contextmanager
     def _heeding_warnings(self) -> Iterator[None]:
@@ -241,10 +248,12 @@ class Workflow:
                     self._reporter.emit(Renamed(last.name, running.name))
                     last.down()
                 last = running
-                running.rebuild()
-                up = partial(self._up_as_they_are, among=stateful(running.blueprint))
-                review = partial(self._review, Failures(running).uphold)
-                run_steps(self.steps(running.lab, up), running, watcher.changed, review)
+                with running.in_use():
+                    running.keep_up()
+                    running.rebuild()
+                    up = partial(self._up_as_they_are, among=stateful(running.blueprint))
+                    review = partial(self._review, Failures(running).uphold)
+                    run_steps(self.steps(running.lab, up), running, watcher.changed, review)
                 # If this build was skipped, the first save would have to wait for the imports.
                 pipeline.warm_up(running.lab)
             except LabError as failure:
@@ -289,8 +298,8 @@ class Workflow:
             "mirror": mirror,
             "builds": {"tool": {"image": "client", "link": {"delay": "0"}}},
         }
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "lab.yml")
+        with temporary_folder("tool") as folder:
+            path = folder / "lab.yml"
             path.write_text(json.dumps(lab))
             made = Workflow(path, reporter=self._reporter, connect=self._connect).open()
             wanted = made.blueprint.wanted

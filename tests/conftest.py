@@ -32,6 +32,9 @@ def _no_build_settings(request, monkeypatch):
     if not request.node.get_closest_marker("live"):
         monkeypatch.delenv("DNSB_CA_BUNDLE", raising=False)
         monkeypatch.delenv("DNSB_BUILD_NETWORK", raising=False)
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("DOCKER_CONFIG", os.devnull)
 
 
 @pytest.fixture

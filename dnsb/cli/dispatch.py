@@ -7,6 +7,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -56,7 +57,8 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
         with COMMANDS.naming_package(name):
             command = COMMANDS.get(name)
             broken = command.broken
-            status = command.run(args, LabSession(args))
+            with closing(LabSession(args)) as session:
+                status = command.run(args, session)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -77,13 +79,24 @@ class LabSession:
     def __init__(self, args: Namespace) -> None:
         self._args = args
         self._running: RunningLab | None = None
+        self._held = ExitStack()
+
+    def close(self) -> None:
+        self._held.close()
 
     def open(self) -> RunningLab:
         self._running = self._running or self._workflow.open()
         return self._running
 
-    def start(self) -> RunningLab:
-        return self._workflow.up(self.open())
+    def start(self, *, endless: bool = False) -> RunningLab:
+        running = self.open()
+        running.adopt()
+        with ExitStack() as starting:
+            (starting if endless else self._held).enter_context(running.in_use())
+            self._workflow.up(running)
+            if endless:
+                self._held.enter_context(running.visited())
+        return running
 
     def find(self) -> Deployment:
         return self._workflow.find()

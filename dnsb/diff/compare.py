@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from dnsb.core.difference import Contents
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error, suggest
+from dnsb.core.proxy import docker_config
+from dnsb.core.scratch import temporary_folder
 from dnsb.core.words import some
 from dnsb.diff.catalogs import compile_both, compiler_of
 from dnsb.diff.checkout import Checkout
@@ -49,7 +50,7 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
     repository = Repository.around(lab.parent)
     commit = repository.commit(ref)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="dnsb-diff-"))).resolve()
+        folder = stack.enter_context(temporary_folder("diff"))
         earlier = Checkout(repository, ref, folder, options.root(lab))
         old_lab = earlier.fill(commit, lab, new.resolved.job.inputs.paths())
         # With the same kept state, which is only read, both sides have the same addresses and keys.
@@ -69,8 +70,9 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
         names = _select(old, new, globs)
         name = new.output.wanted.name
         place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
-        if not any(container.running for container in place.instances().values()):
-            stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed())
+        stack.enter_context(place.in_use())
+        if not place.is_up():
+            place = stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed(spare=True))
             # That build may have made the first keys.
             old, new = compile_old(), compile_lab(lab, options)
         notes: list[str] = []
@@ -93,6 +95,7 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
         # They only serve to build images.
         named = {service.image.mirror.ca_bundle for service in old.lab.services.values()}
         bundles = [path.resolve() for name in named if name and (path := earlier.find(name))]
+        bundles.append(docker_config(earlier).resolve())
         return _judge(
             ref,
             commit,

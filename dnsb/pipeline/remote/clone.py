@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dnsb.core.git import SUBMODULE, git
 from dnsb.core.inputs import digest
 from dnsb.core.problems import error, suggest
+from dnsb.core.scratch import temporary_folder
 from dnsb.output.atomic import locked
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
@@ -65,7 +65,7 @@ class Clone:
             yield name, "a submodule" if mode == SUBMODULE else "a link that leads out of the repository"
 
     def _check_out(self, commit: str, folder: Path) -> None:
-        with TemporaryDirectory(dir=self._folder) as scratch:
+        with temporary_folder("checkout", self._folder) as scratch:
             tree = Path(scratch, commit).resolve()
             tree.mkdir()
             variables = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(tree)}
