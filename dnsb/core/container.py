@@ -45,7 +45,7 @@ class PassedVolume(NamedTuple):
 
 
 class Ports(NamedTuple):
-    """Ports of the host, from `first` to `last`. `host` is its address, or empty for all of them."""
+    """Ports of the host, from `first` to `last`. `host` is the address that they are published on."""
 
     host: str
     first: int

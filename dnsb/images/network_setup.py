@@ -76,33 +76,36 @@ def _with_address(service: Service, container: ContainerSpec, context: Context) 
 
 
 def helper_of(service: Service, context: Context) -> ContainerSpec:
+    settings = json.dumps((service.link or Link())._asdict())
+    spec = tool_spec(_helper_name(service), service, context)._replace(
+        files={f"{_SETTINGS}/link.json": File(settings.encode(), effect="reload")},
+        folders={_SETTINGS: ""},
+        command=[PROGRAM, "hold", f"{_SETTINGS}/link.json"],
+        probe=f"{PROGRAM} show",
+        reload=[PROGRAM, "restore"],
+    )
+    return _with_address(service, spec, context)
+
+
+def tool_spec(name: str, service: Service, context: Context) -> ContainerSpec:
+    """A container that helps `service`, and has the programs of templates/link."""
     image = Image(_TOOL.name, _TOOL.name, mirror=service.image.mirror)
     recipes = context.shared(_recipes)
     if image not in recipes:
         files = _TOOL.build_context(image, context, base=BOOKWORM, program=PROGRAM)
         network = image.mirror.network and str(image.mirror.network)
         recipes[image] = Recipe(_TOOL.name, None, files, None, network)
-    settings = json.dumps((service.link or Link())._asdict())
-    spec = ContainerSpec(
-        files={f"{_SETTINGS}/link.json": File(settings.encode(), effect="reload")},
-        folders={_SETTINGS: ""},
-        command=[PROGRAM, "hold", f"{_SETTINGS}/link.json"],
-        probe=f"{PROGRAM} show",
-        reload=[PROGRAM, "restore"],
-        service=Service(
-            _helper_name(service),
-            service.pos,
-            image,
-            _TOOL.name,
-            hostname=service.hostname,
-            interfaces=service.interfaces,
-            isolated=service.isolated,
-            machine=service.machine,
-        ),
-        recipe=recipes[image],
-        helps=service.name,
+    tool = Service(
+        name,
+        service.pos,
+        image,
+        _TOOL.name,
+        hostname=service.hostname,
+        interfaces=service.interfaces,
+        isolated=service.isolated,
+        machine=service.machine,
     )
-    return _with_address(service, spec, context)
+    return ContainerSpec(service=tool, recipe=recipes[image], helps=service.name)
 
 
 def _recipes(context: Context) -> dict[Image, Recipe]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from dnsb.core.container import FORWARDER
 from dnsb.core.link import PROGRAM, Link
 from dnsb.core.model import Lab, Service
 from dnsb.core.parallel import in_parallel
@@ -36,7 +37,7 @@ def _helpers(lab: Deployment) -> dict[str, Instance]:
     network_helpers = {
         container.helps: container
         for container in running_containers
-        if container.helps and container.running
+        if container.helps and container.running and not container.service.startswith(FORWARDER)
     }
     return {
         container.service: beside[container.id] for container in running_containers if container.id in beside

@@ -71,6 +71,7 @@ def test_yes_and_no_work_where_a_boolean_is_expected(compile_text):
             ref: base
             privileged: on
             restart: no
+            isolated: no
             ports: [53:53]
             user: 1000
             environment: {A: yes, B: true, C: 010, D: 1}
@@ -82,7 +83,7 @@ def test_yes_and_no_work_where_a_boolean_is_expected(compile_text):
     assert (entry["privileged"], entry["restart"], entry["ports"], entry["user"]) == (
         True,
         "no",
-        ["53:53"],
+        ["127.0.0.1:53:53"],
         "1000",
     )
     assert entry["environment"] == {"A": "yes", "B": "true", "C": "010", "D": "1"}

@@ -94,6 +94,7 @@ def test_a_links_words(written, link, shown):
 def test_a_network_helper_takes_the_services_place_on_the_network(compile_text):
     found = services(
         compile_text("""
+            isolated: false
             builds:
               web: {image: nginx, link: {delay: 1s}, ports: ["8080:80"], resolver: ns, restart: always}
               ns: {image: bind, links: ["web:www"]}
@@ -107,7 +108,7 @@ def test_a_network_helper_takes_the_services_place_on_the_network(compile_text):
     assert holder["networks"] == {"app_net": {"ipv4_address": "10.88.0.3", "aliases": ["web", "demo-web"]}}
     assert [holder[key] for key in ("hostname", "ports", "dns", "restart")] == [
         "web",
-        ["8080:80"],
+        ["127.0.0.1:8080:80"],
         ["10.88.0.4"],
         "always",
     ]

@@ -25,7 +25,7 @@ from dnsb.targets.compose.engine.listing import Listed, Listing
 from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
 from dnsb.targets.compose.engine.runtime import ComposeRuntime
 from dnsb.targets.compose.engine.versions import EngineVersion, bad_pairs
-from dnsb.targets.compose.generate.user_keys import published
+from dnsb.targets.compose.generate.ports import published
 from dnsb.workflow import Workflow
 
 LAB = "isolated: true\nbuilds: {a: {image: client}}\n"
@@ -372,9 +372,9 @@ def test_a_port_that_another_container_holds(compile_text):
         (80, None),
         ("127.0.0.1::80", None),
         ("8000-8010:80", None),
-        ("5300:53/udp", ("", 5300, 5300, "udp")),
+        ("5300:53/udp", ("127.0.0.1", 5300, 5300, "udp")),
         ("[::1]:81:80", ("::1", 81, 81, "tcp")),
-        ("81-82:91-92", ("", 81, 82, "tcp")),
+        ("81-82:91-92", ("127.0.0.1", 81, 82, "tcp")),
         (
             {"target": 53, "published": "54", "protocol": "udp", "host_ip": "10.0.0.1"},
             ("10.0.0.1", 54, 54, "udp"),

@@ -115,6 +115,8 @@ def _packages(detail: str, lab: Lab, refused: list[str]) -> str:
         return ""
     if not lab.package_cache and re.search(_NO_PACKAGE, detail):
         return "an isolated lab cannot download; add 'package_cache: true' at the top of the lab file"
+    if moved := re.findall(r"Redirected to (\S+), which package_sources lacks", detail):
+        return f"a repository redirects to {some(list(dict.fromkeys(moved)))}; name that under 'package_sources' too"
     said = re.findall(r"dnsb: (\S+) is outside|(http://\S+)\s+403\b", detail)
     if outside := list(dict.fromkeys([*map("".join, said), *refused])):
         return f"the package cache refused {some(outside)}; name its repository under 'package_sources'"

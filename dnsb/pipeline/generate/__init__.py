@@ -15,7 +15,7 @@ from dnsb.pipeline.generate.recipes import Recipes
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Resolved
 from dnsb.pipeline.topology.order import start_order
-from dnsb.targets.generate import emit
+from dnsb.targets.generate import emit, with_forwarders
 
 
 def generate(job: Job, resolved: Resolved) -> Output:
@@ -38,8 +38,8 @@ def generate(job: Job, resolved: Resolved) -> Output:
     for name, after in start_order(resolved.edges, context).items():
         if after and "depends_on" not in lab.services[name].compose.replaced:
             specs[name] = specs[name]._replace(after=after)
-    addresses = resolved.unresolved.addresses
-    return emit(specs, addresses and addresses.dynamic_range, host_paths, context)
+    dynamic_range = resolved.unresolved.addresses and resolved.unresolved.addresses.dynamic_range
+    return emit(with_forwarders(specs, dynamic_range, context), dynamic_range, host_paths, context)
 
 
 def _container(

@@ -120,11 +120,6 @@ def _service(job: Job, unresolved: UnresolvedLab, name: str, written: Map, domai
     if len(service.hostname) > _LONGEST_HOSTNAME and _NAME.fullmatch(name):
         limit = f"Linux's limit of {_LONGEST_HOSTNAME} characters"
         problems.error(f"the host name '{service.hostname}' is longer than {limit}", compose.hostname or name)
-    if compose.ports and service.isolated and not compose.network_mode:
-        hint = "Docker drops them on an internal network; give this service 'isolated: false' to reach them"
-        problems.warn(
-            "'ports' are not published, because the lab is isolated", service.key_pos("ports"), hint
-        )
     return service
 
 

@@ -10,6 +10,7 @@ from dnsb.core.model import LAB_NETWORK, Service
 from dnsb.core.values import Map, listed
 from dnsb.targets.compose.generate.keys import typed
 from dnsb.targets.compose.generate.mounts import Volume
+from dnsb.targets.compose.generate.ports import with_address
 from dnsb.targets.compose.generate.user_keys import merged, plain
 from dnsb.targets.compose.project import HELPS, WAY_OUT
 
@@ -69,6 +70,13 @@ def make_entry(
             # An `!override` of the networks must not part a container from its address.
             settings = entry["networks"][LAB_NETWORK] or {}
             entry["networks"][LAB_NETWORK] = {**settings, "ipv4_address": service.rip}
+    if spec.forwarder:
+        del entry["ports"]
+    elif entry.get("ports"):
+        ports = list(map(with_address, entry["ports"]))
+        entry["ports"] = [port for number, port in enumerate(ports) if port not in ports[:number]]
+    if spec.helps:
+        entry["labels"] = {HELPS: spec.helps}
     if spec.way_out:
         entry["networks"] = {**(entry.get("networks") or {}), WAY_OUT: {}}
     return entry
@@ -87,7 +95,6 @@ def move_network_keys(entries: Mapping[str, Entry], specs: Mapping[str, Containe
             network: {**plain(how), "aliases": [*dict.fromkeys([*names, *listed(plain(how).get("aliases"))])]}
             for network, how in (helper_entry.get("networks") or {"default": None}).items()
         }
-        helper_entry["labels"] = {HELPS: name}
         entry["network_mode"] = f"service:{helper}"
     for entry in entries.values() if helpers else ():
         if "links" in entry:

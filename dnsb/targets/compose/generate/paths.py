@@ -14,6 +14,7 @@ from dnsb.core.model import PACKAGE_CACHE, Service
 from dnsb.core.problems import error, position
 from dnsb.core.values import Map, Text, flag, listed
 from dnsb.output.host_paths import HostPaths
+from dnsb.targets.compose.generate.ports import read_port
 from dnsb.targets.compose.generate.user_keys import mapping
 
 COPIES = "_files"
@@ -120,10 +121,12 @@ class KeyPaths:
             return extends
         place = self._host_paths.place(file, file)
         path = self._host_paths.inputs.locate(file) if place.beside else place.path
-        self._inherit(path, extends.get("service"), extends, ())
+        self._inherit(path, extends.get("service"), extends, (), service.isolated)
         return extends.put("file", place.spelled)
 
-    def _inherit(self, path: Path, name: object, at: object, above: tuple[object, ...]) -> None:
+    def _inherit(
+        self, path: Path, name: object, at: object, above: tuple[object, ...], isolated: bool
+    ) -> None:
         import yaml
 
         text = self._host_paths.inputs.source(path, at).text
@@ -138,9 +141,15 @@ class KeyPaths:
         if key := next((key for key in ("network_mode", "networks") if key in keys), None):
             message = f"'{name}' in '{display(path)}' has '{key}', which dnsb must see"
             raise error(message, at, "move that key into the lab file")
+        # Published from there, they would be dropped, or open to every network that the host is on.
+        if any(isolated or not read_port(port).host for port in listed(keys.get("ports"))):
+            message = f"'{name}' in '{display(path)}' has 'ports', which dnsb must see"
+            raise error(message, at, "move that key into the lab file")
         if further := keys.get("extends"):
             file = path.parent / str(mapping(further).get("file", path.name))
-            self._inherit(file, mapping(further).get("service", further), at, (*above, (path, name)))
+            self._inherit(
+                file, mapping(further).get("service", further), at, (*above, (path, name)), isolated
+            )
 
 
 def _within(keys: Any, key: str, resolve: Callable[[Any], Any]) -> Any:

@@ -12,12 +12,12 @@ from dnsb.core.problems import Problems
 from dnsb.core.values import Map, flag, listed
 from dnsb.targets.compose.generate import networks
 from dnsb.targets.compose.generate.mounts import Volume, user_volume
+from dnsb.targets.compose.generate.ports import published
 from dnsb.targets.compose.generate.user_keys import (
     borrowed,
     mapping,
     merged,
     plain,
-    published,
     taken_from,
     with_networks,
 )
@@ -83,7 +83,7 @@ class Completer:
                 for other, how in mapping(keys.get("depends_on")).items()
             },
             networks=self._engine_names([*keys["networks"], *[WAY_OUT] * spec.way_out]),
-            ports=list(filter(None, map(published, listed(keys.get("ports"))))),
+            ports=() if spec.forwarder else list(filter(None, map(published, listed(keys.get("ports"))))),
             dns_names=list(filter(None, (service.name, service.hostname, name, *aliases))),
             dns_servers=list(map(str, listed(dns_servers))) if _asks_through_engine(spec) else (),
             project_mounts=_mounts(service, volumes, in_project=True),
@@ -138,9 +138,10 @@ def hand_over_networks(specs: dict[str, ContainerSpec]) -> None:
 def add_waits(specs: dict[str, ContainerSpec], problems: Problems) -> None:
     """A container waits for those before it, until they are healthy if they can tell."""
     for name, spec in specs.items():
-        if not (spec.after or spec.waits):
+        if not (spec.after or spec.waits or spec.forwarder):
             continue
-        waits = dict(spec.waits)
+        # So that `docker compose up SERVICE` publishes its ports.
+        waits = {**spec.waits, **({spec.forwarder: "service_started"} if spec.forwarder else {})}
         for other in spec.after:
             if specs[other].service.starts and _starts_with(specs[other], spec):
                 waits.setdefault(str(other), "")

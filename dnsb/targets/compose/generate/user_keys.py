@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dnsb.core.container import Ports
 from dnsb.core.merge import merge, volume_target
 from dnsb.core.model import LAB_NETWORK, ComposeKeys, Interface
 from dnsb.core.problems import Problems, position
@@ -152,20 +150,3 @@ def replicas(keys: ComposeKeys) -> Text | None:
 def taken_from(section: str, entry: Mapping[str, Any]) -> list[str]:
     """The names of the configs or secrets that a service has."""
     return [plain(item).get("source", item) for item in listed(entry.get(section))]
-
-
-def published(port: Any) -> Ports | None:
-    """The fixed ports of the host in an entry of Compose's `ports`."""
-    if isinstance(port, dict):
-        host, ports, protocol = port.get("host_ip", ""), port.get("published", ""), port.get("protocol", "")
-        targets = str(port.get("target", ""))
-    else:
-        text, _, protocol = str(port).partition("/")
-        rest, _, targets = text.rpartition(":")
-        host, _, ports = rest.rpartition(":")
-    span = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", str(ports))
-    # A range for one container port lets Docker pick whichever is free.
-    if span and (not span[2] or "-" in targets):
-        first, last = max(1, int(span[1])), min(65535, int(span[2] or span[1]))
-        return Ports(str(host).strip("[]"), first, last, str(protocol or "tcp"))
-    return None

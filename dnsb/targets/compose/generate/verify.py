@@ -12,12 +12,14 @@ from dnsb.core.problems import Problems, error, position, suggest
 from dnsb.core.values import Map, listed
 from dnsb.targets.compose.generate import networks
 from dnsb.targets.compose.generate import verify_machines as machines
-from dnsb.targets.compose.generate.user_keys import mapping, merged, published, replicas, with_networks
+from dnsb.targets.compose.generate.ports import published, read_port
+from dnsb.targets.compose.generate.user_keys import mapping, merged, replicas, with_networks
 
 _CONTAINER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 _PORT = re.compile(r"(?:(?:[^:]*|\[.*\]|.*:.*:.*):)?(?:([0-9-]*):)?([0-9-]+)(?:/(?i:tcp|udp|sctp))?")
 # They describe a network stack, which a service that shares another's does not have.
 _OWN_STACK = ("dns", "expose", "extra_hosts", "hostname", "links", "mac_address", "ports")
+_MEANINGLESS = {"host": ("links",), "none": ("ports",)}
 
 
 def verify(lab: Lab, problems: Problems, *, settled: bool) -> None:
@@ -93,7 +95,7 @@ class _KeyChecker:
         host = mode.partition(":")[2]
         shared = mode.startswith(("service:", "container:"))
         written = merged(service.compose.layers)
-        for key in ("networks", *(_OWN_STACK if shared else ["links"] if mode == "host" else ())):
+        for key in ("networks", *(_OWN_STACK if shared else _MEANINGLESS.get(mode, ()))):
             if value := written.get(key):
                 hint = f"give it to '{host}'" if shared else None
                 self._problems.error(f"'{key}' cannot go with 'network_mode: {mode}'", value, hint)
@@ -142,8 +144,14 @@ class _KeyChecker:
             if isinstance(port, str) and not _is_port(port):
                 hint = "write [ADDRESS:][HOST_PORT:]PORT[/udp], with numbers up to 65535"
                 raise error(f"'{port}' is not a port", port, hint)
+            if isinstance(port, Map) and not _is_long_port(port):
+                hint = "write {target: PORT, published: HOST_PORT, protocol: udp}, with numbers up to 65535"
+                raise error("this is not a port", port, hint)
+            if service.isolated and read_port(port).protocol == "sctp":
+                hint = f"give '{service.name}' 'isolated: false'"
+                raise error("an isolated service can publish only TCP and UDP ports", port, hint)
             ports = published(port)
-            if ports and not service.isolated and service.starts and not keys.get("profiles"):
+            if ports and service.starts and not keys.get("profiles"):
                 said = f"the host's port {ports.first}/{ports.protocol}"
                 self._claim((service.machine, ports), service, said, port if position(port) else service)
 
@@ -152,6 +160,13 @@ def _is_port(text: str) -> bool:
     match = _PORT.fullmatch(text)
     spans = [span.split("-") for span in match.groups() if span] if match else [[""]]
     return all(len(span) < 3 and all(0 < len(n) < 6 and int(n) < 65536 for n in span) for span in spans)
+
+
+def _is_long_port(written: Map) -> bool:
+    port = read_port(written)
+    return ":" not in port.published + port.target and _is_port(
+        f"{port.published}:{port.target}/{port.protocol}"
+    )
 
 
 def _subnets(network: Map) -> dict[tuple[int, Any], IPv4Network]:
