@@ -63,13 +63,15 @@ def handed_to_containers(inputs: Inputs) -> dict[str, str] | None:
 
 def proxy_of(inputs: Inputs) -> Proxy:
     """config.json comes first: it names the proxy as containers reach it."""
-    if (proxy := _read(handed_to_containers(inputs) or {}, display(docker_config(inputs)))) != Proxy():
+    if (proxy := proxy_in(handed_to_containers(inputs) or {}, display(docker_config(inputs)))) != Proxy():
         return proxy
     given = {name: inputs.env(name) or inputs.env(name.upper()) or "" for name in VARIABLES.values()}
-    return _read(given, "the environment")
+    return proxy_in(given, "the environment")
 
 
-def _read(given: Mapping[str, str], where: str) -> Proxy:
+def proxy_in(given: Mapping[str, str], where: str) -> Proxy:
+    """`given` has variables, in small letters."""
+
     def url(name: str) -> str:
         name = name if given.get(name) else "all_proxy"
         if not (written := given.get(name, "").strip()):

@@ -64,6 +64,17 @@ def check_systemd(service: Service, context: Context) -> None:
 
 
 def package_settings(service: Service, container: ContainerSpec, context: Context) -> Tree:
+    """What the package manager needs in a running node, and the image must not or cannot hold."""
+    routing = _routing(service, container, context) if service.lab_interface else {}
+    mirror = service.image.mirror.apt or ""
+    if "@" not in mirror or not service.image.generated or service.name == PACKAGE_CACHE:
+        return routing
+    # The cache logs in for its nodes, unless TLS keeps it out.
+    is_cached = context.lab.package_cache and service.lab_interface and mirror.startswith("http:")
+    return routing if is_cached else routing | platform_of(service.image).login_settings(mirror)
+
+
+def _routing(service: Service, container: ContainerSpec, context: Context) -> Tree:
     """What leads the package manager to the cache, and makes it give up at once on what it cannot reach."""
     is_sealed = service.isolated and (container.host or service.systemd) and service.image.generated
     if service.name == PACKAGE_CACHE or not (is_sealed or context.lab.package_cache):

@@ -42,7 +42,20 @@ def with_mirror(mirror: Mirror, config: Map | None) -> Mirror:
     }
     if apt := given.get("apt"):
         given["apt"] = Text.at(mirror_root(apt), position(apt))
-    return mirror._replace(**given)
+    mirror = mirror._replace(**given)
+    if not mirror.ca_bundle and re.match(r"https://[^/]*@", mirror.apt or ""):
+        # A base image has no CA certificates, and to fetch them over HTTP would show the login to all.
+        return mirror._replace(ca_bundle=_system_bundle(mirror.apt))
+    return mirror
+
+
+def _system_bundle(at: object) -> Text:
+    import ssl
+
+    if not (path := ssl.get_default_verify_paths().cafile):
+        hint = "name a file of them in 'mirror.ca_bundle'"
+        raise error("an HTTPS mirror with a login needs CA certificates, and none were found", at, hint)
+    return Text.at(path, None)
 
 
 def refuse_unsupported(name: Text) -> None:

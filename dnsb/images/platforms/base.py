@@ -75,6 +75,10 @@ class Platform(ABC):
     def repositories(self, image: Image) -> list[str]:
         """The URLs that a generated image's package manager knows."""
 
+    def login_settings(self, url: str) -> Tree:
+        """The files by which it logs in to a mirror. The image knows that URL without its login."""
+        return {}
+
     @abstractmethod
     def proxy_settings(
         self, proxies: Mapping[tuple[str, str], str], chooser: str | None, *, offline: bool

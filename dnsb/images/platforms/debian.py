@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from shlex import join, quote
+from urllib.parse import unquote, urlsplit
 
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Image, Mirror
+from dnsb.core.problems import error
 from dnsb.core.schema import text
 from dnsb.images.platforms.base import FROM_PYPI, Platform
 
@@ -138,6 +140,17 @@ class Debian(Platform):
     def repositories(self, image: Image) -> list[str]:
         urls = [*_DEBIAN, *(_UBUNTU if "ubuntu" in (image.base or "") else ())]
         return [re.sub(_ARCHIVES, image.mirror.apt, url) for url in urls] if image.mirror.apt else urls
+
+    def login_settings(self, url: str) -> Tree:
+        parts = urlsplit(url)
+        if parts.username is None:
+            return {}
+        words = {"login": unquote(parts.username), "password": unquote(parts.password or "")}
+        if re.search(r"\s", "".join(words.values())):
+            raise error("apt cannot keep a login that holds a space", url)
+        machine = f"machine {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}/"
+        line = " ".join([machine, *(f"{key} {word}" for key, word in words.items() if word)])
+        return {"/etc/apt/auth.conf.d/dnsb.conf": File(f"{line}\n".encode())}
 
     def proxy_settings(
         self, proxies: Mapping[tuple[str, str], str], chooser: str | None, *, offline: bool

@@ -17,6 +17,8 @@ _REMEDIES = {
     ),
     r"Pool overlaps": "the subnet overlaps another Docker network: choose another 'inet'",
     r"no space left on device": "Docker's disk is full: 'dnsb clean --all' removes dnsb's unused images",
+    r"407 +Proxy Auth|tunnel failed, response 407": "the proxy wants a login: write it as http://USER:PASSWORD@HOST:PORT",
+    r"Get \"?https://registry": "the engine pulls images itself: behind a proxy, set that in its daemon.json",
     r"Temporary failure resolving|Could not resolve": (
         "the image build cannot reach its packages: set 'mirror', or try DNSB_BUILD_NETWORK=host"
     ),

@@ -9,7 +9,7 @@ from dnsb.context import Context
 from dnsb.core.container import Recipe
 from dnsb.core.files import Tree
 from dnsb.core.inputs import digest
-from dnsb.core.proxy import Proxy, proxy_of
+from dnsb.core.proxy import proxy_of
 from dnsb.targets.compose.generate import build_secrets
 
 CONTEXTS = "_images"
@@ -17,7 +17,7 @@ PREFIX = "dnsb-image-"
 
 
 class Builders:
-    def __init__(self, context: Context | None = None) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         # By identity: a recipe's files are too large to hash once for each service.
         self._tags: dict[int, str] = {}
@@ -33,7 +33,7 @@ class Builders:
 
     def _add(self, recipe: Recipe) -> str:
         kind, secrets = recipe.software or "custom", ""
-        if recipe.software and self._context:
+        if recipe.software:
             recipe, secrets = _without_secrets(recipe, self._context)
         build: dict[str, Any] = {"dockerfile": recipe.dockerfile} if recipe.dockerfile else {}
         if recipe.software is None:
@@ -44,7 +44,7 @@ class Builders:
         name, tag = f"{kind}-{content}", f"dnsb/{kind}:{version}{content}"
         self.files.update((f"{CONTEXTS}/{name}/{path}", file) for path, file in recipe.files.items())
         # From here on, nothing bears on the tag.
-        proxy = proxy_of(self._context.inputs) if self._context else Proxy()
+        proxy = proxy_of(self._context.inputs)
         if arguments := proxy.variables | ({build_secrets.ARGUMENT: secrets} if secrets else {}):
             build["args"] = arguments
         # Only from the host's own network is its loopback within reach.
