@@ -5,9 +5,19 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from dnsb.core.routes import unrouted
+
+
+@cache
+def _network_for(home: Path) -> IPv4Network:
+    """It follows from the folder, so that labs for different code seldom want the same."""
+    number = zlib.crc32(os.fsencode(home))
+    return unrouted(IPv4Network(f"10.{200 + number % 40}.{(number >> 8) % 256}.0/24"))
 
 
 class Existing(NamedTuple):
@@ -22,9 +32,8 @@ class Existing(NamedTuple):
 
     @property
     def inet(self) -> IPv4Network:
-        """The lab's network. It follows from `home`, so that labs for different code seldom want the same."""
-        number = zlib.crc32(os.fsencode(self.home))
-        return IPv4Network(f"10.{200 + number % 40}.{(number >> 8) % 256}.0/24")
+        """The lab's network, which this computer routes nowhere."""
+        return _network_for(self.home)
 
     def spell(self, path: Path) -> str:
         """`path` as the lab file names it."""

@@ -7,12 +7,14 @@ import os
 import re
 import unicodedata
 from contextlib import ExitStack
+from ipaddress import IPv4Network
 from pathlib import Path
 
 from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.paths import EXAMPLES
 from dnsb.core.problems import error
+from dnsb.core.routes import unrouted
 from dnsb.output import atomic
 from dnsb.pipeline.lab_schema import editor_schema
 
@@ -45,6 +47,7 @@ def _files(starter: str, name: str) -> Tree:
     # In quotes only where an editor would take the name for a number or a boolean.
     spelled = name if re.fullmatch("(?!(null|true|false)$)[a-z].*", name) else f'"{name}"'
     lab = re.sub("(?m)^name:.*", f"name: {spelled}", files.pop(LAB_FILE).data.decode(), count=1)
+    lab = re.sub(r"(?m)(?<=^inet: )\S+", lambda inet: str(unrouted(IPv4Network(inet[0]))), lab)
     lab = lab.replace(f"examples/{starter}/", "")
     files[_SCHEMA_FILE] = File(schema_text().encode())
     files[LAB_FILE] = File(f"# yaml-language-server: $schema=./{_SCHEMA_FILE}\n{lab}".encode())

@@ -10,9 +10,9 @@ from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine.clean import clean, drop_volume
 from dnsb.targets.compose.engine.client import Engine
 from dnsb.targets.compose.engine.doctor import examine_lab, examine_machine, require
-from dnsb.targets.compose.engine.runtime import ComposeRuntime
 from dnsb.targets.compose.layout import MachineLayout, UsedEngines
 from dnsb.targets.compose.machines.doctor import examine_machines
+from dnsb.targets.compose.machines.machine import MachineRuntime
 
 __all__ = ["clean", "connect", "drop_volume", "examine_lab", "examine_machine", "examine_machines", "require"]
 
@@ -24,4 +24,4 @@ def connect(name: str, project: Path, reporter: Reporter, lab: Lab | None = None
         from dnsb.targets.compose.machines import cluster
 
         return cluster.Cluster(name, project, reporter, layout)
-    return ComposeRuntime(name, project, reporter)
+    return MachineRuntime(name, project, reporter, Engine(), alone=True)

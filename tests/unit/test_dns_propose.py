@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from dnsb.core import routes
 from dnsb.images.dns.config import bind_parser
-from dnsb.images.dns.propose import machines
 from dnsb.images.dns.propose.for_bind import admits
 from dnsb.pipeline import compile_lab
 
@@ -22,7 +22,7 @@ QUIET = "options { recursion no; };\n"
 def adopt(tmp_path, monkeypatch, cli):
     """Writes files into `theirs`, and gives the lab that is proposed for them, which has to build."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(machines, "_ROUTES", tmp_path / "routes")
+    monkeypatch.setattr(routes, "host_routes", list)
 
     def adopt(files, path="theirs"):
         for name, text in files.items():
@@ -202,8 +202,8 @@ def test_machines_keep_private_addresses(adopt):
 
 
 @pytest.mark.parametrize("network", ["20.0.0", "10.7.7"])
-def test_but_not_public_ones_or_those_that_the_host_uses(adopt, cli, tmp_path, network):
-    (tmp_path / "routes").write_text("heading\neth0 0000070A 00000000 0001 0 0 0 0000FFFF 0 0 0\n")
+def test_but_not_public_ones_or_those_that_the_host_uses(adopt, cli, monkeypatch, network):
+    monkeypatch.setattr(routes, "host_routes", lambda: [routes.Route(IPv4Network("10.7.0.0/16"), "eth0")])
     made = adopt(teaching_lab(network))
     assert "address" not in made.builds["ns"] and "cannot keep their addresses" in made.said
     assert "shop.example stub ns\n" in made.builds["res"]["behavior"]

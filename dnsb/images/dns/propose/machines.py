@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import NamedTuple
 
 from dnsb.core.model import is_private
+from dnsb.core.routes import unrouted
 from dnsb.images.dns.propose.files import ConfigFiles
 from dnsb.images.dns.zones.rdata import IPV4
 from dnsb.interfaces.proposal import Existing
@@ -19,7 +19,6 @@ from dnsb.interfaces.proposal import Existing
 DEBIAN_PARTS = ("named.conf.options", "named.conf.local", "named.conf.default-zones")
 _MARKS = {"bind": ("named.conf", *DEBIAN_PARTS[:2]), "unbound": ("unbound.conf",)}
 _ASSIGNMENT = re.compile(r"^\s*(?:ip\s+a\w*\s+a\w*|ifconfig\s+(?!lo\b)\S+)\s+([0-9.]+)", re.M)
-_ROUTES = Path("/proc/net/route")
 
 
 class ServerFolder(NamedTuple):
@@ -65,14 +64,5 @@ def own_network(machines: Sequence[ServerFolder]) -> IPv4Network | None:
         inet = IPv4Network((min(wanted), prefix), strict=False)
         if inet[0] < min(wanted) and max(wanted) < inet[-2]:
             usable = is_private(inet) and not (inet.is_loopback or inet.is_link_local or inet.is_reserved)
-            return inet if usable and not any(map(inet.overlaps, _routed())) else None
+            return inet if usable and unrouted(inet) == inet else None
     return None
-
-
-def _routed() -> Iterator[IPv4Network]:
-    """Elsewhere than on Linux, Docker's networks lie in a virtual machine."""
-    for line in _ROUTES.read_text().splitlines()[1:] if _ROUTES.exists() else ():
-        target, mask = (IPv4Address(int(line.split()[at], 16).to_bytes(4, sys.byteorder)) for at in (1, 7))
-        # A VPN takes the default route as two halves.
-        if (network := IPv4Network(f"{target}/{mask}", strict=False)).prefixlen > 1:
-            yield network

@@ -155,13 +155,13 @@ def stop_container(api: APIClient, key: str) -> None:
     api.stop(key, grace_period(api, key))
 
 
-def remove_container(api: APIClient, key: str, *, stop_first: bool = False) -> None:
-    """With its unnamed volumes. It may be gone, or be removing itself already."""
+def remove_container(api: APIClient, key: str, *, stop_first: bool = False, volumes: bool = True) -> None:
+    """`volumes` are its unnamed ones. It may be gone, or be removing itself already."""
     try:
         with suppress(NotFound):
             if stop_first:
                 stop_container(api, key)
-            api.remove_container(key, force=True, v=True)
+            api.remove_container(key, force=True, v=volumes)
     except APIError as failure:
         if "already in progress" not in str(failure):
             raise

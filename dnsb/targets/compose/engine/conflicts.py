@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import re
 import socket
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Network, ip_network
 from pathlib import Path
@@ -13,12 +14,15 @@ from typing import Any
 from dnsb.core.blueprint import Blueprint, Network
 from dnsb.core.container import Ports
 from dnsb.core.inputs import display
-from dnsb.core.model import is_private
 from dnsb.core.problems import Problem, position
+from dnsb.core.routes import Route, free_subnet, host_routes
 from dnsb.core.words import some
 from dnsb.targets.compose.engine.listing import OWNER, PROJECT, Listed, Listing, is_labs, read_network
+from dnsb.targets.compose.generate import networks
 
 _ANYWHERE = ("", "0.0.0.0", "::")
+# Linux numbers a bridge's ports from 1 to this.
+_BRIDGE_PORTS = 1023
 
 
 def name_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
@@ -39,7 +43,8 @@ def name_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[L
             f" of {project_containers[0].labels[OWNER]}" if OWNER in project_containers[0].labels else ""
         )
         message = f"another {kind} named '{engine.name}' has containers, from {folder}"
-        yield Problem("error", message, at, f"take that one down, or {rename}")
+        hint = f"take that one down ('docker compose -p {engine.name} down'), or {rename}"
+        yield Problem("error", message, at, hint)
         return
     names = {spec.name for spec in wanted.containers.values()}
     if taken := [
@@ -85,13 +90,65 @@ def subnet_conflicts(engine: Listing, blueprint: Blueprint) -> Iterator[Problem]
             lab = _lab_of(network)
             down = f"'dnsb down' for {lab}" if engine.engine.machine else f"'docker compose -p {lab} down'"
             remedy = f"take that lab down ({down})" if lab else "remove that network"
-            free = free_subnet(subnet, [used for _, used in others])
             yield Problem(
                 "error",
                 f"the subnet {subnet} overlaps {theirs} of the Docker network '{network['Name']}'",
                 position(blueprint.lab.doc.get("inet")) if subnet == blueprint.lab.inet else None,
-                f"{remedy}, or use another subnet" + (f", such as {free}" if free else ""),
+                f"{remedy}, or {_another(subnet, engine)}",
             )
+
+
+def route_conflicts(engine: Listing, blueprint: Blueprint) -> Iterator[Problem]:
+    """Docker makes such a network without a word, and the computer then loses its way to the real one."""
+    routes = _foreign_routes(engine)
+    for subnet in (subnet for entry in blueprint.wanted.networks.values() for subnet in _subnets(entry)):
+        if clashes := [route for route in routes if route.network.overlaps(subnet)]:
+            network, device = min(clashes, key=lambda route: route.network.prefixlen)
+            yield Problem(
+                "warning",
+                f"the subnet {subnet} overlaps {network}, which this computer routes to "
+                f"{device or 'other hosts'}; while the lab is up, it may cut off the hosts there",
+                position(blueprint.lab.doc.get("inet")) if subnet == blueprint.lab.inet else None,
+                _another(subnet, engine),
+            )
+
+
+def _foreign_routes(engine: Listing) -> list[Route]:
+    """Those to the engine's own networks are judged by its list."""
+    if not engine.engine.is_local:
+        return []
+    bridges = {
+        (network.get("Options") or {}).get("com.docker.network.bridge.name") or f"br-{network['Id'][:12]}"
+        for network in engine.api.networks()
+    }
+    return [
+        route for route in host_routes() if not (route.device in bridges or route.device.startswith("podman"))
+    ]
+
+
+def _another(subnet: IPv4Network, engine: Listing) -> str:
+    used = [used for network in engine.api.networks() for used in _subnets(read_network(network))]
+    free = free_subnet(subnet, [subnet, *used, *(route.network for route in _foreign_routes(engine))])
+    return "use another subnet" + (f", such as {free}" if free else "")
+
+
+def full_bridges(blueprint: Blueprint) -> Iterator[Problem]:
+    """For the containers of one engine. An overlay has a bridge on each, and takes one port itself."""
+    lab, _, wanted = blueprint
+    specs = (spec for spec in wanted.containers.values() if spec.service.starts and not spec.profiles)
+    counts = Counter(name for spec in specs for name in spec.networks)
+    if max(counts.values(), default=0) < _BRIDGE_PORTS:
+        return
+    declared = networks.declared(lab)
+    for key, name in networks.engine_names(lab).items():
+        driver = (declared.get(key) or {}).get("driver") or "bridge"
+        room = {"bridge": _BRIDGE_PORTS, "overlay": _BRIDGE_PORTS - 1}.get(str(driver))
+        if room and counts[name] > room:
+            message = (
+                f"{counts[name]:,} containers join the network {name}, and a Linux bridge takes {room:,}"
+            )
+            hint = "run fewer services on one engine; 'machines' spreads a lab over several"
+            yield Problem("error", message, position(lab.doc.key("builds")), hint)
 
 
 def address_conflicts(blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:
@@ -117,20 +174,6 @@ def unmountable(blueprint: Blueprint, project: Path) -> Iterator[Problem]:
         yield Problem(
             "error", f"Docker cannot mount from '{project}', since its path holds a ':'", None, hint
         )
-
-
-def free_subnet(like: IPv4Network, used: Sequence[IPv4Network]) -> IPv4Network | None:
-    """The next private subnet of the same size that overlaps none in use."""
-    start = int(like.network_address)
-    for step in range(1, 65536):
-        if start + step * like.num_addresses >= 2**32:
-            break
-        candidate = IPv4Network((start + step * like.num_addresses, like.prefixlen))
-        if not is_private(candidate):
-            break
-        if not any(candidate.overlaps(other) for other in used):
-            return candidate
-    return None
 
 
 def port_conflicts(engine: Listing, blueprint: Blueprint, everything: Sequence[Listed]) -> Iterator[Problem]:

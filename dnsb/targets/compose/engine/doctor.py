@@ -61,14 +61,17 @@ def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
         *conflicts.address_conflicts(blueprint, everything),
         *conflicts.unmountable(blueprint, project),
     ]
+    subnet = [
+        *conflicts.subnet_conflicts(engine, blueprint),
+        *conflicts.route_conflicts(engine, blueprint),
+        *conflicts.full_bridges(blueprint),
+    ]
     missing = [tag for tag in blueprint.wanted.images if not has_image(engine.api, tag)]
     publishes = any(spec.ports for spec in blueprint.wanted.containers.values())
     ports = "none that it publishes is busy" if publishes else "it publishes none"
     return [
         *findings("names", names, "none that it needs is taken"),
-        *findings(
-            "subnet", conflicts.subnet_conflicts(engine, blueprint), f"{lab.inet} overlaps no other network"
-        ),
+        *findings("subnet", subnet, f"{lab.inet} overlaps no other network"),
         *findings("ports", conflicts.port_conflicts(engine, blueprint, everything), ports),
         Finding("images", "ok", f"'dnsb up' will build {', '.join(missing)}" if missing else "all are built"),
     ]

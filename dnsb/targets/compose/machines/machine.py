@@ -1,4 +1,4 @@
-"""One machine's share of a lab."""
+"""One engine's share of a lab, with the files that it must be sent since it cannot see them."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.output import atomic
 from dnsb.runtime.base import Action, EngineState
 from dnsb.runtime.progress import Reporter
-from dnsb.targets.compose.engine import versions
-from dnsb.targets.compose.engine.client import Engine, Unreachable
+from dnsb.targets.compose.engine import conflicts, versions
+from dnsb.targets.compose.engine.client import Engine, Unreachable, engine_errors
 from dnsb.targets.compose.engine.images import has_image
 from dnsb.targets.compose.engine.listing import OWNER, owner
-from dnsb.targets.compose.engine.program import read_project, scratch_of
+from dnsb.targets.compose.engine.program import docker_command, read_project, run_program, scratch_of
 from dnsb.targets.compose.engine.runtime import ComposeRuntime
 from dnsb.targets.compose.machines import mounted_files
-from dnsb.targets.compose.machines.store import MARK, Store, has_path
-from dnsb.targets.compose.project import FILE, file_of
+from dnsb.targets.compose.machines.store import MARK, Store, has_path, sees_folder
+from dnsb.targets.compose.project import file_of
 
 # Swarm frees a stopped container's address, and drops a network that nothing uses, a moment later. A start
 # in that moment fails with one of these.
@@ -39,9 +39,13 @@ _TRIES = 3
 
 
 class MachineRuntime(ComposeRuntime):
-    def __init__(self, name: str, project: Path, reporter: Reporter, engine: Engine) -> None:
+    def __init__(
+        self, name: str, project: Path, reporter: Reporter, engine: Engine, *, alone: bool = False
+    ) -> None:
+        """`alone` says that no `Cluster` is above it."""
         super().__init__(name, project, reporter, engine)
         self.machine = engine.machine
+        self._is_alone = alone
         self._store = Store(engine, name)
         # As in `MountedFiles`. None while the engine mounts the output where it is.
         self._places: dict[str, str] | None = None
@@ -67,9 +71,10 @@ class MachineRuntime(ComposeRuntime):
         }
         return wanted._replace(containers=specs)
 
+    @engine_errors()
     def survey(self, wanted: ProjectSpec | None = None, elsewhere: Collection[str] = ()) -> EngineState:
         engine_state = super().survey(wanted, elsewhere)
-        if wanted is None or self.engine.is_local:
+        if wanted is None:
             return engine_state
         stale, volume = dict(engine_state.stale), self._store.find()
         mark = volume["Labels"][MARK] if volume else "" if self.machine else None
@@ -81,6 +86,15 @@ class MachineRuntime(ComposeRuntime):
             elif listed_container.labels.get(MARK) != mark:
                 stale[listed_container.instance.id] = "the machine does not have the files that it mounts"
         return engine_state._replace(stale=stale)
+
+    @engine_errors()
+    def prepare(self, blueprint: Blueprint, actions: Sequence[Action]) -> None:
+        if full := list(conflicts.full_bridges(blueprint)):
+            raise LabError(full)
+        super().prepare(blueprint, actions)
+        if blueprint.wanted.networks.keys() - self.networks().keys():
+            for problem in conflicts.route_conflicts(self, blueprint):
+                self._reporter.step(f"warning: {problem.message}; {problem.hint}")
 
     def images_for(self, wanted: ProjectSpec, starting: Collection[str]) -> set[str]:
         """Compose pulls one that is named by its digest, since that would not survive the trip."""
@@ -97,9 +111,10 @@ class MachineRuntime(ComposeRuntime):
         )
         return next(made, BOOKWORM)
 
+    @engine_errors()
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
         specs, image = self.share_of(blueprint.wanted).containers, self.tool_image(blueprint.wanted)
-        if self.engine.is_local or not (self.machine or self._needs_store(blueprint.wanted)):
+        if not (self.machine or self._needs_store(blueprint.wanted, starting)):
             return
         if not specs:
             self._store.remove()
@@ -107,7 +122,7 @@ class MachineRuntime(ComposeRuntime):
         if self.version.drops_dns:
             versions.direct_dns(blueprint.wanted, self.project, self.machine)
         if not self._store.is_open():
-            self._store.open(image)
+            self._store.open(self._pulled(image))
         probe = cache(lambda path: has_path(self.engine, self.name, image, path))
         sent_before = cache(lambda path: self._store.holds(mounted_files.place_of(path)))
 
@@ -123,19 +138,31 @@ class MachineRuntime(ComposeRuntime):
             where = self.machine or self.engine.address
             self._reporter.step(f"sent {plural(len(sent), 'file')} ({size:,.1f} KiB) to {where}")
 
-    def _needs_store(self, wanted: ProjectSpec) -> bool:
-        """For the user's own engine, which may be remote and yet see the output, as in a virtual machine."""
+    def _needs_store(self, wanted: ProjectSpec, starting: Collection[str]) -> bool:
+        """For the user's own engine, whose address does not tell.
+
+        A remote one may see the output, as in a virtual machine; and a socket may be handed into a container.
+        """
         if self._store.find():
             return True
-        if not any(
-            spec.project_mounts or spec.user_mounts or spec.config_files
-            for spec in wanted.containers.values()
-        ):
+        specs = (spec for name, spec in wanted.containers.items() if name in starting)
+        if not any(spec.project_mounts or spec.user_mounts or spec.config_files for spec in specs):
             return False
-        image = self.tool_image(wanted)
+        return not sees_folder(self.engine, self.name, self.project, lambda: self._any_image(wanted))
+
+    def _any_image(self, wanted: ProjectSpec) -> str:
+        """For a container that never starts."""
+        tags = dict.fromkeys(spec.image for spec in wanted.containers.values())
+        if tag := next((tag for tag in tags if has_image(self.api, tag)), None):
+            return tag
+        return next(iter(self.api.images(quiet=True)), None) or self._pulled(next(iter(tags)))
+
+    def _pulled(self, image: str) -> str:
         if not has_image(self.api, image):
-            self.api.pull(image)
-        return not has_path(self.engine, self.name, image, str(self.project / FILE))
+            self._reporter.step(f"pulling {image}")
+            pull = [*self.engine.route(), docker_command(), "pull", "--", image]
+            run_program(self.project, pull, f"pulling {image}")
+        return image
 
     def create(self, services: Sequence[str], meanwhile: Callable[[], object]) -> None:
         arguments = ["up", "--no-start", "--no-deps", "--", *services]
@@ -169,9 +196,12 @@ class MachineRuntime(ComposeRuntime):
 
     def networks(self) -> dict[str, Network]:
         """An overlay is not this machine's to remove."""
+        if self._is_alone:
+            return super().networks()
         spanning = {network["Name"] for network in self.api.networks(filters={"scope": "swarm"})}
         return {name: network for name, network in super().networks().items() if name not in spanning}
 
+    @engine_errors()
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         count = super().down(volumes, orderly=orderly)
         # It holds keys, so it goes whatever `volumes` says; but not from under another lab of this name.

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import gzip
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 from secrets import token_hex
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from docker.errors import APIError, NotFound
@@ -19,11 +21,14 @@ from dnsb.core.files import File, Tree, archive_of
 from dnsb.core.inputs import digest
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
+from dnsb.output import atomic
 from dnsb.output.project import fingerprint
 from dnsb.runtime.base import Helper
 from dnsb.targets.compose.engine.client import Engine, remove_container
 from dnsb.targets.compose.engine.execute import execute
 from dnsb.targets.compose.engine.helpers import create_helper, start_helper
+from dnsb.targets.compose.engine.listing import owner
+from dnsb.targets.compose.engine.program import scratch_of
 
 # On the volume, a mark that is new each time it is made. A container that mounts from it has the same.
 MARK = "dnsb.files"
@@ -130,6 +135,24 @@ def has_path(engine: Engine, lab: str, image: str, path: str) -> bool:
         return False
     remove_container(api, key)
     return True
+
+
+def sees_folder(engine: Engine, lab: str, project: Path, image: Callable[[], str]) -> bool:
+    """Whether the engine has this very folder, and not another at its path. `image` gives any that it has.
+
+    Asking takes a container. So for an engine on a socket, a yes is noted.
+    """
+    folder, status = scratch_of(project, ""), project.stat()
+    note = folder / "seen-by"
+    place = ascii([engine.address, owner(), str(project), status.st_dev, status.st_ino]).encode()
+    with suppress(OSError):
+        if engine.is_local and note.read_bytes() == place:
+            return True
+    # No other folder has a file of this name.
+    with NamedTemporaryFile(dir=folder, prefix="probe-") as probe:
+        if sees := has_path(engine, lab, image(), probe.name):
+            atomic.replace(str(note), place)
+    return sees
 
 
 def _tops(gone: Collection[str], wanted: Collection[str]) -> list[str]:
