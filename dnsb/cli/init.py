@@ -63,6 +63,7 @@ def _from_code(existing: Existing) -> int:
     for word, sentences in (
         ("found", proposal.found),
         ("guessed", proposal.guessed),
+        ("granted", proposal.granted),
         ("missing", proposal.missing),
     ):
         for sentence in sentences:

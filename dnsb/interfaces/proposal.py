@@ -58,6 +58,8 @@ class Proposal:
         self.suite: str | None = None
         # Whether the lab downloads any dependency.
         self.fetches = False
+        # The nodes that get `systemd: true`, each with what in the code needs it.
+        self.systemd: dict[str, str] = {}
         # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` everywhere.
         self.settings: dict[str, Any] = {}
         self._images: dict[str, Any] = {}
@@ -76,7 +78,24 @@ class Proposal:
         return name
 
     def add_service(self, name: str, image: str, /, **keys: Any) -> None:
-        self._services[name] = {"image": image, **_given(keys)}
+        granted = {"systemd": True} if name in self.systemd else {}
+        self._services[name] = {"image": image, **_given(keys), **granted}
+
+    def grant_systemd(self, node: str, need: str | None) -> None:
+        """`need` is as "a.sls:3 writes a unit", if a line does. Call it before the node is added."""
+        if need:
+            self.systemd[node] = need
+
+    @property
+    def granted(self) -> list[str]:
+        """Sentences that say which rights the lab gives the code, and why."""
+        if not self.systemd:
+            return []
+        return [
+            *(f"'systemd: true' to {node}, as {need}" for node, need in self.systemd.items()),
+            "with that, the capabilities SYS_ADMIN and SYS_PTRACE, and no AppArmor profile",
+            "so hostile code could leave its container: read the code first, or remove that key",
+        ]
 
     def add_check(self, **keys: Any) -> None:
         if keys not in self._checks:
@@ -85,6 +104,10 @@ class Proposal:
     def add_converge(self, nodes: str, ignore: Sequence[str] = ()) -> None:
         """Code for hosts installs packages, so this gives the lab a package cache too."""
         self.settings["package_cache"] = True
+        if not self.systemd:
+            self.guessed.append(
+                "that the code needs no systemd; if a run fails for want of it, its hint says so"
+            )
         self.add_check(converge=nodes, **_given({"ignore": list(ignore)}))
 
     @property

@@ -75,6 +75,7 @@ def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
         if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
             break
     notes = [f"A lab for {proposal.kind}. Run it with: dnsb test {LAB_FILE}"]
+    notes += [f"Granted: {text}" for text in proposal.granted]
     notes += [f"Missing: {text}" for text in proposal.missing]
     comments = [f"# {line}".rstrip() for note in notes for line in note.splitlines()]
     body = [

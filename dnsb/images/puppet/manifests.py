@@ -11,8 +11,9 @@ from dnsb.core.files import Tree
 NAME = r"[a-z][a-z0-9_]*(?:::[a-z][a-z0-9_]*)*"
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _STRING_OR_COMMENT = re.compile(rf"(?s)({_STRING})|#[^\n]*|(?<!\S)/\*.*?\*/")
-_DEFINITION = re.compile(rf"(?m)^\s*(class|define)\s+(?:::)?({NAME})\s*")
+DEFINITION = re.compile(rf"(?m)^\s*(class|define)\s+(?:::)?({NAME})\s*")
 _TOKEN = re.compile(rf"(?s){_STRING}|.")
+_BRACE = re.compile(rf"(?s){_STRING}|[{{}}]")
 _INCLUDED = re.compile(
     rf"""\b(?:(?:include|contain|require)[\s(\[]+|class\s*{{\s*)['"]?(?:::)?({NAME})(?![\w$(]|::)"""
 )
@@ -30,8 +31,8 @@ class Definition(NamedTuple):
 
 
 def bare(text: str) -> str:
-    """Without comments."""
-    return _STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)
+    """Without comments. Each line keeps its number."""
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
 
 
 def texts(tree: Tree, folder: str = "manifests/") -> Iterator[str]:
@@ -41,7 +42,7 @@ def texts(tree: Tree, folder: str = "manifests/") -> Iterator[str]:
 
 
 def definitions(text: str) -> Iterator[Definition]:
-    starts = list(_DEFINITION.finditer(text))
+    starts = list(DEFINITION.finditer(text))
     for match, after in zip(starts, [*starts[1:], None], strict=False):
         parameters, body = _signature(text[match.end() : after.start() if after else None])
         required = [
@@ -64,6 +65,22 @@ def _signature(text: str) -> tuple[list[str], str]:
         elif depth == 1 and len(token[0]) == 1:
             parameters[-1] += token[0]
     return [], text
+
+
+def closing(text: str, start: int) -> int:
+    """The offset behind the brace that closes one just before `start`."""
+    depth = 1
+    for token in _BRACE.finditer(text, start):
+        depth += (token[0] == "{") - (token[0] == "}")
+        if depth == 0:
+            return token.end()
+    return len(text)
+
+
+def end_of_definition(text: str, start: int) -> int:
+    """`start` is behind its name."""
+    body = len(text) - len(_signature(text[start:])[1])
+    return closing(text, text.find("{", body) + 1 or len(text))
 
 
 def included(text: str) -> list[str]:

@@ -74,6 +74,7 @@ def resolve(
     for name, offer in list(taken.items()):
         if offer.path and _meets(offer, asked[name], inputs):
             proposal.modules.append(offer.path)
+            proposal.module_folders[name] = offer.path
             proposal.found.append(f"the module {name}, in {proposal.existing.spell(offer.path)}")
         else:
             del taken[name]

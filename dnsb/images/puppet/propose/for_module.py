@@ -9,7 +9,7 @@ from dnsb.core.files import Tree
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.problems import error
 from dnsb.images.puppet import manifests, module
-from dnsb.images.puppet.propose import dependencies, main_class
+from dnsb.images.puppet.propose import dependencies, main_class, systemd
 from dnsb.images.puppet.propose.proposal import DEBIAN, VERSIONS, PuppetProposal
 from dnsb.images.puppet.versions import satisfies
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -57,6 +57,13 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
     for need in dependencies.resolve(needs, [name], places, proposal, inputs):
         if not said and need.wanted.name in used:
             proposal.missing.append(dependencies.unfound(need))
+    if manifest := proposal.server.get("manifest"):
+        path = existing.home / manifest
+        given = list(systemd.pieces(path, inputs.source(path, errors="replace").text))
+    else:
+        given = [("", systemd.Piece(folder, f"include {proposal.server['classifier']['*'][0]}"))]
+    code = systemd.Code({**proposal.module_folders, name: folder}, inputs, proposal.show)
+    proposal.grant_systemd("node", code.need(given, proposal.agent_series))
     proposal.add_nodes()
     return proposal
 

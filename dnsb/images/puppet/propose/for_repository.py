@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from dnsb.core.inputs import Inputs
@@ -10,12 +11,13 @@ from dnsb.core.words import some
 from dnsb.images.puppet import environment, eyaml, hiera, manifests, module, r10k
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.needs import Need, Offer, dependencies_of
-from dnsb.images.puppet.propose import dependencies, hosts
+from dnsb.images.puppet.propose import dependencies, hosts, systemd
 from dnsb.images.puppet.propose.proposal import PuppetProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
 KIND = "a Puppet control repository"
 _NEEDS_DB = re.compile(r"@@[a-z:]|<<\||\bpuppetdb_query\b")
+_ITEM = re.compile(rf"""(?:^\s*-|[\[,])\s*['"]?(?:::)?({manifests.NAME})['"]?\s*(?=[\],#]|$)""")
 
 
 def recognise(folder: Path, inputs: Inputs) -> bool:
@@ -48,17 +50,41 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
     _modules(folder, held, texts, proposal, inputs)
     _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
-    hosts.choose(folder, site, texts, proposal, inputs)
+    code = systemd.Code({**proposal.module_folders, **held}, inputs, proposal.show)
+    for name, host in hosts.choose(folder, site, texts, proposal, inputs).items():
+        given = list(_given_to(host, folder, inputs))
+        proposal.grant_systemd(name, code.need(given, proposal.agent_series, hosts.other_roles(host, texts)))
     proposal.add_nodes()
     return proposal
 
 
-def _site(folder: Path, inputs: Inputs) -> str:
+def _site_files(folder: Path, inputs: Inputs) -> dict[Path, str]:
     """The main manifest, which may be a folder of them."""
     path = folder / (environment.setting(environment.conf(folder, inputs), "manifest") or "manifests")
     if inputs.kind(path) == "file":
-        return manifests.bare(inputs.source(path).text)
-    return "\n".join(manifests.texts(inputs.tree(path), "")) if inputs.kind(path) == "folder" else ""
+        return {path: manifests.bare(inputs.source(path).text)}
+    tree = inputs.tree(path) if inputs.kind(path) == "folder" else {}
+    return dict(
+        zip((path / name for name in tree if name.endswith(".pp")), manifests.texts(tree, ""), strict=True)
+    )
+
+
+def _site(folder: Path, inputs: Inputs) -> str:
+    return "\n".join(_site_files(folder, inputs).values())
+
+
+def _given_to(host: hosts.Host, folder: Path, inputs: Inputs) -> Iterator[tuple[str, systemd.Piece]]:
+    """Where Hiera picks the classes, any that its data lists may be this host's."""
+    shares = {path: hosts.share_of(host, text) for path, text in _site_files(folder, inputs).items()}
+    for path, text in shares.items():
+        yield from systemd.pieces(path, text)
+    yield "", systemd.Piece(folder, "".join(f"include {name};" for name in host.classes))
+    if any(map(hosts.is_classified_by_data, shares.values())):
+        for name, file in environment.files(folder, inputs).items():
+            if name.endswith(".yaml") and not name.startswith(".") and Path(name).name != hiera.CONFIG:
+                lines = file.data.decode("utf-8", "replace").splitlines()
+                listed = (";".join(f"include {item}" for item in _ITEM.findall(line)) for line in lines)
+                yield "", systemd.Piece(folder / name, "\n".join(listed))
 
 
 def _modules(

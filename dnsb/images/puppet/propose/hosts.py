@@ -45,7 +45,10 @@ class Host(NamedTuple):
     exact: bool = False
 
 
-def choose(folder: Path, site: str, texts: Sequence[str], proposal: PuppetProposal, inputs: Inputs) -> None:
+def choose(
+    folder: Path, site: str, texts: Sequence[str], proposal: PuppetProposal, inputs: Inputs
+) -> dict[str, Host]:
+    """Returns each agent's host."""
     classes = [
         definition
         for text in texts
@@ -82,7 +85,33 @@ def choose(folder: Path, site: str, texts: Sequence[str], proposal: PuppetPropos
     if not hosts:
         hint = "give it a 'node' block in manifests/site.pp, or a class role::NAME, and run this again"
         raise error("nothing in this control repository gives a node anything to apply", hint=hint)
-    _place(hosts, proposal)
+    return _place(hosts, proposal)
+
+
+def share_of(host: Host, manifest: str) -> str:
+    """Without the node blocks of other hosts. Each line keeps its number."""
+    for block in reversed(list(_NODE.finditer(manifest))):
+        is_default = ("", "default") in _NODE_NAME.findall(block[1])
+        if host.why != _block_title(block) and (not is_default or host.why.startswith("node ")):
+            start, end = block.start(), manifests.closing(manifest, block.end())
+            manifest = manifest[:start] + "\n" * manifest.count("\n", start, end) + manifest[end:]
+    return manifest
+
+
+def other_roles(host: Host, texts: Sequence[str]) -> set[str]:
+    """Those that a host does not get, where a fact or its certificate picks one."""
+    picked = {value.rpartition("::")[2] for block in host.settings.values() for value in block.values()}
+    roles = _within(ROLES, [definition for text in texts for definition in manifests.definitions(text)])
+    others = {name for name in roles if name.rpartition("::")[2] not in picked}
+    return others if len(others) < len(roles) else set()
+
+
+def is_classified_by_data(manifest: str) -> bool:
+    return bool(_BY_DATA.search(manifest))
+
+
+def _block_title(block: re.Match[str]) -> str:
+    return f"node {' '.join(block[1].split())}"
 
 
 def _within(spaces: Sequence[str], classes: Sequence[manifests.Definition]) -> list[str]:
@@ -110,7 +139,7 @@ def _node_blocks(site: str) -> tuple[list[Host], str | None]:
     blocks = list(_NODE.finditer(site))
     hosts, has_default, rest, at = [], not blocks, "", 0
     for block in blocks:
-        end = _closing(site, block.end())
+        end = manifests.closing(site, block.end())
         names = _NODE_NAME.findall(block[1])
         rest += site[at : block.start()]
         at = end
@@ -120,17 +149,8 @@ def _node_blocks(site: str) -> tuple[list[Host], str | None]:
         elif name := next(
             filter(None, (plain.lower() or name_matching(regex) for regex, plain in names)), None
         ):
-            hosts.append(Host(name, f"node {' '.join(block[1].split())}", exact=True))
+            hosts.append(Host(name, _block_title(block), exact=True))
     return hosts, rest + site[at:] if has_default else None
-
-
-def _closing(text: str, start: int) -> int:
-    depth = 1
-    for brace in re.compile(r"[{}]").finditer(text, start):
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 0:
-            return brace.end()
-    return len(text)
 
 
 def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
@@ -187,7 +207,7 @@ def _label(name: str) -> str:
     )
 
 
-def _place(hosts: list[Host], proposal: PuppetProposal) -> None:
+def _place(hosts: list[Host], proposal: PuppetProposal) -> dict[str, Host]:
     hosts = list(
         {host.name: host for host in reversed(hosts) if re.fullmatch(nodes.CERTNAME, host.name)}.values()
     )[::-1]
@@ -195,7 +215,7 @@ def _place(hosts: list[Host], proposal: PuppetProposal) -> None:
     proposal.domain = next(
         (host.name.partition(".")[2] for host in kept if "." in host.name), proposal.domain
     )
-    rules = {}
+    rules, placed = {}, {}
     for host in kept:
         name = _label(host.name.partition(".")[0])
         while name in (SERVER, DB, *proposal.agents):
@@ -206,7 +226,7 @@ def _place(hosts: list[Host], proposal: PuppetProposal) -> None:
             keys["hostname"] = host.name
         if host.exact and host.name == f"{SERVER}.{proposal.domain}":
             proposal.server["certname"] = f"server-of-lab.{proposal.domain}"
-        proposal.agents[name] = keys
+        proposal.agents[name], placed[name] = keys, host
         if host.classes:
             rules[f"{name}.*"] = list(host.classes)
         proposal.guessed.append(f"the node {name}, for {host.why}")
@@ -216,6 +236,7 @@ def _place(hosts: list[Host], proposal: PuppetProposal) -> None:
         proposal.guessed.append(
             f"{_MOST} nodes are enough to start with; add others for {some([host.why for host in left])}"
         )
+    return placed
 
 
 def name_matching(pattern: str) -> str | None:

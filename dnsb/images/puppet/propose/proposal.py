@@ -26,6 +26,8 @@ class PuppetProposal(Proposal):
         self.server: dict[str, Any] = {}
         self.agents: dict[str, dict[str, Any]] = {}
         self.modules: list[Path] = []
+        # The folder of each dependency that is at hand, by its name.
+        self.module_folders: dict[str, Path] = {}
         self.packages: list[str] = []
         self.server_series = self.agent_series = "7"
         self.needs_db = False
@@ -51,6 +53,6 @@ class PuppetProposal(Proposal):
         if self.needs_db:
             self.add_service(DB, image("db", self.server_series), ref="std:db")
         for name, keys in self.agents.items():
-            self.add_service(name, image("host", self.agent_series), ref="std:agent", systemd=True, **keys)
+            self.add_service(name, image("host", self.agent_series), ref="std:agent", **keys)
         self.settings["domain"] = self.domain
         self.add_converge("*")

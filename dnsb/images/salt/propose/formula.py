@@ -56,9 +56,8 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
     _declared_dependencies(proposal, roots, suite)
     top = _kitchen_top(proposal, suite, roots[0]) if suite else {}
     top = top or {"*": _own_states(proposal, roots[:1], name)}
-    proposal.follow(
-        roots, [sls for names in top.values() for sls in names], suite.file.name if suite else name
-    )
+    wanted = [sls for names in top.values() for sls in names]
+    proposal.follow(roots, wanted, suite.file.name if suite else name)
     _ignore_scaffolding(proposal, roots, top)
     salt: dict[str, Any] = {
         "states": proposal.spell_states(roots),
@@ -70,7 +69,8 @@ def propose_formula(existing: Existing, suite: Suite | None) -> Proposal:
             salt[ours] = given[theirs]
     if given.get("salt_minion_id"):
         salt["id"] = given["salt_minion_id"]
-    host = {"ref": "std:masterless", "systemd": True, "salt": salt}
+    proposal.grant_systemd("host", proposal.systemd_need(roots, wanted))
+    host = {"ref": "std:masterless", "salt": salt}
     if suite and isinstance(suite.driver.get("hostname"), str):
         host = {"hostname": suite.driver["hostname"], **host}
     proposal.add_nodes({"host": host}, "host", suite)

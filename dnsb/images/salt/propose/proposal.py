@@ -13,6 +13,7 @@ from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt import removed_modules
 from dnsb.images.salt.gpg import SECRET_STORES
+from dnsb.images.salt.propose import systemd
 from dnsb.images.salt.propose.code import all_sls, find_sls, follow_includes, root_at
 from dnsb.images.salt.propose.kitchen import Suite
 from dnsb.images.salt.propose.reading import files_below, read, subfolders
@@ -125,6 +126,13 @@ class SaltProposal(Proposal):
             for name, asker in reached.lacking.items():
                 self.depend(roots, name, self.show(asker) if asker else top)
         self._code += reached.files
+
+    def systemd_need(self, roots: Sequence[Root], names: Sequence[str]) -> str | None:
+        """The first line that needs systemd, in the SLS `names` and all that they include."""
+        for path in follow_includes(roots, names).files:
+            if need := systemd.need_in(read(path)):
+                return f"{self.show(path)}:{need[0]} {need[1]}"
+        return None
 
     def gpg_keys(self, pillar: Sequence[Root]) -> dict[str, str]:
         """The key `gpg_keys`, if the pillar needs it and the code's folder has keys."""

@@ -20,7 +20,7 @@ from dnsb.images.salt.sources import UNKNOWN
 from dnsb.images.salt.trees import Root
 from dnsb.interfaces.proposal import Existing, Proposal
 
-# Each boots systemd and installs packages, so more would strain a laptop.
+# Each installs packages, so more would strain a laptop.
 _MOST_MINIONS = 5
 # The master's settings that shape what is rendered, and name nothing outside the lab.
 _CARRIED = (
@@ -55,9 +55,24 @@ def propose_tree(existing: Existing, layout: RepositoryLayout) -> Proposal:
         salt["config"] = config
     builds: dict[str, dict[str, Any]] = {"salt": {"ref": "std:master", "salt": salt}}
     for minion in minions:
-        builds[_service_name(minion, list(builds))] = _service(minion)
+        builds[name := _service_name(minion, list(builds))] = _service(minion)
+        proposal.grant_systemd(name, _systemd_need(proposal, targets, minion, top, states))
     proposal.add_nodes(builds, "*")
     return proposal
+
+
+def _systemd_need(
+    proposal: SaltProposal, targets: Targets, minion: MinionIdentity, top: Top, states: dict[str, list[Root]]
+) -> str | None:
+    for environment, roots in states.items():
+        for target, names in top.get(environment, ()):
+            if not targets.matches(target, minion):
+                continue
+            if "init:systemd" in target:
+                return f"the top file has the target '{target}'"
+            if need := proposal.systemd_need(roots, names):
+                return need
+    return None
 
 
 def _tree(proposal: SaltProposal, folder: Path, configured: Any) -> tuple[Top, dict[str, list[Root]]]:
@@ -146,7 +161,7 @@ def _service(minion: MinionIdentity) -> dict[str, Any]:
         for part in reversed(key.split(":")):
             grain = {part: grain}
         salt["grains"] = merge_settings(salt.get("grains"), grain)
-    return {"ref": "std:minion", "systemd": True, **({"salt": salt} if salt else {})}
+    return {"ref": "std:minion", **({"salt": salt} if salt else {})}
 
 
 def _settings(proposal: SaltProposal, master: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from dnsb.core.paths import TEMPLATES
 
 ARGUMENT = "FTP_PROXY"
 _SHELL = "/usr/local/share/dnsb-with-secrets"
+_USUAL_SHELL = 'SHELL ["/bin/sh", "-c"]\n'
 _URL = re.compile(
     r"""(?<=[ps]:)//(?P<login>[^\s/#]+@)?(?P<host>[\w.:\[\]-]+)(?P<path>/[^\s'"#?]*)?(?P<query>\?[^\s'"#]+)?"""
 )
@@ -56,21 +57,25 @@ def without_secrets(files: Tree, tokens: Collection[str], kept: Collection[str])
                     changed[name] = file._replace(data=data)
     if not changed:
         return files, ""
-    return _with_shell(files | changed, changed), " ".join(f"{shown} {url}" for shown, url in real.items())
+    return _with_shell(files | changed, changed, real), " ".join(word for pair in real.items() for word in pair)
 
 
 def _is_in_path(token: str, start: str, path: str) -> bool:
     return token in path or (len(path) > 1 and start + path in token)
 
 
-def _with_shell(files: Tree, changed: Mapping[str, File]) -> Tree:
+def _with_shell(files: Tree, changed: Collection[str], urls: Collection[str]) -> Tree:
+    """A stage's steps before the first that needs a secret stay as they are, so other images share them."""
     text = files["Dockerfile"].data.decode()
-    copied = (to for name, to in _COPY.findall(text) if any(f"{p}/".startswith(f"{name}/") for p in changed))
-    shell = json.dumps(["perl", _SHELL, *copied])
-    text = re.sub(
-        r"(?m)^FROM .*\n", lambda line: f"{line[0]}COPY with-secrets {_SHELL}\nSHELL {shell}\n", text
-    )
+    copied = {name: to for name, to in _COPY.findall(text) if any(f"{p}/".startswith(f"{name}/") for p in changed)}
+    shell = f"COPY with-secrets {_SHELL}\nSHELL {json.dumps(['perl', _SHELL, *copied.values()])}\n"
+    marks = [*urls, *(f"COPY {name} " for name in copied)]
+    stages = []
+    for stage in re.split(r"(?m)^(?=FROM )", text):
+        steps = re.split(r"(?m)(?<!\\\n)^(?=[A-Z]+ )", stage)
+        first = next((at for at, step in enumerate(steps) if any(mark in step for mark in marks)), None)
+        stages += [stage] if first is None else [*steps[:first], shell, *steps[first:], _USUAL_SHELL]
     return files | {
-        "Dockerfile": File(f'{text}SHELL ["/bin/sh", "-c"]\n'.encode()),
+        "Dockerfile": File("".join(stages).encode()),
         "with-secrets": File((TEMPLATES / "common/with-secrets.pl").read_bytes()),
     }

@@ -1,0 +1,129 @@
+"""Follows a node's classes, through the modules at hand, to a line that needs systemd."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from dnsb.core.inputs import Inputs
+from dnsb.images.agents.needs_systemd import MOUNTED, first_need
+from dnsb.images.puppet import manifests, module, packaged
+
+_SIGNS = {
+    "asks for systemd": r"""\b(provider\s*=>|include|contain)\s*['"]?systemd\b|\bsystemd::[a-z]""",
+    "sets a sysctl": r"(?<![\w:$])sysctl(::\w+)?\s*\{\s*['\"$\[]",
+    "mounts a file system": r"(?<![\w:$])mount\s*\{\s*['\"$\[]",
+    "replaces a file that Docker mounts": rf"""(?<![\w:])(file|concat)\s*\{{\s*['"]{MOUNTED}['"]""",
+}
+_SERVICE = re.compile(
+    r"""(?<![\w:$])service\s*\{\s*(?=['"$\[]|[\w-]+\s*:)|\b(?:ensure|create)_resources?\s*\(\s*['"]service['"]"""
+)
+# A name in which a variable stands for the end, or for a part.
+_NAME = re.compile(rf"(?<![\w$/:-])(?:::)?({manifests.NAME})(::\$|::['\"])?(?![\w/-])")
+# Of the modules that Debian packages, those that manage no service. The others cannot be read before a build.
+_LIBRARIES = (
+    *(
+        "alternatives",
+        "apt",
+        "archive",
+        "augeas",
+        "concat",
+        "datacat",
+        "extlib",
+        "filemapper",
+        "inifile",
+        "kmod",
+    ),
+    *(
+        "logrotate",
+        "openssl",
+        "posix_acl",
+        "ssh_keygen",
+        "staging",
+        "stdlib",
+        "translate",
+        "vcsrepo",
+        "wait_for",
+    ),
+    *packaged.CORE,
+)
+
+
+class Piece(NamedTuple):
+    """A part of a manifest, without comments. Empty lines before it keep the numbers of its own."""
+
+    path: Path
+    text: str
+
+
+def pieces(path: Path, text: str) -> Iterator[tuple[str, Piece]]:
+    """By name, each class and defined type; and under "" all that stands outside of them."""
+    text, outside, end = manifests.bare(text), "", 0
+    for start in manifests.DEFINITION.finditer(text):
+        if start.start() >= end:
+            first = start.start(1)
+            outside += text[end:first]
+            end = manifests.end_of_definition(text, start.end())
+            outside += "\n" * text.count("\n", first, end)
+            yield start[2], Piece(path, "\n" * text.count("\n", 0, first) + text[first:end])
+    yield "", Piece(path, outside + text[end:])
+
+
+class Code:
+    def __init__(self, modules: Mapping[str, Path], inputs: Inputs, show: Callable[[Path], str]) -> None:
+        self._modules, self._inputs, self._show = modules, inputs, show
+        self._read: dict[str, dict[str, Piece]] = {}
+
+    def need(self, site: list[tuple[str, Piece]], series: str, but: Collection[str] = ()) -> str | None:
+        """`site` is what the node gets. It does not get the classes `but`, though `site` may name them."""
+        own = {name: piece for name, piece in site if name}
+        queue, seen = [("", piece) for name, piece in site if not name], set(but)
+        for owner, (path, text) in queue:
+            if need := first_need(text, _SIGNS, _services(text), scripts=series == "7"):
+                return f"{self._show(path)}:{need[0]} {need[1]}"
+            text = re.sub(r"\$\{module_name\}", owner.partition("::")[0], text)
+            text = re.sub(r"\$\{(name|title)\}(?=::)", owner, text)
+            declared = {*manifests.included(text), *re.findall(r"([a-z]\w*::[\w:]+)\s*\{", text)}
+            for match in _NAME.finditer(text):
+                name, first = match[1], match[1].partition("::")[0]
+                # One word alone may be anything.
+                if (
+                    name not in declared
+                    and "::" not in match[0]
+                    and not text[match.end() :].lstrip().startswith("{")
+                ):
+                    continue
+                known = self._definitions(first) | own
+                for other in (
+                    (other for other in known if other.startswith(f"{name}::")) if match[2] else [name]
+                ):
+                    if other in known and other not in seen:
+                        seen.add(other)
+                        queue.append((other, known[other]))
+                is_unread = name in declared and first not in self._modules and name not in own
+                if is_unread and first not in _LIBRARIES and packaged.packages_of(first, series):
+                    line = text.count("\n", 0, match.start()) + 1
+                    return f"{self._show(path)}:{line} uses {name}, whose module manages services"
+        return None
+
+    def _definitions(self, name: str) -> dict[str, Piece]:
+        if name in self._modules and name not in self._read:
+            folder = self._modules[name]
+            self._read[name] = {
+                defined: piece
+                for path, file in module.files(folder, self._inputs).items()
+                if path.startswith("manifests/") and path.endswith(".pp")
+                for defined, piece in pieces(folder / path, file.data.decode("utf-8", "replace"))
+                if defined
+            }
+        return self._read.get(name, {})
+
+
+def _services(text: str) -> Iterator[tuple[int, str | None]]:
+    for resource in _SERVICE.finditer(text):
+        body = text[resource.end() : manifests.closing(text, resource.end()) - 1]
+        plain = re.match(r"""['"]?([\w.@-]+)['"]?\s*:(?!:)""", body)
+        is_only_name = plain and not re.search(r"\bname\s*=>|;\s*\S", body)
+        yield resource.start(), plain[1] if plain and is_only_name else None
