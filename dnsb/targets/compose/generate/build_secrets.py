@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 from dnsb.core.files import File, Tree
@@ -57,7 +57,9 @@ def without_secrets(files: Tree, tokens: Collection[str], kept: Collection[str])
                     changed[name] = file._replace(data=data)
     if not changed:
         return files, ""
-    return _with_shell(files | changed, changed, real), " ".join(word for pair in real.items() for word in pair)
+    return _with_shell(files | changed, changed, real), " ".join(
+        word for pair in real.items() for word in pair
+    )
 
 
 def _is_in_path(token: str, start: str, path: str) -> bool:
@@ -67,7 +69,9 @@ def _is_in_path(token: str, start: str, path: str) -> bool:
 def _with_shell(files: Tree, changed: Collection[str], urls: Collection[str]) -> Tree:
     """A stage's steps before the first that needs a secret stay as they are, so other images share them."""
     text = files["Dockerfile"].data.decode()
-    copied = {name: to for name, to in _COPY.findall(text) if any(f"{p}/".startswith(f"{name}/") for p in changed)}
+    copied = {
+        name: to for name, to in _COPY.findall(text) if any(f"{p}/".startswith(f"{name}/") for p in changed)
+    }
     shell = f"COPY with-secrets {_SHELL}\nSHELL {json.dumps(['perl', _SHELL, *copied.values()])}\n"
     marks = [*urls, *(f"COPY {name} " for name in copied)]
     stages = []
