@@ -388,7 +388,8 @@ def test_published_ports(entry, expected):
 def test_the_suggested_subnet_is_free_and_private():
     used = [IPv4Network("10.1.0.0/16"), IPv4Network("192.168.0.0/16")]
     assert conflicts.free_subnet(IPv4Network("10.1.2.0/24"), used) == IPv4Network("10.2.0.0/24")
-    assert conflicts.free_subnet(IPv4Network("192.168.2.0/24"), used) is None
+    assert conflicts.free_subnet(IPv4Network("192.168.2.0/24"), used) == IPv4Network("10.200.0.0/24")
+    assert conflicts.free_subnet(IPv4Network("10.1.2.0/24"), [IPv4Network("0.0.0.0/0")]) is None
 
 
 def run_pytest(folder, test, **environment):

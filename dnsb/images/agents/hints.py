@@ -60,7 +60,7 @@ def with_hints(detail: str, lab: Lab, service: Service, running: RunningLab | No
     return "\n".join([detail, *(f"hint: {hint}" for hint in hints)])
 
 
-def with_script_hints(detail: str, running: RunningLab, node: str) -> str:
+def with_script_hints(detail: str, running: RunningLab, node: str, command: str = "") -> str:
     """For a command that failed."""
     return "\n".join([detail, *(f"hint: {hint}" for hint in _line_ends(detail, running, node))])
 
@@ -116,7 +116,8 @@ def _packages(detail: str, lab: Lab, refused: list[str]) -> str:
     if not lab.package_cache and re.search(_NO_PACKAGE, detail):
         return "an isolated lab cannot download; add 'package_cache: true' at the top of the lab file"
     if moved := re.findall(r"Redirected to (\S+), which package_sources lacks", detail):
-        return f"a repository redirects to {some(list(dict.fromkeys(moved)))}; name that under 'package_sources' too"
+        hosts = some(list(dict.fromkeys(moved)))
+        return f"a repository redirects to {hosts}; name that under 'package_sources' too"
     said = re.findall(r"dnsb: (\S+) is outside|(http://\S+)\s+403\b", detail)
     if outside := list(dict.fromkeys([*map("".join, said), *refused])):
         return f"the package cache refused {some(outside)}; name its repository under 'package_sources'"

@@ -55,7 +55,7 @@ def _container(
     if spec.amended:
         user = user.amended(spec.amended)
     resolver, resolv_conf = _resolver(service, context.lab)
-    apt = host.package_settings(service, spec, context) if service.lab_interface else {}
+    apt = host.package_settings(service, spec, context)
     spec = spec._replace(
         service=service,
         recipe=recipe,
