@@ -200,6 +200,8 @@ class Lab(NamedTuple):
     package_sources: Sequence[Text] = ()
     # Each machine's engine. Empty if the lab runs on the user's own.
     machines: Mapping[str, Text] = {}
+    # Whether it has several machines, and its packets between them are encrypted.
+    encrypted: bool = False
     checks: Sequence[Map] = ()
     # Whether the lab asks for DNSB's behaviour, where dnsb's own differs.
     like_dnsb: bool = False

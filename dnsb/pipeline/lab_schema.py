@@ -141,6 +141,7 @@ LAB_KEYS: dict[str, Schema] = {
     "gateway": text("The address in inet that the host takes. By default it is the first."),
     "isolated": boolean("false gives every service a way out. By default the lab is cut off."),
     "machines": map_of(_MACHINE, "The Docker engines that the lab is spread over, by name."),
+    "encrypted": boolean("false lets packets pass between machines in the clear."),
     "package_cache": text(
         "true lets nodes install Debian packages through a cache. 'offline' uses only what it holds.",
         pattern="|".join(["offline", *BOOLEANS, *map(str.title, BOOLEANS), *map(str.upper, BOOLEANS)]),

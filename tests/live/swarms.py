@@ -124,9 +124,10 @@ class Site:
         for machine in self.machines:
             eventually(lambda host=machine.host: self.run("docker", "-H", host, "version").returncode, 0)
 
-    def section(self, count=None):
-        """The `machines` of a lab file."""
-        return f"machines: {json.dumps({one.name: {'engine': one.host} for one in self.machines[:count]})}\n"
+    def section(self):
+        """The `machines` of a lab file. They share this computer's kernel, which may lack IPsec."""
+        machines = {one.name: {"engine": one.host} for one in self.machines}
+        return f"machines: {json.dumps(machines)}\nencrypted: false\n"
 
     @contextmanager
     def cut(self, machine):

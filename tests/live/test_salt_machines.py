@@ -10,14 +10,15 @@ import pytest
 
 from tests.live import engines, swarms
 from tests.live.diff_lab import Checkout
-from tests.live.helpers import edit, eventually
+from tests.live.helpers import DNSB, edit, eventually
+from tests.live.way_out import assert_no_way_out
 
 LAB = """\
 name: spread
 inet: 10.80.16.0/24
 isolated: true
 builds:
-  recursor: {image: unbound, ref: std:recursor, behavior: . hint root, machine: one}
+  recursor: {image: unbound, ref: std:recursor, behavior: . hint root, machine: one, ports: [5300:53/udp]}
   root: {image: bind, ref: std:auth, behavior: . master test NS sld, machine: two}
   sld: {image: bind, ref: std:auth, behavior: test master www A 192.0.2.1, machine: two}
   salt: {image: salt, ref: std:master, machine: two, salt: {states: ./states}}
@@ -123,6 +124,38 @@ def test_a_test_runs_beside_the_nodes_on_both_machines(lab):
 def test_the_lab_is_isolated(lab):
     assert lab.inside("pc", "cut -f2 /proc/net/route").split() == ["Destination", "0010500A"]
     assert "unreachable" in lab("exec", "pc", "ping", "-c1", lab.one.address, status=2).stderr
+
+
+def test_a_port_is_published_on_its_machines_loopback_and_is_no_way_out(lab):
+    def ask(address):
+        dig = ("dig", "+short", "+tries=1", "+timeout=2", "-p5300", f"@{address}", "www.test")
+        script = ("sh", "-c", '"$@" || :', "sh", *dig)
+        return lab.one.docker("run", "--rm", "--network=host", "--entrypoint=", image, *script)
+
+    image = lab.one.docker("inspect", "--format={{.Image}}", "spread-pc").strip()
+    assert ask("127.0.0.1") == "192.0.2.1\n" and "192.0.2.1" not in ask(lab.one.address)
+    assert_no_way_out(lab.one.docker, "spread", "recursor", "pc")
+
+
+def test_the_lab_gets_encryption_or_an_error_that_names_the_key(lab):
+    def is_encrypted():
+        return "encrypted" in lab.one.docker("network", "inspect", "-f", "{{.Options}}", "spread_app_net")
+
+    before, ours = lab.ids(), lab.one.leftovers()
+    edit(lab.path, "encrypted: false", "# by default")
+    try:
+        done = lab.site.run(*DNSB, "up", lab.path)
+        if done.returncode == 0:
+            assert is_encrypted() and "192.0.2.1" in lab.inside("pc", "dig @sld www.test")
+            assert "proto esp" in engines.run(*lab.one.engine.inside, "ip", "xfrm", "state")
+        else:
+            assert "only without encryption" in done.stderr and "'encrypted: false'" in done.stderr
+            assert (lab.ids(), lab.one.leftovers()) == (before, ours)
+        print(done.stderr)
+    finally:
+        edit(lab.path, "# by default", "encrypted: false")
+    lab("up")
+    assert not is_encrypted()
 
 
 def test_a_machine_has_only_its_own_keys(lab):

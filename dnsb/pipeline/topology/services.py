@@ -61,6 +61,7 @@ def make_lab(job: Job, unresolved: UnresolvedLab) -> Lab:
         machines={
             name: (entry or Map()).get("engine", "") for name, entry in doc.get("machines", {}).items()
         },
+        encrypted=len(doc.get("machines", ())) > 1 and flag(doc.get("encrypted"), True),
         checks=[check or Map(pos=position(doc["checks"])) for check in listed(doc.get("checks"))],
         like_dnsb="compat" in doc,
     )

@@ -15,6 +15,8 @@ from dnsb.targets.compose.generate.labels import labelled, short_hash
 from dnsb.targets.compose.generate.user_keys import mapping, plain
 from dnsb.targets.compose.project import WAY_OUT, project_name
 
+# The option by which an overlay's packets go through IPsec.
+ENCRYPTED = "encrypted"
 _ASK = "if '{}' is meant to reach outside the lab, give it 'isolated: false'"
 
 
@@ -24,7 +26,8 @@ def declared(lab: Lab, dynamic_range: str | None = None) -> Map:
     if dynamic_range:
         pool["ip_range"] = dynamic_range
     driver = "overlay" if len(lab.machines) > 1 else "bridge"
-    generated = {LAB_NETWORK: {"driver": driver, "ipam": {"config": [pool]}}}
+    options = {"driver_opts": {ENCRYPTED: "true"}} if lab.encrypted else {}
+    generated = {LAB_NETWORK: {"driver": driver, **options, "ipam": {"config": [pool]}}}
     return mapping(merge(generated, lab.doc.get("networks") or {}))
 
 

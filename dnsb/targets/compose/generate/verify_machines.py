@@ -9,6 +9,7 @@ from dnsb.core.blueprint import ProjectSpec
 from dnsb.core.model import LAB_NETWORK, Lab, Service
 from dnsb.core.problems import Problems, position
 from dnsb.core.values import flag
+from dnsb.targets.compose.generate.networks import ENCRYPTED, declared
 from dnsb.targets.compose.generate.user_keys import mapping
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
@@ -29,6 +30,7 @@ def verify(lab: Lab, problems: Problems) -> None:
             problems.error(f"the machine '{name}' has no 'engine'", name, "write one like ssh://lab@host-a")
         elif (other := engines.setdefault(engine, name)) != name:
             problems.error(f"'{other}' and '{name}' have the same engine", engine)
+    _verify_encryption(lab, problems)
     if len(lab.machines) > 1:
         _verify_network(lab, problems)
     elif lab.machines and (driver := _own_network(lab).get("driver")) == "overlay":
@@ -37,6 +39,22 @@ def verify(lab: Lab, problems: Problems) -> None:
 
 def _own_network(lab: Lab) -> dict[str, object]:
     return mapping(mapping(lab.doc.get("networks")).get(LAB_NETWORK))
+
+
+def _verify_encryption(lab: Lab, problems: Problems) -> None:
+    if len(lab.machines) < 2:
+        if "encrypted" in lab.doc:
+            # Only `true` promises something that the lab does not get.
+            report = problems.error if flag(lab.doc["encrypted"]) else problems.warn
+            message = "'encrypted' is about packets between machines, and this lab runs on one"
+            report(message, lab.doc.key("encrypted"), "remove it")
+        return
+    # A merge tag can take the option away, and older engines encrypt whatever its value is.
+    options = mapping(mapping(declared(lab).get(LAB_NETWORK)).get("driver_opts"))
+    if (ENCRYPTED in options) != lab.encrypted or not flag(options.get(ENCRYPTED), True):
+        message = f"the options of '{LAB_NETWORK}' cannot change whether it is encrypted"
+        at = position(options.key(ENCRYPTED)) or options.pos or lab.doc.key("networks")
+        problems.error(message, at, "leave that to the top-level 'encrypted'")
 
 
 def _verify_network(lab: Lab, problems: Problems) -> None:
