@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from dnsb.core.container import Origin
 from dnsb.core.events import CodeWarning
+from dnsb.core.isolation import looks_cut_off, way_out_hint
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
 from dnsb.runtime import config_errors, links
@@ -33,6 +34,8 @@ class Readiness:
         # After how many it has failed, though the engine does not say so.
         self.limits: dict[str, float] = {}
         self.origins: Mapping[str, Sequence[Origin]] = {}
+        # Those that have no way out.
+        self.isolated: Collection[str] = ()
         self._earlier: list[tuple[Instance, str]] = []
         self._first_seen: dict[str, float] = {}
 
@@ -131,6 +134,8 @@ class Readiness:
         log = self._log_end(instance)
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None
+        if instance.service in self.isolated and looks_cut_off(what + log):
+            hint = way_out_hint(instance.service) + (f", at {place}" if place else "")
         who = (
             f"the network container of '{instance.helps}'"
             if instance.helps
