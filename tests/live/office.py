@@ -8,6 +8,7 @@ import urllib.request
 import zipfile
 from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 from urllib.parse import urlsplit
 
@@ -44,7 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body if self.command == "GET" else b"")
 
     def do_CONNECT(self):
         """The far end of any tunnel is this mock, without TLS."""
@@ -57,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         self.server.asked.append(self.path)
         kind, name = (url.hostname or "").partition(".")[0], url.path.rpartition("/")[2]
-        login = {"mirror": MIRROR_LOGIN, "index": f"{INDEX_LOGIN}:"}.get(kind)
+        login = {"mirror": MIRROR_LOGIN, "git": MIRROR_LOGIN, "index": f"{INDEX_LOGIN}:"}.get(kind)
         if not url.hostname:
             self._say(200, b"direct")
         elif not self._has("Proxy-Authorization", PROXY_LOGIN):
@@ -73,6 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif kind == "index":
             file = f"{url.path.split('/')[-2]}-1.0-py3-none-any.whl"
             self._say(200, f'<a href="{file}">{file}</a>'.encode(), Content_Type="text/html")
+        elif kind == "git":
+            file = self.server.folder / url.path.lstrip("/")
+            self._say(*((200, file.read_bytes()) if file.is_file() else (404,)))
         elif kind == "files":
             is_known = PATH_TOKEN in url.path and QUERY_TOKEN in url.query
             self._say(*((200, wheel(name.partition("-")[0])) if is_known else (403,)))
@@ -80,6 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._say(302, Location=_MOVES[name])
         else:
             self._say(200, f"{kind}{url.path}".encode())
+
+    do_HEAD = do_GET
 
     def _from_debian(self, path):
         try:
@@ -90,8 +96,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Office(ThreadingHTTPServer):
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, folder: Path | None = None) -> None:
+        """`folder` has the repositories of git.mock.test."""
         super().__init__((address, 0), _Handler)
+        self.folder = folder
         self.asked: list[str] = []
         self.address = f"{address}:{self.server_port}"
         self.url = f"http://{PROXY_LOGIN}@{self.address}"
