@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from dnsb.core.container import Origin
 from dnsb.core.files import File, Tree
+from dnsb.core.problems import error
 from dnsb.core.schema import Schema
 from dnsb.core.values import listed
 from dnsb.images.base import Placed
@@ -17,10 +18,9 @@ from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.merge import MergedConfig
 from dnsb.images.dns.config.start_script import SCRIPT, StartScript
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
-from dnsb.images.dns.config.view import ETC, HOME, SECRETS, WORK, ServerView
+from dnsb.images.dns.config.view import ETC, SECRETS, ServerView
 from dnsb.images.dns.options import dns_options
 
-APPLY = f"{HOME}/apply.sh"
 # Of the files that are not config, such as zones, this many are traced to their source.
 _MOST_TRACED = 200
 
@@ -67,11 +67,11 @@ def assemble(
         view = updates.opened(view)
     fit = server.fit(view, user_config, parts, start)
     files = _keys(server, fit.view, user_config, start)
-    if live := [zone for zone in fit.view.zones if zone.live]:
+    if live := [*_live_zones(server, fit.view, user_config), *start.live]:
         start.require("updates")
-        start.writable(f"{WORK}/zones")
-        start.steps.update(live=live, local_key=server.name)
-        files[APPLY] = File(server.template("common/apply.sh.j2").encode())
+        start.writable(updates.COPIES)
+        start.steps.update(live=live, local_key=server.name, resume=updates.RESUME)
+        files |= updates.scripts(server.template, server.name, server.dialect.user)
     values = {**fit.view._asdict(), "tls": tls, **fit.values, **server.values(fit.view, _edited(user_config))}
     generated = server.template(f"{server.config.rpartition('/')[2]}.j2", **values)
     # The lab's part ends the user's own file, so a `command` that names that file gets it too.
@@ -99,6 +99,21 @@ def assemble(
         list(filter(None, _origins(user_config, start, config_path, texts[config_path]))) if has_text else []
     )
     return AssembledConfig(fit, values, {**files, **start.files()}, amended, origins)
+
+
+def _live_zones(
+    server: Configurable, view: ServerView, user_config: UserConfig
+) -> Iterator[updates.LiveZone]:
+    for zone in (zone for zone in view.zones if zone.live):
+        if zone.file not in user_config.placed:
+            yield updates.LiveZone(zone.name, zone.file, zone.live)
+        elif server.name == "bind":
+            yield updates.compiled(zone.name, zone.file, zone.live)
+        else:
+            message = (
+                f"'{zone.name}' takes updates, so a file of yours cannot take the place of its zone file"
+            )
+            raise error(message, user_config.pos(zone.file), f"name it in a rule: '{zone.name} file PATH'")
 
 
 def _edited(user_config: UserConfig) -> Placed:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from dnsb.core.inputs import digest
 from dnsb.images.dns.config import updates
 from dnsb.images.dns.config.bind_parser import Statement, named
 from dnsb.images.dns.config.merge import cede_zone, leads_to_lab, warn_if_empty, zone_key
@@ -15,6 +17,8 @@ from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView, names_o
 
 _PRIMARY = ("primary", "master")
 _CHANGING = ("allow-update", "update-policy", "inline-signing", "dnssec-policy", "auto-dnssec")
+# With these, named signs the zone or stores it in its own way, so an edit cannot be added to it as text.
+_SPECIAL = ("inline-signing", "dnssec-policy", "auto-dnssec", "masterfile-format")
 
 
 class PlacedZones(NamedTuple):
@@ -72,7 +76,13 @@ def place(
         for zone in zones.values():
             if _kind(zone) in _PRIMARY and (file := zone.child("file")):
                 warn_if_empty(user_config, file.value, file)
-            _find_journal(user_config, zone, f"{number}-{zone.start}", allowed, start)
+            if not _is_dynamic(zone, allowed) or start.obstacle:
+                continue
+            if zone_key(zone.value) in taken and _keep(user_config, view, zone, scope, settings, start):
+                # Its file is read only at the start.
+                declared.pop(zone_key(zone.value), None)
+            else:
+                _find_journal(user_config, zone, f"{number}-{zone.start}", start)
         path = f"{HOME}/views/{number}.conf" if scope else ""
         if scope:
             user_config.insert(scope.path, scope.inside or 0, f'include "{path}";')
@@ -125,15 +135,47 @@ def _stays(
     return stays
 
 
-def _find_journal(
-    user_config: UserConfig, zone: Statement, unique: str, allowed: Statement | None, start: StartScript
-) -> None:
+def _is_dynamic(zone: Statement, allowed: Statement | None) -> bool:
+    is_open = _allows(zone.child("allow-update") or allowed) or zone.child("update-policy")
+    return bool(is_open) and _kind(zone) in _PRIMARY
+
+
+def _keep(
+    user_config: UserConfig,
+    view: ServerView,
+    zone: Statement,
+    scope: Statement | None,
+    settings: Sequence[Statement],
+    start: StartScript,
+) -> bool:
+    """Has the server work on a copy of the zone that outlives the container. Returns whether it can."""
+    file = zone.child("file")
+    is_special = any(
+        statement.value.lower() not in ("no", "none", "off", "text")
+        for statement in named([*settings, *zone.children], *_SPECIAL)
+    )
+    if not file or is_special or not user_config.service.image.generated:
+        return False
+    ours = [primary.file for primary in view.zones if primary.file == file.value]
+    source = next(iter(user_config.find(file.value, file.path) or ours), "")
+    if not (ours or user_config.has(source)) or start.is_shared(source):
+        return False
+    key = digest(f"{scope.value if scope else ''} {zone_key(zone.value)}".encode(errors="replace"))
+    copy = f"{updates.COPIES}/own.{re.sub(r'[^a-z0-9.-]', '+', zone_key(zone.value))[:160]}.{key[:8]}"
+    directory = next(iter(user_config.directories()), posixpath.dirname(source))
+    start.live.append(updates.compiled(zone_key(zone.value), source, copy, directory))
+    user_config.replace(file, f'file "{copy}";')
+    for journal in named(zone.children, "journal"):
+        user_config.replace(journal)
+    return True
+
+
+def _find_journal(user_config: UserConfig, zone: Statement, unique: str, start: StartScript) -> None:
     """A zone that takes updates needs a journal, which is beside its file unless that is read-only."""
     file = zone.child("file")
-    is_dynamic = _allows(zone.child("allow-update") or allowed) or zone.child("update-policy")
-    if not (file and is_dynamic and _kind(zone) in _PRIMARY) or zone.child("journal") or start.obstacle:
+    if not file or zone.child("journal"):
         return
     if file.value.startswith("/") and not start.can_write(file.value):
-        start.writable(f"{WORK}/zones")
-        journal = f"{WORK}/zones/{unique}-{posixpath.basename(file.value)}.jnl"
+        start.writable(f"{WORK}/journals")
+        journal = f"{WORK}/journals/{unique}-{posixpath.basename(file.value)}.jnl"
         user_config.insert(zone.path, zone.inside or 0, f'journal "{journal}";')

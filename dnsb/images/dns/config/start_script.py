@@ -15,6 +15,7 @@ from dnsb.core.files import File, Tree
 from dnsb.core.merge import VOLUME_NAME
 from dnsb.core.problems import error
 from dnsb.images import host
+from dnsb.images.dns.config.updates import LiveZone
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
 from dnsb.images.dns.config.view import ETC, HOME, SECRETS
 
@@ -33,6 +34,8 @@ class StartScript:
         self._folders: dict[str, None] = {}
         # What `common/start.sh.j2` is to do besides.
         self.steps: dict[str, object] = {}
+        # The zones of the user's own config that take updates.
+        self.live: list[LiveZone] = []
         # The user's files that the server sees under another path.
         self.moved: dict[str, str] = {}
 
@@ -67,6 +70,9 @@ class StartScript:
         ]
         passed = [path for path in self._user_config.passed if path not in named]
         return [*passed, *(path for path, parts in volumes.items() if "rw" in ",".join(parts[2:]).split(","))]
+
+    def is_shared(self, path: str) -> bool:
+        return within(path, self._shared())
 
     def can_write(self, path: str) -> bool:
         return not self.obstacle and not within(path, [ETC, *self._shared()])

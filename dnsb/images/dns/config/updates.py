@@ -1,13 +1,20 @@
-"""`updates`: zones that clients may change. The server works on a copy, to which edits are applied."""
+"""`updates`: zones that clients may change. The server works on a copy, to which edits are applied.
+
+One volume has the copies, and another each zone's file as last applied. `reset` removes only the second:
+the copy then starts anew, and still tells which serial to go on from.
+"""
 
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Callable
+from typing import NamedTuple
 
 from dnsb.core import schema
+from dnsb.core.files import File, Tree
 from dnsb.core.problems import error, suggest
 from dnsb.core.values import BOOLEANS, flag, listed
-from dnsb.images.dns.config.view import WORK, Primary, ServerView
+from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView
 from dnsb.images.dns.options import dns_options
 
 SCHEMA = schema.either(
@@ -15,10 +22,40 @@ SCHEMA = schema.either(
     schema.list_of(schema.text()),
     description="Accepts dynamic updates: true for all of this server's zones, or their names.",
 )
+COPIES, APPLIED = f"{WORK}/zones", f"{WORK}/applied"
+APPLY, RESUME = f"{HOME}/apply.sh", f"{HOME}/resume.sh"
+# For awk, on an SOA record. Serials go round, so one is behind another if by less than half the circle.
+_RAISE_SERIAL = 'if (($7 - least + 2^33) % 2^32 >= 2^31) $7 = sprintf("%.0f", least % 2^32)'
+
+
+class LiveZone(NamedTuple):
+    name: str
+    # It has one record a line, with nothing left out.
+    file: str
+    copy: str
+    # Where the user wrote the zone: the file that BIND's compiler makes `file` from, and where it runs.
+    source: str = ""
+    directory: str = "/"
 
 
 def live_file(zone: Primary) -> str:
-    return f"{WORK}/zones/{posixpath.basename(zone.file)}"
+    return f"{COPIES}/{posixpath.basename(zone.file)}"
+
+
+def compiled(name: str, source: str, copy: str, directory: str = "/") -> LiveZone:
+    return LiveZone(name, f"{WORK}/{posixpath.basename(copy)}", copy, source, directory)
+
+
+def scripts(template: Callable[..., str], server: str, user: str) -> Tree:
+    values = {
+        "applied": APPLIED,
+        "apply": APPLY,
+        "raise_serial": _RAISE_SERIAL,
+        "server": server,
+        "user": user,
+    }
+    names = {APPLY: "common/apply.sh.j2", RESUME: "common/resume.sh.j2"}
+    return {path: File(template(name, **values).encode()) for path, name in names.items()}
 
 
 def why_not(zone: Primary) -> str:
@@ -26,6 +63,13 @@ def why_not(zone: Primary) -> str:
     if zone.verbatim:
         return "is served verbatim"
     return "is signed, and the server does not have its keys" if zone.signed else ""
+
+
+def names(written: object, zone: str) -> bool:
+    """Whether this value of `updates` opens the zone."""
+    if isinstance(written, str) and written.lower() in BOOLEANS:
+        return flag(written)
+    return any((name.lower().rstrip(".") or ".") == zone for name in listed(written))
 
 
 def opened(view: ServerView) -> ServerView:

@@ -14,14 +14,14 @@ from dnsb.core.inputs import decode
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
 from dnsb.images.base import Placed, Software
-from dnsb.images.dns.config import fragments
-from dnsb.images.dns.config.assemble import APPLY, assemble
+from dnsb.images.dns.config import fragments, updates
+from dnsb.images.dns.config.assemble import assemble
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import MergedConfig, appended
 from dnsb.images.dns.config.start_script import SCRIPT, StartScript
 from dnsb.images.dns.config.user_config import UserConfig
-from dnsb.images.dns.config.view import ETC, Primary, ServerView, view_of
+from dnsb.images.dns.config.view import ETC, HOME, Primary, ServerView, view_of
 from dnsb.images.dns.options import OPTIONS, dns_options, has_user_config
 from dnsb.images.dns.publish import publish
 from dnsb.images.dns.zones import unservable
@@ -162,14 +162,20 @@ class DnsServer(Software):
         awaited = [zone.name for zone in known] or [copy.name for copy in fit.view.copies if copy.certain]
         caches = view.recursive or fit.recurses
         script = ["sh", SCRIPT] if SCRIPT in files else []
+        takes_updates = updates.RESUME in files
+        if primaries := _updated_primaries(service.name, hierarchy):
+            # A serial is the copy's. So it may fall when that is given up, and a secondary must start anew.
+            files[f"{HOME}/primaries"] = File("".join(f"{line}\n" for line in sorted(primaries)).encode())
         return ContainerSpec(
+            volumes={"applied-zones": updates.APPLIED} if takes_updates else {},
+            lasting={"updated-zones": updates.COPIES} if takes_updates else {},
             files=files,
             folders={ETC: ""},
             command=command if service.image.generated else (),
             # Another image's entrypoint may be the server itself, with arguments that clash with these.
             entrypoint=script if service.image.generated else [*script, *command],
             caches=caches,
-            stateful=bool(user_config.main) or any(zone.live for zone in served),
+            stateful=bool(user_config.main) or takes_updates,
             cached=bool(dns_options(service).behavior or user_config.main or parts.top),
             probe=self._probe(service, awaited) if standard and fit.answers else _any_reply(service),
             reload=_reloading(reload, known) if reloads else (),
@@ -188,6 +194,20 @@ class DnsServer(Software):
         return f"{_DIG} +recurse @127.0.0.1 {self.probe_query} | grep -q 'status: NOERROR'"
 
 
+def _updated_primaries(name: str, hierarchy: Hierarchy) -> set[str]:
+    """The zones that this server copies, be it through others, from a primary where they take updates."""
+    lines, seen = set(), set()
+    waiting = [(name, zone) for zone in hierarchy.servers[name].copies]
+    while waiting:
+        holder, zone = pair = waiting.pop()
+        if pair not in seen and (server := hierarchy.servers.get(holder)):
+            seen.add(pair)
+            waiting += ((target.name, zone) for target in server.copies.get(zone, ()))
+            if zone in server.zones and updates.names(dns_options(server.service).updates, plain(zone)):
+                lines.add(f"{plain(zone)} takes updates on {holder}")
+    return lines
+
+
 def _any_reply(service: Service) -> str:
     asks = f"{_DIG} @{service.rip or '127.0.0.1'} version.bind CH TXT | grep -q 'status: '"
     return (
@@ -198,7 +218,7 @@ def _any_reply(service: Service) -> str:
 def _reloading(command: str, zones: Sequence[Primary]) -> list[str]:
     """A zone that takes updates has its edits sent as updates, and its serial is the server's."""
     if live := [word for zone in zones if zone.live for word in (zone.name, zone.file, zone.live)]:
-        command += "\n" + shlex.join(["sh", APPLY, *live])
+        command += "\n" + shlex.join(["sh", updates.APPLY, *live])
     serials = [word for zone in zones if not zone.live for word in (zone.name, str(zone.serial))]
     return ["sh", "-ec", f"{command}\n{_AWAIT_SERIALS}", "reload", *serials]
 

@@ -49,6 +49,7 @@ class _OptionsBlock(NamedTuple):
     insecure: tuple[str, ...]
     protocols: frozenset[str]
     section_includes: tuple[str, ...]
+    live: bool
 
     @classmethod
     def of(cls, view: ServerView, values: Mapping[str, Any]) -> _OptionsBlock:
@@ -67,6 +68,7 @@ class _OptionsBlock(NamedTuple):
             tuple(view.insecure),
             view.protocols,
             tuple(view.section_includes),
+            any(zone.live for zone in view.zones),
         )
 
 

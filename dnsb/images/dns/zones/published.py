@@ -47,13 +47,13 @@ def serial_of(soa: Record) -> int:
 
 
 def with_serial(zone: Zone, soa: Record, content: str, context: Context) -> Record:
-    """The SOA with a serial that has risen if `content` has changed, even if the user did not raise it."""
+    """The SOA with a serial that has risen if `content` has changed, even if the user's stayed or fell."""
     kept = context.state.section("serials")
     key, given = f"{zone.server} {zone.name}", serial_of(soa)
     fingerprint = digest(f"{soa.ttl} {spelled(soa.data)}\n{content}".encode(errors="replace"))
-    old_fingerprint, old_given, serial = kept.get(key) or ("", given, given - 1)
+    old_fingerprint, _, serial = kept.get(key) or ("", given, given - 1)
     if fingerprint != old_fingerprint:
-        serial = given if given < old_given else max(given, serial + 1)
+        serial = max(given, serial + 1)
         kept[key] = [fingerprint, given, serial]
     fields = spelled(soa.data).split()
     fields[2] = str(serial % 2**32)

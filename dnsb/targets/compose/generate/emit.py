@@ -102,7 +102,7 @@ class _Printer:
         self._volumes.update(dict.fromkeys(named))
         declared = self._lab.doc.get("volumes") or {}
         self._outside[name] += (typed(declared[volume]) for volume in named if declared.get(volume))
-        own = {*spec.shared, *(f"{name}-{volume}" for volume in spec.volumes)}
+        own = {*spec.shared, *(f"{name}-{volume}" for volume in (*spec.volumes, *spec.lasting))}
         if users := [str(volume) for volume in named if volume not in own]:
             self._specs[name] = spec._replace(user_volumes=users)
 

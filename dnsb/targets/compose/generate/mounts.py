@@ -54,7 +54,7 @@ def lay_out(container: ContainerSpec) -> tuple[Tree, dict[str, Volume]]:
         if not any(path.startswith(target + "/") for path in files):
             tree[f"{prefix}/{folder}".rstrip("/") + "/"] = FOLDER
     # Docker cannot make a mount point inside a read-only mount, so it must be there already.
-    for target in (*roots, *container.passed, *container.volumes.values()):
+    for target in (*roots, *container.passed, *container.volumes.values(), *container.lasting.values()):
         if (root := _root_of(posixpath.dirname(target), roots)) is not None:
             point = prefix + roots[root] + target[len(root) :]
             if point not in tree:
@@ -64,7 +64,7 @@ def lay_out(container: ContainerSpec) -> tuple[Tree, dict[str, Volume]]:
     for target, below in roots.items():
         source, options = f"./{prefix}{below}", _options(container.copied.get(target))
         volumes[target] = Volume(f"{source}:{target}:{','.join(options)}", HostMount(source, "ro" in options))
-    for name, target in container.volumes.items():
+    for name, target in {**container.volumes, **container.lasting}.items():
         volumes[target] = Volume(f"{service.name}-{name}:{target}")
     for name, target in container.shared.items():
         volumes[target] = Volume(f"{name}:{target}")
