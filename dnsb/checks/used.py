@@ -14,7 +14,7 @@ from dnsb.core.events import CheckResult
 from dnsb.core.inputs import digest
 from dnsb.core.values import to_plain
 from dnsb.images import agent_of
-from dnsb.output import atomic
+from dnsb.output import atomic, writable
 from dnsb.output.project import KEPT, Manifest
 from dnsb.runtime.decide import with_dependents
 from dnsb.runtime.running import RunningLab
@@ -43,7 +43,9 @@ def _keeps_state(spec: ContainerSpec) -> bool:
         or keys.entrypoint
         or (spec.caches and not spec.flush)
     )
-    return bool(spec.stateful or spec.user_volumes or is_unknown or agent_of(spec.service))
+    return bool(
+        spec.stateful or spec.user_volumes or writable.roots([spec]) or is_unknown or agent_of(spec.service)
+    )
 
 
 class Failures:

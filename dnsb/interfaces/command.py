@@ -17,8 +17,11 @@ class Session(Protocol):
     def open(self) -> RunningLab:
         """Builds the lab and prints its warnings. Nothing is started."""
 
-    def start(self) -> RunningLab:
-        """Builds the lab, starts or updates it, and returns when it is ready."""
+    def start(self, *, endless: bool = False) -> RunningLab:
+        """Builds the lab, starts or updates it, and returns when it is ready.
+
+        Commands that would take it down wait for this one to end, unless that is `endless`.
+        """
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""

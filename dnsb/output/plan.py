@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from dnsb.output import writable
 from dnsb.output.project import FOLDER_PRINT, MARKER, Manifest, Output, behind_no_link, fingerprint, on_disk
 from dnsb.output.repair import strays
 
@@ -27,6 +28,8 @@ class Plan(NamedTuple):
     prints: dict[str, str] = {}
     # Whether there is an earlier output, but no record of it.
     unknown: bool = False
+    # What a service may have changed or deleted in a `:rw` volume, and what the source's change overrides.
+    overridden: list[str] = []
 
 
 def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
@@ -35,14 +38,21 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
     write: list[str] = []
     delete: list[str] = []
     rescue: list[str] = []
+    overridden: list[str] = []
     # Folders that will be made anew, so have nothing in them to compare.
     absent = set() if os.path.isdir(project) else {""}
+    tops = writable.roots(output.wanted.containers.values())
+    left = _left_to_services(prints, tops, root, before) if tops else set()
     for path, wanted in prints.items():
+        if path in left:
+            continue
         actual = None if _parent(path) in absent else on_disk(root + path)
         if actual == wanted:
             continue
         if wanted == FOLDER_PRINT:
             absent.add(path)
+        if actual is None and path in before.files and any(_is_written(path, top, root) for top in tops):
+            overridden.append(path)
         write.append(path)
         # A file that became a folder, or the reverse, is stale under its other name.
         other = path[:-1] if path.endswith("/") else f"{path}/"
@@ -62,8 +72,31 @@ def make_plan(output: Output, project: Path, before: Manifest) -> Plan:
     if unknown:
         replaced = {path.rstrip("/") for path in rescue}
         rescue += (path for path in strays(project, prints, output) if path.rstrip("/") not in replaced)
-    plan = Plan(write=write, delete=delete, rescue=rescue, prints=prints, unknown=unknown)
+    overridden += (path for path in rescue if any(f"{path}/".startswith(f"{top}/") for top in tops))
+    plan = Plan(
+        write=write, delete=delete, rescue=rescue, prints=prints, unknown=unknown, overridden=overridden
+    )
     return _by_service(plan, output, before)
+
+
+def _is_written(path: str, top: str, root: str) -> bool:
+    """Whether a service can have made of `path` what it is. It cannot remove or replace the mount itself."""
+    if path == top:
+        return on_disk(root + top) not in (None, FOLDER_PRINT) and not os.path.islink(root + top)
+    return path != f"{top}/" and path.startswith(f"{top}/") and os.path.isdir(root + top)
+
+
+def _left_to_services(prints: dict[str, str], tops: list[str], root: str, before: Manifest) -> set[str]:
+    """The paths in `:rw` volumes whose source is as it was when they were written."""
+    inside = [path for path in prints if any(_is_written(path, top, root) for top in tops)]
+    left = {path for path in inside if before.files.get(path) == prints[path] and path not in before.pending}
+    # A `post` script expects its file as it was generated.
+    left -= {path for path in left & before.post.keys() if on_disk(root + path) == before.post[path]}
+    for path in set(inside) - left:
+        # What is written needs its folders.
+        while path := _parent(path):
+            left.discard(path)
+    return left
 
 
 def prints_of(output: Output) -> dict[str, str]:
@@ -114,6 +147,8 @@ def _why(path: str, plan: Plan, before: Manifest, rescued: bool) -> str:
         return "is removed"
     if path not in before.files:
         return "is new"
+    if path in plan.overridden:
+        return "changes, over what the service made of it"
     if before.files[path] != plan.prints[path]:
         return "changes"
     return "was edited by hand, and is restored" if rescued else "is restored"

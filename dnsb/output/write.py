@@ -12,11 +12,13 @@ from dnsb.core.files import Tree
 from dnsb.core.inputs import display
 from dnsb.core.problems import Problems
 from dnsb.output import atomic
+from dnsb.output.places import places_of
 from dnsb.output.plan import Plan
 from dnsb.output.project import KEPT, Manifest, behind_no_link
 from dnsb.output.state import State
 
 _FOREIGN = "was not written by dnsb, and is in its way"
+_BY_BOTH = "by its service, and its source has changed"
 
 
 def apply(
@@ -24,6 +26,8 @@ def apply(
 ) -> dict[str, str]:
     """Returns the fingerprints of the state's files. The caller then saves the final manifest."""
     root = f"{project}/"
+    # Before the manifest, which may be all that tells where the folder was, is replaced.
+    places_of(project)
     staging = f"{root}{KEPT}/staging"
     shutil.rmtree(staging, ignore_errors=True)
     # With no earlier output to protect, files go straight to their place, which is quicker.
@@ -65,7 +69,11 @@ def _rescue(plan: Plan, project: Path, before: Manifest, problems: Problems) -> 
         )
         return
     for path in plan.rescue:
-        _back_up(project, path, "was edited by hand" if path in before.files else _FOREIGN, problems)
+        what = "was edited by hand" if path in before.files else _FOREIGN
+        _back_up(project, path, f"was written {_BY_BOTH}" if path in plan.overridden else what, problems)
+    for path in plan.overridden:
+        if path not in plan.rescue and path[-1] != "/":
+            problems.warn(f"'{display(project / path)}' was deleted {_BY_BOTH}; it is there again")
 
 
 def _delete(root: str, paths: list[str]) -> None:

@@ -89,6 +89,8 @@ class EngineState(NamedTuple):
     profiles: Collection[str] = ()
     # The ids of the containers that are set aside, and so are not among `instances`.
     aside: Collection[str] = ()
+    # Those of the volumes that have no name in the lab, each with its service.
+    unnamed: Mapping[str, str] = {}
 
 
 Verb = Literal["remove", "remove network", "remove volume", "reload", "resume", "stop", "start", "restart"]

@@ -20,7 +20,7 @@ def decide(
     """The least that brings the lab in line, in the order in which it is to be done.
 
     `loaded` has, by container id, the data that a container was made to load since it was created.
-    The services in `fresh` lose their container, and the volumes that their software writes.
+    The services in `fresh` lose their container, its unnamed volumes, and those that their software writes.
     """
     current = by_service(engine_state.instances)
     outdated = {
@@ -54,6 +54,7 @@ def decide(
     starts = [action for action in ordered if action.verb == "start"]
     again = [(wanted.containers[action.subject], action.instance) for action in starts if action.instance]
     disks = [disk for name in fresh for disk in wanted.containers[name].disks]
+    disks += (volume for volume, service in engine_state.unnamed.items() if service in fresh)
     return [
         *removals.values(),
         *(Action("remove network", name, reason) for name, reason in outdated.items()),

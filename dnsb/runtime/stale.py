@@ -16,6 +16,7 @@ from time import time
 
 from dnsb.core.container import ContainerSpec
 from dnsb.core.paths import SYSTEM_FOLDERS
+from dnsb.output import writable
 from dnsb.output.project import MARKER
 from dnsb.runtime.base import Instance
 from dnsb.runtime.deployment import Deployment
@@ -92,8 +93,16 @@ class Staleness:
         if output_made and output_made + self._ahead > min(container.created + 1, since):
             return "the output folder was deleted and built again"
         if container.config_hash == self._specs[container.service].config_hash:
+            # The service's own writes change that time too.
+            written = [
+                str(self._lab.project / root) for root in writable.roots([self._specs[container.service]])
+            ]
             for path, status in files.items():
-                if stat.S_ISREG(status.st_mode) and since < status.st_ctime + self._ahead:
+                if (
+                    path not in written
+                    and stat.S_ISREG(status.st_mode)
+                    and since < status.st_ctime + self._ahead
+                ):
                     return _replaced(path)
         return ""
 

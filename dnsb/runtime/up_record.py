@@ -23,6 +23,7 @@ class UpRecord:
         self.seen: dict[str, list[Any]] = {}
         # A digest of the lab's DNS data when its caches were last empty.
         self.flushed = ""
+        self.exists = self._path.exists()
         try:
             stored = json.loads(self._path.read_bytes())
             self.reloaded, self.flushed = dict(stored["reloaded"]), str(stored["flushed"])

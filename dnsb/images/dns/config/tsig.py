@@ -82,10 +82,12 @@ def files(context: Context) -> dict[str, str]:
 def secrets(names: Iterable[str], context: Context) -> dict[str, str]:
     """For HMAC-SHA256, in base64. Each is the digest of a kept private key."""
     pairs = context.keys({f"tsig/{name}": "ed25519" for name in names})
-    return {
+    by_name = {
         name.removeprefix("tsig/"): b64encode(sha256(pair.private.encode()).digest()).decode()
         for name, pair in pairs.items()
     }
+    context.secrets.update(by_name.values())
+    return by_name
 
 
 def key_file(name: str, secret: str) -> str:

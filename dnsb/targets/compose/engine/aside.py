@@ -7,9 +7,11 @@ on the same networks. The lab's own give up only their names and addresses, and 
 from __future__ import annotations
 
 import json
+import shutil
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from docker import APIClient
@@ -17,12 +19,13 @@ from docker.errors import APIError, NotFound
 
 from dnsb.core.parallel import in_parallel
 from dnsb.core.paths import TEMPLATES
-from dnsb.output import atomic
+from dnsb.output import atomic, writable
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine.client import remove_container, stop_container
 from dnsb.targets.compose.engine.listing import PROJECT, Listing
 from dnsb.targets.compose.engine.program import read_project, scratch_of
+from dnsb.targets.compose.generate.mounts import host_path
 from dnsb.targets.compose.generate.networks import engine_name
 from dnsb.targets.compose.project import SHARED, file_of
 
@@ -34,11 +37,26 @@ def _record(lab: Listing) -> Path:
     return lab.project / KEPT / "running" / f"aside-{lab.engine.machine or 'local'}.json"
 
 
+def _copies(lab: Listing) -> Path:
+    """Has the test's own copies of the `:rw` volumes."""
+    return scratch_of(lab.project, lab.engine.machine) / "tested"
+
+
+def _remove_copies(lab: Listing) -> None:
+    shutil.rmtree(folder := _copies(lab), ignore_errors=True)
+    if folder.exists():
+        # A container made a folder there that only root can empty.
+        folder.rename(folder.with_name(f"tested-{token_hex(4)}"))
+
+
 def set_aside(lab: Listing, instances: Sequence[Instance]) -> None:
     api = lab.api
     places = dict(in_parallel(lambda instance: (instance.id, _place(api, instance)), instances))
     _record(lab).parent.mkdir(exist_ok=True)
     atomic.replace(str(_record(lab)), json.dumps(places).encode())
+    _remove_copies(lab)
+    for archive in lab.project.glob(f"*/{writable.ORIGINALS}"):
+        writable.unpack(archive, _copies(lab))
 
     def leave(instance: Instance) -> None:
         place = places[instance.id]
@@ -75,6 +93,7 @@ def put_back(lab: Listing, retrying: Callable[[Callable[[], None]], None]) -> li
         return []
     api, places = lab.api, json.loads(_record(lab).read_bytes())
     remove_tested(lab)
+    _remove_copies(lab)
 
     def come_back(key: str) -> None:
         place = places[key]
@@ -134,6 +153,14 @@ def remove_tested(lab: Listing) -> None:
             api.remove_volume(volume["Name"])
 
 
+def _is_copy(source: str, copies: Path) -> bool:
+    return (
+        source.startswith("./")
+        and ".." not in source.split("/")
+        and (copies / source.replace("$$", "$")).exists()
+    )
+
+
 def test_file(lab: Listing, existing: Collection[str]) -> Path:
     """The second project: it joins the networks that are among `existing`, and has volumes of its own."""
     project = read_project(lab.project / file_of(lab.engine.machine))
@@ -143,6 +170,14 @@ def test_file(lab: Listing, existing: Collection[str]) -> Path:
     for entry in (project.get("volumes") or {}).values():
         if not entry.get("external") and SHARED not in entry["labels"]:
             entry.pop("name", None)
+    copies = _copies(lab)
+    for service in project["services"].values():
+        for number, volume in enumerate(service.get("volumes") or ()):
+            mount = host_path(volume) if isinstance(volume, str) else None
+            if mount and not mount.read_only and _is_copy(mount.path, copies):
+                service["volumes"][number] = (
+                    f"./{copies.relative_to(lab.project)}/{volume.removeprefix('./')}"
+                )
     file = scratch_of(lab.project, lab.engine.machine) / "test.yml"
     atomic.replace(str(file), json.dumps(project, ensure_ascii=False).encode())
     return file

@@ -9,9 +9,10 @@ from typing import Any
 from docker import APIClient
 
 from dnsb.core.scratch import sign_of_life
+from dnsb.output.places import owner
 from dnsb.runtime.base import Helper
 from dnsb.targets.compose.engine.client import remove_container
-from dnsb.targets.compose.engine.listing import BESIDE, COMMAND, HELPER, OWNER, PROJECT, PURPOSE, owner
+from dnsb.targets.compose.engine.listing import BESIDE, COMMAND, HELPER, OWNER, PROJECT, PURPOSE
 
 # These go on when the command that started them has ended.
 _OUTLASTING = ("link", "files")

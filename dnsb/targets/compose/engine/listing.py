@@ -15,10 +15,11 @@ from docker.errors import NotFound
 from dnsb.core.blueprint import Network, Pool, ProjectSpec
 from dnsb.core.model import LAB_NETWORK
 from dnsb.core.scratch import is_held
+from dnsb.output.places import owner, places_of
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
 from dnsb.targets.compose.engine.versions import EngineVersion, engine_version
-from dnsb.targets.compose.project import FILE, HELPS
+from dnsb.targets.compose.project import HELPS
 
 PROJECT = "com.docker.compose.project"
 # A helper container's labels: its lab's name, its purpose, and the id of the container that it is beside.
@@ -43,6 +44,8 @@ class Listed(NamedTuple):
     # The ids of the networks that it was attached to.
     network_ids: Collection[str] = ()
     image_id: str = ""
+    # The names of its volumes, by their paths in it.
+    volumes: Mapping[str, str] = {}
 
     @property
     def folder(self) -> str:
@@ -58,6 +61,8 @@ class Listing:
         self.project = Path(os.path.abspath(project))
         self.engine = engine or Engine()
         self.test_project = f"{name}{_TEST}"
+        # Now, so that a copy of an output folder drops the original's notes before any is read.
+        self._output_places = places_of(self.project)
         # While a test runs beside the lab: the ids of the containers that are set aside.
         self.aside: Collection[str] | None = None
 
@@ -68,6 +73,11 @@ class Listing:
     @cached_property
     def version(self) -> EngineVersion:
         return engine_version(self.api)
+
+    def is_here(self, folder: str, made_by: str | None) -> bool:
+        """Whether what has these labels was made from this output folder, wherever that was then."""
+        real = os.path.realpath(folder or "/")
+        return any(place.folder == real and made_by in (None, place.owner) for place in self._output_places)
 
     def everything(self) -> list[Listed]:
         return self._containers([])
@@ -115,11 +125,6 @@ class Listing:
         return {network["Name"]: read_network(network) for network in listed_networks}
 
     @engine_errors()
-    def volumes(self) -> list[str]:
-        listed_volumes = self.api.volumes(filters={"label": ["dnsb.lab", f"{PROJECT}={self.name}"]})
-        return [volume["Name"] for volume in listed_volumes["Volumes"] or ()]
-
-    @engine_errors()
     def _containers(self, labels: list[str]) -> list[Listed]:
         filters = {"label": labels} if labels else None
         return [self._read(listed) for listed in self.api.containers(all=True, filters=filters)]
@@ -129,12 +134,15 @@ class Listing:
         folder = labels.get(_WORKING_DIR, "")
         moved = os.path.realpath(folder or "/") != os.path.realpath(self.project)
         is_named = labels.get(PROJECT) in (self.name, self.test_project)
-        ours = is_named and (not moved or _is_orphan(labels, folder))
+        ours = is_named and self.is_here(folder, labels.get(OWNER))
         instance = _instance(listed, labels)._replace(moved=moved, machine=self.engine.machine)
         if ours and instance.running and instance.health is None and self.version.podman:
             instance = instance._replace(health=self._health(instance.id))
         ids = [network.get("NetworkID") for network in _networks(listed).values()]
-        return Listed(instance, labels, ours, list(filter(None, ids)), listed.get("ImageID", ""))
+        volumes = {
+            mount["Destination"]: mount["Name"] for mount in listed.get("Mounts") or () if mount.get("Name")
+        }
+        return Listed(instance, labels, ours, list(filter(None, ids)), listed.get("ImageID", ""), volumes)
 
     def _health(self, key: str) -> str | None:
         """Podman's list does not tell. Nor does it say "starting" at once."""
@@ -145,16 +153,6 @@ class Listing:
         if (details["Config"].get("Healthcheck") or {}).get("Test") in (None, [], ["NONE"]):
             return None
         return (details["State"].get("Health") or {}).get("Status") or "starting"
-
-
-def owner() -> str:
-    return f"{os.getuid()}@{os.uname().nodename}"
-
-
-def _is_orphan(labels: Mapping[str, str], folder: str) -> bool:
-    """One of the same name is another lab if its output lives on elsewhere, or on someone else's computer."""
-    is_mine = "dnsb.lab" in labels and labels.get(OWNER, owner()) == owner()
-    return is_mine and not os.path.exists(Path(folder, FILE))
 
 
 def _networks(listed: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from docker.errors import APIError, NotFound
 
 from dnsb.core.blueprint import Blueprint, ProjectSpec
 from dnsb.core.inputs import display
-from dnsb.core.model import PACKAGE_CACHE
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, Problems, error
 from dnsb.runtime.base import (
@@ -40,8 +39,9 @@ from dnsb.targets.compose.engine.client import (
 from dnsb.targets.compose.engine.execute import docker_exec, execute, exit_with_zero
 from dnsb.targets.compose.engine.helpers import start_helper
 from dnsb.targets.compose.engine.images import build_missing, image_id
-from dnsb.targets.compose.engine.listing import PROJECT, Listing, is_labs, read_network
+from dnsb.targets.compose.engine.listing import PROJECT, Listed, Listing, is_labs, read_network
 from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
+from dnsb.targets.compose.engine.volumes import Volumes
 from dnsb.targets.compose.project import OVERRIDE, file_of
 
 # When many containers stop at once, an engine can lose count of a network's members until it restarts.
@@ -71,7 +71,9 @@ class ComposeRuntime(Listing):
     def survey(self, wanted: ProjectSpec | None = None, elsewhere: Collection[str] = ()) -> EngineState:
         """`elsewhere` has the ids of networks that exist, though this engine may not list them."""
         self._wanted = wanted or self._wanted
-        ours = [listed_container for listed_container in self.project_containers() if listed_container.ours]
+        listed = self.project_containers()
+        ours = [listed_container for listed_container in listed if listed_container.ours]
+        volumes = self._volumes(listed)
         networks, existing = {}, set(elsewhere)
         for network in self.api.networks():
             existing |= {network["Id"], network["Name"]}
@@ -100,12 +102,21 @@ class ComposeRuntime(Listing):
         return EngineState(
             [listed_container.instance for listed_container in ours],
             networks,
-            self.volumes(),
+            [*volumes.named(), *volumes.unnamed()],
             stale,
             (self.project / OVERRIDE).exists(),
             os.environ.get("COMPOSE_PROFILES", "").split(","),
             self.aside or (),
+            volumes.unnamed(),
         )
+
+    @engine_errors()
+    def volumes(self) -> list[str]:
+        volumes = self._volumes()
+        return [*volumes.named(), *volumes.unnamed()]
+
+    def _volumes(self, listed: Sequence[Listed] | None = None) -> Volumes:
+        return Volumes(self, self.project_containers() if listed is None else listed, self._reporter.step)
 
     @engine_errors()
     def inspect(self, instance: Instance) -> ContainerDetails:
@@ -169,8 +180,15 @@ class ComposeRuntime(Listing):
 
     @engine_errors()
     def apply(self, actions: Sequence[Action]) -> None:
-        for _, alike in groupby(actions, lambda action: action.verb):
-            in_parallel(self._act, list(alike))
+        for verb, alike in groupby(actions, lambda action: action.verb):
+            if verb == "remove":
+                self._remove([action.instance for action in alike if action.instance])
+            elif verb == "remove volume":
+                volumes = self._volumes()
+                for action in alike:
+                    volumes.remove(action.subject)
+            else:
+                in_parallel(self._act, list(alike))
 
     @engine_errors()
     def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
@@ -188,7 +206,7 @@ class ComposeRuntime(Listing):
                 if (container.config_hash, container.data_hash)
                 != (specs[container.service].config_hash, specs[container.service].data_hash)
             )
-            in_parallel(self._remove, [container.id for container in outdated if not container.one_off])
+            self._remove([container for container in outdated if not container.one_off])
         try:
             self._compose(arguments, f"starting '{self.name}'", meanwhile, self._additions())
         except LabError:
@@ -225,6 +243,8 @@ class ComposeRuntime(Listing):
         more: Sequence[Path] = (),
     ) -> None:
         if self.aside is None:
+            if arguments[0] == "up":
+                more = [*more, *self._volumes().provide(declared=bool(self._wanted.volumes))]
             compose = compose_argv(self.project, self.name, more, file_of(self.engine.machine))
         else:
             networks = self.api.networks()
@@ -243,19 +263,14 @@ class ComposeRuntime(Listing):
         ours = {listed_container.instance.id for listed_container in listed if listed_container.ours}
         count = len(ours)
         in_parallel(self.remove_helper, [*self.helpers_beside(ours), *self.abandoned_helpers()])
-        # Compose goes by the project's name alone, so it would remove a namesake's containers too.
+        # Compose goes by the project's name alone, so it would stop a namesake's containers too.
         if orderly and 0 < count == len(listed) and (self.project / file_of(self.engine.machine)).is_file():
             self._reporter.status(f"stopping {self.name}")
-            arguments = ["down", "--remove-orphans", *(["--volumes"] if volumes else [])]
-            if volumes and any(
-                listed_container.instance.service == PACKAGE_CACHE for listed_container in listed
-            ):
-                # `down` would take the volume that all labs share. The sweep removes the lab's own.
-                arguments = ["rm", "--stop", "--force", "-v"]
             # Whatever stops Compose, such as a damaged file, the sweep does the rest or says why it cannot.
+            # Its `down` would remove networks and volumes by their names, whoever made them.
             with suppress(LabError):
-                self._compose(arguments, f"stopping '{self.name}'")
-        self._sweep(volumes)
+                self._compose(["stop"], f"stopping '{self.name}'")
+        self._sweep(listed, volumes)
         return count
 
     def exec(
@@ -305,15 +320,11 @@ class ComposeRuntime(Listing):
     def _act(self, action: Action) -> None:
         if action.instance:
             ways: dict[str, Callable[[str], object]] = {
-                "remove": self._remove,
                 "resume": self.api.unpause,
                 "stop": lambda key: stop_container(self.api, key),
                 "restart": self._restart,
             }
             ways[action.verb](action.instance.id)
-        elif action.verb == "remove volume":
-            with suppress(NotFound):
-                self.api.remove_volume(action.subject)
         elif not self._remove_network(action.subject):
             hint = "restart Docker, or give the lab another 'name' and 'inet'"
             raise error(f"the network {action.subject} must be replaced, but Docker keeps it", hint=hint)
@@ -321,33 +332,37 @@ class ComposeRuntime(Listing):
     def _restart(self, key: str) -> None:
         self._retrying(lambda: self.api.restart(key, grace_period(self.api, key)))
 
-    def _remove(self, key: str) -> None:
-        remove_container(self.api, key, stop_first=True)
+    def _remove(self, containers: Sequence[Instance], volumes: Volumes | None = None) -> None:
+        """The unnamed volumes of a service stay for its next container."""
+        own = {c.id: c.service for c in containers if not c.one_off} if self.aside is None else {}
+        if own:
+            (volumes or self._volumes()).note(set(own.values()))
+        in_parallel(
+            lambda container: remove_container(
+                self.api, container.id, stop_first=True, volumes=container.id not in own
+            ),
+            containers,
+        )
 
-    def _sweep(self, volumes: bool) -> None:
+    def _sweep(self, listed: Sequence[Listed], with_volumes: bool) -> None:
         """Removes what is the lab's by its labels, also if the Compose file no longer names it."""
+        joined = {name for container in listed if container.ours for name in container.instance.networks}
+        volumes = self._volumes(listed)
         for attempt in range(50):
             listed = self.project_containers()
-            if not (
-                ours := [listed_container.instance.id for listed_container in listed if listed_container.ours]
-            ):
+            if not (ours := [container.instance for container in listed if container.ours]):
                 break
             time.sleep(0.1 if attempt else 0)
-            in_parallel(self._remove, ours)
-        if twin := next(
-            (
-                listed_container
-                for listed_container in listed
-                if "dnsb.lab" in listed_container.labels and not listed_container.ours
-            ),
-            None,
-        ):
+            self._remove(ours, volumes)
+        if with_volumes:
+            volumes.remove_all()
+        if twin := next((c for c in listed if "dnsb.lab" in c.labels and not c.ours), None):
             self._reporter.step(f"another lab named '{self.name}' is left up: {display(Path(twin.folder))}")
             return
-        for network in self.networks():
+        # Compose's default network, and one from an override file, have only the project's label.
+        implied = self.api.networks(filters={"label": f"{PROJECT}={self.name}", "scope": "local"})
+        for network in sorted({*self.networks(), *joined.intersection(n["Name"] for n in implied)}):
             self._remove_network(network)
-        for name in self.volumes() if volumes else ():
-            self.api.remove_volume(name)
 
     def _remove_network(self, name: str) -> bool:
         """Returns whether it is gone, and says why if it is not."""

@@ -15,6 +15,7 @@ from dnsb.core.model import Lab
 from dnsb.core.values import listed
 from dnsb.output.host_paths import HostPaths
 from dnsb.output.project import MARKER, Output
+from dnsb.output.writable import originals
 from dnsb.targets.compose.generate import networks, split
 from dnsb.targets.compose.generate.builders import CONTEXTS, Builders
 from dnsb.targets.compose.generate.entries import Entry, make_entry, move_network_keys, with_waits
@@ -131,7 +132,7 @@ class _Printer:
         self._specs[name] = spec._replace(
             config_hash=hashes["dnsb.config"], data_hash=hashes.get("dnsb.data")
         )
-        files.update(contents)
+        files.update(contents | originals(spec, contents))
         return hashes
 
     def project(self, dynamic_range: str | None) -> tuple[ProjectSpec, dict[str, Any]]:

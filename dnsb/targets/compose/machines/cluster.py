@@ -111,6 +111,7 @@ class Cluster:
             volumes=sorted({name for part in parts for name in part.volumes}),
             stale={key: reason for part in parts for key, reason in part.stale.items()},
             aside=[key for part in parts for key in part.aside],
+            unnamed={name: service for part in parts for name, service in part.unnamed.items()},
         )
 
     def inspect(self, instance: Instance) -> ContainerDetails:
