@@ -30,8 +30,11 @@ def place_of(project: Path) -> Place:
     return Place(owner(), os.path.realpath(project))
 
 
-def places_of(project: Path) -> list[Place]:
-    """Its earlier places, and last its present one, which is noted if it is new."""
+def places_of(project: Path, *, runs: bool = True) -> list[Place]:
+    """Its earlier places, and last its present one, which is noted if it is new.
+
+    Until the lab `runs` or moves, the manifest tells all.
+    """
     here, record = place_of(project), project / KEPT / "places.json"
 
     def has_another(place: Place) -> bool:
@@ -48,7 +51,7 @@ def places_of(project: Path) -> list[Place]:
         known = []
         shutil.rmtree(project / KEPT / "running", ignore_errors=True)
     places = [*(place for place in known if place != here and not has_another(place)), here]
-    if places != noted:
+    if places != noted and (runs or noted or len(places) > 1):
         # Without an output, or the right to write it, there is nothing to remember.
         with suppress(OSError):
             scratch = record.with_name(f"places.{os.getpid()}")

@@ -27,7 +27,7 @@ def apply(
     """Returns the fingerprints of the state's files. The caller then saves the final manifest."""
     root = f"{project}/"
     # Before the manifest, which may be all that tells where the folder was, is replaced.
-    places_of(project)
+    places_of(project, runs=False)
     staging = f"{root}{KEPT}/staging"
     shutil.rmtree(staging, ignore_errors=True)
     # With no earlier output to protect, files go straight to their place, which is quicker.

@@ -62,6 +62,7 @@ class Update:
         self._readiness = Readiness(lab, places, self._checked)
         self._readiness.patience = {name: specs[name].start_seconds / 4 for name in self._checked}
         self._readiness.origins = {name: specs[name].origins for name in self._active}
+        self._readiness.isolated = {name for name in self._active if specs[name].service.isolated}
         probed = (
             name for name in self._checked if not (specs[name].custom_healthcheck or engine_state.overridden)
         )

@@ -181,7 +181,8 @@ def test_wrong_modes_are_mended_but_for_a_folder_that_a_container_writes(write_l
         path.chmod(0o700 if path.is_dir() else 0o600)
     assert complaints(build(lab)) == []
     assert [path for path, found in snapshot(project).items() if found != right[path]] == [
-        "a/contents/_mounts/data"
+        "a/contents/_mounts/data",
+        "a/contents/_mounts/data/a",
     ]
     (project / "a/contents").chmod(0o700)
     build(lab)

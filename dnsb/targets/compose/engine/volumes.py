@@ -38,7 +38,7 @@ _NAME = "dnsb.volume"
 _UNNAMED = re.compile(r"[0-9a-f]{64}")
 
 
-class _Record:
+class _NotedVolumes:
     def __init__(self, lab: Listing) -> None:
         self._path = (
             lab.project / KEPT / "running" / f"volumes-{lab.name}-{lab.engine.machine or 'local'}.json"
@@ -68,8 +68,10 @@ class Volumes:
     def __init__(self, lab: Listing, containers: Sequence[Listed], say: Callable[[str], None]) -> None:
         self._lab, self._say = lab, say
         self._file = lab.project / file_of(lab.engine.machine)
-        self._record = _Record(lab)
-        self._containers = [container for container in containers if container.labels[PROJECT] == lab.name]
+        self._record = _NotedVolumes(lab)
+        self._containers = [
+            container for container in containers if container.labels.get(PROJECT) == lab.name
+        ]
         self._present: dict[str, Volume] = {v["Name"]: v for v in lab.api.volumes()["Volumes"] or ()}
         self._record.named &= self._present.keys()
         self._record.unnamed = {
@@ -207,11 +209,13 @@ class Volumes:
         if any(str(path).partition(":")[0].rstrip("/") == target for path in listed(entry.get("tmpfs"))):
             return None
         try:
-            declared = self._lab.api.inspect_image(entry.get("image") or "-")["Config"].get("Volumes") or ()
+            image = self._lab.api.inspect_image(entry.get("image") or "-")  # type: ignore[no-untyped-call]
         except APIError:
             # It is yet to be pulled.
             return mount
-        return mount if target in (path.rstrip("/") for path in declared) else None
+        return (
+            mount if target in (path.rstrip("/") for path in image["Config"].get("Volumes") or ()) else None
+        )
 
     def remove(self, name: str) -> None:
         """By its name in the lab."""

@@ -30,7 +30,7 @@ from dnsb.targets.compose.engine.listing import read_network
 from dnsb.targets.compose.engine.program import find_compose
 from dnsb.targets.compose.engine.versions import numbers
 from dnsb.targets.compose.layout import MachineLayout
-from dnsb.targets.compose.machines import swarm
+from dnsb.targets.compose.machines import packets, swarm
 from dnsb.targets.compose.machines.image_transfer import ImageTransfer
 from dnsb.targets.compose.machines.machine import MachineRuntime
 from dnsb.targets.compose.machines.removed_machines import RemovedMachines
@@ -154,6 +154,8 @@ class Cluster:
     def deliver(self, blueprint: Blueprint, starting: Collection[str]) -> None:
         chosen = set(starting)
         self.images.send(dict(self._each(lambda m: (m.engine, m.images_for(blueprint.wanted, chosen)))))
+        if chosen:
+            packets.require_encryption(list(self.members.values()), self.images, blueprint)
         self._removed.note()
         self._each(lambda member: member.deliver(blueprint, chosen))
         self._removed.clear(lambda: self._infos, volumes=False)
