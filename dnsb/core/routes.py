@@ -23,12 +23,12 @@ _WIDEST = 8
 _ELSEWHERE = ("10.200.0.0", "172.28.0.0", "192.168.160.0", "100.96.0.0", "198.18.0.0")
 
 
-class Route(NamedTuple):
+class HostRoute(NamedTuple):
     network: IPv4Network
     device: str
 
 
-def host_routes() -> list[Route]:
+def host_routes() -> list[HostRoute]:
     """Of all tables, since VPNs keep theirs apart. Elsewhere than on Linux, Docker has a virtual machine."""
     routes = []
     with suppress(OSError):
@@ -38,7 +38,7 @@ def host_routes() -> list[Route]:
                 index = int.from_bytes(fields.get(_DEVICE, b""), sys.byteorder)
                 with suppress(OSError):
                     device = socket.if_indextoname(index) if index else ""
-                    routes.append(Route(IPv4Network((fields[_TARGET], prefix), strict=False), device))
+                    routes.append(HostRoute(IPv4Network((fields[_TARGET], prefix), strict=False), device))
     return routes
 
 

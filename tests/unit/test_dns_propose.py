@@ -203,7 +203,7 @@ def test_machines_keep_private_addresses(adopt):
 
 @pytest.mark.parametrize("network", ["20.0.0", "10.7.7"])
 def test_but_not_public_ones_or_those_that_the_host_uses(adopt, cli, monkeypatch, network):
-    monkeypatch.setattr(routes, "host_routes", lambda: [routes.Route(IPv4Network("10.7.0.0/16"), "eth0")])
+    monkeypatch.setattr(routes, "host_routes", lambda: [routes.HostRoute(IPv4Network("10.7.0.0/16"), "eth0")])
     made = adopt(teaching_lab(network))
     assert "address" not in made.builds["ns"] and "cannot keep their addresses" in made.said
     assert "shop.example stub ns\n" in made.builds["res"]["behavior"]

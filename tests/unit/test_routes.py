@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from dnsb.core import routes
-from dnsb.core.routes import Route
+from dnsb.core.routes import HostRoute
 from dnsb.targets.compose.engine import conflicts
 
-VPN = [Route(IPv4Network("10.0.0.0/8"), "vpn0")]
+VPN = [HostRoute(IPv4Network("10.0.0.0/8"), "vpn0")]
 
 
 def test_the_routes_of_every_table_are_read_but_not_the_default_ones():

@@ -62,7 +62,7 @@ def propose(existing: Existing, folder: Path, inputs: Inputs) -> Proposal:
         given = list(systemd.pieces(path, inputs.source(path, errors="replace").text))
     else:
         given = [("", systemd.Piece(folder, f"include {proposal.server['classifier']['*'][0]}"))]
-    code = systemd.Code({**proposal.module_folders, name: folder}, inputs, proposal.show)
+    code = systemd.ClassGraph({**proposal.module_folders, name: folder}, inputs, proposal.show)
     proposal.grant_systemd("node", code.need(given, proposal.agent_series))
     proposal.add_nodes()
     return proposal

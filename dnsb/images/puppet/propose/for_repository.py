@@ -50,7 +50,7 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
     _modules(folder, held, texts, proposal, inputs)
     _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
-    code = systemd.Code({**proposal.module_folders, **held}, inputs, proposal.show)
+    code = systemd.ClassGraph({**proposal.module_folders, **held}, inputs, proposal.show)
     for name, host in hosts.choose(folder, site, texts, proposal, inputs).items():
         given = list(_given_to(host, folder, inputs))
         proposal.grant_systemd(name, code.need(given, proposal.agent_series, hosts.other_roles(host, texts)))

@@ -71,7 +71,7 @@ def pieces(path: Path, text: str) -> Iterator[tuple[str, Piece]]:
     yield "", Piece(path, outside + text[end:])
 
 
-class Code:
+class ClassGraph:
     def __init__(self, modules: Mapping[str, Path], inputs: Inputs, show: Callable[[Path], str]) -> None:
         self._modules, self._inputs, self._show = modules, inputs, show
         self._read: dict[str, dict[str, Piece]] = {}

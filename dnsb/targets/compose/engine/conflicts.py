@@ -15,7 +15,7 @@ from dnsb.core.blueprint import Blueprint, Network
 from dnsb.core.container import Ports
 from dnsb.core.inputs import display
 from dnsb.core.problems import Problem, position
-from dnsb.core.routes import Route, free_subnet, host_routes
+from dnsb.core.routes import HostRoute, free_subnet, host_routes
 from dnsb.core.words import some
 from dnsb.targets.compose.engine.listing import OWNER, PROJECT, Listed, Listing, is_labs, read_network
 from dnsb.targets.compose.generate import networks
@@ -113,7 +113,7 @@ def route_conflicts(engine: Listing, blueprint: Blueprint) -> Iterator[Problem]:
             )
 
 
-def _foreign_routes(engine: Listing) -> list[Route]:
+def _foreign_routes(engine: Listing) -> list[HostRoute]:
     """Those to the engine's own networks are judged by its list."""
     if not engine.engine.is_local:
         return []

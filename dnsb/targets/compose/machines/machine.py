@@ -16,12 +16,13 @@ from dnsb.core.problems import LabError
 from dnsb.core.words import plural
 from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.output import atomic
+from dnsb.output.places import owner
 from dnsb.runtime.base import Action, EngineState
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine import conflicts, versions
 from dnsb.targets.compose.engine.client import Engine, Unreachable, engine_errors
 from dnsb.targets.compose.engine.images import has_image
-from dnsb.targets.compose.engine.listing import OWNER, owner
+from dnsb.targets.compose.engine.listing import OWNER
 from dnsb.targets.compose.engine.program import docker_command, read_project, run_program, scratch_of
 from dnsb.targets.compose.engine.runtime import ComposeRuntime
 from dnsb.targets.compose.machines import mounted_files

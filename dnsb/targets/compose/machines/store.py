@@ -22,12 +22,12 @@ from dnsb.core.inputs import digest
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
 from dnsb.output import atomic
+from dnsb.output.places import owner
 from dnsb.output.project import fingerprint
 from dnsb.runtime.base import Helper
 from dnsb.targets.compose.engine.client import Engine, remove_container
 from dnsb.targets.compose.engine.execute import execute
 from dnsb.targets.compose.engine.helpers import create_helper, start_helper
-from dnsb.targets.compose.engine.listing import owner
 from dnsb.targets.compose.engine.program import scratch_of
 
 # On the volume, a mark that is new each time it is made. A container that mounts from it has the same.
