@@ -11,16 +11,17 @@ my $list = "$0.files";
 # A program may keep a URL without its login, or keep the login with another path.
 my %shown;
 while (my ($shown, $real) = each %real) {
-    my ($login, $rest) = $real =~ m{^//([^/]*@)?(.*)};
+    my ($login, $rest, $host) = $real =~ m{^//([^/]*@)?(([^/?]*).*)};
     $shown{$real} = $shown;
     $shown{"//$rest"} = $shown if "//$rest" ne $shown;
-    $shown{"//$login"} = '//' if $login;
+    $shown{"//$login$host"} = "//$host" if $login;
 }
 
 sub any_of { join '|', map { quotemeta } sort { length $b <=> length $a } @_ }
 my ($any_shown, $any_real) = (any_of(keys %real), any_of(keys %shown));
-sub fill { $_[0] =~ s/($any_shown)(?![\w.:-])/$real{$1}/g }
-sub hide { $_[0] =~ s/($any_real)/$shown{$1}/g }
+# Not in ssh://git@HOST, which is no secret.
+sub fill { $_[0] =~ s/(?<=[ps]:)($any_shown)(?![\w.:-])/$real{$1}/g }
+sub hide { $_[0] =~ s/(?<=[ps]:)($any_real)/$shown{$1}/g }
 
 sub content {
     open my $file, '<', $_[0] or return '';
@@ -54,15 +55,17 @@ fill($_) for $command, values %ENV;
 
 my $status = system '/bin/sh', '-c', $command;
 
-my @written = holding([keys %shown], '/', '-xdev', '-newerct', "\@$began");
-for my $path (@written) {
+my @written;
+for my $path (holding([keys %shown], '/', '-xdev', '-newerct', "\@$began")) {
     my $text = content($path);
+    next unless hide($text);
     if ($text =~ /\0/) {
         unlink $path;
         warn "a secret of a URL was written into $path, from which it cannot be taken out\n";
         $status ||= 1;
-    } elsif (hide($text)) {
+    } else {
         store($path, $text);
+        push @written, $path;
     }
 }
 store($list, join "\0", @written) if @written;

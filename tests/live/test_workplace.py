@@ -145,7 +145,9 @@ inet: 10.123.2.0/24
 isolated: true
 builds:
   ns: {image: bind, ref: std:auth, behavior: shop.test master www A 192.0.2.80}
+  pc: {image: client, mounts: ["./data:/near:ro", "FOLDER/data:/absolute:ro"]}
 checks:
+  - {run: cat /near/a /absolute/a, node: pc, matches: mine mine}
   - {dns: www.shop.test A, via: ns, expect: [192.0.2.80]}
 """
 
@@ -153,18 +155,18 @@ checks:
 def test_a_lab_runs_where_the_engine_sees_another_folder_at_its_path(place_lab):
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
         pytest.skip("a mount namespace takes root")
-    lab = place_lab(UNSEEN)
+    lab = place_lab(UNSEEN.replace("FOLDER", "."), {"data/a": "other "})
     # What the engine sees there is a whole lab too, with other data.
     run_dnsb(lab, check=True)
     script = """
         mount -t tmpfs tmpfs "$PWD"; cd "$PWD"; printf %s "$TEXT" >lab.yml; trap '"$@" down lab.yml' EXIT
-        "$@" up lab.yml; "$@" test lab.yml
+        mkdir data; printf 'mine ' >data/a; "$@" up lab.yml; "$@" test lab.yml
         sed -i s/2.81/2.82/ lab.yml; "$@" up lab.yml; "$@" test lab.yml
     """
     done = subprocess.run(
         ["unshare", "--mount", "sh", "-ec", script, "sh", *DNSB],
         cwd=lab.parent,
-        env=os.environ | {"TEXT": UNSEEN.replace("2.80", "2.81")},
+        env=os.environ | {"TEXT": UNSEEN.replace("2.80", "2.81").replace("FOLDER", str(lab.parent))},
         capture_output=True,
         text=True,
     )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 # Debian 12's packages of these have a script in /etc/init.d, by which Salt and Puppet start and enable them.
-_WITH_SCRIPT = ("apache2", "cron", "haproxy", "memcached", "nginx", "redis-server", "ssh")
+WITH_SCRIPT = ("apache2", "cron", "haproxy", "memcached", "nginx", "redis-server", "ssh")
 # What the code does, by the words that show it in any language.
 _SIGNS = {
     "calls a tool of systemd's": (
@@ -33,7 +33,7 @@ def first_need(
         if (match := re.search(sign, text))
     ]
     for at, name in services:
-        if not (scripts and name in _WITH_SCRIPT):
+        if not (scripts and name in WITH_SCRIPT):
             needs.append((at, f"manages {f'the service {name}' if name else 'a service'}"))
     if not needs:
         return None

@@ -132,7 +132,7 @@ class MachineRuntime(ComposeRuntime):
             return not sent_before(path) and (name not in starting or probe(path))
 
         files, self._places = mounted_files.gather(
-            blueprint, specs, self.project, self.engine.title, is_there
+            blueprint, specs, self.project, self.engine.title, is_there, on_socket=self.engine.is_local
         )
         if sent := self._store.sync(files, set(self._places.values())):
             size = sum(len(file.data) for file in sent) / 1024

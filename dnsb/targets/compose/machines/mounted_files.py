@@ -44,8 +44,13 @@ def gather(
     project: Path,
     title: str,
     is_there: Callable[[str, str], bool],
+    *,
+    on_socket: bool = False,
 ) -> MountedFiles:
-    """`is_there(unit, path)` says whether the machine, known as `title`, has that absolute path itself."""
+    """`is_there(unit, path)` says whether the machine, known as `title`, has that absolute path itself.
+
+    With an engine `on_socket`, the user names paths as they are here.
+    """
     mounted, problems, inputs = MountedFiles({}, {}), Problems(), Inputs(project.parents[1])
     for name, spec in specs.items():
         # A copy's writes are meant for no one but its container.
@@ -55,8 +60,9 @@ def gather(
             *_resolver_file(name, spec, project),
         )
         for source, read_only in (*((path, True) for path in read), *spec.user_mounts):
+            is_mine = on_socket and _is_meant_here(source, read_only, inputs)
             if (read_only and source in mounted.places) or (
-                source.startswith("/") and is_there(name, source)
+                source.startswith("/") and not is_mine and is_there(name, source)
             ):
                 continue
             path, place = Path(os.path.normpath(project / os.path.expanduser(source))), place_of(source)
@@ -75,6 +81,14 @@ def gather(
                     mounted.places[source] = place
     problems.check()
     return mounted
+
+
+def _is_meant_here(source: str, read_only: bool, inputs: Inputs) -> bool:
+    """A folder to write to may be one that the engine shares, unless it lies with the unseen output."""
+    path = Path(source)
+    if path == path.parent or f"{path}/".startswith(SYSTEM_FOLDERS):
+        return False
+    return inputs.kind(path) in ("file", "folder") and (read_only or path.is_relative_to(inputs.root))
 
 
 def _resolver_file(name: str, spec: ContainerSpec, project: Path) -> list[str]:
