@@ -15,7 +15,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import Problem
-from dnsb.output import skip
+from dnsb.output import secrets, skip
 from dnsb.output.plan import Plan, make_plan
 from dnsb.output.project import MANIFEST, Manifest
 
@@ -58,6 +58,7 @@ def _skipped(path: Path, options: Options) -> BuildResult | None:
     now = time.time() if options.now is None else options.now
     if not skip.is_fresh(manifest, project, skip.settings_of(path, project, options), inputs, now):
         return None
+    secrets.recall(project)
     if options.inputs:
         options.inputs.seen.update(inputs.seen)
     warnings = [*skip.stored_warnings(manifest), *plugins.load_warnings()]
@@ -91,6 +92,7 @@ def plan_lab(path: Path, options: Options) -> BuildResult:
     from dnsb import pipeline
 
     compiled = pipeline.compile_lab(path, options)
+    secrets.recall(compiled.project)
     return _built(compiled, make_plan(compiled.output, compiled.project, Manifest.load(compiled.project)))
 
 

@@ -75,6 +75,9 @@ class Context:
                 self._progress("making keys", done, len(missing))
         return {name: KeyPair(*kept[f"{name}:{algorithm}"]) for name, algorithm in wanted.items()}
 
+    def private_keys(self) -> list[str]:
+        return [private for private, _ in self.state.section("keys").values()]
+
     def rebuild_by(self, moment: int) -> None:
         """From this Unix time on, a build is not skipped: something, like a signature, is then due."""
         self.due = moment if self.due is None else min(self.due, moment)

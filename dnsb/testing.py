@@ -9,6 +9,7 @@ from typing import Any
 
 from dnsb.checks.steps import check_steps, require_checks, run_steps
 from dnsb.core.events import CheckResult
+from dnsb.core.secrets import SECRETS
 from dnsb.images.dns.query import compare
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.questions import question
@@ -106,5 +107,5 @@ class LiveLab:
         require_checks(self.running.lab)
         results = run_steps(check_steps(self.running.lab), self.running)
         if failed := [f"{result.name}\n{result.detail}" for result in results if not result.ok]:
-            raise AssertionError("\n\n".join(failed))
+            raise AssertionError(SECRETS.hide("\n\n".join(failed)))
         return results

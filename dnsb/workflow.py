@@ -25,6 +25,7 @@ from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problems, error
 from dnsb.core.scratch import temporary_folder
+from dnsb.core.secrets import SECRETS
 from dnsb.core.values import to_plain
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output.state import State
@@ -72,6 +73,7 @@ class Workflow:
         options = self._options._replace(inputs=inputs)
         built = build_lab(self._path, options)
         blueprint, context = self._blueprint(built, options)
+        SECRETS.add(context.private_keys())
         warnings = [] if self._strict else list(map(Diagnostic.of, built.warnings))
         self._reporter.emit(Built(blueprint.wanted.name, warnings, _stand_ins(context)))
         if self._strict and built.warnings:

@@ -9,6 +9,7 @@ import pytest
 
 from dnsb.cli import main
 from dnsb.core.options import Options
+from dnsb.core.secrets import SECRETS
 from dnsb.pipeline import compile_lab
 
 RELEASES = ("457da0d", "a1791aa")
@@ -35,6 +36,11 @@ def _no_build_settings(request, monkeypatch):
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("DOCKER_CONFIG", os.devnull)
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests():
+    SECRETS.reset()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from dnsb.core.model import Lab
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import error
 from dnsb.core.schema import integer, one_or_list, text
+from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, listed
 from dnsb.core.words import grouped
 from dnsb.images.agents.hints import with_script_hints
@@ -83,7 +84,7 @@ def fault(check: Map, result: Result) -> str:
     ]
     if result.code == code and not missing:
         return ""
-    lines = [line[:_SHOWN_WIDTH] for line in output.rstrip().splitlines()]
+    lines = [line[:_SHOWN_WIDTH] for line in SECRETS.hide(output).rstrip().splitlines()]
     if len(lines) > _SHOWN_LINES:
         lines = [f"({len(lines) - _SHOWN_LINES} earlier lines)", *lines[-_SHOWN_LINES:]]
     shown = "output:" + "".join(f"\n  | {line}" for line in lines) if lines else "no output"

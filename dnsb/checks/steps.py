@@ -11,6 +11,7 @@ from dnsb.checks.kinds import KINDS, kind_of
 from dnsb.core.events import AgentRun, CheckResult, CheckStarted, CodeWarning, Location, Steps, Summary
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, closest, error
+from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, listed
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.running import RunningLab
@@ -57,7 +58,7 @@ def require_checks(lab: Lab) -> None:
 def describe(check: Map, kind: str) -> str:
     if check.get("name"):
         return str(check["name"])
-    subject = " ".join(_joined(check[kind]).split())
+    subject = " ".join(SECRETS.hide(_joined(check[kind])).split())
     where = [f"{word} {_joined(check[key])}" for key, word in _WHERE if check.get(key)]
     return " ".join([kind, subject if len(subject) <= 60 else f"{subject[:57]}...", *where])
 

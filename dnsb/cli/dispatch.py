@@ -15,6 +15,7 @@ from dnsb import shipped
 from dnsb.console.printing import note, show_problems
 from dnsb.core import plugins, unsupported
 from dnsb.core.problems import as_problems, closest
+from dnsb.core.secrets import SECRETS
 from dnsb.interfaces.command import Command
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def run(name: str, parse: Callable[[], Namespace]) -> int:
     broken = 1
     try:
         args = parse()
+        SECRETS.reset(shown=getattr(args, "show_secrets", False))
         with COMMANDS.naming_package(name):
             command = COMMANDS.get(name)
             broken = command.broken

@@ -9,6 +9,7 @@ from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
 from dnsb.core import yaml_writer
 from dnsb.core.problems import LabError, Problem
+from dnsb.core.secrets import SECRETS
 from dnsb.core.values import to_plain
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
@@ -69,7 +70,7 @@ def config_command(args: Namespace, session: Session) -> int:
     if args.json:
         print_json(to_plain(doc))
     else:
-        print(yaml_writer.dump(to_plain(doc)), end="")
+        print(yaml_writer.dump(SECRETS.hide(to_plain(doc))), end="")
     return 0
 
 
@@ -86,6 +87,10 @@ def explain_command(args: Namespace, session: Session) -> int:
     resolved = resolve_lab(args.lab, lab_options(args))
     show_problems(resolved.warnings)
     value, steps = explain(resolved, args.path)
+    # A value that lost to another is in the resolved lab no more.
+    for given in (value, *(step.value for step in steps)):
+        SECRETS.add_named({args.path.rpartition(".")[2]: given})
+    value, steps = SECRETS.hide(value), [step._replace(value=SECRETS.hide(step.value)) for step in steps]
     if args.json:
         listing = [
             {

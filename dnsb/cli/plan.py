@@ -11,6 +11,7 @@ from dnsb.builder import plan_lab
 from dnsb.cli.build import plan_json
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
+from dnsb.core.secrets import SECRETS
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.output.plan import Plan
@@ -57,8 +58,10 @@ def diff(plan: Plan, output: Output, project: Path) -> Iterator[str]:
         elif b"\0" in old + new:
             yield f"Binary file {path} differs"
         else:
-            before, after = (data.decode(errors="replace").splitlines() for data in (old, new))
-            yield from difflib.unified_diff(before, after, f"a/{path}", f"b/{path}", lineterm="")
+            texts = SECRETS.hide_both(old.decode(errors="replace"), new.decode(errors="replace"))
+            before, after = map(str.splitlines, texts)
+            lines = list(difflib.unified_diff(before, after, f"a/{path}", f"b/{path}", lineterm=""))
+            yield from [f"A hidden value in {path} changes"] if old != new and texts[0] == texts[1] else lines
 
 
 def _read(path: Path) -> bytes:

@@ -27,6 +27,7 @@ def keep_caches_argument(parser: ArgumentParser) -> None:
 def lab_arguments(parser: ArgumentParser, *, optional: bool = False, short_output: bool = True) -> None:
     """LAB, and the flags that say how to build it. Without `short_output`, `-o` is left to the command."""
     parser.add_argument("lab", metavar="LAB", nargs="?" if optional else None, type=Path, help="the lab file")
+    parser.add_argument("--show-secrets", action="store_true", help="print passwords and keys as they are")
     group = parser.add_argument_group("building")
     group.add_argument(
         *(["-o", "--output-dir"] if short_output else ["--output-dir"]),

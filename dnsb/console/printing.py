@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from dnsb.core.problems import Paint, Problem, unpainted
+from dnsb.core.secrets import SECRETS
 from dnsb.core.words import plural
 
 _MOST_PROBLEMS = 50
@@ -35,7 +36,16 @@ def log_to(path: str) -> None:
     _LOGS[:] = [os.path.abspath(path)]
 
 
+def show(text: str, end: str = "\n") -> None:
+    """Prints a result that may hold the user's text."""
+    print(SECRETS.hide(text), end=end, flush=True)
+
+
 def note(text: str) -> None:
+    _to_stderr(SECRETS.hide(text))
+
+
+def _to_stderr(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
     for path in _LOGS:
         with open(path, "a", encoding="utf-8", errors="backslashreplace") as log:
@@ -43,10 +53,11 @@ def note(text: str) -> None:
 
 
 def print_json(data: object) -> None:
-    print(json.dumps(data, indent=2))
+    print(json.dumps(SECRETS.hide(data), indent=2))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
+    rows = SECRETS.hide(rows)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -60,7 +71,7 @@ def show_problems(problems: Iterable[Problem]) -> None:
     for severity in ("warning", "error"):
         chosen = [problem for problem in ordered if problem.severity == severity]
         for problem in chosen[:_MOST_PROBLEMS]:
-            note(problem.render(painter(sys.stderr)))
+            _to_stderr(problem.render(painter(sys.stderr)))
         if len(chosen) > _MOST_PROBLEMS:
             note(f"... and {plural(len(chosen) - _MOST_PROBLEMS, f'more {severity}')}")
 

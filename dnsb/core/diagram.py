@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dnsb.core.inputs import display
 from dnsb.core.problems import error
+from dnsb.core.secrets import SECRETS
 
 _SUFFIXES = {".mmd": "mermaid", ".mermaid": "mermaid", ".md": "markdown", ".html": "html", ".htm": "html"}
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -138,4 +139,4 @@ def save(path: Path, text: str) -> None:
 
 def write_diagram(diagram: Diagram, path: Path) -> None:
     """Writes the format that the file's suffix names."""
-    save(path, render(diagram, format_of(path)))
+    save(path, render(SECRETS.hide(diagram), format_of(path)))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+from dnsb.core.secrets import HIDDEN
 
 # Each resource's parameters, by its name.
 Contents = dict[str, dict[str, Any]]
-HIDDEN = "(sensitive)"
 _WIDEST = 100
 
 
@@ -19,8 +20,6 @@ class Hidden:
     """A sensitive value: it can be compared, but does not print."""
 
     value: Any
-    # Whether its text is sensitive wherever else it stands, too.
-    spreads: bool = field(default=True, compare=False)
 
     def __repr__(self) -> str:
         return HIDDEN

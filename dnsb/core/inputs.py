@@ -18,7 +18,7 @@ from pathlib import Path
 from dnsb.core import limits, unsupported, walk
 from dnsb.core.files import FOLDER, File, Tree, link_to
 from dnsb.core.ignore import Ignored
-from dnsb.core.paths import RESOURCES, absolute
+from dnsb.core.paths import RESOURCES, TEMPLATES, absolute
 from dnsb.core.problems import LabError, Pos, Source, error, position, suggest
 
 RESOURCE = "resource:"
@@ -107,6 +107,8 @@ class Inputs:
         self.seen: dict[tuple[str, str], str] = {}
         # Gives the place of a `git://` path. Only a build has it.
         self.remote: Callable[[str, object], Path] | None = None
+        # The names of those that the lab asks for with `${env.X}`.
+        self.variables: set[str] = set()
         self._files: dict[Path, File] = {}
         self._trees: dict[tuple[str, str], Tree] = {}
 
@@ -114,6 +116,10 @@ class Inputs:
         value = os.environ.get(name)
         self.seen["env", name] = "unset" if value is None else digest(os.fsencode(value))
         return value
+
+    def variable(self, name: str) -> str | None:
+        self.variables.add(name)
+        return self.env(name)
 
     def env_names(self) -> list[str]:
         names = sorted(os.environ)
@@ -349,6 +355,28 @@ class Inputs:
         except LabError:
             pass
         return self.seen[asked, subject] == fingerprint
+
+    def read_below(self, top: Path) -> Tree:
+        """What has been read at or below a path, by absolute path."""
+        read = {str(path): file for path, file in self._files.items() if path.is_relative_to(top)}
+        for (_, folder), tree in self._trees.items():
+            if top.is_relative_to(folder) or Path(folder).is_relative_to(top):
+                paths = ((f"{folder}/{name}", file) for name, file in tree.items())
+                read |= {path: file for path, file in paths if f"{path}/".startswith(f"{top}/")}
+        return read
+
+    def read_outside_code(self) -> Tree:
+        """The user's own files that have been read, by absolute path, but for the code under test."""
+        read = {str(path): file for path, file in self._files.items()}
+        others = [RESOURCES, TEMPLATES, *(path for (kind, _), path in self.seen.items() if kind == "remote")]
+        for (kind, folder), tree in self._trees.items():
+            if kind == "tree":
+                read |= {f"{folder}/{name}": file for name, file in tree.items()}
+            # A lab may lie in the repository that it tests.
+            elif kind.startswith("code") and not self.root.is_relative_to(folder):
+                others.append(folder)
+        prefixes = tuple(f"{path}/" for path in others)
+        return {path: file for path, file in read.items() if not f"{path}/".startswith(prefixes)}
 
     def paths(self) -> set[Path]:
         """The files and folders that were read or looked for."""

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from unicodedata import east_asian_width
 
+from dnsb.core.secrets import SECRETS, masked
+
 _WIDEST_LINE = 160
 _MOST_ERRORS = 100
 
@@ -68,13 +70,13 @@ class Problem(NamedTuple):
     def render(self, paint: Paint = unpainted) -> str:
         tone = "bold red" if self.severity == "error" else "bold yellow"
         place = paint(f"{self.pos}: ", "bold") if self.pos else ""
-        lines = [f"{place}{paint(self.severity + ':', tone)} {self.message}"]
+        lines = [f"{place}{paint(self.severity + ':', tone)} {SECRETS.hide(self.message)}"]
         if self.pos and self.pos.source.line(self.pos.line).strip():
             text, marker = _excerpt(self.pos)
             lines.append(f"{self.pos.line:>5} | {text}")
             lines.append(f"{'':>5} | {paint(marker, tone)}")
         if self.hint:
-            lines.append(f"   {paint('hint:', 'bold cyan')} {self.hint}")
+            lines.append(f"   {paint('hint:', 'bold cyan')} {SECRETS.hide(self.hint)}")
         return "\n".join(lines)
 
 
@@ -83,6 +85,11 @@ def _excerpt(pos: Pos) -> tuple[str, str]:
     line = "".join(c if c.isprintable() else " " for c in pos.source.line(pos.line)).rstrip()
     start = pos.column - 1
     end = pos.end_column - 1 if pos.end_line == pos.line else len(line)
+    if spans := SECRETS.spans(line):
+        start = next((first for first, last in spans if first < start < last), start)
+        start = len(masked(line[:start], [span for span in spans if span[1] <= start]))
+        end = len(masked(line[:end], [span for span in spans if span[0] < end]))
+        line = masked(line, spans)
     skip = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
     shown = line[skip : skip + _WIDEST_LINE]
     start, end = start - skip, end - skip

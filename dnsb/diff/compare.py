@@ -13,15 +13,16 @@ from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error, suggest
 from dnsb.core.proxy import docker_config
+from dnsb.core.redacted_resources import hide
 from dnsb.core.scratch import temporary_folder
+from dnsb.core.secrets import SECRETS
 from dnsb.core.words import some
 from dnsb.diff.catalogs import compile_both, compiler_of
 from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
 from dnsb.diff.revisions import revision_of
-from dnsb.diff.secrets import Secrets
 from dnsb.images import agent_of
-from dnsb.interfaces.compiler import Catalog, NotCompiled
+from dnsb.interfaces.compiler import Catalog
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
 from dnsb.runtime.deployment import Deployment
@@ -82,12 +83,6 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
             catalogs = compile_both(*revisions, names, max(2, place.runtime.capacity().cores))
         finally:
             reporter.status("")
-        results = [
-            result.known if isinstance(result, NotCompiled) else result
-            for pair in catalogs.values()
-            for result in pair
-        ]
-        secrets = Secrets(result for result in results if isinstance(result, Catalog))
         catalogs = {
             name: (earlier.named(before) if isinstance(before, LabError) else before, after)
             for name, (before, after) in catalogs.items()
@@ -100,7 +95,6 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
             ref,
             commit,
             catalogs,
-            secrets,
             [*earlier.notes(but=bundles), *_limits(*revisions, names, ref), *notes],
         )
 
@@ -161,7 +155,6 @@ def _judge(
     ref: str,
     commit: str,
     catalogs: Mapping[str, Sequence[Catalog | LabError]],
-    secrets: Secrets,
     notes: list[str],
 ) -> LabDiff:
     nodes = {}
@@ -169,7 +162,7 @@ def _judge(
     for name, (old, new) in catalogs.items():
         failed = []
         if isinstance(old, Catalog) and isinstance(new, Catalog):
-            nodes[name] = secrets.hide(old.resources, new.resources)
+            nodes[name] = hide(old.resources, new.resources)
             failed += [
                 f"a file is broken in the working tree:\n{x}" for x in new.faults if x not in old.faults
             ]
@@ -184,7 +177,5 @@ def _judge(
         for failure in failed:
             # Messages that differ only in the node's name are one.
             alike = failure.replace(f"'{name}'", "")
-            failures.setdefault(alike, (secrets.scrub(failure), []))[1].append(name)
-    return LabDiff(
-        ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(secrets.scrub, notes)))
-    )
+            failures.setdefault(alike, (SECRETS.hide(failure), []))[1].append(name)
+    return LabDiff(ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(SECRETS.hide, notes))))

@@ -97,6 +97,10 @@ class Software:
         """What the lab names to run in place of what the code asks for, a line each, for every report."""
         return ()
 
+    def data_folders(self, service: Service, context: Context) -> Iterable[Path]:
+        """The user's folders or files that hold its data, such as a pillar. dnsb looks for secrets there."""
+        return ()
+
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         raise NotImplementedError
 

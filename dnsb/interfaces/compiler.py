@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core.difference import Contents
 from dnsb.core.files import Tree
 from dnsb.core.model import Service
-from dnsb.core.problems import LabError, Problem
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
@@ -17,23 +16,11 @@ Facts = dict[str, Any]
 
 
 class Catalog(NamedTuple):
-    """What a node gets, with the contents of its files."""
+    """What a node gets, with the contents of its files. Its compiler has added its secrets to `SECRETS`."""
 
     resources: Contents
-    # Text that was decrypted or marked as sensitive on the way. No value that holds one is shown.
-    secrets: Collection[str] = ()
     # What compiles, but would fail in a run, such as a missing source file.
     faults: Sequence[str] = ()
-    # What the code looked up, such as the pillar. The passwords in it are hidden too.
-    data: Any = None
-
-
-class NotCompiled(LabError):
-    """`known` has the secrets so far, which the messages may quote."""
-
-    def __init__(self, problems: Iterable[Problem], known: Catalog) -> None:
-        super().__init__(problems)
-        self.known = known
 
 
 class Compiler:

@@ -18,8 +18,8 @@ from dnsb.core.link import Link
 from dnsb.core.model import ComposeKeys, Edge, Image, Interface, Lab, Mirror, Service
 from dnsb.core.problems import Pos, Source
 from dnsb.core.values import Map, Seq, Text
-from dnsb.output import atomic
-from dnsb.output.project import KEPT, fingerprint, on_disk
+from dnsb.output.project import KEPT
+from dnsb.output.state import keep
 
 _FILE = f"{KEPT}/blueprint"
 
@@ -65,11 +65,7 @@ class _SafeUnpickler(pickle.Unpickler):
 
 def save(blueprint: Blueprint, project: Path) -> dict[str, str]:
     """Returns the file's fingerprint, by its path within the project."""
-    data = _pickled(blueprint)
-    wanted = fingerprint(data, 0o600)
-    if on_disk(str(project / _FILE)) != wanted:
-        atomic.replace(str(project / _FILE), data, 0o600)
-    return {_FILE: wanted}
+    return keep(project, _FILE, _pickled(blueprint))
 
 
 def load(project: Path) -> Blueprint | None:

@@ -13,6 +13,7 @@ from dnsb.core.paths import PACKAGE, RESOURCES, TEMPLATES, marks
 from dnsb.core.problems import Pos, Problem, Source
 from dnsb.output.project import FOLDER_PRINT, Manifest, on_disk
 from dnsb.output.repair import is_open
+from dnsb.output.secrets import is_closed
 from dnsb.version import __version__
 
 
@@ -51,6 +52,8 @@ def make_stamp(
 def is_fresh(manifest: Manifest, project: Path, settings: list[Any], inputs: Inputs, now: float) -> bool:
     stamp = manifest.stamp
     if not stamp or stamp["settings"] != settings or stamp["program"] != _program():
+        return False
+    if not is_closed(project):
         return False
     if stamp["due"] is not None and now >= stamp["due"]:
         return False

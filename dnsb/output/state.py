@@ -57,12 +57,16 @@ class State:
         sections = {name: section for name, section in self._sections.items() if section}
         stored = {"format": FORMAT, "checksum": _checksum(sections), "sections": sections}
         data = json.dumps(stored, sort_keys=True).encode() + b"\n"
-        wanted = fingerprint(data, 0o600)
-        for name in NAMES:
-            path = project / KEPT / name
-            if on_disk(str(path)) != wanted:
-                atomic.replace(str(path), data, 0o600, durable=True)
-        return {f"{KEPT}/{name}": wanted for name in NAMES}
+        first, copy = (keep(project, f"{KEPT}/{name}", data, durable=True) for name in NAMES)
+        return first | copy
+
+
+def keep(project: Path, name: str, data: bytes, *, durable: bool = False) -> dict[str, str]:
+    """Writes a file for its owner alone, if it differs. Returns its fingerprint, by its name."""
+    wanted = fingerprint(data, 0o600)
+    if on_disk(str(project / name)) != wanted:
+        atomic.replace(str(project / name), data, 0o600, durable=durable)
+    return {name: wanted}
 
 
 def _parse(path: Path) -> dict[str, dict[str, Any]] | None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from dnsb.core import plugins
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError
+from dnsb.core.secrets import LabSecrets
 from dnsb.core.values import Map
 from dnsb.images import SOFTWARE
 from dnsb.output.plan import Plan
@@ -23,6 +25,7 @@ from dnsb.pipeline import (
     modify,
     refs,
     scripts,
+    secrets,
     topology,
     variables,
 )
@@ -71,7 +74,12 @@ def _compile(job: Job) -> Compiled:
     job.passed("generate", resolved.lab.doc)
     scripts.restrict(job, resolved.lab.doc)
     job.passed("restrict", resolved.lab.doc)
-    return Compiled(resolved, output)
+    return Compiled(resolved, output, _learn(resolved))
+
+
+def _learn(resolved: Resolved) -> LabSecrets:
+    job = resolved.job
+    return secrets.learn(job.path, job.history, job.inputs, resolved.context, resolved.files)
 
 
 def build(path: Path, options: Options) -> tuple[Compiled, Plan]:
@@ -82,7 +90,9 @@ def build(path: Path, options: Options) -> tuple[Compiled, Plan]:
 def resolve_lab(path: Path, options: Options | None = None) -> Resolved:
     """Runs the stages up to `modify`. Writes nothing."""
     with _collecting_problems(Job(path, options or Options())) as job:
-        return _resolve(job)
+        resolved = _resolve(job)
+        _learn(resolved)
+        return resolved
 
 
 def compile_lab(path: Path, options: Options | None = None, *, makes_keys: bool = False) -> Compiled:
@@ -95,6 +105,7 @@ def lab_after(stage: str, path: Path, options: Options | None = None) -> tuple[M
     """The lab as it stands after one of `STAGES`."""
     with _collecting_problems(Job(path, options or Options(), until=stage)) as job, suppress(StageReached):
         _compile(job)
+    secrets.learn(job.path, job.history, job.inputs)
     return job.history[stage], job
 
 
@@ -105,11 +116,24 @@ def warm_up(lab: Lab) -> None:
             SOFTWARE.get(name).load_templates()
 
 
+def _learn_before_saying(job: Job) -> None:
+    """A script may print what the lab holds, before the stages have ended."""
+    say = job.options.say
+    learn = lru_cache(lambda stages: secrets.learn(job.path, job.history, job.inputs))
+
+    def say_hidden(text: str) -> None:
+        learn(len(job.history))
+        say(text)
+
+    job.options = job.options._replace(say=say_hidden)
+
+
 @contextmanager
 def _collecting_problems(job: Job) -> Iterator[Job]:
     """Ends with one error that holds all that the stages found, if they found any."""
     plugins.look_again()
     failed = True
+    _learn_before_saying(job)
     remote = Remote(job)
     job.inputs.remote = remote.path
     # Past a hundred errors, collecting one more raises.
@@ -119,6 +143,7 @@ def _collecting_problems(job: Job) -> Iterator[Job]:
     said = {problem.message for problem in job.problems}
     problems = [load_warning for load_warning in plugins.load_warnings() if load_warning.message not in said]
     if failed or job.problems.errors:
+        secrets.learn(job.path, job.history, job.inputs)
         raise LabError([*problems, *map(with_lookalike, job.problems)])
     job.problems.extend(problems)
     if job.makes_keys:

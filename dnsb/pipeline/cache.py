@@ -9,7 +9,7 @@ from pathlib import Path
 from dnsb.core.inputs import display
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error
-from dnsb.output import blueprint_cache, repair, skip
+from dnsb.output import blueprint_cache, repair, secrets, skip
 from dnsb.output.atomic import locked
 from dnsb.output.plan import Plan, make_plan, prints_of
 from dnsb.output.project import KEPT, MANIFEST, MARKER, Manifest, on_disk
@@ -27,7 +27,8 @@ def store(compile_: Callable[[], Compiled]) -> tuple[Compiled, Plan]:
         hint = "give -o a folder of its own"
         raise error(f"the output folder '{display(project)}' would hold the lab file itself", hint=hint)
     try:
-        (project / KEPT).mkdir(mode=0o700, parents=True, exist_ok=True)
+        secrets.close(project)
+        (project / KEPT).mkdir(mode=0o700, exist_ok=True)
         with locked(
             project / KEPT, lambda: job.options.say(f"waiting for another build of '{display(project)}'")
         ):
@@ -61,6 +62,9 @@ def _write(compiled: Compiled) -> Plan:
     stored = apply(
         plan, output.files, resolved.output_dir.state, project, before._replace(lab=lab), job.problems
     )
+    # A run may yet show what the last build put on a node.
+    secrets.recall(project)
+    stored |= secrets.save(compiled.secrets, project)
     name = compiled.lab.name
     fixed = job.history["include"].get("name") == name
     earlier = sorted({*before.earlier, before.name} - {"", name}) if before.lab == lab else []

@@ -12,6 +12,7 @@ from dnsb.core.blueprint import Blueprint
 from dnsb.core.container import ContainerSpec
 from dnsb.core.model import Edge, Lab
 from dnsb.core.problems import Problem
+from dnsb.core.secrets import LabSecrets
 from dnsb.core.values import Map
 from dnsb.output.project import Output
 from dnsb.output.state import State
@@ -88,6 +89,7 @@ class Compiled(NamedTuple):
 
     resolved: Resolved
     output: Output
+    secrets: LabSecrets
 
     @property
     def lab(self) -> Lab:

@@ -9,6 +9,7 @@ from dnsb.core import diagram
 from dnsb.core.diagram import Arrow, Box, Diagram
 from dnsb.core.events import Topology
 from dnsb.core.problems import error
+from dnsb.core.secrets import SECRETS
 from dnsb.images.topology import card_lines, some, topology_of
 from dnsb.report.page import to_html
 
@@ -27,7 +28,7 @@ def _diagram(lab: Topology) -> Diagram:
 
 def render_graph(resolved: Resolved, form: str) -> str:
     """`form` is 'dot', 'mermaid', 'markdown' or 'html'."""
-    lab = topology_of(resolved.context, resolved.edges)
+    lab = SECRETS.hide(topology_of(resolved.context, resolved.edges))
     return to_html(lab) if form == "html" else diagram.render(_diagram(lab), form)
 
 

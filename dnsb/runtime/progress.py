@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dnsb.core.events import Event, Progress, Reader, Status
+from dnsb.core.secrets import SECRETS
 
 _TICK_SECONDS = 0.5
 _MOST_NODES = 12
 
 
 class Reporter:
-    """The stream of events: it hands each to every reader, in turn. Any thread may call it."""
+    """The stream of events: it hides their secrets, and hands each to every reader, from any thread."""
 
     def __init__(self, *readers: Reader) -> None:
         self._readers = readers
@@ -24,6 +25,7 @@ class Reporter:
         self._status = ""
 
     def emit(self, event: Event) -> None:
+        event = SECRETS.hide(event)
         with self._lock:
             for reader in self._readers:
                 reader(event)

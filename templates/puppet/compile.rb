@@ -10,6 +10,7 @@ require 'puppet'
 require 'puppet/file_serving/configuration'
 require 'puppet/file_serving/fileset'
 require 'puppet/indirector/catalog/compiler'
+require_relative 'secrets'
 
 WORK = ARGV[0]
 REQUEST = JSON.parse(File.read("#{WORK}/request.json"))
@@ -25,32 +26,6 @@ Puppet::Node.indirection.terminus_class = Puppet[:node_terminus]
 Puppet::Node::Facts.indirection.terminus_class = :memory
 # With `storeconfigs`, this cache is PuppetDB.
 Puppet::Node::Facts.indirection.cache_class = nil
-
-def note_secret(value)
-  case value
-  when Hash then value.each_value { |inner| note_secret(inner) }
-  when Array then value.each { |inner| note_secret(inner) }
-  when String, Numeric then SECRETS << value.to_s.dup.force_encoding('UTF-8').scrub
-  end
-  value
-end
-
-# A template may unwrap a Sensitive value, and what eyaml decrypts is plain text from the start.
-SENSITIVE.prepend(Module.new do
-  def initialize(value)
-    super(note_secret(value))
-  end
-end)
-begin
-  require 'hiera/backend/eyaml/parser/encrypted_tokens'
-  Hiera::Backend::Eyaml::Parser::EncToken.prepend(Module.new do
-    def to_plain_text
-      note_secret(super)
-    end
-  end)
-rescue LoadError
-  # Without the gem nothing is decrypted.
-end
 
 def contents(data)
   text = data.dup.force_encoding('UTF-8')
@@ -148,7 +123,7 @@ end
 def compile(node)
   compiler = Puppet::Resource::Catalog::Compiler.new
   trusted = Puppet::Context::TrustedInformation.new('remote', node['certname'], node['trusted'])
-  catalog = Puppet.override(trusted_information: trusted) { compiler.find(request_for(node)) }
+  catalog = DnsbSecrets.collect(SECRETS) { Puppet.override(trusted_information: trusted) { compiler.find(request_for(node)) } }
   environment, faults = catalog.environment_instance || Puppet.lookup(:environments).get!(catalog.environment), []
   resources = Puppet.override(current_environment: environment) do
     catalog.resources.reject { |one| one.virtual? && !one.exported? }.map { |one| described(one, environment, faults) }

@@ -1,5 +1,8 @@
 # On the server: the warnings and errors of one compile, which travel in its catalog as `dnsb_log`.
 # Puppet writes them only to the server's log, where nothing tells whose they are. An agent ignores the key.
+# The compile's secrets travel there too, at the level `secret`. After a failure they wait in a file.
+require_relative 'secrets'
+
 module CompileLog
   LEVELS = %i[warning err alert emerg crit].freeze
   # What Puppet has warned of once is kept in globals, which the threads of a multithreaded server share.
@@ -21,11 +24,16 @@ module CompileLog
   end
 
   class << self
-    def attach
+    def attach(node, &compile)
       ONE_AT_A_TIME.synchronize do
         Puppet.clear_deprecation_warnings
-        entries = Thread.current[:dnsb_log] = []
-        yield.tap { |catalog| catalog&.instance_variable_set(:@dnsb_log, entries) }
+        entries, secrets = (Thread.current[:dnsb_log] = []), []
+        catalog = DnsbSecrets.collect(secrets, &compile)
+        entries.concat(secrets.uniq.map { |text| { 'level' => 'secret', 'message' => text } })
+        catalog&.tap { catalog.instance_variable_set(:@dnsb_log, entries) }
+      rescue StandardError, ScriptError
+        File.write("/dev/shm/.dnsb-secrets-#{File.basename(node)}", Puppet::Util::Json.dump(secrets.uniq), perm: 0o600)
+        raise
       ensure
         Thread.current[:dnsb_log] = nil
       end

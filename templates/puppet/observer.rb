@@ -10,6 +10,7 @@ require 'json'
 
 module Observer
   ANSWER = { logs: [], compile_log: [], skipped: {}, declared: {}, resource_statuses: {} }
+  DECLARED = %w[type title file line parameters sensitive_parameters].freeze
   MESSAGES = {}.compare_by_identity
 
   class << self
@@ -117,7 +118,7 @@ module Observer
     def from_data_hash(data)
       ANSWER[:compile_log] = data['dnsb_log'] if data.key?('dnsb_log')
       ANSWER[:declared] = (data['resources'] || []).to_h do |resource|
-        ["#{resource['type']}[#{resource['title']}]", resource.slice('file', 'line')]
+        ["#{resource['type']}[#{resource['title']}]", resource.slice(*DECLARED)]
       end
       super
     end

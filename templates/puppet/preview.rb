@@ -10,7 +10,7 @@ class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler
   desc 'Adds what the compiler logged to each catalog. Of a preview it stores nothing.'
 
   def find(request)
-    CompileLog.attach { Puppet.override(context_of(request)) { super(request) } }
+    CompileLog.attach(request.key) { Puppet.override(context_of(request)) { super(request) } }
   end
 
   def filter(catalog)

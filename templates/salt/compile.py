@@ -12,7 +12,6 @@ import logging
 import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
 from glob import glob
 from pathlib import Path
@@ -31,6 +30,7 @@ import salt.utils.extmods
 import salt.utils.stringutils
 import salt.utils.templates
 import salt.utils.url
+from decrypted import follow_gpg
 from state_files import Files, contents
 
 with contextlib.suppress(ImportError):
@@ -65,20 +65,6 @@ class Logged(logging.Handler):
     def emit(self, record):
         if record.getMessage().startswith(self.FATAL):
             self.errors.append(record.getMessage())
-
-
-def note_what_gpg_decrypts():
-    """Every way to a GPG pillar ends in this program."""
-    communicate = subprocess.Popen.communicate
-
-    def noting(process, *args, **kwargs):
-        out, err = communicate(process, *args, **kwargs)
-        words = process.args if isinstance(process.args, list) else [""]
-        if out and os.path.basename(str(words[0])).startswith("gpg") and {"-d", "--decrypt"} & set(words):
-            secrets.append(out.decode(errors="replace") if isinstance(out, bytes) else out)
-        return out, err
-
-    subprocess.Popen.communicate = noting
 
 
 def unmoved(text):
@@ -266,6 +252,6 @@ def arguments(chunk, given):
 
 
 logging.getLogger().addHandler(Logged(logging.ERROR))
-note_what_gpg_decrypts()
+follow_gpg(secrets.append)
 answer = {"grains": grains_step, "pillar": pillar_step, "states": states_step}[REQUEST["step"]]()
 Path(WORK, "answer.json").write_text(json.dumps(answer))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 from pathlib import Path
 from textwrap import dedent
@@ -50,6 +51,21 @@ class Checkout:
         done = self.diff(*arguments, "--json", "--exit-code")
         assert done.returncode == 1, done.stderr
         return json.loads(done.stdout), done.stdout + done.stderr
+
+    def printed(self, status: int, *command: str) -> str:
+        """All that a command prints, and for `test` all of its reports."""
+        reports = ["--junit=junit.xml", "--html=report.html", "--events=events.jsonl"] * (
+            command[0] == "test"
+        )
+        done = run_dnsb(*command, *reports, cwd=self.folder)
+        assert done.returncode == status, done.stdout + done.stderr
+        written = [(self.folder / report.partition("=")[2]).read_text() for report in reports]
+        return "\n".join([done.stdout, done.stderr, *written])
+
+
+def planted(text: str) -> set[str]:
+    """The marked secrets in a text."""
+    return set(re.findall(r"PLANTED-[a-z]+|(?:gpg|eyaml)-(?:one|two)", text))
 
 
 def pairs(changes: dict) -> dict:

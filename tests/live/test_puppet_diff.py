@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.live.diff_lab import Checkout, pairs
+from tests.live.diff_lab import Checkout, pairs, planted
 from tests.live.test_puppet_existing import eyaml
 
 LAB = """\
@@ -159,3 +159,53 @@ def test_code_that_compiles_on_one_side_only(checkout):
     assert done.returncode == 2
     assert "web-1: the code compiles in the working tree, but not at main:\n" in done.stderr
     assert "\nmain:modules/site/manifests/init.pp:13:" in done.stderr
+
+
+MANIFEST = """\
+    class site (Integer $port, String $dsn, String $login, Hash $secrets) {
+      $open = Sensitive('PLANTED-unwrapped').unwrap
+      $all = "plain-text ${dsn} ${login} ${secrets['a'][0]} ${open}"
+      file { '/etc/app.conf': content => $all }
+      file { '/etc/app.whole': content => Sensitive('PLANTED-whole') }
+      file { '/etc/app.quiet': content => 'PLANTED-quiet', show_diff => false }
+      exec { "/bin/echo ${all} > /etc/app.once": creates => '/etc/app.once' }
+      #fail($all)
+    }
+    """
+CHECKS = """\
+checks:
+  - {converge: web-1}
+  - {run: "cat /etc/app.*; exit 1", node: web-1}
+  - {catalog: "File[/etc/app.whole]", params: {content: other}, node: web-1}
+  - {catalog: "File[/etc/app.conf]", params: {content: other}, node: web-1}
+"""
+
+
+def test_no_output_holds_a_secret(lab, checkout):
+    checkout.write("modules/site/manifests/init.pp", MANIFEST)
+    checkout.edit("production/hiera.yaml", "path: common.yaml", "paths: [common.yaml, closed.yaml]")
+    checkout.edit(
+        "production/data/common.yaml", "site::port", "site::secrets: {a: [PLANTED-named]}\nsite::port"
+    )
+    checkout.write("production/data/closed.yaml", "site::login: PLANTED-closed\n")
+    (checkout.folder / "production/data/closed.yaml").chmod(0o600)
+    checkout.write("lab.yml", lab.path.read_text() + CHECKS)
+    commands = [
+        (1, "test", "lab.yml", "--reuse"),
+        (0, "puppet", "catalog", "lab.yml", "web-1", "--json", "--graph=graph.dot"),
+        (0, "diff", "lab.yml", "web-1", "--against=main"),
+    ]
+    for command in commands:
+        printed = checkout.printed(*command)
+        assert not planted(printed) and "plain-text" in printed, printed
+        assert command[0] != "test" or "content: it differs, and is sensitive" in printed
+    assert not planted((checkout.folder / "graph.dot").read_text())
+    assert not planted(checkout.printed(0, "puppet", "catalog", "lab.yml", "web-1"))
+    shown = checkout.printed(0, "puppet", "catalog", "lab.yml", "web-1", "--show-secrets")
+    sources = ("unwrapped", "whole", "quiet", "named", "closed")
+    assert planted(shown) == {"eyaml-one", *(f"PLANTED-{source}" for source in sources)}
+
+    checkout.edit("modules/site/manifests/init.pp", "#fail", "fail")
+    for command in (["converge"], ["puppet", "catalog"]):
+        printed = checkout.printed(1, *command, "lab.yml", "web-1")
+        assert not planted(printed) and "plain-text" in printed, printed

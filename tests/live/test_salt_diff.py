@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.live.diff_lab import Checkout, pairs
+from tests.live.diff_lab import Checkout, pairs, planted
 
 LAB = """\
     inet: 10.91.11.0/24
@@ -147,6 +147,67 @@ def test_code_that_compiles_on_one_side_only(checkout):
     done = checkout.diff("web-1", "--exit-code")
     assert done.returncode == 2
     assert "web-1: the code compiles at main, but not in the working tree:\nstates/web.sls:10:" in done.stderr
+
+
+SECRETS = {
+    ".gitignore": "secret.asc\nlocal.sls\n",
+    "pillar/top.sls": "base: {'*': [site, secret, local, made]}",
+    "pillar/local.sls": "ignored: PLANTED-ignored\n",
+    # Only the run can know this one.
+    "pillar/made.sls": "db: {clientSecret: {a: [{{ 'PLANTED-' ~ 'named' }}]}, host: plain-host}\n",
+    "states/top.sls": "base: {'*': [app]}",
+    "states/quiet.txt": "PLANTED-quiet\n",
+    "states/app.sls": """\
+        {% set all = [pillar.dsn, pillar.ignored, pillar.db.clientSecret.a[0], pillar.note] | join(' ') %}
+        /etc/app.conf: {file.managed: [{contents: ["{{ pillar.db.host }}", "uses {{ all }}"]}]}
+        /etc/app.quiet: {file.managed: [{source: 'salt://quiet.txt'}, {show_changes: False}]}
+        silent:
+          cmd.run: [{name: echo PLANTED-silent > /etc/app.silent}, {creates: /etc/app.silent}, {no_log: True}]
+        """,
+}
+CHECKS = """\
+checks:
+  - {converge: web-1}
+  - {run: "cat /etc/app.conf /etc/app.quiet; exit 1", node: web-1}
+  - {run: "grep -v ^- /etc/salt/pki/minion/minion.pem; exit 1", node: web-1}
+"""
+
+
+def test_no_output_holds_a_secret(lab, checkout, monkeypatch):
+    monkeypatch.setenv("NOTE", "PLANTED-env")
+    for name, text in SECRETS.items():
+        checkout.write(name, text)
+    checkout.edit("lab.yml", "{port: 80}", "{port: 80, note: '${env.NOTE}'}")
+    checkout.write("lab.yml", lab.path.read_text() + CHECKS)
+    lab.run("web-1", "echo before > /etc/app.conf")
+    commands = [
+        (0, "diff", "lab.yml", "web-1", "--against=main", "--markdown"),
+        (0, "converge", "lab.yml", "web-1", "--dry-run"),
+        (1, "test", "lab.yml", "--reuse", "--json"),
+        (0, "salt", "highstate", "lab.yml", "web-1"),
+        (0, "salt", "lowstate", "lab.yml", "web-1", "--json"),
+    ]
+    key = lab.run("web-1", "tail -n 3 /etc/salt/pki/minion/minion.pem").stdout.split()[0]
+    for command in commands:
+        printed = checkout.printed(*command)
+        assert (planted(printed), key in printed, "plain-host" in printed) == (set(), False, True), printed
+    shown = "".join(checkout.printed(*command, "--show-secrets") for command in commands[2:4])
+    sources = ("ignored", "named", "quiet", "silent", "env")
+    assert planted(shown) == {"gpg-one", *(f"PLANTED-{source}" for source in sources)}
+    assert key in shown
+
+    # The node still has the old values, which no file holds any more.
+    checkout.write("pillar/secret.sls", lab.pillars[1])
+    printed = checkout.printed(0, "converge", "lab.yml", "web-1", "--dry-run")
+    assert not planted(printed) and "-uses (sensitive)" in printed, printed
+
+    checkout.write("pillar/local.sls", "a: PLANTED-before\nb: {{ nowhere.name }}\nc: PLANTED-after\n")
+    checkout.write("states/app.sls", "a: {x.y: [{rootpass: PLANTED-inline}]}\nb: {{ nowhere.name }}\n")
+    for _ in range(2):
+        printed = checkout.printed(2, "diff", "lab.yml", "web-1", "--against=main", "--markdown")
+        printed += checkout.printed(1, "test", "lab.yml", "--reuse")
+        assert not planted(printed) and "nowhere" in printed, printed
+        checkout.write("pillar/local.sls", "")
 
 
 def test_a_lab_that_was_down_is_left_down_and_a_removed_node_loses_all(lab, checkout):

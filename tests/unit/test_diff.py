@@ -6,11 +6,11 @@ from base64 import b64encode
 import pytest
 
 from dnsb.core.difference import FileText, Hidden, Opaque
+from dnsb.core.redacted_resources import hide
+from dnsb.core.secrets import SECRETS
 from dnsb.diff import render
 from dnsb.diff.compare import LabDiff
 from dnsb.diff.git import Repository
-from dnsb.diff.secrets import Secrets
-from dnsb.interfaces.compiler import Catalog
 from tests.live.diff_lab import Checkout
 
 LAB = """
@@ -120,8 +120,13 @@ def test_binary_files_of_one_size_differ():
     assert "content: the files differ" in render.as_text(comparison(a=(old, new)))
 
 
-def printed(old, new, **more):
-    hidden = Secrets([Catalog(old), Catalog(new, **more)]).hide(old, new)
+def printed(old, new, secrets=(), data=None):
+    SECRETS.add(secrets)
+    SECRETS.add_named([old, new, data])
+    SECRETS.add(
+        value.value for values in new.values() for value in values.values() if isinstance(value, Hidden)
+    )
+    hidden = hide(old, new)
     found = comparison(a=hidden)
     assert render.differing(found) == 1
     return render.as_text(found) + render.as_markdown(found) + render.as_json(found)
@@ -155,7 +160,7 @@ def test_what_is_sensitive_on_one_side_is_hidden_on_both():
 
 def test_a_secret_is_taken_out_of_titles_and_messages():
     assert "hunter" not in printed({}, {"Exec[login hunter2]": {}}, secrets=["hunter2"])
-    assert Secrets([Catalog({}, ["hunter2"])]).scrub("bad value 'hunter2'") == "bad value '(sensitive)'"
+    assert SECRETS.hide("bad value 'hunter2'") == "bad value '(sensitive)'"
 
 
 def test_a_setting_that_only_mentions_passwords_is_shown():

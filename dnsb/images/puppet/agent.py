@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dnsb.core.difference import Hidden
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError, error
 from dnsb.core.values import listed
@@ -74,6 +75,11 @@ class PuppetAgent(Agent):
     def catalog(self, running: RunningLab, service: Service) -> Mapping[str, Mapping[str, Any]]:
         """Each resource's parameters, by its reference: `File[/etc/motd]`."""
         return catalogs.parameters(_catalog(running, service))
+
+    def sensitive(self, running: RunningLab, service: Service, reference: str) -> Sequence[str]:
+        """The parameters of a resource that the code marks as secret."""
+        values = catalogs.contents(_catalog(running, service))[reference]
+        return [name for name, value in values.items() if isinstance(value, Hidden)]
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
         # Only the agent knows the order: it adds the automatic requirements.

@@ -8,6 +8,7 @@ from typing import Any
 from dnsb.core.diagram import Arrow, Box, Diagram
 from dnsb.core.difference import Contents, Hidden
 from dnsb.core.values import listed
+from dnsb.images.puppet import secrets
 
 Catalog = Mapping[str, Any]
 # Every catalog has these.
@@ -79,8 +80,7 @@ def diagram(catalog: Catalog) -> Diagram:
 def contents(catalog: Catalog) -> Contents:
     """Each resource's parameters, for showing. A static catalog adds the checksums of a file's source."""
     by_title = {}
-    for name, resource in resources(catalog).items():
-        secret = resource.get("sensitive_parameters", ())
+    for resource, secret in secrets.marked(resources(catalog).values()):
         values = {
             key: Hidden(value) if key in secret or _redacted(value) != value else value
             for key, value in resource.get("parameters", {}).items()
@@ -92,5 +92,5 @@ def contents(catalog: Catalog) -> Contents:
             for entry in entries:
                 if entry["type"] == "file":
                     values[f"checksum of {entry['relative_path'] or 'source'}"] = entry["checksum"]["value"]
-        by_title[name] = values
+        by_title[reference(resource)] = values
     return by_title

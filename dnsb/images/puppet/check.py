@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
 from dnsb.core.schema import anything, map_of, text
+from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, to_plain
 from dnsb.images.agents.run import AgentCheck, unknown
 from dnsb.images.puppet.agent import PuppetAgent
@@ -38,8 +39,14 @@ class CatalogCheck(AgentCheck):
         for name, expected in (check.get("params") or {}).items():
             actual = resources[reference].get(name)
             if _comparable(actual) not in (_comparable(expected), _comparable(puppet_data(expected))):
-                got = "no such parameter" if actual is None else repr(actual)
-                wrong.append(f"expected {name} = {to_plain(expected)!r}, got {got}")
+                if name in agent.sensitive(running, service, reference) and not SECRETS.shown:
+                    # A near miss would tell most of it.
+                    SECRETS.add_marked(to_plain(expected))
+                    wrong.append(f"expected another {name}: it differs, and is sensitive")
+                    continue
+                shown = [SECRETS.hide(value, name) for value in (to_plain(expected), actual)]
+                got = "no such parameter" if actual is None else repr(shown[1])
+                wrong.append(f"expected {name} = {shown[0]!r}, got {got}")
         return "\n".join(wrong)
 
 

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error, suggest
+from dnsb.core.secrets import SECRETS
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT, code_of
 from dnsb.images.puppet.errors import explain
 from dnsb.images.puppet.nodes import HOME, SERVER_PORT, certname, puppet_options
@@ -21,6 +22,8 @@ Json = dict[str, Any]
 CHECKSUM_TYPES = ("sha256", "md5")
 STORED_FACTS = "/var/lib/puppetserver/server_data/facts"
 _SECONDS = 300
+# compile_log.rb writes it, since a compile that fails has no catalog to carry them.
+_SECRETS_OF_FAILURE = "/dev/shm/.dnsb-secrets-"
 # As an agent asks. Plain JSON cannot hold a Deferred, a Binary or a Timestamp.
 _RICH = "application/vnd.puppet.rich+json, application/json"
 
@@ -105,6 +108,8 @@ class PuppetClient:
 
     def failure(self, node: str, message: str) -> LabError:
         """An error that the server gave about `node`, in plain words."""
+        noted = self.running.exec(self.service.name, ["cat", f"{_SECRETS_OF_FAILURE}{node}"])
+        SECRETS.add(json.loads(noted.stdout or "[]"))
         if "via exec" in message or "external node results" in message:
             # Puppet does not pass on what the classifier said.
             result = self.running.exec(self.service.name, [f"{HOME}/classify", node], timeout=30)

@@ -14,7 +14,10 @@ from dnsb.core.diagram import write_diagram
 from dnsb.core.difference import describe, difference, show
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import Problems, closest, error
+from dnsb.core.redacted_resources import hide
+from dnsb.core.secrets import HIDDEN, SECRETS
 from dnsb.core.words import plural
+from dnsb.images.puppet import secrets
 from dnsb.images.puppet.catalog import contents, diagram, resources
 from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
 from dnsb.images.puppet.errors import users_paths
@@ -121,9 +124,15 @@ def _catalog(args: Namespace, node: Node, given: Json | None) -> None:
     if args.graph:
         write_diagram(diagram(catalog), args.graph)
     if args.json:
-        print_json(catalog)
+        print_json(_without_secrets(catalog))
     else:
         print("\n".join(_catalog_lines(catalog, node)))
+
+
+def _without_secrets(catalog: Json) -> Json:
+    for resource, names in () if SECRETS.shown else secrets.marked(catalog["resources"]):
+        resource.get("parameters", {}).update(dict.fromkeys(names, HIDDEN))
+    return catalog
 
 
 def _catalog_lines(catalog: Json, node: Node) -> Iterator[str]:
@@ -131,8 +140,9 @@ def _catalog_lines(catalog: Json, node: Node) -> Iterator[str]:
     declared = resources(catalog)
     code = f", code_id {catalog['code_id']}" if catalog["code_id"] else ""
     yield f"{catalog['name']} in {catalog['environment']}: {plural(len(declared), 'resource')}{code}"
-    for name, values in contents(catalog).items():
-        resource = declared[name]
+    # Titles may be hidden too, so they are paired by their order.
+    shown = hide({}, contents(catalog))[1]
+    for resource, (name, values) in zip(declared.values(), shown.items(), strict=True):
         place = f"  # {resource['file']}:{resource.get('line')}" if resource.get("file") else ""
         yield f"{name}{users_paths(place, node.server.code)}"
         yield from (f"    {key} => {show(value)}" for key, value in values.items())
@@ -145,12 +155,17 @@ def _facts(args: Namespace, node: Node, given: Json | None) -> None:
     if facts is None:
         hint = "'dnsb converge' sends them" if node.agent else "--put uploads some"
         raise error(f"the server holds no facts for '{node.certname}'", hint=hint)
+    SECRETS.add_named(facts["values"])
     if args.json:
         print_json({key: facts.get(key) for key in ("name", "values", "timestamp", "expiration")})
     elif given:
         print(f"stored {plural(len(facts['values']), 'fact')} for {node.certname}")
     else:
-        print(f"{node.certname}, as of {facts.get('timestamp')}", *_fact_lines(facts["values"]), sep="\n")
+        print(
+            f"{node.certname}, as of {facts.get('timestamp')}",
+            *_fact_lines(SECRETS.hide(facts["values"])),
+            sep="\n",
+        )
 
 
 def _fact_lines(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -164,7 +179,9 @@ def _fact_lines(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 def _diff(args: Namespace, node: Node, given: Json | None) -> None:
 
     facts = _what_if(args, node, given)
-    old, new = (contents(node.catalog(facts, _query(args, node, name))) for name in (args.old, args.new))
+    old, new = hide(
+        *(contents(node.catalog(facts, _query(args, node, name))) for name in (args.old, args.new))
+    )
     if args.json:
         print(json.dumps(difference(old, new), indent=2, default=str))
         return

@@ -6,21 +6,19 @@ whichever side came first, and could hold the other side only under another envi
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.difference import Contents, FileText, Hidden
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
-from dnsb.core.values import listed
+from dnsb.core.secrets import SECRETS
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import certificates, nodes
+from dnsb.images.puppet import certificates, nodes, secrets
 from dnsb.images.puppet.code import code_of
 from dnsb.images.puppet.node import agent_node
 from dnsb.images.puppet.nodes import puppet_options
-from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
+from dnsb.interfaces.compiler import Catalog, Compiler, Facts
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
@@ -31,7 +29,6 @@ _MOVING = {
     *("system_uptime", "uptime", "uptime_days", "uptime_hours", "uptime_seconds", "load_averages"),
     *("memory", "memoryfree", "memoryfree_mb", "swapfree", "swapfree_mb", "mountpoints", "processors"),
 }
-_CONTENT = re.compile(r"content( of .*)?|value|line|changes")
 
 
 class PuppetCompiler(Compiler):
@@ -78,14 +75,14 @@ class PuppetCompiler(Compiler):
 
         def finish(service: Service) -> Catalog:
             answer = answers[service.name]
-            known = Catalog({}, answer["secrets"])
+            SECRETS.add(answer["secrets"])
             if "error" in answer:
                 node = agent_node(revision, service)
-                raise NotCompiled(node.server.failure(node.certname, answer["error"]).problems, known)
+                raise node.server.failure(node.certname, answer["error"])
             # The catalog cannot show that the code now asks for another of these.
             unmet = code_of(server, revision.context).modulepaths[answer["environment"]].unmet
             modules = {f"Module[{name}]": {"asked for, but not in the lab": unmet[name]} for name in unmet}
-            return known._replace(resources=dict(_resources(answer)) | modules, faults=answer["faults"])
+            return Catalog(dict(_resources(answer)) | modules, answer["faults"])
 
         return finish
 
@@ -102,7 +99,10 @@ def _on_server(revision: Revision, server: Service, step: str, facts: Mapping[st
             "facts": values,
         }
     return revision.script(
-        server.name, _RUBY, [TEMPLATES / "puppet" / "compile.rb"], {"step": step, "nodes": asked}
+        server.name,
+        _RUBY,
+        [TEMPLATES / "puppet" / name for name in ("compile.rb", "secrets.rb")],
+        {"step": step, "nodes": asked},
     )
 
 
@@ -120,26 +120,7 @@ def _own_files(revision: Revision, node: Service) -> Tree:
 
 
 def _resources(catalog: catalogs.Catalog) -> Iterator[tuple[str, dict[str, Any]]]:
-    resources_by_name: Contents = catalogs.contents(catalog)
     declared = catalogs.resources(catalog)
-    # A fragment has no `show_diff` of its own, and names its file in any of these ways.
-    quiet_files = {
-        name
-        for key, values in resources_by_name.items()
-        if declared[key]["type"] == "Concat_file" and _is_quiet(values)
-        for name in (declared[key]["title"], values.get("path"), values.get("tag"))
-        if isinstance(name, str)
-    }
-    for name, values in resources_by_name.items():
-        targets = (*listed(values.get("target")), *listed(values.get("tag")))
-        if _is_quiet(values) or any(isinstance(target, str) and target in quiet_files for target in targets):
-            values |= {
-                key: Hidden(value, spreads=isinstance(value, FileText))
-                for key, value in values.items()
-                if _CONTENT.fullmatch(key) and not isinstance(value, Hidden)
-            }
+    secrets.learn(declared.values())
+    for name, values in catalogs.contents(catalog).items():
         yield f"@@{name}" if declared[name]["exported"] else name, values
-
-
-def _is_quiet(values: Mapping[str, Any]) -> bool:
-    return values.get("show_diff", True) in (False, "false", "no", "md5")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Collection, Iterator
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 CONFIG = "hiera.yaml"
 _GLOBAL = f"/etc/puppet/{CONFIG}"
+_USUAL_FOLDERS = ("hieradata", "data", "hiera")
 _LOCATIONS = ("path", "paths", "glob", "globs", "mapped_paths")
 _ENVIRONMENT = re.compile(r"%\{(::)?(server_facts\.)?environment\}")
 
@@ -65,6 +67,19 @@ def check(server: Service, files: Tree, placed: Collection[str], context: Contex
                     context.problems.warn(message, Pos(source, line), hint)
 
 
+def data_folders(server: Service, context: Context) -> Iterator[Path]:
+    """Those of the environments. A module's own data is code, as its defaults are."""
+    inputs = context.inputs
+    for folder in filter(None, code_of(server, context).environments.values()):
+        yield from (folder / name for name in _USUAL_FOLDERS)
+        if inputs.kind(folder / CONFIG) == "file":
+            fixed = (
+                written.partition("%{")[0]
+                for written in _datadirs(inputs.source(folder / CONFIG).text, False)
+            )
+            yield from (Path(os.path.normpath(folder / name)) for name in fixed if name)
+
+
 def _check_unread(folder: Path, place: str, at: object, context: Context) -> None:
     """For a server with no global hiera.yaml."""
     inputs = context.inputs
@@ -80,7 +95,7 @@ def unread_data(folder: Path, inputs: Inputs) -> Iterator[tuple[str, str]]:
     """What only a global hiera.yaml could make Puppet read, and the remedy."""
     copy = f"give the server production's global one, with 'volumes: [./{CONFIG}:{_GLOBAL}]'"
     if inputs.kind(folder / CONFIG) != "file":
-        for data in (folder / "hieradata", folder / "data", folder / "hiera"):
+        for data in (folder / name for name in _USUAL_FOLDERS):
             if inputs.kind(data) == "folder" and any(
                 name.endswith("yaml") for name in inputs.code_tree(data)
             ):

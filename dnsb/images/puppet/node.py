@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
-from dnsb.images.puppet import certificates, logs, nodes, warm
+from dnsb.images.puppet import certificates, logs, nodes, secrets, warm
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json, PuppetClient, Query
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
@@ -51,7 +51,9 @@ class Node(NamedTuple):
             trusted=certificates.as_facts(self.agent) if self.agent else {}
         )
         catalog = self.server.catalog(self.certname, facts or self.facts(), query)
-        self._heed(catalog.pop("dnsb_log", ()))
+        logged = catalog.pop("dnsb_log", ())
+        secrets.learn(catalog["resources"], logged)
+        self._heed(logged)
         return catalog
 
     def _look(self, agent: Service) -> tuple[Json, str]:

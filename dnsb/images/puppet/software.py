@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core.container import ContainerSpec
@@ -85,6 +86,9 @@ class Puppet(Software):
     def stand_ins(self, service: Service, context: Context) -> Iterable[str]:
         return code_of(service, context).stand_ins if "server" in service.roles else ()
 
+    def data_folders(self, service: Service, context: Context) -> Iterable[Path]:
+        return hiera.data_folders(service, context) if "server" in service.roles else ()
+
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         if not service.roles:
             return ContainerSpec(
@@ -144,7 +148,7 @@ class Puppet(Software):
             | code
             | certificates.files(context.shared(certificates.issued).identities[ADMIN], f"{HOME}/admin")
         )
-        for name in ("preview.rb", "compile_log.rb"):
+        for name in ("preview.rb", "compile_log.rb", "secrets.rb"):
             files[f"{HOME}/{name}"] = File(context.inputs.file(TEMPLATES / "puppet" / name).data)
         files["/etc/puppet/routes.yaml"] = self._file("routes.yaml.j2", db=db)
         files["/etc/puppet/puppetserver/conf.d/dnsb.conf"] = self._file(

@@ -12,6 +12,7 @@ from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
+from dnsb.images.puppet import secrets
 from dnsb.images.puppet.nodes import HOME
 from dnsb.images.puppet.report import Report
 from dnsb.runtime.base import Result
@@ -76,11 +77,13 @@ def puppet_agent(running: RunningLab, agent: Service, purpose: Purpose, *options
     result = _run(running, agent, purpose, [*words, *(() if purpose == "apply" else _LOOKING)])
     said = "\n".join(result.stderr.strip().splitlines()[-10:])
     try:
-        return {**json.loads(result.stdout), "exit_status": result.code, "said": said}
+        report = {**json.loads(result.stdout), "exit_status": result.code, "said": said}
     except ValueError:
         hint = "this node's 'puppet' command must pass RUBYOPT on" if result.code in (0, 2) else None
         message = f"the agent exited with status {result.code} and no report\n{said}"
         raise error(message.strip(), hint=hint) from None
+    secrets.learn(report["declared"].values(), report["compile_log"])
+    return report
 
 
 def _run(running: RunningLab, agent: Service, purpose: Purpose, words: list[str]) -> Result:

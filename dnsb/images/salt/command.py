@@ -10,7 +10,9 @@ from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, print_table
 from dnsb.core.diagram import Arrow, Box, Diagram, write_diagram
 from dnsb.core.model import Service
+from dnsb.core.secrets import SECRETS
 from dnsb.core.yaml_writer import dump
+from dnsb.images.salt import secrets
 from dnsb.images.salt.agent import find_minion, high_data, low_data, order, top
 from dnsb.images.salt.order import RunOrder
 from dnsb.interfaces.command import Command, Session
@@ -65,7 +67,7 @@ def _top(args: Namespace, running: RunningLab, minion: Service) -> None:
 def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
 
     ask = high_data if args.question == "highstate" else low_data
-    data = ask(running, minion, args.sls, args.environment)
+    data = SECRETS.hide(secrets.hidden(ask(running, minion, args.sls, args.environment)))
     if args.json:
         print_json(data)
     else:

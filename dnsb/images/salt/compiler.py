@@ -7,28 +7,30 @@ a copy, and the minion reads the state tree from a temporary folder.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.difference import FileText, Hidden, Opaque
+from dnsb.core.difference import Hidden
 from dnsb.core.files import Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
+from dnsb.core.secrets import SECRETS
+from dnsb.images.salt import secrets
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.errors import compile_error, file_server
 from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.settings import HOME, PYTHON
-from dnsb.interfaces.compiler import Catalog, Compiler, Facts, NotCompiled
+from dnsb.interfaces.compiler import Catalog, Compiler, Facts
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
 
-_SCRIPT = [TEMPLATES / "salt" / name for name in ("compile.py", "state_files.py")]
+_SCRIPT = [
+    TEMPLATES / "salt" / name for name in ("compile.py", "state_files.py", "warm/dnsb_call/decrypted.py")
+]
 _OF_MINION = re.compile(r"/etc/salt/(minion|minion\.d/.+|grains)")
 _FOR_GRAINS = re.compile(r"^/etc/salt/|/_(grains|utils|modules)/")
-# With `show_changes: False`, these may hold what the file gets.
-_CONTENT = re.compile(r"contents?( of .*)?|context|defaults|dataset|text|repl|sections|key_values")
 
 
 class SaltCompiler(Compiler):
@@ -72,16 +74,17 @@ class SaltCompiler(Compiler):
         def finish(node: Service) -> Catalog:
             check_classifier(revision, node)
             given = answer = answers[node.name]
-            secrets = list(given["secrets"])
+            SECRETS.add(given["secrets"])
+            SECRETS.add_named(given["pillar"])
             if "errors" not in given:
                 request = {"step": "states", "grains": facts[node.name], "given": given["given"]}
                 answer = self._on_minion(revision, node, request, served | _settings(revision, node))
-                secrets += answer["secrets"]
-            known = Catalog({}, secrets, data=given.get("pillar"))
+                SECRETS.add(answer["secrets"])
             if "errors" in answer:
-                raise NotCompiled(compile_error(revision, node, answer["errors"]).problems, known)
-            states = {name: dict(_arguments(state)) for name, state in answer["states"].items()}
-            return known._replace(resources=states, faults=answer["faults"])
+                raise compile_error(revision, node, answer["errors"])
+            return Catalog(
+                {name: _arguments(state) for name, state in answer["states"].items()}, answer["faults"]
+            )
 
         return finish
 
@@ -110,10 +113,6 @@ def _settings(revision: Revision, node: Service) -> Tree:
     return {f"node{path}": file for path, file in files.items() if _OF_MINION.fullmatch(path)}
 
 
-def _arguments(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    quiet = any(not state.get(switch, True) for switch in ("show_changes", "show_diff"))
-    for key, value in state.items():
-        if quiet and (_CONTENT.fullmatch(key) or isinstance(value, FileText | Opaque)):
-            yield key, Hidden(value, spreads=isinstance(value, FileText))
-        else:
-            yield key, value
+def _arguments(state: dict[str, Any]) -> dict[str, Any]:
+    secrets.learn(state)
+    return state | {key: Hidden(state[key]) for key in secrets.marked(state)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
@@ -23,7 +24,7 @@ from dnsb.images.salt.gpg import key_files
 from dnsb.images.salt.options import SCHEMA, lab_masters, minion_id, salt_options
 from dnsb.images.salt.propose import propose
 from dnsb.images.salt.settings import HOME, PYTHON, Settings, merge_settings, native_settings, salt_data
-from dnsb.images.salt.trees import PILLAR_DATA, serve_trees
+from dnsb.images.salt.trees import PILLAR_DATA, roots, serve_trees
 from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
@@ -67,6 +68,10 @@ class Salt(Software):
         if salt_options(service).id:
             facts["id"] = [minion_id(service)]
         return {name: values for name, values in facts.items() if values}
+
+    def data_folders(self, service: Service, context: Context) -> Iterable[Path]:
+        for environment in salt_options(service).roots("pillar"):
+            yield from (root.path for root in roots(service, "pillar", environment, context.inputs))
 
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         if not service.roles:

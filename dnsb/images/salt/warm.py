@@ -12,6 +12,8 @@ from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import LabError, error
+from dnsb.core.secrets import SECRETS
+from dnsb.images.salt import secrets
 from dnsb.images.salt.options import lab_masters, minion_id
 from dnsb.images.salt.settings import HOME, PYTHON
 
@@ -102,7 +104,13 @@ def salt_call(running: RunningLab, minion: Service, call: Call) -> CallResult:
         notes = notes if minion.image.generated else []
         notes += _ask_master(running, master, minion, {})[1] if master else []
     given = CallResult(**{key: value for key, value in answer.items() if key in CallResult._fields})
-    return given._replace(notes=[*notes, *given.notes])
+    SECRETS.add(
+        [*answer.get("secrets", ()), *(note["message"] for note in notes if note["level"] == "secret")]
+    )
+    SECRETS.add_named([call.arguments, answer.get("pillars")])
+    for state in answer.get("low", ()):
+        secrets.learn(state)
+    return given._replace(notes=[*(note for note in notes if note["level"] != "secret"), *given.notes])
 
 
 def _ask_master(

@@ -83,7 +83,7 @@ class VariableLookup:
         if head == "read" and rest:
             return self._read(".".join(rest), at)
         if head == "env" and rest:
-            if (value := self._job.inputs.env(".".join(rest))) is None:
+            if (value := self._job.inputs.variable(".".join(rest))) is None:
                 raise Unresolved("it is not set in the environment", hint=f"give a default: ${{{path}:TEXT}}")
             if any("\ud800" <= character <= "\udfff" for character in value):
                 raise error(f"the environment's {'.'.join(rest)} is not UTF-8 text")
@@ -232,3 +232,7 @@ def _walk(value: Any, words: list[str], name: str) -> str:
     if not isinstance(value, str):
         raise Unresolved(f"it is {shape(value)}, not text")
     return value
+
+
+def spelled_out(word: str) -> str:
+    return _MORE_ALIASES.get(word, word)

@@ -1,7 +1,8 @@
 """Turns what Salt logs into notes on the user's code. Masters and minions both use it.
 
 A note has a `level`, a `message`, and as much as is known of its place. An "error" is a fault that Salt goes
-on after. A "detail" only helps to place a failure that Salt reports itself.
+on after. A "detail" only helps to place a failure that Salt reports itself. A "secret" is a text
+that the master decrypted.
 
 The source of a record decides, and not its words. Salt logs each command that fails as an error, though a
 template or an `unless` may well expect that, and there the code or the state's result is the judge.

@@ -1,5 +1,6 @@
 """Follows one salt-call from the inside, and keeps what its output leaves out."""
 
+import contextlib
 import json
 import logging
 import os
@@ -16,10 +17,11 @@ import salt.utils.minion
 import salt.utils.versions
 import salt.utils.yaml
 
-from . import notes, own_modules, private_cache
+from . import decrypted, notes, own_modules, private_cache
 
 # The extension module writes it while a function of the mine fails.
 MINE_FAILS = "dnsb-mine-fails"
+_LARGEST_SECRET = 1 << 16
 
 
 class Observer:
@@ -27,11 +29,14 @@ class Observer:
 
     def __init__(self, request):
         self._request = request
-        self._report = {"disabled": {}}
+        self._report = {"disabled": {}, "secrets": [], "low": []}
         self._notes = []
         # The paths of a private cache, and the real ones.
         self._paths = {}
         self._minion = self._grains = None
+        self._pillars = []
+        decrypted.follow_gpg(self._report["secrets"].append)
+        self._wrap(salt.state.State, "__init__", self._make_state)
         self._wrap(salt.cli.caller.BaseCaller, "__init__", self._start)
         self._wrap(salt.cli.caller.BaseCaller, "run", self._run)
         self._wrap(salt.state.State, "call_chunks", self._call_chunks)
@@ -92,7 +97,13 @@ class Observer:
         own = note.get("file", "").startswith(f"{self._extmods}/")
         self._notes.append((note, _text(note["file"]) if own else None))
 
+    def _make_state(self, make, state, *args, **kwargs):
+        """Each run has the pillar made anew, which may then hold more."""
+        make(state, *args, **kwargs)
+        self._pillars.append(state.opts.get("pillar"))
+
     def _call_chunks(self, call_chunks, state, chunks, *args, **kwargs):
+        self._report["low"] += _plain(chunks)
         # A state may start a run of its own.
         if "states" not in self._report:
             self._report["states"] = {notes.tag_of(low): low.get("__sls__") for low in chunks}
@@ -139,7 +150,9 @@ class Observer:
         """The report. It has no `value` if the function did not return."""
         # A fault of a module's old copy is none of the code that the run then fetched.
         current = [note for note, text in self._notes if text is None or text == _text(note["file"])]
-        report = json.dumps({**self._report, "notes": current})
+        pillars = _plain(self._pillars or [self._minion and self._minion.opts.get("pillar")])
+        self._report["secrets"] += _quiet_files(self._report["low"])
+        report = json.dumps({**self._report, "notes": current, "pillars": pillars})
         for private, real in self._paths.items():
             report = report.replace(private, real)
             shutil.rmtree(private, ignore_errors=True)
@@ -148,6 +161,17 @@ class Observer:
 
 def _text(path):
     return Path(path).read_bytes() if os.path.isfile(path) else b""
+
+
+def _quiet_files(chunks):
+    """What the run put into files whose changes are not to be shown."""
+    for low in chunks:
+        quiet = low.get("no_log") or low.get("show_changes") is False or low.get("show_diff") is False
+        path = str(low.get("name"))
+        if quiet and (low.get("state"), low.get("fun")) == ("file", "managed"):
+            with contextlib.suppress(OSError, UnicodeError):
+                if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_SECRET:
+                    yield Path(path).read_bytes().decode()
 
 
 def _plain(value):

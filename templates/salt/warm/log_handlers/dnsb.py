@@ -8,11 +8,15 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
-notes = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "dnsb_call" / "notes.py")))
-_MOST_BYTES = 1 << 18
+notes, decrypted = (
+    SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "dnsb_call" / name)))
+    for name in ("notes.py", "decrypted.py")
+)
+_MOST_BYTES = 1 << 22
 
 
 def setup_handlers():
+    decrypted.follow_gpg(lambda text: _keep({"level": "secret", "message": text}))
     return notes.Handler(__opts__["extension_modules"], _keep)
 
 

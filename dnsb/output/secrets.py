@@ -1,0 +1,46 @@
+"""Keeps the output's secrets from other users, and notes them for the commands that follow a build."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from dnsb.core.inputs import display
+from dnsb.core.problems import error
+from dnsb.core.secrets import SECRETS, LabSecrets
+from dnsb.output.project import KEPT, MARKER
+from dnsb.output.state import keep
+
+_FILE = f"{KEPT}/secrets.json"
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+
+
+def is_closed(project: Path) -> bool:
+    return not project.stat().st_mode & _OTHERS
+
+
+def close(project: Path) -> None:
+    """Makes the folder, for its owner alone. What is in it stays open, since containers run as any user."""
+    project.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mode = stat.S_IMODE(project.stat().st_mode)
+    if not mode & _OTHERS:
+        return
+    names = os.listdir(project)
+    if mode & stat.S_ISVTX or (names and KEPT not in names and MARKER not in names):
+        message = f"'{display(project)}' holds other files, and other users could read the lab's keys there"
+        raise error(message, hint="give -o a folder of its own, or close this one with 'chmod go-rwx'")
+    project.chmod(mode & ~_OTHERS)
+
+
+def save(secrets: LabSecrets, project: Path) -> dict[str, str]:
+    """Returns the file's fingerprint, by its path within the project."""
+    return keep(project, _FILE, json.dumps(secrets._asdict()).encode())
+
+
+def recall(project: Path) -> None:
+    """Hides the last build's secrets too. The file is a cache: without it, the next build is not skipped."""
+    with suppress(OSError, ValueError, TypeError):
+        SECRETS.update(LabSecrets(**json.loads((project / _FILE).read_bytes())))
