@@ -62,7 +62,7 @@ class RunCheck(CheckKind):
         def attempt(node: str) -> NodeResult:
             began = time.monotonic()
             detail = fault(check, running.exec(node, argv, timeout=seconds))
-            detail = detail and with_script_hints(detail, running, node)
+            detail = detail and with_script_hints(detail, running, node, " ".join(listed(command)))
             return NodeResult(node, not detail, detail, time.monotonic() - began)
 
         results = in_parallel(attempt, [service.name for service in self.nodes(running.lab, check)])
