@@ -31,6 +31,8 @@ nav:
       - Script a DNS server: guides/scripted.md
       - Delay links, add IPv6, shift clocks: guides/networks.md
       - Seal a lab: guides/isolation.md
+      - Keep secrets out of reports: guides/secrets.md
+      - Work behind a proxy, or in a container: guides/workplace.md
       - Spread a lab over machines: guides/machines.md
       - Shape a lab with Python: guides/scripts.md
       - Write a plugin: plugins.md

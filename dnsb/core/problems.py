@@ -70,9 +70,10 @@ class Problem(NamedTuple):
     def render(self, paint: Paint = unpainted) -> str:
         tone = "bold red" if self.severity == "error" else "bold yellow"
         place = paint(f"{self.pos}: ", "bold") if self.pos else ""
-        lines = [f"{place}{paint(self.severity + ':', tone)} {SECRETS.hide(self.message)}"]
+        message = SECRETS.hide(self.message)
+        lines = [f"{place}{paint(self.severity + ':', tone)} {message}"]
         if self.pos and self.pos.source.line(self.pos.line).strip():
-            text, marker = _excerpt(self.pos)
+            text, marker = _excerpt(self.pos, message)
             lines.append(f"{self.pos.line:>5} | {text}")
             lines.append(f"{'':>5} | {paint(marker, tone)}")
         if self.hint:
@@ -80,12 +81,13 @@ class Problem(NamedTuple):
         return "\n".join(lines)
 
 
-def _excerpt(pos: Pos) -> tuple[str, str]:
+def _excerpt(pos: Pos, message: str) -> tuple[str, str]:
     """The source line, cut to a readable width, and the carets that go under it."""
     line = "".join(c if c.isprintable() else " " for c in pos.source.line(pos.line)).rstrip()
     start = pos.column - 1
     end = pos.end_column - 1 if pos.end_line == pos.line else len(line)
-    if spans := SECRETS.spans(line):
+    # What the message may quote is no secret, as a name in Compose's `secrets` is none.
+    if spans := [span for span in SECRETS.spans(line) if f"'{line[slice(*span)]}'" not in message]:
         start = next((first for first, last in spans if first < start < last), start)
         start = len(masked(line[:start], [span for span in spans if span[1] <= start]))
         end = len(masked(line[:end], [span for span in spans if span[0] < end]))

@@ -24,7 +24,8 @@ def is_closed(project: Path) -> bool:
 
 def close(project: Path) -> None:
     """Makes the folder, for its owner alone. What is in it stays open, since containers run as any user."""
-    project.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        project.mkdir(mode=0o700, parents=True)
     mode = stat.S_IMODE(project.stat().st_mode)
     if not mode & _OTHERS:
         return

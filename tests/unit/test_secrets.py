@@ -125,6 +125,7 @@ def test_a_secret_is_known_by_its_shape(text, shown):
         "password requisite pam_unix.so",
         "proxy_pass http://127.0.0.1:8080;",
         "unknown key 'password'",
+        'join --token "$(docker swarm join-token -q worker)"',
         "ssh://git@host/repo and http://host:80/a@b",
         "secrets.sls:3: it does not render",
     ],

@@ -116,7 +116,7 @@ class Secrets:
                 hidden[shown] = self._hide(item, str(key))
             return hidden
         if isinstance(value, list | tuple):
-            return [self._hide(item, name) for item in value]
+            return [self._hide(item) for item in value]
         if not isinstance(value, str) and type(value) is not int:
             return value
         text = str(value)

@@ -26,7 +26,7 @@ _ORDINARY = re.compile(
     r"(?i:true|false|yes|no|on|off|null|none|nil|undef|present|absent|failed|error|warning)\Z|[\W_]*\Z"
     # The place of a secret, or code that fetches it.
     r"|(/(etc|home|mnt|opt|root|run|srv|tmp|usr|var)|\.\.?|~|(salt|puppet|sdb|file):/)/[\w./@-]*\Z"
-    r"|.*(\{\{ |\{%|<%|[$%]\{[\w:])|\(sensitive"
+    r"|.*(\{\{ |\{%|<%|[$%]\{[\w:])|\(sensitive|\$\(\w+ "
 )
 URL_PASSWORD = re.compile(r"(?<![\w+.-])[a-z][a-z0-9+.-]*://(?:[^\s/:@]*:([^\s/]+)|([\w.~%-]{20,}))@")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.difference import Hidden
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError, error
 from dnsb.core.values import listed
@@ -73,13 +72,8 @@ class PuppetAgent(Agent):
         return {catalog["environment"]: catalogs.classes(catalog)}
 
     def catalog(self, running: RunningLab, service: Service) -> Mapping[str, Mapping[str, Any]]:
-        """Each resource's parameters, by its reference: `File[/etc/motd]`."""
-        return catalogs.parameters(_catalog(running, service))
-
-    def sensitive(self, running: RunningLab, service: Service, reference: str) -> Sequence[str]:
-        """The parameters of a resource that the code marks as secret."""
-        values = catalogs.contents(_catalog(running, service))[reference]
-        return [name for name, value in values.items() if isinstance(value, Hidden)]
+        """Each resource's parameters, by its reference: `File[/etc/motd]`. Marked ones are `Hidden`."""
+        return catalogs.contents(_catalog(running, service))
 
     def order(self, running: RunningLab, service: Service) -> Sequence[Sequence[str]]:
         # Only the agent knows the order: it adds the automatic requirements.

@@ -28,18 +28,18 @@ def resources(catalog: Catalog) -> dict[str, Mapping[str, Any]]:
 
 
 def parameters(catalog: Catalog) -> dict[str, dict[str, Any]]:
-    return {name: _redacted(resource.get("parameters", {})) for name, resource in resources(catalog).items()}
+    return {name: redacted(resource.get("parameters", {})) for name, resource in resources(catalog).items()}
 
 
-def _redacted(value: Any) -> Any:
+def redacted(value: Any) -> Any:
     """A Sensitive inside an array or a hash is not among `sensitive_parameters`."""
     if isinstance(value, list):
-        return [_redacted(item) for item in value]
+        return [redacted(item) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get("__ptype") == "Sensitive":
         return "Sensitive [value redacted]"
-    return {key: _redacted(item) for key, item in value.items()}
+    return {key: redacted(item) for key, item in value.items()}
 
 
 def classes(catalog: Catalog) -> list[str]:
@@ -82,7 +82,7 @@ def contents(catalog: Catalog) -> Contents:
     by_title = {}
     for resource, secret in secrets.marked(resources(catalog).values()):
         values = {
-            key: Hidden(value) if key in secret or _redacted(value) != value else value
+            key: Hidden(value) if key in secret or redacted(value) != value else value
             for key, value in resource.get("parameters", {}).items()
         }
         if resource["type"] == "File":

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from dnsb.core.difference import Hidden
 from dnsb.core.model import Service
 from dnsb.core.schema import anything, map_of, text
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, to_plain
 from dnsb.images.agents.run import AgentCheck, unknown
 from dnsb.images.puppet.agent import PuppetAgent
+from dnsb.images.puppet.catalog import redacted
 from dnsb.images.puppet.options import puppet_data
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.check import NODE
@@ -37,16 +39,17 @@ class CatalogCheck(AgentCheck):
             return f"expected {reference}, got a catalog without {unknown(reference, resources)}"
         wrong = []
         for name, expected in (check.get("params") or {}).items():
-            actual = resources[reference].get(name)
-            if _comparable(actual) not in (_comparable(expected), _comparable(puppet_data(expected))):
-                if name in agent.sensitive(running, service, reference) and not SECRETS.shown:
-                    # A near miss would tell most of it.
-                    SECRETS.add_marked(to_plain(expected))
-                    wrong.append(f"expected another {name}: it differs, and is sensitive")
-                    continue
-                shown = [SECRETS.hide(value, name) for value in (to_plain(expected), actual)]
-                got = "no such parameter" if actual is None else repr(shown[1])
-                wrong.append(f"expected {name} = {shown[0]!r}, got {got}")
+            value = resources[reference].get(name)
+            actual = redacted(value.value) if isinstance(value, Hidden) else value
+            if _comparable(actual) in (_comparable(expected), _comparable(puppet_data(expected))):
+                continue
+            if isinstance(value, Hidden) and not SECRETS.shown:
+                # A near miss would tell most of it.
+                SECRETS.add_marked(to_plain(expected))
+                wrong.append(f"expected another {name}: it differs, and is sensitive")
+            else:
+                got = "no such parameter" if actual is None else repr(SECRETS.hide(actual, name))
+                wrong.append(f"expected {name} = {SECRETS.hide(to_plain(expected), name)!r}, got {got}")
         return "\n".join(wrong)
 
 
