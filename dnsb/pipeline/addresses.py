@@ -12,9 +12,10 @@ from dnsb.core.problems import LabError, error, position
 from dnsb.core.values import Text
 from dnsb.output import repair
 from dnsb.output.state import State
-from dnsb.pipeline.check_keys import check_lab, check_lab_keys, misspelling, require
+from dnsb.pipeline.check_keys import check_lab, misspelling, require
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Addresses, OutputDir, UnresolvedLab
+from dnsb.pipeline.unknown_keys import UnknownKeys
 from dnsb.pipeline.variables import Filler
 from dnsb.targets.generate import placement
 
@@ -33,7 +34,7 @@ class AssignedAddress(Text):
 
 
 def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]:
-    check_lab_keys(unresolved.doc, job.problems)
+    UnknownKeys(job, unresolved).check_top_level()
     unresolved = _fill_in(job, unresolved, "name", "demo")
     project = job.options.project(job.path, unresolved.doc["name"])
     if job.makes_keys:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.inputs import Inputs
 from dnsb.core.options import Options
@@ -20,6 +20,13 @@ class StageReached(Exception):
     """The stage that the caller asked for is done."""
 
 
+class VariableUse(NamedTuple):
+    # None outside a service.
+    service: str | None
+    path: str
+    has_default: bool
+
+
 class Job:
     """One pass through the stages. Without `makes_keys`, stand-ins take the place of keys not yet kept."""
 
@@ -32,6 +39,8 @@ class Job:
         self.problems = Problems()
         # The lab after each stage. A stage never changes a document in place, so this costs nothing.
         self.history: dict[str, Map] = {}
+        # Every variable that was looked up, so that a key which none reads can be told.
+        self.variables: set[VariableUse] = set()
         self._until = until
         self._sandbox: parent.Sandbox | None = None
 

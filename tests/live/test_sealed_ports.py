@@ -142,3 +142,17 @@ def test_plain_compose_publishes_them(lab, old):
     eventually(lambda: www(25301), "192.0.2.80", 20)
     compose(project, "up", "-d", "--force-recreate", program=program)
     assert_published(lab)
+
+
+def test_a_failure_that_the_seal_causes_says_what_to_write(lab):
+    """Every name is asked of the lab's own recursor, which has no root, and no address has a route."""
+    run_dnsb("up", lab, check=True)
+    assert "'recursor' has no root server" in run_dnsb("dig", lab, "a.example", "--via", "recursor").stderr
+    checks = """{dns: a.example, via: recursor, wait: 0}
+  - {run: ping -c1 192.0.2.1, node: pc}"""
+    edit(lab, '{run: "true", node: [ns, slow, echo]}', checks)
+    said = run_dnsb("test", lab, "--reuse").stdout
+    assert "hint: 'recursor' has no root server" in said and "hint: 'pc' reaches no outside host" in said
+    edit(lab, "pc: {image: client}", "pc: {image: client, command: [ping, 192.0.2.1]}")
+    said = run_dnsb("up", lab).stderr
+    assert "the service 'pc' exited" in said and "give it 'isolated: false', at " in said

@@ -129,9 +129,9 @@ def test_private_keys_are_private_and_the_rest_readable_whatever_the_umask(build
 
 
 def test_a_skipped_rebuild_repeats_the_warnings(build):
-    first = build(extra="a: {image: client, tier: gold}")[1]
-    assert "unknown key 'tier'" in first
-    assert build(extra="a: {image: client, tier: gold}")[1] == first
+    first = build(extra="a: {image: client, address: 192.0.2.9}")[1]
+    assert "192.0.2.9 is outside" in first
+    assert build(extra="a: {image: client, address: 192.0.2.9}")[1] == first
 
 
 def test_a_second_lab_of_the_same_name_is_pointed_out(build, cli):

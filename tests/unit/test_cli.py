@@ -145,8 +145,8 @@ def test_explain_traces_a_value_through_an_include_a_ref_and_scripts(write_lab, 
 
 
 def test_the_public_api(write_lab, tmp_path):
-    lab = write_lab("builds: {a: {image: client, tier: gold}}")
-    assert dnsb.validate(lab)[0].startswith("lab.yml:1:29: warning: unknown key 'tier'")
+    lab = write_lab("builds: {a: {image: client, address: 192.0.2.9}}")
+    assert dnsb.validate(lab)[0].startswith("lab.yml:1:38: warning: 192.0.2.9 is outside")
     assert dnsb.build(lab) == tmp_path / "output/demo"
     assert (dnsb.build("lab.yml", output="out", force=True) / "docker-compose.yml").is_file()
     with pytest.raises(dnsb.LabError, match="no such lab file"):

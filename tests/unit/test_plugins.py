@@ -112,7 +112,7 @@ def test_a_broken_plugin_stops_only_the_labs_that_use_it(install, dnsb, write_la
     assert done.stderr.count(f"'toy' of the package toys {BROKEN[code]}") == 1
 
     # A registry's image and an unknown key each make dnsb ask every software.
-    done = dnsb(write_lab("builds: {a: {image: 'some/image', tier: gold}}"))
+    done = dnsb(write_lab("builds: {a: {image: 'some/image', tier: gold, user: '${tier}'}}"))
     assert done.returncode == 0 and f"'toy' of the package toys {BROKEN[code]}" in done.stderr
     assert sorted(dnsb("lab.yml").stderr.splitlines()) == sorted(done.stderr.splitlines()), "skipped or not"
 

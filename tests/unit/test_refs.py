@@ -83,4 +83,4 @@ def test_an_unknown_key_serves_variables_and_stays_out_of_the_output(compile_tex
     entry = compose_in(lab)["services"]["a"]
     assert (entry["hostname"], entry["x-note"], entry["made_up"], entry["init"]) == ("web", "kept", 1, False)
     assert "role" not in entry
-    assert [warning.message for warning in lab.warnings] == ["unknown key 'role' is left out of the output"]
+    assert lab.warnings == []

@@ -295,8 +295,8 @@ class MiscountingEngine:
 
     refusal = "error while removing network: network lab_app_net id 5b49 has active endpoints"
 
-    def __init__(self):
-        self.held = ["lab_data"]
+    def __init__(self, folder):
+        self.held, self.folder = ["lab_data"], str(folder)
 
     def containers(self, **_):
         return []
@@ -310,7 +310,8 @@ class MiscountingEngine:
         raise APIError("forbidden", response, self.refusal)
 
     def volumes(self, **_):
-        return {"Volumes": [{"Name": name} for name in self.held]}
+        labels = {"com.docker.compose.project": "lab", "dnsb.folder": self.folder}
+        return {"Volumes": [{"Name": name, "Labels": labels} for name in self.held]}
 
     def remove_volume(self, name):
         self.held.remove(name)
@@ -325,7 +326,7 @@ def test_down_goes_on_past_a_network_that_the_engine_miscounts(tmp_path):
 
     (tmp_path / "docker-compose.yml").touch()
     lab = ComposeRuntime("lab", tmp_path, reporter)
-    lab.api, reporter.step = MiscountingEngine(), said.append
+    lab.api, reporter.step = MiscountingEngine(tmp_path), said.append
     lab.project_containers = lab.everything = lambda: list(containers)
     lab._compose, lab.tested_containers = compose_down, list
     assert (lab.down(volumes=True), lab.api.held) == (1, [])

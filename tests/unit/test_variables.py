@@ -13,7 +13,7 @@ builds:
     environment: [K=v]
     vars: {{both: service}}
     files: {{/out: {text}}}
-  b.c: {{image: client, addr: mine, hostname: "${{name}}-x"}}
+  b.c: {{image: client, addr: mine, hostname: "${{name}}-x", user: "${{addr}}"}}
 """
 
 

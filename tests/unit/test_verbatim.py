@@ -60,7 +60,12 @@ def test_a_signed_file_gets_a_ds_or_an_anchor(compile_text, signed):
 
 def test_a_signed_child_of_a_signed_file_is_no_anchor(compile_text, signed):
     child = {"dnssec": True, "behavior": "sub.a.test master www A 192.0.2.1"}
-    text = lab_text(ns="a.test verbatim db", rec={"image": "unbound", "ref": "std:recursor"}, sub=child)
+    text = lab_text(
+        {"isolated": True},
+        ns="a.test verbatim db",
+        rec={"image": "unbound", "ref": "std:recursor"},
+        sub=child,
+    )
     compiled = compile_text(text, {"db": zone_text(signed, "ns", "a.test")})
     assert "sub.a.test" not in content(compiled, "rec", "unbound/unbound.conf")
     assert "has no DS for the keys of sub.a.test" in compiled.warnings[0].message

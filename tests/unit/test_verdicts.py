@@ -144,7 +144,7 @@ def test_a_reset_ends_a_failure_that_watch_upholds(fleet, cli, monkeypatch):
 
 
 def test_a_lab_with_no_checks_fails(fleet, cli, write_lab):
-    code, out, said = cli("test", write_lab("builds: {pc: {image: client}}\ntests: []"), "--json")
+    code, out, said = cli("test", write_lab("builds: {pc: {image: client}}\nx-tests: []"), "--json")
     assert (code, json.loads(out)["ok"], ids(fleet)) == (1, False, {})
     assert "the lab has no checks" in said and "the key is 'checks'" in said
 
@@ -179,7 +179,7 @@ def test_warnings_and_skips_are_in_every_report_and_strict_fails_on_a_warning(fl
 
 
 def test_strict_fails_on_a_warning_of_the_build(fleet, cli, write_lab):
-    lab = write_lab("builds: {pc: {image: client, colour: red}}\nchecks: [{run: date, node: pc}]")
+    lab = write_lab("builds: {pc: {image: client, address: 192.0.2.9}}\nchecks: [{run: date, node: pc}]")
     assert [cli("test", lab, *flags)[0] for flags in ([], ["--strict"])] == [0, 1]
 
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError
 from dnsb.core.words import some
+from dnsb.images.agents.outside import outside_hint
 from dnsb.images.host import REFUSED
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-# The words of apt, of resolvers, and of the tools that manage services.
+# The words of apt, and of the tools that manage services.
 _NO_PACKAGE = (
     r"Unable to locate package|has no installation candidate|Failed to fetch|is outside this isolated lab"
 )
-_NO_NAME = r"Temporary failure (resolving|in name resolution)|Could not resolve|Name or service not known"
 _NO_UNIT = r"systemctl|not been booted with systemd|[Pp]rovider systemd|unrecognized service|init script"
 _SERVICE = r"\bservice\.(running|enabled)\b|\bService\["
 _MOUNTED = r"(?m)^(?=.*Device or resource busy).*?(/etc/(hosts|hostname|resolv\.conf))"
@@ -56,13 +56,19 @@ def with_hints(detail: str, lab: Lab, service: Service, running: RunningLab | No
     With `running`, the node is asked about causes that `detail` does not show.
     """
     refused = _ask(running, service.name, ["ls", REFUSED]) if re.search(_NO_PACKAGE, detail) else []
-    hints = [*_hints(detail, lab, service, refused), *_line_ends(detail, running, service.name)]
+    cause = _packages(detail, lab, service, refused) or outside_hint(detail, lab, service, running)
+    hints = [*_hints(detail, service, cause), *_line_ends(detail, running, service.name)]
     return "\n".join([detail, *(f"hint: {hint}" for hint in hints)])
 
 
 def with_script_hints(detail: str, running: RunningLab, node: str, command: str = "") -> str:
     """For a command that failed."""
-    return "\n".join([detail, *(f"hint: {hint}" for hint in _line_ends(detail, running, node))])
+    lab, said = running.lab, f"{command}\n{detail}"
+    cause = _packages(detail, lab, lab.services[node], []) or outside_hint(
+        said, lab, lab.services[node], running
+    )
+    hints = filter(None, (cause, *_line_ends(detail, running, node)))
+    return "\n".join([detail, *(f"hint: {hint}" for hint in hints)])
 
 
 def _ask(running: RunningLab | None, node: str, argv: list[str]) -> list[str]:
@@ -82,8 +88,9 @@ def _line_ends(detail: str, running: RunningLab | None, node: str) -> Iterator[s
         yield f"CRLF line ends keep {some(scripts) or 'a script'} from running on Linux; save with LF"
 
 
-def _hints(detail: str, lab: Lab, service: Service, refused: list[str]) -> Iterator[str]:
-    if cause := _packages(detail, lab, refused):
+def _hints(detail: str, service: Service, cause: str) -> Iterator[str]:
+    """`cause` says what kept it from downloading."""
+    if cause:
         yield cause
     # A service whose package could not be installed fails for that reason alone.
     elif not service.systemd and re.search(f"{_NO_UNIT}|{_SERVICE}", _causes(detail)):
@@ -108,12 +115,12 @@ def _causes(detail: str) -> str:
     return "\n".join(line for line in detail.splitlines() if not line.lstrip().startswith("skipped"))
 
 
-def _packages(detail: str, lab: Lab, refused: list[str]) -> str:
+def _packages(detail: str, lab: Lab, service: Service, refused: list[str]) -> str:
     if lab.package_cache == "offline" and re.search(f"{_NO_PACKAGE}|offline mode", detail):
         return "offline, the cache has only what was fetched before; run once with 'package_cache: true'"
     if not lab.isolated:
         return ""
-    if not lab.package_cache and re.search(_NO_PACKAGE, detail):
+    if service.isolated and not lab.package_cache and re.search(_NO_PACKAGE, detail):
         return "an isolated lab cannot download; add 'package_cache: true' at the top of the lab file"
     if moved := re.findall(r"Redirected to (\S+), which package_sources lacks", detail):
         hosts = some(list(dict.fromkeys(moved)))
@@ -121,6 +128,4 @@ def _packages(detail: str, lab: Lab, refused: list[str]) -> str:
     said = re.findall(r"dnsb: (\S+) is outside|(http://\S+)\s+403\b", detail)
     if outside := list(dict.fromkeys([*map("".join, said), *refused])):
         return f"the package cache refused {some(outside)}; name its repository under 'package_sources'"
-    if re.search(_NO_NAME, detail):
-        return "an isolated lab reaches no outside host, but for 'package_cache' and its 'package_sources'"
     return ""

@@ -12,12 +12,13 @@ from dnsb.core.problems import LabError, Problems, error, position
 from dnsb.core.values import Map, Text, flag, listed
 from dnsb.images import clock
 from dnsb.pipeline.addresses import network
-from dnsb.pipeline.check_keys import check_lab, check_service_keys, misspelling, valid_keys
+from dnsb.pipeline.check_keys import check_lab, misspelling, valid_keys
 from dnsb.pipeline.image_catalog import refuse_unsupported, with_mirror
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.lab_schema import NAME_MEANS, NAME_PATTERN, SERVICE_KEYS, software_keys
 from dnsb.pipeline.results import UnresolvedLab
 from dnsb.pipeline.topology.dnsb_paths import with_plain_paths
+from dnsb.pipeline.unknown_keys import UnknownKeys
 from dnsb.targets.generate import read_compose_keys, read_interfaces, replicas
 
 _NAME = re.compile(NAME_PATTERN)
@@ -27,6 +28,8 @@ _LONGEST_HOSTNAME = 64
 
 def make_lab(job: Job, unresolved: UnresolvedLab) -> Lab:
     doc = check_lab(unresolved.doc)
+    unknown, is_sound = UnknownKeys(job, unresolved), not job.problems.errors
+    unknown.check_top_level()
     domain = None
     with job.problems.collect():
         domain = _domain(doc["domain"]) if "domain" in doc else None
@@ -39,7 +42,11 @@ def make_lab(job: Job, unresolved: UnresolvedLab) -> Lab:
             job.problems.error(f"the name '{name}' is reserved for the generated project", name)
         elif (other := folded.setdefault(name.lower(), name)) != name:
             job.problems.error(f"'{name}' and '{other}' differ only in case, which host names ignore", name)
-        services[str(name)] = _service(job, unresolved, name, config, domain)
+        services[str(name)] = _service(job, unresolved, unknown, name, config, domain)
+    unknown.check_templates()
+    # A value that failed, and was set aside, may be the one that reads a key.
+    if is_sound:
+        unknown.refuse_unread()
     if not services and not job.problems.errors:
         job.problems.warn(
             "the lab has no services",
@@ -81,7 +88,9 @@ def _domain(written: str) -> str:
     return domain
 
 
-def _service(job: Job, unresolved: UnresolvedLab, name: str, written: Map, domain: str | None) -> Service:
+def _service(
+    job: Job, unresolved: UnresolvedLab, unknown: UnknownKeys, name: str, written: Map, domain: str | None
+) -> Service:
     problems = job.problems
     config = with_plain_paths(valid_keys(written, SERVICE_KEYS, problems), job.inputs, problems)
     compose = read_compose_keys(config, problems)
@@ -94,7 +103,7 @@ def _service(job: Job, unresolved: UnresolvedLab, name: str, written: Map, domai
         problems.extend(failure.problems)
         broken = True
     options = images.software(software).options if software else software_keys() if broken else {}
-    check_service_keys(config, options, software, problems)
+    unknown.check_service(name, config, options, software)
     config = valid_keys(config, options, problems)
     service = Service(
         name=str(name),

@@ -7,7 +7,7 @@ from typing import Any
 from dnsb.core import limits
 from dnsb.core.problems import LabError, error
 from dnsb.core.values import Map, Seq, Text
-from dnsb.pipeline.job import Job
+from dnsb.pipeline.job import Job, VariableUse
 from dnsb.pipeline.results import UnresolvedLab
 from dnsb.pipeline.variables.paths import Unresolved, VariableLookup, VariableValue
 from dnsb.pipeline.variables.placeholders import Variable, pieces, split_default
@@ -166,6 +166,7 @@ class Filler:
         path = self._expand(path, within, service, "", depth + 1) if "$" in path else path
         if path == "origin" and variable.start == 0 and key in ("volumes", "mounts"):
             return ORIGIN
+        self._job.variables.add(VariableUse(service, path, default is not None))
         try:
             # Before dnsb knew the wider paths, one with a default gave that default, and it still does.
             find = self._paths.find_widely if default is None or self._like_dnsb else self._paths.find

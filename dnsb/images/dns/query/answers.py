@@ -19,6 +19,7 @@ from dnsb.core.problems import error
 from dnsb.core.values import Map, flag, listed
 from dnsb.core.words import grouped
 from dnsb.images.dns.query import via
+from dnsb.images.dns.query.dead_end import hint_for
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.reply import NO_REPLY, Reply
 from dnsb.interfaces.check import Outcome
@@ -47,6 +48,8 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
             running, server, name, rdtype, over=check.get("over"), ipv6=ipv6, upstream=counts, timeout=timeout
         )
         outcome = judge(running.lab, check, reply)
+        if not outcome.ok and (hint := hint_for(running, server, name, reply)):
+            outcome = outcome._replace(detail=f"{outcome.detail}\nhint: {hint}")
         return _counted(outcome, int(check["max_queries"]), reply) if counts else outcome
 
     # One that is counted may be another's upstream.

@@ -9,6 +9,7 @@ from dnsb.console.arguments import lab_arguments
 from dnsb.console.printing import note, print_json, print_table
 from dnsb.core import diagram
 from dnsb.core.problems import error
+from dnsb.images.dns.query.dead_end import hint_for
 from dnsb.images.dns.query.default_server import candidates, choose
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.questions import asking_arguments, question, switches
@@ -74,8 +75,11 @@ def dig_command(args: Namespace, session: Session) -> int:
         return int(reply.rcode == NO_REPLY)
     if args.diagram != "-":
         _print_reply(via, reply, upstream)
+    hint = hint_for(running, via, name, reply)
     if reply.rcode == NO_REPLY:
-        raise error(f"'{via}' did not reply: {reply.failure}")
+        raise error(f"'{via}' did not reply: {reply.failure}", hint=hint or None)
+    if hint:
+        note(f"hint: {hint}")
     return 0
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 
 from dnsb.context import Context
-from dnsb.core.model import Service
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import Problems
-from dnsb.images.dns.options import dns_options
+from dnsb.images.dns.options import dns_options, has_user_config
 from dnsb.images.dns.zones import names
 from dnsb.images.dns.zones.names import ROOT, plain
 from dnsb.images.dns.zones.rules import Rule
@@ -19,6 +19,7 @@ _BESIDE_CNAME = {"CNAME", "RRSIG", "NSEC", "KEY"}
 # A config file, or a server's folder as the target.
 _CONFIG_MOUNT = re.compile(r"\.conf\b(?!\.)|/etc(?:/(?:bind|unbound|nsd|knot|powerdns))?/?(?:[:']|$)")
 _REFUSED = "BIND, NSD and Knot refuse to load such a zone"
+FOR_A_ROOT = "add a server for the zone '.', or for the real root give this one 'isolated: false'"
 
 
 def diagnose(hierarchy: Hierarchy, context: Context) -> None:
@@ -27,6 +28,7 @@ def diagnose(hierarchy: Hierarchy, context: Context) -> None:
         _check_name_servers(zone, hierarchy, context.problems)
     for server in hierarchy.servers.values():
         _check_targets(server, hierarchy, context)
+        _check_root(server, hierarchy, context)
     _check_loops(hierarchy, context.problems)
 
 
@@ -118,9 +120,10 @@ def _check_targets(server: NameServer, hierarchy: Hierarchy, context: Context) -
                     if address.version == 6 and address not in (lab.inet6 or ()):
                         message = f"{address} is outside the lab, which has no IPv6 way out"
                         problems.warn(message, target.rule.at(target.word))
-                    elif address.version == 4 and service.isolated and address not in lab.inet:
+                    elif is_sealed_off(target, service, lab):
                         message = f"{target.address} is outside this isolated lab, so it cannot be reached"
-                        problems.warn(message, target.rule.at(target.word))
+                        hint = f"to let '{service.name}' ask it, give that service 'isolated: false'"
+                        problems.warn(message, target.rule.at(target.word), hint)
                 elif _lacks(target.service, zone, hierarchy):
                     if table is not server.forwards:
                         what = "the root zone" if zone == ROOT else plain(zone)
@@ -133,6 +136,22 @@ def _check_targets(server: NameServer, hierarchy: Hierarchy, context: Context) -
         problems.warn(
             f"the forwarder '{service.name}' forwards nothing", service.pos, "add '. forward TARGET'"
         )
+
+
+def is_sealed_off(target: Target, service: Service, lab: Lab) -> bool:
+    if target.service or not service.isolated:
+        return False
+    address = ip_address(target.address)
+    return address.version == 4 and address not in lab.inet
+
+
+def _check_root(server: NameServer, hierarchy: Hierarchy, context: Context) -> None:
+    """A lab that writes `isolated` means it. In another, such a recursor may be meant for the real root."""
+    service, rules = server.service, dns_options(server.service).behavior
+    is_idle = "recursor" in service.roles and not (rules or hierarchy.roots or has_user_config(service))
+    if is_idle and service.isolated and "isolated" not in context.lab.doc:
+        message = f"'{service.name}' has no root server to ask, and the lab is isolated"
+        context.problems.warn(message, service.pos, FOR_A_ROOT)
 
 
 def _can_answer(server: NameServer | None, zone: str) -> bool:

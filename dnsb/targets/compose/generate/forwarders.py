@@ -37,7 +37,7 @@ _CLOSED = {
 def with_forwarders(
     specs: Mapping[str, ContainerSpec], dynamic_range: str | None, context: Context
 ) -> dict[str, ContainerSpec]:
-    addresses, result = _Addresses(dynamic_range, context), {}
+    addresses, result = _ForwarderAddresses(dynamic_range, context), {}
     for name, spec in specs.items():
         service = spec.service
         if service.compose.ports and service.isolated and service.starts and not spec.way_out:
@@ -71,7 +71,7 @@ def _forwarder(service: Service, place: Interface, context: Context) -> Containe
     )
 
 
-class _Addresses:
+class _ForwarderAddresses:
     """Left to the engine, a forwarder could take the fixed address of a service that has not started yet."""
 
     def __init__(self, dynamic_range: str | None, context: Context) -> None:

@@ -1,0 +1,39 @@
+"""Tells when a resolver has no answer because it would have to ask outside a sealed lab."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dnsb.images.dns.query.reply import NO_REPLY, Reply
+from dnsb.images.dns.servers.base import lab_hierarchy
+from dnsb.images.dns.zones import diagnose, names
+
+if TYPE_CHECKING:
+    from dnsb.runtime.running import RunningLab
+
+
+def hint_for(running: RunningLab, server: str, name: str, reply: Reply) -> str:
+    return dead_end(running, server, name) if reply.rcode in ("SERVFAIL", "REFUSED", NO_REPLY) else ""
+
+
+def dead_end(running: RunningLab, server: str, name: str) -> str:
+    """Follows the rules from `server` on. Returns what to write, if they end at the seal."""
+    hierarchy, seen = running.context.shared(lab_hierarchy), set()
+    name = f"{name.lower().removesuffix('.')}."
+    while server not in seen and (here := hierarchy.servers.get(server)):
+        seen.add(server)
+        for zone in (name, *names.ancestors(name)):
+            if here.serves(zone):
+                return ""
+            if targets := here.forwards.get(zone) or here.stubs.get(zone) or here.hints.get(zone):
+                break
+        else:
+            recurses = running.specs[server].caches and "forwarder" not in here.service.roles
+            if recurses and here.service.isolated and not hierarchy.roots:
+                return f"'{server}' has no root server to ask; {diagnose.FOR_A_ROOT}"
+            return ""
+        if all(diagnose.is_sealed_off(target, here.service, running.lab) for target in targets):
+            outside = f"'{server}' asks {targets[0].address}, which is outside this isolated lab"
+            return f"{outside}; to let it, give it 'isolated: false'"
+        server = next((target.name for target in here.forwards.get(zone, ()) if target.service), "")
+    return ""
