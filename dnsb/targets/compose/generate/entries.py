@@ -21,6 +21,8 @@ _NETWORK_KEYS = (
     *("dns", "dns_opt", "dns_search", "extra_hosts", "links", "external_links"),
 )
 _SHARED_KEYS = ("profiles", "restart")
+# An address for documentation, which no host has and no isolated service has a route to.
+_NO_RESOLVER = "192.0.2.0"
 _WRITABLE_CGROUPS = {"writable-cgroups=true", "writable-cgroups:true", "writable-cgroups"}
 
 
@@ -50,6 +52,8 @@ def make_entry(
     elif _knows_only_the_lab(spec):
         # Older engines never answer for an outside name, and by default each lookup waits for 10 s or more.
         entry["dns_opt"] = ["timeout:1", "attempts:2"]
+    if _asks_the_hosts_resolver(spec):
+        entry["dns"] = [_NO_RESOLVER]
     if service.compose.cap_add is None:
         entry["cap_add"] = ["NET_ADMIN"]
     if service.systemd:
@@ -111,6 +115,14 @@ def with_waits(entry: Entry, spec: ContainerSpec) -> Entry:
         for other in (*written, *spec.waits)
     }
     return {**entry, "depends_on": waits}
+
+
+def _asks_the_hosts_resolver(spec: ContainerSpec) -> bool:
+    """Older engines ask one on the host's loopback from outside the container, and so past the seal."""
+    keys = spec.service.compose
+    if not spec.service.isolated or spec.way_out or spec.resolver or keys.network_mode or keys.extends:
+        return False
+    return not any(layer.get("dns") for layer in (spec.compose, *keys.layers))
 
 
 def _knows_only_the_lab(spec: ContainerSpec) -> bool:

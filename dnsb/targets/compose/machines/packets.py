@@ -27,10 +27,9 @@ from dnsb.targets.compose.machines.machine import MachineRuntime
 
 _TRIAL = "dnsb.trial"
 _PORTS = "7946/tcp, 7946/udp and 4789/udp must be open between them, for packets of full size"
-_IN_THE_CLEAR = (
-    "each kernel needs IPsec (ESP with AES-GCM), and IP protocol 50 must be open between the machines; "
-    "on a network that you trust, write 'encrypted: false' at the top of the lab file"
-)
+_IPSEC = "each kernel needs IPsec (ESP with AES-GCM), and IP protocol 50 must be open between the machines"
+_OPT_OUT = "on a network that you trust, write 'encrypted: false' at the top of the lab file"
+_MAY_NOT_ENCRYPT = (((1,), (20, 10, 24)), ((23,), (23, 0, 3)))
 
 
 def require_encryption(
@@ -66,6 +65,8 @@ def blocked(
     members: Sequence[MachineRuntime], manager: Engine, images: ImageTransfer, blueprint: Blueprint
 ) -> list[Problem]:
     lab, wanted = blueprint.lab, blueprint.wanted
+    if lab.encrypted and (outdated := list(filter(None, map(_cannot_be_trusted, members)))):
+        return outdated
     tags = {member: _image_on(member, wanted) for member in members}
     images.send({member.engine: [tag] for member, tag in tags.items()})
     faults = []
@@ -85,7 +86,17 @@ def blocked(
     if not faults:
         return []
     message = f"packets pass between the machines only without encryption; with it, {faults[0]}"
-    return [Problem("error", message, position(lab.doc.key("machines")), _IN_THE_CLEAR)]
+    return [Problem("error", message, position(lab.doc.key("machines")), f"{_IPSEC}; {_OPT_OUT}")]
+
+
+def _cannot_be_trusted(member: MachineRuntime) -> Problem | None:
+    """Its packets would pass the trial: see CVE-2023-28841."""
+    with member.naming_machine():
+        version = member.version
+    if not any(first <= version.version < fixed for first, fixed in _MAY_NOT_ENCRYPT):
+        return None
+    message = f"'{member.machine}' runs {version}, which may send an encrypted network's packets in the clear"
+    return Problem("error", message, None, f"upgrade it to 20.10.24, 23.0.3 or later; {_OPT_OUT}")
 
 
 def _try(tags: dict[MachineRuntime, str], manager: Engine, lab: str, *, encrypted: bool) -> list[str]:
