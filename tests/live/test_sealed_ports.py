@@ -145,14 +145,14 @@ def test_plain_compose_publishes_them(lab, old):
 
 
 def test_a_failure_that_the_seal_causes_says_what_to_write(lab):
-    """Every name is asked of the lab's own recursor, which has no root, and no address has a route."""
+    """The recursor has no root, and the lab drops what is sent to an outside address."""
     run_dnsb("up", lab, check=True)
     assert "'recursor' has no root server" in run_dnsb("dig", lab, "a.example", "--via", "recursor").stderr
     checks = """{dns: a.example, via: recursor, wait: 0}
-  - {run: ping -c1 192.0.2.1, node: pc}"""
+  - {run: ping -c1 -W1 192.0.2.1, node: pc}"""
     edit(lab, '{run: "true", node: [ns, slow, echo]}', checks)
     said = run_dnsb("test", lab, "--reuse").stdout
     assert "hint: 'recursor' has no root server" in said and "hint: 'pc' reaches no outside host" in said
-    edit(lab, "pc: {image: client}", "pc: {image: client, command: [ping, 192.0.2.1]}")
+    edit(lab, "pc: {image: client}", "pc: {image: client, command: [ping, a.example]}")
     said = run_dnsb("up", lab).stderr
     assert "the service 'pc' exited" in said and "give it 'isolated: false', at " in said

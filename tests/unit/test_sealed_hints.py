@@ -55,6 +55,10 @@ def test_a_resolvers_rules_are_followed_to_the_seal(running, server, name, start
         ("pc", "curl -o a.tar.gz http://ns/\ncurl: (6) Could not resolve host: ns", None),
         ("pc", "curl http://www.shop.test/; ping 10.88.0.9; nc 127.0.0.1 80", None),
         ("pc", "grep example.org /etc/host.conf", None),
+        ("node", "getent hosts www.example.org", "'rootless' has no root server"),
+        ("pc", "dig @192.0.2.53 shop.test", "'pc' reaches no outside host"),
+        ("pc", "Failed to cache http://192.0.2.1/a: Error: timed out", "'pc' reaches no outside host"),
+        ("pc", "Failed to cache http://ns/a: Error: timed out", None),
         ("open", "curl https://get.example.org", None),
     ],
 )

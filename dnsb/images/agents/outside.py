@@ -13,33 +13,44 @@ if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 # Several of these fail without a word, so the hosts that they were given tell more than their output.
-_CALL = (
-    r"(?<![\w/.-])(?:curl|wget|git clone|ping|nc|ssh|telnet|dig|host|nslookup|getent a?hosts\w*) ([^\n;|&]*)"
-)
+_LOOKUP = r"dig|host|nslookup|getent a?hosts\w*"
+_CALL = rf"(?<![\w/.-])(curl|wget|git clone|ping|nc|ssh|telnet|{_LOOKUP}) ([^\n;|&]*)"
+# Older engines drop a packet to an outside address, and give no error.
+_TIMED_OUT = r"(?i)timed? ?out|execution expired"
 _URL = r"\b(?:https?|ftp|git|ssh)://(?:[^\s/@]*@)?([\w.-]+)"
-_HOST = r"(?<![\w/.=-])((?:[\w-]+\.)+[\w-]+)(?![\w/-])"
-_AT_SERVER = r"\bdig\b[^\n;|&]* @([\w.-]+)"
+_HOST = r"(?<![\w/.=@-])((?:[\w-]+\.)+[\w-]+)(?![\w/-])"
 
 
 def outside_hint(said: str, lab: Lab, service: Service, running: RunningLab | None) -> str:
     """`said` has the failure, and the command if that is known."""
-    if not service.isolated:
-        return ""
-    calls = re.findall(_CALL, said)
-    hosts = [host.lower() for call in calls for host in re.findall(_URL, call) or re.findall(_HOST, call)]
-    asked = re.findall(_AT_SERVER, said)
-    server = next((other.name for other in lab.services.values() if {other.name, other.rip} & {*asked}), None)
-    if running and server:
-        from dnsb.images.dns.query.dead_end import dead_end
+    hosts, answered = re.findall(_URL, said) if re.search(_TIMED_OUT, said) else [], False
+    for program, words in re.findall(_CALL, said):
+        named = re.findall(_URL, words) or re.findall(_HOST, words)
+        if running and re.fullmatch(_LOOKUP, program) and (server := _server(words, lab, service)):
+            from dnsb.images.dns.query.dead_end import dead_end
 
-        names = (host for host in hosts if host not in asked)
-        return next(filter(None, (dead_end(running, server, name) for name in names)), "")
-    if not (any(_is_outside(host, lab, running) for host in hosts) if hosts else looks_cut_off(said)):
+            if hint := next(filter(None, (dead_end(running, server, name) for name in named)), ""):
+                return hint
+            answered = True
+        else:
+            hosts += [*named, *re.findall(r"(?:^| )@([0-9.]+)", words)]
+    if hosts or answered:
+        wants_out = any(_is_outside(host.lower(), lab, running) for host in hosts)
+    else:
+        wants_out = looks_cut_off(said)
+    if not (wants_out and service.isolated):
         return ""
     hint = way_out_hint(service.name)
     if service.resolver and lab.services[service.resolver].isolated:
         hint += f"; for outside names, its resolver '{service.resolver}' needs that too"
     return hint
+
+
+def _server(words: str, lab: Lab, service: Service) -> str | None:
+    """The service that a lookup asks."""
+    if not (asked := re.findall(r"(?:^| )@([\w.-]+)", words)):
+        return service.resolver
+    return next((other.name for other in lab.services.values() if asked[0] in (other.name, other.rip)), None)
 
 
 def _is_outside(host: str, lab: Lab, running: RunningLab | None) -> bool:

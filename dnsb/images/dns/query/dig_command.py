@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from dnsb.console.arguments import lab_arguments
-from dnsb.console.printing import note, print_json, print_table
+from dnsb.console.printing import note, print_json, print_table, show
 from dnsb.core import diagram
 from dnsb.core.problems import error
 from dnsb.images.dns.query.dead_end import hint_for
@@ -89,7 +89,7 @@ def _print_reply(via: str, reply: Reply, upstream: bool) -> None:
     for reason in reply.errors:
         print(f";; extended error {reason}")
     for record in reply.answer or reply.authority:
-        print(record)
+        show(str(record))
     if upstream:
         print(f";; queries that {via} sent for it: {len(reply.upstream) or 'none'}")
     rows = [
@@ -160,7 +160,7 @@ def _trace(running: RunningLab, name: str, kind: str, via: str | None, args: Nam
             who = f"{hop.service} ({hop.address})" if hop.service else hop.address
             print(f"{who} for {names.plain(hop.zone)}: {hop.summary}", flush=True)
             for record in hop.reply.answer or hop.reply.authority:
-                print(f"    {record}")
+                show(f"    {record}")
     ok = hops[-1].outcome == "answer"
     if args.json:
         fields = ("name", "zone", "service", "address", "outcome", "summary")
