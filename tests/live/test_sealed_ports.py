@@ -153,6 +153,7 @@ def test_a_failure_that_the_seal_causes_says_what_to_write(lab):
     edit(lab, '{run: "true", node: [ns, slow, echo]}', checks)
     said = run_dnsb("test", lab, "--reuse").stdout
     assert "hint: 'recursor' has no root server" in said and "hint: 'pc' reaches no outside host" in said
-    edit(lab, "pc: {image: client}", "pc: {image: client, command: [ping, a.example]}")
+    dying = "command: [ping, a.example], healthcheck: {test: 'false', interval: 30s}"
+    edit(lab, "pc: {image: client}", f"pc: {{image: client, {dying}}}")
     said = run_dnsb("up", lab).stderr
     assert "the service 'pc' exited" in said and "give it 'isolated: false', at " in said
