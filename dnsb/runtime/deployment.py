@@ -195,16 +195,29 @@ class Deployment:
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[None]:
         """A lab that was down goes down again, and one that was stopped stops, when its last user ends."""
+        is_nested = self._use.is_inherited
         with self.in_use():
             with self.locked():
-                before = self.runtime.survey()
+                before, earlier = self.runtime.survey(), Loan.load(self.project)
                 containers = by_service(before.instances).values()
+                starts = not (keep or any(container.running for container in containers))
                 if keep:
                     self.keep_up()
-                elif not any(container.running for container in containers) and not Loan.load(self.project):
+                elif starts and (is_nested or not earlier):
                     had: Before = "volumes" if before.volumes else "nothing"
                     Loan("stopped containers" if containers else had).save(self.project)
-            yield
+            try:
+                yield
+            finally:
+                with self.locked():
+                    if loan := Loan.load(self.project):
+                        # This command has lived to vouch for whatever containers there are now.
+                        loan._replace(containers=()).save(self.project)
+                        # The command around this one had no use for the lab, as it had taken it down.
+                        if starts and is_nested:
+                            self._end_loan()
+                            if earlier:
+                                earlier.save(self.project)
 
     def _end_loan(self) -> None:
         if not (loan := Loan.load(self.project)):

@@ -15,8 +15,7 @@ from docker.errors import NotFound
 from dnsb.core.blueprint import Network, Pool, ProjectSpec
 from dnsb.core.model import LAB_NETWORK
 from dnsb.core.scratch import is_held
-from dnsb.output.places import owner as owner
-from dnsb.output.places import places_of
+from dnsb.output.places import owner, places_of
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
 from dnsb.targets.compose.engine.versions import EngineVersion, engine_version

@@ -195,18 +195,6 @@ class ComposeRuntime(Listing):
         # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
         whole = whole and self.aside is None
         arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
-        if self.version.cannot_recreate(find_compose().version):
-            specs, chosen = (
-                self._wanted.containers,
-                [container for container in self.instances() if container.service in services],
-            )
-            outdated = (
-                container
-                for container in chosen
-                if (container.config_hash, container.data_hash)
-                != (specs[container.service].config_hash, specs[container.service].data_hash)
-            )
-            self._remove([container for container in outdated if not container.one_off])
         try:
             self._compose(arguments, f"starting '{self.name}'", meanwhile, self._additions())
         except LabError:
@@ -235,6 +223,26 @@ class ComposeRuntime(Listing):
             return []
         return versions.direct_dns(self._wanted, self.project, self.engine.machine)
 
+    def _hand_over(self, services: Collection[str]) -> list[Path]:
+        """Before Compose makes or recreates these. Returns the files that give them their volumes."""
+        specs, listed = self._wanted.containers, self.project_containers()
+        outdated = [
+            container
+            for container in (c.instance for c in listed if c.ours and not c.instance.one_off)
+            if container.service in services
+            and (container.config_hash, container.data_hash)
+            != (specs[container.service].config_hash, specs[container.service].data_hash)
+        ]
+        if outdated and self.version.cannot_recreate(find_compose().version):
+            self._remove(outdated)
+            listed = self.project_containers()
+        if self.aside is not None:
+            return []
+        volumes = self._volumes(listed)
+        # Compose 1 overlooks the volumes that most images declare.
+        volumes.note({container.service for container in outdated})
+        return volumes.provide(declared=bool(self._wanted.volumes))
+
     def _compose(
         self,
         arguments: Sequence[str],
@@ -242,9 +250,10 @@ class ComposeRuntime(Listing):
         meanwhile: Callable[[], object] = lambda: None,
         more: Sequence[Path] = (),
     ) -> None:
+        if arguments[0] == "up":
+            named = arguments[arguments.index("--") + 1 :] if "--" in arguments else self._wanted.containers
+            more = [*more, *self._hand_over(named)]
         if self.aside is None:
-            if arguments[0] == "up":
-                more = [*more, *self._volumes().provide(declared=bool(self._wanted.volumes))]
             compose = compose_argv(self.project, self.name, more, file_of(self.engine.machine))
         else:
             networks = self.api.networks()
