@@ -226,7 +226,7 @@ class Deployment:
             containers = self.containers()
             ids = {container.id for container in containers.values()}
             # After a kill, plain Compose may have put a lab of the user's in its place.
-            is_same = not (ids and loan.containers and ids.isdisjoint(loan.containers))
+            is_same = not (loan.containers and ids.isdisjoint(loan.containers))
             if not is_free:
                 self.reporter.step(f"{self.name} stays up, since another dnsb command is still using it")
             elif is_same and loan.before == "stopped containers":

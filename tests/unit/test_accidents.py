@@ -92,6 +92,7 @@ def test_a_first_build_killed_at_any_write_is_mended(lab, project):
         assert sorted(os.listdir(project / ".dnsb")) == [
             "blueprint",
             "manifest.json",
+            "secrets.json",
             "state.copy.json",
             "state.json",
         ]
@@ -221,7 +222,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("name", ["state.json", "state.copy.json", "manifest.json", "blueprint"])
+@pytest.mark.parametrize("name", ["state.json", "state.copy.json", "manifest.json", "blueprint", "secrets.json"])
 def test_one_damaged_or_missing_file_loses_nothing(lab, project, name):
     build(lab)
     whole = snapshot(project, state=True)

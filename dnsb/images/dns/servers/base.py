@@ -204,7 +204,7 @@ def _updated_primaries(name: str, hierarchy: Hierarchy) -> set[str]:
             seen.add(pair)
             waiting += ((target.name, zone) for target in server.copies.get(zone, ()))
             if zone in server.zones and updates.names(dns_options(server.service).updates, plain(zone)):
-                lines.add(f"{plain(zone)} takes updates on {holder}")
+                lines.add(f"{plain(zone)} takes updates on {holder} {server.service.machine}".strip())
     return lines
 
 

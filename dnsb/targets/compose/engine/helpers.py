@@ -14,9 +14,6 @@ from dnsb.runtime.base import Helper
 from dnsb.targets.compose.engine.client import remove_container
 from dnsb.targets.compose.engine.listing import BESIDE, COMMAND, HELPER, OWNER, PROJECT, PURPOSE
 
-# These go on when the command that started them has ended.
-_OUTLASTING = ("link", "files")
-
 
 def create_helper(
     api: APIClient,
@@ -35,7 +32,8 @@ def create_helper(
         **(host or {}),
     }
     labels = {HELPER: lab, PURPOSE: helper.purpose, BESIDE: beside}
-    if helper.purpose not in _OUTLASTING:
+    # That of a link goes on after its command, and so does one with a name to find it by.
+    if helper.purpose != "link" and "name" not in options:
         labels |= {OWNER: owner(), COMMAND: str(sign_of_life())}
     created = api.create_container(
         helper.image,

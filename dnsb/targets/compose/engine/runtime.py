@@ -369,8 +369,10 @@ class ComposeRuntime(Listing):
             self._reporter.step(f"another lab named '{self.name}' is left up: {display(Path(twin.folder))}")
             return
         # Compose's default network, and one from an override file, have only the project's label.
-        implied = self.api.networks(filters={"label": f"{PROJECT}={self.name}", "scope": "local"})
-        for network in sorted({*self.networks(), *joined.intersection(n["Name"] for n in implied)}):
+        implied = self.api.networks(filters={"label": f"{PROJECT}={self.name}"})
+        for network in sorted(
+            {*self.networks(), *joined.intersection(n["Name"] for n in implied if n.get("Scope") != "swarm")}
+        ):
             self._remove_network(network)
 
     def _remove_network(self, name: str) -> bool:
