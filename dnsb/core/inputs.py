@@ -109,6 +109,10 @@ class Inputs:
         self.remote: Callable[[str, object], Path] | None = None
         # The names of those that the lab asks for with `${env.X}`.
         self.variables: set[str] = set()
+        # Those that a script looked at, and may or may not have put into the lab.
+        self.script_variables: set[str] = set()
+        # The files of `${read.X}`.
+        self.texts: set[str] = set()
         self._files: dict[Path, File] = {}
         self._trees: dict[tuple[str, str], Tree] = {}
 
@@ -119,6 +123,10 @@ class Inputs:
 
     def variable(self, name: str) -> str | None:
         self.variables.add(name)
+        return self.env(name)
+
+    def script_variable(self, name: str) -> str | None:
+        self.script_variables.add(name)
         return self.env(name)
 
     def env_names(self) -> list[str]:

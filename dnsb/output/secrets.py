@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import os
 import stat
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 from dnsb.core.inputs import display
 from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS, LabSecrets
+from dnsb.output import atomic
 from dnsb.output.project import KEPT, MARKER
 from dnsb.output.state import keep
 
-_FILE = f"{KEPT}/secrets.json"
+_OF_BUILD = f"{KEPT}/secrets.json"
+_OF_RUNS = f"{KEPT}/running/secrets.json"
+_WRITING = threading.Lock()
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -38,10 +42,25 @@ def close(project: Path) -> None:
 
 def save(secrets: LabSecrets, project: Path) -> dict[str, str]:
     """Returns the file's fingerprint, by its path within the project."""
-    return keep(project, _FILE, json.dumps(secrets._asdict()).encode())
+    return keep(project, _OF_BUILD, json.dumps(secrets._asdict()).encode())
 
 
 def recall(project: Path) -> None:
-    """Hides the last build's secrets too. The file is a cache: without it, the next build is not skipped."""
-    with suppress(OSError, ValueError, TypeError):
-        SECRETS.update(LabSecrets(**json.loads((project / _FILE).read_bytes())))
+    """Hides what the last build knew, and the runs since the lab came up. A build writes its file again."""
+    for name in (_OF_BUILD, _OF_RUNS):
+        with suppress(OSError, ValueError, TypeError):
+            SECRETS.update(LabSecrets(**json.loads((project / name).read_bytes())))
+
+
+def remember(project: Path) -> None:
+    """After a run: a node keeps what it was given, also once the code holds that no more."""
+    with _WRITING:
+        values = [value for value in SECRETS.values() if "PRIVATE KEY" not in value]
+        if values and (project / KEPT).is_dir():
+            (project / _OF_RUNS).parent.mkdir(exist_ok=True)
+            keep(project, _OF_RUNS, json.dumps({"values": values}).encode())
+
+
+def forget(project: Path) -> None:
+    """For when the nodes are gone."""
+    atomic.discard(str(project / _OF_RUNS))

@@ -48,11 +48,12 @@ def _write(compiled: Compiled) -> Plan:
     job = resolved.job
     before = Manifest.load(project)
     lab = os.path.relpath(job.path, project)
-    if before.lab not in ("", lab) and (project / before.lab).exists():
+    if before.lab not in ("", lab) and (project / before.lab).exists() and not job.options.force:
         other = display(absolute(project / before.lab))
-        job.problems.warn(
-            f"'{display(project)}' was built from '{other}', a lab of the same name; this one replaces it"
+        message = (
+            f"'{display(project)}' belongs to '{other}', whose files and containers this lab would replace"
         )
+        raise error(message, compiled.lab.doc["name"], "give this lab another 'name', or pass --force")
     if (project / MARKER).exists():
         repair.open_folders(project, before.files or prints_of(output), output)
     plan = make_plan(output, project, before)

@@ -57,12 +57,14 @@ def learn(
     private = _private(judged, inputs, all_closed=own is not None and _is_closed(own)) | marked
     if str(lab_file) in private:
         values.update(_unless_plain(own_data))
+    named = marked | inputs.texts | _env_files(doc, inputs)
     merged = {str(part.pos.source.path) for part in includes if part.pos}
     for path, file in files.items():
-        is_data = path in data or path in marked or bool(_DATA_FILE.search(path))
+        is_data = path in data or path in named or bool(_DATA_FILE.search(path))
         if path in private or (is_data and path not in merged):
             text = decode(file.data, path, "replace")
             values.update(_named_in(text, redact))
+            values.update([text] if path in private and path in marked | inputs.texts else ())
             if path in private and (is_data or "\n" not in text.strip()) and not path.endswith("/top.sls"):
                 values.update(_unless_plain(_all_in(text)))
     found = LabSecrets(sorted(values), redact, public)
@@ -88,10 +90,12 @@ def _in_lab(doc: Map, redact: tuple[str, ...]) -> Iterator[str]:
 
 
 def _from_environment(doc: Map, inputs: Inputs, context: Context | None) -> Iterator[str]:
-    """Those of `${env.X}`, and those that Compose is told to pass on."""
+    """Those of `${env.X}`, those that a script put into the lab, and those that Compose passes on."""
     passed = [_mapping(entry).get("environment") for entry in _mapping(doc.get("secrets")).values()]
     for service in context.lab.services.values() if context else ():
         passed += (name for name, value in service.compose.environment.items() if value is None)
+    written = "\0".join(all_values(doc)) if inputs.script_variables else ""
+    passed += (name for name in inputs.script_variables if (inputs.env(name) or "") in written)
     for name in {*inputs.variables, *(str(name) for name in passed if name)} - {"USER", "LOGNAME"}:
         value = inputs.env(name)
         if value and not (os.path.isabs(value) and os.path.exists(value)):
@@ -111,7 +115,17 @@ def _is_closed(file: File) -> bool:
 
 
 def _compose_secrets(doc: Map, inputs: Inputs) -> set[str]:
-    names = (_mapping(entry).get("file") for entry in _mapping(doc.get("secrets")).values())
+    return _places((_mapping(entry).get("file") for entry in _mapping(doc.get("secrets")).values()), inputs)
+
+
+def _env_files(doc: Map, inputs: Inputs) -> set[str]:
+    services = map(_mapping, _mapping(doc.get("builds")).values())
+    layers = (keys for service in services for keys in (service, _mapping(service.get("compose"))))
+    entries = (entry for keys in layers for entry in listed(keys.get("env_file")))
+    return _places((_mapping(entry).get("path", entry) for entry in entries), inputs)
+
+
+def _places(names: Iterable[object], inputs: Inputs) -> set[str]:
     paths: set[str] = set()
     with suppress(LabError):
         paths.update(str(path) for name in names if isinstance(name, str) for path in inputs.candidates(name))

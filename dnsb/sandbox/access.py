@@ -25,7 +25,7 @@ class Access:
     def answer(self, request: str, arguments: list[Any]) -> list[Any]:
         """[None, the result], or [the name of an exception to raise in the script, its text]."""
         served: dict[str, Callable[..., Any]] = {
-            "env": self._inputs.env,
+            "env": self._inputs.script_variable,
             "env_names": self._inputs.env_names,
             "kind": lambda name: self._store(name).kind(name),
             "read_text": lambda name: decode(self._store(name).file(name).data, name),

@@ -184,6 +184,7 @@ LAB = """
 include: [local.yml]
 redact: [licence, "db:dsn"]
 vars: {apiToken: PLANTED-lab-1, colour: plain-lab-1, licence: PLANTED-redacted-1}
+auto: {setup: "config['vars']['x'] = env['OTHER']; env.get('MODE')"}
 secrets: {for_app: {file: ./app.txt}}
 builds:
   salt:
@@ -191,8 +192,9 @@ builds:
     ref: salt:masterless
     salt: {states: ./states, pillar: ./pillar, pillar_data: {note: "${env.NOTE}", port: "${env.PORT}"}}
     environment: ["A=${vars.apiToken}", "B=${vars.local}", "C=${env.NOTE}", "D=${vars.licence}"]
-    env_file: ./closed.env
+    env_file: ./closed
     secrets: [for_app]
+    files: {/etc/note: "${read.note.txt}"}
     mirror: {pip: "https://user:PLANTED-url-1@pypi.test/simple"}
   puppet: {image: puppet, ref: puppet:server, puppet: {code: ./repo}}
   ns: {image: bind, tsig: true, behavior: shop.test master www A 192.0.2.1}
@@ -200,7 +202,8 @@ builds:
 FILES = {
     "local.yml": "vars: {local: PLANTED-include-1}",
     "app.txt": "PLANTED-compose-1",
-    "closed.env": "X=PLANTED-closed-1\nY=PLANTED-closed-2",
+    "note.txt": "first line\nPLANTED-read-1",
+    "closed": "X=PLANTED-closed-1\nY=PLANTED-closed-2",
     "states/top.sls": "base: {}",
     "pillar/top.sls": "base: {'*': [named, ignored, closed]}",
     "pillar/named.sls": "{% set a = 1 %}\nsecrets:\n  m:\n    login: PLANTED-named-1\nhost: plain-pillar-1",
@@ -215,8 +218,8 @@ FILES = {
     ".gitignore": "local.yml\nignored.*\nmodules",
 }
 WORDS = (LAB + " ".join(FILES.values())).translate(str.maketrans("{}[],=@:", " " * 8)).split()
-PLANTED = [word for word in WORDS if "PLANTED" in word] + ["PLANTED-env-1"]
-PLAIN = [word for word in WORDS if word.startswith("plain-")] + ["8080", "for_app"]
+PLANTED = [word for word in WORDS if "PLANTED" in word] + ["PLANTED-env-1", "PLANTED-script-1"]
+PLAIN = [word for word in WORDS if word.startswith("plain-")] + ["8080", "for_app", "staging"]
 
 
 def commit():
@@ -228,9 +231,11 @@ def commit():
 def lab(write_lab, monkeypatch):
     monkeypatch.setenv("NOTE", "PLANTED-env-1")
     monkeypatch.setenv("PORT", "8080")
+    monkeypatch.setenv("OTHER", "PLANTED-script-1")
+    monkeypatch.setenv("MODE", "staging")
     path = write_lab(LAB, FILES)
     commit()
-    for name in ("closed.env", "pillar/closed.sls"):
+    for name in ("closed", "note.txt", "pillar/closed.sls"):
         os.chmod(name, 0o600)
     return path
 
@@ -242,7 +247,7 @@ def test_a_build_knows_the_secrets_of_every_source(lab, cli, builds):
         assert status == 0, err
     assert ("up to date" in out) == (builds == 2)
     tsig = next(Path("output").rglob("ns.key")).read_text().split('"')[3]
-    assert len(PLANTED) == 14
+    assert len(PLANTED) == 16
     assert [value for value in (*PLANTED, tsig) if SECRETS.hide(f"<{value}>") != "<(sensitive)>"] == []
     assert SECRETS.hide(PLAIN) == PLAIN
 

@@ -61,6 +61,10 @@ class Secrets:
             self._values |= new
             self._pending += new
 
+    def values(self) -> list[str]:
+        with self._lock:
+            return sorted(self._values)
+
     def add_marked(self, data: Any) -> None:
         """All that `data` holds, at any depth."""
         self.add(all_values(data))

@@ -21,6 +21,7 @@ from dnsb.images.agents.capacity import runs_at_once
 from dnsb.images.agents.hints import with_hints
 from dnsb.interfaces.agent import Agent, Request, Run
 from dnsb.interfaces.check import CheckKind, Outcome
+from dnsb.output import secrets
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -120,6 +121,8 @@ def run_agent(
         result = _ask(service, run)
     except LabError as failure:
         result = Run(False, detail=_describe(failure))
+    if not dry_run:
+        secrets.remember(running.project)
     if result.ok:
         return result
     return result._replace(detail=with_hints(result.detail, running.lab, service, running))

@@ -121,6 +121,7 @@ class VariableLookup:
         else:
             path = inputs.find(name, at)
             text = inputs.source(path).text if path else None
+            inputs.texts.update([str(path)] if path else ())
         if text is None:
             raise Unresolved("there is no such file", hint=f"give a fallback: ${{read.{name}::TEXT}}")
         if "\0" in text:
