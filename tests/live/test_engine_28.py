@@ -14,6 +14,7 @@ import pytest
 from tests.live import engines
 from tests.live.helpers import edit
 from tests.live.images import ROOT
+from tests.live.way_out import assert_no_way_out
 
 # Its images are built on the engine itself.
 LAB = """
@@ -23,7 +24,11 @@ inet6: fd00:28::/64
 isolated: true
 mirror: {{apt: "{mirror}", network: host}}
 builds:
-  ns: {{image: bind, behavior: test master www A 192.0.2.1, volumes: ["./more.conf:/etc/more.conf"]}}
+  ns:
+    image: bind
+    behavior: test master www A 192.0.2.1
+    volumes: ["./more.conf:/etc/more.conf"]
+    ports: [5300:53/udp]
   pc: {{image: client, resolver: ns}}
   slow: {{image: client, link: {{delay: 100ms}}}}
 checks:
@@ -112,12 +117,23 @@ def test_a_test_gives_back_the_containers_that_it_set_aside(user):
     assert user.dnsb("test", "lab/lab.yml", "--reuse").stdout.endswith("3 checks passed\n")
 
 
+def test_a_port_is_published_and_is_no_way_out(user):
+    image = user.engine.docker("inspect", "--format={{.Image}}", "current-pc").strip()
+    dig = ("+short", "-p5300", "@127.0.0.1", "www.test")
+    assert (
+        user.engine.docker("run", "--rm", "--network=host", "--entrypoint=dig", image, *dig) == "192.0.2.1\n"
+    )
+    assert_no_way_out(user.engine.docker, "current", "ns", "pc")
+
+
 def test_the_first_probe_comes_after_a_second_and_not_five(user):
     assert user.engine.docker("inspect", "-f", "{{.Config.Healthcheck.StartPeriod}}", "current-ns") == "0s\n"
 
 
 def test_a_removed_network_and_closed_folders_are_mended(user):
-    user.engine.docker("stop", "current-ns", "current-pc", "current-slow", "current-_net-slow")
+    user.engine.docker(
+        "stop", "current-ns", "current-pc", "current-slow", "current-_net-slow", "current-_ports-ns"
+    )
     user.engine.docker("network", "rm", "current_app_net")
     user.run("chmod", "0", "lab/output/current/ns/contents", "lab/output/current/.dnsb/state.json")
     found = reasons(user)
