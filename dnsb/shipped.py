@@ -24,6 +24,10 @@ KEY_FILES = {
     r".*": "dnsb.images.dns.servers.base:dnssec_files",
 }
 
+# For the hint on a failed command: where a query ends, and whether a name is in a zone of the lab.
+DEAD_END = "dnsb.images.dns.query.dead_end:dead_end"
+IN_A_ZONE = "dnsb.images.dns.query.dead_end:in_a_zone"
+
 # With its line in `dnsb --help`, which so loads no command.
 COMMANDS = {
     "build": ("dnsb.cli.build:BUILD", "generate the lab's Compose project (the default)"),

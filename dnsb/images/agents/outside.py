@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from ipaddress import ip_address
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from dnsb import shipped
 from dnsb.core.isolation import looks_cut_off, way_out_hint
 from dnsb.core.model import Lab, Service
 
@@ -27,10 +29,9 @@ def outside_hint(said: str, lab: Lab, service: Service, running: RunningLab | No
     for program, words in re.findall(_CALL, said):
         named = re.findall(_URL, words) or re.findall(_HOST, words)
         if running and re.fullmatch(_LOOKUP, program) and (server := _server(words, lab, service)):
-            from dnsb.images.dns.query.dead_end import dead_end
-
+            dead_end = resolve_name(shipped.DEAD_END)
             if hint := next(filter(None, (dead_end(running, server, name) for name in named)), ""):
-                return hint
+                return str(hint)
             answered = True
         else:
             hosts += [*named, *re.findall(r"(?:^| )@([0-9.]+)", words)]
@@ -60,11 +61,9 @@ def _is_outside(host: str, lab: Lab, running: RunningLab | None) -> bool:
         address = ip_address(host)
     except ValueError:
         own = {*(service.hostname for service in services), *(a for place in places for a in place.aliases)}
-        return "." in host and host not in own and not (running and _in_a_zone(host, running))
+        return (
+            "." in host
+            and host not in own
+            and not (running and resolve_name(shipped.IN_A_ZONE)(running, host))
+        )
     return not (address.is_loopback or address in lab.inet or any(place.address == host for place in places))
-
-
-def _in_a_zone(host: str, running: RunningLab) -> bool:
-    from dnsb.images.dns.servers.base import lab_hierarchy
-
-    return running.context.shared(lab_hierarchy).holder(f"{host.removesuffix('.')}.") not in (None, ".")

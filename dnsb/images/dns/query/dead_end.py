@@ -16,10 +16,18 @@ def hint_for(running: RunningLab, server: str, name: str, reply: Reply) -> str:
     return dead_end(running, server, name) if reply.rcode in ("SERVFAIL", "REFUSED", NO_REPLY) else ""
 
 
+def in_a_zone(running: RunningLab, name: str) -> bool:
+    return running.context.shared(lab_hierarchy).holder(_absolute(name)) not in (None, names.ROOT)
+
+
+def _absolute(name: str) -> str:
+    return f"{name.lower().removesuffix('.')}."
+
+
 def dead_end(running: RunningLab, server: str, name: str) -> str:
     """Follows the rules from `server` on. Returns what to write, if they end at the seal."""
     hierarchy, seen = running.context.shared(lab_hierarchy), set()
-    name = f"{name.lower().removesuffix('.')}."
+    name = _absolute(name)
     while server not in seen and (here := hierarchy.servers.get(server)):
         seen.add(server)
         for zone in (name, *names.ancestors(name)):
