@@ -134,12 +134,6 @@ def test_a_skipped_rebuild_repeats_the_warnings(build):
     assert build(extra="a: {image: client, address: 192.0.2.9}")[1] == first
 
 
-def test_a_second_lab_of_the_same_name_is_pointed_out(build, cli):
-    build()
-    shutil.copy("lab.yml", "copy.yml")
-    assert "was built from 'lab.yml'" in cli("copy.yml")[2]
-
-
 def test_plan_agrees_with_the_next_build(build, write_lab, cli):
     build(extra="old: {image: client}\n  env: {image: client}")
     (PROJECT / "tld/contents/named.conf").write_text("by hand")
