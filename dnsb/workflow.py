@@ -28,6 +28,7 @@ from dnsb.core.scratch import temporary_folder
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import to_plain
 from dnsb.interfaces.agent import Request, Run
+from dnsb.output import writable
 from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
 from dnsb.runtime.deployment import Deployment
@@ -181,8 +182,7 @@ class Workflow:
         with running.alone():
             fresh, before = stateful(running.blueprint), running.runtime.survey()
             running.rebuild()
-            mounts = (mount for spec in running.specs.values() for mount in spec.project_mounts)
-            has_data = before.instances or before.volumes or not all(mount.read_only for mount in mounts)
+            has_data = before.instances or before.volumes or writable.roots(running.specs.values())
             is_beside = bool(has_data) and not (keep or reuse)
             if reuse:
                 up = partial(self._up_as_they_are, among=running.lab.services)
@@ -197,8 +197,13 @@ class Workflow:
     def _up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
         before = running.runtime.survey()
         self.up(running, fresh=fresh)
-        # A named volume is the user's, so it outlasts its container.
-        running.used = [name for name in fresh if before.volumes and running.specs[name].user_volumes]
+        # A named volume or a writable copy is the user's, so it outlasts its container.
+        specs = (running.specs[name] for name in fresh)
+        running.used = [
+            spec.service.name
+            for spec in specs
+            if (before.volumes and spec.user_volumes) or writable.roots([spec])
+        ]
         running.forget({instance.id for instance in before.instances if instance.running})
         if before.instances and not (running.keep_caches or running.changes.flushed):
             running.flush()

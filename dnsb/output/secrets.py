@@ -28,8 +28,8 @@ def is_closed(project: Path) -> bool:
 
 def close(project: Path) -> None:
     """Makes the folder, for its owner alone. What is in it stays open, since containers run as any user."""
-    with suppress(FileExistsError):
-        project.mkdir(mode=0o700, parents=True)
+    if not project.exists():
+        project.mkdir(mode=0o700, parents=True, exist_ok=True)
     mode = stat.S_IMODE(project.stat().st_mode)
     if not mode & _OTHERS:
         return
@@ -48,7 +48,7 @@ def save(secrets: LabSecrets, project: Path) -> dict[str, str]:
 def recall(project: Path) -> None:
     """Hides what the last build knew, and the runs since the lab came up. A build writes its file again."""
     for name in (_OF_BUILD, _OF_RUNS):
-        with suppress(OSError, ValueError, TypeError):
+        with suppress(OSError, ValueError, TypeError, RecursionError):
             SECRETS.update(LabSecrets(**json.loads((project / name).read_bytes())))
 
 

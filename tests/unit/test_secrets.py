@@ -125,6 +125,8 @@ def test_a_secret_is_known_by_its_shape(text, shown):
         "password requisite pam_unix.so",
         "proxy_pass http://127.0.0.1:8080;",
         "unknown key 'password'",
+        "{%- set password = salt['pillar.get']('db:login') %}",
+        "deploy ALL=(ALL) NOPASSWD: ALL",
         'join --token "$(docker swarm join-token -q worker)"',
         "ssh://git@host/repo and http://host:80/a@b",
         "secrets.sls:3: it does not render",
@@ -132,6 +134,13 @@ def test_a_secret_is_known_by_its_shape(text, shown):
 )
 def test_ordinary_text_stays(text):
     assert SECRETS.hide(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["password: a" + " " * 99999, "a::" * 99999, "token" + "1" * 99, "pw: " + "&a" * 99], ids=len
+)
+def test_a_long_line_does_not_stall_the_filter(text):
+    assert SECRETS.hide(f"{text}x: y\npassword: abc").endswith("password: (sensitive)")
 
 
 def test_a_known_secret_is_hidden_however_it_is_escaped():

@@ -43,12 +43,13 @@ def hide_alike(old: Sequence[Line], new: Sequence[Line]) -> None:
         for side in (new, old)
     ]
     for side, models in zip((old, new), around, strict=True):
+        lengths = sorted(set(map(len, models)))
         for line in side:
-            for head, tail in models.items():
-                start = line.start + len(head)
+            for start in (line.start + length for length in lengths):
+                if (tail := models.get(line.text[line.start : start])) is None:
+                    continue
                 end = len(line.text) - len(tail) * line.text.endswith(tail)
-                is_hidden = bool(line.spans) and line.spans[0][0] <= start
-                if start < end and line.text.startswith(head, line.start) and not is_hidden:
+                if start < end and not (line.spans and line.spans[0][0] <= start):
                     line.spans[:] = [(start, max([end, *(last for _, last in line.spans)]))]
 
 

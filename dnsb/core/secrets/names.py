@@ -15,10 +15,10 @@ _TELLING = re.compile(
     r"(pass(word|wd|phrase|code)?|pass_(word|phrase)|pwd?|secret|token|credential|(^|_)cred|psk|authorization"
     r"|(priv|private|secret|api|access|account|auth|app|client|crypt|encryption|hmac|licen[cs]e|master|rndc"
     r"|session|shared|signing|ssl|tls|tsig)_?key|secret_id|private_exponent)s?"
-    r"(_?(hash|hashed|hashes|base|b_?64|content|crypt|data|encrypted|hex|md|pem|plain|sha|text|value|\d+))*$"
+    r"(_?(hash|hashed|hashes|base|b_?64|content|crypt|data|encrypted|hex|md|pem|plain|sha|text|value|\d++))*$"
 )
 _MISLEADING = re.compile(
-    r"(by|com|sur|over|under|(proxy|cgi|wsgi|grpc|first|second|checks?)_)pass$|^(old)?pwd$"
+    r"(by|com|sur|over|under|(proxy|cgi|wsgi|grpc|first|second|checks?)_)pass$|^(old)?pwd$|^nopasswd$"
 )
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
 _ORDINARY = re.compile(

@@ -14,10 +14,12 @@ Span = tuple[int, int]
 
 _QUOTED = r"""'((?:[^'\\\n]|\\.|'')*)'|"((?:[^"\\\n]|\\.)*)\""""
 _NAME = r"\w[\w.-]*+(?:::\w[\w.-]*+)*+"
-_ASSIGNED = re.compile(rf"""(?<![\w/.])(?<!\w-)({_NAME})['"]?\]?([ \t]*(?:=>|=(?!=)|:(?=[\s'"]|$))[ \t]*)""")
+_ASSIGNED = re.compile(
+    rf"""(?<![\w/.])(?<!\w-)(?<!\w::)({_NAME})['"]?\]?([ \t]*(?:=>|=(?!=)|:(?=[\s'"]|$))[ \t]*)"""
+)
 # As in `--password x`, and in a config's `bindpw x` or `{ secret "x"; }`.
 _SPACED = re.compile(
-    rf"""(?:(?<!\S)--(?=\S+ +[^-\s])|^[\s|+-]*+(?=\S+[ \t]+\S+\s*$)|[{{;]\s*+(?=\S+ +"[^"]*";))"""
+    rf"""(?:(?<!\S)--(?=\S+ +[^-\s])|^[\s|+-]*+(?=\S+[ \t]+\S+\s*$)|[{{;]\s*+(?=[\w-]++ +"[^"]*";))"""
     rf"""({_NAME})([ \t]+)(?![=:])"""
 )
 _MARKED = re.compile(rf"\bSensitive(?:\.new)?\(\s*(?:{_QUOTED})")
@@ -25,14 +27,16 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:---
 _KEY_LINE = re.compile(r"(?<![^\s|'\"])[+-]?([A-Za-z0-9/=][A-Za-z0-9+/=]*)|(?<=\\n)([A-Za-z0-9+/=]+)")
 # What stands before a line's own text: its indent, and the marks of a list, a diff or a quotation.
 _LEAD = re.compile(r"""(?:\s*\d+ \|)?[\s|+'"-]*+""")
-_OPENS = re.compile(r"(?:[&!]\S+\s*)*(?:([|>][-+\d]*)|[{\[])?\s*(?:#.*)?$")
+_OPENS = re.compile(r"(?:[&!]\S++\s*+)*+(?:([|>][-+\d]*+)|[{\[])?\s*+(?:#.*)?$")
 _KEY = re.compile(rf"""(?:{_QUOTED}|[^\s'"]+?)['"]?\s*(?:=>|:(?=\s|$))\s*""")
 _IN_FLOW = re.compile(
     rf"""(?:{_QUOTED}|([^\s,{{}}\[\]'"](?:[^,{{}}\[\]:=]|:(?!\s)|=(?!>))*+))(\s*(?::|=>))?"""
 )
-_TO_LINE_END = re.compile(rf"(?:{_QUOTED})(?!\w)|(.*?)[,;]?\s*(?:\s#.*|<=====+)?$")
+_TO_LINE_END = re.compile(rf"(?:{_QUOTED})(?!\w)|((?:[^\s,;]++|(?:[,;]|\s++)(?!\s*+$|(?<=\s)(?:#|<===)))++)")
 _TO_NEXT = re.compile(rf"{_QUOTED}|([^,}}\]]*[^\s,}}\]])")
 _WORD = re.compile(rf"""{_QUOTED}|([^\s;&'"]*[^\s;&'",)\]}}])""")
+# In Jinja's `set`, all else is code.
+_LITERAL = re.compile(rf"{_QUOTED}|(\d+)")
 # A variable or a call.
 _CODE = re.compile(r"\{\{|\$[a-z_:]+(?:[\[.].*)?$|[\w.:]+(?:\(.*\)|\[['\"].*)$|[\w.:]+\($")
 
@@ -72,7 +76,10 @@ def _extent(named: re.Match[str], is_first: bool) -> re.Pattern[str]:
     """How far a value without quotes goes."""
     if is_first and named[2].strip() and named[2] != "=":
         return _TO_LINE_END
-    return _TO_NEXT if named.string[: named.start()].rstrip(" '\"").endswith(("{", ",", "[")) else _WORD
+    before = named.string[max(0, named.start() - 8) : named.start()]
+    if before.endswith(" set "):
+        return _LITERAL
+    return _TO_NEXT if before.rstrip(" '\"").endswith(("{", ",", "[")) else _WORD
 
 
 def _value(line: str, start: int, extent: re.Pattern[str]) -> Iterator[Span]:
