@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
-from dnsb.console.printing import painter, print_json
+from dnsb.console.printing import painter, print_json, show
 from dnsb.interfaces.command import Command, Session
 from dnsb.report.doctor import examine
 
@@ -26,9 +26,9 @@ def doctor_command(args: Namespace, session: Session) -> int:
         return 0 if ok else 1
     for finding in findings:
         status = painter(sys.stdout)(f"{finding.status:<8}", _TONES[finding.status])
-        print(f"{status}{finding.name:<9}{finding.detail}")
+        show(f"{status}{finding.name:<9}{finding.detail}")
         if finding.hint:
-            print(f"{'':<17}hint: {finding.hint}")
+            show(f"{'':<17}hint: {finding.hint}")
     return 0 if ok else 1
 
 

@@ -7,6 +7,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from dnsb.console.printing import show
 from dnsb.core.paths import absolute
 from dnsb.core.problems import closest, suggest
 from dnsb.core.words import plural
@@ -67,7 +68,7 @@ def _from_code(existing: Existing) -> int:
         ("missing", proposal.missing),
     ):
         for sentence in sentences:
-            print(f"  {word + ':':<9}{sentence}")
+            show(f"  {word + ':':<9}{sentence}")
     print(f"next: dnsb test {LAB_FILE}")
     return 0
 

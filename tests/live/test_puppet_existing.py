@@ -175,6 +175,8 @@ def adopt():
 def test_a_module_converges_and_a_dying_daemon_gives_its_reason(tmp_path, adopt):
     write(tmp_path, MODULE)
     dnsb = adopt(tmp_path / "acme-cache")
+    # memcached has an init script, so the code gets systemd only by the user's word.
+    edit(tmp_path / "acme-cache/lab.yml", "node: {", "node: {systemd: true, ")
     dnsb("test", "--keep", check=True)
     state = "systemctl is-enabled memcached puppet; systemctl is-active memcached puppet; ss -Hltn"
     said = dnsb("exec", "node", "--", "sh", "-c", state).stdout

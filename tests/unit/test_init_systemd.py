@@ -1,5 +1,6 @@
 """`init --from` grants systemd's rights only to the nodes whose code needs them, and says so."""
 
+import subprocess
 from textwrap import dedent
 
 import pytest
@@ -141,3 +142,21 @@ def test_a_class_that_hiera_lists_counts(granted):
         "control/site/shop/manifests/service.pp": SERVICE,
     }
     assert granted(files, "control") == {"node": "control/site/shop/manifests/service.pp:2 manages a service"}
+
+
+@pytest.mark.parametrize(
+    "source", ["git: '../shop', tag: 'v1'", "type: 'tarball', source: '../shop/a.tar.gz'"]
+)
+def test_a_local_source_of_the_puppetfile_is_read_at_its_revision(granted, tmp_path, source):
+    (tmp_path / "shop/manifests").mkdir(parents=True)
+    (tmp_path / "shop/manifests/service.pp").write_text(SERVICE)
+    commit = "git -c user.name=a -c user.email=a@a.test commit -qm a"
+    script = f"git init -q; git add .; {commit}; git tag v1; git archive --prefix=a/ -o a.tar.gz v1"
+    subprocess.run(
+        ["sh", "-ec", f"{script}; git rm -qr manifests; {commit}"], cwd=tmp_path / "shop", check=True
+    )
+    files = {
+        "control/Puppetfile": f"mod 'shop', {source}",
+        "control/manifests/site.pp": "include shop::service",
+    }
+    assert granted(files, "control")["node"].endswith("/manifests/service.pp:2 manages a service")

@@ -129,13 +129,20 @@ def test_a_login_is_in_no_build_context_and_another_rebuilds_nothing(compile_tex
 
 
 @pytest.mark.parametrize(
-    "url", ["https://m.test/a.tar?key=${env.KEY}", "https://m.test/${env.KEY}/a.tar", "${env.URL}"]
+    "url",
+    [
+        "https://m.test/a.tar?key=${env.KEY}",
+        "https://m.test/${env.KEY}/a.tar",
+        "${env.URL}",
+        "https://m.test/${vars.token}/a.tar",
+    ],
 )
 def test_nor_is_a_token_in_a_query_or_a_path_which_may_name_another_file(compile_text, monkeypatch, url):
     def build(token):
         monkeypatch.setenv("KEY", token)
         monkeypatch.setenv("URL", f"https://m.test/{token}/a.tar")
         return compile_text(
+            f"vars: {{token: {token}-2}}\n"
             f"images: {{own: {{ref: 'bind:9.18.1', source: '{url}'}}}}\nbuilds: {{a: {{image: own}}}}"
         )
 

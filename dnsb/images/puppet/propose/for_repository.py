@@ -47,10 +47,10 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
     if any(_NEEDS_DB.search(text) for text in texts):
         proposal.needs_db = True
         proposal.found.append("exported resources or queries, so the lab has a PuppetDB")
-    _modules(folder, held, texts, proposal, inputs)
+    revisions = _modules(folder, held, texts, proposal, inputs)
     _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
-    code = systemd.ClassGraph({**proposal.module_folders, **held}, inputs, proposal.show)
+    code = systemd.ClassGraph(held | proposal.module_folders, inputs, proposal.show, revisions)
     for name, host in hosts.choose(folder, site, texts, proposal, inputs).items():
         given = list(_given_to(host, folder, inputs))
         proposal.grant_systemd(name, code.need(given, proposal.agent_series, hosts.other_roles(host, texts)))
@@ -89,9 +89,10 @@ def _given_to(host: hosts.Host, folder: Path, inputs: Inputs) -> Iterator[tuple[
 
 def _modules(
     folder: Path, held: dict[str, Path], texts: list[str], proposal: PuppetProposal, inputs: Inputs
-) -> None:
+) -> dict[str, str]:
+    """Returns the revision of each module that r10k takes from a local source."""
     needs: list[Need] = []
-    local: list[str] = []
+    revisions: dict[str, str] = {}
     if declared := r10k.read(folder, inputs):
         for entry in declared.entries:
             need, name = Need.of(entry, folder), entry.wanted.name
@@ -102,7 +103,8 @@ def _modules(
             ):
                 continue
             if path and (inputs.kind(path) == "file" or r10k.git_folder(path, inputs)):
-                local.append(name)
+                proposal.module_folders[name] = path
+                revisions[name] = entry.ref or "HEAD"
             else:
                 needs.append(need)
         if declared.unread and proposal.existing.fetch:
@@ -113,11 +115,13 @@ def _modules(
             )
     else:
         needs += [need for name, path in held.items() for need in dependencies_of(name, path, inputs)]
-    if local:
-        proposal.found.append(f"local sources in the Puppetfile, which r10k installs: {some(local)}")
+    if revisions:
+        proposal.found.append(
+            f"local sources in the Puppetfile, which r10k installs: {some(list(revisions))}"
+        )
     used = {name.partition("::")[0] for text in texts for name in manifests.included(text)}
     listed = {need.wanted.name for need in needs} if declared else set()
-    known = {*held, *local} - listed
+    known = {*held, *revisions} - listed
     if declared and not declared.unread:
         # Production has no other modules, so neither may the lab.
         for name in sorted(
@@ -128,6 +132,7 @@ def _modules(
         needs += dependencies.seen_in(texts)
     left = dependencies.resolve(needs, known, [folder.parent, folder.parent / "modules"], proposal, inputs)
     proposal.missing += [dependencies.unfound(need) for need in left if need.wanted.name in used]
+    return revisions
 
 
 def _defined(texts: list[str]) -> set[str]:

@@ -26,7 +26,7 @@ class PuppetProposal(Proposal):
         self.server: dict[str, Any] = {}
         self.agents: dict[str, dict[str, Any]] = {}
         self.modules: list[Path] = []
-        # The folder of each dependency that is at hand, by its name.
+        # Where each dependency that is at hand lies, by its name.
         self.module_folders: dict[str, Path] = {}
         self.packages: list[str] = []
         self.server_series = self.agent_series = "7"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,8 +73,15 @@ def pieces(path: Path, text: str) -> Iterator[tuple[str, Piece]]:
 
 
 class ClassGraph:
-    def __init__(self, modules: Mapping[str, Path], inputs: Inputs, show: Callable[[Path], str]) -> None:
-        self._modules, self._inputs, self._show = modules, inputs, show
+    def __init__(
+        self,
+        modules: Mapping[str, Path],
+        inputs: Inputs,
+        show: Callable[[Path], str],
+        revisions: Mapping[str, str] = {},
+    ) -> None:
+        """A module is a folder, a tarball, or a repository if it has one of `revisions`."""
+        self._modules, self._inputs, self._show, self._revisions = modules, inputs, show, revisions
         self._read: dict[str, dict[str, Piece]] = {}
 
     def need(self, site: list[tuple[str, Piece]], series: str, but: Collection[str] = ()) -> str | None:
@@ -110,15 +118,45 @@ class ClassGraph:
 
     def _definitions(self, name: str) -> dict[str, Piece]:
         if name in self._modules and name not in self._read:
-            folder = self._modules[name]
             self._read[name] = {
                 defined: piece
-                for path, file in module.files(folder, self._inputs).items()
-                if path.startswith("manifests/") and path.endswith(".pp")
-                for defined, piece in pieces(folder / path, file.data.decode("utf-8", "replace"))
+                for path, text in self._manifests(name).items()
+                for defined, piece in pieces(self._modules[name] / path, text)
                 if defined
             }
         return self._read.get(name, {})
+
+    def _manifests(self, name: str) -> dict[str, str]:
+        place, inputs = self._modules[name], self._inputs
+        if inputs.kind(place) == "file":
+            return _in_tarball(place)
+        if revision := self._revisions.get(name):
+            paths = inputs.git(place, "ls-tree", "-rz", "--name-only", "--end-of-options", revision).split(
+                "\0"
+            )
+            return {
+                path: inputs.git(place, "cat-file", "blob", f"{revision}:{path}")
+                for path in filter(_is_manifest, paths)
+            }
+        files = module.files(place, inputs)
+        return {path: files[path].data.decode("utf-8", "replace") for path in filter(_is_manifest, files)}
+
+
+def _is_manifest(path: str) -> bool:
+    return path.startswith("manifests/") and path.endswith(".pp")
+
+
+def _in_tarball(path: Path) -> dict[str, str]:
+    """r10k says what is wrong with one that cannot be read."""
+    import tarfile
+
+    texts = {}
+    with suppress(tarfile.TarError, OSError, EOFError), tarfile.open(path) as archive:
+        for entry in archive:
+            inside = entry.name[entry.name.find("manifests/") :]
+            if entry.isfile() and _is_manifest(inside) and (file := archive.extractfile(entry)):
+                texts[inside] = file.read().decode("utf-8", "replace")
+    return texts
 
 
 def _services(text: str) -> Iterator[tuple[int, str | None]]:

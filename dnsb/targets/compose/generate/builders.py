@@ -10,6 +10,9 @@ from dnsb.core.container import Recipe
 from dnsb.core.files import Tree
 from dnsb.core.inputs import digest
 from dnsb.core.proxy import proxy_of
+from dnsb.core.secrets import SECRETS
+from dnsb.core.secrets.names import named_values
+from dnsb.core.values import to_plain
 from dnsb.targets.compose.generate import build_secrets
 
 CONTEXTS = "_images"
@@ -69,7 +72,8 @@ class Builders:
 
 def _without_secrets(recipe: Recipe, context: Context) -> tuple[Recipe, str]:
     inputs = context.inputs
-    tokens = [inputs.env(name) or "" for kind, name in list(inputs.seen) if kind == "env"]
+    tokens = [inputs.env(name) or "" for name in (*inputs.variables, *inputs.script_variables)]
+    tokens += named_values(to_plain(context.lab.doc.get("vars")), SECRETS.redact)
     mirrors = {str(service.image.mirror.apt) for service in context.lab.services.values()}
     files, secrets = build_secrets.without_secrets(recipe.files, tokens, mirrors)
     return recipe._replace(files=files), secrets
