@@ -43,7 +43,7 @@ def places_of(project: Path, *, runs: bool = True) -> list[Place]:
 
     try:
         noted = known = [Place(*place) for place in json.loads(record.read_bytes())]
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, RecursionError):
         # The last build knows where it wrote to.
         settings = Manifest.load(project).stamp.get("settings")
         noted, known = [], [place_of(Path(settings[1]))] if settings else []

@@ -204,10 +204,7 @@ class Lifecycle(Protocol):
         """Takes these out of the lab, unharmed. Until `put_back`, all that starts is new, volumes too."""
 
     def put_back(self) -> list[str]:
-        """Undoes `set_aside`, also a killed command's, and returns the ids.
-
-        What started since is removed, and so are the helpers of commands that were killed.
-        """
+        """Undoes `set_aside`, also a killed command's, and returns the ids. What started since is removed."""
 
     def down(self, volumes: bool, *, orderly: bool = True) -> int:
         """Removes the lab, and returns how many containers it had."""
@@ -250,6 +247,9 @@ class Execution(Protocol):
     def start_helper(self, helper: Helper) -> Instance: ...
 
     def remove_helper(self, helper: Instance) -> None: ...
+
+    def remove_abandoned_helpers(self) -> None:
+        """Those of commands that were killed."""
 
     def helpers(self, purpose: str) -> dict[str, Instance]:
         """Those that run, by the id of the container that each is beside."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from dnsb.core import scratch
 from dnsb.core.container import FORWARDER
 from dnsb.core.problems import LabError, error, suggest
+from dnsb.output import secrets
 from dnsb.output.atomic import locked
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Action, Instance, Result, Runtime, by_service
@@ -105,6 +106,7 @@ class Deployment:
             with locked(lock, lambda: self.reporter.status(waiting)):
                 self._has_lock = True
                 scratch.sweep()
+                self.runtime.remove_abandoned_helpers()
                 # A test holds the lock to its end, so whatever is still aside is from one that was killed.
                 self.put_back()
                 yield
@@ -125,6 +127,7 @@ class Deployment:
             with Lock(self.project, "up").if_free() as is_free, suppress(LabError):
                 if is_free:
                     self.put_back()
+                self.runtime.remove_abandoned_helpers()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -190,7 +193,9 @@ class Deployment:
 
     def _remove(self, volumes: bool) -> int:
         with self.locked(), uninterrupted(self.reporter, "the removal"):
-            return self.runtime.down(volumes)
+            count = self.runtime.down(volumes)
+            secrets.forget(self.project)
+            return count
 
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[None]:

@@ -157,3 +157,6 @@ class FakeRuntime:
 
     def remove_helper(self, helper):
         pass
+
+    def remove_abandoned_helpers(self):
+        pass

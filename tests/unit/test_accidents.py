@@ -222,7 +222,9 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("name", ["state.json", "state.copy.json", "manifest.json", "blueprint", "secrets.json"])
+@pytest.mark.parametrize(
+    "name", ["state.json", "state.copy.json", "manifest.json", "blueprint", "secrets.json"]
+)
 def test_one_damaged_or_missing_file_loses_nothing(lab, project, name):
     build(lab)
     whole = snapshot(project, state=True)

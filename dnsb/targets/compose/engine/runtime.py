@@ -210,8 +210,10 @@ class ComposeRuntime(Listing):
     @engine_errors()
     def put_back(self) -> list[str]:
         self.aside = None
-        in_parallel(self.remove_helper, self.abandoned_helpers())
         return aside.put_back(self, self._retrying)
+
+    def remove_abandoned_helpers(self) -> None:
+        in_parallel(self.remove_helper, self.abandoned_helpers())
 
     def _retrying(self, work: Callable[[], None]) -> None:
         """For what attaches a container to a network. On one engine, that needs no second try."""
@@ -271,7 +273,7 @@ class ComposeRuntime(Listing):
         listed = self.project_containers()
         ours = {listed_container.instance.id for listed_container in listed if listed_container.ours}
         count = len(ours)
-        in_parallel(self.remove_helper, [*self.helpers_beside(ours), *self.abandoned_helpers()])
+        in_parallel(self.remove_helper, self.helpers_beside(ours))
         # Compose goes by the project's name alone, so it would stop a namesake's containers too.
         if orderly and 0 < count == len(listed) and (self.project / file_of(self.engine.machine)).is_file():
             self._reporter.status(f"stopping {self.name}")

@@ -284,6 +284,10 @@ class Cluster:
         with self._at(helper) as member:
             member.remove_helper(helper)
 
+    def remove_abandoned_helpers(self) -> None:
+        """A machine that does not answer keeps its own for now, and keeps no command from the others."""
+        attempts(list(self.members.values()), MachineRuntime.remove_abandoned_helpers)
+
     def helpers(self, purpose: str) -> dict[str, Instance]:
         parts = self._each(lambda member: member.helpers(purpose))
         return {key: helper for part in parts for key, helper in part.items()}
