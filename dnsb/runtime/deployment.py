@@ -106,9 +106,9 @@ class Deployment:
             with locked(lock, lambda: self.reporter.status(waiting)):
                 self._has_lock = True
                 scratch.sweep()
-                self.runtime.remove_abandoned_helpers()
                 # A test holds the lock to its end, so whatever is still aside is from one that was killed.
                 self.put_back()
+                self.runtime.remove_abandoned_helpers()
                 yield
         finally:
             self._has_lock = False

@@ -93,6 +93,14 @@ def test_the_last_user_takes_the_lab_down_unless_up_has_asked_for_it(lab, path, 
     assert down.wait(60) == 0 and not lab.instances()
 
 
+def test_watch_keeps_a_borrowed_lab_up(lab, path, spawn):
+    user = borrow(spawn, path)
+    spawn(spawn_dnsb("watch", path))
+    eventually(lambda: in_check("touch /go"))
+    end(user)
+    assert lab.is_up()
+
+
 def test_a_test_waits_for_a_user_of_the_lab_and_for_an_exec(lab, path, spawn):
     user, test = borrow(spawn, path), spawn(spawn_dnsb("test", path))
     assert is_waiting(test) and not in_check()
