@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -57,6 +58,13 @@ def test_a_link_holds_from_the_start_and_can_be_changed(engine):
     assert round_trip("new") >= 290
     run_dnsb("link", engine.lab, "--clear", env=engine.env, check=True)
     assert max(round_trip("far"), round_trip("new")) < 290
+
+
+def test_a_sealed_service_publishes_its_port(engine):
+    edit(engine.lab, "builds:\n", "builds:\n  shown: {image: bind, ports: [5300:53/udp]}\n")
+    up(engine)
+    ask = "import dns.message as m, dns.query as q; q.udp(m.make_query('test', 'A'), '127.0.0.1', 5, 5300)"
+    engines.run(*engine.inside, sys.executable, "-c", ask)
 
 
 def test_a_failing_service_is_never_ready(engine):
