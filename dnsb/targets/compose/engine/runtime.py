@@ -46,6 +46,8 @@ from dnsb.targets.compose.project import OVERRIDE, file_of
 
 # When many containers stop at once, an engine can lose count of a network's members until it restarts.
 _MISCOUNTED = "has active endpoints"
+# Podman removes no container before those that share its namespaces.
+_SHARED = "has dependent containers"
 # How many connections start commands side by side: to a local engine, and for each so many to a remote one.
 _LANES, _COMMANDS_A_LANE = 8, 25
 
@@ -348,12 +350,21 @@ class ComposeRuntime(Listing):
         own = {c.id: c.service for c in containers if not c.one_off} if self.aside is None else {}
         if own:
             (volumes or self._volumes()).note(set(own.values()))
-        in_parallel(
-            lambda container: remove_container(
-                self.api, container.id, stop_first=True, volumes=container.id not in own
-            ),
-            containers,
-        )
+
+        def refusal(container: Instance) -> APIError | None:
+            try:
+                remove_container(self.api, container.id, stop_first=True, volumes=container.id not in own)
+            except APIError as failure:
+                if _SHARED not in str(failure):
+                    raise
+                return failure
+            return None
+
+        while containers:
+            refusals = in_parallel(refusal, containers)
+            if refusals[0] and all(refusals):
+                raise refusals[0]
+            containers = [container for container, again in zip(containers, refusals, strict=True) if again]
 
     def _sweep(self, listed: Sequence[Listed], with_volumes: bool) -> None:
         """Removes what is the lab's by its labels, also if the Compose file no longer names it."""
