@@ -1,5 +1,7 @@
 """What clients change in a zone outlasts its server's container, and the secondaries keep following."""
 
+from functools import partial
+
 import pytest
 
 from tests.live.helpers import compose, edit, eventually, run_dnsb
@@ -28,12 +30,34 @@ builds:
       /etc/bind/named.conf: |
         options { directory "/etc/bind"; recursion no; also-notify { ${services.copy.ip}; }; };
         zone "own.test" { type primary; file "db.own"; allow-update { any; }; allow-transfer { any; }; };
+  signer:
+    image: bind
+    volumes: [./db.own:/etc/bind/db.own]
+    files:
+      /etc/bind/named.conf: |
+        options {
+          directory "/var/cache/bind"; recursion no; also-notify { ${services.copy.ip}; };
+          allow-update { any; }; allow-transfer { any; }; dnssec-policy default;
+        };
+        zone "signer.test" { type primary; file "/etc/bind/db.own"; };
+  inline:
+    image: bind
+    volumes: [./db.own:/etc/bind/db.own]
+    files:
+      /etc/bind/named.conf: |
+        options { directory "/var/cache/bind"; recursion no; also-notify { ${services.copy.ip}; }; };
+        zone "inline.test" {
+          type primary; file "/etc/bind/db.own"; allow-update { any; }; allow-transfer { any; };
+          dnssec-policy default; inline-signing yes;
+        };
   copy:
     image: bind
     behavior: |
       bind.test secondary bind
       knot.test secondary knot
       own.test secondary ${services.own.ip}
+      signer.test secondary ${services.signer.ip}
+      inline.test secondary ${services.inline.ip}
 checks:
   - {dns: new.bind.test, via: [bind, copy], rcode: NXDOMAIN}
   - {dns: new.knot.test, via: [knot, copy], rcode: NXDOMAIN}
@@ -48,7 +72,7 @@ ns A 192.0.2.53
 www A 192.0.2.1
 old A 192.0.2.1
 """
-SERVERS = ("bind", "knot", "own")
+SERVERS = ("bind", "knot", "own", "signer", "inline")
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +124,16 @@ def test_an_edit_that_recreates_the_server_is_added_to_the_updates(lab):
     assert sorted(lab.update().recreated) == sorted(SERVERS)
     assert_served(lab, www="192.0.2.2", alias="192.0.2.2", new="192.0.2.7", old=None)
     assert has_risen(before, serials(lab))
+
+
+def test_a_zone_that_named_signs_is_signed_again_by_one_key(lab):
+    def signers(server):
+        answer = lab.dig(f"new.{server}.test", via="copy", dnssec=True).answer
+        keys = lab.dig(f"{server}.test", "DNSKEY", via="copy").values
+        return sum(record.type == "RRSIG" for record in answer), len(keys)
+
+    for server in ("signer", "inline"):
+        eventually(partial(signers, server), (1, 1), 30)
 
 
 def test_they_outlast_down_and_plain_compose(lab):

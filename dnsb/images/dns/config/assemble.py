@@ -70,8 +70,10 @@ def assemble(
     if live := [*_live_zones(server, fit.view, user_config), *start.live]:
         start.require("updates")
         start.writable(updates.COPIES)
-        start.steps.update(live=live, local_key=server.name, resume=updates.RESUME)
-        files |= updates.scripts(server.template, server.name, server.dialect.user)
+        start.steps.update(live=live, local_key=server.name, resume=updates.RESUME, unsign=updates.UNSIGN)
+        files |= updates.scripts(
+            server.template, server.name, server.dialect.user, signed=any(zone.signed for zone in live)
+        )
     values = {**fit.view._asdict(), "tls": tls, **fit.values, **server.values(fit.view, _edited(user_config))}
     generated = server.template(f"{server.config.rpartition('/')[2]}.j2", **values)
     # The lab's part ends the user's own file, so a `command` that names that file gets it too.

@@ -17,8 +17,8 @@ from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView, names_o
 
 _PRIMARY = ("primary", "master")
 _CHANGING = ("allow-update", "update-policy", "inline-signing", "dnssec-policy", "auto-dnssec")
-# With these, named signs the zone or stores it in its own way, so an edit cannot be added to it as text.
-_SPECIAL = ("inline-signing", "dnssec-policy", "auto-dnssec", "masterfile-format")
+# With these, named signs a zone whose file is unsigned.
+_SIGNING = ("inline-signing", "dnssec-policy")
 
 
 class PlacedZones(NamedTuple):
@@ -150,10 +150,14 @@ def _keep(
 ) -> bool:
     """Has the server work on a copy of the zone that outlives the container. Returns whether it can."""
     file = zone.child("file")
-    is_special = any(
-        statement.value.lower() not in ("no", "none", "off", "text")
-        for statement in named([*settings, *zone.children], *_SPECIAL)
-    )
+
+    def has(*names: str) -> bool:
+        """The zone's own setting wins over its view's, and that over the options'."""
+        values = (next(iter(named([*zone.children, *settings], name)), None) for name in names)
+        return any(value and value.value.lower() not in ("no", "none", "off", "text") for value in values)
+
+    # A file that is binary, or that holds the signatures, cannot take an edit as text.
+    is_special = has("masterfile-format") or (has("auto-dnssec") and not has("inline-signing"))
     if not file or is_special or not user_config.service.image.generated:
         return False
     ours = [primary.file for primary in view.zones if primary.file == file.value]
@@ -163,7 +167,9 @@ def _keep(
     key = digest(f"{scope.value if scope else ''} {zone_key(zone.value)}".encode(errors="replace"))
     copy = f"{updates.COPIES}/own.{re.sub(r'[^a-z0-9.-]', '+', zone_key(zone.value))[:160]}.{key[:8]}"
     directory = next(iter(user_config.directories()), posixpath.dirname(source))
-    start.live.append(updates.compiled(zone_key(zone.value), source, copy, directory))
+    start.live.append(
+        updates.compiled(zone_key(zone.value), source, copy, directory)._replace(signed=has(*_SIGNING))
+    )
     user_config.replace(file, f'file "{copy}";')
     for journal in named(zone.children, "journal"):
         user_config.replace(journal)

@@ -23,7 +23,7 @@ SCHEMA = schema.either(
     description="Accepts dynamic updates: true for all of this server's zones, or their names.",
 )
 COPIES, APPLIED = f"{WORK}/zones", f"{WORK}/applied"
-APPLY, RESUME = f"{HOME}/apply.sh", f"{HOME}/resume.sh"
+APPLY, RESUME, UNSIGN = (f"{HOME}/{name}.sh" for name in ("apply", "resume", "unsign"))
 # For awk, on an SOA record. Serials go round, so one is behind another if by less than half the circle.
 _RAISE_SERIAL = 'if (($7 - least + 2^33) % 2^32 >= 2^31) $7 = sprintf("%.0f", least % 2^32)'
 
@@ -36,6 +36,8 @@ class LiveZone(NamedTuple):
     # Where the user wrote the zone: the file that BIND's compiler makes `file` from, and where it runs.
     source: str = ""
     directory: str = "/"
+    # Whether named signs it.
+    signed: bool = False
 
 
 def live_file(zone: Primary) -> str:
@@ -46,7 +48,7 @@ def compiled(name: str, source: str, copy: str, directory: str = "/") -> LiveZon
     return LiveZone(name, f"{WORK}/{posixpath.basename(copy)}", copy, source, directory)
 
 
-def scripts(template: Callable[..., str], server: str, user: str) -> Tree:
+def scripts(template: Callable[..., str], server: str, user: str, *, signed: bool) -> Tree:
     values = {
         "applied": APPLIED,
         "apply": APPLY,
@@ -55,6 +57,7 @@ def scripts(template: Callable[..., str], server: str, user: str) -> Tree:
         "user": user,
     }
     names = {APPLY: "common/apply.sh.j2", RESUME: "common/resume.sh.j2"}
+    names |= {UNSIGN: "unsign.sh.j2"} if signed else {}
     return {path: File(template(name, **values).encode()) for path, name in names.items()}
 
 
