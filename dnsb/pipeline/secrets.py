@@ -28,6 +28,8 @@ _LAB_DATA = ("vars", "environment", "pillar_data")
 # A port, a count or a version.
 _NUMBER = re.compile(r"\d{1,5}(\.\d{1,5}){0,2}")
 _LARGEST = 1 << 20
+# As many paths as surely fit on a command line.
+_BATCH = 1000
 
 
 def learn(
@@ -44,29 +46,7 @@ def learn(
     public = [str(name) for name in (doc.get("name"), doc.get("inet"), *services) if isinstance(name, str)]
     values = {*_in_lab(doc, redact), *_unless_plain(_from_environment(doc, inputs, context))}
     values.update(context.secrets if context else ())
-    data = {
-        path: file for folder in _data_folders(context) for path, file in inputs.read_below(folder).items()
-    }
-    files = {path: file for path, file in (inputs.read_outside_code() | data).items() if _is_small(file)}
-    # Docker's own settings are often closed, and dnsb prints none of them.
-    files.pop(str(docker_config(inputs)), None)
-    own = files.pop(str(lab_file), None) if history else None
-    own_data = list(values_below(history.get("load"), lambda keys: bool(keys) and keys[-1] in _LAB_DATA))
-    marked = _compose_secrets(doc, inputs)
-    judged = files | ({str(lab_file): own} if own and own_data else {})
-    private = _private(judged, inputs, all_closed=own is not None and _is_closed(own)) | marked
-    if str(lab_file) in private:
-        values.update(_unless_plain(own_data))
-    named = marked | inputs.texts | _env_files(doc, inputs)
-    merged = {str(part.pos.source.path) for part in includes if part.pos}
-    for path, file in files.items():
-        is_data = path in data or path in named or bool(_DATA_FILE.search(path))
-        if path in private or (is_data and path not in merged):
-            text = decode(file.data, path, "replace")
-            values.update(_named_in(text, redact))
-            values.update([text] if path in private and path in marked | inputs.texts else ())
-            if path in private and (is_data or "\n" not in text.strip()) and not path.endswith("/top.sls"):
-                values.update(_unless_plain(_all_in(text)))
+    values.update(_in_files(lab_file, history.get("load"), doc, inputs, context, includes, redact))
     found = LabSecrets(sorted(values), redact, public)
     SECRETS.update(found)
     return found
@@ -100,6 +80,42 @@ def _from_environment(doc: Map, inputs: Inputs, context: Context | None) -> Iter
         value = inputs.env(name)
         if value and not (os.path.isabs(value) and os.path.exists(value)):
             yield value
+
+
+def _in_files(
+    lab_file: Path,
+    written: Map | None,
+    doc: Map,
+    inputs: Inputs,
+    context: Context | None,
+    includes: Sequence[Map],
+    redact: tuple[str, ...],
+) -> Iterator[str]:
+    """`written` is the lab file alone, if it could be read."""
+    data = {
+        path: file for folder in _data_folders(context) for path, file in inputs.read_below(folder).items()
+    }
+    files = {path: file for path, file in (inputs.read_outside_code() | data).items() if _is_small(file)}
+    # Docker's own settings are often closed, and dnsb prints none of them.
+    files.pop(str(docker_config(inputs)), None)
+    own = None if written is None else files.pop(str(lab_file), None)
+    own_data = list(values_below(written, lambda keys: bool(keys) and keys[-1] in _LAB_DATA))
+    marked = _compose_secrets(doc, inputs)
+    judged = files | ({str(lab_file): own} if own and own_data else {})
+    private = _private(judged, inputs, all_closed=own is not None and _is_closed(own)) | marked
+    if str(lab_file) in private:
+        yield from _unless_plain(own_data)
+    whole = marked | inputs.texts
+    known_data = data.keys() | whole | _env_files(doc, inputs)
+    merged = {str(part.pos.source.path) for part in includes if part.pos}
+    for path, file in files.items():
+        is_data = path in known_data or bool(_DATA_FILE.search(path))
+        if path not in private and (path in merged or not is_data):
+            continue
+        text = decode(file.data, path, "replace")
+        yield from _named_in(text, redact)
+        if path in private and (is_data or "\n" not in text.strip()) and not path.endswith("/top.sls"):
+            yield from _unless_plain([*_all_in(text), *([text] if path in whole else ())])
 
 
 def _unless_plain(values: Iterable[str]) -> Iterator[str]:
@@ -164,12 +180,14 @@ def _private(files: Mapping[str, File], inputs: Inputs, *, all_closed: bool) -> 
 
 def _listed(inputs: Inputs, top: Path, paths: Mapping[str, str], *options: str) -> set[str]:
     specs = [f":(literal){name}" for name in sorted(paths)]
-    names = inputs.git(top, "ls-files", "-z", *options, "--", *specs).split("\0")
-    return {paths[name] for name in names if name in paths}
+    batches = (specs[start : start + _BATCH] for start in range(0, len(specs), _BATCH))
+    answers = (inputs.git(top, "ls-files", "-z", *options, "--", *batch) for batch in batches)
+    return {paths[name] for answer in answers for name in answer.split("\0") if name in paths}
 
 
 def _named_in(text: str, redact: tuple[str, ...]) -> Collection[str]:
-    found = [text[start:end] for start, end in shapes.spans(text, lambda name: is_telling(name, redact))]
+    spans = shapes.spans(text, lambda name: is_telling(name, redact), any_name=bool(redact))
+    found = [text[start:end] for start, end in spans]
     data = _parsed(text) if found or redact else None
     return found if data is None else list(named_values(data, redact, without=["lookup_options"]))
 
@@ -177,7 +195,8 @@ def _named_in(text: str, redact: tuple[str, ...]) -> Collection[str]:
 def _all_in(text: str) -> Collection[str]:
     if (data := _parsed(text)) is not None:
         return list(all_values(data, without=_REFERENCES))
-    found = [text[start:end] for start, end in shapes.spans(text, lambda name: name not in _REFERENCES)]
+    spans = shapes.spans(text, lambda name: name not in _REFERENCES, any_name=True)
+    found = [text[start:end] for start, end in spans]
     # A file that is nothing but a token or a key.
     return [*found, text] if not found or "\n" not in text.strip() or "-----" in text else found
 

@@ -52,6 +52,7 @@ from dnsb.runtime.progress import Reporter
 )
 def test_a_telling_name(name):
     assert is_telling(name)
+    assert SECRETS.hide(f"{name}: abc") == f"{name}: (sensitive)"
 
 
 @pytest.mark.parametrize(

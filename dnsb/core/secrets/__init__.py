@@ -97,7 +97,8 @@ class Secrets:
         if self.shown:
             return []
         merged: list[Span] = []
-        for start, end in sorted((*self._known(text), *shapes.spans(text, self.is_secret_name))):
+        by_shape = shapes.spans(text, self.is_secret_name, any_name=bool(self.redact))
+        for start, end in sorted((*self._known(text), *by_shape)):
             if merged and start <= merged[-1][1]:
                 merged[-1] = merged[-1][0], max(end, merged[-1][1])
             else:

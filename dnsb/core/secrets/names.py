@@ -20,6 +20,8 @@ _TELLING = re.compile(
 _MISLEADING = re.compile(
     r"(by|com|sur|over|under|(proxy|cgi|wsgi|grpc|first|second|checks?)_)pass$|^(old)?pwd$|^nopasswd$"
 )
+# Each telling name has one of these.
+STEMS = re.compile("pass|pw|secret|token|cred|psk|authorization|key|exponent")
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
 _ORDINARY = re.compile(
     # A setting, or a word of dnsb's results.

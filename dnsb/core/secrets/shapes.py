@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from dnsb.core.secrets.names import URL_PASSWORD, is_ordinary
+from dnsb.core.secrets.names import STEMS, URL_PASSWORD, is_ordinary
 
 Span = tuple[int, int]
 
@@ -41,16 +41,23 @@ _LITERAL = re.compile(rf"{_QUOTED}|(\d+)")
 _CODE = re.compile(r"\{\{|\$[a-z_:]+(?:[\[.].*)?$|[\w.:]+(?:\(.*\)|\[['\"].*)$|[\w.:]+\($")
 
 
-def spans(text: str, is_secret: Callable[[str], bool]) -> Iterator[Span]:
-    """`is_secret` is asked with each name. No span crosses the end of a line."""
-    for match in (*URL_PASSWORD.finditer(text), *_MARKED.finditer(text)):
-        yield from _span_of(match)
+def spans(text: str, is_secret: Callable[[str], bool], *, any_name: bool) -> Iterator[Span]:
+    """`is_secret` is asked with each name, or without `any_name` only on lines that may have a telling one.
+
+    No span crosses the end of a line.
+    """
+    for mark, pattern in (("://", URL_PASSWORD), ("Sensitive", _MARKED)):
+        for match in pattern.finditer(text) if mark in text else ():
+            yield from _span_of(match)
     for pem in _PRIVATE_KEY.finditer(text):
         yield from (span for line in _KEY_LINE.finditer(text, *pem.span(1)) for span in _span_of(line))
-    offset = 0
+    following = 0
     # The column of the name whose block this line may be in, and whether that block is plain text.
     block: tuple[int, bool] | None = None
     for line in text.split("\n"):
+        offset, following = following, following + len(line) + 1
+        if not (block or any_name or STEMS.search(line.lower())):
+            continue
         column = _matched(_LEAD, line).end()
         if block and line[column:] and column <= block[0]:
             block = None
@@ -69,7 +76,6 @@ def spans(text: str, is_secret: Callable[[str], bool]) -> Iterator[Span]:
                 else:
                     found += _value(line, named.end(), _extent(named, is_first))
         yield from ((offset + start, offset + end) for start, end in found)
-        offset += len(line) + 1
 
 
 def _extent(named: re.Match[str], is_first: bool) -> re.Pattern[str]:
