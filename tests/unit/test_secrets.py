@@ -351,3 +351,11 @@ def test_a_shared_folder_is_neither_used_nor_closed(write_lab, cli):
     status, _, err = cli(lab, "-o", "shared")
     assert (status, mode_of("shared"), os.listdir("shared")) == (1, 0o755, ["theirs"])
     assert "give -o a folder of its own" in err
+
+
+def test_a_token_in_the_path_of_the_apt_mirror_is_refused(write_lab, cli, monkeypatch):
+    monkeypatch.setenv("APT_TOKEN", "PLANTED-token")
+    lab = write_lab("mirror: {apt: 'http://apt.test/${env.APT_TOKEN}/debian'}\nbuilds: {a: {image: client}}")
+    status, _, err = cli(lab)
+    assert status == 1 and not Path("output").exists()
+    assert err.startswith("lab.yml:1:15: error: a secret in the path of 'mirror.apt'")

@@ -22,7 +22,7 @@ _URL = re.compile(
     r"""(?<=[ps]:)//(?P<login>[^\s/#]+@)?(?P<host>[\w.:\[\]-]+)(?P<path>/[^\s'"#?]*)?(?P<query>\?[^\s'"#]+)?"""
 )
 _COPY = re.compile(r"(?m)^COPY (\S+) (\S+)$")
-_SHORTEST_TOKEN = 8
+SHORTEST_TOKEN = 8
 _LARGEST_TEXT = 1 << 20
 
 
@@ -32,7 +32,7 @@ def without_secrets(files: Tree, tokens: Collection[str], kept: Collection[str])
     A URL's login and query are secret, and so is its path if one of `tokens` is in it. Running nodes need the
     URLs in `kept`, so those lose only their login.
     """
-    tokens = [token for token in tokens if len(token) >= _SHORTEST_TOKEN]
+    tokens = [token for token in tokens if len(token) >= SHORTEST_TOKEN]
     real: dict[str, str] = {}
 
     def public(url: re.Match[str]) -> str:

@@ -9,6 +9,7 @@ from dnsb.context import Context
 from dnsb.core.container import Recipe
 from dnsb.core.files import Tree
 from dnsb.core.inputs import digest
+from dnsb.core.problems import error
 from dnsb.core.proxy import proxy_of
 from dnsb.core.secrets import SECRETS
 from dnsb.core.secrets.names import named_values
@@ -72,8 +73,14 @@ class Builders:
 
 def _without_secrets(recipe: Recipe, context: Context) -> tuple[Recipe, str]:
     inputs = context.inputs
-    tokens = [inputs.env(name) or "" for name in (*inputs.variables, *inputs.script_variables)]
-    tokens += named_values(to_plain(context.lab.doc.get("vars")), SECRETS.redact)
-    mirrors = {str(service.image.mirror.apt) for service in context.lab.services.values()}
+    values = {name: inputs.env(name) or "" for name in (*inputs.variables, *inputs.script_variables)}
+    named = list(named_values([values, to_plain(context.lab.doc.get("vars"))], SECRETS.redact))
+    mirrors = {mirror for service in context.lab.services.values() if (mirror := service.image.mirror.apt)}
+    for mirror in mirrors:
+        path = mirror.partition("://")[2].partition("/")[2]
+        if any(len(token) >= build_secrets.SHORTEST_TOKEN and token in path for token in named):
+            message = "a secret in the path of 'mirror.apt' would stay in the image, as running nodes need it"
+            raise error(message, mirror, "give it as a login: https://USER:TOKEN@HOST/PATH")
+    tokens = [*values.values(), *named]
     files, secrets = build_secrets.without_secrets(recipe.files, tokens, mirrors)
     return recipe._replace(files=files), secrets
