@@ -41,11 +41,12 @@ class Compose(NamedTuple):
 
 def find_compose() -> Compose:
     """The `docker compose` plugin if there is one, else `docker-compose`."""
-    return _find(os.environ.get("PATH", os.defpath))
+    return _find(os.environ.get("PATH", os.defpath), os.environ.get("DOCKER_CONFIG"))
 
 
 @cache
-def _find(path: str) -> Compose:
+def _find(path: str, config: str | None) -> Compose:
+    """Docker looks for its plugins in `config`, so the answer is kept for each."""
     for program, *words in (("docker", "compose"), ("docker-compose",)):
         if not (location := shutil.which(program, path=path)):
             continue
