@@ -180,3 +180,16 @@ def test_the_volume_that_an_image_declares_is_passed_on_too(place, api, old_comp
     finally:
         dnsb("down", lab, "-v", env=env)
         api.remove_image("stored-database:1")
+
+
+def test_compose_1_starts_a_stopped_container_with_its_disk(place, api, tmp_path):
+    if not shutil.which("docker-compose"):
+        pytest.skip("docker-compose is not installed")
+    (tmp_path / "docker-compose").symlink_to(shutil.which("docker-compose"))
+    lab, env = place(LAB), {"PATH": str(tmp_path)}
+    dnsb("up", lab, env=env)
+    dnsb("exec", lab, "db", "touch", "/root/work")
+    api.kill("stored-db")
+    api.wait("stored-db")
+    assert "started db" in dnsb("up", lab, env=env).stdout
+    dnsb("exec", lab, "db", "test", "-e", "/root/work")

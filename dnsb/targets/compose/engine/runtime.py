@@ -196,6 +196,9 @@ class ComposeRuntime(Listing):
     def start(self, services: Sequence[str], *, whole: bool, meanwhile: Callable[[], object]) -> None:
         # Naming the services keeps Compose from recreating those that were reloaded, whose labels are behind.
         whole = whole and self.aside is None
+        # Compose 1 would recreate each stopped container, since the builder that it depends on is always new.
+        if whole and versions.numbers(find_compose().version)[:1] == (1,):
+            whole = not self.instances()
         arguments = ["up", "--detach", *([] if whole else ["--no-deps", "--", *services])]
         try:
             self._compose(arguments, f"starting '{self.name}'", meanwhile, self._additions())
