@@ -34,7 +34,8 @@ def close(project: Path) -> None:
     if not mode & _OTHERS:
         return
     names = os.listdir(project)
-    if mode & stat.S_ISVTX or (names and KEPT not in names and MARKER not in names):
+    is_output = KEPT in names or (MARKER in names and (project / MARKER).read_bytes() == b"*\n")
+    if mode & stat.S_ISVTX or (names and not is_output):
         message = f"'{display(project)}' holds other files, and other users could read the lab's keys there"
         raise error(message, hint="give -o a folder of its own, or close this one with 'chmod go-rwx'")
     project.chmod(mode & ~_OTHERS)

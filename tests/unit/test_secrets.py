@@ -347,9 +347,9 @@ def test_the_output_is_closed_to_other_users_even_if_it_was_open(write_lab, cli)
 
 
 def test_a_shared_folder_is_neither_used_nor_closed(write_lab, cli):
-    lab = write_lab("builds: {a: {image: client}}", {"shared/theirs": "x"})
+    lab = write_lab("builds: {a: {image: client}}", {"shared/.gitignore": "x"})
     status, _, err = cli(lab, "-o", "shared")
-    assert (status, mode_of("shared"), os.listdir("shared")) == (1, 0o755, ["theirs"])
+    assert (status, mode_of("shared"), os.listdir("shared")) == (1, 0o755, [".gitignore"])
     assert "give -o a folder of its own" in err
 
 
