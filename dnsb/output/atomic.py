@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from dnsb.core.files import LINK_MODE
 
 # One fixed name for each folder, so that the next build finds what a killed one left.
 SCRATCH = ".dnsb-tmp"
+# So threads take turns, as those of a lab's machines, which write into one folder.
+_REPLACING = threading.RLock()
 
 
 def write_new(path: str, data: bytes, mode: int, *, durable: bool = False) -> None:
@@ -47,16 +50,17 @@ def discard(path: str) -> None:
 
 def replace(path: str, data: bytes, mode: int = 0o644, *, durable: bool = False) -> None:
     scratch = f"{path.rpartition('/')[0]}/{SCRATCH}"
-    try:
+    with _REPLACING:
         try:
-            write_new(scratch, data, mode, durable=durable)
-        except FileExistsError:
-            os.unlink(scratch)
-            write_new(scratch, data, mode, durable=durable)
-        os.replace(scratch, path)
-    except BaseException:
-        discard(scratch)
-        raise
+            try:
+                write_new(scratch, data, mode, durable=durable)
+            except FileExistsError:
+                os.unlink(scratch)
+                write_new(scratch, data, mode, durable=durable)
+            os.replace(scratch, path)
+        except BaseException:
+            discard(scratch)
+            raise
 
 
 @contextmanager

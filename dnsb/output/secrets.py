@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import stat
-import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,8 +16,7 @@ from dnsb.output.project import KEPT, MARKER
 from dnsb.output.state import keep
 
 _OF_BUILD = f"{KEPT}/secrets.json"
-_OF_RUNS = f"{KEPT}/running/secrets.json"
-_WRITING = threading.Lock()
+_OF_RUNS = f"{KEPT}/running/secrets/runs.json"
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -55,10 +53,12 @@ def recall(project: Path) -> None:
 
 def remember(project: Path) -> None:
     """After a run: a node keeps what it was given, also once the code holds that no more."""
-    with _WRITING:
-        values = [value for value in SECRETS.values() if "PRIVATE KEY" not in value]
-        if values and (project / KEPT).is_dir():
-            (project / _OF_RUNS).parent.mkdir(exist_ok=True)
+    values = [value for value in SECRETS.values() if "PRIVATE KEY" not in value]
+    if values and (project / KEPT).is_dir():
+        # A folder of its own, which can be locked: several commands may converge at once.
+        folder = (project / _OF_RUNS).parent
+        folder.mkdir(parents=True, exist_ok=True)
+        with atomic.locked(folder, lambda: None):
             keep(project, _OF_RUNS, json.dumps({"values": values}).encode())
 
 
