@@ -168,6 +168,20 @@ class NodeResult(NamedTuple):
     seconds: float
 
 
+class Case(NamedTuple):
+    """A control, an example or a step within the check under way. `place` is the user's `FILE:LINE`.
+
+    "skipped" is the test's own choice. "not run" is dnsb's lack, and fails the check.
+    """
+
+    node: str
+    name: str
+    status: Literal["passed", "failed", "skipped", "not run"]
+    detail: str = ""
+    place: str = ""
+    seconds: float = 0
+
+
 class CheckResult(NamedTuple):
     number: int
     name: str
@@ -226,7 +240,7 @@ class Finished(NamedTuple):
 
 Event = (
     Built | Topology | Steps | Progress | Status | Ready | CheckStarted | AgentsStarted | AgentRun
-    | CodeWarning | NodeResult | CheckResult | Summary | Renamed | Error | Waiting | Finished
+    | CodeWarning | NodeResult | Case | CheckResult | Summary | Renamed | Error | Waiting | Finished
 )  # fmt: skip
 Reader = Callable[[Event], None]
 

@@ -20,11 +20,24 @@ class Change(NamedTuple):
     detail: str
 
 
-class Request(NamedTuple):
-    """What `dnsb converge` asks beyond a node's usual run: these `states` alone, and more pillar."""
+class Manifest(NamedTuple):
+    """`name` is the user's file as messages spell it, or empty for code that stands in the lab file."""
 
+    code: str
+    name: str = ""
+
+
+class Request(NamedTuple):
+    """What `converge` asks beyond a node's usual run. An agent names in `takes` the fields that it heeds."""
+
+    # Salt: these states alone, and more pillar.
     states: Sequence[str] = ()
     pillar: Mapping[str, Any] = {}
+    # Puppet: only the resources with these tags; and a manifest to apply in place of the node's catalog.
+    tags: Sequence[str] = ()
+    manifest: Manifest | None = None
+    # Whether `Run.log` is to hold the agent's debug output.
+    verbose: bool = False
 
 
 class Run(NamedTuple):
@@ -41,6 +54,8 @@ class Run(NamedTuple):
     total: int | None = None
     # Those that the agent never tried, though nothing failed: each as its name, place and reason in one line.
     skipped: Sequence[str] = ()
+    # The agent's own debug output, if the request was `verbose`.
+    log: str = ""
 
 
 class Agent:
@@ -54,6 +69,8 @@ class Agent:
     noun = "agent"
     # Whether the order of a node's classes means anything.
     ordered_classes = False
+    # The fields of a `Request` that `apply` heeds.
+    takes: Collection[str] = ("states", "pillar")
     # For `dnsb diff`. Not yet public.
     compiler: Compiler | None = None
 
