@@ -28,7 +28,12 @@ def init_arguments(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="write lab.yml here, for the DNS files, or Salt or Puppet code, in PATH",
     )
-    parser.add_argument("--suite", help="with --from: the suite of kitchen.yml to follow")
+    parser.add_argument("--suite", help="with --from: take only this suite of kitchen.yml")
+    parser.add_argument(
+        "--all-platforms",
+        action="store_true",
+        help="with --from: add the other Debian and Ubuntu releases and Salt series that the code names",
+    )
     parser.add_argument(
         "--fetch",
         action="store_true",
@@ -41,9 +46,11 @@ def init_command(args: Namespace, session: Session) -> int:
     if args.code is not None:
         if args.starter:
             args.usage_error("--from writes lab.yml in this folder, and takes no starter or DIR")
-        return _from_code(Existing(absolute(Path(args.code)), Path.cwd(), args.suite, args.fetch))
-    if args.suite is not None or args.fetch:
-        args.usage_error(f"{'--fetch' if args.fetch else '--suite'} needs --from")
+        code = absolute(Path(args.code))
+        return _from_code(Existing(code, Path.cwd(), args.suite, args.fetch, args.all_platforms))
+    flags = {"--fetch": args.fetch, "--suite": args.suite is not None, "--all-platforms": args.all_platforms}
+    if flag := next(filter(flags.get, flags), None):
+        args.usage_error(f"{flag} needs --from")
     starter, folder = args.starter or STARTERS[0], args.folder
     if starter not in STARTERS:
         # A word by itself is the folder, unless it looks like a mistyped starter.
@@ -65,9 +72,10 @@ def _from_code(existing: Existing) -> int:
         ("found", proposal.found),
         ("guessed", proposal.guessed),
         ("granted", proposal.granted),
+        ("omitted", proposal.omitted),
         ("missing", proposal.missing),
     ):
-        for sentence in sentences:
+        for sentence in dict.fromkeys(sentences):
             show(f"  {word + ':':<9}{sentence}")
     print(f"next: dnsb test {LAB_FILE}")
     return 0

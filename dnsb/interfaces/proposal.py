@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -29,6 +30,8 @@ class Existing(NamedTuple):
     suite: str | None = None
     # Whether the lab may download dependencies from where the code says.
     fetch: bool = False
+    # Whether to add variants for every release that the code names and dnsb has.
+    all_platforms: bool = False
 
     @property
     def inet(self) -> IPv4Network:
@@ -39,6 +42,10 @@ class Existing(NamedTuple):
         """`path` as the lab file names it."""
         relative = Path(os.path.relpath(path, self.home)).as_posix()
         return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"
+
+
+class Variable(str):
+    """Text that reads `${vars.NAME}`. In any other text, `${` is the user's and gets escaped."""
 
 
 class Proposal:
@@ -54,14 +61,19 @@ class Proposal:
         self.found: list[str] = []
         self.guessed: list[str] = []
         self.missing: list[str] = []
+        # What the code's own test set-up has and the lab leaves out, though it can run without.
+        self.omitted: list[str] = []
         # The suite that it follows, if the code has suites.
         self.suite: str | None = None
         # Whether the lab downloads any dependency.
         self.fetches = False
         # The nodes that get `systemd: true`, each with what in the code needs it.
         self.systemd: dict[str, str] = {}
-        # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` everywhere.
+        # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` but in a `Variable`.
         self.settings: dict[str, Any] = {}
+        # The names given to `add_variants`.
+        self.variants: list[str] = []
+        self._matrix: list[dict[str, Any]] = []
         self._images: dict[str, Any] = {}
         self._services: dict[str, Any] = {}
         self._checks: list[Mapping[str, Any]] = []
@@ -70,11 +82,28 @@ class Proposal:
         """`path` as a sentence names it."""
         return self.existing.spell(path).removeprefix("./")
 
+    def add_variants(self, variants: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """`variants` has the same keys for each name, and its first is the default. Call it once.
+
+        Returns what to write for each key: the value if all variants share it, or else a `Variable`.
+        """
+        self.variants = list(variants)
+        first, *others = variants.values()
+        varying = [key for key in first if any(repr(other[key]) != repr(first[key]) for other in others)]
+        if others:
+            self._matrix = [
+                # A list would multiply the variant.
+                {"name": name, **{k: [row[k]] if isinstance(row[k], list) else row[k] for k in varying}}
+                for name, row in variants.items()
+            ]
+        return {key: Variable(f"${{vars.{key}}}") if key in varying else first[key] for key in first}
+
     def add_image(self, name: str, software: str, series: str | None = None, **keys: Any) -> str:
         """Returns what a service's `image` is to be: `name`, or just the software if its defaults will do."""
         if not (series or any(keys.values())):
             return software
-        self._images[name] = {"ref": f"{software}:{series}" if series else software, **_given(keys)}
+        ref = f"{software}:{series}" if series else software
+        self._images[name] = {"ref": Variable(ref) if isinstance(series, Variable) else ref, **_given(keys)}
         return name
 
     def add_service(self, name: str, image: str, /, **keys: Any) -> None:
@@ -97,24 +126,36 @@ class Proposal:
             "so hostile code could leave its container: read the code first, or remove that key",
         ]
 
-    def add_check(self, **keys: Any) -> None:
+    def add_check(self, *, variant: Sequence[str] = (), **keys: Any) -> None:
+        """`variant` names those that run it, if not all do."""
+        if variant and set(variant) != set(self.variants):
+            names = self._shortened(variant)
+            keys["variant"] = names[0] if len(names) == 1 else names
         if keys not in self._checks:
             self._checks.append(keys)
 
-    def add_converge(self, nodes: str, ignore: Sequence[str] = ()) -> None:
+    def _shortened(self, names: Sequence[str]) -> list[str]:
+        """`names`, with a glob for one and all whose names begin with it."""
+        words: list[str] = []
+        for name in names:
+            alike = [other for other in self.variants if other.startswith(name)]
+            if not any(fnmatchcase(name, word) for word in words):
+                words.append(f"{name}*" if len(alike) > 1 and set(alike) <= set(names) else name)
+        return words
+
+    def add_converge(self, nodes: str, ignore: Sequence[str] = (), **keys: Any) -> None:
         """Code for hosts installs packages, so this gives the lab a package cache too."""
         self.settings["package_cache"] = True
-        if not self.systemd:
-            self.guessed.append(
-                "that the code needs no systemd; if a run fails for want of it, its hint says so"
-            )
-        self.add_check(converge=nodes, **_given({"ignore": list(ignore)}))
+        guess = "that the code needs no systemd; if a run fails for want of it, its hint says so"
+        if not self.systemd and guess not in self.guessed:
+            self.guessed.append(guess)
+        self.add_check(converge=nodes, **_given({**keys, "ignore": list(ignore)}))
 
     @property
     def lab(self) -> dict[str, Any]:
         """The lab file's keys, as plain data."""
         return self.settings | _given(
-            {"images": self._images, "builds": self._services, "checks": self._checks}
+            {"matrix": self._matrix, "images": self._images, "builds": self._services, "checks": self._checks}
         )
 
 

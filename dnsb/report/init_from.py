@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dnsb import images
 from dnsb.core import yaml_writer
 from dnsb.core.inputs import display
 from dnsb.core.problems import error
-from dnsb.interfaces.proposal import Existing, Proposal
+from dnsb.interfaces.proposal import Existing, Proposal, Variable
 from dnsb.output import atomic
 from dnsb.report.starter import LAB_FILE, lab_name
 
 _MOST_LINES = 20
 _WIDTH = 110
 _ANY_DEPTH = 99
-_SECTIONS = ("images", "builds", "checks")
+_SECTIONS = ("matrix", "images", "builds", "checks")
 
 
 def write_lab_for(existing: Existing) -> Proposal:
@@ -45,6 +45,8 @@ def _proposal(existing: Existing) -> Proposal:
     first, *others = offers
     if existing.suite is not None and first.suite is None:
         raise error(f"'{shown}' is {first.kind} with no test suites", hint="leave out --suite")
+    if existing.all_platforms and not first.variants:
+        raise error(f"'{shown}' is {first.kind} that names no platforms", hint="leave out --all-platforms")
     if existing.fetch and not first.fetches:
         first.found.append("nothing that --fetch could download")
     first.guessed += (f"it also looks like {other.kind}, which this lab leaves out" for other in others)
@@ -65,23 +67,58 @@ def _escaped(value: Any) -> Any:
         return {_escaped(key): _escaped(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_escaped(item) for item in value]
-    return value.replace("${", "$${").replace("$<", "$$<") if isinstance(value, str) else value
+    if isinstance(value, str) and not isinstance(value, Variable):
+        return value.replace("${", "$${").replace("$<", "$$<")
+    return value
 
 
 def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
-    """As roomy as fits the limit of lines."""
-    for depth in (_ANY_DEPTH,) if proposal.roomy else (3, 2, 1, 0):
-        blocks = [list(_lines(key, value, "", depth)) for key, value in lab.items()]
+    """As roomy as fits the limit of lines. Each variant and each check gets its own lines."""
+    depths = (_ANY_DEPTH,) if proposal.roomy else (3,) if "matrix" in lab else (3, 2, 1, 0)
+    for depth in depths:
+        blocks = [
+            list(_matrix_lines(value) if key == "matrix" else _lines(key, value, "", depth))
+            for key, value in lab.items()
+        ]
         if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
             break
     notes = [f"A lab for {proposal.kind}. Run it with: dnsb test {LAB_FILE}"]
     notes += [f"Granted: {text}" for text in proposal.granted]
-    notes += [f"Missing: {text}" for text in proposal.missing]
+    notes += [f"Missing: {text}" for text in dict.fromkeys(proposal.missing)]
     comments = [f"# {line}".rstrip() for note in notes for line in note.splitlines()]
     body = [
         line for key, block in zip(lab, blocks, strict=True) for line in [*[""] * (key in _SECTIONS), *block]
     ]
     return "\n".join([*comments, *body]) + "\n"
+
+
+def _matrix_lines(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """A variant that is long, and much like an earlier one, merges that one and says only what differs."""
+    whole: list[int] = []
+    models: dict[int, int] = {}
+    for number, row in enumerate(rows):
+        model = min(whole, key=lambda each: len(yaml_writer.flow(_changes(rows[each], row))), default=None)
+        size = len(yaml_writer.flow(row))
+        if model is not None and size > _WIDTH - 4 > len(yaml_writer.flow(_changes(rows[model], row))):
+            models[number] = model
+        else:
+            whole.append(number)
+    yield "matrix:"
+    for number, row in enumerate(rows):
+        anchor = f" &v{number + 1}" if number in models.values() else ""
+        if number in models:
+            changes = yaml_writer.flow(_changes(rows[models[number]], row))
+            yield f"  - {{<<: *v{models[number] + 1}, {changes[1:]}"
+        elif len(line := f"  -{anchor} {yaml_writer.flow(row)}") <= _WIDTH:
+            yield line
+        else:
+            first, *rest = (line for key, value in row.items() for line in _lines(key, value, "    ", 3))
+            yield from [f"  -{anchor}", first] if anchor else [f"  - {first.lstrip()}"]
+            yield from rest
+
+
+def _changes(model: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if repr(model[key]) != repr(value)}
 
 
 def _lines(key: str, value: Any, indent: str, depth: int) -> Iterator[str]:

@@ -66,3 +66,39 @@ def test_a_flag_that_would_do_nothing_is_refused(offer, cli):
     offer({})
     assert "with no test suites" in cli("init", "--from", "Their Code", "--suite", "x")[2]
     assert cli("init", "--suite", "x")[0] == cli("init", "salt", "--from", ".")[0] == 2
+
+
+def with_variants(tmp_path, variants):
+    proposal = Proposal(Existing(tmp_path, tmp_path), "a thing")
+    given = proposal.add_variants(variants)
+    proposal.add_service("a", proposal.add_image("host", "salt", given["salt"]), vars=given["data"])
+    return proposal
+
+
+def test_only_what_differs_between_variants_is_a_variable(tmp_path):
+    rows = {"a": {"salt": "3006", "data": [1], "os": "x"}, "b": {"salt": "3006", "data": [True], "os": "x"}}
+    lab = with_variants(tmp_path, rows).lab
+    assert lab["matrix"] == [{"name": "a", "data": [[1]]}, {"name": "b", "data": [[True]]}]
+    assert (lab["images"]["host"]["ref"], lab["builds"]["a"]["vars"]) == ("salt:3006", "${vars.data}")
+    assert "matrix" not in with_variants(tmp_path, {"a": rows["a"]}).lab
+
+
+def test_a_long_variant_is_written_once_and_its_text_stays_text(offer, cli, tmp_path):
+    data = {f"key{n}": "${shell} " + "x" * 30 for n in range(5)}
+    rows = {f"a{n}": {"salt": f"300{n}", "data": data} for n in (6, 7)} | {"b": {"salt": "3006", "data": {}}}
+    offer(with_variants(tmp_path, rows).lab)
+    cli("init", "--from", "Their Code")
+    text = (tmp_path / "lab.yml").read_text()
+    assert (text.count("$${shell}"), '{ref: "salt:${vars.salt}"}' in text) == (5, True)
+    first, second, _ = yaml.safe_load(text)["matrix"]
+    assert second == first | {"name": "a7", "salt": "3007"}
+
+
+@pytest.mark.parametrize(
+    ("names", "written"),
+    [(["a", "a-13"], "a*"), (["a"], "a"), (["a-13", "b"], ["a-13", "b"]), (["a", "a-13", "b"], None)],
+)
+def test_a_check_names_its_variants_unless_all_run_it(tmp_path, names, written):
+    proposal = with_variants(tmp_path, {name: {"salt": "3006", "data": {}} for name in ("a", "a-13", "b")})
+    proposal.add_check(run="true", variant=names)
+    assert proposal.lab["checks"][0].get("variant") == written

@@ -5,6 +5,7 @@ import pytest
 from dnsb import LabError
 from dnsb.images import platforms
 from dnsb.images.platforms.debian import Debian
+from dnsb.images.platforms.releases import default_release, nearest_release, release_named
 
 
 def lab(base):
@@ -67,3 +68,31 @@ def test_a_new_platform_serves_its_bases_alone(compile_text, monkeypatch):
     rocky = dockerfile(compile_text(lab("rockylinux:9").replace("image: mine", "image: mine, systemd: true")))
     assert "dnf install -y cron dbus" in rocky and "apt-get" not in rocky
     assert "dnf" not in dockerfile(compile_text(lab("debian:13")))
+
+
+@pytest.mark.parametrize(
+    ("name", "release", "nearest"),
+    [
+        ("debian-11-3006-py3", "debian:11", "debian:12"),
+        ("saltimages/salt-master-py3:debian-12", "debian:12", "debian:12"),
+        ("debian13-64", "debian:13", "debian:13"),
+        ("debian-3006-py3", "debian", "debian:12"),
+        ("Debian Forky", "debian:14", "debian:13"),
+        ("bookworm", "debian:12", "debian:12"),
+        ("ubuntu-2004-3003-py3", "ubuntu:20.04", "ubuntu:22.04"),
+        ("ubuntu2404-64", "ubuntu:24.04", "ubuntu:24.04"),
+        ("ubuntu/jammy64", "ubuntu:22.04", "ubuntu:22.04"),
+        ("litmusimage/ubuntu:24.04", "ubuntu:24.04", "ubuntu:24.04"),
+        ("rockylinux-9", None, None),
+    ],
+)
+def test_a_platforms_name_gives_its_release(name, release, nearest):
+    assert (release_named(name), release and nearest_release(release)) == (release, nearest)
+
+
+@pytest.mark.parametrize(
+    ("named", "release"),
+    [(["debian:11", "debian:13"], "13"), (["debian:13", "debian:12"], "12"), (["ubuntu:24.04"], "12")],
+)
+def test_the_default_release_is_a_debian_that_the_code_names(named, release):
+    assert default_release(named) == f"debian:{release}"
