@@ -6,6 +6,7 @@ import gc
 import os
 import time
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from glob import escape, glob
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,7 +36,13 @@ class BuildResult(NamedTuple):
 
 
 def outputs(path: Path, options: Options) -> Iterator[tuple[Path, Manifest]]:
-    """This lab file's outputs, the newest first: a renamed lab has several. The file itself is not read."""
+    """The chosen variant's outputs, the newest first: a renamed lab has several. The lab file is not read."""
+    for project, manifest in every_output(path, options):
+        if fnmatchcase(manifest.variant, options.variant) if options.variant else manifest.is_first_variant:
+            yield project, manifest
+
+
+def every_output(path: Path, options: Options) -> Iterator[tuple[Path, Manifest]]:
     if options.output:
         folders = [absolute(options.output)]
     else:
@@ -83,6 +90,15 @@ def build_lab(path: Path, options: Options | None = None) -> BuildResult:
             gc.freeze()
             gc.unfreeze()
             gc.enable()
+
+
+def variants(path: Path, options: Options) -> list[str]:
+    """The names of the variants that the options choose, which are all by default. Most labs have none."""
+    if not options.variant and (skipped := _skipped(absolute(path), options)):
+        return Manifest.load(skipped.project).variants
+    from dnsb import pipeline
+
+    return pipeline.variants(path, options)
 
 
 def plan_lab(path: Path, options: Options) -> BuildResult:

@@ -14,7 +14,7 @@ from ipaddress import ip_network
 from pathlib import Path
 
 from dnsb import images, targets
-from dnsb.builder import BuildResult, build_lab, outputs
+from dnsb.builder import BuildResult, build_lab, every_output, outputs
 from dnsb.checks.steps import ActionStep, Step, check_steps, require_checks, run_steps, strictly
 from dnsb.checks.used import Failures, stateful
 from dnsb.context import Context
@@ -29,6 +29,7 @@ from dnsb.core.secrets import SECRETS
 from dnsb.core.values import to_plain
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output import writable
+from dnsb.output.project import Manifest
 from dnsb.output.state import State
 from dnsb.runtime.base import Capacity, Runtime
 from dnsb.runtime.deployment import Deployment
@@ -123,9 +124,11 @@ class Workflow:
 
     def earlier_names(self, lab: Deployment) -> list[Deployment]:
         """The same lab under the names that it had before. A name from a variable makes a lab of its own."""
+        now = Manifest.load(lab.project)
         places = {
             (targets.project_name(name), project): None
-            for project, manifest in outputs(self._path, self._options)
+            for project, manifest in every_output(self._path, self._options)
+            if manifest.variant == now.variant or (manifest.is_first_variant and now.is_first_variant)
             for name in (*manifest.earlier, *([manifest.name] if manifest.fixed_name else ()))
         }
         return [self._deployment(*place) for place in places if place != (lab.name, lab.project)]

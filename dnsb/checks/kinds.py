@@ -5,7 +5,7 @@ from __future__ import annotations
 from dnsb.core import plugins
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, Problems, error, suggest
-from dnsb.core.schema import Schema, conform, record, text
+from dnsb.core.schema import Schema, conform, one_or_list, record, text
 from dnsb.core.values import Map
 from dnsb.interfaces.check import CheckKind
 
@@ -15,6 +15,7 @@ _SECONDS = r"[0-9]{1,6}(\.[0-9]+)?"
 
 COMMON_KEYS = {
     "name": text("What reports call this check."),
+    "variant": one_or_list(text(), "The variants that have this check: names or globs. By default all do."),
     "timeout": text("How long one try may take, in seconds.", pattern=_SECONDS, means="a number of seconds"),
     "wait": text(
         "For how many seconds to try again until it passes.", pattern=_SECONDS, means="a number of seconds"

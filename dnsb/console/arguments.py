@@ -27,6 +27,7 @@ def keep_caches_argument(parser: ArgumentParser) -> None:
 def lab_arguments(parser: ArgumentParser, *, optional: bool = False, short_output: bool = True) -> None:
     """LAB, and the flags that say how to build it. Without `short_output`, `-o` is left to the command."""
     parser.add_argument("lab", metavar="LAB", nargs="?" if optional else None, type=Path, help="the lab file")
+    parser.add_argument("--variant", metavar="GLOB", help="which variant of the lab's matrix to use")
     parser.add_argument("--show-secrets", action="store_true", help="print passwords and keys as they are")
     group = parser.add_argument_group("building")
     group.add_argument(
@@ -67,6 +68,7 @@ def lab_options(args: Namespace) -> Options:
     return Options(
         output=args.output_dir,
         workdir=Path(workdir) if workdir else None,
+        variant=args.variant,
         force=args.force,
         trust_scripts=args.trust_scripts,
         script_seconds=args.script_seconds,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network, IPv6Network
@@ -184,6 +185,26 @@ def is_private(network: IPv4Network) -> bool:
 
 def cache_mode(written: object) -> Literal["online", "offline"] | None:
     return "offline" if written == "offline" else "online" if flag(written) else None
+
+
+class Variant(NamedTuple):
+    """One of the `names` of a lab's matrix. Both are empty if it has none."""
+
+    name: str = ""
+    names: Sequence[str] = ()
+
+    @property
+    def number(self) -> int:
+        return self.names.index(self.name) if self.names else 0
+
+    @property
+    def is_first(self) -> bool:
+        return self.number == 0
+
+    @property
+    def suffix(self) -> str:
+        """Ends the name of its lab, unless it is the first."""
+        return "-" + re.sub(r"[^a-z0-9]", "-", self.name.lower())
 
 
 class Lab(NamedTuple):

@@ -16,6 +16,8 @@ class Options(NamedTuple):
     output: Path | None = None
     # Where relative paths start, in place of the lab file's folder.
     workdir: Path | None = None
+    # A glob. The first variant that matches is built; by default, the first of all.
+    variant: str | None = None
     force: bool = False
     trust_scripts: bool = False
     script_seconds: float = limits.SCRIPT_SECONDS

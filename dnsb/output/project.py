@@ -50,6 +50,13 @@ class Manifest(NamedTuple):
     # that were built into this folder.
     fixed_name: bool = False
     earlier: list[str] = []
+    # The variant of the lab's matrix that this is, and the names of all.
+    variant: str = ""
+    variants: list[str] = []
+
+    @property
+    def is_first_variant(self) -> bool:
+        return self.variants[:1] in ([], [self.variant])
 
     @classmethod
     def load(cls, project: Path) -> Manifest:

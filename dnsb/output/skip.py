@@ -31,6 +31,7 @@ def settings_of(path: Path, project: Path, options: Options) -> list[Any]:
         options.output is None,
         options.script_seconds,
         options.script_mib,
+        options.variant,
     ]
 
 

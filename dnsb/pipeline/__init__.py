@@ -22,19 +22,21 @@ from dnsb.pipeline import (
     images,
     include,
     load,
+    matrix,
     modify,
     refs,
     scripts,
     secrets,
     topology,
     variables,
+    variant_network,
 )
 from dnsb.pipeline.job import Job, StageReached
 from dnsb.pipeline.load.typos import with_lookalike
 from dnsb.pipeline.remote import Remote
 from dnsb.pipeline.results import Compiled, Resolved
 
-__all__ = ["STAGES", "build", "compile_lab", "lab_after", "resolve_lab", "warm_up"]
+__all__ = ["STAGES", "build", "compile_lab", "lab_after", "resolve_lab", "variants", "warm_up"]
 
 # Those after which the lab can be shown: all but the last.
 STAGES = (
@@ -46,9 +48,11 @@ STAGES = (
 def _resolve(job: Job) -> Resolved:
     doc = load.load(job)
     job.passed("load", doc)
-    doc, files = include.include(job, doc)
+    # First, so that a variant can choose what to include. But the matrix may be in an included file too.
+    doc, files = include.include(job, matrix.choose(job, doc))
+    doc = matrix.with_structures(job, matrix.choose(job, doc))
     job.passed("include", doc)
-    doc = scripts.setup(job, doc)
+    doc = matrix.with_own_checks(job, scripts.setup(job, doc))
     job.passed("setup", doc)
     unresolved = images.define(job, doc)
     job.passed("images", unresolved.doc)
@@ -92,13 +96,25 @@ def resolve_lab(path: Path, options: Options | None = None) -> Resolved:
     with _collecting_problems(Job(path, options or Options())) as job:
         resolved = _resolve(job)
         _learn(resolved)
-        return resolved
+    # Only the output tells whether a variant may leave the lab's network.
+    return compile_lab(path, options).resolved if job.moved_from else resolved
 
 
 def compile_lab(path: Path, options: Options | None = None, *, makes_keys: bool = False) -> Compiled:
     """Runs all stages but the last. Only output that is to be written needs `makes_keys`."""
-    with _collecting_problems(Job(path, options or Options(), makes_keys=makes_keys)) as job:
-        return _compile(job)
+    options = options or Options()
+    with _collecting_problems(Job(path, options, makes_keys=makes_keys)) as job:
+        compiled = _compile(job)
+    if job.moved_from and variant_network.is_named_in(compiled.output.files, job.moved_from):
+        with _collecting_problems(Job(path, options, makes_keys=makes_keys, keeps_inet=True)) as job:
+            return _compile(job)
+    return compiled
+
+
+def variants(path: Path, options: Options) -> list[str]:
+    """The names of those that the options choose; of all, if they choose none."""
+    names = lab_after("include", path, options)[1].variant.names
+    return matrix.matching(names, options.variant) if options.variant else list(names)
 
 
 def lab_after(stage: str, path: Path, options: Options | None = None) -> tuple[Map, Job]:

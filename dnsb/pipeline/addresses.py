@@ -7,6 +7,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from itertools import chain
 
+from dnsb.core.inputs import digest
 from dnsb.core.model import PACKAGE_CACHE, cache_mode, is_private
 from dnsb.core.problems import LabError, error, position
 from dnsb.core.values import Text
@@ -17,12 +18,12 @@ from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Addresses, OutputDir, UnresolvedLab
 from dnsb.pipeline.unknown_keys import UnknownKeys
 from dnsb.pipeline.variables import Filler
+from dnsb.pipeline.variant_network import network_for
 from dnsb.targets.generate import placement
 
 # The network's own address, the gateway, and .2, which is left for a static address.
 _FIRST_FREE = 3
-
-
+_LONGEST_NAME = 63
 # Unique local addresses, and the two ranges for documentation.
 _PRIVATE = tuple(map(IPv6Network, ("fc00::/7", "2001:db8::/32", "3fff::/20")))
 
@@ -36,11 +37,26 @@ class AssignedAddress(Text):
 def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]:
     UnknownKeys(job, unresolved).check_top_level()
     unresolved = _fill_in(job, unresolved, "name", "demo")
+    if not job.variant.is_first:
+        name = unresolved.doc["name"]
+        unresolved = unresolved.put("name", Text.at(_variant_name(name, job.variant.suffix), name.pos))
     project = job.options.project(job.path, unresolved.doc["name"])
     if job.makes_keys:
         repair.open_own(project)
     output_dir = OutputDir(project, State.load(project, job.problems))
+    if job.variant.names:
+        unresolved = _fill_in(job, unresolved, "inet", "10.88.0.0/24")
+        inet = unresolved.doc["inet"]
+        own = network_for(job, unresolved.doc, network(inet), output_dir.state)
+        unresolved = unresolved.put("inet", Text.at(str(own), inet.pos))
     return assign(job, unresolved, output_dir.state), output_dir
+
+
+def _variant_name(name: str, suffix: str) -> str:
+    whole = name + suffix
+    return (
+        whole if len(whole) <= _LONGEST_NAME else f"{whole[: _LONGEST_NAME - 7]}-{digest(whole.encode())[:6]}"
+    )
 
 
 def _fill_in(job: Job, unresolved: UnresolvedLab, key: str, example: str) -> UnresolvedLab:

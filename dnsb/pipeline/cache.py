@@ -67,9 +67,11 @@ def _write(compiled: Compiled) -> Plan:
     secrets.recall(project)
     stored |= secrets.save(compiled.secrets, project)
     name = compiled.lab.name
-    fixed = job.history["include"].get("name") == name
+    written_name, variant = job.history["include"].get("name"), job.variant
+    fixed = name in (written_name, f"{written_name}{variant.suffix}")
     earlier = sorted({*before.earlier, before.name} - {"", name}) if before.lab == lab else []
     manifest = Manifest(lab, name, plan.prints, marks=output.marks, fixed_name=fixed, earlier=earlier)
+    manifest = manifest._replace(variant=variant.name, variants=list(variant.names))
     written: set[Path] = set()
     try:
         with job.problems.collect():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.inputs import Inputs
+from dnsb.core.model import Variant
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import Problems
@@ -30,7 +32,15 @@ class VariableUse(NamedTuple):
 class Job:
     """One pass through the stages. Without `makes_keys`, stand-ins take the place of keys not yet kept."""
 
-    def __init__(self, path: Path, options: Options, *, makes_keys: bool = False, until: str = "") -> None:
+    def __init__(
+        self,
+        path: Path,
+        options: Options,
+        *,
+        makes_keys: bool = False,
+        until: str = "",
+        keeps_inet: bool = False,
+    ) -> None:
         self.path = absolute(path)
         self.options = options
         self.makes_keys = makes_keys
@@ -41,6 +51,12 @@ class Job:
         self.history: dict[str, Map] = {}
         # Every variable that was looked up, so that a key which none reads can be told.
         self.variables: set[VariableUse] = set()
+        # The variant, once the matrix is read, and the names of its values.
+        self.variant = Variant()
+        self.matrix_keys: list[str] = []
+        # Whether it must stay on the lab's `inet`; and that network, if it has got another.
+        self.keeps_inet = keeps_inet
+        self.moved_from: IPv4Network | None = None
         self._until = until
         self._sandbox: parent.Sandbox | None = None
 

@@ -56,7 +56,7 @@ class KeyReaders:
         uses, written = set(self._job.variables), self._job.history["setup"]
         for service, config in (*builds_of(written).items(), (None, written)):
             values = [value for key, value in (config or {}).items() if key not in ("auto", "builds")]
-            for text in _texts(values):
+            for text in texts_of(values):
                 uses.update(_variables(text, service))
         return uses
 
@@ -89,17 +89,17 @@ class KeyReaders:
     def _is_aliased(self, key: str) -> bool:
         """An alias gives values that have their anchor's place."""
         doc = self._job.history["include"]
-        places = set(map(position, _texts(doc.get(key)))) - {None}
+        places = set(map(position, texts_of(doc.get(key)))) - {None}
         others = [value for other, value in doc.items() if other != key]
-        return not places.isdisjoint(map(position, _texts(others)))
+        return not places.isdisjoint(map(position, texts_of(others)))
 
 
-def _texts(value: object) -> Iterator[str]:
+def texts_of(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_of(item)
 
 
 def _variables(text: str, service: str | None) -> Iterator[VariableUse]:
@@ -129,7 +129,7 @@ def _scripts(config: Map) -> list[_ScriptUse]:
     dnssec = config.get("dnssec")
     sections = (config.get("auto"), dnssec.get("hooks") if isinstance(dnssec, dict) else None)
     phases = [list(section.values()) for section in sections if isinstance(section, dict)]
-    return [_read_script(str(text)) for text in _texts(phases)]
+    return [_read_script(str(text)) for text in texts_of(phases)]
 
 
 @lru_cache(maxsize=256)

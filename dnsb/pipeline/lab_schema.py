@@ -159,6 +159,11 @@ LAB_KEYS: dict[str, Schema] = {
     "images": map_of(map_of(anything()), "Images that dnsb makes, by name."),
     "builds": map_of(map_of(anything()), "The lab's services, by name."),
     "vars": _VARS,
+    "matrix": either(
+        map_of(anything()),
+        list_of(map_of(anything())),
+        description="Variants: lists of values for ${vars.NAME}, or a list of such mappings with names.",
+    ),
     "auto": _AUTO,
     "mirror": _MIRROR,
     "redact": one_or_list(text(), "More names whose values are secret, such as licence or '*_pin'."),
