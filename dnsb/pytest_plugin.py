@@ -42,9 +42,13 @@ def dnsb_lab(request: pytest.FixtureRequest) -> Iterator[Callable[..., testing.L
     require_docker()
     with ExitStack() as cleanup:
 
-        def start(path: str | os.PathLike[str], *, keep: bool = False) -> testing.LiveLab:
+        def start(
+            path: str | os.PathLike[str], *, keep: bool = False, variant: str | None = None
+        ) -> testing.LiveLab:
             try:
-                return cleanup.enter_context(testing.started(request.path.parent / path, keep=keep))
+                return cleanup.enter_context(
+                    testing.started(request.path.parent / path, keep=keep, variant=variant)
+                )
             except problems.LabError as failure:
                 message = str(failure)
             pytest.fail(message, pytrace=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from dnsb.checks.steps import check_steps, require_checks, run_steps
 from dnsb.core.events import CheckResult
+from dnsb.core.options import Options
 from dnsb.core.secrets import SECRETS
 from dnsb.images.dns.query import compare
 from dnsb.images.dns.query.dig import query
@@ -22,8 +23,8 @@ from dnsb.workflow import Workflow
 
 
 @contextmanager
-def started(path: Path, *, keep: bool = False) -> Iterator[LiveLab]:
-    workflow = Workflow(path)
+def started(path: Path, *, keep: bool = False, variant: str | None = None) -> Iterator[LiveLab]:
+    workflow = Workflow(path, Options(variant=variant))
     with workflow.borrowed(keep=keep) as running:
         yield LiveLab(path, workflow, running)
 
@@ -106,6 +107,6 @@ class LiveLab:
         __tracebackhide__ = True
         require_checks(self.running.lab)
         results = run_steps(check_steps(self.running.lab), self.running)
-        if failed := [f"{result.name}\n{result.detail}" for result in results if not result.ok]:
+        if failed := [f"{result.name}\n{result.account}" for result in results if not result.ok]:
             raise AssertionError(SECRETS.hide("\n\n".join(failed)))
         return results

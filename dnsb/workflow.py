@@ -9,6 +9,7 @@ import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
@@ -61,23 +62,44 @@ class Workflow:
         self._strict = strict
         self._with_topology = with_topology
         self._keep_caches = keep_caches
-        self._path = path
-        self._options = options or Options()
-        self._reporter = reporter or Reporter()
+        self.path = path
+        self.options = options or Options()
+        self.reporter = reporter or Reporter()
         self._connect = connect
         self._workers = Workers()
         self._capacity: Capacity | None = None
         self._began = time.monotonic()
 
-    def open(self, inputs: Inputs | None = None) -> RunningLab:
-        """Builds the lab. It is not started yet. `inputs` learns what was read, even if the build fails."""
+    def but(self, path: Path, options: Options) -> Workflow:
+        """The same flow, for another build."""
+        other = copy(self)
+        other.path, other.options, other._workers = path, options, Workers()
+        return other
+
+    def open(
+        self, inputs: Inputs | None = None, *, quietly: bool = False, holder: Deployment | None = None
+    ) -> RunningLab:
+        """Builds the lab. It is not started yet. `inputs` learns what was read, even if the build fails.
+
+        `quietly` is for a lab that was reported before. The locks of `holder` count for this one too.
+        """
         self._began = time.monotonic()
-        options = self._options._replace(inputs=inputs)
-        built = build_lab(self._path, options)
+        options = self.options._replace(inputs=inputs or self.options.inputs)
+        built = build_lab(self.path, options)
         blueprint, context = self._blueprint(built, options)
         SECRETS.add(context.private_keys())
+        if not quietly:
+            self._report_build(built, blueprint, context)
+        place = self._deployment(blueprint.wanted.name, built.project)
+        place.locks = (holder or place).locks
+        tool_image, capacity = partial(self._tool_image, context), partial(self._capacity_of, place.runtime)
+        running = RunningLab(place, blueprint, context, tool_image, self._workers, capacity)
+        running.keep_caches = self._keep_caches
+        return running
+
+    def _report_build(self, built: BuildResult, blueprint: Blueprint, context: Context) -> None:
         warnings = [] if self._strict else list(map(Diagnostic.of, built.warnings))
-        self._reporter.emit(Built(blueprint.wanted.name, warnings, _stand_ins(context)))
+        self.reporter.emit(Built(blueprint.wanted.name, warnings, _stand_ins(context)))
         if self._strict and built.warnings:
             raise LabError(
                 problem._replace(severity="error", message=f"{problem.message} (--strict)")
@@ -86,26 +108,21 @@ class Workflow:
         if self._with_topology:
             from dnsb.images.topology import topology_of
 
-            self._reporter.emit(topology_of(context, blueprint.edges))
-        place = self._deployment(blueprint.wanted.name, built.project)
-        tool_image, capacity = partial(self._tool_image, context), partial(self._capacity_of, place.runtime)
-        running = RunningLab(place, blueprint, context, tool_image, self._workers, capacity)
-        running.keep_caches = self._keep_caches
-        return running
+            self.reporter.emit(topology_of(context, blueprint.edges))
 
     def find(self) -> Deployment:
         """The lab as it was last built, which is found even while its file is broken."""
         from dnsb import pipeline
 
-        built = list(outputs(self._path, self._options))
+        built = list(outputs(self.path, self.options))
         if len(built) > 1:
             with suppress(LabError):
-                name = pipeline.lab_after("addresses", self._path, self._options)[0]["name"]
+                name = pipeline.lab_after("addresses", self.path, self.options)[0]["name"]
                 built.sort(key=lambda output: output[1].name != name)
         if built and built[0][1].name:
             return self._deployment(targets.project_name(built[0][1].name), built[0][0])
         # The output may have been deleted while the containers live on.
-        resolved = pipeline.resolve_lab(self._path, self._options)
+        resolved = pipeline.resolve_lab(self.path, self.options)
         return self._deployment(
             targets.project_name(resolved.lab.name), resolved.output_dir.project, resolved.lab
         )
@@ -118,7 +135,7 @@ class Workflow:
             engines.require(to_start=False)
         except LabError:
             with suppress(LabError):
-                if pipeline.lab_after("setup", self._path, self._options)[0].get("machines"):
+                if pipeline.lab_after("setup", self.path, self.options)[0].get("machines"):
                     return
             raise
 
@@ -127,7 +144,7 @@ class Workflow:
         now = Manifest.load(lab.project)
         places = {
             (targets.project_name(name), project): None
-            for project, manifest in every_output(self._path, self._options)
+            for project, manifest in every_output(self.path, self.options)
             if manifest.variant == now.variant or (manifest.is_first_variant and now.is_first_variant)
             for name in (*manifest.earlier, *([manifest.name] if manifest.fixed_name else ()))
         }
@@ -151,7 +168,7 @@ class Workflow:
             _refresh_agents(running)
         reasons = {action.subject: action.reason for action in running.actions}
         seconds = time.monotonic() - self._began
-        self._reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
+        self.reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
         return running
 
     def _remove_earlier_names(self, running: RunningLab) -> None:
@@ -161,8 +178,8 @@ class Workflow:
             if any(
                 ip_network(pool.subnet).overlaps(running.lab.inet) for pool in pools if ":" not in pool.subnet
             ):
-                self._reporter.emit(Renamed(earlier.name, running.name))
-                with uninterrupted(self._reporter, "the removal"):
+                self.reporter.emit(Renamed(earlier.name, running.name))
+                with uninterrupted(self.reporter, "the removal"):
                     earlier.runtime.down(False, orderly=False)
 
     @contextmanager
@@ -190,14 +207,16 @@ class Workflow:
             if reuse:
                 up = partial(self._up_as_they_are, among=running.lab.services)
             else:
-                up = partial(self._up_afresh, fresh=() if is_beside else fresh)
+                up = partial(self.up_afresh, fresh=() if is_beside else fresh)
             note = Failures(running).note if keep or reuse else None
             with running.beside(fresh) if is_beside else running.borrowed(keep=keep):
-                results = run_steps(self.steps(running.lab, up), running, review=partial(self._review, note))
+                results = run_steps(
+                    self.steps(running.lab, up), running, review=partial(self.review, also=note)
+                )
         require_checks(running.lab)
         return results
 
-    def _up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
+    def up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
         before = running.runtime.survey()
         self.up(running, fresh=fresh)
         # A named volume or a writable copy is the user's, so it outlasts its container.
@@ -216,7 +235,9 @@ class Workflow:
         self.up(running)
         running.used = [name for name in among if name in before and name not in running.changes.recreated]
 
-    def _review(self, also: Callable[[CheckResult], CheckResult] | None, result: CheckResult) -> CheckResult:
+    def review(
+        self, result: CheckResult, also: Callable[[CheckResult], CheckResult] | None = None
+    ) -> CheckResult:
         result = also(result) if also else result
         return strictly(result) if self._strict else result
 
@@ -236,7 +257,7 @@ class Workflow:
     @contextmanager
     def _heeding_warnings(self) -> Iterator[None]:
         """For work outside of a check, which has no result that a warning could fail."""
-        with self._reporter.collected() as events:
+        with self.reporter.collected() as events:
             yield
         if self._strict and (warnings := {str(e): None for e in events if isinstance(e, CodeWarning)}):
             raise error("\n".join(["expected no warning, as --strict is given", *warnings]))
@@ -248,29 +269,29 @@ class Workflow:
 
         last: RunningLab | None = None
         while True:
-            inputs = Inputs(self._options.root(self._path))
+            inputs = Inputs(self.options.root(self.path))
             watcher = None
             try:
                 running = self.open(inputs)
                 mounts = watch.followed_mounts(running.specs.values(), running.project)
-                watcher = watch.Watcher(self._path, inputs, mounts)
+                watcher = watch.Watcher(self.path, inputs, mounts)
                 if last and (last.name, last.project) != (running.name, running.project):
-                    self._reporter.emit(Renamed(last.name, running.name))
+                    self.reporter.emit(Renamed(last.name, running.name))
                     last.down()
                 last = running
                 with running.in_use():
                     running.keep_up()
                     running.rebuild()
                     up = partial(self._up_as_they_are, among=stateful(running.blueprint))
-                    review = partial(self._review, Failures(running).uphold)
+                    review = partial(self.review, also=Failures(running).uphold)
                     run_steps(self.steps(running.lab, up), running, watcher.changed, review)
                 # If this build was skipped, the first save would have to wait for the imports.
                 pipeline.warm_up(running.lab)
             except LabError as failure:
-                self._reporter.emit(Error(list(map(Diagnostic.of, failure.problems)), watcher is None))
+                self.reporter.emit(Error(list(map(Diagnostic.of, failure.problems)), watcher is None))
             try:
-                self._reporter.emit(Waiting())
-                (watcher or watch.Watcher(self._path, inputs)).wait()
+                self.reporter.emit(Waiting())
+                (watcher or watch.Watcher(self.path, inputs)).wait()
             except KeyboardInterrupt:
                 return
 
@@ -283,12 +304,12 @@ class Workflow:
             return blueprint, Context(blueprint.lab, Problems(), built.inputs, state, int(time.time()))
         from dnsb import pipeline
 
-        compiled = built.compiled or pipeline.compile_lab(self._path, options)
+        compiled = built.compiled or pipeline.compile_lab(self.path, options)
         return compiled.blueprint, compiled.resolved.context
 
     def _deployment(self, name: str, project: Path, lab: Lab | None = None) -> Deployment:
-        runtime = (self._connect or engines.connect)(name, project, self._reporter, lab)
-        return Deployment(name, project, runtime, self._reporter)
+        runtime = (self._connect or engines.connect)(name, project, self.reporter, lab)
+        return Deployment(name, project, runtime, self.reporter)
 
     def _capacity_of(self, runtime: Runtime) -> Capacity:
         """The engine is slow to say, so one answer serves every round of `watch`."""
@@ -311,7 +332,7 @@ class Workflow:
         with temporary_folder("tool") as folder:
             path = folder / "lab.yml"
             path.write_text(json.dumps(lab))
-            made = Workflow(path, reporter=self._reporter, connect=self._connect).open()
+            made = Workflow(path, reporter=self.reporter, connect=self._connect).open()
             wanted = made.blueprint.wanted
             tag = next(
                 spec.image for spec in wanted.containers.values() if bool(spec.helps) == (tool == "link")

@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from dnsb.checks.kinds import KINDS, kind_of
-from dnsb.core.events import AgentRun, CheckResult, CheckStarted, CodeWarning, Location, Steps, Summary
+from dnsb.core.events import AgentRun, Case, CheckResult, CheckStarted, CodeWarning, Location, Steps, Summary
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, closest, error
 from dnsb.core.secrets import SECRETS
@@ -20,7 +20,7 @@ _WHERE = (("via", "via"), ("over", "over"), ("node", "on"))
 
 
 class ActionStep(NamedTuple):
-    """If it raises, the steps after it do not run."""
+    """If it raises, the steps after it do not run. If it returns a lab, they run on that."""
 
     name: str
     act: Callable[[RunningLab], object]
@@ -37,7 +37,7 @@ class CheckStep(NamedTuple):
 Step = ActionStep | CheckStep
 
 
-def check_steps(lab: Lab) -> list[Step]:
+def check_steps(lab: Lab) -> list[CheckStep]:
     """In the lab's order, since a check may rely on an earlier `converge`."""
     numbered = enumerate(lab.checks, 1)
     return [CheckStep(describe(check, kind_of(check).name), number, check) for number, check in numbered]
@@ -80,7 +80,8 @@ def run_steps(
         for step in steps:
             if isinstance(step, ActionStep):
                 running.answers = None
-                step.act(running)
+                if isinstance(successor := step.act(running), RunningLab):
+                    running = successor
                 continue
             if result := _run_check(running, step, stop):
                 results.append(review(result))
@@ -116,6 +117,8 @@ def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -
             running.reporter.emit(CheckStarted(number, name, tries))
             with running.reporter.collected() as events:
                 outcome = _attempt(running, check, kind)
+            cases = [event for event in events if isinstance(event, Case)]
+            outcome = outcome._replace(ok=outcome.ok and all(case.ok for case in cases))
             if outcome.ok or outcome.final or time.monotonic() + pause > began + kind.wait(check):
                 break
             if stop():
@@ -143,6 +146,7 @@ def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -
         applied=sum(max(0, run.total - len(run.skipped)) for run in runs if run.total),
         skipped={run.node: run.skipped for run in runs if run.skipped},
         warnings=list(dict.fromkeys(event for event in events if isinstance(event, CodeWarning))),
+        cases=cases,
     )
 
 

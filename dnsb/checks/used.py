@@ -65,7 +65,7 @@ class Failures:
 
     def note(self, result: CheckResult) -> CheckResult:
         if not result.ok and (key := self._key(result)):
-            self._details.setdefault(key, result.detail)
+            self._details.setdefault(key, result.account)
             self._path.parent.mkdir(exist_ok=True)
             latest = dict(list(self._details.items())[-_MOST_FAILURES:])
             atomic.replace(str(self._path), json.dumps(latest).encode(), 0o600)

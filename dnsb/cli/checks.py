@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, strict_argument
+from dnsb.builder import variants
+from dnsb.cli.results import ResultsTerminal
+from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, strict_argument, workflow_for
 from dnsb.cli.terminal import ready_line
-from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
-from dnsb.console.printing import print_json
-from dnsb.core.events import CheckResult, Event, Finished, Ready, Summary
+from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments, lab_options
+from dnsb.console.printing import note, print_json, show
+from dnsb.core.events import Event, Finished, Ready
+from dnsb.core.model import Variant
+from dnsb.core.paths import absolute
+from dnsb.core.problems import LabError, error
 from dnsb.interfaces.command import Command, Session
 from dnsb.report import destination
 from dnsb.report.junit import junit
 from dnsb.report.recording import Recording
+from dnsb.runtime.progress import Reporter
 from dnsb.workflow import Workflow
 
 
@@ -22,6 +30,18 @@ def test_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument("--keep", action="store_true", help="leave the lab up, with the tested nodes in it")
     parser.add_argument("--reuse", action="store_true", help="judge the nodes as they are, not fresh ones")
+    parser.add_argument(
+        "--upgrade-from", metavar="REF", help="converge with the code of this commit first, then test"
+    )
+    parser.add_argument(
+        "--list", action="store_true", help="print the names of the variants, and run nothing"
+    )
+    parser.add_argument(
+        "--jobs",
+        type=_count,
+        metavar="N",
+        help="test at most N variants at once (default: one for each core)",
+    )
     strict_argument(parser)
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the results as one web page")
@@ -30,14 +50,15 @@ def test_arguments(parser: ArgumentParser) -> None:
     json_argument(parser)
 
 
-class _TestTerminal(CommandTerminal):
-    def show(self, event: Event) -> None:
-        is_result = isinstance(event, CheckResult | Summary)
-        if not isinstance(event, Ready) and not (self.json and is_result):
-            super().show(event)
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"'{text}' is not a positive number")
+    return int(text)
 
 
 def test_command(args: Namespace, session: Session) -> int:
+    if args.list:
+        return _list_variants(args)
     test = Recording(args.lab.stem)
 
     def write_reports(event: Event) -> None:
@@ -45,9 +66,51 @@ def test_command(args: Namespace, session: Session) -> int:
             _write_reports(test, args)
 
     def passes(workflow: Workflow) -> bool:
-        return all(result.ok for result in workflow.test(keep=args.keep, reuse=args.reuse))
+        if args.upgrade_from is not None and args.reuse:
+            raise error("--upgrade-from needs fresh nodes, so it cannot go with --reuse")
+        names = []
+        # The build will say all that is wrong.
+        with suppress(LabError):
+            names = variants(args.lab, workflow.options)
+        if not names:
+            return _test(args, workflow)
+        from dnsb.runner.variants import VariantTest, test_variants
 
-    return run_workflow(args, passes, _TestTerminal(args), test, write_reports)
+        variant_test = VariantTest(partial(_variant_workflow, args, names[0]), partial(_test, args))
+        return test_variants(names, variant_test, workflow.reporter, args.jobs)
+
+    return run_workflow(args, passes, ResultsTerminal(args), test, write_reports)
+
+
+def _test(args: Namespace, workflow: Workflow) -> bool:
+    if args.upgrade_from is None:
+        results = workflow.test(keep=args.keep, reuse=args.reuse)
+    else:
+        from dnsb.runner.upgrade import test_upgrade
+
+        results = test_upgrade(workflow, args.upgrade_from, keep=args.keep)
+    return all(result.ok for result in results)
+
+
+def _variant_workflow(args: Namespace, first: str, name: str, reporter: Reporter) -> Workflow:
+    """The folder of `-o` goes to the first variant that is tested. The others get folders beside it."""
+    output = args.output_dir
+    if output and name != first:
+        output = Path(f"{absolute(output)}{Variant(name).suffix}")
+    return workflow_for(Namespace(**vars(args) | {"variant": name, "output_dir": output}), reporter)
+
+
+def _list_variants(args: Namespace) -> int:
+    if flag := next((flag for flag in ("junit", "html", "events") if getattr(args, flag)), None):
+        raise error(f"--list runs nothing, so it has nothing for --{flag}")
+    names = variants(args.lab, lab_options(args))
+    if args.json:
+        print_json(names)
+    elif names:
+        show("\n".join(names))
+    else:
+        note("the lab has no 'matrix', so it has no variants")
+    return 0
 
 
 def _write_reports(test: Recording, args: Namespace) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
+from fnmatch import fnmatchcase
 
+from dnsb.builder import every_output
 from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, workflow_for
 from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
@@ -13,6 +15,7 @@ from dnsb.core.events import Event, Ready, as_data
 from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME
 from dnsb.core.words import plural, some
 from dnsb.interfaces.command import Command, Session
+from dnsb.output.project import UPGRADE, UPGRADE_SUFFIX
 from dnsb.runtime.ready import restart
 from dnsb.targets import engines
 from dnsb.workflow import Workflow
@@ -60,15 +63,35 @@ def down_arguments(parser: ArgumentParser) -> None:
 
 def down_command(args: Namespace, session: Session) -> int:
     workflow = workflow_for(args)
+    built = {
+        manifest.variant: None for _, manifest in every_output(args.lab, workflow.options) if manifest.variant
+    }
+    chosen = [name for name in built if fnmatchcase(name, args.variant or "")]
+    for variant in chosen or [args.variant]:
+        _take_down(workflow.but(args.lab, workflow.options._replace(variant=variant)), args)
+    others = (
+        workflow.but(args.lab, workflow.options._replace(variant=name))
+        for name in built
+        if name not in chosen
+    )
+    if left := [str(other.options.variant) for other in others if other.find().runtime.instances()]:
+        note(f"other variants are still up: {some(left)}; --variant '*' takes all down")
+    return 0
+
+
+def _take_down(workflow: Workflow, args: Namespace) -> None:
     lab = workflow.find()
     for earlier in workflow.earlier_names(lab):
         if count := earlier.down(args.volumes):
             print(f"{earlier.name}, this lab's earlier name, is down: removed {plural(count, 'container')}")
+    if (lab.project / UPGRADE).is_dir():
+        # Only a test that was killed leaves this one up.
+        upgrade = workflow.options._replace(output=lab.project / UPGRADE, suffix=UPGRADE_SUFFIX)
+        workflow.but(args.lab, upgrade).find().down(volumes=True)
     count = lab.down(args.volumes)
     print(f"{lab.name} is down: removed {plural(count, 'container')}" if count else f"{lab.name} was not up")
     if args.clean:
         _report(*engines.clean(lab.project))
-    return 0
 
 
 def restart_arguments(parser: ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_options
-from dnsb.core.events import Diagnostic, Error, Event, Finished, Reader, as_data, type_of
+from dnsb.core.events import Diagnostic, Error, Event, Finished, InVariant, Reader, as_data, type_of
 from dnsb.core.problems import as_problems, error
 from dnsb.report import destination
 from dnsb.runtime.progress import Reporter
@@ -120,10 +120,10 @@ def _event_file(args: Namespace) -> Iterator[list[Reader]]:
     with nullcontext(sys.stdout) if _events_on_stdout(args) else destination.opened(args.events) as file:
 
         def write(event: Event) -> None:
-            head = {
-                "type": type_of(type(event)),
-                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            }
+            head = {"type": "", "time": datetime.now(UTC).isoformat(timespec="milliseconds")}
+            if isinstance(event, InVariant):
+                head["variant"], event = event
+            head["type"] = type_of(type(event))
             print(json.dumps(head | as_data(event)), file=file, flush=True)
 
         yield [write]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Iterator
 from textwrap import indent
 from typing import TYPE_CHECKING, TextIO
 
 from dnsb.console.printing import is_terminal, note, painter, show_problems
 from dnsb.core.events import (
     Built,
+    Case,
     CheckResult,
     CheckStarted,
     CodeWarning,
@@ -33,10 +35,19 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 _LOGGED_STATUS_SECONDS = 10
+_CASE_WORDS = {
+    "passed": ("ok", "green"),
+    "failed": ("FAIL", "bold red"),
+    "skipped": ("skip", "yellow"),
+    "not run": ("FAIL  not run:", "bold red"),
+}
 
 
 class Terminal:
     """What every command prints. A command that has more to say about an event overrides `show`."""
+
+    # Whether a check's cases are listed even if they pass.
+    lists_cases = False
 
     def __init__(self, results: TextIO | None = None) -> None:
         """Results go to `results`, by default stdout. All else goes to stderr."""
@@ -49,7 +60,7 @@ class Terminal:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Status):
             self._show_status(event.text)
-        elif not isinstance(event, Topology | Steps | CheckStarted | NodeResult):
+        elif not isinstance(event, Topology | Steps | CheckStarted | NodeResult | Case):
             self._clear_status()
             self.show(event)
 
@@ -68,7 +79,8 @@ class Terminal:
                 self._warned.add(str(event))
                 self.note(f"{event} ({event.node})")
             case CheckResult():
-                self.print("\n      ".join([self._check_line(event), *remarks.skipped(event)]))
+                below = [*self._case_lines(event), *remarks.skipped(event)]
+                self.print("\n      ".join([self._check_line(event), *below]))
             case Summary(total=0):
                 self.note(f"{event.lab} is ready, and has no 'checks' to run")
             case Summary() if event.passed + event.failed == event.total:
@@ -123,14 +135,24 @@ class Terminal:
     def _check_line(self, result: CheckResult) -> str:
         paint = painter(self.results)
         marks = f" [{said}]" if (said := remarks.marks(result)) else ""
+        counts = f": {remarks.cases(result)}" if result.cases else ""
         if not result.ok:
             place = f" ({result.location})" if result.location else ""
-            return (
-                f"{paint('FAIL', 'bold red')}  {result.name}{place}{marks}\n{indent(result.detail, ' ' * 6)}"
-            )
+            head = f"{paint('FAIL', 'bold red')}  {result.name}{place}{counts}{marks}"
+            return f"{head}\n{indent(result.detail, ' ' * 6)}".rstrip()
         is_short = "\n" not in result.detail and 0 < len(result.detail) <= 80
         detail = f": {result.detail}" if is_short and result.shows_result else ""
-        return f"{paint('ok  ', 'green')}  {result.name}{detail}{marks}"
+        return f"{paint('ok  ', 'green')}  {result.name}{counts or detail}{marks}"
+
+    def _case_lines(self, result: CheckResult) -> Iterator[str]:
+        """Failures come last, nearest to the prompt."""
+        paint = painter(self.results)
+        for case, nodes in sorted(remarks.folded_cases(result), key=lambda pair: not pair[0].ok):
+            if self.lists_cases or case.status != "passed":
+                word, style = _CASE_WORDS[case.status]
+                where = f"{nodes and f' on {nodes}'}{case.place and f' ({case.place})'}"
+                yield f"{paint(word.ljust(4), style)}  {case.name}{where}"
+                yield from (f"      {line}" for line in case.detail.splitlines() if case.status != "passed")
 
 
 def ready_line(event: Ready) -> str:

@@ -57,10 +57,13 @@ def print_json(data: object) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    rows = SECRETS.hide(rows)
+    if rows:
+        print(table(SECRETS.hide(rows)))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def show_problems(problems: Iterable[Problem]) -> None:

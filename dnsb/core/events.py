@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from dnsb.core.problems import Pos, Problem, Source
+
+T = TypeVar("T")
 
 
 class Location(NamedTuple):
@@ -146,6 +148,8 @@ class AgentRun(NamedTuple):
     seconds: float
     total: int | None = None
     skipped: Sequence[str] = ()
+    # The agent's debug output, under `--verbose`.
+    log: str = ""
 
 
 class CodeWarning(NamedTuple):
@@ -181,6 +185,14 @@ class Case(NamedTuple):
     place: str = ""
     seconds: float = 0
 
+    @property
+    def ok(self) -> bool:
+        return self.status in ("passed", "skipped")
+
+    def __str__(self) -> str:
+        head = f"{self.status} on {self.node}: {self.name}" + (f" ({self.place})" if self.place else "")
+        return "\n  ".join([head, *self.detail.splitlines()])
+
 
 class CheckResult(NamedTuple):
     number: int
@@ -200,6 +212,12 @@ class CheckResult(NamedTuple):
     applied: int = 0
     skipped: Mapping[str, Sequence[str]] = {}
     warnings: Sequence[CodeWarning] = ()
+    cases: Sequence[Case] = ()
+
+    @property
+    def account(self) -> str:
+        """`detail`, and the cases that fail the check."""
+        return "\n".join(filter(None, [self.detail, *(str(case) for case in self.cases if not case.ok)]))
 
 
 class Summary(NamedTuple):
@@ -213,6 +231,31 @@ class Summary(NamedTuple):
     nodes: Sequence[str] = ()
     used: Sequence[str] = ()
     applied: int = 0
+
+
+class Variants(NamedTuple):
+    """These variants of a matrix are about to be tested."""
+
+    names: Sequence[str]
+
+
+class InVariant(NamedTuple):
+    """An event of one variant's test. As JSON it is that event, with the field `variant`."""
+
+    variant: str
+    event: Any
+
+
+class VariantResult(NamedTuple):
+    """`passed` and `total` count checks; `cases` counts by status. `detail` names the first fault."""
+
+    variant: str
+    status: Literal["passed", "failed", "not run"]
+    passed: int
+    total: int
+    cases: Mapping[str, int]
+    seconds: float
+    detail: str
 
 
 class Renamed(NamedTuple):
@@ -240,7 +283,8 @@ class Finished(NamedTuple):
 
 Event = (
     Built | Topology | Steps | Progress | Status | Ready | CheckStarted | AgentsStarted | AgentRun
-    | CodeWarning | NodeResult | Case | CheckResult | Summary | Renamed | Error | Waiting | Finished
+    | CodeWarning | NodeResult | Case | CheckResult | Summary | Variants | InVariant | VariantResult
+    | Renamed | Error | Waiting | Finished
 )  # fmt: skip
 Reader = Callable[[Event], None]
 
@@ -256,3 +300,19 @@ def as_data(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
     return list(map(as_data, value)) if isinstance(value, list | tuple) else value
+
+
+def with_texts(value: T, change: Callable[[str], str]) -> T:
+    """An event, or a part of one, with `change` applied to each text."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, tuple) and hasattr(part, "_asdict"):
+            return type(part)(*map(changed, part))
+        if isinstance(part, dict):
+            return {key: changed(item) for key, item in part.items()}
+        if isinstance(part, list | tuple):
+            return list(map(changed, part))
+        return change(part) if isinstance(part, str) else part
+
+    result: T = changed(value)
+    return result

@@ -7,12 +7,18 @@ import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
+from dnsb.core.events import with_texts
 from dnsb.core.inputs import Inputs, display
+from dnsb.core.model import Lab
 from dnsb.core.paths import RESOURCES, TEMPLATES
 from dnsb.core.problems import LabError, Problem, Source
+from dnsb.core.proxy import docker_config
 from dnsb.core.words import some
 from dnsb.diff.git import Repository
+
+T = TypeVar("T")
 
 
 class Checkout(Inputs):
@@ -82,8 +88,12 @@ class Checkout(Inputs):
         # The copy has no repositories, so those of the working tree answer.
         return super()._git(self._real(folder) if folder.is_relative_to(self._top) else folder, arguments)
 
-    def notes(self, *, but: Collection[Path]) -> Iterator[str]:
-        """Says what was read from the working tree or from outside the repository."""
+    def notes(self, lab: Lab) -> Iterator[str]:
+        """Says what the lab read from the working tree or from outside the repository."""
+        # These only serve to build images.
+        bundles = {service.image.mirror.ca_bundle for service in lab.services.values()}
+        but = [path.resolve() for name in bundles if name and (path := self.find(name))]
+        but.append(docker_config(self).resolve())
         read = {
             Path(path) for kind, path in self.seen if kind.startswith(("file", "tree", "code", "context"))
         }
@@ -105,18 +115,22 @@ class Checkout(Inputs):
     def named(self, failure: LabError) -> LabError:
         """With the temporary paths written as git does: REF:PATH."""
 
-        def rename(text: str) -> str:
-            for folder, name in ((self._top, f"{self._ref}:"), (self._folder, "/")):
-                text = text.replace(f"{folder}/", name).replace(f"{display(folder)}/", name)
-            return text
-
         def renamed(problem: Problem) -> Problem:
             pos = problem.pos
-            pos = pos and pos._replace(source=Source(rename(pos.source.name), pos.source.text))
-            hint = problem.hint and rename(problem.hint)
-            return Problem(problem.severity, rename(problem.message), pos, hint)
+            pos = pos and pos._replace(source=Source(self.renamed(pos.source.name), pos.source.text))
+            return Problem(problem.severity, self.renamed(problem.message), pos, self.renamed(problem.hint))
 
         return LabError(map(renamed, failure.problems))
+
+    def renamed(self, value: T) -> T:
+        """The same for text, or for an event."""
+
+        def rename(text: str) -> str:
+            for folder, name in ((self._top, f"{self._ref}:"), (self._folder, "/")):
+                text = text.replace(f"{display(folder)}/", name).replace(f"{folder}/", name)
+            return text
+
+        return with_texts(value, rename)
 
     def _is_copied(self, path: Path, folder: Path) -> bool:
         """Whether `path` came along with a folder that was read. dnsb's own output, for one, does not."""

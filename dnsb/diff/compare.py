@@ -12,7 +12,6 @@ from dnsb.core.difference import Contents
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error, suggest
-from dnsb.core.proxy import docker_config
 from dnsb.core.redacted_resources import hide
 from dnsb.core.scratch import temporary_folder
 from dnsb.core.secrets import SECRETS
@@ -87,15 +86,11 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
             name: (earlier.named(before) if isinstance(before, LabError) else before, after)
             for name, (before, after) in catalogs.items()
         }
-        # They only serve to build images.
-        named = {service.image.mirror.ca_bundle for service in old.lab.services.values()}
-        bundles = [path.resolve() for name in named if name and (path := earlier.find(name))]
-        bundles.append(docker_config(earlier).resolve())
         return _judge(
             ref,
             commit,
             catalogs,
-            [*earlier.notes(but=bundles), *_limits(*revisions, names, ref), *notes],
+            [*earlier.notes(old.lab), *_limits(*revisions, names, ref), *notes],
         )
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 KEPT = ".dnsb"
 MANIFEST = f"{KEPT}/manifest.json"
+# The lab in which an upgrade is tested: its output, and the end of its name.
+UPGRADE, UPGRADE_SUFFIX = f"{KEPT}/upgrade", "-upgrade"
 # A first build writes it, and so does one that finds the kept state gone.
 MARKER = ".gitignore"
 FOLDER_PRINT = "folder"

@@ -32,6 +32,7 @@ def settings_of(path: Path, project: Path, options: Options) -> list[Any]:
         options.script_seconds,
         options.script_mib,
         options.variant,
+        options.other_network,
     ]
 
 

@@ -37,14 +37,14 @@ class AssignedAddress(Text):
 def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]:
     UnknownKeys(job, unresolved).check_top_level()
     unresolved = _fill_in(job, unresolved, "name", "demo")
-    if not job.variant.is_first:
+    if suffix := ("" if job.variant.is_first else job.variant.suffix) + job.options.suffix:
         name = unresolved.doc["name"]
-        unresolved = unresolved.put("name", Text.at(_variant_name(name, job.variant.suffix), name.pos))
+        unresolved = unresolved.put("name", Text.at(_suffixed(name, suffix), name.pos))
     project = job.options.project(job.path, unresolved.doc["name"])
     if job.makes_keys:
         repair.open_own(project)
     output_dir = OutputDir(project, State.load(project, job.problems))
-    if job.variant.names:
+    if suffix:
         unresolved = _fill_in(job, unresolved, "inet", "10.88.0.0/24")
         inet = unresolved.doc["inet"]
         own = network_for(job, unresolved.doc, network(inet), output_dir.state)
@@ -52,7 +52,7 @@ def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]
     return assign(job, unresolved, output_dir.state), output_dir
 
 
-def _variant_name(name: str, suffix: str) -> str:
+def _suffixed(name: str, suffix: str) -> str:
     whole = name + suffix
     return (
         whole if len(whole) <= _LONGEST_NAME else f"{whole[: _LONGEST_NAME - 7]}-{digest(whole.encode())[:6]}"

@@ -47,7 +47,7 @@ def _write(compiled: Compiled) -> Plan:
     resolved, output, project = compiled.resolved, compiled.output, compiled.project
     job = resolved.job
     before = Manifest.load(project)
-    lab = os.path.relpath(job.path, project)
+    lab = os.path.relpath(job.options.stands_for or job.path, project)
     if before.lab not in ("", lab) and (project / before.lab).exists() and not job.options.force:
         other = display(absolute(project / before.lab))
         message = (

@@ -21,12 +21,14 @@ from dnsb.pipeline.key_readers import texts_of
 def network_for(job: Job, doc: Map, inet: IPv4Network, state: State) -> IPv4Network:
     kept = state.section("variant")
     others = [value for key, value in doc.items() if key != "inet"]
-    is_own = "vars." in job.history["setup"].get("inet", "")
-    if job.variant.is_first or job.keeps_inet or is_own or _is_named(inet, map(str.encode, texts_of(others))):
+    is_own = job.variant.is_first or "vars." in job.history["setup"].get("inet", "")
+    is_free = is_own and not job.options.other_network
+    if is_free or job.keeps_inet or _is_named(inet, map(str.encode, texts_of(others))):
         kept.clear()
         return inet
     if kept.get("inet") != str(inet):
-        kept.update(inet=str(inet), network=str(_free(inet, job.variant.number)))
+        number = job.variant.number + (len(job.variant.names) if job.options.suffix else 0)
+        kept.update(inet=str(inet), network=str(_free(inet, number)))
     job.moved_from = inet
     return IPv4Network(kept["network"])
 

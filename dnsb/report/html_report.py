@@ -84,13 +84,24 @@ def _lines(run: AgentRun) -> str:
     return "\n".join([run.detail, *(change for change in run.changes if change.split("\n")[0] not in said)])
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
-    return "{} min {} s".format(*divmod(round(seconds), 60))
+def _as_one(test: Recording) -> Recording:
+    """The variants' results in one list, each check and node with its variant's name."""
+    if not test.variants:
+        return test
+    whole = Recording(test.parts[0].name)
+    for part in test.parts:
+        for result in part.results:
+            number, mark = len(whole.results) + 1, f"{part.variant}: " if part.variant else ""
+            whole.results.append(result._replace(number=number, name=mark + result.name))
+            events = part.on_nodes.get(result.number, ())
+            whole.on_nodes[number] = [event._replace(node=mark + event.node) for event in events]
+        whole.warnings += (f"{part.variant}: {line}" for line in part.remarks())
+    whole.seconds = test.seconds
+    return whole
 
 
 def results_page(test: Recording) -> str:
+    verdicts, test = test.verdicts, _as_one(test)
     lab, results, nodes = test.topology, test.results, _nodes(test)
     failed, checks = sum(not result.ok for result in results), plural(len(results), "check")
     summary = f"{failed} of {checks} failed" if failed else f"{checks} passed"
@@ -102,7 +113,10 @@ def results_page(test: Recording) -> str:
         marks={node.name: "failed" if node.failures else "passed" for node in nodes},
         ok=not failed,
         summary=summary if results else "no checks",
+        variants=remarks.variant_rows(verdicts),
         results=results,
+        cases=remarks.folded_cases,
+        case_counts=remarks.cases,
         remarks=test.remarks(),
         qualifier=remarks.marks,
         notes=lambda result: [*remarks.skipped(result), *remarks.warnings(result)],
@@ -112,5 +126,5 @@ def results_page(test: Recording) -> str:
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         version=__version__,
         lines=_lines,
-        duration=_duration,
+        duration=remarks.duration,
     )

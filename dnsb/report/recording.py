@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dnsb.core.events import (
     AgentRun,
     Built,
@@ -11,9 +13,12 @@ from dnsb.core.events import (
     Error,
     Event,
     Finished,
+    InVariant,
     NodeResult,
     Summary,
     Topology,
+    VariantResult,
+    Variants,
     as_data,
 )
 from dnsb.report import remarks
@@ -22,9 +27,13 @@ _JSON_KEYS = ("name", "ok", "detail", "tries", "nodes", "used", "applied", "skip
 
 
 class Recording:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, variant: str | None = None) -> None:
         """`name` stands for the lab's if that does not build."""
         self.name = name
+        self.variant = variant
+        # With a matrix, each variant has a recording of its own.
+        self.variants: dict[str, Recording] = {}
+        self.verdict: VariantResult | None = None
         self.topology: Topology | None = None
         self.results: list[CheckResult] = []
         # By the check's number: what its last try did and found on each node.
@@ -39,6 +48,12 @@ class Recording:
 
     def __call__(self, event: Event) -> None:
         match event:
+            case Variants():
+                self.variants = {name: Recording(self.name, name) for name in event.names}
+            case InVariant():
+                self.variants[event.variant](event.event)
+            case VariantResult():
+                self.variants[event.variant].verdict = event
             case Built():
                 self.name, self.stand_ins = event.lab, list(event.stand_ins)
                 self.warnings += (warning.as_problem().render() for warning in event.warnings)
@@ -58,11 +73,21 @@ class Recording:
             case Error():
                 # A lab that does not start must not look, to a CI system, like one with no results.
                 detail = "\n".join(problem.as_problem().render() for problem in event.problems)
+                detail = f"not run: {detail}" if self.variant and not self.results else detail
                 self.results.append(
                     CheckResult(len(self.results) + 1, "the lab runs", "lab", False, detail, 0)
                 )
             case Finished():
                 self.seconds = event.seconds
+
+    @property
+    def parts(self) -> list[Recording]:
+        """Those that have results: the variants', or else just this one."""
+        return [*self.variants.values(), *([self] if self.results or not self.variants else ())]
+
+    @property
+    def verdicts(self) -> list[VariantResult]:
+        return [part.verdict for part in self.parts if part.verdict]
 
     def remarks(self) -> list[str]:
         """About the test as a whole."""
@@ -70,11 +95,31 @@ class Recording:
         return [*covered, *map(remarks.stand_in, self.stand_ins), *self.warnings]
 
     def as_json(self) -> dict[str, object]:
-        checks = [{key: as_data(getattr(result, key)) for key in _JSON_KEYS} for result in self.results]
+        parts = self.parts
+
+        def joined(lists: Iterator[list[str]]) -> list[str]:
+            return list(dict.fromkeys(item for items in lists for item in items))
+
         return {
-            "ok": all(result.ok for result in self.results),
-            "checks": checks,
-            **{key: getattr(self.summary, key) for key in ("nodes", "used", "applied")},
-            "stand_ins": self.stand_ins,
-            "warnings": self.warnings,
+            "ok": all(result.ok for part in parts for result in part.results),
+            "checks": [entry for part in parts for entry in part._json_checks()],
+            "variants": as_data(self.verdicts),
+            "nodes": joined(list(part.summary.nodes) for part in parts),
+            "used": joined(list(part.summary.used) for part in parts),
+            "applied": sum(part.summary.applied for part in parts),
+            "stand_ins": joined(part.stand_ins for part in parts),
+            "warnings": joined(part.warnings for part in parts),
         }
+
+    def _json_checks(self) -> Iterator[dict[str, object]]:
+        """A check's cases follow it, with the same keys and some more."""
+
+        def entry(result: CheckResult) -> dict[str, object]:
+            return {key: as_data(getattr(result, key)) for key in _JSON_KEYS} | {"variant": self.variant}
+
+        for result in self.results:
+            yield entry(result._replace(detail=result.account))
+            for case in result.cases:
+                own = CheckResult(0, case.name, result.kind, case.ok, case.detail, 0, nodes=[case.node])
+                file, line = remarks.file_and_line(case)
+                yield entry(own) | {"check": result.name, "status": case.status, "file": file, "line": line}

@@ -22,6 +22,14 @@ from dnsb.runtime.up_record import UpRecord
 _VISIT_SECONDS = 30
 
 
+class _Locks:
+    """All builds of a lab that one command works with share these."""
+
+    def __init__(self, use: Lock, visits: Lock) -> None:
+        self.use, self.visits = use, visits
+        self.is_changing = False
+
+
 class Deployment:
     """The containers of the lab that the engine knows as `name`, whose files are in `project`."""
 
@@ -30,8 +38,7 @@ class Deployment:
         self.project = project
         self.runtime = runtime
         self.reporter = reporter
-        self._has_lock = False
-        self._use, self._visits = Lock(project, "use"), Lock(project, "visit")
+        self.locks = _Locks(Lock(project, "use"), Lock(project, "visit"))
 
     def containers(self) -> dict[str, Instance]:
         """With the network helpers."""
@@ -97,21 +104,21 @@ class Deployment:
     def locked(self) -> Iterator[None]:
         """Keeps two commands from changing the lab at once, such as `watch` and `dig`."""
         lock = self.project / KEPT / "up.lock"
-        if self._has_lock or not lock.parent.is_dir():
+        if self.locks.is_changing or not lock.parent.is_dir():
             yield
             return
         lock.touch()
         waiting = "waiting for another dnsb command that is changing this lab"
         try:
             with locked(lock, lambda: self.reporter.status(waiting)):
-                self._has_lock = True
+                self.locks.is_changing = True
                 scratch.sweep()
                 # A test holds the lock to its end, so whatever is still aside is from one that was killed.
                 self.put_back()
                 self.runtime.remove_abandoned_helpers()
                 yield
         finally:
-            self._has_lock = False
+            self.locks.is_changing = False
             self.reporter.status("")
 
     def put_back(self) -> None:
@@ -133,19 +140,19 @@ class Deployment:
     def in_use(self) -> Iterator[None]:
         """In the block, no other command takes the lab down or sets its containers aside."""
         try:
-            with self._use.held(shared=True, waiting=self._waiting):
+            with self.locks.use.held(shared=True, waiting=self._waiting):
                 yield
         finally:
             if Loan.load(self.project):
-                with self._use.if_free() as is_last:
+                with self.locks.use.if_free() as is_last:
                     if is_last:
                         self._end_loan()
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Waits until no other command uses the lab, and keeps them out. Take it before `locked`."""
-        is_first = not self._use.is_inherited
-        with self._use.held(shared=False, waiting=self._waiting), self.locked():
+        is_first = not self.locks.use.is_inherited
+        with self.locks.use.held(shared=False, waiting=self._waiting), self.locked():
             try:
                 # Such a loan is that of a command that was killed.
                 if is_first:
@@ -160,7 +167,7 @@ class Deployment:
         """For work that may never end, such as a shell. Others do not wait for its end."""
         self.tidy()
         self.adopt()
-        with self._visits.bequeathed():
+        with self.locks.visits.bequeathed():
             yield
 
     def is_up(self) -> bool:
@@ -175,7 +182,7 @@ class Deployment:
     def adopt(self) -> None:
         """A lab that a killed command left up is the user's, once they work in it."""
         if Loan.load(self.project):
-            with self._use.if_free() as is_abandoned:
+            with self.locks.use.if_free() as is_abandoned:
                 if is_abandoned:
                     self.keep_up()
 
@@ -184,8 +191,8 @@ class Deployment:
 
     def down(self, volumes: bool = False) -> int:
         """Removes the lab's containers and networks, and returns how many containers there were."""
-        is_first = not self._use.is_inherited
-        with self._use.held(shared=False, waiting=self._waiting):
+        is_first = not self.locks.use.is_inherited
+        with self.locks.use.held(shared=False, waiting=self._waiting):
             count = self._remove(volumes)
             if is_first:
                 Loan.cancel(self.project)
@@ -200,7 +207,7 @@ class Deployment:
     @contextmanager
     def borrowed(self, *, keep: bool = False) -> Iterator[None]:
         """A lab that was down goes down again, and one that was stopped stops, when its last user ends."""
-        is_nested = self._use.is_inherited
+        is_nested = self.locks.use.is_inherited
         with self.in_use():
             with self.locked():
                 before, earlier = self.runtime.survey(), Loan.load(self.project)
@@ -227,7 +234,7 @@ class Deployment:
     def _end_loan(self) -> None:
         if not (loan := Loan.load(self.project)):
             return
-        with self._visits.if_free(_VISIT_SECONDS, self._waiting) as is_free, self.locked():
+        with self.locks.visits.if_free(_VISIT_SECONDS, self._waiting) as is_free, self.locked():
             containers = self.containers()
             ids = {container.id for container in containers.values()}
             # After a kill, plain Compose may have put a lab of the user's in its place.

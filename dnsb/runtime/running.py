@@ -45,6 +45,7 @@ class RunningLab(Deployment):
     ) -> None:
         """`tool_image` gives the image of a tool, and builds it if need be."""
         super().__init__(place.name, place.project, place.runtime, place.reporter)
+        self.locks = place.locks
         self.blueprint = blueprint
         self.lab = blueprint.lab
         self.specs = blueprint.wanted.containers

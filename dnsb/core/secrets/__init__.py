@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 CHANGED = "(sensitive, changed)"
 # The fields of events that hold dnsb's own words, which programs compare.
-_FIXED = ("kind", "run", "result", "severity", "family", "fill", "tone")
+_FIXED = ("kind", "run", "result", "severity", "status", "variant", "family", "fill", "tone")
 
 
 class LabSecrets(NamedTuple):
