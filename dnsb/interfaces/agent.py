@@ -20,7 +20,7 @@ class Change(NamedTuple):
     detail: str
 
 
-class Manifest(NamedTuple):
+class ManifestCode(NamedTuple):
     """`name` is the user's file as messages spell it, or empty for code that stands in the lab file."""
 
     code: str
@@ -35,7 +35,7 @@ class Request(NamedTuple):
     pillar: Mapping[str, Any] = {}
     # Puppet: only the resources with these tags; and a manifest to apply in place of the node's catalog.
     tags: Sequence[str] = ()
-    manifest: Manifest | None = None
+    manifest: ManifestCode | None = None
     # Whether `Run.log` is to hold the agent's debug output.
     verbose: bool = False
 
