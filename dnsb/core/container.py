@@ -117,8 +117,9 @@ class ContainerSpec(NamedTuple):
     passed: Mapping[str, PassedVolume] = {}
     # The address of its DNS server.
     resolver: str | None = None
-    # The containers that must be ready first.
+    # The containers that must be ready first; or, if they are in `beside` too, only started.
     after: Sequence[str] = ()
+    beside: Sequence[str] = ()
     # A network helper starts first and takes a service's place on the network, which the service then shares.
     # The service names its helper, and the helper the service that it helps.
     network_helper: str = ""

@@ -1,4 +1,4 @@
-# Run in a copy of the server for `dnsb diff`, with a temporary folder. It stores no facts and no catalog.
+# Run in a copy of the server, or of a masterless node, for `dnsb diff`, with a temporary folder. It stores no facts and no catalog.
 # The step `plugins` gives what each node would download, and `catalogs` compiles.
 require 'digest'
 require 'etc'
@@ -19,8 +19,9 @@ UNORDERED = %w[before notify require subscribe tag].freeze
 SENSITIVE = Puppet::Pops::Types::PSensitiveType::Sensitive
 SECRETS = []
 
-Puppet.initialize_settings(%w[--confdir /etc/puppet --codedir /etc/puppet/code --vardir /var/lib/puppetserver])
-Puppet.settings.initialize_app_defaults(Puppet::Settings.app_defaults_for_run_mode(Puppet::Util::RunMode[:server]))
+MODE = REQUEST['masterless'] ? :user : :server
+Puppet.initialize_settings(%w[--confdir /etc/puppet --codedir /etc/puppet/code] + REQUEST['options'])
+Puppet.settings.initialize_app_defaults(Puppet::Settings.app_defaults_for_run_mode(Puppet::Util::RunMode[MODE]))
 Puppet.push_context(Puppet.base_context(Puppet.settings))
 Puppet::Node.indirection.terminus_class = Puppet[:node_terminus]
 Puppet::Node::Facts.indirection.terminus_class = :memory
@@ -122,7 +123,7 @@ end
 
 def compile(node)
   compiler = Puppet::Resource::Catalog::Compiler.new
-  trusted = Puppet::Context::TrustedInformation.new('remote', node['certname'], node['trusted'])
+  trusted = Puppet::Context::TrustedInformation.new(MODE == :user ? 'local' : 'remote', node['certname'], node['trusted'])
   catalog = DnsbSecrets.collect(SECRETS) { Puppet.override(trusted_information: trusted) { compiler.find(request_for(node)) } }
   environment, faults = catalog.environment_instance || Puppet.lookup(:environments).get!(catalog.environment), []
   resources = Puppet.override(current_environment: environment) do

@@ -1,6 +1,7 @@
-# On the server: the warnings and errors of one compile, which travel in its catalog as `dnsb_log`.
+# Where catalogs are compiled: the warnings and errors of one compile, which travel in its catalog as `dnsb_log`.
 # Puppet writes them only to the server's log, where nothing tells whose they are. An agent ignores the key.
 # The compile's secrets travel there too, at the level `secret`. After a failure they wait in a file.
+require_relative 'lookup'
 require_relative 'secrets'
 
 module CompileLog
@@ -24,33 +25,47 @@ module CompileLog
   end
 
   class << self
-    def attach(node, &compile)
+    # With a `key`, the catalog is empty, and its log has lookup.rb's answer at the level `lookup`.
+    def attach(node, key, &compile)
       ONE_AT_A_TIME.synchronize do
         Puppet.clear_deprecation_warnings
         entries, secrets = (Thread.current[:dnsb_log] = []), []
+        Thread.current[:dnsb_lookup] = key
         catalog = DnsbSecrets.collect(secrets, &compile)
-        entries.concat(secrets.uniq.map { |text| { 'level' => 'secret', 'message' => text } })
+        secrets.uniq.each { |text| add('secret', text) }
         catalog&.tap { catalog.instance_variable_set(:@dnsb_log, entries) }
       rescue StandardError, ScriptError
         File.write("/dev/shm/.dnsb-secrets-#{File.basename(node)}", Puppet::Util::Json.dump(secrets.uniq), perm: 0o600)
         raise
       ensure
-        Thread.current[:dnsb_log] = nil
+        Thread.current[:dnsb_log] = Thread.current[:dnsb_lookup] = nil
       end
     end
 
     # Only the copy for the agent shows the key: PuppetDB, which gets the original, would refuse it.
     def hand_on(original, copy)
-      copy.extend(Carrier).dnsb_log = original.instance_variable_get(:@dnsb_log) || []
+      copy.extend(Carrier).dnsb_log = of(original)
       copy
     end
 
+    def of(catalog)
+      catalog.instance_variable_get(:@dnsb_log) || []
+    end
+
+    def add(level, message, places = [])
+      Thread.current[:dnsb_log] << { 'level' => level, 'message' => message, 'places' => places }
+    end
+
+    def listening?
+      Thread.current[:dnsb_log] && !loading?
+    end
+
     def note(message)
-      return if (entries = Thread.current[:dnsb_log]).nil? || loading?
+      return unless listening?
 
       stack = [[message.file, message.line], *Puppet::Pops::PuppetStack.stacktrace]
       places = stack.select { |file, line| file && line.to_i.positive? }.map { |file, line| "#{file}:#{line}" }
-      entries << { 'level' => message.level.to_s, 'message' => message.to_s.scrub, 'places' => places }
+      add(message.level.to_s, message.to_s.scrub, places)
     end
 
     private

@@ -1,7 +1,8 @@
-# Loaded into `puppet agent`. At the exit it writes what happened, as JSON, to the file that DNSB_ANSWER names.
+# Loaded into `puppet agent` or `puppet apply`. At the exit it writes what happened, as JSON, to the file that
+# DNSB_ANSWER names. dnsb's question lies beside that.
 # Puppet's own report would not do: a setting turns it off, and it ends before the last errors.
 #
-# DNSB_PURPOSE is `apply`, which leaves the run as it is, or one of these, which leave the node as it is:
+# The question's `purpose` is `apply`, which leaves the run as it is, or one of these, which leave the node as it is:
 #   facts    stops when it has the facts
 #   publish  stops when it has the catalog
 #   order    walks through the resources, and evaluates none
@@ -10,23 +11,28 @@ require 'json'
 
 module Observer
   ANSWER = { logs: [], compile_log: [], skipped: {}, declared: {}, resource_statuses: {} }
-  DECLARED = %w[type title file line parameters sensitive_parameters].freeze
+  DECLARED = %w[type title tags file line parameters sensitive_parameters].freeze
   MESSAGES = {}.compare_by_identity
 
   class << self
-    attr_reader :purpose
+    attr_reader :question
 
     # The commands of a run inherit its environment, and must find none of this there.
     def start
-      @purpose, path = ENV.delete('DNSB_PURPOSE'), ENV.delete('DNSB_ANSWER')
+      path = ENV.delete('DNSB_ANSWER')
+      @question = JSON.parse(File.read("#{path}.question", encoding: 'UTF-8'))
+      File.delete("#{path}.question")
       rest = ENV.delete('RUBYOPT').to_s.sub("-r#{__FILE__}", '').strip
       ENV['RUBYOPT'] = rest unless rest.empty?
       pid = Process.pid
-      at_exit { File.write(path, JSON.generate(as_text(ANSWER.merge(logs: logs)))) if Process.pid == pid }
+      at_exit do
+        File.write(path, JSON.generate(as_text(ANSWER.merge(logs: logs)), max_nesting: false)) if Process.pid == pid
+      end
     end
 
     def install
       require 'facter'
+      require 'puppet/configurer'
       Puppet::Util::Log.singleton_class.prepend(Log)
       Puppet::Configurer.prepend(Configurer)
       Puppet::HTTP::Factory.prepend(Connection)
@@ -36,8 +42,24 @@ module Observer
       LegacyFacter::Util::Parser::ScriptParser.prepend(ExternalFact) if defined?(LegacyFacter)
     end
 
+    def purpose
+      question['purpose']
+    end
+
     def looking?
       purpose != 'apply'
+    end
+
+    # apply.rb has the compile's log take such messages, which knows their places better.
+    def compiling?
+      false
+    end
+
+    def note_catalog(data)
+      ANSWER[:compile_log] = data['dnsb_log'] if data.key?('dnsb_log')
+      ANSWER[:declared] = (data['resources'] || []).to_h do |resource|
+        ["#{resource['type']}[#{resource['title']}]", resource.slice(*DECLARED)]
+      end
     end
 
     def note_report(report)
@@ -87,7 +109,8 @@ module Observer
     def newmessage(message)
       # A change is logged at the resource's `loglevel`, and is no error for that.
       is_change = Thread.current[:dnsb_change]
-      MESSAGES[message] ||= is_change unless %i[debug info].include?(message.level) || diff?(message)
+      is_left_out = %i[debug info].include?(message.level) || diff?(message) || Observer.compiling?
+      MESSAGES[message] ||= is_change unless is_left_out
       super
     end
 
@@ -116,10 +139,7 @@ module Observer
 
   module Catalog
     def from_data_hash(data)
-      ANSWER[:compile_log] = data['dnsb_log'] if data.key?('dnsb_log')
-      ANSWER[:declared] = (data['resources'] || []).to_h do |resource|
-        ["#{resource['type']}[#{resource['title']}]", resource.slice(*DECLARED)]
-      end
+      Observer.note_catalog(data)
       super
     end
   end
@@ -208,9 +228,11 @@ end
 
 # This file loads no Puppet, since only the `puppet` command knows which one it is.
 TracePoint.new(:end) do |point|
-  next unless point.path.end_with?('puppet/application/agent.rb') && point.self.name == 'Puppet::Application::Agent'
+  next unless point.path.end_with?('puppet/application/agent.rb', 'puppet/application/apply.rb')
+  next unless %w[Puppet::Application::Agent Puppet::Application::Apply].include?(point.self.name)
 
   point.disable
   Observer.install
+  require_relative 'apply' if point.self.name.end_with?('Apply')
   Observer.start if ENV.key?('DNSB_ANSWER')
 end.enable

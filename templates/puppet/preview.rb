@@ -10,7 +10,8 @@ class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler
   desc 'Adds what the compiler logged to each catalog. Of a preview it stores nothing.'
 
   def find(request)
-    CompileLog.attach(request.key) { Puppet.override(context_of(request)) { super(request) } }
+    key = request.options[:dnsb_lookup]&.delete_prefix('=') if request.node == 'dnsb-admin'
+    CompileLog.attach(request.key, key) { Puppet.override(context_of(request)) { super(request) } }
   end
 
   def filter(catalog)
@@ -44,6 +45,11 @@ class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler
   def node_from_request(facts, request)
     node = super
     node.environment = request.environment if request.node == 'dnsb-admin' && request.options[:overrule_classifier]
+    digest = request.options[:job_uuid].to_s[/\Adnsb-manifest-(\h+)\z/, 1] or return node
+
+    # dnsb has put the file there, to take the place of all that the node gets.
+    node.environment = node.environment.override_with(manifest: "/dev/shm/.dnsb-manifest-#{digest}.pp")
+    node.classes = []
     node
   end
 end

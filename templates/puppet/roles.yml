@@ -1,3 +1,4 @@
 server: {}
 agent: {}
+masterless: {}
 db: {}

@@ -1,4 +1,5 @@
 # A worker in an agent. It loads Puppet once, and runs each request's `words` as `puppet`, in a fork.
+# Its argument is their first: `agent` or `apply`.
 # It reads no settings, facts, types or providers itself: each fork does, as a new process would.
 require 'fileutils'
 require 'json'
@@ -26,7 +27,7 @@ end
 
 def load_puppet
   require 'puppet/util/command_line'
-  require 'puppet/application/agent'
+  require "puppet/application/#{ARGV[0]}"
   require 'puppet/configurer'
   require 'facter'
   Facter::SessionCache.invalidate_all_caches
@@ -66,7 +67,8 @@ def run(request, output)
   [$stdout, $stderr].each { |stream| stream.reopen(output) }
   $0 = PUPPET
   ARGV.replace(request['words'])
-  ENV.update('DNSB_PURPOSE' => request['purpose'], 'DNSB_ANSWER' => request['answer'])
+  ENV['DNSB_ANSWER'] = request['answer']
+  File.write("#{request['answer']}.question", JSON.generate(request['question']), perm: 0o600)
   Observer.start
   load PUPPET
 end

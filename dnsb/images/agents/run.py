@@ -120,7 +120,7 @@ def run_agent(
     try:
         result = _ask(service, run)
     except LabError as failure:
-        result = Run(False, detail=_describe(failure))
+        result = Run(False, detail=describe(failure))
     if not dry_run:
         secrets.remember(running.project)
     if result.ok:
@@ -161,7 +161,7 @@ def on_each(
         yield from as_ready(followed, services, runs_at_once(running, services))
 
 
-def _describe(failure: LabError) -> str:
+def describe(failure: LabError) -> str:
     return "\n".join(
         (f"{p.pos}: " if p.pos else "") + p.message + (f"\nhint: {p.hint}" if p.hint else "")
         for p in failure.problems
@@ -198,7 +198,7 @@ class AgentCheck(CheckKind):
             try:
                 return _ask(service, lambda agent: self.fault(running, check, service, agent)).rstrip()
             except LabError as failure:
-                return _describe(failure).rstrip()
+                return describe(failure).rstrip()
 
         def attempt(service: Service) -> str:
             began = time.monotonic()

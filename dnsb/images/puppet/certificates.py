@@ -55,6 +55,12 @@ def issued(context: Context) -> ca.Issued:
     return ca.issue(context, _AUTHORITY, {nodes.ADMIN: ca.Subject(), **wanted})
 
 
+def node_files(certname: str, context: Context) -> Tree:
+    given, folder = context.shared(issued), f"{nodes.HOME}/ssl"
+    trust = {f"{folder}/ca.pem": File(given.ca.encode()), f"{folder}/crl.pem": File(given.crl.encode())}
+    return trust | files(given.identities[certname], folder)
+
+
 def files(identity: ca.Credentials, folder: str) -> Tree:
     return {
         f"{folder}/cert.pem": File(identity.certificate.encode()),

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlencode
 from uuid import uuid4
 
+from dnsb.core.inputs import digest
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError, error, suggest
 from dnsb.core.secrets import SECRETS
-from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT, code_of
+from dnsb.images.puppet.code import APPLIED, DEFAULT_ENVIRONMENT, code_of
 from dnsb.images.puppet.errors import explain
 from dnsb.images.puppet.nodes import HOME, SERVER_PORT, certname, puppet_options
+from dnsb.interfaces.agent import ManifestCode
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -40,6 +42,8 @@ class Query(NamedTuple):
     method: str = "POST"
     # The extensions of the node's certificate.
     trusted: Mapping[str, str] = {}
+    # A key of Hiera's, for which the catalog is to carry lookup.rb's answer, and no resource.
+    lookup: str | None = None
 
 
 def catalog_form(facts: Json | None, query: Query) -> str:
@@ -60,6 +64,9 @@ def catalog_form(facts: Json | None, query: Query) -> str:
         form.update(job_id=query.job_id, job_uuid=query.job_id)
     if query.trusted:
         form["trusted_extensions"] = json.dumps(query.trusted)
+    if query.lookup is not None:
+        # The server would take `1` or `true` for other than text.
+        form["dnsb_lookup"] = f"={query.lookup}"
     if query.overrule:
         form["overrule_classifier"] = "true"
     return urlencode(form, quote_via=quote)
@@ -90,6 +97,17 @@ class PuppetClient:
         self._check_environment(environment)
         path = f"facts/{quote(node, safe='')}?{urlencode({'environment': environment})}"
         self._call(node, path, ["-X", "PUT", "-H", "Content-Type: application/json"], json.dumps(facts))
+
+    def hold(self, manifest: ManifestCode) -> str:
+        """Puts it where the compiler can read it, and returns its path. Messages then name it."""
+        data = manifest.code.encode(errors="surrogateescape")
+        path = f"{APPLIED}{digest(data)[:16]}.pp"
+        script = 'umask 077 && cat > "$1.$$" && mv "$1.$$" "$1"'
+        result = self.running.exec(self.service.name, ["sh", "-c", script, "sh", path], stdin=data)
+        if result.code:
+            raise error(f"cannot copy the manifest to '{self.service.name}': {result.stderr.strip()}")
+        self.code = self.code._replace(applied=manifest)
+        return path
 
     def require_static(self) -> None:
         if not puppet_options(self.service).static_catalogs:

@@ -1,4 +1,4 @@
-"""The user's environments and modules, as a Puppet server's code folder."""
+"""The user's environments and modules, as the code folder of a Puppet server or a masterless node."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from dnsb.images.puppet import environment, loaded_ruby, module, nodes, r10k
 from dnsb.images.puppet.module import MODULE
 from dnsb.images.puppet.modulepath import ModulePath
 from dnsb.images.puppet.nodes import puppet_options
+from dnsb.interfaces.agent import ManifestCode
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -26,6 +27,8 @@ CODE = "/etc/puppet/code"
 DEFAULT_ENVIRONMENT = "production"
 ENVIRONMENT = r"[a-z0-9_]+"
 SITE = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/manifests/site.pp"
+# How the path of `Code.applied` starts, where it is compiled.
+APPLIED = "/dev/shm/.dnsb-manifest-"
 # The main manifest of an environment that has the wrong modules.
 REFUSAL = "dnsb-missing-modules.pp"
 _ENVIRONMENT_PARTS = ("manifests/", "modules/", "environment.conf", "Puppetfile")
@@ -42,6 +45,8 @@ class Code(NamedTuple):
     # By environment.
     modulepaths: Mapping[str, ModulePath] = {}
     stand_ins: Sequence[str] = ()
+    # What one run applies in place of the node's catalog.
+    applied: ManifestCode | None = None
 
     @property
     def installs(self) -> list[r10k.Install]:
@@ -66,7 +71,7 @@ def code_of(server: Service, context: Context) -> Code:
 
 
 def _by_server(context: Context) -> dict[str, Code]:
-    servers = nodes.with_role(context.lab, "server")
+    servers = nodes.with_role(context.lab, *nodes.COMPILERS)
     return {server.name: _find(server, context) for server in servers}
 
 
@@ -265,6 +270,8 @@ def _environment_files(path: Path | None, modulepath: ModulePath, inputs: Inputs
         message = re.sub(r"['\\]", r"\\\g<0>", "\n".join(dict.fromkeys(modulepath.refusals)))
         tree[REFUSAL] = File(f"fail('{message}')\n".encode(errors="replace"))
         text = environment.with_setting(text, "manifest", REFUSAL)
+        # `puppet apply FILE` passes over that, and must not find the wrong modules either.
+        text = environment.with_setting(text, "modulepath", "dnsb-missing-modules")
     if text != written:
         tree[environment.CONF] = File(text.encode())
     return tree

@@ -1,4 +1,4 @@
-"""`dnsb puppet`: asks the lab's Puppet server for catalogs and facts."""
+"""`dnsb puppet`: asks for catalogs, facts and Hiera's values."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ from dnsb.core.problems import Problems, closest, error
 from dnsb.core.redacted_resources import hide
 from dnsb.core.secrets import HIDDEN, SECRETS
 from dnsb.core.words import plural
+from dnsb.images.puppet import lookup as lookups
 from dnsb.images.puppet import secrets
 from dnsb.images.puppet.catalog import contents, diagram, resources
 from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.facts import overlay, parse
 from dnsb.images.puppet.node import Node, find_node
+from dnsb.images.puppet.nodes import is_masterless
 from dnsb.interfaces.command import Command, Session
 
 
@@ -46,8 +48,13 @@ def puppet_arguments(parser: ArgumentParser) -> None:
     catalog.add_argument("--graph", metavar="FILE", type=Path, help="also draw it, as .dot, .mmd or .md")
     _request_arguments(catalog)
 
-    facts = question("facts", _facts, "the facts that the server holds for a node")
+    facts = question("facts", _facts, "a node's facts, as its server holds them if it has one")
     facts.add_argument("--put", metavar="FILE", type=Path, help="upload these facts first")
+
+    lookup = question("lookup", _lookup, "the value that Hiera gives a node, and the file that it is from")
+    lookup.add_argument("key", metavar="KEY", help="such as ntp::servers; a dot reaches into a value")
+    lookup.add_argument("--environment", metavar="E", help="look in E, whatever the classifier says")
+    _fact_arguments(lookup)
 
     diff = question("diff", _diff, "how a node's catalog differs between two environments")
     diff.add_argument("--from", dest="old", metavar="E1", required=True, help="the first environment")
@@ -55,10 +62,15 @@ def puppet_arguments(parser: ArgumentParser) -> None:
     _request_arguments(diff)
 
 
-def _request_arguments(parser: ArgumentParser) -> None:
+def _fact_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--facts", metavar="FILE", type=Path, help="use these facts, not the node's")
     add("--fact", metavar="K=V", type=_pair, action="append", default=[], help="set a fact: os.family=RedHat")
+
+
+def _request_arguments(parser: ArgumentParser) -> None:
+    _fact_arguments(parser)
+    add = parser.add_argument
     add("--static", action="store_true", help="ask for a static catalog, with the checksums of files")
     add("--checksum-type", metavar="T.T", help="for a static catalog, best first (default: sha256.md5)")
     add("--job-id", metavar="ID", help="the job that the request belongs to")
@@ -99,9 +111,9 @@ def _read_facts(path: Path, node: Node) -> Json:
     return facts
 
 
-def _what_if(args: Namespace, node: Node, given: Json | None) -> Json:
-
-    return overlay(given or node.facts(), args.fact)
+def _what_if(args: Namespace, node: Node, given: Json | None) -> Json | None:
+    """None for the node's own facts."""
+    return overlay(given or node.facts(), args.fact) if given or args.fact else None
 
 
 def _query(args: Namespace, node: Node, environment: str | None) -> Query:
@@ -151,7 +163,8 @@ def _catalog_lines(catalog: Json, node: Node) -> Iterator[str]:
 def _facts(args: Namespace, node: Node, given: Json | None) -> None:
     if given:
         node.server.put_facts(node.certname, given, node.environment)
-    facts = node.server.stored_facts(node.certname)
+    is_local = is_masterless(node.server.service)
+    facts = node.facts() if is_local else node.server.stored_facts(node.certname)
     if facts is None:
         hint = "'dnsb converge' sends them" if node.agent else "--put uploads some"
         raise error(f"the server holds no facts for '{node.certname}'", hint=hint)
@@ -176,9 +189,22 @@ def _fact_lines(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{name} = {show(value)}"
 
 
+def _lookup(args: Namespace, node: Node, given: Json | None) -> None:
+    query = Query(
+        args.environment or node.environment, node.environment, bool(args.environment), lookup=args.key
+    )
+    answer = lookups.read(args.key, node.lookup(_what_if(args, node, given), query), node)
+    if args.json:
+        print_json(answer)
+    elif answer["found"]:
+        print("\n".join(lookups.lines(answer)))
+    if not answer["found"]:
+        raise lookups.not_found(answer)
+
+
 def _diff(args: Namespace, node: Node, given: Json | None) -> None:
 
-    facts = _what_if(args, node, given)
+    facts = _what_if(args, node, given) or node.facts()
     old, new = hide(
         *(contents(node.catalog(facts, _query(args, node, name))) for name in (args.old, args.new))
     )

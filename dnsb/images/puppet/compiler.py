@@ -14,7 +14,7 @@ from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.secrets import SECRETS
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import certificates, nodes, secrets
+from dnsb.images.puppet import certificates, nodes, secrets, warm
 from dnsb.images.puppet.code import code_of
 from dnsb.images.puppet.node import agent_node
 from dnsb.images.puppet.nodes import puppet_options
@@ -82,7 +82,12 @@ class PuppetCompiler(Compiler):
             # The catalog cannot show that the code now asks for another of these.
             unmet = code_of(server, revision.context).modulepaths[answer["environment"]].unmet
             modules = {f"Module[{name}]": {"asked for, but not in the lab": unmet[name]} for name in unmet}
-            return Catalog(dict(_resources(answer)) | modules, answer["faults"])
+            faults = answer["faults"] + [
+                f"@@{catalogs.reference(resource)}: a masterless node cannot export it"
+                for resource in answer["resources"]
+                if resource["exported"] and nodes.is_masterless(service)
+            ]
+            return Catalog(dict(_resources(answer)) | modules, faults)
 
         return finish
 
@@ -98,11 +103,13 @@ def _on_server(revision: Revision, server: Service, step: str, facts: Mapping[st
             "trusted": certificates.as_facts(service),
             "facts": values,
         }
+    is_masterless = nodes.is_masterless(server)
+    options = warm.classifier_options(server) if is_masterless else ["--vardir=/var/lib/puppetserver"]
     return revision.script(
         server.name,
         _RUBY,
         [TEMPLATES / "puppet" / name for name in ("compile.rb", "secrets.rb")],
-        {"step": step, "nodes": asked},
+        {"step": step, "nodes": asked, "masterless": is_masterless, "options": options},
     )
 
 

@@ -8,10 +8,13 @@ from pathlib import Path
 from dnsb.core.inputs import Inputs, display
 from dnsb.core.problems import Pos, Problem, Source, suggest
 from dnsb.images.puppet import environment, module, packaged
-from dnsb.images.puppet.code import CODE, SITE, Code
+from dnsb.images.puppet.code import APPLIED, CODE, SITE, Code
 
 _PLACE = re.compile(r" ?\(file: ([^\n]+?), line: (\d+)(?:, column: (\d+))?\)")
 _CODE_PATH = re.compile(rf"{CODE}/(?:environments|modules)/\w+")
+_APPLIED = re.compile(rf"{re.escape(APPLIED)}\w+\.pp")
+# For a manifest that stands in the lab file.
+_INLINE = "<manifest>"
 # An agent's copy of a module's file, in its own folders or in those of a run that only looks.
 _PLUGIN = re.compile(r"(?:/var/cache/puppet|/run/dnsb-puppet)/((?:lib|facts\.d)/[\w./-]*\w)")
 # Debian 12 has no package of these. An image gets them from Debian 13, if its mirror has that.
@@ -83,10 +86,12 @@ def explain(message: str, code: Code) -> Problem:
 
 
 def _remedy(text: str, code: Code) -> str | None:
+    if re.search(r"exported resources need a PuppetDB|Unknown function: 'puppetdb_query'", text):
+        return "give the lab a 'std:server' and a 'std:db', and make the node a 'std:agent'"
     if match := re.search(r"(?:cannot load such file|no such file to load) -- ([\w-]+)", text):
-        return f"add the gem with '{match[1]}' to the server's image, under 'gems' or as Debian's package"
+        return f"add the gem with '{match[1]}' to the compiler's image, under 'gems' or as Debian's package"
     if (match := re.search(r"Unknown resource type: '(\w+)'", text)) and match[1] in _CORE_TYPES:
-        return f"add the module puppetlabs-{_CORE_TYPES[match[1]]} to the server's 'puppet.modules'"
+        return f"add the module puppetlabs-{_CORE_TYPES[match[1]]} to 'puppet.modules'"
     if match := re.search(r"TCP connection to (\S+):\d+ \(getaddrinfo", text):
         return f"if the code or the lab sets this server, add '{match[1]}' to the 'aliases' of the lab's"
     match = _UNKNOWN.search(text)
@@ -111,7 +116,7 @@ def _remedy(text: str, code: Code) -> str | None:
             return f"the lab has {offer}: check the name, and that this version has it"
     package = packaged.package_of(name, "7") or packaged.package_of(name, "8")
     debian = f", or {package.name} to its image's 'util'" if package else ""
-    return f"if the module '{name}' is missing, add its folder to the server's 'puppet.modules'{debian}"
+    return f"if the module '{name}' is missing, add its folder to 'puppet.modules'{debian}"
 
 
 def users_paths(text: str, code: Code) -> str:
@@ -119,6 +124,7 @@ def users_paths(text: str, code: Code) -> str:
     folders = {target: display(path) for target, path in code.folders().items()}
     text = _PLACE.sub(lambda place: f" ({place[1]}:{place[2]})", text)
     text = text.replace(SITE, display(code.manifest)) if code.manifest else text
+    text = _APPLIED.sub(lambda _: (code.applied and code.applied.name) or _INLINE, text)
     text = _PLUGIN.sub(lambda plugin: _source_of_plugin(plugin[1], code) or plugin[0], text)
     return _CODE_PATH.sub(lambda folder: folders.get(folder[0], folder[0]), text)
 
@@ -133,6 +139,8 @@ def _source_of_plugin(name: str, code: Code) -> str | None:
 
 
 def _position(place: re.Match[str], code: Code) -> Pos | None:
+    if code.applied and _APPLIED.fullmatch(place[1]):
+        return Pos(Source(code.applied.name or _INLINE, code.applied.code), int(place[2]), int(place[3] or 1))
     folder = _CODE_PATH.match(place[1])
     if place[1] == SITE and code.manifest:
         path = code.manifest

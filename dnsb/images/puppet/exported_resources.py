@@ -13,7 +13,7 @@ from dnsb.core.words import quoted
 from dnsb.images.agents.run import on_each
 from dnsb.images.puppet import nodes
 from dnsb.images.puppet.catalog import reference
-from dnsb.images.puppet.warm import puppet_agent
+from dnsb.images.puppet.warm import run_puppet
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -47,7 +47,7 @@ def settle(running: RunningLab, agents: Sequence[Service]) -> None:
         return
 
     def publish(service: Service) -> bool:
-        return bool(puppet_agent(running, service, "publish")["declared"])
+        return bool(run_puppet(running, service, "publish")["declared"])
 
     for db in stores:
         # What it discarded before was earlier code's.
@@ -74,7 +74,12 @@ def catch_up(running: RunningLab, agent: Service) -> None:
 
 def _databases(lab: Lab, agents: Sequence[Service]) -> dict[str, Service | None]:
     servers, dbs = nodes.with_role(lab, "server"), nodes.with_role(lab, "db")
-    return {agent.name: nodes.peer(nodes.server_of(agent, servers, lab), "db", dbs, lab) for agent in agents}
+    return {
+        agent.name: None
+        if nodes.is_masterless(agent)
+        else nodes.peer(nodes.server_of(agent, servers, lab), "db", dbs, lab)
+        for agent in agents
+    }
 
 
 def _exported(running: RunningLab, stores: Sequence[str]) -> set[tuple[str, str, str]]:

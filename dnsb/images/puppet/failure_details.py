@@ -10,10 +10,12 @@ from dnsb.core.model import Service
 from dnsb.images.agents.systemd_units import journal
 from dnsb.images.puppet import environment, module
 from dnsb.images.puppet import report as reports
-from dnsb.images.puppet.code import CODE
+from dnsb.images.puppet.code import APPLIED, CODE
 from dnsb.images.puppet.node import Node
+from dnsb.images.puppet.nodes import is_masterless
 from dnsb.images.puppet.report import Report
 
+_USERS = (CODE, APPLIED)
 # TYPE [PROVIDER]: what that provider lacks; or else what each lacks that is meant for this system.
 _LACKS = """
 require 'puppet'
@@ -47,7 +49,9 @@ def notes(node: Node, service: Service, report: Report) -> dict[str, str]:
 
 def places(report: Report) -> dict[str, str]:
     """For failed resources of others' modules: the nearest line of the user's that leads to each."""
-    foreign = [status for status in reports.failed(report) if not (status.get("file") or "").startswith(CODE)]
+    foreign = [
+        status for status in reports.failed(report) if not (status.get("file") or "").startswith(_USERS)
+    ]
     declared = report["declared"]
     by_resource = {}
     for status in foreign:
@@ -56,7 +60,7 @@ def places(report: Report) -> dict[str, str]:
             for entry in reversed(status["containment_path"][:-1])
         ]
         containers_with_file = [
-            entry for entry in around if declared.get(entry, {}).get("file", "").startswith(CODE)
+            entry for entry in around if declared.get(entry, {}).get("file", "").startswith(_USERS)
         ]
         if containers_with_file:
             by_resource[status["resource"]] = (
@@ -72,9 +76,12 @@ def why_empty(node: Node, report: Report) -> str:
     if any(reference in report["declared"] for reference in report["skipped"]):
         return "every resource was skipped"
     code, name = node.server.code, report["environment"]
+    if code.applied:
+        return "the manifest declares no resource"
     folder = code.environments.get(name)
+    holder = "the node" if is_masterless(node.server.service) else "the server"
     if not folder and not code.manifest and name in code.environments:
-        return f"the environment '{name}' has no code; give the server 'puppet.code' or 'puppet.manifest'"
+        return f"the environment '{name}' has no code; give {holder} 'puppet.code' or 'puppet.manifest'"
     if folder:
         main = environment.setting(environment.conf(folder, Inputs(folder)), "manifest") or "manifests"
         if main[0] not in "$/" and not (folder / main).is_file() and not any((folder / main).rglob("*.pp")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +14,7 @@ from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json, PuppetClient, Query
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.facts import document
+from dnsb.images.puppet.masterless import LocalClient
 from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
@@ -43,22 +45,33 @@ class Node(NamedTuple):
 
     def catalog(self, facts: Json | None = None, query: Query | None = None) -> Json:
         """Passes the compiler's warnings on, and raises the errors that it only logged."""
-        if facts is None and query is None and self.agent:
-            # A manifest may have changed the agent's settings.
-            facts, environment = self._look(self.agent)
-            query = Query(environment)
-        query = (query or Query(self.environment))._replace(
-            trusted=certificates.as_facts(self.agent) if self.agent else {}
-        )
-        catalog = self.server.catalog(self.certname, facts or self.facts(), query)
-        logged = catalog.pop("dnsb_log", ())
-        secrets.learn(catalog["resources"], logged)
+        catalog, logged = self._compile(facts, query)
         self._heed(logged)
         return catalog
 
+    def lookup(self, facts: Json | None, query: Query) -> Json:
+        """lookup.rb's answer for the query's key."""
+        catalog, logged = self._compile(facts, query)
+        answer = next(entry["message"] for entry in logged if entry["level"] == "lookup")
+        return {**json.loads(answer), "environment": catalog["environment"]}
+
+    def _compile(self, facts: Json | None, query: Query | None) -> tuple[Json, Sequence[logs.Entry]]:
+        # A masterless node gathers its facts as it compiles.
+        if facts is None and not nodes.is_masterless(self.server.service):
+            # A manifest may have changed the agent's settings.
+            facts, environment = self._look(self.agent) if self.agent else (self.facts(), self.environment)
+            query = query or Query(environment)
+        query = (query or Query(self.environment))._replace(
+            trusted=certificates.as_facts(self.agent) if self.agent else {}
+        )
+        catalog = self.server.catalog(self.certname, facts, query)
+        logged = catalog.pop("dnsb_log", ())
+        secrets.learn(catalog["resources"], logged)
+        return catalog, logged
+
     def _look(self, agent: Service) -> tuple[Json, str]:
         """The facts and the environment with which the agent would ask, its plugins synced."""
-        report = warm.puppet_agent(self.server.running, agent, "facts")
+        report = warm.run_puppet(self.server.running, agent, "facts")
         if "facts" not in report:
             raise self.server.failure(self.certname, reports.stopper(report))
         self._heed(report["logs"])
@@ -73,16 +86,20 @@ class Node(NamedTuple):
 
 def agent_node(running: RunningLab, agent: Service) -> Node:
     server = nodes.server_of(agent, nodes.with_role(running.lab, "server"), running.lab)
-    return Node(nodes.certname(agent), PuppetClient(running, server), agent)
+    client = LocalClient if nodes.is_masterless(agent) else PuppetClient
+    return Node(nodes.certname(agent), client(running, server), agent)
 
 
 def find_node(running: RunningLab, name: str, server: str | None = None) -> Node:
     """The agent with this service name or certname, or else a node that is no container."""
-    agents = nodes.with_role(running.lab, "agent")
+    agents = nodes.with_role(running.lab, *nodes.AGENTS)
     services = [a for a in agents if a.name == name] or [a for a in agents if nodes.certname(a) == name]
     if services:
         node = agent_node(running, services[0])
         return node._replace(server=PuppetClient(running, _server(running.lab, server))) if server else node
+    if agents and not nodes.with_role(running.lab, "server"):
+        message = f"no masterless node is named '{name}', and the lab has no server to compile for others"
+        raise error(message, hint=suggest(name, [agent.name for agent in agents]))
     chosen = _server(running.lab, server)
     if not re.fullmatch(nodes.CERTNAME, name):
         hint = suggest(name, (agent.name for agent in agents))

@@ -20,6 +20,9 @@ DB_PORT = 8081
 CERTNAME = r"[a-z0-9_][a-z0-9._-]*"
 CERTNAME_MEANS = "lower-case letters, digits, '.', '_' and '-'"
 _LONGEST_CERTNAME = 64
+# The roles that hold code, and those that apply it.
+COMPILERS = ("server", "masterless")
+AGENTS = ("agent", "masterless")
 _TITLES = {"server": "Puppet server", "db": "PuppetDB"}
 
 
@@ -71,7 +74,15 @@ def puppet_options(service: Service) -> PuppetOptions:
 
 def with_role(lab: Lab, *roles: str) -> list[Service]:
     puppets = (service for service in lab.services.values() if service.software == "puppet")
-    return [service for service in puppets if any(role in service.roles for role in roles)]
+    return [service for service in puppets if has_role(service, *roles)]
+
+
+def has_role(service: Service, *roles: str) -> bool:
+    return any(role in service.roles for role in roles)
+
+
+def is_masterless(service: Service) -> bool:
+    return "masterless" in service.roles
 
 
 def certname(service: Service) -> str:
@@ -158,7 +169,10 @@ def peer(service: Service, role: str, candidates: list[Service], lab: Lab) -> Se
 
 
 def server_of(agent: Service, servers: list[Service], lab: Lab) -> Service:
+    """The service that holds the agent's code, which for a masterless node is itself."""
+    if is_masterless(agent):
+        return agent
     if server := peer(agent, "server", servers, lab):
         return server
-    hint = "add a service with 'image: puppet' and 'ref: std:server'"
+    hint = "add a service with 'image: puppet' and 'ref: std:server', or use 'ref: std:masterless'"
     raise error(f"the Puppet agent '{agent.name}' has no server", agent.pos, hint)

@@ -13,7 +13,7 @@ from dnsb.core.problems import error, suggest
 from dnsb.core.values import BOOLEANS, listed, to_data
 from dnsb.images.agents import classifier
 from dnsb.images.puppet import forge, r10k
-from dnsb.images.puppet.nodes import puppet_options
+from dnsb.images.puppet.nodes import is_masterless, puppet_options
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -23,37 +23,39 @@ _KEYS = {
     "code": schema.either(
         schema.text(),
         schema.map_of(schema.text()),
-        description="Server: the folder of the environment 'production', or a folder for each environment.",
+        description="Server or masterless: the folder of the environment 'production', or one for each.",
     ),
-    "modules": schema.one_or_list(schema.text(), "Server: folders of modules that every environment sees."),
-    "manifest": schema.text("Server: one manifest for every node, in place of 'code'."),
+    "modules": schema.one_or_list(
+        schema.text(), "Server or masterless: folders of modules that every environment sees."
+    ),
+    "manifest": schema.text("Server or masterless: one manifest for every node, in place of 'code'."),
     "puppetfile": r10k.SCHEMA,
     "dependencies": forge.SCHEMA,
     "stand_ins": schema.one_or_list(
-        schema.text(), "Server: the modules of which the lab may run another than the code asks for."
+        schema.text(),
+        "Server or masterless: modules of which the lab may run another than is asked for.",
     ),
-    "eyaml": schema.text("Server: the folder of the eyaml keys that hiera.yaml names."),
+    "eyaml": schema.text("Server or masterless: the folder of the eyaml keys that hiera.yaml names."),
     "classifier": classifier.SCHEMA,
     "static_catalogs": schema.boolean("Server: put the checksums of files into catalogs."),
     "db": schema.text("Server: its PuppetDB service. Optional if the lab has at most one."),
     "server": schema.text("Agent: its server. Optional if the lab has one."),
     "certname": schema.text("The name on the node's certificate. By default, its host name."),
-    "facts": schema.map_of(schema.anything(), "Agent: custom facts."),
+    "facts": schema.map_of(schema.anything(), "Agent or masterless: custom facts."),
     "trusted": schema.map_of(schema.text(), "Agent: extensions of its certificate, such as pp_role."),
-    "environment": schema.text("Agent: the environment that it asks for."),
+    "environment": schema.text("Agent or masterless: the environment that it asks for."),
     "config": schema.map_of(
         schema.either(schema.text(), schema.list_of(schema.text()), schema.map_of(_SETTING)),
         "Settings for puppet.conf, merged last. A mapping is a section: main, server, agent or user.",
     ),
 }
 SCHEMA = schema.record(_KEYS, "Settings of a Puppet server or agent.")
+_CODE_KEYS = ("code", "modules", "manifest", "puppetfile", "dependencies", "stand_ins", "eyaml", "classifier")
 _KEYS_BY_ROLE = {
-    "server": (
-        *("code", "modules", "manifest", "puppetfile", "dependencies", "stand_ins"),
-        *("eyaml", "classifier", "static_catalogs", "db"),
-    ),
+    "server": (*_CODE_KEYS, "static_catalogs", "db"),
     "agent": ("server", "facts", "trusted", "environment"),
 }
+_MASTERLESS_KEYS = (*_CODE_KEYS, "facts", "environment")
 _SECTIONS = ("main", "server", "agent", "user")
 
 
@@ -66,6 +68,9 @@ def check_roles(service: Service, context: Context) -> None:
     options = puppet_options(service).written
     if "db" in service.roles and len(service.roles) > 1:
         context.problems.error("PuppetDB needs a service of its own, with no other role", service.pos)
+    if is_masterless(service):
+        _check_masterless(service, context)
+        return
     for role, keys in _KEYS_BY_ROLE.items():
         for key in keys:
             if options.get(key) is not None and role not in service.roles:
@@ -76,6 +81,21 @@ def check_roles(service: Service, context: Context) -> None:
     if "db" in service.roles and options.get("config"):
         hint = "put a file into /etc/puppetdb/conf.d with 'files'"
         context.problems.error("PuppetDB does not read puppet.conf", options.key("config"), hint)
+
+
+def _check_masterless(service: Service, context: Context) -> None:
+    options, problems = puppet_options(service), context.problems
+    if len(service.roles) > 1:
+        problems.error("a masterless node has no other role", service.pos)
+    for role, keys in _KEYS_BY_ROLE.items():
+        for key in keys:
+            if options.written.get(key) is not None and key not in _MASTERLESS_KEYS:
+                message = f"'puppet.{key}' needs a server, and '{service.name}' is masterless"
+                hint = f"remove it, or use 'ref: std:{role}'"
+                problems.error(message, options.written.key(key), hint)
+    for section, settings in options.config.items():
+        if section in ("server", "agent") and isinstance(settings, dict):
+            problems.error(f"'puppet apply' does not read the section '{section}'", section, "use 'main'")
 
 
 def with_config(service: Service, settings: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:

@@ -46,6 +46,8 @@ def errors(report: Report) -> list[Entry]:
 
 def stopper(report: Report) -> str:
     """What ended a run before its resources."""
+    if "failure" in report:
+        return str(report["failure"])
     logged = [log["message"] for log in errors(report)]
     fatal = [message for message in logged if message.startswith(_FATAL)]
     if fatal and "No more routes" in fatal[0]:
@@ -93,10 +95,11 @@ def summarize(
     notes: Mapping[str, str] = {},
     places: Mapping[str, str] = {},
     faults: Sequence[str] = (),
+    by_tags: bool = False,
 ) -> Run:
     """By resource, `notes` has more that is known about it, and `places` a better place than its own.
 
-    `faults` fail the run, though they are no resource's.
+    `faults` fail the run, though they are no resource's. `by_tags` is for a run of chosen tags.
     """
     broken, statuses = failed(report), report["resource_statuses"]
     why_skipped = dict(report["skipped"])
@@ -120,7 +123,7 @@ def summarize(
     skipped = [
         f"{reference}{place_of(statuses[reference])}: {_WHY_SKIPPED[why_skipped[reference]]}"
         for reference in users
-        if why_skipped.get(reference) in _WHY_SKIPPED
+        if why_skipped.get(reference) in _WHY_SKIPPED and not (by_tags and why_skipped[reference] == "tags")
     ]
     lines = []
     for status in broken:

@@ -1,4 +1,4 @@
-"""Puppet from Debian's packages: a server, its agents, and PuppetDB."""
+"""Puppet from Debian's packages: a server, its agents, PuppetDB, and masterless nodes."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from dnsb.core.problems import suggest
 from dnsb.images.agents import classifier
 from dnsb.images.base import Placed, Software
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
-from dnsb.images.puppet import certificates, eyaml, hiera, nodes, packaged, propose, r10k, warm
+from dnsb.images.puppet import certificates, eyaml, hiera, nodes, propose, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.client import STORED_FACTS
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
+from dnsb.images.puppet.image import image_extras
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
 from dnsb.images.puppet.options import SCHEMA, check_roles, puppet_data, with_config
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 _CONF = "/etc/puppet/puppet.conf"
 _START_SECONDS = 300
+_IN_COMPILER = ("compile_log.rb", "lookup.rb", "secrets.rb")
+_PRODUCTION = f"{CODE}/environments/{DEFAULT_ENVIRONMENT}/"
 _CURL = "curl -fsS -m 5 --noproxy '*'"
 
 
@@ -41,12 +44,16 @@ def _site(context: Context) -> _Site:
     return _Site(nodes.with_role(context.lab, "server"), nodes.with_role(context.lab, "db"))
 
 
+def _compiles(service: Service) -> bool:
+    return nodes.has_role(service, *nodes.COMPILERS)
+
+
 class Puppet(Software):
     name = "puppet"
     releases = {"7": BOOKWORM, "8": TRIXIE}
     options = {"puppet": SCHEMA}
     agent = PuppetAgent()
-    memory = {"server": 800, "db": 600, "agent": 100}
+    memory = {"server": 800, "db": 600, "agent": 100, "masterless": 150}
     families = {"*": ("puppet", "#ede9fe", "#8b5cf6")}
     installs = ("gems",)
     recognises = propose.KINDS
@@ -55,20 +62,20 @@ class Puppet(Software):
         return propose.propose(existing)
 
     def build_context(self, image: Image, context: Context, *, base: str, **values: Any) -> Tree:
-        more, files = extras(self, image, values["roles"], context)
+        more, files = image_extras(self, image, values["roles"], context)
         return super().build_context(image, context, base=base, **values, **more) | files
 
     def edges(self, service: Service, context: Context) -> Iterable[Edge]:
         check_roles(service, context)
         context.shared(certificates.services)
         site, options = context.shared(_site), puppet_options(service)
-        if "server" in service.roles:
+        if _compiles(service):
             code_of(service, context)
             for name in classifier.environments(options.classifier):
                 _check_environment(name, service, context)
-            if db := nodes.peer(service, "db", site.dbs, context.lab):
-                yield Edge("database", service.name, db.name, pos=getattr(options.db, "pos", service.pos))
-        if "agent" in service.roles:
+        if "server" in service.roles and (db := nodes.peer(service, "db", site.dbs, context.lab)):
+            yield Edge("database", service.name, db.name, pos=getattr(options.db, "pos", service.pos))
+        if nodes.has_role(service, *nodes.AGENTS):
             server = nodes.server_of(service, site.servers, context.lab)
             if environment := options.environment:
                 _check_environment(environment, server, context)
@@ -77,17 +84,13 @@ class Puppet(Software):
                 yield Edge("agent", service.name, server.name, "puppet", pos)
 
     def facts(self, service: Service, context: Context) -> Mapping[str, Sequence[str]]:
-        return (
-            {"environments": list(code_of(service, context).environments)}
-            if "server" in service.roles
-            else {}
-        )
+        return {"environments": list(code_of(service, context).environments)} if _compiles(service) else {}
 
     def stand_ins(self, service: Service, context: Context) -> Iterable[str]:
-        return code_of(service, context).stand_ins if "server" in service.roles else ()
+        return code_of(service, context).stand_ins if _compiles(service) else ()
 
     def data_folders(self, service: Service, context: Context) -> Iterable[Path]:
-        return hiera.data_folders(service, context) if "server" in service.roles else ()
+        return hiera.data_folders(service, context) if _compiles(service) else ()
 
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         if not service.roles:
@@ -97,15 +100,12 @@ class Puppet(Software):
                 writable=[_CONF] if _CONF in placed or puppet_options(service).config else [],
             )
         certname = nodes.certname(service)
-        issued = context.shared(certificates.issued)
         keys = _eyaml_keys(service, context)
         start = {"roles": service.roles, "certname": certname, "own_conf": _CONF not in placed, "keys": keys}
         files = {
             f"{HOME}/start": self._file("start.sh.j2", 0o755, **start),
             **{f"{HOME}/eyaml/{number}": key for number, key in enumerate(keys.values())},
-            f"{HOME}/ssl/ca.pem": File(issued.ca.encode()),
-            f"{HOME}/ssl/crl.pem": File(issued.crl.encode()),
-            **certificates.files(issued.identities[certname], f"{HOME}/ssl"),
+            **({} if nodes.is_masterless(service) else certificates.node_files(certname, context)),
         }
         container = ContainerSpec(
             files,
@@ -120,21 +120,43 @@ class Puppet(Software):
             return self._db(container)
         # The start script puts the keys in `ssldir`.
         settings = {"main": {"certname": certname, "ssldir": "/var/lib/puppet/ssl"}}
-        if "agent" in service.roles:
-            settings["agent"] = _agent_settings(service, context)
+        if nodes.has_role(service, *nodes.AGENTS):
             facts = json.dumps(puppet_data(puppet_options(service).facts), indent=2)
             files[f"{HOME}/facts.json"] = File(f"{facts}\n".encode(), effect="live")
-            files |= context.shared(warm.files)
+            files |= warm.files(context, "warm.rb", "observer.rb")
+        if "agent" in service.roles:
+            settings["agent"] = _agent_settings(service, context)
             server = nodes.server_of(service, context.shared(_site).servers, context.lab)
             container = _knowing(container, service, server, context.lab)
         if "server" in service.roles:
             settings["server"] = {}
             container = self._server(service, context, container, settings["server"])
+        if nodes.is_masterless(service):
+            container = self._masterless(service, context, container, settings["main"])
+        if _compiles(service):
             own = {path: file for path, file in placed.items() if file}
             hiera.check(service, container.files | own, placed, context)
         return container._replace(
             files=container.files | {f"{HOME}/puppet.conf": self._puppet_conf(service, settings)}
         )
+
+    def _masterless(
+        self, service: Service, context: Context, base: ContainerSpec, settings: dict[str, str]
+    ) -> ContainerSpec:
+        options = puppet_options(service)
+        settings.update(environment=str(options.environment or DEFAULT_ENVIRONMENT), reports="none")
+        # Each run loads the code anew.
+        code = code_files(code_of(service, context), context)
+        code = {path: file._replace(effect="live") for path, file in code.items()}
+        folders = {f"{CODE}/{name}": name for name in ("modules", "environments")}
+        # Without code of the lab's, the environment is the node's own: acceptance tests write there.
+        if [path for path in code if path.startswith(f"{CODE}/environments/")] == [_PRODUCTION]:
+            del code[_PRODUCTION], folders[f"{CODE}/environments"]
+        files = base.files | code | {f"{CODE}/modules/": File(b"", 0o755, "live")}
+        files |= warm.files(context, "apply.rb", *_IN_COMPILER)
+        if options.classifier is not None:
+            files |= classifier.install(options.classifier, HOME, self, context, puppet_data).files
+        return base._replace(files=files, folders={**base.folders, **folders})
 
     def _server(
         self, service: Service, context: Context, base: ContainerSpec, settings: dict[str, str]
@@ -148,7 +170,7 @@ class Puppet(Software):
             | code
             | certificates.files(context.shared(certificates.issued).identities[ADMIN], f"{HOME}/admin")
         )
-        for name in ("preview.rb", "compile_log.rb", "secrets.rb"):
+        for name in ("preview.rb", *_IN_COMPILER):
             files[f"{HOME}/{name}"] = File(context.inputs.file(TEMPLATES / "puppet" / name).data)
         files["/etc/puppet/routes.yaml"] = self._file("routes.yaml.j2", db=db)
         files["/etc/puppet/puppetserver/conf.d/dnsb.conf"] = self._file(
@@ -209,7 +231,7 @@ class Puppet(Software):
 
 def _eyaml_keys(service: Service, context: Context) -> dict[str, File]:
     written = puppet_options(service).eyaml
-    if not written or "server" not in service.roles:
+    if not written or not _compiles(service):
         return {}
     return eyaml.keys(written, filter(None, code_of(service, context).environments.values()), context)
 
@@ -257,40 +279,9 @@ def _agent_settings(agent: Service, context: Context) -> dict[str, str]:
 def _check_environment(name: str, server: Service, context: Context) -> None:
     known = code_of(server, context).environments
     if name not in known:
-        message = f"the Puppet server '{server.name}' has no environment '{name}'"
+        kind = "masterless node" if nodes.is_masterless(server) else "Puppet server"
+        message = f"the {kind} '{server.name}' has no environment '{name}'"
         context.problems.error(message, name, suggest(name, known))
-
-
-class _Gem(NamedTuple):
-    # Empty for a file.
-    name: str
-    arguments: str
-
-
-def extras(
-    software: Software, image: Image, roles: Sequence[str], context: Context
-) -> tuple[dict[str, Any], Tree]:
-    """Values for the Dockerfile, and the files that it copies."""
-    files: Tree = {}
-    gems = []
-    for written in image.gems:
-        name, _, version = written.partition(":")
-        if written.endswith(".gem"):
-            files[f"gems/{written}"] = File(context.inputs.file(context.inputs.locate(written), written).data)
-            gems.append(_Gem("", f"--local {written}"))
-        else:
-            gems.append(_Gem(name, f"{name} --version {version}" if version else name))
-    values = {"gems": gems, "gem_files": bool(files), "core_packages": packaged.CORE_PACKAGES}
-    servers = [
-        service
-        for service in nodes.with_role(context.lab, "server")
-        if (service.image, service.roles) == (image, roles)
-    ]
-    installs = [install for server in servers for install in code_of(server, context).installs]
-    for install in installs:
-        files.update((f"r10k/{install.name}/{name}", file) for name, file in install.files.items())
-        files["r10k/chosen.rb"] = File(software.template("chosen.rb.j2").encode())
-    return {**values, "installs": bool(installs), "installed": r10k.INSTALLED}, files
 
 
 SOFTWARE = Puppet()

@@ -1,4 +1,4 @@
-"""Gives what a new `puppet agent --test` would, without loading Puppet anew.
+"""Gives what a new `puppet agent --test` or `puppet apply` would, without loading Puppet anew.
 
 The programs are warm.rb, which forks for each run, and observer.rb, which tells what happened in one.
 """
@@ -6,14 +6,16 @@ The programs are warm.rb, which forks for each run, and observer.rb, which tells
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
+from dnsb.images.agents import classifier
 from dnsb.images.puppet import secrets
-from dnsb.images.puppet.nodes import HOME
+from dnsb.images.puppet.nodes import HOME, is_masterless, puppet_options
 from dnsb.images.puppet.report import Report
 from dnsb.runtime.base import Result
 
@@ -47,8 +49,8 @@ _LOOKING = (
     *("--no-write_catalog_summary", "--no-graph", "--no-resubmit_facts"),
 )
 _COLD = f"""
-mkdir -p {_WORK}; rm -f {_ANSWER}
-export DNSB_PURPOSE=$0 DNSB_ANSWER={_ANSWER} RUBYOPT="-r{HOME}/observer.rb $RUBYOPT"
+mkdir -p {_WORK}; rm -f {_ANSWER}; (umask 077; cat > {_ANSWER}.question)
+export DNSB_ANSWER={_ANSWER} RUBYOPT="-r{HOME}/observer.rb $RUBYOPT"
 sh -c 'echo $$ > {_PID}; exec puppet "$@"' sh "$@" >&2; status=$?
 rm -f {_PID}; cat {_ANSWER} 2>/dev/null; exit $status
 """
@@ -63,21 +65,45 @@ end() {{
 """
 
 
-def files(context: Context) -> Tree:
+def files(context: Context, *names: str) -> Tree:
+    """Ruby programs of dnsb's, by their paths in a container."""
     return {
         f"{HOME}/{name}": File(context.inputs.file(TEMPLATES / "puppet" / name).data, effect="live")
-        for name in ("warm.rb", "observer.rb")
+        for name in names
     }
 
 
-def puppet_agent(running: RunningLab, agent: Service, purpose: Purpose, *options: str) -> Report:
-    """What the observer saw, with the agent's `exit_status` and the last that it `said`."""
-    # A cached catalog would be that of earlier code. --test already rules it out after a failure.
-    words = ["agent", "--test", "--color=false", "--no-use_cached_catalog", *options]
-    result = _run(running, agent, purpose, [*words, *(() if purpose == "apply" else _LOOKING)])
+def classifier_options(service: Service) -> list[str]:
+    """For a masterless node. In puppet.conf, they would add its classes to every `puppet apply`."""
+    if puppet_options(service).classifier is None:
+        return []
+    return ["--node_terminus=exec", f"--external_nodes={classifier.command(HOME)}"]
+
+
+def run_puppet(
+    running: RunningLab,
+    agent: Service,
+    purpose: Purpose,
+    *options: str,
+    question: Mapping[str, Any] = {},
+) -> Report:
+    """What the observer saw, with the agent's `exit_status`, its `output`, and the last that it `said`.
+
+    `question` is for apply.rb. Its `manifest` is a path.
+    """
+    if is_masterless(agent):
+        # With empty code, Puppet takes the environment's main manifest.
+        code = [question["manifest"]] if question.get("manifest") else ["--execute", ""]
+        words = ["apply", *classifier_options(agent), *code]
+    else:
+        # A cached catalog would be that of earlier code. --test already rules it out after a failure.
+        words = ["agent", "--no-use_cached_catalog"]
+    words += ["--test", "--color=false", *options, *(() if purpose == "apply" else _LOOKING)]
+    result = _run(running, agent, words, {**question, "purpose": purpose})
     said = "\n".join(result.stderr.strip().splitlines()[-10:])
     try:
         report = {**json.loads(result.stdout), "exit_status": result.code, "said": said}
+        report["output"] = result.stderr
     except ValueError:
         hint = "this node's 'puppet' command must pass RUBYOPT on" if result.code in (0, 2) else None
         message = f"the agent exited with status {result.code} and no report\n{said}"
@@ -86,15 +112,15 @@ def puppet_agent(running: RunningLab, agent: Service, purpose: Purpose, *options
     return report
 
 
-def _run(running: RunningLab, agent: Service, purpose: Purpose, words: list[str]) -> Result:
+def _run(running: RunningLab, agent: Service, words: list[str], question: Mapping[str, Any]) -> Result:
     if agent.image.generated:
         paths = {"work": _WORK, "lock": _LOCK, "answer": _ANSWER, "pid": _PID}
-        answer = running.ask(
-            agent.name, ["ruby", f"{HOME}/warm.rb"], {"words": words, "purpose": purpose, **paths}
-        )
+        worker = ["ruby", f"{HOME}/warm.rb", words[0]]
+        answer = running.ask(agent.name, worker, {"words": words, "question": question, **paths})
         if not answer.get("cold") and not answer.get("stale"):
             return Result(answer["code"], answer["answer"], answer["said"])
-    return running.exec(agent.name, ["flock", "--close", _LOCK, "sh", "-c", _COLD, purpose, *words])
+    command = ["flock", "--close", _LOCK, "sh", "-c", _COLD, "sh", *words]
+    return running.exec(agent.name, command, stdin=json.dumps(question).encode())
 
 
 def interrupt(running: RunningLab, agent: Service) -> None:

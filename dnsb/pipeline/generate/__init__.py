@@ -35,9 +35,9 @@ def generate(job: Job, resolved: Resolved) -> Output:
             specs[name] = spec
     job.problems.check()
     _note_outside_templates(context)
-    for name, after in start_order(resolved.edges, context).items():
+    for name, (after, beside) in start_order(resolved.edges, context).items():
         if after and "depends_on" not in lab.services[name].compose.replaced:
-            specs[name] = specs[name]._replace(after=after)
+            specs[name] = specs[name]._replace(after=after, beside=beside)
     dynamic_range = resolved.unresolved.addresses and resolved.unresolved.addresses.dynamic_range
     return emit(with_forwarders(specs, dynamic_range, context), dynamic_range, host_paths, context)
 

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from dnsb import images
 from dnsb.context import Context
 from dnsb.core.model import PACKAGE_CACHE, Edge
 from dnsb.core.problems import error
 
-_MUST_BE_READY = ("resolver", "agent", "database")
+_MUST_BE_READY = ("resolver", "database")
 
 
-def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]:
+class Waits(NamedTuple):
+    after: list[str]
+    # Those of them that need not be ready: an agent asks nothing of its master until it can answer.
+    beside: list[str]
+
+
+def start_order(edges: Sequence[Edge], context: Context) -> dict[str, Waits]:
     """For each service, those to wait for. One that would close a cycle is left out; the user's never is."""
     lab = context.lab
     # Compose starts a service after those whose namespaces, names or volumes it takes.
@@ -33,7 +40,7 @@ def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]
     order = _acyclic(written, wanted)
     relied: dict[str, dict[str, None]] = {name: {} for name in lab.services}
     for edge in edges:
-        if edge.kind in _MUST_BE_READY and edge.target in lab.services:
+        if edge.kind in (*_MUST_BE_READY, "agent") and edge.target in lab.services:
             relied[edge.source][edge.target] = None
     if lab.package_cache:
         for name in lab.services.keys() - {PACKAGE_CACHE}:
@@ -44,7 +51,14 @@ def start_order(edges: Sequence[Edge], context: Context) -> dict[str, list[str]]
         # Compose waits for those only to start, and so does dnsb unless it needs them.
         needed = {*wanted[name], *relied[name]} if others else ()
         order[name] = [other for other in order[name] if other not in others or other in needed]
-    return order
+    masters = {(edge.source, edge.target) for edge in edges if edge.kind == "agent"}
+    masters -= {(edge.source, edge.target) for edge in edges if edge.kind in _MUST_BE_READY}
+    return {
+        name: Waits(
+            after, [other for other in after if (name, other) in masters and other not in wanted[name]]
+        )
+        for name, after in order.items()
+    }
 
 
 def _acyclic(firm: dict[str, list[str]], wanted: dict[str, dict[str, None]]) -> dict[str, list[str]]:

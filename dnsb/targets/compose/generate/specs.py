@@ -144,7 +144,7 @@ def add_waits(specs: dict[str, ContainerSpec], problems: Problems) -> None:
         waits = {**spec.waits, **({spec.forwarder: "service_started"} if spec.forwarder else {})}
         for other in spec.after:
             if specs[other].service.starts and _starts_with(specs[other], spec):
-                waits.setdefault(str(other), "")
+                waits.setdefault(str(other), "service_started" if other in spec.beside else "")
         for other, condition in waits.items():
             healthy = other in specs and specs[other].has_healthcheck
             waits[other] = condition or ("service_healthy" if healthy else "service_started")
