@@ -50,6 +50,8 @@ class Puppet::Resource::Catalog::Preview < Puppet::Resource::Catalog::Compiler
     # dnsb has put the file there, to take the place of all that the node gets.
     node.environment = node.environment.override_with(manifest: "/dev/shm/.dnsb-manifest-#{digest}.pp")
     node.classes = []
+    # Else Puppet takes the agent to be in another environment, and sends it an empty catalog.
+    request.environment = node.environment if request.environment.name == node.environment.name
     node
   end
 end
