@@ -44,7 +44,7 @@ class Existing(NamedTuple):
         return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"
 
 
-class Variable(str):
+class VariableText(str):
     """Text that reads `${vars.NAME}`. In any other text, `${` is the user's and gets escaped."""
 
 
@@ -69,7 +69,7 @@ class Proposal:
         self.fetches = False
         # The nodes that get `systemd: true`, each with what in the code needs it.
         self.systemd: dict[str, str] = {}
-        # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` but in a `Variable`.
+        # Top-level keys. dnsb adds `name`, `inet` and `isolated`, and escapes `${` but in a `VariableText`.
         self.settings: dict[str, Any] = {}
         # The names given to `add_variants`.
         self.variants: list[str] = []
@@ -85,7 +85,7 @@ class Proposal:
     def add_variants(self, variants: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """`variants` has the same keys for each name, and its first is the default. Call it once.
 
-        Returns what to write for each key: the value if all variants share it, or else a `Variable`.
+        Returns what to write for each key: the value if all variants share it, or else a `VariableText`.
         """
         self.variants = list(variants)
         first, *others = variants.values()
@@ -96,14 +96,14 @@ class Proposal:
                 {"name": name, **{k: [row[k]] if isinstance(row[k], list) else row[k] for k in varying}}
                 for name, row in variants.items()
             ]
-        return {key: Variable(f"${{vars.{key}}}") if key in varying else first[key] for key in first}
+        return {key: VariableText(f"${{vars.{key}}}") if key in varying else first[key] for key in first}
 
     def add_image(self, name: str, software: str, series: str | None = None, **keys: Any) -> str:
         """Returns what a service's `image` is to be: `name`, or just the software if its defaults will do."""
         if not (series or any(keys.values())):
             return software
         ref = f"{software}:{series}" if series else software
-        self._images[name] = {"ref": Variable(ref) if isinstance(series, Variable) else ref, **_given(keys)}
+        self._images[name] = {"ref": VariableText(ref) if isinstance(series, VariableText) else ref, **_given(keys)}
         return name
 
     def add_service(self, name: str, image: str, /, **keys: Any) -> None:
@@ -127,12 +127,17 @@ class Proposal:
         ]
 
     def add_check(self, *, variant: Sequence[str] = (), **keys: Any) -> None:
-        """`variant` names those that run it, if not all do."""
+        """`variant` names those that run it, if not all do. A check that the lab has already is left out."""
+        self.add_step(keys, variant)
+        if self._checks[-1] in self._checks[:-1]:
+            self._checks.pop()
+
+    def add_step(self, keys: Mapping[str, Any], variant: Sequence[str] = ()) -> None:
+        """A check that may come more than once, as a command does."""
         if variant and set(variant) != set(self.variants):
             names = self._shortened(variant)
-            keys["variant"] = names[0] if len(names) == 1 else names
-        if keys not in self._checks:
-            self._checks.append(keys)
+            keys = {**keys, "variant": names[0] if len(names) == 1 else names}
+        self._checks.append(keys)
 
     def _shortened(self, names: Sequence[str]) -> list[str]:
         """`names`, with a glob for one and all whose names begin with it."""

@@ -24,7 +24,7 @@ _DATA_FILE = re.compile(r"\.(e?ya?ml|sls|json|env|ini|properties|toml)$|/\.env[^
 # Below these keys are the names of other things.
 _REFERENCES = ("include", "image", "ref", "mixins", "lookup_options")
 # Where the lab file itself holds data.
-_LAB_DATA = ("vars", "environment", "pillar_data")
+_LAB_DATA = ("vars", "environment", "pillar_data", "pillar_sls")
 # A port, a count or a version.
 _NUMBER = re.compile(r"\d{1,5}(\.\d{1,5}){0,2}")
 _LARGEST = 1 << 20

@@ -10,7 +10,7 @@ from dnsb import images
 from dnsb.core import yaml_writer
 from dnsb.core.inputs import display
 from dnsb.core.problems import error
-from dnsb.interfaces.proposal import Existing, Proposal, Variable
+from dnsb.interfaces.proposal import Existing, Proposal, VariableText
 from dnsb.output import atomic
 from dnsb.report.starter import LAB_FILE, lab_name
 
@@ -67,17 +67,17 @@ def _escaped(value: Any) -> Any:
         return {_escaped(key): _escaped(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_escaped(item) for item in value]
-    if isinstance(value, str) and not isinstance(value, Variable):
+    if isinstance(value, str) and not isinstance(value, VariableText):
         return value.replace("${", "$${").replace("$<", "$$<")
     return value
 
 
 def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
     """As roomy as fits the limit of lines. Each variant and each check gets its own lines."""
-    depths = (_ANY_DEPTH,) if proposal.roomy else (3,) if "matrix" in lab else (3, 2, 1, 0)
-    for depth in depths:
+    layouts = [(3, False), (2, True), (2, False), (1, False), (0, False)]
+    for depth, wrap in [(_ANY_DEPTH, False)] if proposal.roomy else layouts[: 1 if "matrix" in lab else None]:
         blocks = [
-            list(_matrix_lines(value) if key == "matrix" else _lines(key, value, "", depth))
+            list(_matrix_lines(value) if key == "matrix" else _lines(key, value, "", depth, wrap))
             for key, value in lab.items()
         ]
         if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
@@ -121,7 +121,8 @@ def _changes(model: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]
     return {key: value for key, value in row.items() if repr(model[key]) != repr(value)}
 
 
-def _lines(key: str, value: Any, indent: str, depth: int) -> Iterator[str]:
+def _lines(key: str, value: Any, indent: str, depth: int, wrap: bool = False) -> Iterator[str]:
+    """Below `depth`, a value is in flow style. With `wrap`, a long mapping there goes on in more lines."""
     lead = f"{indent}{yaml_writer.flow(key)}:"
     whole = f"{lead} {yaml_writer.flow(value)}"
     fits = len(whole) <= _WIDTH and (indent or key not in _SECTIONS)
@@ -132,6 +133,17 @@ def _lines(key: str, value: Any, indent: str, depth: int) -> Iterator[str]:
             )
             return
         fits = False
+    if wrap and not (fits or depth) and isinstance(value, dict):
+        line, *pairs = (yaml_writer.flow({name: item})[1:-1] for name, item in value.items())
+        line = f"{lead} {{{line}"
+        for pair in pairs:
+            if len(line) + len(pair) + 3 > _WIDTH:
+                yield f"{line},"
+                line = " " * (len(lead) + 2) + pair
+            else:
+                line += f", {pair}"
+        yield line + "}"
+        return
     if fits or not depth or not value or not isinstance(value, dict | list):
         yield whole
         return
@@ -140,4 +152,4 @@ def _lines(key: str, value: Any, indent: str, depth: int) -> Iterator[str]:
         yield from (f"{indent}  - {yaml_writer.flow(item)}" for item in value)
     else:
         for name, item in value.items():
-            yield from _lines(name, item, indent + "  ", depth - 1)
+            yield from _lines(name, item, indent + "  ", depth - 1, wrap)

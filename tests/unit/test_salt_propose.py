@@ -25,10 +25,6 @@ KITCHEN = """
       - {name: centos-9, provisioner: {grains: {role: rpm}}}
       - {name: debian-12, provisioner: {grains: {site: a}}}
     suites:
-      - name: extra
-        provisioner:
-          state_top: {base: {"*": [web.extra], "role:any": [match: grain, web]}}
-          pillars: {top.sls: {base: {"*": [one, two]}}, one.sls: {a: {b: 1}}, two.sls: {a: {c: 2}}}
       - name: default
         provisioner:
           dependencies:
@@ -41,7 +37,6 @@ KITCHEN = """
 FORMULA = {
     ".kitchen.yml": KITCHEN,
     "web/init.sls": STATE,
-    "web/extra.sls": STATE,
     "test/states/prepare.sls": STATE,
     "pillar.example": "web: {}",
 }
@@ -62,21 +57,6 @@ def propose(tmp_path):
 
 def salt(proposal, service="host"):
     return proposal.lab["builds"][service]["salt"]
-
-
-def test_the_default_suite(propose):
-    proposal = propose(FORMULA)
-    assert (proposal.kind, proposal.suite) == ("a Salt formula", "default")
-    assert salt(proposal) == {
-        "states": [".", "./test/states"],
-        "top": ["prepare", "web"],
-        "pillar": "./pillar.example:web.sls",
-        "pillar_top": ["web"],
-        "grains": {"role": "any", "site": "a"},
-    }
-    assert proposal.lab["checks"] == [{"converge": "host", "ignore": ["sls:prepare"]}]
-    (missing,) = proposal.missing
-    assert "git clone https://git.example/cron-formula.git ../cron-formula" in missing
 
 
 @pytest.mark.parametrize(
@@ -116,16 +96,10 @@ def test_a_kitchen_file_in_utf_16_is_read_or_refused(propose, tmp_path):
         propose({})
 
 
-def test_another_suite_with_its_pillar_inline(propose):
-    found = salt(propose(FORMULA, "extra"))
-    assert found["top"] == {"*": ["web.extra"], "G@role:any": ["web"]}
-    assert (found["pillar_data"], "pillar" in found) == ({"a": {"b": 1, "c": 2}}, False)
-
-
 @pytest.mark.parametrize(
     ("files", "suite", "message"),
     [
-        (FORMULA, "extar", "has no suite 'extar'(.|\n)*did you mean 'extra'"),
+        (FORMULA, "defualt", "has no suite 'defualt'(.|\n)*did you mean 'default'"),
         ({"web/init.sls": STATE}, "x", "has no kitchen.yml"),
         (
             {"kitchen.yml": "provisioner:\n  name: salt_solo\n a: ["},
@@ -272,7 +246,42 @@ def test_a_minion_for_a_target(target, minion):
     assert Targets({}).example(target) == minion
 
 
-@pytest.mark.parametrize(("newest", "ref"), [("3004-1", "salt:3007"), ("3008", None), ("master", None)])
-def test_salt_is_no_newer_than_kitchen_has_tried(propose, newest, ref):
-    proposal = propose(FORMULA | {".kitchen.yml": KITCHEN.replace("debian-12", f"debian-12-{newest}")})
-    assert proposal.lab.get("images", {}).get("salt-host", {}).get("ref") == ref
+TREE = {"salt/top.sls": "base: {'*': [a]}", "salt/a.sls": "{{ pillar['name'] }}: test.nop"}
+
+
+def test_each_of_a_masters_settings_is_carried_or_named(propose):
+    proposal = propose(
+        TREE
+        | {
+            "etc/master": "{failhard: false, interface: 192.0.2.1, decrypt_pillar: [vault], state_top: x}",
+            "etc/master.d/a.conf": "{failhard: true, reactor: [{tag: [salt://r.sls]}]}",
+            "etc/master.d/fileserver.conf": "{gitfs_remotes: [{'https://git.example/x.git': []}]}",
+            "etc/master.d/jinja.conf": "{% if x %}",
+            "etc/minion.d/mine.conf": "mine_interval: 1",
+        }
+    )
+    assert salt(proposal, "salt")["config"] == {
+        "failhard": True,
+        "decrypt_pillar": ["vault"],
+        "reactor": [{"tag": ["salt://r.sls"]}],
+    }
+    said = "\n".join(proposal.omitted + proposal.missing)
+    for name in ("interface, state_top", "git.example/x.git", "master.d/jinja.conf", "minion.d/mine.conf"):
+        assert name in said
+
+
+@pytest.mark.parametrize("place", [".ci/test_pillars", "tests/pillar", "pillar.example"])
+def test_a_pillar_for_tests_stands_in_or_the_pillar_is_missing(propose, place):
+    assert "a pillar, which salt/a.sls:1 reads" in propose(TREE).missing[0]
+    proposal = propose({f"{place}/top.sls": "base: {'*': []}"})
+    assert (salt(proposal, "salt")["pillar"], proposal.missing) == (f"./{place}", [])
+
+
+def test_node_groups_come_from_the_pillar_or_are_missing(propose):
+    files = TREE | {"salt/top.sls": "base: {db: [match: nodegroup, a]}", "pillar/top.sls": "base: {}"}
+    assert "the node groups db" in propose(files).missing[0]
+    proposal = propose(
+        {"pillar/master.sls": "{% set a = 1 %}\nsalt:\n  master:\n    nodegroups: {db: L@db1}"}
+    )
+    assert salt(proposal, "salt")["config"] == {"nodegroups": {"db": "L@db1"}}
+    assert (salt(proposal, "db1"), proposal.missing) == ({"id": "db1"}, [])

@@ -31,8 +31,8 @@ _NUMBERED = {
 def release_named(name: str) -> str | None:
     """The release that a platform or an image names, whether dnsb has it or not. None for other systems.
 
-    "debian-11-3006-py3" gives "debian:11", "ubuntu2204-64" and "ubuntu/jammy64" give "ubuntu:22.04", and a
-    name with no release gives just "debian" or "ubuntu".
+    It is spelled as an image: "ubuntu2204-64" and "ubuntu/jammy64" give "ubuntu:22.04". A name with no
+    release gives just "debian" or "ubuntu".
     """
     name = name.lower()
     for distribution, numbered in _NUMBERED.items():

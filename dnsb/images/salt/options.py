@@ -41,6 +41,10 @@ SCHEMA = schema.record(
         "pillar": _roots("The pillar tree"),
         "top": _top("top.sls"),
         "pillar_top": _top("the pillar's top.sls"),
+        "pillar_sls": schema.map_of(
+            schema.map_of(schema.anything()),
+            "More SLS of the pillar's environment 'base': each name, with its data.",
+        ),
         "pillar_data": schema.map_of(schema.anything(), "Pillar for every minion, merged over the files'."),
         "gpg_keys": schema.text("For GPG pillars: an exported secret key, or a GnuPG folder."),
         "classifier": classifier.SCHEMA,
@@ -66,7 +70,7 @@ SCHEMA = schema.record(
 )
 _READ_BY = {
     **dict.fromkeys(
-        ("states", "pillar", "top", "pillar_top", "pillar_data", "gpg_keys", "classifier"),
+        ("states", "pillar", "top", "pillar_top", "pillar_sls", "pillar_data", "gpg_keys", "classifier"),
         ("master", "masterless"),
     ),
     "master": ("minion",),
@@ -90,6 +94,7 @@ class SaltOptions(NamedTuple):
     pillar: Mapping[str, Any]
     top: Text | Seq | Map | None
     pillar_top: Text | Seq | Map | None
+    pillar_sls: Map
     pillar_data: Map | None
     gpg_keys: Text | None
     classifier: Text | Map | None
@@ -115,6 +120,7 @@ def salt_options(service: Service) -> SaltOptions:
         pillar=_by_environment(written.get("pillar")),
         top=written.get("top"),
         pillar_top=written.get("pillar_top"),
+        pillar_sls=written.get("pillar_sls") or Map(),
         pillar_data=written.get("pillar_data"),
         gpg_keys=written.get("gpg_keys"),
         classifier=written.get("classifier"),

@@ -68,7 +68,7 @@ class _Server:
         options = salt_options(server)
         self._modules = [entry for entry in self._files("states") if entry[1].startswith("_")]
         self._pillar = list(self._files("pillar"))
-        self._inline = repr(to_plain([options.pillar_top, options.pillar_data]))
+        self._inline = repr(to_plain([options.pillar_top, options.pillar_sls, options.pillar_data]))
 
     def refresh(self, last: dict[str, Any]) -> dict[str, Any]:
         modules = _digest(self._modules)

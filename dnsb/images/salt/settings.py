@@ -12,6 +12,8 @@ from dnsb.images.salt.options import salt_options
 
 # The one mounted folder: start script, keys, states, pillar and classifier.
 HOME = "/srv/lab"
+# The newest comes first.
+SERIES = ("3008", "3007", "3006")
 PYTHON = "/opt/salt/bin/python"
 Settings = dict[str, Any]
 

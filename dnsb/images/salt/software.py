@@ -23,7 +23,15 @@ from dnsb.images.salt.agent import Minion
 from dnsb.images.salt.gpg import key_files
 from dnsb.images.salt.options import SCHEMA, lab_masters, minion_id, salt_options
 from dnsb.images.salt.propose import propose
-from dnsb.images.salt.settings import HOME, PYTHON, Settings, merge_settings, native_settings, salt_data
+from dnsb.images.salt.settings import (
+    HOME,
+    PYTHON,
+    SERIES,
+    Settings,
+    merge_settings,
+    native_settings,
+    salt_data,
+)
 from dnsb.images.salt.trees import PILLAR_DATA, roots, serve_trees
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -36,7 +44,7 @@ _RECONNECT_SECONDS = 15
 
 class Salt(Software):
     name = "salt"
-    releases = dict.fromkeys(("3008", "3007", "3006"), BOOKWORM)
+    releases = dict.fromkeys(SERIES, BOOKWORM)
     options = {"salt": SCHEMA}
     agent = Minion()
     memory = {"master": 250, "minion": 100, "masterless": 100}

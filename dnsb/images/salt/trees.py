@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # By the key of a tree: Salt's setting for it, and the key that stands in for its top file.
 _TREES = {"states": ("file_roots", "top"), "pillar": ("pillar_roots", "pillar_top")}
 PILLAR_DATA = f"{HOME}/pillar/data.yaml"
+# The root that holds `pillar_sls`, before the user's folders.
+WRITTEN_SLS = f"{HOME}/pillar/base/0"
 
 
 class Root(NamedTuple):
@@ -94,7 +96,12 @@ def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
     options = salt_options(service)
     settings: Settings = {}
     for key, (setting, _) in _TREES.items():
-        if copied := _copy(service, key, context, files):
+        copied = _copy(service, key, context, files)
+        if key == "pillar" and options.pillar_sls:
+            with context.problems.collect():
+                files |= _written_sls(service)
+            copied["base"] = [WRITTEN_SLS, *copied.get("base", ())]
+        if copied:
             settings[setting] = copied
         if (top := options.top_of(key)) is not None:
             with context.problems.collect():
@@ -104,6 +111,39 @@ def serve_trees(service: Service, context: Context, files: Tree) -> Settings:
     if options.pillar_data is not None:
         files[PILLAR_DATA] = File(dump(salt_data(options.pillar_data)).encode(), effect="live")
     return settings
+
+
+def _written_sls(service: Service) -> Tree:
+    options, tree = salt_options(service), {}
+    if "base" in (native_settings(service).get("pillar_roots") or ()):
+        message = "'pillar_sls' has no effect beside 'config.pillar_roots'"
+        raise error(message, options.written.key("pillar_sls"), "remove one of them")
+    for name, data in options.pillar_sls.items():
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", name) or name.endswith(".sls"):
+            raise error(
+                f"'{name}' is not the name of an SLS", name, "write one like web or web.ports, with no .sls"
+            )
+        if name == "top" and options.pillar_top is not None:
+            raise error("the SLS 'top' has no effect beside 'pillar_top'", name, "remove one of them")
+        tree[f"{WRITTEN_SLS}/{sls_files(name)[0]}"] = File(_sls_text(salt_data(data or {})), effect="live")
+    return tree
+
+
+def _sls_text(data: Any) -> bytes:
+    """Salt renders it, so Jinja in a value must be written with no escapes."""
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    def text(dumper: Dumper, value: str) -> Any:
+        style = None
+        if re.search(r"\{[{%]", value):
+            style = "|" if "\n" in value or ("'" in value and '"' in value) else "'" if '"' in value else '"'
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
+
+    Dumper.add_representer(str, text)
+    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=1 << 30).encode()
 
 
 def _copy(service: Service, key: str, context: Context, files: Tree) -> dict[str, list[str]]:
@@ -151,7 +191,7 @@ def _top_file(top: Any) -> bytes:
 def _check_top(service: Service, key: str, context: Context, files: Tree, folders: list[str]) -> None:
     options, native = salt_options(service), native_settings(service)
     setting, top = _TREES[key]
-    if not options.roots(key).get("base"):
+    if not options.roots(key).get("base") and WRITTEN_SLS not in folders:
         hint = f"name their folder under '{key}'"
         raise error(
             f"'{top}' names SLS of the environment 'base', which has no folder",

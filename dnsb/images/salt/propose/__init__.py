@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dnsb.core.problems import error
+from dnsb.images.salt.propose.for_kitchen import propose_kitchen
 from dnsb.images.salt.propose.formula import formula_name, propose_formula
-from dnsb.images.salt.propose.kitchen import read_suite
+from dnsb.images.salt.propose.kitchen import read_kitchen
 from dnsb.images.salt.propose.layout import find_layout
 from dnsb.images.salt.propose.tree import propose_tree
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -12,8 +13,8 @@ from dnsb.interfaces.proposal import Existing, Proposal
 
 def propose(existing: Existing) -> Proposal | None:
     folder = existing.folder
-    if suite := read_suite(folder, existing.suite):
-        return propose_formula(existing, suite)
+    if kitchen := read_kitchen(folder):
+        return propose_kitchen(existing, kitchen)
     # A formula may have a top file among its tests or examples, so its own marks count first.
     marked = (folder / "FORMULA").is_file() or folder.name.endswith("-formula")
     name = formula_name(folder)
@@ -23,4 +24,4 @@ def propose(existing: Existing) -> Proposal | None:
     if existing.suite:
         message = f"there is no suite '{existing.suite}', as this folder has no kitchen.yml for Salt"
         raise error(message, hint="leave out --suite")
-    return propose_tree(existing, layout) if layout else propose_formula(existing, None)
+    return propose_tree(existing, layout) if layout else propose_formula(existing)

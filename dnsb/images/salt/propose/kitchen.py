@@ -1,4 +1,4 @@
-"""One suite of a kitchen.yml, as kitchen-salt would run it on Debian."""
+"""A project's Kitchen files, merged into instances as Test Kitchen does it."""
 
 from __future__ import annotations
 
@@ -7,63 +7,138 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dnsb.core.problems import error, suggest
+from dnsb.core.problems import error
 from dnsb.core.values import listed
+from dnsb.images.platforms.releases import release_named
+from dnsb.images.salt.propose.erb import Expanded, expand
 from dnsb.images.salt.propose.reading import mapping, parse, read
 from dnsb.images.salt.settings import merge_settings
 
 _FILES = ("kitchen.yml", ".kitchen.yml", "kitchen.yaml", ".kitchen.yaml")
-_SERIES = re.compile(r"\b30[0-9]{2}\b")
-_ERB = re.compile(r"<%(=?)(.*?)%>", re.DOTALL)
-# The fallback in `ENV['X'] || 'a'` and in `ENV.fetch('X', 'a')`.
-_FALLBACK = re.compile(r"""(?:\|\||,)\s*(?:'([^']*)'|"([^"]*)"|([\w.]+))\s*\)?\s*-?$""")
+_SECTIONS = ("driver", "provisioner", "verifier", "transport")
+# Read here, at the top of the file, in a platform or in a suite.
+_KNOWN = {
+    *_SECTIONS, "driver_config", "driver_plugin", "busser", "lifecycle", "platforms", "suites", "name",
+    "includes", "excludes",
+}  # fmt: skip
+_SERIES = re.compile(r"(?<!\d)(30\d\d|201[4-9](?=[.-]\d))(?!\d)")
 
 
-class Suite(NamedTuple):
-    name: str
-    file: Path
-    provisioner: dict[str, Any]
+class Instance(NamedTuple):
+    """A suite on a platform."""
+
+    suite: str
+    platform: str
     driver: dict[str, Any]
-    others: list[str]
-    has_erb: bool
-    # The newest series of Salt that a platform names, or "".
-    series: str
+    provisioner: dict[str, Any]
+    verifier: dict[str, Any]
+    transport: dict[str, Any]
+    # By their time, such as pre_converge.
+    hooks: dict[str, list[Any]]
+    # The keys beside those sections.
+    other_keys: list[str]
+
+    @property
+    def release(self) -> str | None:
+        """As `release_named` gives it. The image is what runs, so it counts before the platform's name."""
+        names = (self.driver.get("image"), self.driver.get("box"), self.platform, self.driver.get("platform"))
+        named = [release for name in names if (release := release_named(str(name or "")))]
+        return min(named, key=lambda release: ":" not in release, default=None)
+
+    @property
+    def series(self) -> str | None:
+        """Of Salt, whether dnsb has it or not. None for "latest", "master" and the like."""
+        given = self.provisioner
+        # Bootstrap's options replace `salt_version`.
+        asked = [given.get(key) for key in ("salt_bootstrap_options", "salt_version", "pip_pkg")]
+        baked = [self.driver.get("image"), self.driver.get("provision_command"), self.platform]
+        installs = given.get("salt_install", True) not in ("none", False, None)
+        match = _SERIES.search(str([*asked, *baked] if installs else [*baked, *asked]))
+        return match[1] if match else None
 
 
-def read_suite(folder: Path, wanted: str | None) -> Suite | None:
+class Kitchen(NamedTuple):
+    # The main file, and the local one if there is any.
+    files: dict[Path, Expanded]
+    whole: dict[str, Any]
+
+    @property
+    def file(self) -> Path:
+        return next(iter(self.files))
+
+    @property
+    def suites(self) -> dict[str, dict[str, Any]]:
+        return self._named("suites") or {"default": {}}
+
+    def instances(self, suite: str) -> list[Instance]:
+        platforms = self._named("platforms") or {"": {}}
+        return [self.instance(suite, name) for name in platforms if runs_on(self.suites[suite], name)]
+
+    def instance(self, suite: str, platform: str) -> Instance:
+        """The suite's settings win over the platform's, and those over the file's. Hooks add up."""
+        layers = (self.whole, self._named("platforms").get(platform, {}), self.suites[suite])
+        driver, provisioner, verifier, transport = (
+            reduce(merge_settings, (_section(layer, key) for layer in layers)) for key in _SECTIONS
+        )
+        hooks: dict[str, list[Any]] = {}
+        for layer in layers:
+            for time, commands in mapping(layer.get("lifecycle")).items():
+                hooks.setdefault(time, []).extend(listed(commands))
+        others = [key for layer in layers for key in layer if key not in _KNOWN]
+        return Instance(suite, platform, driver, provisioner, verifier, transport, hooks, others)
+
+    def _named(self, key: str) -> dict[str, dict[str, Any]]:
+        entries = [mapping(entry) for entry in listed(self.whole.get(key))]
+        if any(entry.get("name") is None for entry in entries):
+            raise error(f"one of the {key} in {self.file.name} has no name", hint="write '- name: NAME'")
+        return {str(entry["name"]): entry for entry in entries}
+
+
+def read_kitchen(folder: Path) -> Kitchen | None:
     """None if the folder has no Kitchen file, or one that is not for Salt."""
-    path = next((folder / name for name in _FILES if (folder / name).is_file()), None)
-    if path is None:
+    main = next((folder / name for name in _FILES if (folder / name).is_file()), None)
+    if main is None:
         return None
-    if "\0" in (text := read(path)):
-        raise error(f"{path.name} is not UTF-8 text", hint="save it with the encoding UTF-8")
-    if not re.search(r"""name:\s*['"]?salt_solo""", text):
+    local = [folder / f"{dot}kitchen.local{main.suffix}" for dot in (".", "")]
+    texts = {path: read(path) for path in [main, *[path for path in local if path.is_file()][:1]]}
+    for path, text in texts.items():
+        if "\0" in text:
+            raise error(f"{path.name} is not UTF-8 text", hint="save it with the encoding UTF-8")
+    if not any(re.search(r"(?m)^[^#]*\bsalt_solo\b", text) for text in texts.values()):
         return None
-    whole = mapping(parse(_ERB.sub(_without_ruby, text), path))
-    suites = {
-        str(suite["name"]): suite for suite in map(mapping, listed(whole.get("suites"))) if "name" in suite
-    }
-    suites = suites or {"default": {}}
-    if wanted and wanted not in suites:
-        raise error(f"{path.name} has no suite '{wanted}'", hint=suggest(wanted, suites))
-    name = wanted or min(suites, key=lambda name: (not _for_debian(suites[name]), name != "default"))
-    platforms = [mapping(each) for each in listed(whole.get("platforms"))]
-    platform = next((each for each in platforms if "debian" in str(each.get("name"))), {})
-    provisioner, driver = (
-        reduce(merge_settings, (mapping(layer.get(key)) for layer in (whole, platform, suites[name])))
-        for key in ("provisioner", "driver")
-    )
-    named = [each.get("name") for each in platforms]
-    series = max(_SERIES.findall(str(named)), default="")
-    others = [other for other in suites if other != name]
-    return Suite(name, path, provisioner, driver, others, "<%" in text, series)
+    files = {path: expand(text) for path, text in texts.items()}
+    layers = [mapping(parse(each.text, path, each.lines)) for path, each in files.items()]
+    for layer in layers:
+        # A section may be just its plugin's name, or empty.
+        layer |= {key: _plugin(layer[key]) for key in _SECTIONS if key in layer}
+    return Kitchen(files, reduce(merge_settings, layers))
 
 
-def _without_ruby(tag: re.Match[str]) -> str:
-    fallback = _FALLBACK.search(tag[2].strip()) if tag[1] else None
-    return ("".join(fallback.groups("")) if fallback else "") + "\n" * tag[0].count("\n")
+def runs_on(entry: dict[str, Any], platform: str) -> bool:
+    """For a suite or a hook. With `includes`, Kitchen does not look at `excludes`."""
+    if includes := listed(entry.get("includes")):
+        return any(_fits(str(rule), platform) for rule in includes)
+    return not any(_fits(str(rule), platform) for rule in listed(entry.get("excludes")))
 
 
-def _for_debian(suite: dict[str, Any]) -> bool:
-    platforms = listed(suite.get("includes"))
-    return not platforms or any("debian" in str(name) for name in platforms)
+def _fits(rule: str, platform: str) -> bool:
+    if not (written := re.fullmatch(r"/(.*)/([ix]*)", rule)):
+        return rule == platform
+    try:
+        return bool(re.search(f"(?{written[2]}:{written[1]})".replace(r"\z", r"\Z"), platform))
+    except re.error as failure:
+        raise error(f"cannot read the platform filter {rule}: {failure.msg}") from None
+
+
+def _plugin(value: Any) -> dict[str, Any]:
+    return {"name": value} if isinstance(value, str) else mapping(value)
+
+
+def _section(layer: dict[str, Any], key: str) -> dict[str, Any]:
+    """With its older spellings."""
+    older: dict[str, Any] = {}
+    if key == "driver":
+        older = _plugin(layer.get("driver_plugin")) | mapping(layer.get("driver_config"))
+    elif key == "verifier" and "busser" in layer:
+        older = {"name": "busser"}
+    return dict(merge_settings(older, _plugin(layer.get(key))))

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from dnsb.images.salt.propose.reading import files_below, loose_mapping, read, subfolders
+from dnsb.images.salt.propose.reading import files_below, read, subfolders
 
 _DEPTH = 4
-_ASIDE = re.compile(r"tests?|docs?|examples?|vendor|formulas?|.*-formula|reactors?")
+_FORMULAS = re.compile(r"vendor|formulas?|.*-formula")
+_ASIDE = re.compile(rf"tests?|docs?|examples?|reactors?|{_FORMULAS.pattern}")
 _STATE = re.compile(r"^\s+[a-z_]+\.[a-z_]+:?\s*(\[.*)?$|^\s+- (installed|managed|running)$", re.MULTILINE)
-_MASTER_FILES = ("master", "master.conf", "master.yml", "master.yaml", "master.d/*.conf")
+_MASTER_FILES = ("master", "master.conf", "master.yml", "master.yaml", "fileserver.conf", "master.d/*.conf")
+_MINION_FILES = ("minion", "minion.conf", "minion.d/*.conf")
 
 
 class RepositoryLayout(NamedTuple):
     # The folders that hold the two top files.
     states: Path
     pillar: Path | None
-    master: dict[str, Any]
+    # The files of settings, in the order that Salt reads them.
+    master: list[Path]
+    minion: list[Path]
 
 
 def find_layout(folder: Path) -> RepositoryLayout | None:
@@ -38,12 +42,29 @@ def find_layout(folder: Path) -> RepositoryLayout | None:
         return None
     beside = [states.parent / name for name in ("pillar", "pillars")] if states == folder else []
     pillar = next((each for each in (*pillars, *beside) if (each / "top.sls").is_file()), None)
-    master: dict[str, Any] = {}
+    # Where several folders have settings, the one nearest the top wins.
+    homes = [
+        each
+        for each in reversed(folders)
+        if not each.is_relative_to(states) or each == folder or each.name in ("etc", "config")
+    ]
+    master, minion = (
+        [path for name in names for each in homes for path in sorted(each.glob(name)) if path.is_file()]
+        for names in (_MASTER_FILES, _MINION_FILES)
+    )
+    return RepositoryLayout(states, pillar, list(dict.fromkeys(master)), minion)
+
+
+def spare_pillars(folder: Path) -> list[Path]:
+    """Pillars with a top file where `find_layout` does not look: in hidden folders, tests and examples."""
+    folders = [folder]
     for each in folders:
-        if not each.is_relative_to(states) or each == folder or each.name in ("etc", "config"):
-            for path in (path for pattern in _MASTER_FILES for path in sorted(each.glob(pattern))):
-                master = loose_mapping(path) | master
-    return RepositoryLayout(states, pillar, master)
+        if len(each.relative_to(folder).parts) < _DEPTH:
+            folders += [
+                inner for inner in subfolders(each, hidden=True) if not _FORMULAS.fullmatch(inner.name)
+            ]
+    named = (each for each in folders if "pillar" in str(each.relative_to(folder)).lower())
+    return [each for each in named if (each / "top.sls").is_file()]
 
 
 def _rank(folder: Path) -> tuple[int, bool]:

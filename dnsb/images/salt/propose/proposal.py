@@ -15,7 +15,6 @@ from dnsb.images.salt import removed_modules
 from dnsb.images.salt.gpg import SECRET_STORES
 from dnsb.images.salt.propose import systemd
 from dnsb.images.salt.propose.code import all_sls, find_sls, follow_includes, root_at
-from dnsb.images.salt.propose.kitchen import Suite
 from dnsb.images.salt.propose.reading import files_below, read, subfolders
 from dnsb.images.salt.sources import UNKNOWN, without_jinja
 from dnsb.images.salt.trees import Root
@@ -49,14 +48,34 @@ def _holds(roots: Sequence[Root], name: str) -> bool:
     return bool(find_sls(roots, name) or all_sls(roots, name))
 
 
+def _used(code: Sequence[Path]) -> dict[str, set[str]]:
+    """The modules of each kind that these files name."""
+    texts = [read(path) for path in code]
+    # Only a file's first line names its renderers.
+    parts = {"renderers": [text.partition("\n")[0] for text in texts if text.startswith("#!")]}
+    return {
+        kind: {name for text in parts.get(kind, texts) for name in uses.findall(text)}
+        for kind, uses in _USES.items()
+    }
+
+
+def dropped_modules(code: Sequence[Path]) -> list[str]:
+    """Those that the files name and the newest Salt lacks."""
+    return sorted(
+        {name for kind, names in _used(code).items() for name in names & removed_modules.dropped(kind)}
+    )
+
+
 class SaltProposal(Proposal):
     def __init__(self, existing: Existing, kind: str) -> None:
         super().__init__(existing, kind)
-        # For the check: what may change in every run.
-        self.ignored: list[str] = []
         self._asked: set[str] = set()
         self._fetched: list[str] = []
         self._code: list[Path] = []
+
+    def forget_dependencies(self) -> None:
+        """Each suite has its own."""
+        self._asked, self._fetched = set(), []
 
     def spell(self, roots: Sequence[Root]) -> str | list[str]:
         """The value of `states` or `pillar`."""
@@ -118,19 +137,22 @@ class SaltProposal(Proposal):
                 elif named and (folder / "init.sls").is_file():
                     yield root_at(folder, name)
 
-    def follow(self, roots: list[Root], names: Sequence[str], top: str) -> None:
-        """Adds to `roots` what the SLS `names` include, and notes their code. `top` is what names them."""
+    def follow(self, roots: list[Root], names: Sequence[str], top: str) -> list[Path]:
+        """Adds to `roots` what the SLS `names` include, and returns their files. `top` is what names them."""
         before = None
         while before != len(roots):
             before, reached = len(roots), follow_includes(roots, names)
             for name, asker in reached.lacking.items():
                 self.depend(roots, name, self.show(asker) if asker else top)
-        self._code += reached.files
+        self._code += [path for path in reached.files if path not in self._code]
+        return reached.files
 
-    def systemd_need(self, roots: Sequence[Root], names: Sequence[str]) -> str | None:
+    def systemd_need(
+        self, roots: Sequence[Root], names: Sequence[str], *, scripts: bool = True
+    ) -> str | None:
         """The first line that needs systemd, in the SLS `names` and all that they include."""
         for path in follow_includes(roots, names).files:
-            if need := systemd.need_in(read(path)):
+            if need := systemd.need_in(read(path), scripts=scripts):
                 return f"{self.show(path)}:{need[0]} {need[1]}"
         return None
 
@@ -153,46 +175,37 @@ class SaltProposal(Proposal):
         self.missing.append(f"the secret key for {self.show(secret)}: name its file under 'salt.gpg_keys'")
         return {}
 
-    def add_nodes(
-        self, builds: Mapping[str, Mapping[str, Any]], nodes: str, suite: Suite | None = None
-    ) -> None:
+    def add_nodes(self, builds: Mapping[str, Mapping[str, Any]], nodes: str) -> None:
         """The services, on an image that fits the code, and a check that converges `nodes`."""
-        texts = [read(path) for path in dict.fromkeys(self._code)]
-        image = self._image(texts, suite)
+        series = None
+        if gone := dropped_modules(self._code):
+            series = removed_modules.LAST_WITH_ALL
+            self.guessed.append(f"Salt {series}, as later ones lack what the code names: {some(gone)}")
+        image = self.add_image("salt-host", "salt", series, pip=self.libraries())
         for name, keys in builds.items():
             self.add_service(name, image, **keys)
-        self.add_converge(nodes, [*self.ignored, *self._reloading(texts)])
-        self._note_repositories()
-        self.suite = suite.name if suite else None
+        self.add_converge(nodes, self.reloading(self._code))
+        self.note_repositories()
+        folder = self.existing.folder
+        if unread := [*sorted(folder.glob("*kitchen*.y*ml")), *sorted(folder.glob("test*/integration"))]:
+            self.omitted.append(
+                f"{', '.join(map(self.show, unread))}, as no kitchen.yml for Salt says what to run: "
+                "a 'verify' check runs tests"
+            )
 
-    def _image(self, texts: Sequence[str], suite: Suite | None) -> str:
-        # Only a file's first line names its renderers.
-        code = {"renderers": [text.partition("\n")[0] for text in texts if text.startswith("#!")]}
-        used = {
-            kind: {name for text in code.get(kind, texts) for name in uses.findall(text)}
-            for kind, uses in _USES.items()
-        }
-        gone = sorted(
-            {name for kind, names in used.items() for name in names & removed_modules.dropped(kind)}
-        )
-        families = {name.partition("_")[0] for names in used.values() for name in names}
-        pip = sorted(_LIBRARIES[name] for name in families & set(_LIBRARIES))
-        why = f"later ones lack what the code names: {some(gone)}" if gone else ""
-        # 3008 also reads requisites in a new way, which code that was never tried on it can trip over.
-        if not why and suite and "" < suite.series <= removed_modules.LAST_WITH_ALL:
-            why = f"the newest that {suite.file.name} names is {suite.series}"
-        if why:
-            self.guessed.append(f"Salt {removed_modules.LAST_WITH_ALL}, as {why}")
-        if pip:
+    def libraries(self) -> list[str]:
+        """The value of the image's `pip`."""
+        families = {name.partition("_")[0] for names in _used(self._code).values() for name in names}
+        if pip := sorted(_LIBRARIES[name] for name in families & set(_LIBRARIES)):
             self.guessed.append(f"that Salt's modules for this code need {', '.join(pip)} from PyPI")
-        return self.add_image("salt-host", "salt", removed_modules.LAST_WITH_ALL if why else None, pip=pip)
+        return pip
 
-    def _reloading(self, texts: Sequence[str]) -> list[str]:
+    def reloading(self, code: Sequence[Path]) -> list[str]:
         """A state that does nothing but report a change, to make Salt load its modules anew."""
         names = sorted(
             {
                 name
-                for text in texts
+                for text in map(read, code)
                 for name, body in _ALWAYS_CHANGES.findall(without_jinja(text))
                 if "reload_modules" in body and UNKNOWN not in name
             }
@@ -201,8 +214,8 @@ class SaltProposal(Proposal):
             self.guessed.append(f"that {some(names)} may change in every run: it only reloads Salt's modules")
         return names
 
-    def _note_repositories(self) -> None:
-        adding = [path for path in dict.fromkeys(self._code) if "pkgrepo.managed" in read(path)]
+    def note_repositories(self) -> None:
+        adding = [path for path in self._code if "pkgrepo.managed" in read(path)]
         if adding:
             self.guessed.append(
                 f"that Debian's packages are enough, though {some([self.show(path) for path in adding], 3)} "

@@ -28,9 +28,9 @@ _SERVICE = re.compile(
 _ID = re.compile(r"(?m)^([^\s{].*|\{\{.*):[ \t]*$")
 
 
-def need_in(text: str) -> tuple[int, str] | None:
+def need_in(text: str, *, scripts: bool = True) -> tuple[int, str] | None:
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text.replace("\r\n", "\n"))
-    return first_need(text, _SIGNS, _services(text))
+    return first_need(text, _SIGNS, _services(text), scripts=scripts)
 
 
 def _services(text: str) -> Iterator[tuple[int, str | None]]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnsb.core.values import listed
-from dnsb.images.salt.propose.reading import mapping, parse, read
-from dnsb.images.salt.sources import UNKNOWN, without_jinja
+from dnsb.images.salt.propose.reading import mapping, parse_template
+from dnsb.images.salt.sources import UNKNOWN
 
 _PREFIXES = {
     "grain": "G@",
@@ -36,8 +36,7 @@ class MinionIdentity(NamedTuple):
 
 
 def read_top(path: Path) -> dict[str, Any]:
-    text = re.sub(rf"(?m)^\s*{UNKNOWN}\s*$", "", without_jinja(read(path)))
-    return {name.replace(UNKNOWN, "base"): part for name, part in mapping(parse(text, path)).items()}
+    return {name.replace(UNKNOWN, "base"): part for name, part in mapping(parse_template(path)).items()}
 
 
 def entries(targets: Any) -> Iterator[tuple[str, list[str]]]:

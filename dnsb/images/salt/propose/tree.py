@@ -11,9 +11,10 @@ from dnsb.core.problems import error
 from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import find_sls, root_at
-from dnsb.images.salt.propose.layout import RepositoryLayout
+from dnsb.images.salt.propose.layout import RepositoryLayout, spare_pillars
+from dnsb.images.salt.propose.master import carried, read_settings
 from dnsb.images.salt.propose.proposal import SaltProposal
-from dnsb.images.salt.propose.reading import mapping, subfolders
+from dnsb.images.salt.propose.reading import mapping, read, subfolders
 from dnsb.images.salt.propose.targets import MinionIdentity, Targets, entries, read_top
 from dnsb.images.salt.settings import merge_settings
 from dnsb.images.salt.sources import UNKNOWN
@@ -22,12 +23,7 @@ from dnsb.interfaces.proposal import Existing, Proposal
 
 # Each installs packages, so more would strain a laptop.
 _MOST_MINIONS = 5
-# The master's settings that shape what is rendered, and name nothing outside the lab.
-_CARRIED = (
-    "nodegroups", "renderer", "jinja_env", "jinja_sls_env", "jinja_trim_blocks", "jinja_lstrip_blocks",
-    "pillar_merge_lists", "pillar_source_merging_strategy", "top_file_merging_strategy",
-    "state_auto_order", "peer",
-)  # fmt: skip
+_READS_PILLAR = re.compile(r"\bpillar(\[|\.\w)|\w_pillar:")
 # By environment: each target, with its SLS.
 Top = dict[str, list[tuple[str, list[str]]]]
 
@@ -35,23 +31,31 @@ Top = dict[str, list[tuple[str, list[str]]]]
 def propose_tree(existing: Existing, layout: RepositoryLayout) -> Proposal:
     proposal = SaltProposal(existing, "a Salt state tree")
     proposal.found.append(f"the top file {proposal.show(layout.states / 'top.sls')}")
-    top, states = _tree(proposal, layout.states, layout.master.get("file_roots"))
+    pillar_folder = _pillar_folder(proposal, layout)
+    master = read_settings(proposal, layout.master, pillar_folder)
+    top, states = _tree(proposal, layout.states, master.get("file_roots"))
     pillar_top: Top = {}
     pillar: dict[str, list[Root]] = {}
-    if layout.pillar:
-        proposal.found.append(f"the pillar's top file {proposal.show(layout.pillar / 'top.sls')}")
-        pillar_top, pillar = _tree(proposal, layout.pillar, layout.master.get("pillar_roots"))
-    targets = Targets(mapping(layout.master.get("nodegroups")))
+    if pillar_folder:
+        proposal.found.append(f"the pillar's top file {proposal.show(pillar_folder / 'top.sls')}")
+        pillar_top, pillar = _tree(proposal, pillar_folder, master.get("pillar_roots"))
+    groups = mapping(master.get("nodegroups"))
+    targets = Targets(groups)
+    code: list[Path] = []
     minions = _minions(proposal, targets, top, pillar_top)
     for environment, roots in states.items():
         given = (
             names for t, names in top.get(environment, ()) if any(targets.matches(t, m) for m in minions)
         )
-        proposal.follow(roots, [name for names in given for name in names], "top.sls")
+        code += proposal.follow(roots, [name for names in given for name in names], "top.sls")
+    _note_lacking(proposal, top, groups, () if pillar else code)
+    if layout.minion:
+        files = some([proposal.show(path) for path in layout.minion])
+        proposal.omitted.append(f"the minions' settings in {files}: a minion's 'salt.config' can take them")
     salt: dict[str, Any] = {"states": _spell(proposal, states)}
     if pillar:
         salt |= {"pillar": _spell(proposal, pillar), **proposal.gpg_keys(pillar["base"])}
-    if config := _settings(proposal, layout.master):
+    if config := carried(proposal, master):
         salt["config"] = config
     builds: dict[str, dict[str, Any]] = {"salt": {"ref": "std:master", "salt": salt}}
     for minion in minions:
@@ -81,7 +85,14 @@ def _tree(proposal: SaltProposal, folder: Path, configured: Any) -> tuple[Top, d
     top: Top = {name: list(entries(part)) for name, part in written.items() if name != "include"}
     roots = {}
     for name in dict.fromkeys(["base", *top]):
-        paths = [_in_repository(proposal, path) for path in listed(mapping(configured).get(name))]
+        named = listed(mapping(configured).get(name))
+        paths = [_in_repository(proposal, path) for path in named]
+        if len(named) > 1:
+            proposal.omitted += (
+                f"the master's root {each}, for which no folder here has a like name"
+                for each, path in zip(named, paths, strict=True)
+                if path is None
+            )
         wanted = [sls for _, names in top.get(name, ()) for sls in names]
         beside = [path for path in (folder / name, folder.parent / name) if path.is_dir() and path != folder]
         beside = [path for path in beside if any(find_sls([root_at(path)], sls) for sls in wanted)]
@@ -164,14 +175,26 @@ def _service(minion: MinionIdentity) -> dict[str, Any]:
     return {"ref": "std:minion", **({"salt": salt} if salt else {})}
 
 
-def _settings(proposal: SaltProposal, master: dict[str, Any]) -> dict[str, Any]:
-    config = {key: master[key] for key in _CARRIED if master.get(key) is not None}
-    if config:
-        proposal.found.append(f"the master's settings {some(list(config))}")
-    for key in ("ext_pillar", "master_tops"):
-        if names := [name for entry in listed(master.get(key)) for name in mapping(entry)]:
+def _pillar_folder(proposal: SaltProposal, layout: RepositoryLayout) -> Path | None:
+    if layout.pillar:
+        return layout.pillar
+    spare = spare_pillars(proposal.existing.folder)
+    if spare:
+        first, *others = map(proposal.show, spare)
+        also = f", or else {some(others)}" if others else ""
+        proposal.guessed.append(f"that {first} can stand in for the pillar{also}")
+    return spare[0] if spare else None
+
+
+def _note_lacking(proposal: SaltProposal, top: Top, groups: dict[str, Any], unfed: Sequence[Path]) -> None:
+    """`unfed` is the code of a lab that has no pillar."""
+    named = (name for part in top.values() for target, _ in part for name in re.findall(r"\bN@(\S+)", target))
+    if unknown := [name for name in dict.fromkeys(named) if name not in groups]:
+        proposal.missing.append(f"the node groups {some(unknown)}: set 'nodegroups' under 'salt.config'")
+    for path in unfed:
+        if match := _READS_PILLAR.search(text := read(path)):
+            line = text.count("\n", 0, match.start()) + 1
             proposal.missing.append(
-                f"the data of the master's {key} ({some(names)}): set it under 'salt.config', "
-                "and put its files in with 'volumes'"
+                f"a pillar, which {proposal.show(path)}:{line} reads: name its folder under 'salt.pillar'"
             )
-    return config
+            return
