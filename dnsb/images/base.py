@@ -75,6 +75,10 @@ class Software:
             which = f"{self.name} {version.partition('.')[0]}" if self.source_url else self.name
             message = f"dnsb cannot compile {which}, so it cannot run exactly {version}"
             raise error(message, image.version, f"use a packaged series: {packaged}")
+        if not compiled and (held := platform_of(image).series.get(self.name, version)) != version:
+            usable = held in self.releases
+            hint = f"write {self.name}:{held}" if usable else f"dnsb runs {packaged}: name a later release"
+            raise error(f"'{image.base}' packages {self.name} {held}, not {version}", image.base, hint)
         series = ".".join(version.split(".")[:2])
         base = self.releases.get(version) or self.releases.get(series) or next(iter(self.releases.values()))
         base = (compiled and old_base_images.old_base(image, context.lab.like_dnsb)) or base

@@ -103,7 +103,10 @@ class Proposal:
         if not (series or any(keys.values())):
             return software
         ref = f"{software}:{series}" if series else software
-        self._images[name] = {"ref": VariableText(ref) if isinstance(series, VariableText) else ref, **_given(keys)}
+        self._images[name] = {
+            "ref": VariableText(ref) if isinstance(series, VariableText) else ref,
+            **_given(keys),
+        }
         return name
 
     def add_service(self, name: str, image: str, /, **keys: Any) -> None:

@@ -1,5 +1,7 @@
 """Which base images dnsb makes an image on, and that a platform is all that another family takes."""
 
+import re
+
 import pytest
 
 from dnsb import LabError
@@ -96,3 +98,41 @@ def test_a_platforms_name_gives_its_release(name, release, nearest):
 )
 def test_the_default_release_is_a_debian_that_the_code_names(named, release):
     assert default_release(named) == f"debian:{release}"
+
+
+def host(compile_text, ref, base):
+    return compile_text(
+        f"""
+        package_cache: true
+        mirror: {{apt: "http://mirror.test"}}
+        images: {{mine: {{ref: "{ref}", from: "{base}"}}}}
+        builds: {{a: {{image: mine, systemd: true}}}}
+        """
+    )
+
+
+@pytest.mark.parametrize("base", ["ubuntu:22.04", "ubuntu:24.04", "registry.test/buildpack-deps:jammy"])
+@pytest.mark.parametrize("series", ["3006", "3008"])
+def test_salt_on_ubuntu(compile_text, base, series):
+    """Only the generated files: the tests have no Ubuntu image."""
+    compiled = host(compile_text, f"salt:{series}", base)
+    text, is_older = dockerfile(compiled), "24.04" not in base
+    assert text.startswith(f"FROM {base}\n")
+    assert f"salt=={series}.*" in text
+    assert "timers.target.wants/motd-news.timer" in text
+    assert ("python3-distutils" in text, "systemd-resolved.service" in text) == (is_older, is_older)
+    (rule,) = re.findall(r"'s#(https\?.*)#http://mirror.test#'", text)
+    for url in ("http://archive.ubuntu.com/ubuntu/", "http://security.ubuntu.com/ubuntu/"):
+        assert re.sub(rule, "http://mirror.test", url) == "http://mirror.test/ubuntu/"
+    cache = compiled.containers["package-cache"].files["/etc/package-cache/acng.conf"].data.decode()
+    assert "http://mirror.test/ubuntu/ ;" in cache
+
+
+def test_puppet_on_ubuntu_is_the_series_that_it_packages(compile_text):
+    assert "--no-install-recommends puppet-agent " in dockerfile(
+        host(compile_text, "puppet:8", "ubuntu:24.04")
+    )
+    with pytest.raises(LabError, match=r"'ubuntu:24.04' packages puppet 8, not 7(.|\n)*write puppet:8"):
+        host(compile_text, "puppet", "ubuntu:24.04")
+    with pytest.raises(LabError, match=r"lab.yml:\d+:\d+: error: 'ubuntu:22.04' packages puppet 5.5, not 8"):
+        host(compile_text, "puppet:8", "ubuntu:22.04")

@@ -193,8 +193,8 @@ def test_a_top_file_stays_the_users_own(project):
         ),
         ("<% [['a', '1.2']].each do |x, y| -%><%= x %><%= y.gsub('.', '') %><% end %>", "a12"),
         (
-            "<%\n  # a; b\n  require 'yaml'\n  @a = ['x',\n 'y']; b = 'p;q'\n%><%= @a.join('-') + b %> <%% %>",
-            "x-yp;q <% %>",
+            "<%\n  # a; b\n  require 'yaml'\n  @a = ['x',\n 'y']; b = 'p;q'\n%><%= @a.join('-') + b %> <%%",
+            "x-yp;q <%",
         ),
     ],
 )

@@ -17,6 +17,8 @@ class Platform(ABC):
 
     # For messages: "Debian or Ubuntu".
     title: str
+    # By software, the series in its packages, where that is known to be no other.
+    series: Mapping[str, str] = {}
     # Every image has these.
     tools: Sequence[str]
     # For `systemd: true`: its packages, and the files to remove.

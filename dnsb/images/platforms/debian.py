@@ -1,9 +1,9 @@
-"""Debian, and Ubuntu with it."""
+"""Debian, and what is based on it. ubuntu.py has the releases that differ."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from shlex import join, quote
 from urllib.parse import unquote, urlsplit
 
@@ -66,7 +66,7 @@ class Debian(Platform):
         "systemd",
         "systemd-sysv",
     )
-    init_leftovers = ("/usr/sbin/policy-rc.d",)
+    init_leftovers: Sequence[str] = ("/usr/sbin/policy-rc.d",)
     unattended = "DEBIAN_FRONTEND=noninteractive"
     faketime = "/usr/lib/*/faketime/libfaketime.so.1"
     wheels = "/usr/share/python-wheels"
@@ -82,6 +82,9 @@ class Debian(Platform):
             return True
         host, _, path = base.partition("/")
         return not _OTHER_FAMILIES.search(path if path and ("." in host or ":" in host) else base)
+
+    def is_ubuntu(self, base: str) -> bool:
+        return "ubuntu" in base
 
     def add(self, packages: Iterable[str]) -> str:
         """A package is Debian's, the URL of a .deb file, or pip's."""
@@ -138,7 +141,7 @@ class Debian(Platform):
         return steps
 
     def repositories(self, image: Image) -> list[str]:
-        urls = [*_DEBIAN, *(_UBUNTU if "ubuntu" in (image.base or "") else ())]
+        urls = [*_DEBIAN, *(_UBUNTU if self.is_ubuntu(image.base or "") else ())]
         return [re.sub(_ARCHIVES, image.mirror.apt, url) for url in urls] if image.mirror.apt else urls
 
     def login_settings(self, url: str) -> Tree:

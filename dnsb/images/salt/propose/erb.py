@@ -51,7 +51,7 @@ class Expanded(NamedTuple):
     variables: list[str]
 
 
-class _Piece(NamedTuple):
+class _ErbPiece(NamedTuple):
     """`kind` is "text", "value" or "code"."""
 
     kind: str
@@ -69,24 +69,24 @@ def expand(text: str) -> Expanded:
     return Expanded("".join(template.output), template.lines, template.unread, list(template.variables))
 
 
-def _pieces(text: str) -> Iterator[_Piece]:
+def _pieces(text: str) -> Iterator[_ErbPiece]:
     start, line = 0, 1
     for tag in [*_TAG.finditer(text), None]:
         plain = text[start : tag.start() if tag else None]
-        yield _Piece("text", plain.replace("<%%", "<%"), line)
+        yield _ErbPiece("text", plain.replace("<%%", "<%"), line)
         if tag is None:
             return
         line += plain.count("\n")
         if tag[1] == "=":
-            yield _Piece("value", tag[2].strip(), line)
+            yield _ErbPiece("value", tag[2].strip(), line)
         for statement in () if tag[1] else _STATEMENT.finditer(tag[2]):
             if (code := statement[0].strip()) and not code.startswith(("#", "require ")):
-                yield _Piece("code", code, line + tag[2].count("\n", 0, statement.start()))
+                yield _ErbPiece("code", code, line + tag[2].count("\n", 0, statement.start()))
         start, line = tag.end(), line + tag[0].count("\n")
 
 
 class _Template:
-    def __init__(self, pieces: list[_Piece]) -> None:
+    def __init__(self, pieces: list[_ErbPiece]) -> None:
         self.pieces = pieces
         self.output: list[str] = []
         self.lines = [1]
@@ -151,7 +151,7 @@ class _Template:
             self.unread.setdefault(head.line, head.text)
         return end
 
-    def _value(self, code: str, piece: _Piece, otherwise: Any = None) -> Any:
+    def _value(self, code: str, piece: _ErbPiece, otherwise: Any = None) -> Any:
         try:
             return _Expression(code, self).whole()
         except (_UnreadableError, TypeError, ValueError, LookupError, AttributeError, RecursionError):

@@ -11,12 +11,12 @@ from dnsb.core.yaml_writer import flow
 from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.salt.propose import steps, suite, verifier
 from dnsb.images.salt.propose.erb import UNREAD
-from dnsb.images.salt.propose.kitchen import Instance, Kitchen
+from dnsb.images.salt.propose.kitchen import Kitchen, KitchenInstance
 from dnsb.images.salt.propose.proposal import SaltProposal, dropped_modules
 from dnsb.images.salt.propose.reading import read
 from dnsb.images.salt.propose.steps import Check
 from dnsb.images.salt.propose.suite import Suite
-from dnsb.images.salt.propose.variants import Variant, choose_variants
+from dnsb.images.salt.propose.variants import SuiteVariant, choose_variants
 from dnsb.interfaces.proposal import Existing, Proposal
 
 _HOST = "host"
@@ -38,7 +38,7 @@ _READ = {
 }
 
 
-class _Node(NamedTuple):
+class _VariantHost(NamedTuple):
     """One variant's host. `salt` and `keys` are for the service, and `stages` has its checks in order."""
 
     salt: dict[str, Any]
@@ -50,7 +50,7 @@ def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
     proposal = SaltProposal(existing, "a Salt formula")
     suites: dict[tuple[str, str], Suite] = {}
 
-    def suite_of(instance: Instance) -> Suite:
+    def suite_of(instance: KitchenInstance) -> Suite:
         if (key := (instance.suite, instance.platform)) not in suites:
             suites[key] = Suite(proposal, instance, kitchen.file.name)
         return suites[key]
@@ -89,7 +89,7 @@ def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
     return proposal
 
 
-def _summary(proposal: Proposal, kitchen: Kitchen, variants: Sequence[Variant]) -> list[str]:
+def _summary(proposal: Proposal, kitchen: Kitchen, variants: Sequence[SuiteVariant]) -> list[str]:
     files = " and ".join(map(proposal.show, kitchen.files))
     return [
         f"the suite '{each.instance.suite}' in {files}, for {each.release} with Salt {each.series}"
@@ -97,7 +97,7 @@ def _summary(proposal: Proposal, kitchen: Kitchen, variants: Sequence[Variant]) 
     ]
 
 
-def _node(proposal: SaltProposal, kitchen: Kitchen, variant: Variant, states: Suite) -> _Node:
+def _node(proposal: SaltProposal, kitchen: Kitchen, variant: SuiteVariant, states: Suite) -> _VariantHost:
     instance = variant.instance
     tests = verifier.Tests(proposal, instance, kitchen.file.name)
     run = steps.commands(proposal, instance)
@@ -116,14 +116,14 @@ def _node(proposal: SaltProposal, kitchen: Kitchen, variant: Variant, states: Su
     )
     converge = [{"converge": _HOST, **({"ignore": ignored} if ignored else {})}]
     hostname = instance.driver.get("hostname") or instance.driver.get("vm_hostname")
-    return _Node(
+    return _VariantHost(
         states.salt(stage.top),
         {"hostname": str(hostname) if hostname else None, "volumes": volumes or None},
         [run.before, before, converge, after, run.between, tests.checks, run.after],
     )
 
 
-def _add_checks(proposal: Proposal, nodes: dict[str, _Node]) -> None:
+def _add_checks(proposal: Proposal, nodes: dict[str, _VariantHost]) -> None:
     """Variants share a check that they have at the same place."""
     for stage in zip(*(node.stages for node in nodes.values()), strict=True):
         for checks in zip_longest(*stage):
@@ -138,7 +138,7 @@ def _add_checks(proposal: Proposal, nodes: dict[str, _Node]) -> None:
                     proposal.add_step({kind: what, "node": _HOST, **dict(rest)}, names)
 
 
-def _note_keys(proposal: Proposal, kitchen: Kitchen, instances: Sequence[Instance]) -> None:
+def _note_keys(proposal: Proposal, kitchen: Kitchen, instances: Sequence[KitchenInstance]) -> None:
     for section, known in _READ.items():
         keys = dict.fromkeys(key for each in instances for key in getattr(each, section) if key not in known)
         if keys:

@@ -24,7 +24,7 @@ _KNOWN = {
 _SERIES = re.compile(r"(?<!\d)(30\d\d|201[4-9](?=[.-]\d))(?!\d)")
 
 
-class Instance(NamedTuple):
+class KitchenInstance(NamedTuple):
     """A suite on a platform."""
 
     suite: str
@@ -70,11 +70,11 @@ class Kitchen(NamedTuple):
     def suites(self) -> dict[str, dict[str, Any]]:
         return self._named("suites") or {"default": {}}
 
-    def instances(self, suite: str) -> list[Instance]:
+    def instances(self, suite: str) -> list[KitchenInstance]:
         platforms = self._named("platforms") or {"": {}}
         return [self.instance(suite, name) for name in platforms if runs_on(self.suites[suite], name)]
 
-    def instance(self, suite: str, platform: str) -> Instance:
+    def instance(self, suite: str, platform: str) -> KitchenInstance:
         """The suite's settings win over the platform's, and those over the file's. Hooks add up."""
         layers = (self.whole, self._named("platforms").get(platform, {}), self.suites[suite])
         driver, provisioner, verifier, transport = (
@@ -85,7 +85,7 @@ class Kitchen(NamedTuple):
             for time, commands in mapping(layer.get("lifecycle")).items():
                 hooks.setdefault(time, []).extend(listed(commands))
         others = [key for layer in layers for key in layer if key not in _KNOWN]
-        return Instance(suite, platform, driver, provisioner, verifier, transport, hooks, others)
+        return KitchenInstance(suite, platform, driver, provisioner, verifier, transport, hooks, others)
 
     def _named(self, key: str) -> dict[str, dict[str, Any]]:
         entries = [mapping(entry) for entry in listed(self.whole.get(key))]

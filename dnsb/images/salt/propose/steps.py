@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import find_sls, follow_includes
-from dnsb.images.salt.propose.kitchen import Instance, runs_on
+from dnsb.images.salt.propose.kitchen import KitchenInstance, runs_on
 from dnsb.images.salt.propose.reading import mapping, read
 from dnsb.images.salt.propose.suite import Suite, Top
 from dnsb.images.salt.sources import UNKNOWN, without_jinja
@@ -49,7 +49,7 @@ class SetUp(NamedTuple):
     top: Top
 
 
-def commands(proposal: Proposal, instance: Instance) -> Commands:
+def commands(proposal: Proposal, instance: KitchenInstance) -> Commands:
     def hooks(times: Sequence[str]) -> list[Check]:
         return [check for time in times for check in _hooks(proposal, instance, time)]
 
@@ -64,7 +64,7 @@ def commands(proposal: Proposal, instance: Instance) -> Commands:
     return Commands(before, hooks(_BETWEEN), hooks(_AFTER))
 
 
-def _hooks(proposal: Proposal, instance: Instance, time: str) -> Iterator[Check]:
+def _hooks(proposal: Proposal, instance: KitchenInstance, time: str) -> Iterator[Check]:
     for written in instance.hooks.get(time, ()):
         hook = mapping(written) or {"local": written}
         if not runs_on(hook, instance.platform):

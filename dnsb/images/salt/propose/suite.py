@@ -12,7 +12,7 @@ from dnsb.core.values import listed
 from dnsb.core.words import some
 from dnsb.images.salt.propose.code import find_sls, root_at
 from dnsb.images.salt.propose.formula import formula_name, own_states
-from dnsb.images.salt.propose.kitchen import Instance
+from dnsb.images.salt.propose.kitchen import KitchenInstance
 from dnsb.images.salt.propose.proposal import SaltProposal
 from dnsb.images.salt.propose.reading import files_below, mapping, parse, read
 from dnsb.images.salt.propose.targets import entries, read_top
@@ -32,7 +32,7 @@ Top = dict[str, list[str]]
 
 
 class Suite:
-    def __init__(self, proposal: SaltProposal, instance: Instance, file: str) -> None:
+    def __init__(self, proposal: SaltProposal, instance: KitchenInstance, file: str) -> None:
         self._proposal, self._given, self._file = proposal, instance.provisioner, file
         self._folder = proposal.existing.folder
         name = str(self._given.get("formula") or formula_name(self._folder) or "")

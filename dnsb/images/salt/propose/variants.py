@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dnsb.core.problems import error, suggest
 from dnsb.core.words import some
 from dnsb.images.platforms.releases import RELEASES, default_release, nearest_release
-from dnsb.images.salt.propose.kitchen import Instance, Kitchen
+from dnsb.images.salt.propose.kitchen import Kitchen, KitchenInstance
 from dnsb.images.salt.removed_modules import LAST_WITH_ALL
 from dnsb.images.salt.settings import SERIES
 from dnsb.interfaces.proposal import Proposal
@@ -17,23 +17,23 @@ from dnsb.interfaces.proposal import Proposal
 _MOST_NAMED = 6
 
 
-class Variant(NamedTuple):
+class SuiteVariant(NamedTuple):
     name: str
-    instance: Instance
+    instance: KitchenInstance
     release: str
     series: str
 
 
 def choose_variants(
-    proposal: Proposal, kitchen: Kitchen, dropped: Callable[[Instance], Sequence[str]]
-) -> list[Variant]:
+    proposal: Proposal, kitchen: Kitchen, dropped: Callable[[KitchenInstance], Sequence[str]]
+) -> list[SuiteVariant]:
     """`dropped` gives the modules that an instance's code names and the newest Salt lacks."""
     suites = _suites(proposal, kitchen)
     on_debian = _having(suites, "debian")
     # If nothing runs on Debian, Debian stands in: first for Ubuntu, then for any system.
     first = on_debian or _having(suites, "ubuntu") or suites
-    variants: list[Variant] = []
-    optional: list[Variant] = []
+    variants: list[SuiteVariant] = []
+    optional: list[SuiteVariant] = []
     for suite, instances in suites.items():
         if suite in first:
             variants.append(_default(proposal, kitchen, first[suite], dropped))
@@ -51,7 +51,7 @@ def choose_variants(
     return _named_apart(variants)
 
 
-def _suites(proposal: Proposal, kitchen: Kitchen) -> dict[str, list[Instance]]:
+def _suites(proposal: Proposal, kitchen: Kitchen) -> dict[str, list[KitchenInstance]]:
     file, wanted = kitchen.file.name, proposal.existing.suite
     if wanted is not None and wanted not in kitchen.suites:
         raise error(f"{file} has no suite '{wanted}'", hint=suggest(wanted, kitchen.suites))
@@ -69,7 +69,7 @@ def _suites(proposal: Proposal, kitchen: Kitchen) -> dict[str, list[Instance]]:
     return suites
 
 
-def _having(suites: dict[str, list[Instance]], system: str) -> dict[str, list[Instance]]:
+def _having(suites: dict[str, list[KitchenInstance]], system: str) -> dict[str, list[KitchenInstance]]:
     fitting = {
         name: [i for i in each if (i.release or "").startswith(system)] for name, each in suites.items()
     }
@@ -87,9 +87,9 @@ def _nearest_series(series: str) -> str:
 def _default(
     proposal: Proposal,
     kitchen: Kitchen,
-    instances: list[Instance],
-    dropped: Callable[[Instance], Sequence[str]],
-) -> Variant:
+    instances: list[KitchenInstance],
+    dropped: Callable[[KitchenInstance], Sequence[str]],
+) -> SuiteVariant:
     release = default_release(each.release or "" for each in instances)
     # The newest series that it names on the nearest release.
     ranked = sorted(
@@ -120,10 +120,10 @@ def _default(
         proposal.guessed.append(f"that the code runs on {release}, though {file} {which}")
     elif chosen.release != release:
         proposal.guessed.append(f"{release}, the nearest that dnsb has to the {chosen.release} of {file}")
-    return Variant(chosen.suite, chosen, release, series)
+    return SuiteVariant(chosen.suite, chosen, release, series)
 
 
-def _others(instances: list[Instance], default: Variant | None) -> Iterator[Variant]:
+def _others(instances: list[KitchenInstance], default: SuiteVariant | None) -> Iterator[SuiteVariant]:
     """Each pair that dnsb has; then each release, and each series, that no such pair covers."""
     usable = [each for each in instances if each.release]
     if not usable:
@@ -139,11 +139,14 @@ def _others(instances: list[Instance], default: Variant | None) -> Iterator[Vari
         new_series = has_series and all(pair[1] != other[1] for other in pairs)
         if pair not in pairs and (not pairs or new_release or new_series or (has_release and has_series)):
             pairs.append(pair)
-            yield Variant(f"{each.suite}-{pair[0].replace(':', '-')}-{pair[1]}", each, *pair)
+            yield SuiteVariant(f"{each.suite}-{pair[0].replace(':', '-')}-{pair[1]}", each, *pair)
 
 
 def _note_platforms(
-    proposal: Proposal, instances: list[Instance], variants: list[Variant], optional: list[Variant]
+    proposal: Proposal,
+    instances: list[KitchenInstance],
+    variants: list[SuiteVariant],
+    optional: list[SuiteVariant],
 ) -> None:
     if names := list(dict.fromkeys(variant.instance.platform for variant in optional)):
         proposal.omitted.append(f"the platforms {', '.join(names)}, which --all-platforms adds")
@@ -164,8 +167,8 @@ def _note_platforms(
             proposal.guessed.append(f"{variant.release} with Salt {variant.series} for {named.platform}")
 
 
-def _named_apart(variants: list[Variant]) -> list[Variant]:
-    named: dict[str, Variant] = {}
+def _named_apart(variants: list[SuiteVariant]) -> list[SuiteVariant]:
+    named: dict[str, SuiteVariant] = {}
     for variant in variants:
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", variant.name).strip("_.-") or "suite"
         name = f"{name}-{len(named) + 1}" if name in named else name

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dnsb.core.values import listed
-from dnsb.images.salt.propose.kitchen import Instance
+from dnsb.images.salt.propose.kitchen import KitchenInstance
 from dnsb.images.salt.propose.reading import files_below, mapping, read, subfolders
 from dnsb.interfaces.proposal import Proposal
 
@@ -32,7 +32,7 @@ _SERVICES = re.compile(r"\b(systemd_)?service\b\s*[(:'\"]|\bsystemctl\b|\bServic
 
 
 class Tests:
-    def __init__(self, proposal: Proposal, instance: Instance, file: str) -> None:
+    def __init__(self, proposal: Proposal, instance: KitchenInstance, file: str) -> None:
         self._proposal, self._instance, self._file = proposal, instance, file
         self._folder, self._given = proposal.existing.folder, instance.verifier
         self._base = self._folder / str(self._given.get("test_base_path") or "test/integration")
