@@ -248,6 +248,9 @@ class Workflow:
 
         running = self.open()
         services = run.select_agents(running.lab, globs)
+        for field, value in (request or Request())._asdict().items():
+            if value:
+                run.require_taken(services, field, "--sls" if field == "states" else f"--{field}")
         with running.in_use():
             running.keep_up()
             self.up(running)

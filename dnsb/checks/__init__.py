@@ -7,5 +7,9 @@ SHIPPED = {
     "converge": "dnsb.checks.agents:CONVERGE",
     "classes": "dnsb.checks.agents:CLASSES",
     "order": "dnsb.checks.agents:ORDER",
+    "orchestrate": "dnsb.images.salt.orchestrate:ORCHESTRATE",
+    "reboot": "dnsb.checks.disturb:REBOOT",
+    "link": "dnsb.checks.disturb:LINK",
+    "sleep": "dnsb.checks.disturb:SLEEP",
     "catalog": "dnsb.images.puppet.check:CATALOG",
 }

@@ -8,30 +8,51 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dnsb.core.events import AgentRun
+from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
-from dnsb.core.schema import list_of, one_or_list, text
-from dnsb.core.values import Map, listed
+from dnsb.core.schema import anything, boolean, list_of, map_of, one_or_list, text
+from dnsb.core.values import Map, flag, listed
 from dnsb.images.agents.hints import with_hints
-from dnsb.images.agents.run import AgentCheck, settle, timed_run, unknown
-from dnsb.interfaces.agent import Agent, Change, Run
+from dnsb.images.agents.run import AgentCheck, require_taken, settle, timed_run, unknown
+from dnsb.interfaces.agent import Agent, Change, ManifestCode, Request, Run
 from dnsb.interfaces.check import NODE, Outcome
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
 _MOST_TO_IGNORE = 5
+# The keys of `converge` that go to the agent, each with its field of a `Request`.
+_REQUESTS = {"sls": "states", "pillar": "pillar", "tags": "tags", "manifest": "manifest"}
 
 
 class ConvergeCheck(AgentCheck):
     name = nodes_key = "converge"
     keys = {
         "converge": one_or_list(text(), "Agents whose run succeeds, and whose second run changes nothing."),
+        "sls": one_or_list(text(), "Salt: apply these, not the top file."),
+        "pillar": map_of(anything(), "Salt: more pillar."),
+        "tags": one_or_list(text(), "Puppet: apply only the resources with these tags."),
+        "manifest": text("Puppet: apply this .pp file, or this code, not the node's catalog."),
+        "once": boolean("true leaves out the second run, for code that only sets a test up."),
         "ignore": one_or_list(text(), "Salt state ids or Puppet resources that may change in every run."),
         "ignore_units": one_or_list(text(), "Units that may fail after the run has started them."),
     }
     required = ()
     read_only = False
+
+    def verify(self, lab: Lab, check: Map) -> None:
+        super().verify(lab, check)
+        for key, field in _REQUESTS.items():
+            if key not in check:
+                continue
+            if key != "pillar" and not (listed(check[key]) and all(map(str.strip, listed(check[key])))):
+                raise error(
+                    f"'{key}' is empty", check.key(key), "leave it out to apply all of the node's code"
+                )
+            require_taken(self.nodes(lab, check), field, f"'{key}'", check.key(key))
+        if flag(check.get("once")) and check.get("ignore"):
+            raise error("with 'once' there is no second run, so nothing to ignore", check.key("ignore"))
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         settle(running, self.nodes(running.lab, check))
@@ -45,9 +66,13 @@ class ConvergeCheck(AgentCheck):
         first = _apply(running, check, service, "first")
         if not first.ok:
             return f"expected a run that succeeds, got a failure\n{first.detail}"
+        if flag(check.get("once")):
+            return ""
         second = _apply(running, check, service, "second")
         if not second.ok:
             return f"expected a second run that succeeds, got a failure\n{second.detail}"
+        if second.reboots:
+            return f"expected a second run with 0 changes, got a reboot\n{second.detail}"
         ignored = listed(check.get("ignore"))
         if ignored and second.changed and not second.changes:
             raise error(f"a {agent.noun} cannot tell its changes apart", ignored[0])
@@ -63,9 +88,23 @@ class ConvergeCheck(AgentCheck):
 
 def _apply(running: RunningLab, check: Map, service: Service, which: str) -> Run:
     running.progress.at(service.name, f"{which} run")
-    run, event = timed_run(running, service, which, ignored_units=listed(check.get("ignore_units")))
+    request = Request(
+        states=[name.strip() for names in listed(check.get("sls")) for name in names.split(",")],
+        pillar=check.get("pillar") or {},
+        tags=[str(tag) for tag in listed(check.get("tags"))],
+        manifest=_manifest(check, running.context.inputs),
+    )
+    run, event = timed_run(running, service, which, False, request, listed(check.get("ignore_units")))
     running.reporter.emit(event)
     return run
+
+
+def _manifest(check: Map, inputs: Inputs) -> ManifestCode | None:
+    written = check.get("manifest")
+    if written and re.fullmatch(r".*\.pp", written):
+        source = inputs.source(inputs.locate(written), written)
+        return ManifestCode(source.text, source.name)
+    return ManifestCode(str(written)) if written else None
 
 
 def _how_to_ignore(ignored: Sequence[str], left: Sequence[Change]) -> str:

@@ -11,14 +11,14 @@ from dnsb.interfaces.check import CheckKind
 
 KINDS: plugins.PluginTable[CheckKind] = plugins.CHECKS
 
-_SECONDS = r"[0-9]{1,6}(\.[0-9]+)?"
+SECONDS = r"[0-9]{1,6}(\.[0-9]+)?"
 
 COMMON_KEYS = {
     "name": text("What reports call this check."),
     "variant": one_or_list(text(), "The variants that have this check: names or globs. By default all do."),
-    "timeout": text("How long one try may take, in seconds.", pattern=_SECONDS, means="a number of seconds"),
+    "timeout": text("How long one try may take, in seconds.", pattern=SECONDS, means="a number of seconds"),
     "wait": text(
-        "For how many seconds to try again until it passes.", pattern=_SECONDS, means="a number of seconds"
+        "For how many seconds to try again until it passes.", pattern=SECONDS, means="a number of seconds"
     ),
 }
 

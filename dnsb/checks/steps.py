@@ -16,7 +16,7 @@ from dnsb.core.values import Map, listed
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.running import RunningLab
 
-_WHERE = (("via", "via"), ("over", "over"), ("node", "on"))
+_WHERE = (("via", "via"), ("over", "over"), ("node", "on"), ("sls", "with"), ("tags", "with the tags"))
 
 
 class ActionStep(NamedTuple):
@@ -44,8 +44,10 @@ def check_steps(lab: Lab) -> list[CheckStep]:
 
 
 def require_checks(lab: Lab) -> None:
-    if lab.checks:
+    if any(kind_of(check).judges for check in lab.checks):
         return
+    if lab.checks:
+        raise error("the lab's checks only disturb it, so a test would judge nothing", lab.doc.key("checks"))
     meant = next((key for key in lab.doc if closest(key, ["checks", "tests", "verify"])), None)
     hint = "add 'checks:' with at least one; 'dnsb up' only starts the lab"
     raise error(
@@ -90,6 +92,7 @@ def run_steps(
                 break
     finally:
         running.answers = None
+        running.lift_step_links()
     total, passed = sum(isinstance(step, CheckStep) for step in steps), sum(result.ok for result in results)
     nodes = list(dict.fromkeys(node for result in results for node in result.nodes))
     applied = sum(result.applied for result in results)
@@ -147,6 +150,7 @@ def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -
         skipped={run.node: run.skipped for run in runs if run.skipped},
         warnings=list(dict.fromkeys(event for event in events if isinstance(event, CodeWarning))),
         cases=cases,
+        rebooted=[run.node for run in runs if run.reboots],
     )
 
 

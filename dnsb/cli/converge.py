@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
@@ -11,8 +12,11 @@ from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, stri
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import print_json
 from dnsb.core.events import AgentRun, AgentsStarted, Event, Finished
+from dnsb.core.inputs import Inputs
+from dnsb.core.paths import absolute
 from dnsb.core.problems import error
-from dnsb.interfaces.agent import Request
+from dnsb.core.words import plural
+from dnsb.interfaces.agent import ManifestCode, Request
 from dnsb.interfaces.command import Command, Session
 from dnsb.workflow import Workflow
 
@@ -27,6 +31,11 @@ def converge_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--pillar", type=_pillar, default={}, metavar="YAML", help="Salt: more pillar, such as '{port: 81}'"
     )
+    parser.add_argument(
+        "--tags", action="append", default=[], metavar="A,B", help="Puppet: apply only what has these tags"
+    )
+    parser.add_argument("--manifest", type=Path, metavar="FILE", help="Puppet: apply this, not the catalog")
+    parser.add_argument("--verbose", action="store_true", help="show the agent's own debug output")
     strict_argument(parser)
     events_argument(parser)
     json_argument(parser, "print the results as JSON")
@@ -58,6 +67,8 @@ class _ConvergeTerminal(CommandTerminal):
             self._agents = event
         elif isinstance(event, AgentRun):
             self._runs[event.node] = {"ok": event.ok, "changed": event.changed, "failed": event.failed}
+            if event.log:
+                self.note(indent(event.log.rstrip(), f"{event.node} | ", lambda _: True))
             if not self.json:
                 self.print(self._report(event))
             elif not event.ok:
@@ -74,15 +85,28 @@ class _ConvergeTerminal(CommandTerminal):
         detail = "\n".join(filter(None, [detail, *(f"skipped: {line}" for line in run.skipped)]))
         name = run.node.ljust(max(map(len, self._agents.nodes)))
         counts = f"{run.changed} {'would change' if self._agents.dry_run else 'changed'}, {run.failed} failed"
+        counts += f", {plural(run.reboots, 'reboot')}" if run.reboots else ""
         return f"{name}  {'ok    ' if run.ok else 'FAILED'}  {counts}\n{indent(detail, '    ')}".rstrip()
+
+
+def _names(flag: str, given: list[str]) -> list[str]:
+    names = [name.strip() for names in given for name in names.split(",")]
+    if not all(names):
+        raise error(f"{flag} has an empty name", hint="write names such as nginx,users.sudo")
+    return names
 
 
 def converge_command(args: Namespace, session: Session) -> int:
     def converge(workflow: Workflow) -> bool:
-        states = [name.strip() for names in args.sls for name in names.split(",")]
-        if not all(states):
-            raise error("--sls has an empty name", hint="write names such as nginx,users.sudo")
-        runs = workflow.converge(args.nodes, dry_run=args.dry_run, request=Request(states, args.pillar))
+        manifest = Inputs(Path.cwd()).source(absolute(args.manifest)) if args.manifest else None
+        request = Request(
+            _names("--sls", args.sls),
+            args.pillar,
+            _names("--tags", args.tags),
+            ManifestCode(manifest.text, manifest.name) if manifest else None,
+            args.verbose,
+        )
+        runs = workflow.converge(args.nodes, dry_run=args.dry_run, request=request)
         return all(run.ok for run in runs.values())
 
     return run_workflow(args, converge, _ConvergeTerminal(args))

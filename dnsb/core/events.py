@@ -150,6 +150,7 @@ class AgentRun(NamedTuple):
     skipped: Sequence[str] = ()
     # The agent's debug output, under `--verbose`.
     log: str = ""
+    reboots: int = 0
 
 
 class CodeWarning(NamedTuple):
@@ -213,6 +214,8 @@ class CheckResult(NamedTuple):
     skipped: Mapping[str, Sequence[str]] = {}
     warnings: Sequence[CodeWarning] = ()
     cases: Sequence[Case] = ()
+    # The nodes that the code rebooted.
+    rebooted: Sequence[str] = ()
 
     @property
     def account(self) -> str:

@@ -56,6 +56,8 @@ class Run(NamedTuple):
     skipped: Sequence[str] = ()
     # The agent's own debug output, if the request was `verbose`.
     log: str = ""
+    # How often the node rebooted during the run or just after it. dnsb sets this.
+    reboots: int = 0
 
 
 class Agent:

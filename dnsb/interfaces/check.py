@@ -37,6 +37,8 @@ class CheckKind:
     shows_result = False
     # Whether it leaves every node as it is, so that the checks around it can share a compile.
     read_only = False
+    # False for a step that only acts. A test needs one that judges.
+    judges = True
 
     def verify(self, lab: Lab, check: Map) -> None:
         """Raises `LabError` for a mistake that shows at build time. The keys have passed their schemas."""

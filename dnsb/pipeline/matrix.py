@@ -63,7 +63,7 @@ def _rows(matrix: Map | Seq) -> list[_Row]:
         if not (entry and isinstance(entry.get("name"), str)):
             hint = "write one like {name: default, port: 80}"
             raise error("each entry of 'matrix' needs one 'name'", entry or matrix, hint)
-    if sum(math.prod(len(listed(v)) for v in entry.values()) for entry in entries) > limits.VARIANTS:
+    if sum(math.prod(len(listed(v)) or 1 for v in entry.values()) for entry in entries) > limits.VARIANTS:
         raise error(f"the matrix has more variants than the limit of {limits.VARIANTS}", matrix)
     rows: dict[str, _Row] = {}
     for entry in entries:
@@ -78,36 +78,39 @@ def _rows(matrix: Map | Seq) -> list[_Row]:
 
 
 def _multiply(entry: Map, *, is_named: bool) -> Iterator[_Row]:
-    for key, value in entry.items():
-        if value is None or value == [] or None in listed(value):
-            hint = 'write "" for no text, {} for an empty mapping, and [[]] for an empty list'
-            raise error(f"'{key}' in the matrix lacks a value", key, hint)
-    for picks in product(*(enumerate(listed(value), 1) for value in entry.values())):
+    choices = {key: [None] if value is None and is_named else listed(value) for key, value in entry.items()}
+    if key := next((key for key, values in choices.items() if not values), None):
+        raise error(f"'{key}' in the matrix has no values", key, "an empty list as a value is written [[]]")
+    for picks in product(*(enumerate(values, 1) for values in choices.values())):
         words = [entry["name"]] if is_named else []
         for key, (number, value) in zip(entry, picks, strict=True):
             is_word = isinstance(value, str) and re.search("[A-Za-z0-9]", value)
-            if len(listed(entry[key])) > 1 or (is_word and not is_named):
+            if len(choices[key]) > 1 or (is_word and not is_named):
                 words.append(value if is_word else f"{key}{number}")
         name = "-".join(re.sub(r"[^A-Za-z0-9_.]+", "-", word).strip("-._") for word in words)
         yield _Row(name.strip("-"), Map(zip(entry, (value for _, value in picks), strict=True)))
 
 
 def with_structures(job: Job, doc: Map) -> Map:
-    """Variables are text. But one that stands alone for a list or a mapping of a variant gives that."""
+    """Variables are text. But one that stands alone gives its list or mapping, and for null nothing."""
     if not job.variant.names:
         if job.options.variant:
             matching((), job.options.variant)
         return doc
     _mention_unread(job, doc)
-    structures = {key: value for key, value in doc["vars"].items() if isinstance(value, Map | Seq)}
+    structures = {key: value for key, value in doc["vars"].items() if not isinstance(value, str)}
     return _replaced(doc, structures).put("vars", doc["vars"]) if structures else doc
 
 
 def _replaced(value: Any, structures: Mapping[str, Any]) -> Any:
+    def stays(item: Any) -> bool:
+        return not isinstance(item, Text) or _replaced(item, structures) is not None
+
     if isinstance(value, Map):
-        return Map({key: _replaced(item, structures) for key, item in value.items()}, value.pos, value.tags)
+        items = {key: _replaced(item, structures) for key, item in value.items() if stays(item)}
+        return Map(items, value.pos, value.tags)
     if isinstance(value, Seq):
-        return Seq((_replaced(item, structures) for item in value), value.pos)
+        return Seq((_replaced(item, structures) for item in value if stays(item)), value.pos)
     match = _WHOLE_VARIABLE.fullmatch(value) if isinstance(value, Text) else None
     return structures.get(match[1], value) if match else value
 

@@ -23,7 +23,7 @@ from dnsb.core.events import (
 )
 from dnsb.report import remarks
 
-_JSON_KEYS = ("name", "ok", "detail", "tries", "nodes", "used", "applied", "skipped", "warnings")
+_JSON_KEYS = ("name", "ok", "detail", "tries", "nodes", "used", "applied", "skipped", "warnings", "rebooted")
 
 
 class Recording:

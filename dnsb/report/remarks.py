@@ -12,7 +12,8 @@ from dnsb.core.words import grouped, plural, some
 def marks(result: CheckResult) -> str:
     """What qualifies the verdict, such as "3 tries"."""
     tries = [f"{result.tries} tries"] if result.tries > 1 else []
-    return ", ".join([*tries, *(["on used nodes"] if result.ok and result.used else [])])
+    rebooted = [f"the code rebooted {some(result.rebooted)}"] if result.rebooted else []
+    return ", ".join([*tries, *rebooted, *(["on used nodes"] if result.ok and result.used else [])])
 
 
 def skipped(result: CheckResult) -> list[str]:

@@ -91,6 +91,13 @@ def restore(lab: Deployment, names: Collection[str]) -> None:
             _dismiss(lab, helper)
 
 
+def renew(lab: Deployment, wanted: Mapping[str, Link], name: str, image: Callable[[], str]) -> None:
+    """Gives a service its link of `wanted`, or else the lab file's. A reboot has ended its helper's rules."""
+    restore(lab, [name])
+    if name in wanted:
+        reapply(lab, {name: wanted[name]}, image)
+
+
 def _dismiss(lab: Deployment, helper: Instance) -> None:
     """It is stopped, not killed, so that it takes its rules along."""
     lab.runtime.apply([Action("remove", helper.service, "its link does nothing", helper)])

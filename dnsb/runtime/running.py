@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 from dnsb.context import Context
@@ -61,6 +61,9 @@ class RunningLab(Deployment):
         self.keep_caches = False
         # The services whose state from earlier work may sway a check.
         self.used: Sequence[str] = ()
+        # The links that `link` steps have set in this round, and those that were in force before the first.
+        self.step_links: dict[str, Link] = {}
+        self.links_before: Mapping[str, Link] = {}
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
@@ -153,7 +156,7 @@ class RunningLab(Deployment):
                     if not containers:
                         self.runtime.down(False)
                     elif in_force:
-                        links.reapply(self, in_force, partial(self._tool_image, "link"))
+                        links.reapply(self, in_force, self.link_image)
 
     @contextmanager
     def spared(self) -> Iterator[None]:
@@ -183,7 +186,19 @@ class RunningLab(Deployment):
                     raise error(f"'{name}' could not forget its earlier work: {result.output.strip()}")
 
     def link(self, globs: Sequence[str], change: links.LinkChange) -> dict[str, Link]:
-        return links.change(self, self.lab, globs, change, partial(self._tool_image, "link"))
+        return links.change(self, self.lab, globs, change, self.link_image)
+
+    def link_image(self) -> str:
+        return self._tool_image("link")
+
+    def lift_step_links(self) -> None:
+        """The next round, or the user, must not meet a link that a step has cut."""
+        if names := list(self.step_links):
+            self.step_links.clear()
+            with uninterrupted(self.reporter, "the change"):
+                present = self.instances()
+                for name in (name for name in names if name in present and present[name].running):
+                    links.renew(self, self.links_before, name, self.link_image)
 
     def ask(self, service: str, argv: Sequence[str], request: Mapping[str, Any]) -> Message:
         """Asks a program that stays alive in the service. `workers.py` says what it must do."""

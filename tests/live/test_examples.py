@@ -13,8 +13,8 @@ from tests.live.helpers import run_dnsb
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-# Each takes a minute. In `make test`, the manual's starts and a copy of `full` cover what they do.
-SLOW = ("full", "puppet", "salt")
+# Each takes a minute. In `make test`, the manual's starts and copies of `full` and `rollout` cover them.
+SLOW = ("full", "puppet", "rollout", "salt")
 NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/lab.yml"))
 
 
@@ -32,9 +32,10 @@ def test_example_passes_its_checks(name, tmp_path):
     report = json.loads(run_dnsb("test", path, "--json", "--events", tmp_path / "events", check=True).stdout)
 
     events = [json.loads(line) for line in (tmp_path / "events").read_text().splitlines()]
+    checks = [check for check in report["checks"] if "check" not in check]
     assert [event["name"] for event in events if event["type"] == "check_result"] == [
-        check["name"] for check in report["checks"]
+        check["name"] for check in checks
     ]
     assert (report["ok"], events[-1]["result"]) == (True, "ok")
-    assert [check["ok"] for check in report["checks"]] == [True] * len(lab.checks)
+    assert [check["ok"] for check in checks] == [True] * len(lab.checks)
     assert json.loads(run_dnsb("ps", path, "--json", check=True).stdout) == []

@@ -16,7 +16,7 @@ from dnsb.core.problems import LabError, closest, error
 from dnsb.core.values import Map, listed
 from dnsb.core.words import grouped
 from dnsb.images import agent_of
-from dnsb.images.agents import systemd_units
+from dnsb.images.agents import reboots, systemd_units
 from dnsb.images.agents.capacity import runs_at_once
 from dnsb.images.agents.hints import with_hints
 from dnsb.interfaces.agent import Agent, Request, Run
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 # How long an agent gets to end a run whose time is over.
 _INTERRUPT_SECONDS = 10
+_MOST_REBOOTS = 3
 
 
 def select_agents(lab: Lab, globs: Iterable[str] = ()) -> list[Service]:
@@ -47,6 +48,13 @@ def select_agents(lab: Lab, globs: Iterable[str] = ()) -> list[Service]:
 
 def _nouns() -> str:
     return " or ".join(kind.agent.noun for kind in images.SOFTWARE.working().values() if kind.agent)
+
+
+def require_taken(services: Iterable[Service], field: str, name: str, at: object = None) -> None:
+    """`field` is one of a `Request`, which the user knows as `name`."""
+    for service in services:
+        if (agent := agent_of(service)) and field not in agent.takes:
+            raise error(f"{name} does not apply to '{service.name}', which is a {agent.noun}", at)
 
 
 def converge(
@@ -88,6 +96,8 @@ def timed_run(
         seconds,
         run.total,
         run.skipped,
+        run.log,
+        run.reboots,
     )
 
 
@@ -101,31 +111,65 @@ def run_agent(
     """The agent's own verdict, unless it had nothing to apply or what it started has died."""
 
     def run(agent: Agent) -> Run:
-        name, watched = service.name, service.systemd and not dry_run
-        before = systemd_units.before_a_run(running, name) if watched else {}
         if request and any(request):
             result = agent.apply(running, service, dry_run, request)
         else:
             result = agent.converge(running, service, dry_run)
-        if not result.ok:
-            return result
-        if result.total == 0 and not agent.expects_nothing(running.lab, service):
+        if result.ok and result.total == 0 and not agent.expects_nothing(running.lab, service):
             return result._replace(ok=False, detail=f"nothing was applied\n{result.detail}".rstrip())
-        if watched and (dead := systemd_units.dead_units(running, name, before, result, ignored_units)):
-            return result._replace(
-                ok=False, failed=len(dead), detail="\n".join([*dead, result.detail]).rstrip()
-            )
         return result
 
-    try:
-        result = _ask(service, run)
-    except LabError as failure:
-        result = Run(False, detail=describe(failure))
+    def attempt() -> Run:
+        return _or_failure(lambda: _ask(service, run))
+
+    if service.systemd and not dry_run:
+        result = _or_failure(lambda: _as_on_a_host(running, service.name, attempt, ignored_units))
+    else:
+        result = attempt()
     if not dry_run:
         secrets.remember(running.project)
     if result.ok:
         return result
     return result._replace(detail=with_hints(result.detail, running.lab, service, running))
+
+
+def _or_failure(run: Callable[[], Run]) -> Run:
+    try:
+        return run()
+    except LabError as failure:
+        return Run(False, detail=describe(failure))
+
+
+def _as_on_a_host(
+    running: RunningLab, node: str, attempt: Callable[[], Run], ignored: Collection[str]
+) -> Run:
+    """What the run started must last. If a reboot cuts it short, it is made again after the boot."""
+    before = systemd_units.before_a_run(running, node)
+    for count in range(_MOST_REBOOTS):
+        boot, run = reboots.Boot(running, node), attempt()._replace(reboots=count)
+        watched = _or_failure(partial(_watched, running, node, before, run, ignored)) if run.ok else run
+        if not boot.ends():
+            return watched
+        run = run._replace(reboots=count + 1)
+        if run.ok:
+            return _with_dead(run, reboots.failed_units(running, node, before, ignored))
+        # A state or resource that has failed is the code's own fault, whatever followed.
+        if run.failed:
+            return run
+    return run._replace(
+        detail=f"the code has rebooted the node in each of {_MOST_REBOOTS} runs, before their end"
+    )
+
+
+def _watched(
+    running: RunningLab, node: str, before: systemd_units.Units, run: Run, ignored: Collection[str]
+) -> Run:
+    return _with_dead(run, systemd_units.dead_units(running, node, before, run, ignored))
+
+
+def _with_dead(run: Run, dead: Sequence[str]) -> Run:
+    detail = "\n".join([*dead, run.detail]).rstrip()
+    return run._replace(ok=False, failed=len(dead), detail=detail) if dead else run
 
 
 def settle(running: RunningLab, services: Sequence[Service]) -> None:

@@ -141,6 +141,7 @@ def _booting_systemd(entry: Entry, service: Service) -> Entry:
         "tmpfs": ["/run:exec,mode=755", "/run/lock"],
         "stop_signal": "SIGRTMIN+3",
         "stop_grace_period": "10s",
+        "restart": "on-failure",
     }
     if not _WRITABLE_CGROUPS.isdisjoint(map(str, service.compose.security_opt)):
         return booting

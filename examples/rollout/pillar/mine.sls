@@ -1,0 +1,2 @@
+mine_functions:
+  network.ip_addrs: []

@@ -1,0 +1,2 @@
+/var/lib/shop:
+  file.directory
