@@ -1,5 +1,6 @@
 """`dnsb init --from .` and `dnsb test lab.yml`, in a formula and in a state tree."""
 
+import json
 from textwrap import dedent
 
 import pytest
@@ -28,6 +29,45 @@ FORMULA = {
           service.running: [enable: true, init_delay: 3, watch: [file: memcached]]
         salt-minion: service.running
     """,
+}
+SUITES = {
+    "kitchen.yml": """
+        <% name = "banner" %>
+        driver: {name: docker, hostname: kitchen.test}
+        provisioner:
+          name: salt_solo
+          formula: <%= name %>
+          dependencies: [{name: stage, path: test/salt}]
+          state_top: {base: {"*": [stage, <%= name %>]}}
+          pillars:
+            top.sls: {base: {"*": [second, first], "G@os_family:RedHat": [rpm]}}
+            first.sls: {until: 2031-05-01, source: /tmp/kitchen/srv/salt/stage/text}
+            second.sls: {until: never, host: "{{ grains['id'] }}"}
+            rpm.sls: {until: rpm}
+        verifier: {name: inspec}
+        lifecycle: {pre_converge: [remote: echo hooked > /etc/hook]}
+        platforms: [{name: rocky-9}, {name: debian-12}]
+        suites:
+          - name: default
+          - {name: later, provisioner: {pillars: {first.sls: {until: later}}}}
+    """,
+    "test/salt/stage/init.sls": "/etc/banner.old: {file.managed: [contents: old]}",
+    "test/salt/stage/text": "authorised use only",
+    "banner/init.sls": """\
+        /etc/banner.old: file.absent
+        /etc/banner: {file.managed: [source: {{ pillar.source }}, mode: "0644"]}
+        /etc/until: {file.managed: [contents: "{{ pillar.until }} on {{ pillar.host }}"]}
+    """,
+    **{
+        f"test/integration/{suite}/controls/banner.rb": f"""
+            control 'banner' do
+              describe(file('/etc/banner')) {{ its('mode') {{ should cmp '0644' }} }}
+              describe(file('/etc/until')) {{ its('content') {{ should include '{until} on kitchen.test' }} }}
+              describe(file('/etc/hook')) {{ it {{ should exist }} }}
+            end
+        """
+        for suite, until in (("default", "2031-05-01"), ("later", "later"))
+    },
 }
 TREE = {
     "salt/top.sls": "base: {'*': [common], 'web* and G@roles:shop': [shop]}",
@@ -74,8 +114,7 @@ def inside(folder, node, *argv):
 def test_a_formula_converges_and_a_daemon_that_refuses_says_why(adopt, base):
     folder = adopt("test-salt-store-formula", FORMULA)
     if base:
-        edit(folder / "lab.yml", "image: salt", "image: other")
-        edit(folder / "lab.yml", "builds:", f"images: {{other: {{ref: salt, from: '{base}'}}}}\nbuilds:")
+        edit(folder / "lab.yml", "debian:12", base)
     run_dnsb("test", "lab.yml", "--keep", cwd=folder, check=True)
     assert ":11311" in inside(folder, "host", "ss", "-ltn")
     assert inside(folder, "host", "cat", "/etc/debian_version").startswith("13" if base else "12")
@@ -87,6 +126,20 @@ def test_a_formula_converges_and_a_daemon_that_refuses_says_why(adopt, base):
     assert done.returncode == 1
     assert "failed: memcached (service.running in SLS store) at store/init.sls:1" in done.stdout
     assert "unrecognized option '--nonsense'" in done.stdout
+
+
+def test_each_suite_runs_with_its_own_pillar_and_tests_and_these_catch_a_mistake(adopt):
+    folder = adopt("test-salt-banner-formula", SUITES)
+    done = run_dnsb("test", "lab.yml", "--json", cwd=folder, check=True)
+    tested = [
+        (check["variant"], len(check["cases"]))
+        for check in json.loads(done.stdout)["checks"]
+        if check.get("cases")
+    ]
+    assert tested == [("default", 3), ("later", 3)]
+    edit(folder / "banner/init.sls", "0644", "0666")
+    done = run_dnsb("test", "lab.yml", "--variant", "later", cwd=folder)
+    assert (done.returncode, "later/controls/banner.rb:3" in done.stdout) == (1, True), done.stdout
 
 
 def test_a_state_tree_converges_on_minions_that_match_its_top_file(adopt):

@@ -11,7 +11,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError, Problem, error, suggest
 from dnsb.images import agent_of
 from dnsb.images.salt import warm
-from dnsb.images.salt.call import answered, ask, errors_in
+from dnsb.images.salt.call import ask, errors_in, notes_on
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
@@ -21,8 +21,9 @@ from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.order import RunOrder, explain
 from dnsb.images.salt.refresh import refresh
 from dnsb.images.salt.results import summarise
-from dnsb.images.salt.sources import place
-from dnsb.images.salt.warm import Call
+from dnsb.images.salt.settings import salt_data
+from dnsb.images.salt.sources import Sources, place
+from dnsb.images.salt.warm import Call, CallResult, salt_call
 from dnsb.interfaces.agent import Agent, Request, Run
 
 if TYPE_CHECKING:
@@ -75,6 +76,11 @@ def low_data(running: RunningLab, minion: Service, sls: str | None, environment:
     return _compile(running, minion, "state.show_low_sls" if sls else "state.show_lowstate", sls, environment)
 
 
+def rendered(running: RunningLab, minion: Service, sls: str, environment: str | None) -> dict[str, Any]:
+    """The `text` of one SLS, and the `data` or the `fault` that YAML finds in it."""
+    return dict(_compile(running, minion, "dnsb.render", sls, environment))
+
+
 def order(
     running: RunningLab, minion: Service, sls: str | None = None, environment: str | None = None
 ) -> RunOrder:
@@ -111,6 +117,7 @@ class Minion(Agent):
     roles = ("minion", "masterless")
     noun = "Salt minion"
     ordered_classes = True
+    takes = ("states", "pillar", "verbose")
     compiler = SaltCompiler()
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
@@ -118,13 +125,25 @@ class Minion(Agent):
 
     def apply(self, running: RunningLab, service: Service, dry_run: bool, request: Request) -> Run:
         _check_server(running, service, classifies=not request.states)
-        asked = {"mods": ",".join(request.states) or None, "pillar": dict(request.pillar) or None}
+        asked = {"mods": ",".join(request.states) or None, "pillar": salt_data(dict(request.pillar)) or None}
         arguments = {"test": dry_run or None, "queue": _QUEUE, **asked}
-        call = Call(
-            "state.apply", arguments, look=dry_run, sync=_sync(running, service, bool(request.states))
-        )
+        sync = _sync(running, service, bool(request.states))
+        call = Call("state.apply", arguments, look=dry_run, sync=sync, verbose=request.verbose)
         started = int(time.time())
-        answer, notes = answered(running, service, call)
+        answer = salt_call(running, service, call)
+        log = Sources(file_server(running, service), running.context.inputs).with_own_paths(answer.log)
+        try:
+            return self._judge(running, service, call, answer, started)._replace(log=log)
+        except LabError as failure:
+            if not log:
+                raise
+            # Code that does not compile is what the debug output is most wanted for.
+            return Run(False, detail="\n".join(map(_describe, failure.problems)), log=log)
+
+    def _judge(
+        self, running: RunningLab, service: Service, call: Call, answer: CallResult, started: int
+    ) -> Run:
+        notes, dry_run = notes_on(running, service, call, answer), call.look
         about = details(running, service, notes, started)
         run = summarise(
             answer.value,
@@ -142,7 +161,7 @@ class Minion(Agent):
             problems.append(Problem("error", "nothing was applied: the minion has the setting 'test'"))
         if run.ok and not problems and run.total and answer.code:
             problems.append(Problem("error", f"salt-call ended with status {answer.code}"))
-        if run.ok and answer.mine_fails and not (dry_run or request.states):
+        if run.ok and answer.mine_fails and not (dry_run or call.arguments["mods"]):
             problems += _mine_problems(running, service)
         if not problems:
             return run

@@ -22,15 +22,14 @@ _NO_PILLAR_MODULE = "ext_pillar interface named"
 
 def ask(running: RunningLab, minion: Service, call: Call) -> Any:
     """What the function returns. Any error raises, also one that Salt only logged."""
-    answer, notes = answered(running, minion, call)
-    if problems := notes.problems():
+    answer = salt_call(running, minion, call)
+    if problems := notes_on(running, minion, call, answer).problems():
         raise LabError(problems)
     return answer.value
 
 
-def answered(running: RunningLab, minion: Service, call: Call) -> tuple[CallResult, Notes]:
+def notes_on(running: RunningLab, minion: Service, call: Call, answer: CallResult) -> Notes:
     """Raises only if Salt gave errors in place of data. Its warnings are passed on."""
-    answer = salt_call(running, minion, call)
     notes = Notes(running, minion, answer.notes)
     if any(note["message"].startswith(_NO_PILLAR_MODULE) for note in answer.notes):
         try:
@@ -46,7 +45,7 @@ def answered(running: RunningLab, minion: Service, call: Call) -> tuple[CallResu
         raise LabError([*notes.problems(), Problem("error", message)])
     if messages := errors_in(answer.value, is_run):
         raise LabError(notes.problems(messages))
-    return answer, notes
+    return notes
 
 
 def is_results(value: Any) -> bool:

@@ -7,14 +7,16 @@ from itertools import pairwise
 from pathlib import Path
 
 from dnsb.console.arguments import json_argument, lab_arguments
-from dnsb.console.printing import note, print_json, print_table
+from dnsb.console.printing import note, print_json, print_table, show
 from dnsb.core.diagram import Arrow, Box, Diagram, write_diagram
 from dnsb.core.model import Service
+from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS
-from dnsb.core.yaml_writer import dump
+from dnsb.core.yaml_writer import dump, flow
 from dnsb.images.salt import secrets
-from dnsb.images.salt.agent import find_minion, high_data, low_data, order, top
+from dnsb.images.salt.agent import find_minion, high_data, low_data, order, rendered, top
 from dnsb.images.salt.order import RunOrder
+from dnsb.images.salt.pillar import look_up
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.running import RunningLab
 
@@ -26,15 +28,22 @@ def salt_arguments(parser: ArgumentParser) -> None:
         ("highstate", "its high data", _data),
         ("lowstate", "its low data", _data),
         ("order", "the order in which its states will run, with a reason for each", _order),
+        ("render", "the text of one SLS after Jinja, even if that is no YAML", _render),
+        ("pillar", "its pillar, and the file that each value came from", _pillar),
     ):
         question = questions.add_parser(name, help=summary, description=f"Shows {summary}.")
         question.set_defaults(answer=answer)
         lab_arguments(question)
         question.add_argument("node", metavar="NODE", help="a minion: its service's name, or its id")
-        if name != "top":
+        if name == "pillar":
+            question.add_argument("key", nargs="?", metavar="KEY", help="such as 'web:port' (default: all)")
+        elif name == "render":
+            question.add_argument("sls", metavar="SLS", help="such as 'web.config'")
+        elif name != "top":
             question.add_argument(
                 "sls", nargs="?", metavar="SLS", help="such as 'web' or 'a,b' (default: all)"
             )
+        if name not in ("top", "pillar"):
             question.add_argument("--environment", metavar="E", help="use this environment only")
         if name == "order":
             question.add_argument("--graph", type=Path, metavar="FILE", help="draw it: .dot, .mmd or .md")
@@ -72,6 +81,42 @@ def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
         print_json(data)
     else:
         print(dump(data), end="")
+
+
+def _render(args: Namespace, running: RunningLab, minion: Service) -> None:
+    if not args.sls:
+        raise error("'dnsb salt render' needs the name of an SLS")
+    answer = rendered(running, minion, args.sls, args.environment)
+    # This learns what its states mark as secret.
+    secrets.hidden(answer.get("data"))
+    text, fault = answer["text"], answer.get("fault")
+    if args.json:
+        print_json({"sls": args.sls, "text": text, "yaml_error": fault})
+        return
+    show(text, end="" if text.endswith("\n") or not text else "\n")
+    if fault:
+        where = f" at line {fault['line']}" if fault["line"] else ""
+        note(f"warning: Salt cannot read this text as YAML{where}: {fault['message']}")
+
+
+def _pillar(args: Namespace, running: RunningLab, minion: Service) -> None:
+    whole, values = look_up(running, minion, args.key)
+    if args.json:
+        rows = [
+            each._asdict()
+            | {key: [o._asdict() for o in getattr(each, key)] for key in ("origins", "overrides")}
+            for each in values
+        ]
+        print_json({"key": args.key, "value": whole, "values": rows})
+        return
+    if not values:
+        note(f"the pillar of '{minion.name}' is empty")
+    for each in values:
+        show(f"{each.key} = {flow(each.value)}")
+        for word, origins in (("from", each.origins), ("overrides", each.overrides)):
+            for origin in origins:
+                place = f"{origin.file}:{origin.line}" if origin.line else origin.file
+                show(f"  {word} {place} ({origin.source})" if place else f"  {word} {origin.source}")
 
 
 def _order(args: Namespace, running: RunningLab, minion: Service) -> None:

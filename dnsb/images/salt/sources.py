@@ -79,6 +79,11 @@ class Sources:
         source = source or self._read(key, environments, sls_files(sls))
         return Pos(source, _error_line(source.lines, message)) if source else None
 
+    def pillar_key(self, environment: str, sls: str, keys: Sequence[str]) -> Pos | None:
+        """Where a pillar's SLS writes a key. Line 0 says that only the file is known."""
+        source = self._read("pillar", [environment], sls_files(sls))
+        return Pos(source, _key_line(source.lines, keys)) if source else None
+
     def with_own_paths(self, message: str) -> str:
         def user_path(copy: re.Match[str]) -> str:
             path = self._find(_tree(copy), [copy["own"] or copy["cached"]], [copy["name"]])
@@ -87,6 +92,11 @@ class Sources:
         return _COPY.sub(user_path, message)
 
     def _find(self, key: str, environments: Iterable[str], names: Sequence[str]) -> Path | None:
+        # The lab's own SLS come before any file of that name.
+        if key == "pillar" and any(
+            sls_files(sls)[0] in names for sls in salt_options(self._server).pillar_sls
+        ):
+            return None
         paths = (
             root.origin(name)
             for environment in environments
@@ -127,6 +137,28 @@ def state_line(lines: Sequence[str], name: str, function: str) -> int:
             if calls or any(fixed):
                 fits.append((len(fixed) == 1, calls, len("".join(fixed)), -number))
     return -max(fits)[-1] if fits else 0
+
+
+def _key_line(lines: Sequence[str], keys: Sequence[str]) -> int:
+    """The one line with the most of these nested keys, or 0: of several, a template chose one."""
+    nested: list[tuple[int, str]] = []
+    depths: dict[int, list[int]] = {}
+    for number, line in enumerate(_STATEMENT.sub(_line_ends, "\n".join(lines)).split("\n"), 1):
+        if key := _KEY.fullmatch(line.strip()):
+            indent = len(line) - len(line.lstrip())
+            nested = [*(outer for outer in nested if outer[0] < indent), (indent, key[1])]
+            pairs = zip(nested, keys, strict=False)
+            fits = all(
+                _renders_to(name, wanted) or _EXPRESSION.fullmatch(name) for (_, name), wanted in pairs
+            )
+            if fits and len(nested) <= len(keys):
+                depths.setdefault(len(nested), []).append(number)
+    deepest = depths[max(depths)] if depths else []
+    return deepest[0] if len(deepest) == 1 else 0
+
+
+def _line_ends(match: re.Match[str]) -> str:
+    return "\n" * match[0].count("\n")
 
 
 def _indented(lines: Sequence[str]) -> Iterable[str]:
@@ -176,5 +208,5 @@ def _renders_to(line: str, text: str) -> bool:
 
 def without_jinja(text: str) -> str:
     """Every branch stays, and each line keeps its number."""
-    text = _STATEMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
+    text = _STATEMENT.sub(_line_ends, text)
     return re.sub(r"\{\{.*?\}\}", UNKNOWN, text)

@@ -48,6 +48,8 @@ class Call(NamedTuple):
     wait: bool = True
     # After so many seconds it is killed. With 0, never.
     limit: int = 0
+    # Whether Salt's debug output is kept.
+    verbose: bool = False
 
 
 class CallResult(NamedTuple):
@@ -65,6 +67,7 @@ class CallResult(NamedTuple):
     # The same for the states that `state.disable` took out of the run.
     disabled: Mapping[str, str | None] = {}
     mine_fails: bool = False
+    log: str = ""
 
 
 def files(context: Context) -> Tree:

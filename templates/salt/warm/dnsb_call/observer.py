@@ -1,6 +1,7 @@
 """Follows one salt-call from the inside, and keeps what its output leaves out."""
 
 import contextlib
+import io
 import json
 import logging
 import os
@@ -31,6 +32,7 @@ class Observer:
         self._request = request
         self._report = {"disabled": {}, "secrets": [], "low": []}
         self._notes = []
+        self._log = io.StringIO()
         # The paths of a private cache, and the real ones.
         self._paths = {}
         self._minion = self._grains = None
@@ -81,6 +83,12 @@ class Observer:
         root = logging.getLogger()
         root.setLevel(min(root.level, logging.WARNING))
         root.addHandler(notes.Handler(self._extmods, self._keep))
+        if self._request["verbose"]:
+            root.setLevel(min(root.level, logging.DEBUG))
+            debug = logging.StreamHandler(self._log)
+            debug.setLevel(logging.DEBUG)
+            debug.setFormatter(logging.Formatter("[%(levelname)-8s] %(message)s"))
+            root.addHandler(debug)
         logging.captureWarnings(True)
         # Python would show each deprecation once, and none that a template causes.
         proxy = salt.utils.versions.warnings = types.ModuleType("warnings")
@@ -103,7 +111,7 @@ class Observer:
         self._pillars.append(state.opts.get("pillar"))
 
     def _call_chunks(self, call_chunks, state, chunks, *args, **kwargs):
-        self._report["low"] += _plain(chunks)
+        self._report["low"] += plain(chunks)
         # A state may start a run of its own.
         if "states" not in self._report:
             self._report["states"] = {notes.tag_of(low): low.get("__sls__") for low in chunks}
@@ -127,7 +135,7 @@ class Observer:
             value, code = answer.get("return"), answer.get("retcode")
         if secret := getattr(salt.utils, "secret", None):
             value = secret.mask_output(value)
-        self._report["value"] = _plain(value)
+        self._report["value"] = plain(value)
         self._report["mine_fails"] = os.path.exists(f"{caller.opts['cachedir']}/{MINE_FAILS}")
         for note in own_modules.faults(self._extmods, after_a_run=not self._request["look"]):
             self._keep(note)
@@ -150,9 +158,11 @@ class Observer:
         """The report. It has no `value` if the function did not return."""
         # A fault of a module's old copy is none of the code that the run then fetched.
         current = [note for note, text in self._notes if text is None or text == _text(note["file"])]
-        pillars = _plain(self._pillars or [self._minion and self._minion.opts.get("pillar")])
+        pillars = plain(self._pillars or [self._minion and self._minion.opts.get("pillar")])
         self._report["secrets"] += _quiet_files(self._report["low"])
-        report = json.dumps({**self._report, "notes": current, "pillars": pillars})
+        report = json.dumps(
+            {**self._report, "notes": current, "pillars": pillars, "log": self._log.getvalue()}
+        )
         for private, real in self._paths.items():
             report = report.replace(private, real)
             shutil.rmtree(private, ignore_errors=True)
@@ -174,11 +184,11 @@ def _quiet_files(chunks):
                     yield Path(path).read_bytes().decode()
 
 
-def _plain(value):
+def plain(value):
     if isinstance(value, dict):
-        return {str(key): _plain(inner) for key, inner in value.items()}
+        return {str(key): plain(inner) for key, inner in value.items()}
     if isinstance(value, (list, tuple, set)):
-        return [_plain(inner) for inner in value]
+        return [plain(inner) for inner in value]
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value if value is None or isinstance(value, (str, bool, int, float)) else repr(value)

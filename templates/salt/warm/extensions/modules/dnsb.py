@@ -10,10 +10,14 @@ from pathlib import Path
 
 import salt.defaults.events
 import salt.state
+import salt.template
 import salt.utils.event
 import salt.utils.state
+import salt.utils.yaml
 
 _REFRESH_SECONDS = 30
+# The renderers that make text of text.
+_TEMPLATES = ("jinja", "mako", "wempy", "cheetah", "genshi")
 
 
 def top():
@@ -72,6 +76,69 @@ def show(function, mods=None, saltenv=None):
     if not mods:
         salt.state.BaseHighState.render_highstate = with_modules
     return __salt__[function](*([mods] if mods else []), **({"saltenv": saltenv} if saltenv else {}))
+
+
+def render(mods, saltenv=None):
+    """The text that the templates of an SLS make, and its data or YAML's complaint. A list holds errors."""
+    opts = salt.utils.state.get_sls_opts(__opts__, **({"saltenv": saltenv} if saltenv else {}))
+    saltenv = opts["saltenv"] or "base"
+    with salt.state.HighState(opts, initial_pillar=__pillar__.value()) as state:
+        if not (path := state.client.get_state(mods, saltenv).get("dest")):
+            return [f"No matching sls found for '{mods}' in env '{saltenv}'"]
+        state.push_active()
+        try:
+            made, following = _first_stages(state.state, path, saltenv, mods)
+        except Exception as failure:
+            return [f"Rendering SLS '{saltenv}:{mods}' failed: {failure}"]
+        finally:
+            state.pop_active()
+    if hasattr(made, "getvalue"):
+        made = made.getvalue()
+    if not isinstance(made, str):
+        data = json.loads(json.dumps(made, default=repr))
+        return {
+            "text": salt.utils.yaml.safe_dump(data, default_flow_style=False) if data else "",
+            "data": data,
+        }
+    try:
+        return {"text": made, "data": salt.utils.yaml.safe_load(made) if following == "yaml" else None}
+    except salt.utils.yaml.YAMLError as failure:
+        mark = getattr(failure, "problem_mark", None)
+        problem = str(getattr(failure, "problem", None) or failure)
+        return {"text": made, "fault": {"message": problem, "line": mark and mark.line + 1}}
+
+
+def _first_stages(state, path, saltenv, sls):
+    """Renders up to the stage that reads text as data, and names that. An SLS in Python has only data."""
+    shebang, following = salt.template.template_shebang, []
+
+    def shortened(*args, **kwargs):
+        # What this file imports is rendered in full.
+        salt.template.template_shebang = shebang
+        pipe = shebang(*args, **kwargs)
+        names = [function.__module__.rpartition(".")[2] for function, _ in pipe]
+        end = next((at for at, name in enumerate(names) if name not in _TEMPLATES), len(pipe))
+        following.extend(names[end:])
+        return pipe if not end and following[:1] not in (["yaml"], ["json"]) else pipe[:end] or [(_as_is, "")]
+
+    salt.template.template_shebang = shortened
+    allowed = (state.opts[key] for key in ("renderer", "renderer_blacklist", "renderer_whitelist"))
+    made = salt.template.compile_template(path, state.rend, *allowed, saltenv, sls, rendered_sls=set())
+    return made, following[0] if following else None
+
+
+def _as_is(text, *args, **kwargs):
+    return text
+
+
+def pillar():
+    """The pillar that a run would have, and what the master needs to make it again."""
+    from dnsb_call.observer import plain
+
+    # Salt 3008 would mask every value of its own classes.
+    data = plain(__pillar__.value())
+    environments = {key: __opts__.get(key) for key in ("saltenv", "pillarenv")}
+    return {"pillar": data, "grains": __opts__["grains"], "minion": __opts__["id"], **environments}
 
 
 def order(mods=None, saltenv=None):
