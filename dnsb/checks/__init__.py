@@ -11,5 +11,6 @@ SHIPPED = {
     "reboot": "dnsb.checks.disturb:REBOOT",
     "link": "dnsb.checks.disturb:LINK",
     "sleep": "dnsb.checks.disturb:SLEEP",
+    "verify": "dnsb.checks.verify.check:VERIFY",
     "catalog": "dnsb.images.puppet.check:CATALOG",
 }

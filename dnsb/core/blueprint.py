@@ -37,6 +37,8 @@ class ProjectSpec(NamedTuple):
     images: Mapping[str, str] = {}
     # Those that Compose's `build` key makes. Their tags do not change with what they are made from.
     own_images: Sequence[str] = ()
+    # The tags of those that checks take a tool from, by its name.
+    tools: Mapping[str, str] = {}
 
 
 class Blueprint(NamedTuple):

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from dnsb.core.container import Recipe
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.core.schema import Schema, one_or_list, text
 from dnsb.core.values import Map, listed
 
 if TYPE_CHECKING:
+    from dnsb.context import Context
     from dnsb.runtime.running import RunningLab
 
 NODE = one_or_list(text(), "The services to check: names or globs.")
@@ -22,6 +24,13 @@ class Outcome(NamedTuple):
     ok: bool
     detail: str = ""
     final: bool = False
+
+
+class Needs(NamedTuple):
+    """A digest of the user's files that a check runs, and the images to build for it."""
+
+    files: str = ""
+    tools: Sequence[Recipe] = ()
 
 
 class CheckKind:
@@ -49,6 +58,10 @@ class CheckKind:
             raise error(message, check.key(self.nodes_key))
         for service in nodes:
             require_container(service, check[self.nodes_key])
+
+    def needs(self, context: Context, check: Map) -> Needs:
+        """At build time, after `verify`. What it reads through `context.inputs` is followed by `watch`."""
+        return Needs()
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         """One try. A `LabError` counts as a failure."""

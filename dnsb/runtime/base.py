@@ -242,6 +242,9 @@ class Execution(Protocol):
         With `alone`, this process is about to become that command, and uses the runtime no more.
         """
 
+    def route(self, instance: Instance) -> list[str]:
+        """What to put before another program's command line, for it to use this container's engine."""
+
     # Helper containers.
 
     def start_helper(self, helper: Helper) -> Instance: ...

@@ -109,6 +109,16 @@ class Debian(Platform):
     def give_back(self) -> str:
         return f"{_PRESENT} | grep -vxFf /tmp/had | xargs -r dpkg --purge && rm /tmp/had"
 
+    def unpack_newer(self, package: str, folder: str) -> str:
+        """For an image on `BOOKWORM`: the files of a package of `TRIXIE`, from the same mirror."""
+        steps = (
+            f"{_EDIT_SOURCES} s/bookworm/trixie/g",
+            self.update,
+            "cd /tmp",
+            f"apt-get download {package}",
+        )
+        return " \\\n && ".join((*steps, f"dpkg -x {package}_*.deb {folder}", "rm *.deb", self.tidy))
+
     def tiny_compiler(self, folder: str) -> str:
         """Has tcc build Python's extensions, from `folder`. It installs nothing: headers stay in memory."""
         steps = (

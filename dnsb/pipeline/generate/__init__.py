@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dnsb import images
+from dnsb.checks.kinds import KINDS, kind_of
 from dnsb.context import Context
 from dnsb.core.container import ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Lab, Service
 from dnsb.images import clock, host, network_setup
+from dnsb.interfaces.check import Needs
 from dnsb.output.host_paths import HostPaths
 from dnsb.output.project import Output
 from dnsb.pipeline.generate import contents
@@ -33,13 +35,28 @@ def generate(job: Job, resolved: Resolved) -> Output:
             if spec.network_helper:
                 specs[spec.network_helper] = network_setup.helper_of(service, context)
             specs[name] = spec
+    needs = _needs_of_checks(context)
     job.problems.check()
     _note_outside_templates(context)
     for name, (after, beside) in start_order(resolved.edges, context).items():
         if after and "depends_on" not in lab.services[name].compose.replaced:
             specs[name] = specs[name]._replace(after=after, beside=beside)
     dynamic_range = resolved.unresolved.addresses and resolved.unresolved.addresses.dynamic_range
-    return emit(with_forwarders(specs, dynamic_range, context), dynamic_range, host_paths, context)
+    tools = list({recipe.software: recipe for need in needs for recipe in need.tools}.values())
+    output = emit(with_forwarders(specs, dynamic_range, context), dynamic_range, host_paths, context, tools)
+    # With this, an edit to a check's files is a change to the lab, like one to its code.
+    if digests := "".join(f"{need.files}\n" for need in needs if need.files):
+        output.files["_checks.sum"] = File(digests.encode())
+    return output
+
+
+def _needs_of_checks(context: Context) -> list[Needs]:
+    needs = []
+    for check in context.lab.checks:
+        kind = kind_of(check)
+        with context.problems.collect(), KINDS.naming_package(kind.name, check.key(kind.name)):
+            needs.append(kind.needs(context, check))
+    return needs
 
 
 def _container(

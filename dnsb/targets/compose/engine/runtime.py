@@ -324,6 +324,9 @@ class ComposeRuntime(Listing):
         options = ["-it" if terminal else "-i", *(["--user", user] if user else [])]
         return docker_exec(self.engine.route(alone=alone), *options, instance.id, *argv)
 
+    def route(self, instance: Instance) -> list[str]:
+        return self.engine.route()
+
     @engine_errors()
     def start_helper(self, helper: Helper) -> Instance:
         key = start_helper(self.api, self.name, helper)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dnsb.context import Context
 from dnsb.core import yaml_writer
 from dnsb.core.blueprint import ProjectSpec
-from dnsb.core.container import ContainerSpec
+from dnsb.core.container import ContainerSpec, Recipe
 from dnsb.core.files import File, Tree
 from dnsb.core.merge import merge
 from dnsb.core.model import Lab
@@ -35,7 +35,11 @@ _GIVEN = ("configs", "secrets")
 
 
 def emit(
-    specs: Mapping[str, ContainerSpec], dynamic_range: str | None, host_paths: HostPaths, context: Context
+    specs: Mapping[str, ContainerSpec],
+    dynamic_range: str | None,
+    host_paths: HostPaths,
+    context: Context,
+    tools: Sequence[Recipe] = (),
 ) -> Output:
     """`dynamic_range` is where the addresses that are left to Docker come from."""
     lab, problems = context.lab, context.problems
@@ -45,6 +49,7 @@ def emit(
             printer.add(spec)
     problems.check()
     printer.link_up()
+    tags = {str(recipe.software): printer.builders.tag_of(recipe) for recipe in tools}
     problems.check()
     files = {
         # First, so that not even an interrupted build leaves keys where git would take them.
@@ -64,7 +69,7 @@ def emit(
         files[MACHINES] = split.layout_of(lab, compose).as_file()
     for name, document in documents.items():
         files[name] = File((_HEADER + yaml_writer.dump(document, dollar="$$")).encode())
-    return Output(files, project, marks, (CONTEXTS, COPIES))
+    return Output(files, project._replace(tools=tags), marks, (CONTEXTS, COPIES))
 
 
 class _Printer:

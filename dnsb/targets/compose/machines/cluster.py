@@ -269,6 +269,9 @@ class Cluster:
             instance, argv, terminal=terminal, user=user, alone=alone
         )
 
+    def route(self, instance: Instance) -> list[str]:
+        return self.members[instance.machine].route(instance)
+
     @contextmanager
     def _with_image(self, instance: Instance, image: str) -> Iterator[MachineRuntime]:
         with self._at(instance) as member:

@@ -1,0 +1,194 @@
+"""Which tests lie at a path, and which of the project's files they need."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from glob import escape
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from dnsb.checks.verify.documents import dependencies, goss_keys
+from dnsb.core.files import Tree
+from dnsb.core.inputs import Inputs, display
+from dnsb.core.problems import LabError, error
+from dnsb.core.values import Text
+
+Framework = Literal["inspec", "rspec", "testinfra", "goss", "bats"]
+
+PROFILE = "inspec.yml"
+_TEST_FOLDERS = ("spec", "test", "tests")
+_CONTROL = re.compile(rb"^\s*(control|include_controls|require_controls)[ (]+[\"'%]", re.M)
+_SPEC_HELPER = re.compile(rb"^\s*require\w*[ (].*(serverspec|spec_helper|beaker|litmus)", re.M)
+# The first part of a relative path in a string, or of a file that goss includes.
+_RELATIVE = re.compile(
+    rb"""(?:["']|[.}]/)([\w.@+-]+)(?=["'/])|^\s+([\w.@+-]+)(?=/|:\s*(?:\{\})?\s*$)""", re.M
+)
+# What the frameworks read by themselves.
+_IMPLIED: dict[Framework, Sequence[str]] = {
+    "rspec": (".rspec", "examples", "metadata.json"),
+    "testinfra": ("conftest.py", "pytest.ini"),
+}
+_WHAT = (
+    "it takes an InSpec profile or its controls, serverspec or Puppet acceptance specs (*_spec.rb), "
+    "testinfra tests (test_*.py), or a goss file"
+)
+
+
+class Suite(NamedTuple):
+    """What one start of a framework runs. `root` is its working folder; `files` are by absolute path."""
+
+    framework: Framework
+    root: Path
+    # A profile's folder, or else test files.
+    paths: Sequence[Path]
+    files: Tree
+    title: str
+    # For each profile's folder, those of its dependencies by name. One that is not local has none.
+    profiles: Mapping[str, Mapping[str, str]] = {}
+    # What cannot be run, and where that is written.
+    lacks: Sequence[tuple[str, str]] = ()
+
+
+def find_suites(written: Sequence[Text], inputs: Inputs) -> list[Suite]:
+    """Specs of one project are joined, so that what sets a node up for them runs once."""
+    suites: dict[object, Suite] = {}
+    for name in written:
+        for suite in _suites_at(name, inputs):
+            joins = suite.framework in ("rspec", "testinfra")
+            key = (suite.framework, suite.root if joins else tuple(suite.paths))
+            if earlier := suites.get(key):
+                paths = list(dict.fromkeys([*earlier.paths, *suite.paths]))
+                title = f"{earlier.title}, {suite.title}"
+                suite = suite._replace(paths=paths, files=earlier.files | suite.files, title=title)
+            suites[key] = suite
+    return list(suites.values())
+
+
+def _suites_at(name: Text, inputs: Inputs) -> Iterator[Suite]:
+    if not name.strip():
+        raise error("'verify' needs a path", name)
+    path = inputs.locate(name)
+    path = path.parent if path.name == PROFILE else path
+    own = _read(path, inputs, name)
+    found = list(_tests(path, own, inputs))
+    if not found:
+        raise error(f"dnsb finds no tests in '{name}'", name, _WHAT)
+    for framework, paths in found:
+        root, folder = _project(path, inputs)
+        suite = Suite(framework, root, paths, own | _read(folder, inputs, name), display(path))
+        if framework == "inspec":
+            suite = _with_profiles(suite, inputs, name)
+        yield suite._replace(files=suite.files | _mentioned(suite, folder, inputs))
+
+
+def _tests(path: Path, files: Tree, inputs: Inputs) -> Iterator[tuple[Framework, list[Path]]]:
+    names = [Path(name) for name in files if not name.endswith("/")]
+    profiles = [name.parent for name in names if name.name == PROFILE]
+    if path in profiles:
+        yield "inspec", [path]
+        return
+    # One without controls is a library for the others.
+    yield from (("inspec", [folder]) for folder in profiles if f"{folder}/controls/" in files)
+    names = [name for name in names if not any(map(name.is_relative_to, profiles))]
+
+    def matching(suffixes: tuple[str, ...], pattern: str) -> list[Path]:
+        fitting = (name for name in names if name.suffix in suffixes)
+        return [name for name in fitting if name == path or re.fullmatch(pattern, name.stem)]
+
+    ruby = matching((".rb",), ".*")
+    by_helper = any(_SPEC_HELPER.search(files[str(name)].data) for name in ruby)
+    is_rspec = by_helper or (path.parent if path in names else path).name in ("serverspec", "acceptance")
+    controls = [
+        name
+        for name in ruby
+        if not is_rspec or name.parent.name == "inspec" or _CONTROL.search(files[str(name)].data)
+    ]
+    gossfiles = matching((".yaml", ".yml", ".json"), r"goss|.*[._-]goss")
+    # Those that another includes would run twice.
+    gossfiles = [name for name in gossfiles if name.stem == "goss"] or gossfiles
+    found: list[tuple[Framework, list[Path]]] = [
+        ("inspec", controls),
+        ("rspec", [name for name in matching((".rb",), ".*_spec") if name not in controls]),
+        ("testinfra", matching((".py",), "test_.*|.*_test")),
+        *(("goss", [name]) for name in gossfiles if goss_keys(inputs.source(name))),
+    ]
+    found = [(framework, paths) for framework, paths in found if paths]
+    yield from found
+    if (found or profiles) and (scripts := matching((".bats",), ".*")):
+        yield "bats", scripts
+
+
+def _project(path: Path, inputs: Inputs) -> tuple[Path, Path]:
+    """The folder that the tests are run from, and the one in it that holds all of them."""
+    for folder in (path, *path.parents):
+        if inputs.root.is_relative_to(folder) or inputs.kind(folder / ".git") != "missing":
+            break
+        if folder.name in _TEST_FOLDERS:
+            return folder.parent, folder
+    if inputs.kind(path) == "folder":
+        return (path if inputs.root.is_relative_to(path) else path.parent), path
+    if inputs.root.is_relative_to(path.parent):
+        return path.parent, path
+    return path.parent.parent, path.parent
+
+
+def _read(path: Path, inputs: Inputs, at: object) -> Tree:
+    if inputs.kind(path) != "folder":
+        return {str(path): inputs.file(path, at)}
+    if path.name == "spec" or path.parts[-2:] == ("spec", "fixtures"):
+        # A module's tools put whole copies of other modules there.
+        inner = (child for child in _children(path, inputs) if child.parts[-2:] != ("fixtures", "modules"))
+        return {name: file for child in inner for name, file in _read(child, inputs, at).items()}
+    return {f"{path}/{name}": file for name, file in inputs.tree(path, at).items()}
+
+
+def _children(folder: Path, inputs: Inputs) -> list[Path]:
+    paths = map(Path, inputs.glob(f"{escape(str(folder))}/*"))
+    return [path for path in paths if not inputs.link(path) or inputs.kind(path) != "missing"]
+
+
+def _mentioned(suite: Suite, folder: Path, inputs: Inputs) -> Tree:
+    """What the tests name at the top of the project, such as `examples`. The rest of it is not sent."""
+    code = (file.data for name, file in suite.files.items() if name.endswith((".rb", ".py", "ml", ".json")))
+    words = {(first or second).decode() for data in code for first, second in _RELATIVE.findall(data)}
+    paths = [child for child in _children(suite.root, inputs) if {child.name, child.stem} & words]
+    paths += [suite.root / name for name in _IMPLIED.get(suite.framework, ())]
+    files: Tree = {}
+    for path in paths:
+        if path != folder and inputs.kind(path) in ("file", "folder"):
+            # The name may be a coincidence. A test that does need the file fails without it.
+            with suppress(LabError):
+                files |= _read(path, inputs, None)
+    return files
+
+
+def _with_profiles(suite: Suite, inputs: Inputs, at: object) -> Suite:
+    first, files = suite.paths[0], dict(suite.files)
+    # A single file of a profile still has that profile's libraries and inputs.
+    holders = (folder for folder in (first, *first.parents) if f"{folder}/{PROFILE}" in files)
+    profiles: dict[str, dict[str, str]] = {}
+    lacks, waiting = [], list(holders)[:1]
+    while waiting:
+        if str(folder := waiting.pop()) in profiles:
+            continue
+        files |= _read(folder, inputs, at)
+        known = profiles[str(folder)] = {}
+        for name, path, pos in dependencies(inputs.source(folder / PROFILE, at)):
+            if path is None:
+                known[name] = ""
+                lacks.append(
+                    (f"the profile '{name}', which is not a local path", f"{pos.source.name}:{pos.line}")
+                )
+                continue
+            # InSpec starts from the profile. Kitchen starts from its own folder, which is one above.
+            places = (
+                place for above in (folder, *folder.parents) for place in inputs.candidates(f"{above / path}")
+            )
+            found = next((place for place in places if inputs.kind(place / PROFILE) == "file"), None)
+            if found is None:
+                raise error(f"no profile at '{path}'", pos, f"it is a folder with an {PROFILE}")
+            known[name or found.name] = str(found)
+            waiting.append(found)
+    return suite._replace(files=files, profiles=profiles, lacks=lacks)
