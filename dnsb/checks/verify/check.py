@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dnsb.checks.verify import tools
 from dnsb.checks.verify.own_inspec import run_own_inspec
 from dnsb.checks.verify.runs import Settings, SuiteResult, run_suite
-from dnsb.checks.verify.suites import Suite, find_suites
+from dnsb.checks.verify.suites import VerifySuite, find_suites
 from dnsb.core.inputs import digest
 from dnsb.core.model import Lab
 from dnsb.core.parallel import in_parallel
@@ -99,7 +99,9 @@ class VerifyCheck(CheckKind):
         return Outcome(not detail and all(case.status in ("passed", "skipped") for case in cases), detail)
 
 
-def faults(suites: Sequence[Suite], results: Sequence[SuiteResult], controls: Sequence[str]) -> Iterator[str]:
+def faults(
+    suites: Sequence[VerifySuite], results: Sequence[SuiteResult], controls: Sequence[str]
+) -> Iterator[str]:
     """Why a node does not pass, though no case may have failed."""
     for suite, result in zip(suites, results, strict=True):
         if result.fault:
@@ -115,7 +117,7 @@ def faults(suites: Sequence[Suite], results: Sequence[SuiteResult], controls: Se
         yield from (f"no control is named '{name}'" for name in controls if name not in chosen)
 
 
-def _suites(context: Context, check: Map) -> list[Suite]:
+def _suites(context: Context, check: Map) -> list[VerifySuite]:
     inputs = context.inputs
     paths = ((inputs.locate(name), name) for name in listed(check.get("input_files")))
     files = {str(path): inputs.file(path, name) for path, name in paths}

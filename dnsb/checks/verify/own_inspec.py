@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dnsb.checks.verify.runs import Settings, SuiteResult, early_end, one_line, place_of, shortened
-from dnsb.checks.verify.suites import Suite
+from dnsb.checks.verify.suites import VerifySuite
 from dnsb.core.events import Case
 from dnsb.core.problems import error
 from dnsb.core.scratch import temporary_folder
@@ -24,7 +24,7 @@ _PROGRAMS = ("inspec", "cinc-auditor")
 _PASSED, _FAILED, _SKIPPED = 0, 100, 101
 
 
-def run_own_inspec(running: RunningLab, node: str, suite: Suite, settings: Settings) -> SuiteResult:
+def run_own_inspec(running: RunningLab, node: str, suite: VerifySuite, settings: Settings) -> SuiteResult:
     program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if program is None:
         raise error("neither 'inspec' nor 'cinc-auditor' is on the PATH; without 'with', dnsb needs neither")
@@ -62,7 +62,7 @@ def _run(argv: list[str], folder: Path, seconds: float) -> Result:
     return Result(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
 
 
-def _cases(node: str, profile: Mapping[str, Any], suite: Suite) -> Iterator[Case]:
+def _cases(node: str, profile: Mapping[str, Any], suite: VerifySuite) -> Iterator[Case]:
     if profile.get("status", "loaded") != "loaded":
         said = profile.get("status_message") or profile.get("skip_message") or ""
         status: Any = "skipped" if profile["status"] == "skipped" else "failed"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.checks.verify.documents import goss_line
-from dnsb.checks.verify.suites import Suite
+from dnsb.checks.verify.suites import VerifySuite
 from dnsb.checks.verify.tools import lent
 from dnsb.core.events import Case
 from dnsb.core.inputs import decode, display
@@ -45,7 +45,7 @@ class SuiteResult(NamedTuple):
     chosen: Sequence[str] = ()
 
 
-def run_suite(running: RunningLab, node: str, suite: Suite, settings: Settings) -> SuiteResult:
+def run_suite(running: RunningLab, node: str, suite: VerifySuite, settings: Settings) -> SuiteResult:
     if suite.framework == "bats":
         lack = "dnsb cannot run bats tests"
         return SuiteResult(
@@ -114,7 +114,7 @@ def early_end(done: Result) -> str:
     return f"the tests did not come to their end (exit {done.code}){said}{hint}"
 
 
-def _run_goss(running: RunningLab, node: str, suite: Suite, settings: Settings) -> SuiteResult:
+def _run_goss(running: RunningLab, node: str, suite: VerifySuite, settings: Settings) -> SuiteResult:
     with lent(running, node, suite, {}) as tool:
         options = [f"--gossfile={tool.path(suite.paths[0])}"]
         options += (f"--vars={tool.path(path)}" for path in settings.input_files)
@@ -128,7 +128,7 @@ def _run_goss(running: RunningLab, node: str, suite: Suite, settings: Settings) 
     return SuiteResult(cases, "" if is_explained else tool.on_host(early_end(done)))
 
 
-def goss_cases(node: str, suite: Suite, results: Iterable[Mapping[str, Any]]) -> Iterator[Case]:
+def goss_cases(node: str, suite: VerifySuite, results: Iterable[Mapping[str, Any]]) -> Iterator[Case]:
     """goss does not tell where a test is written, so that is looked up."""
     names = dict.fromkeys(
         [str(suite.paths[0]), *(name for name in suite.files if name.endswith(("ml", "json")))]

@@ -36,7 +36,7 @@ _WHAT = (
 )
 
 
-class Suite(NamedTuple):
+class VerifySuite(NamedTuple):
     """What one start of a framework runs. `root` is its working folder; `files` are by absolute path."""
 
     framework: Framework
@@ -51,9 +51,9 @@ class Suite(NamedTuple):
     lacks: Sequence[tuple[str, str]] = ()
 
 
-def find_suites(written: Sequence[Text], inputs: Inputs) -> list[Suite]:
+def find_suites(written: Sequence[Text], inputs: Inputs) -> list[VerifySuite]:
     """Specs of one project are joined, so that what sets a node up for them runs once."""
-    suites: dict[object, Suite] = {}
+    suites: dict[object, VerifySuite] = {}
     for name in written:
         for suite in _suites_at(name, inputs):
             joins = suite.framework in ("rspec", "testinfra")
@@ -66,7 +66,7 @@ def find_suites(written: Sequence[Text], inputs: Inputs) -> list[Suite]:
     return list(suites.values())
 
 
-def _suites_at(name: Text, inputs: Inputs) -> Iterator[Suite]:
+def _suites_at(name: Text, inputs: Inputs) -> Iterator[VerifySuite]:
     if not name.strip():
         raise error("'verify' needs a path", name)
     path = inputs.locate(name)
@@ -77,7 +77,7 @@ def _suites_at(name: Text, inputs: Inputs) -> Iterator[Suite]:
         raise error(f"dnsb finds no tests in '{name}'", name, _WHAT)
     for framework, paths in found:
         root, folder = _project(path, inputs)
-        suite = Suite(framework, root, paths, own | _read(folder, inputs, name), display(path))
+        suite = VerifySuite(framework, root, paths, own | _read(folder, inputs, name), display(path))
         if framework == "inspec":
             suite = _with_profiles(suite, inputs, name)
         yield suite._replace(files=suite.files | _mentioned(suite, folder, inputs))
@@ -149,7 +149,7 @@ def _children(folder: Path, inputs: Inputs) -> list[Path]:
     return [path for path in paths if not inputs.link(path) or inputs.kind(path) != "missing"]
 
 
-def _mentioned(suite: Suite, folder: Path, inputs: Inputs) -> Tree:
+def _mentioned(suite: VerifySuite, folder: Path, inputs: Inputs) -> Tree:
     """What the tests name at the top of the project, such as `examples`. The rest of it is not sent."""
     code = (file.data for name, file in suite.files.items() if name.endswith((".rb", ".py", "ml", ".json")))
     words = {(first or second).decode() for data in code for first, second in _RELATIVE.findall(data)}
@@ -164,7 +164,7 @@ def _mentioned(suite: Suite, folder: Path, inputs: Inputs) -> Tree:
     return files
 
 
-def _with_profiles(suite: Suite, inputs: Inputs, at: object) -> Suite:
+def _with_profiles(suite: VerifySuite, inputs: Inputs, at: object) -> VerifySuite:
     first, files = suite.paths[0], dict(suite.files)
     # A single file of a profile still has that profile's libraries and inputs.
     holders = (folder for folder in (first, *first.parents) if f"{folder}/{PROFILE}" in files)

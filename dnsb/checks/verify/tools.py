@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from dnsb.checks.verify.suites import Suite
+from dnsb.checks.verify.suites import VerifySuite
 from dnsb.core.container import Recipe
 from dnsb.core.files import FOLDER, File, archive_of
 from dnsb.core.model import Image, Mirror
@@ -79,7 +79,7 @@ class Lent:
 
 
 @contextmanager
-def lent(running: RunningLab, node: str, suite: Suite, job: Mapping[str, Any]) -> Iterator[Lent]:
+def lent(running: RunningLab, node: str, suite: VerifySuite, job: Mapping[str, Any]) -> Iterator[Lent]:
     runner = running.context.inputs.tree(_VERIFIERS.templates / "runner")
     files = {
         **{f"runner/{name}": file for name, file in runner.items()},
