@@ -121,7 +121,8 @@ def _manifest(written: Text | None, production: Path | None, context: Context) -
 def _with_modulepaths(code: Code, server: Service, context: Context) -> Code:
     options = puppet_options(server)
     paths = {
-        name: ModulePath(server, path, code.modules, context) for name, path in code.environments.items()
+        name: ModulePath(server, name, path, code.modules, context)
+        for name, path in code.environments.items()
     }
     for key in ("puppetfile", "dependencies"):
         if options.written.get(key) and not server.image.generated:

@@ -19,7 +19,7 @@ SCHEMA = schema.record(
             "A mirror to download them from.", pattern=r"https?://\S+", means="an HTTP or HTTPS URL"
         ),
     },
-    "Server: where the missing dependencies in a module's metadata.json come from.",
+    "Server or masterless: where the missing dependencies in a module's metadata.json come from.",
 )
 
 

@@ -75,6 +75,10 @@ def is_module(path: Path, inputs: Inputs) -> bool:
 
 def is_puppets(path: Path, inputs: Inputs) -> bool:
     """Stricter, for a folder that nobody named as a module: other tools have such files too."""
+    site, main = (inputs.kind(path / f"manifests/{name}.pp") == "file" for name in ("site", "init"))
+    # A control repository.
+    if inputs.kind(path / "environment.conf") == "file" or (site and not main):
+        return False
     if any(inputs.kind(path / part) == "folder" for part in ("lib/puppet", "lib/facter")):
         return True
     if inputs.kind(path / METADATA) == "file":

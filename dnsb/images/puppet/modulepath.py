@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 
 class ModulePath:
     def __init__(
-        self, server: Service, folder: Path | None, shared: Mapping[str, Path], context: Context
+        self, server: Service, name: str, folder: Path | None, shared: Mapping[str, Path], context: Context
     ) -> None:
-        """`folder` is the environment's, and `shared` has the modules that every environment sees."""
+        """`name` and `folder` are the environment's. `shared` has the modules that all environments see."""
         inputs = context.inputs
+        self.declared = r10k.read(folder, inputs, name) if folder else None
         self._context, self._options, self._image = context, puppet_options(server), server.image
         self._held = environment.modules(folder, inputs) if folder else {}
         # Another system's packages have other versions.
@@ -49,7 +50,6 @@ class ModulePath:
         self.stand_ins: dict[str, list[str]] = {}
         self.unmet: dict[str, list[str]] = {}
         self.asked: set[str] = set()
-        self.declared = r10k.read(folder, inputs) if folder else None
         if folder and self.declared:
             self._puppetfile(self.declared, folder)
         self._dependencies(shared)

@@ -23,6 +23,8 @@ class Need(NamedTuple):
     # For a module that is not from the Forge: its URL or absolute path, and the commit, tag or branch.
     source: str | None = None
     ref: str = ""
+    # The branch to take where the repository lacks `ref`.
+    default_branch: str = ""
 
     @classmethod
     def of(cls, entry: Entry, folder: Path) -> Need:
@@ -30,7 +32,9 @@ class Need(NamedTuple):
         if entry.source is None:
             return cls(entry.wanted, BY_PUPPETFILE, entry.pos)
         source = str(r10k.local_path(entry.source, folder) or entry.source)
-        return cls(entry.wanted, BY_PUPPETFILE, entry.pos, source, entry.ref)
+        return cls(
+            entry.wanted, BY_PUPPETFILE, entry.pos, source, entry.ref, entry.options.get("default_branch", "")
+        )
 
     def __str__(self) -> str:
         if self.source is None:
@@ -66,7 +70,8 @@ class Offer(NamedTuple):
         if need.source is None:
             return need.wanted.admits(self.identity)
         if self.path and is_clone(self.path, inputs):
-            return is_clone_of(self.path, need.source, need.ref, inputs)
+            ref = r10k.revision(need.ref, need.default_branch, self.path, inputs)
+            return is_clone_of(self.path, need.source, ref, inputs)
         # A release is also a tag in its author's repository. A fork has another owner.
         owner = f"/{repository_of(need.source)}".split("/")[-2].lower()
         version = need.ref.removeprefix("v")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import posixpath
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
-from dnsb.core.problems import Pos, Source
+from dnsb.core.problems import Pos, Source, error
 from dnsb.images.puppet.module import Requirement
 
+CONTROL_BRANCH = ":control_branch"
+_VERBS = ("mod", "forge", "moduledir")
 _TOKEN = re.compile(
     r"""(?P<blank>[ \t]+|\#[^\n]*|\\\n|(?ms:^=begin.*?^=end))|(?P<text>'[^'\n]*'|"(?:(?!\#\{)[^"\n])*")"""
     r"|(?P<key>\w+:(?!:))|(?P<symbol>:\w+|true\b|false\b)|(?P<word>\w+)|(?P<joint>=>|[,({])|(?P<shut>[)}])"
@@ -34,8 +37,7 @@ class Entry(NamedTuple):
     def ref(self) -> str:
         """The commit, tag or branch of a repository, in r10k's order. Empty for its default."""
         keys = ("version", "ref", "tag", "commit", "branch", "default_branch")
-        refs = (self.options.get(key, "") for key in keys)
-        return next((ref for ref in refs if ref not in ("", "control_branch")), "")
+        return next(filter(None, map(self.options.get, keys)), "")
 
 
 class Puppetfile(NamedTuple):
@@ -46,6 +48,8 @@ class Puppetfile(NamedTuple):
     unread: list[Pos]
     # The modules among that Ruby whose name, at least, is plain.
     computed: list[Entry]
+    # What `:control_branch` stands for, if the file has that.
+    control_branch: str = ""
 
     def folder_of(self, entry: Entry) -> str:
         """Where r10k puts the module, from the environment's folder."""
@@ -56,11 +60,16 @@ class Puppetfile(NamedTuple):
         return posixpath.normpath(self.settings.get("moduledir", "modules"))
 
 
-def parse(source: Source) -> Puppetfile:
-    puppetfile = Puppetfile(source, [], {}, [], [])
+def parse(source: Source, control_branch: str = "") -> Puppetfile:
+    _check_commas(source)
+    puppetfile = Puppetfile(source, [], {}, [], [], control_branch)
     for line, tokens in _statements(source.text):
         (_, verb), *rest = tokens
         words = [text.strip("'\"") if kind == "text" else text.strip(":") for kind, text in rest]
+        words = [
+            control_branch if token == ("symbol", CONTROL_BRANCH) else word
+            for token, word in zip(rest, words, strict=True)
+        ]
         plain = words and all(kind in ("text", "key", "symbol") for kind, _ in rest)
         if plain and verb in ("forge", "moduledir") and len(words) == 1:
             puppetfile.settings[verb] = words[0]
@@ -77,6 +86,32 @@ def parse(source: Source) -> Puppetfile:
                     Entry(_named(words[0], "(as Ruby computes it)"), {}, Pos(source, line))
                 )
     return puppetfile
+
+
+def _check_commas(source: Source) -> None:
+    """Ruby cannot read a declaration with a comma too many or too few, so no download would help."""
+    tokens = [token for token in _TOKEN.finditer(source.text) if token.lastgroup != "blank"]
+    words = [(number, token) for number, token in enumerate(tokens) if token.lastgroup != "end"]
+    in_declaration = False
+    for (number, token), (later, following) in pairwise([*words, (0, None)]):
+        assert token
+        if number == 0 or (tokens[number - 1].lastgroup == "end" and token[0] in _VERBS):
+            in_declaration = token[0] in _VERBS
+        in_declaration &= token.lastgroup not in ("other", "word") or token[0] in _VERBS
+        fault, kind = "", following.lastgroup if following else None
+        if token[0] == "," and (following is None or following[0] in _VERBS):
+            fault = "this comma ends a declaration; remove it"
+        # Ruby joins two strings that stand on one line.
+        elif token.lastgroup in ("text", "symbol") and kind in ("text", "symbol", "key"):
+            fault = (
+                ""
+                if token.lastgroup == kind == "text" and later == number + 1
+                else "a comma is missing after this"
+            )
+        if fault and in_declaration:
+            before = source.text[: token.start()]
+            pos = Pos(source, before.count("\n") + 1, len(before) - before.rfind("\n"))
+            raise error(f"syntax error: {fault}", pos)
 
 
 def _named(title: str, version: str) -> Requirement:

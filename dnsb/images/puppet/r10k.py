@@ -27,7 +27,7 @@ SCHEMA = schema.record(
         "forge": schema.text("A mirror of the Forge.", pattern=r"https?://\S+", means="an HTTP or HTTPS URL"),
         "mirrors": schema.map_of(schema.text(), "For the start of a source's URL: another URL, or a folder."),
     },
-    "Server: where r10k gets the modules of a Puppetfile. Local sources need no setting.",
+    "Server or masterless: where r10k gets the modules of a Puppetfile. Local sources need no setting.",
 )
 FETCH = "set 'puppet: {puppetfile: {fetch: true}}' on the server"
 _REMOTE = re.compile(r"(?!file://)[^/]*:")
@@ -52,9 +52,24 @@ class Install(NamedTuple):
         return f"{INSTALLED}/{self.name}"
 
 
-def read(folder: Path, inputs: Inputs) -> Puppetfile | None:
-    path = folder / PUPPETFILE
-    return puppetfile.parse(inputs.source(path)) if inputs.kind(path) == "file" else None
+def read(folder: Path, inputs: Inputs, environment: str = "production") -> Puppetfile | None:
+    if inputs.kind(folder / PUPPETFILE) != "file":
+        return None
+    source, branch = inputs.source(folder / PUPPETFILE), ""
+    if puppetfile.CONTROL_BRANCH in source.text:
+        # r10k names an environment for its branch, so that name serves where no branch is checked out.
+        branch = inputs.git(folder, "symbolic-ref", "--quiet", "--short", "HEAD") or environment
+    return puppetfile.parse(source, branch)
+
+
+def revision(ref: str, default_branch: str, repository: Path, inputs: Inputs) -> str:
+    """The one of the two that r10k takes."""
+    if not default_branch or any(
+        inputs.git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        for name in (ref, f"origin/{ref}")
+    ):
+        return ref
+    return default_branch
 
 
 def local_path(source: str | None, folder: Path) -> Path | None:
@@ -95,7 +110,8 @@ def plan(
     if not (sources or runs_ruby):
         return None
     others = {*held, *(entry.wanted.name for entry in declared.entries)} - set(sources)
-    choice = {"sources": sources, "skip": sorted(others) if runs_ruby else None}
+    choice: dict[str, object] = {"sources": sources, "skip": sorted(others) if runs_ruby else None}
+    choice |= {"control_branch": declared.control_branch} if declared.control_branch else {}
     settings: dict[str, object] = {"cachedir": "/tmp/r10k/cache"}
     # As for r10k itself, a Puppetfile's `forge` line does not count.
     if forge := options.get("forge"):

@@ -135,7 +135,7 @@ def _from_debian(
     ):
         proposal.server_series = "8"
         proposal.guessed.append(
-            f"a server of Puppet 8, as Debian {DEBIAN['8']}'s modules fit the versions better"
+            f"Puppet 8 to compile, as Debian {DEBIAN['8']}'s modules fit the versions better"
         )
     packages = fitting(proposal.server_series)
     for name, package in packages.items():

@@ -12,11 +12,16 @@ from dnsb.images.puppet import environment, eyaml, hiera, manifests, module, r10
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.needs import Need, Offer, dependencies_of
 from dnsb.images.puppet.propose import dependencies, hosts, systemd
-from dnsb.images.puppet.propose.proposal import PuppetProposal
+from dnsb.images.puppet.propose.proposal import NEEDS_DB, PuppetProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
 KIND = "a Puppet control repository"
-_NEEDS_DB = re.compile(r"@@[a-z:]|<<\||\bpuppetdb_query\b")
+_NOT_CARRIED = {
+    "fileserver.conf": ": copy it to the server's /etc/puppet with 'volumes', and each folder that it serves",
+    "puppet.conf": ": give its settings as 'puppet.config'",
+    "spec/onceover.yaml": ", Onceover's list of classes and nodes",
+    "spec/acceptance": ": a 'verify' check runs such specs on a node with 'ref: std:masterless'",
+}
 _ITEM = re.compile(rf"""(?:^\s*-|[\[,])\s*['"]?(?:::)?({manifests.NAME})['"]?\s*(?=[\],#]|$)""")
 
 
@@ -39,23 +44,33 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
     site_modules = {
         name: path for name, path in held.items() if inputs.kind(path / module.METADATA) != "file"
     }
-    site_modules |= {name: path for name, path in held.items() if name in (*hosts.ROLES, *hosts.PROFILES)}
+    site_modules |= {name: path for name, path in held.items() if hosts.has_roles(name, path, inputs)}
     texts = [
         site,
         *(text for path in site_modules.values() for text in manifests.texts(module.files(path, inputs))),
     ]
-    if any(_NEEDS_DB.search(text) for text in texts):
+    if any(NEEDS_DB.search(text) for text in texts):
         proposal.needs_db = True
         proposal.found.append("exported resources or queries, so the lab has a PuppetDB")
     revisions = _modules(folder, held, texts, proposal, inputs)
+    for name, path in proposal.module_folders.items():
+        if inputs.kind(path / "manifests") == "folder" and hosts.has_roles(name, path, inputs):
+            texts += manifests.texts(module.files(path, inputs))
+    _name_the_rest(folder, proposal, inputs)
     _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
     code = systemd.ClassGraph(held | proposal.module_folders, inputs, proposal.show, revisions)
     for name, host in hosts.choose(folder, site, texts, proposal, inputs).items():
         given = list(_given_to(host, folder, inputs))
-        proposal.grant_systemd(name, code.need(given, proposal.agent_series, hosts.other_roles(host, texts)))
+        proposal.grant_systemd(name, code.need(given, "7", hosts.other_roles(host, texts)))
     proposal.add_nodes()
     return proposal
+
+
+def _name_the_rest(folder: Path, proposal: PuppetProposal, inputs: Inputs) -> None:
+    for name, sentence in _NOT_CARRIED.items():
+        if inputs.kind(folder / name) != "missing":
+            proposal.omitted.append(f"{name}{sentence}")
 
 
 def _site_files(folder: Path, inputs: Inputs) -> dict[Path, str]:
@@ -104,7 +119,7 @@ def _modules(
                 continue
             if path and (inputs.kind(path) == "file" or r10k.git_folder(path, inputs)):
                 proposal.module_folders[name] = path
-                revisions[name] = entry.ref or "HEAD"
+                revisions[name] = r10k.revision(need.ref, need.default_branch, path, inputs) or "HEAD"
             else:
                 needs.append(need)
         if declared.unread and proposal.existing.fetch:

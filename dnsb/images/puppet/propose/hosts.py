@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import error
 from dnsb.core.words import some
-from dnsb.images.puppet import certificates, environment, manifests, nodes
+from dnsb.images.puppet import certificates, environment, manifests, module, nodes
 from dnsb.images.puppet.nodes import CERTNAME
 from dnsb.images.puppet.propose.proposal import DB, SERVER, PuppetProposal
 
-ROLES = ("role", "roles")
-PROFILES = ("profile", "profiles")
+# What stands before a role's own name: `role::`, `acme_roles::` or `site::roles::`.
+_ROLES, _PROFILES = (re.compile(rf"^(?:\w+::)*?(?:\w+_)?{word}s?::") for word in ("role", "profile"))
 # Each takes a line of the lab, and a real install.
 _MOST = 4
+_OWN_DATA = "its Hiera data"
 _NODE = re.compile(r"(?m)^\s*node\s+((?:/(?:[^/\\\n]|\\.)+/|[^{/])+)\{")
 _NODE_NAME = re.compile(r"""/((?:[^/\\\n]|\\.)+)/|['"]?([\w.-]+)""")
 _DOES = re.compile(
@@ -67,20 +68,18 @@ def choose(
     if levels:
         proposal.found.append(f"Hiera data by {some(list(levels))}")
     named, default = _node_blocks(site)
-    roles = _within(ROLES, classes)
+    roles = _within(_ROLES, classes)
     hosts = _by_role(site, roles, levels) if default is not None else []
     hosts = [*named, *hosts]
     if default is not None and _BY_DATA.search(default):
-        hosts += [
-            Host(name, "its Hiera data", exact=True) for key in _CERTNAMES for name in levels.get(key, ())
-        ]
+        hosts += [Host(name, _OWN_DATA, exact=True) for key in _CERTNAMES for name in levels.get(key, ())]
     if default is not None and not any(host.settings for host in hosts):
         assigned = manifests.included(site)
         if _DOES.search(default) and not (hosts and _BY_DATA.search(default)):
             hosts.append(Host("node", "what the main manifest gives any node"))
         # Else a classifier that is not in the repository hands out the roles.
         if not named and not _BY_DATA.search(default) and not set(roles) & set(assigned):
-            chosen = roles or ([] if hosts else _within(PROFILES, classes))
+            chosen = roles or ([] if hosts else _within(_PROFILES, classes))
             hosts = [Host(_label(name), f"the class {name}", classes=[name]) for name in chosen] or hosts
     if not hosts:
         hint = "give it a 'node' block in manifests/site.pp, or a class role::NAME, and run this again"
@@ -101,7 +100,7 @@ def share_of(host: Host, manifest: str) -> str:
 def other_roles(host: Host, texts: Sequence[str]) -> set[str]:
     """Those that a host does not get, where a fact or its certificate picks one."""
     picked = {value.rpartition("::")[2] for block in host.settings.values() for value in block.values()}
-    roles = _within(ROLES, [definition for text in texts for definition in manifests.definitions(text)])
+    roles = _within(_ROLES, [definition for text in texts for definition in manifests.definitions(text)])
     others = {name for name in roles if name.rpartition("::")[2] not in picked}
     return others if len(others) < len(roles) else set()
 
@@ -114,13 +113,15 @@ def _block_title(block: re.Match[str]) -> str:
     return f"node {' '.join(block[1].split())}"
 
 
-def _within(spaces: Sequence[str], classes: Sequence[manifests.Definition]) -> list[str]:
-    """The classes of these modules that do something, and that no other of them includes."""
-    in_site = [
-        definition
-        for definition in classes
-        if definition.name.partition("::")[0] in spaces and "::" in definition.name
-    ]
+def has_roles(name: str, path: Path, inputs: Inputs) -> bool:
+    """Whether a module holds roles or profiles."""
+    folders = [entry.name for entry in module.entries(path / "manifests", inputs)]
+    return any(kind.match(f"{part}::") for part in (name, *folders) for kind in (_ROLES, _PROFILES))
+
+
+def _within(kind: re.Pattern[str], classes: Sequence[manifests.Definition]) -> list[str]:
+    """The roles, or the profiles, that do something, and that no other of them includes."""
+    in_site = [definition for definition in classes if kind.match(definition.name)]
     parts = {name for definition in in_site for name in manifests.included(definition.body)}
     parts |= {
         name
@@ -174,10 +175,10 @@ def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
 
 def _by_role(site: str, roles: list[str], levels: dict[str, list[str]]) -> list[Host]:
     """Where a certificate's extension or a fact picks the role: in the manifest, or through Hiera."""
-    short = [name.partition("::")[2] for name in roles]
+    short = [_ROLES.sub("", name) for name in roles]
     for key, values in _selectors(site, levels):
         # The manifest may add the prefix itself.
-        whole = not re.search(r"\broles?::(\$|['\"])", site) and not _BY_DATA.search(site)
+        whole = not re.search(r"roles?::(\$|['\"])", site) and not _BY_DATA.search(site)
         cases = [name for name in short if re.search(rf"""['"]{name}['"]""", site)]
         values = values if values and _BY_DATA.search(site) else cases or (roles if whole else short)
         block = "trusted" if key in certificates.OIDS else "facts"
@@ -203,7 +204,7 @@ def _selectors(site: str, levels: dict[str, list[str]]) -> Iterator[tuple[str, l
 
 def _label(name: str) -> str:
     return (
-        re.sub(r"[^a-z0-9]+", "-", re.sub(r"^(role|profile)s?::", "", name.lower())).strip("-")[:30] or "node"
+        re.sub(r"[^a-z0-9]+", "-", _PROFILES.sub("", _ROLES.sub("", name.lower()))).strip("-")[:30] or "node"
     )
 
 
@@ -233,8 +234,9 @@ def _place(hosts: list[Host], proposal: PuppetProposal) -> dict[str, Host]:
     if rules:
         proposal.server["classifier"] = rules
     if left:
-        proposal.guessed.append(
-            f"{_MOST} nodes are enough to start with; add others for {some([host.why for host in left])}"
+        names = [host.name if host.why == _OWN_DATA else host.why for host in left]
+        proposal.omitted.append(
+            f"all but {_MOST} nodes, which will do to start with; add others for {some(names, 20)}"
         )
     return placed
 

@@ -57,11 +57,13 @@ def choose(name: str, tree: Tree) -> Choice | None:
     return None
 
 
-def example(tree: Tree) -> str | None:
-    """The path of the module's plainest smoke test."""
-    paths = [path for path in tree if re.fullmatch(r"(examples|tests)/[^/]+\.pp", path)]
-    paths = [path for path in paths if _WORKS.search(manifests.bare(_text(tree, path)))]
-    return min(paths, key=lambda path: (not path.endswith("/init.pp"), len(tree[path].data)), default=None)
+def examples(tree: Tree) -> list[str]:
+    """The paths of the module's smoke tests that declare anything, the plainest first."""
+    for folder in ("examples", "tests"):
+        paths = [path for path in tree if re.fullmatch(rf"{folder}/[^/]+\.pp", path)]
+        if paths := [path for path in paths if _WORKS.search(manifests.bare(_text(tree, path)))]:
+            return sorted(paths, key=lambda path: (not path.endswith("/init.pp"), len(tree[path].data)))
+    return []
 
 
 def _text(tree: Tree, path: str) -> str:

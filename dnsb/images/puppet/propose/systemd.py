@@ -14,6 +14,7 @@ from dnsb.images.puppet import manifests, module, packaged
 
 _SIGNS = {
     "asks for systemd": r"""\b(provider\s*=>|include|contain)\s*['"]?systemd\b|\bsystemd::[a-z]""",
+    "tests a service": r"\b(describe|expect)[ (]+service\b",
     "sets a sysctl": r"(?<![\w:$])sysctl(::\w+)?\s*\{\s*['\"$\[]",
     "mounts a file system": r"(?<![\w:$])mount\s*\{\s*['\"$\[]",
     "replaces a file that Docker mounts": rf"""(?<![\w:])(file|concat)\s*\{{\s*['"]{MOUNTED}['"]""",
@@ -84,13 +85,38 @@ class ClassGraph:
         self._modules, self._inputs, self._show, self._revisions = modules, inputs, show, revisions
         self._read: dict[str, dict[str, Piece]] = {}
 
-    def need(self, site: list[tuple[str, Piece]], series: str, but: Collection[str] = ()) -> str | None:
-        """`site` is what the node gets. It does not get the classes `but`, though `site` may name them."""
+    def need(
+        self, site: list[tuple[str, Piece]], series: str, but: Collection[str] = (), *, scripts: bool = True
+    ) -> str | None:
+        """`site` is what the node gets. It does not get the classes `but`, though `site` may name them.
+
+        `scripts` says whether an init script will do for a service.
+        """
+        for (path, text), unread in self._reach(site, but):
+            if need := first_need(text, _SIGNS, _services(text), scripts=scripts):
+                return f"{self._show(path)}:{need[0]} {need[1]}"
+            for name, line in unread.items():
+                first = name.partition("::")[0]
+                if first not in _LIBRARIES and packaged.packages_of(first, series):
+                    return f"{self._show(path)}:{line} uses {name}, whose module manages services"
+        return None
+
+    def first_match(self, site: list[tuple[str, Piece]], pattern: re.Pattern[str]) -> str | None:
+        """Its place, in the code that `site` leads to."""
+        for (path, text), _ in self._reach(site, ()):
+            if match := pattern.search(text):
+                line = text.count("\n", 0, match.start()) + 1
+                return f"{self._show(path)}:{line}"
+        return None
+
+    def _reach(
+        self, site: list[tuple[str, Piece]], but: Collection[str]
+    ) -> Iterator[tuple[Piece, dict[str, int]]]:
+        """Each piece, with the lines at which it declares what is in no module at hand."""
         own = {name: piece for name, piece in site if name}
         queue, seen = [("", piece) for name, piece in site if not name], set(but)
-        for owner, (path, text) in queue:
-            if need := first_need(text, _SIGNS, _services(text), scripts=series == "7"):
-                return f"{self._show(path)}:{need[0]} {need[1]}"
+        for owner, piece in queue:
+            text, unread = piece.text, dict[str, int]()
             text = re.sub(r"\$\{module_name\}", owner.partition("::")[0], text)
             text = re.sub(r"\$\{(name|title)\}(?=::)", owner, text)
             declared = {*manifests.included(text), *re.findall(r"([a-z]\w*::[\w:]+)\s*\{", text)}
@@ -110,11 +136,9 @@ class ClassGraph:
                     if other in known and other not in seen:
                         seen.add(other)
                         queue.append((other, known[other]))
-                is_unread = name in declared and first not in self._modules and name not in own
-                if is_unread and first not in _LIBRARIES and packaged.packages_of(first, series):
-                    line = text.count("\n", 0, match.start()) + 1
-                    return f"{self._show(path)}:{line} uses {name}, whose module manages services"
-        return None
+                if name in declared and first not in self._modules and name not in own:
+                    unread.setdefault(name, text.count("\n", 0, match.start()) + 1)
+            yield piece, unread
 
     def _definitions(self, name: str) -> dict[str, Piece]:
         if name in self._modules and name not in self._read:
