@@ -42,7 +42,7 @@ REPOSITORY = {
     "control/scripts/version": "#!/bin/sh\ngit rev-parse HEAD\n",
     "control/Puppetfile": """\
         mod 'beat', git: '../sources/beat', tag: 'v1'
-        mod 'sitedata', git: '../sources/data', install_path: ''
+        mod 'sitedata', git: '../sources/data', install_path: '', branch: :control_branch
     """,
     "control/hiera.yaml": """\
         version: 5
@@ -176,7 +176,7 @@ def test_a_module_converges_and_a_dying_daemon_gives_its_reason(tmp_path, adopt)
     write(tmp_path, MODULE)
     dnsb = adopt(tmp_path / "acme-cache")
     # memcached has an init script, so the code gets systemd only by the user's word.
-    edit(tmp_path / "acme-cache/lab.yml", "node: {", "node: {systemd: true, ")
+    edit(tmp_path / "acme-cache/lab.yml", "    image: puppet", "    systemd: true\n    image: puppet")
     dnsb("test", "--keep", check=True)
     state = "systemctl is-enabled memcached puppet; systemctl is-active memcached puppet; ss -Hltn"
     said = dnsb("exec", "node", "--", "sh", "-c", state).stdout
@@ -204,6 +204,8 @@ def test_a_control_repository_converges_with_r10k_eyaml_and_a_gem(tmp_path, adop
     commit(tmp_path / "sources/beat", {"manifests/init.pp": BEAT}, "v1")
     commit(tmp_path / "sources/beat", {"manifests/init.pp": "class beat { fail('too new') }"}, "v2")
     commit(tmp_path / "sources/data", {"common.yaml": "role::mail::site: installed"}, "v1")
+    subprocess.run(["git", "branch", "production"], cwd=tmp_path / "sources/data", check=True)
+    commit(tmp_path / "sources/data", {"common.yaml": "role::mail::site: of-another-branch"}, "v2")
     control = tmp_path / "control"
     (control / "site/role/files/a/link").symlink_to("/etc/hostname")
     dnsb = adopt(control)

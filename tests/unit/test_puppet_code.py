@@ -1,11 +1,12 @@
 """Modules' names, Puppetfiles, gems, eyaml keys, and what goes into a certificate."""
 
 import json
+import subprocess
 
 import pytest
 from cryptography import x509
 
-from dnsb.core.problems import Source
+from dnsb.core.problems import LabError, Source
 from dnsb.images.puppet import puppetfile
 from tests.unit.test_puppet import HOME, build, certificate, file
 
@@ -86,6 +87,31 @@ def test_a_puppetfile_is_read_in_each_of_its_spellings():
         ("e", None, 9, "vendor"),
     ]
     assert (found.settings["forge"], [pos.line for pos in found.unread]) == ("https://forge.test", [10, 11])
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("mod 'a',\nmod 'b'", "1:8"),
+        ("mod 'a'\nmod 'b', '1.0', # last\n", "2:15"),
+        ("mod 'a'\n  :git => 'x'", "1:5"),
+        ("mod 'a',\n  git: 'x'\n  tag: 'v1'", "2:8"),
+    ],
+)
+def test_a_comma_too_many_or_too_few_is_a_syntax_error(text, place):
+    with pytest.raises(LabError, match="comma") as raised:
+        puppetfile.parse(Source("Puppetfile", text))
+    assert str(raised.value.problems[0].pos) == f"Puppetfile:{place}"
+
+
+def test_the_control_branch_is_the_one_checked_out_or_else_the_environments_name(compile_text, tmp_path):
+    files = {
+        **repository("near/.git"),
+        "env/Puppetfile": "mod 'near', git: '../near', branch: :control_branch",
+    }
+    assert chosen(compile_text(lab("code: {staging: env}"), files))["control_branch"] == "staging"
+    subprocess.run(["git", "init", "-q", "--initial-branch=topic", tmp_path / "env"], check=True)
+    assert chosen(compile_text(lab("code: env")))["control_branch"] == "topic"
 
 
 PUPPETFILE = {

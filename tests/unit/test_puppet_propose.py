@@ -23,14 +23,14 @@ ROLES = {
 
 @pytest.fixture
 def propose(tmp_path, compile_text):
-    def propose(files, folder="code", fetch=False):
+    def propose(files, folder="code", **options):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(dedent(text))
-        found = SOFTWARE.propose(Existing(tmp_path / folder, tmp_path, fetch=fetch))
+        found = SOFTWARE.propose(Existing(tmp_path / folder, tmp_path, **options))
         if found:
             # Whatever is offered must build, and on the right modules unless it says otherwise.
-            warnings = compile_text(yaml.safe_dump(found.lab)).warnings
+            warnings = compile_text(yaml.safe_dump(json.loads(json.dumps(found.lab)))).warnings
             assert found.missing or not warnings
         return found
 
@@ -45,7 +45,8 @@ def metadata(name, *needs, **keys):
 
 
 def server(proposal):
-    return proposal.lab["builds"]["puppet"]["puppet"]
+    """The `puppet:` block of the service that holds the code."""
+    return next(iter(proposal.lab["builds"].values()))["puppet"]
 
 
 def agents(proposal):
@@ -89,7 +90,7 @@ def test_dependencies_are_found_beside_then_in_debian_and_in_turn(propose):
         "stand_ins": ["concat"],
     }
     packages = ["puppet-module-puppetlabs-concat", "puppet-module-puppetlabs-stdlib"]
-    assert found.lab["images"] == {"server": {"ref": "puppet", "util": packages}}
+    assert found.lab["images"] == {"host": {"ref": "puppet", "util": packages}}
     (missing,) = found.missing
     assert re.match(r"the module acme-gone >= 2.0, which web needs: .*--fetch.* a checkout", missing)
 
@@ -109,16 +110,16 @@ def test_an_unpacked_package_is_a_module_and_finds_its_like(propose):
 @pytest.mark.parametrize(
     ("said", "expected"),
     [
-        (metadata("acme-a", "puppetlabs/stdlib >= 9.0.0"), {"server": "puppet:8"}),
+        (metadata("acme-a", "puppetlabs/stdlib >= 9.0.0"), {"host": "puppet:8"}),
         (
             metadata("acme-a", requirements=[{"name": "puppet", "version_requirement": ">= 8.0.0"}]),
-            {"server": "puppet:8", "host": "puppet:8"},
+            {"host": "puppet:8"},
         ),
         (
             metadata(
                 "acme-a", requirements=[{"name": "openvox", "version_requirement": ">= 8.19.0 < 9.0.0"}]
             ),
-            {"server": "puppet:8", "host": "puppet:8"},
+            {"host": "puppet:8"},
         ),
     ],
 )
@@ -268,3 +269,33 @@ def test_a_name_is_made_up_for_a_node_pattern(pattern):
     name = name_matching(pattern)
     assert re.search(pattern.replace(r"\z", "$"), name)
     assert re.fullmatch(r"[a-z0-9][a-z0-9.-]*[a-z0-9]", name)
+
+
+@pytest.mark.parametrize("role", ["site::roles::web", "acme_role::web", "site::linux::role::web"])
+def test_roles_are_found_in_any_module(propose, role):
+    name, *inner = role.split("::")
+    files = {
+        "code/manifests/site.pp": "node default {}",
+        f"code/modules/{name}/manifests/{'/'.join(inner)}.pp": f"class {role} {{ {WORK} }}",
+        "code/fileserver.conf": "[files]",
+    }
+    found = propose(files)
+    assert server(found)["classifier"] == {"web.*": [role]}
+    assert [line.partition(":")[0] for line in found.omitted] == ["fileserver.conf"]
+
+
+def test_the_nodes_that_are_left_out_are_named(propose):
+    files = {f"code/data/by/{name}.yaml": "classes: [role::web]" for name in "abcdef"}
+    files["code/manifests/site.pp"] = "include(lookup('classes'))"
+    files["code/hiera.yaml"] = "hierarchy:\n  - path: 'by/%{trusted.certname}.yaml'"
+    assert propose(ROLES | files).omitted[0].endswith("add others for e, f")
+
+
+def test_a_control_repository_is_not_the_module_that_its_metadata_names(propose):
+    files = {
+        "Puppetfile": "mod 'acme-base'",
+        "metadata.json": metadata("acme-base"),
+        "manifests/site.pp": "include base",
+    }
+    found = propose({f"code/{name}": text for name, text in files.items()})
+    assert server(found) == {"code": "./code"} and "acme-base" in found.missing[0]
