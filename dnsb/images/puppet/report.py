@@ -71,7 +71,8 @@ def other_errors(report: Report) -> list[Entry]:
     return [
         log
         for log in errors(report)
-        if log["message"] not in reasons and not any(source.search(log["source"]) for source in sources)
+        if log["message"].partition("\nWrapped exception:")[0] not in reasons
+        and not any(source.search(log["source"]) for source in sources)
     ]
 
 
