@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from hashlib import sha256
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -227,6 +228,33 @@ def test_a_build_shows_its_image_and_step(programs, write_lab, monkeypatch):
         "step 6/7: RUN something long",
         "step 6/7: compiling it",
     ]
+
+
+def test_images_on_two_bases_are_built_at_once_and_a_failure_stops_the_other(
+    programs, write_lab, monkeypatch
+):
+    text = (
+        "images: {new: {ref: 'client:13'}}\nbuilds: {a: {image: bind}, b: {image: client}, c: {image: new}}"
+    )
+    running = Workflow(write_lab(text)).open()
+    both, begun = threading.Barrier(2, timeout=20), []
+
+    def run_program(project, argv, doing, *, meanwhile, **_):
+        begun.append(doing)
+        both.wait()
+        while "client:13" not in doing:
+            meanwhile()
+        raise error("no such package")
+
+    programs(docker="echo 2.30.1")
+    monkeypatch.setattr(images, "has_image", lambda *_: False)
+    monkeypatch.setattr(images, "run_program", run_program)
+    lab = SimpleNamespace(
+        api=None, engine=client.Engine(), version=DOCKER, project=running.project, name=running.name
+    )
+    with pytest.raises(LabError, match="no such package"):
+        images.build_missing(lab, running.blueprint.wanted, Reporter())
+    assert len(begun) == 2
 
 
 def test_doctor_reports_all_that_is_missing(no_engine, programs, cli, write_lab):

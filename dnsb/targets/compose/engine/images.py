@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import count, takewhile
+from pathlib import Path
+from threading import Event
 from typing import Any
 
 from docker import APIClient
@@ -25,6 +28,8 @@ from dnsb.targets.compose.generate.builders import PREFIX
 from dnsb.targets.compose.generate.user_keys import mapping
 from dnsb.targets.compose.project import FILE, OVERRIDE
 
+_AT_ONCE = 2
+
 
 def image_id(api: APIClient, tag: str) -> str | None:
     try:
@@ -38,7 +43,7 @@ def has_image(api: APIClient, tag: str) -> bool:
 
 
 def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter, again: Collection[str] = ()) -> None:
-    """And those of `again`. One at a time, since parallel builds would each make the layers they share."""
+    """And those of `again`."""
     missing = {
         tag: name for tag, name in wanted.images.items() if tag in again or not has_image(lab.api, tag)
     }
@@ -48,10 +53,13 @@ def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter, again: 
     services = read_project(lab.project / FILE).get("services") or {}
     # Some packages of a current Compose give their version as "dev".
     is_old = numbers(find_compose().version)[:1] in ((1,), (2,))
-    for number, (tag, name) in enumerate(missing.items(), 1):
+    builds = {tag: mapping(services[name]["build"]) for tag, name in missing.items()}
+    numbering = count(1)
+
+    def build_one(tag: str, stopped: Event) -> None:
+        name, build, number = missing[tag], builds[tag], next(numbering)
         if tag not in again:
             reporter.step(f"building the image {tag} ({number} of {len(missing)}; only the first time)")
-        build = mapping(services[name]["build"])
         # BuildKit knows only these networks, and on Podman it would have to be pulled as an image.
         classic = lab.version.podman or build.get("network", "default") not in ("default", "host", "none")
         # Compose 5 refuses an old buildx, and without any it drops `shm_size`.
@@ -64,7 +72,43 @@ def build_missing(lab: Listing, wanted: ProjectSpec, reporter: Reporter, again: 
         # By name alone, since any user can read a command line.
         argv[-1:-1] = (f"--build-arg={key}" for key in settings)
         settings |= {"DOCKER_BUILDKIT": "0"} if classic else {}
-        _build(lab, tag, [*lab.engine.route(), *argv], settings, reporter)
+        _build(lab, tag, [*lab.engine.route(), *argv], settings, reporter, stopped)
+
+    _side_by_side(_by_base(lab.project, builds), build_one)
+
+
+def _by_base(project: Path, builds: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
+    """Images on one base go in turn, since parallel builds would each make the layers that they share."""
+    chains: dict[str, list[str]] = {}
+    for tag, build in builds.items():
+        path = project / str(build.get("context", ".")) / "Dockerfile"
+        lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
+        # A user's own may start from any of the others.
+        if lines[1:2] != ["LABEL dnsb.image=generated"]:
+            return [list(builds)]
+        chains.setdefault(lines[0].partition(" AS ")[0], []).append(tag)
+    return list(chains.values())
+
+
+class _Stopped(Exception):
+    """Another build has failed, or the user has had enough."""
+
+
+def _side_by_side(chains: Sequence[Sequence[str]], build: Callable[[str, Event], None]) -> None:
+    from concurrent import futures
+
+    stopped = Event()
+
+    def in_turn(tags: Sequence[str]) -> None:
+        for tag in takewhile(lambda _: not stopped.is_set(), tags):
+            build(tag, stopped)
+
+    with futures.ThreadPoolExecutor(_AT_ONCE) as pool:
+        try:
+            for job in futures.as_completed([pool.submit(in_turn, tags) for tags in chains]):
+                job.result()
+        finally:
+            stopped.set()
 
 
 def _proxy_for(build: Mapping[str, Any], lab: Listing) -> dict[str, str]:
@@ -84,7 +128,12 @@ def _options(tag: str, build: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _build(
-    lab: Listing, tag: str, argv: Sequence[str], settings: Mapping[str, str], reporter: Reporter
+    lab: Listing,
+    tag: str,
+    argv: Sequence[str],
+    settings: Mapping[str, str],
+    reporter: Reporter,
+    stopped: Event,
 ) -> None:
     began = time.monotonic()
     name = tag.removeprefix("dnsb/").partition(":")[0]
@@ -101,6 +150,8 @@ def _build(
             container = match[1]
 
     def meanwhile() -> None:
+        if stopped.is_set():
+            raise _Stopped
         reporter.status(f"  {name}, {time.monotonic() - began:.0f} s{step}: {doing}")
 
     try:
