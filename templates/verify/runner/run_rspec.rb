@@ -7,7 +7,7 @@ require 'timeout'
 paths = Dnsb::JOB['paths'].map { |path| Dnsb::PROJECT + path }
 folders = paths.flat_map { |path| Pathname(path).dirname.ascend.map(&:to_s) }.select { |it| it.start_with?(Dir.pwd) }
 # Kitchen's busser lays the helpers of all suites beside a suite's specs.
-$LOAD_PATH.unshift("#{Dir.pwd}/spec", "#{__dir__}/gems")
+$LOAD_PATH.unshift("#{Dir.pwd}/spec")
 $LOAD_PATH.push(*folders.uniq.flat_map { |folder| [folder, "#{folder}/helpers/serverspec", "#{folder}/lib"] })
 ENV['TARGET_HOST'] = Dnsb::JOB['node']
 
@@ -15,9 +15,26 @@ ENV['TARGET_HOST'] = Dnsb::JOB['node']
 Specinfra::Backend::Exec.prepend(Dnsb::NodeCommands)
 Specinfra.define_singleton_method(:backend) { Specinfra::Backend::Exec.instance }
 
+module Dnsb
+  # Libraries that would start or reach a node, and the file that stands in for each. Nil if none is needed.
+  STAND_INS = {
+    %r{\A(puppet_litmus|bolt_spec)(/|\z)} => 'puppet/litmus',
+    %r{\Avoxpupuli/acceptance(/|\z)} => 'puppet/voxpupuli',
+    %r{\Abeaker([-_]rspec|-puppet|-hiera|_puppet_helpers)?(/|\z)} => 'puppet/beaker',
+    /\A(pry|yarjuf|rspec_junit_formatter)\z/ => nil
+  }.freeze
+end
+
+def require(name)
+  _, file = found = Dnsb::STAND_INS.find { |pattern, _| pattern.match?(name.to_s) }
+  found ? file && require_relative(file) : super
+end
+
+# The project's formatters may not be here, and nobody would read them.
+%i[add_formatter formatter=].each { |name| RSpec::Core::Configuration.define_method(name) { |*| nil } }
 RSpec::Core::Reporter.prepend(Dnsb::FaultsOutsideExamples)
 
-# Of the project's .rspec, only what bears on the tests counts. Its formatters may not be here.
+# Of the project's .rspec, only what bears on the tests counts.
 options = RSpec::Core::ConfigurationOptions.new(paths)
 options.options.select! { |key| %i[files_or_directories_to_run requires libs order].include?(key) }
 runner = RSpec::Core::Runner.new(options)
