@@ -77,7 +77,7 @@ def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
     layouts = [(3, False), (2, True), (2, False), (1, False), (0, False)]
     for depth, wrap in [(_ANY_DEPTH, False)] if proposal.roomy else layouts[: 1 if "matrix" in lab else None]:
         blocks = [
-            list(_matrix_lines(value) if key == "matrix" else _lines(key, value, "", depth, wrap))
+            list(_matrix_lines(value, depth) if key == "matrix" else _lines(key, value, "", depth, wrap))
             for key, value in lab.items()
         ]
         if sum(map(len, blocks)) + sum(key in _SECTIONS for key in lab) <= _MOST_LINES:
@@ -92,7 +92,7 @@ def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
     return "\n".join([*comments, *body]) + "\n"
 
 
-def _matrix_lines(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _matrix_lines(rows: Sequence[dict[str, Any]], depth: int) -> Iterator[str]:
     """A variant that is long, and much like an earlier one, merges that one and says only what differs."""
     whole: list[int] = []
     models: dict[int, int] = {}
@@ -112,7 +112,7 @@ def _matrix_lines(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         elif len(line := f"  -{anchor} {yaml_writer.flow(row)}") <= _WIDTH:
             yield line
         else:
-            first, *rest = (line for key, value in row.items() for line in _lines(key, value, "    ", 3))
+            first, *rest = (line for key, value in row.items() for line in _lines(key, value, "    ", depth))
             yield from [f"  -{anchor}", first] if anchor else [f"  - {first.lstrip()}"]
             yield from rest
 

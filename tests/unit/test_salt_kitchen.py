@@ -173,6 +173,19 @@ def test_inline_pillars_are_sls_files_with_their_targets_and_order(project, cli,
     assert cli("validate", "lab.yml", "--variant", "plain")[0] == 0
 
 
+def test_variants_share_the_inline_pillars_that_are_the_same(project):
+    keys = """
+        provisioner: {pillars: {top.sls: {base: {"*": [a, b.c]}}, a.sls: {x: 1}, b/c.sls: {y: 1}}}
+        suites: [{name: one}, {name: One, provisioner: {pillars: {b/c.sls: {y: 2}}}}]
+    """
+    proposal = project(keys)
+    assert proposal.lab["matrix"] == [
+        {"name": "one", "sls_b/c": {"y": 1}},
+        {"name": "One-2", "sls_b/c": {"y": 2}},
+    ]
+    assert salt(proposal)["pillar_sls"] == {"a": {"x": 1}, "b.c": "${vars.sls_b/c}"}
+
+
 def test_a_top_file_stays_the_users_own(project):
     files = {"top.sls": "base: {'*': [{{ 'web' }}, web]}", "web/top.sls": "base: {'*': [web]}"}
     assert salt(project("provisioner: {state_top_from_file: true}", files)) == {"states": "."}

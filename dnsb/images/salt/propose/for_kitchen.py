@@ -20,6 +20,8 @@ from dnsb.images.salt.propose.variants import SuiteVariant, choose_variants
 from dnsb.interfaces.proposal import Existing, Proposal
 
 _HOST = "host"
+# A pillar of more characters is easier to read in lines of its own, however many.
+_LONG_PILLAR = 120
 # The keys of each section that the lab follows. All others are named.
 _READ = {
     "driver": (
@@ -59,17 +61,7 @@ def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
     proposal.suite = variants[0].instance.suite
     proposal.found[:0] = _summary(proposal, kitchen, variants)
     nodes = {each.name: _node(proposal, kitchen, each, suite_of(each.instance)) for each in variants}
-    given = proposal.add_variants(
-        {
-            each.name: {
-                "os": each.release,
-                "salt": each.series,
-                **nodes[each.name].keys,
-                **nodes[each.name].salt,
-            }
-            for each in variants
-        }
-    )
+    given = _variables(proposal, variants, nodes)
     first = nodes[variants[0].name]
     image = proposal.add_image(
         "salt-host", "salt", given["salt"], **{"from": given["os"]}, pip=proposal.libraries()
@@ -87,6 +79,22 @@ def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
     _note_keys(proposal, kitchen, [each.instance for each in variants])
     _note_files(proposal, kitchen)
     return proposal
+
+
+def _variables(
+    proposal: Proposal, variants: Sequence[SuiteVariant], nodes: dict[str, _VariantHost]
+) -> dict[str, Any]:
+    """Suites often differ in one SLS of their inline pillar, so each has a variable of its own."""
+    inline = {name: node.salt["pillar_sls"] or {} for name, node in nodes.items()}
+    keys = {sls: f"sls_{sls.replace('.', '/')}" for each in inline.values() for sls in each}
+    rows = {
+        name: {"os": release, "salt": series, **nodes[name].keys, **nodes[name].salt, "pillar_sls": None}
+        | {key: inline[name].get(sls) for sls, key in keys.items()}
+        for name, _, release, series in variants
+    }
+    given = proposal.add_variants(rows)
+    proposal.roomy = any(len(flow(each)) > _LONG_PILLAR for each in inline.values())
+    return given | {"pillar_sls": {sls: given[key] for sls, key in keys.items()}}
 
 
 def _summary(proposal: Proposal, kitchen: Kitchen, variants: Sequence[SuiteVariant]) -> list[str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from dnsb.core.model import Variant
 from dnsb.core.problems import error, suggest
 from dnsb.core.words import some
 from dnsb.images.platforms.releases import RELEASES, default_release, nearest_release
@@ -171,6 +172,7 @@ def _named_apart(variants: list[SuiteVariant]) -> list[SuiteVariant]:
     named: dict[str, SuiteVariant] = {}
     for variant in variants:
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", variant.name).strip("_.-") or "suite"
-        name = f"{name}-{len(named) + 1}" if name in named else name
-        named[name] = variant._replace(name=name)
+        # Names that differ only in case or punctuation would share their containers.
+        name = f"{name}-{len(named) + 1}" if Variant(name).suffix in named else name
+        named[Variant(name).suffix] = variant._replace(name=name)
     return list(named.values())
