@@ -16,6 +16,10 @@ nav:
   - Concepts: concepts.md
   - Guides:
       - Write checks and run tests: guides/checks.md
+      - Run the tests that you have: guides/verify.md
+      - Test variants and upgrades: guides/matrix.md
+      - Orchestrate, reboot and cut: guides/steps.md
+      - Come from Kitchen or Litmus: guides/from-kitchen.md
       - Run a lab, and follow your edits: guides/running.md
       - See what a branch changes: guides/diff.md
       - Test Salt code: guides/salt.md

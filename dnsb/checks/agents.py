@@ -46,7 +46,8 @@ class ConvergeCheck(AgentCheck):
         for key, field in _REQUESTS.items():
             if key not in check:
                 continue
-            if key != "pillar" and not (listed(check[key]) and all(map(str.strip, listed(check[key])))):
+            given = _names(check[key]) if key in ("sls", "tags") else [check[key]]
+            if key != "pillar" and not (given and all(map(str.strip, given))):
                 raise error(
                     f"'{key}' is empty", check.key(key), "leave it out to apply all of the node's code"
                 )
@@ -89,14 +90,18 @@ class ConvergeCheck(AgentCheck):
 def _apply(running: RunningLab, check: Map, service: Service, which: str) -> Run:
     running.progress.at(service.name, f"{which} run")
     request = Request(
-        states=[name.strip() for names in listed(check.get("sls")) for name in names.split(",")],
+        states=_names(check.get("sls")),
         pillar=check.get("pillar") or {},
-        tags=[str(tag) for tag in listed(check.get("tags"))],
+        tags=_names(check.get("tags")),
         manifest=_manifest(check, running.context.inputs),
     )
     run, event = timed_run(running, service, which, False, request, listed(check.get("ignore_units")))
     running.reporter.emit(event)
     return run
+
+
+def _names(written: object) -> list[str]:
+    return [name.strip() for names in listed(written) for name in names.split(",")]
 
 
 def _manifest(check: Map, inputs: Inputs) -> ManifestCode | None:

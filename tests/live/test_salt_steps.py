@@ -30,7 +30,12 @@ FRAGILE = """
 /run/fragile: file.directory
 /etc/systemd/system/fragile.service:
   file.managed:
-    - contents: "[Service]\\nWorkingDirectory=/run/fragile\\nExecStart=sleep 1d\\n[Install]\\nWantedBy=default.target"
+    - contents: |
+        [Service]
+        WorkingDirectory=/run/fragile
+        ExecStart=sleep 1d
+        [Install]
+        WantedBy=multi-user.target
 fragile:
   service.running: [enable: true]
 """

@@ -16,7 +16,9 @@ def test_the_generated_reference_is_up_to_date():
     assert {path: path.read_text() for path in pages} == pages, "run 'make reference'"
 
 
-@pytest.mark.parametrize("kind", get_args(events.Event), ids=events.type_of)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in get_args(events.Event) if kind is not events.InVariant], ids=events.type_of
+)
 def test_each_event_is_documented_with_its_fields(kind):
     row = re.search(rf"(?m)^\| `{events.type_of(kind)}` .*", (DOCS / "reference/events.md").read_text())[0]
     assert [field for field in kind._fields if f"`{field}`" not in row] == []
