@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dnsb.core.events import AgentRun
-from dnsb.core.inputs import Inputs
+from dnsb.core.inputs import Inputs, digest
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.core.schema import anything, boolean, list_of, map_of, one_or_list, text
@@ -16,9 +16,10 @@ from dnsb.core.values import Map, flag, listed
 from dnsb.images.agents.hints import with_hints
 from dnsb.images.agents.run import AgentCheck, require_taken, settle, timed_run, unknown
 from dnsb.interfaces.agent import Agent, Change, ManifestCode, Request, Run
-from dnsb.interfaces.check import NODE, Outcome
+from dnsb.interfaces.check import NODE, Needs, Outcome
 
 if TYPE_CHECKING:
+    from dnsb.context import Context
     from dnsb.runtime.running import RunningLab
 
 _MOST_TO_IGNORE = 5
@@ -54,6 +55,10 @@ class ConvergeCheck(AgentCheck):
             require_taken(self.nodes(lab, check), field, f"'{key}'", check.key(key))
         if flag(check.get("once")) and check.get("ignore"):
             raise error("with 'once' there is no second run, so nothing to ignore", check.key("ignore"))
+
+    def needs(self, context: Context, check: Map) -> Needs:
+        manifest = _manifest(check, context.inputs)
+        return Needs(digest(manifest.code.encode()) if manifest else "")
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         settle(running, self.nodes(running.lab, check))

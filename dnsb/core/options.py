@@ -18,10 +18,10 @@ class Options(NamedTuple):
     workdir: Path | None = None
     # A glob. The first variant that matches is built; by default, the first of all.
     variant: str | None = None
-    # For the test of an upgrade: what ends the lab's name; whether it needs another network than `inet`; and
-    # the lab file that the output belongs to, if what is built is an earlier version of that.
+    # For the test of an upgrade: what ends the lab's name, and whether it needs another network than `inet`.
     suffix: str = ""
     other_network: bool = False
+    # The working tree's lab file, if what is built is an earlier commit's.
     stands_for: Path | None = None
     force: bool = False
     trust_scripts: bool = False

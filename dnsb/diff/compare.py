@@ -54,7 +54,9 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
         earlier = Checkout(repository, ref, folder, options.root(lab))
         old_lab = earlier.fill(commit, lab, new.resolved.job.inputs.paths())
         # With the same kept state, which is only read, both sides have the same addresses and keys.
-        old_options = options._replace(output=new.project, workdir=earlier.root, inputs=earlier)
+        old_options = options._replace(
+            output=new.project, workdir=earlier.root, inputs=earlier, stands_for=lab
+        )
 
         def compile_old() -> Compiled:
             try:

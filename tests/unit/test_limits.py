@@ -78,6 +78,7 @@ CASES = [
     ("VALUES", aliases(5) + WEB + "    count: 10000\n    x-a: *a5\ninet: 10.0.0.0/8", "2,000,000 values"),
     ("INCLUDE_DEPTH", deep_includes, "nested deeper than the limit of 32"),
     ("REF_DEPTH", "builds:\n" + levels(1100, "  s{last}: {{ref: s{this}}}\n") + "  s1100:", "limit of 64"),
+    ("VARIANTS", "matrix:\n" + levels(40, "  v{this}: [a, b]\n"), "more variants than the limit of 256"),
     ("COUNT", WEB + "    count: 1000000000", "from 0 to 10000"),
     (
         "SERVICES",

@@ -46,7 +46,6 @@ def test_list_takes_a_glob_and_is_empty_with_no_matrix(write_lab, cli):
         ("matrix: [{a: 1}]", "lab.yml:1:10: error: each entry of 'matrix' needs one 'name'"),
         ("matrix: [{name: é, a: 1}]", "a variant gets no name"),
         ("matrix: {a: [x.y, X-y]}", "two variants would both be named 'x.y'"),
-        (f"matrix: {{a: {list(range(17))}, b: {list(range(16))}}}", "more variants than the limit of 256"),
         ("matrix: {a: [one]}\nchecks: [{run: x, node: pc, variant: onee}]", "did you mean 'one'?"),
         ("matrix: {a: [one]}\nchecks: [{run: x, node: pc, variant: []}]", "would never run"),
         ("vars: {a: 1}\nchecks: [{run: x, node: pc, variant: a}]", "the lab has no 'matrix'"),

@@ -35,7 +35,8 @@ def generate(job: Job, resolved: Resolved) -> Output:
             if spec.network_helper:
                 specs[spec.network_helper] = network_setup.helper_of(service, context)
             specs[name] = spec
-    needs = _needs_of_checks(context)
+    # An earlier commit's lab is not judged, and may be one that is new since, and names tests that are too.
+    needs = [] if job.options.stands_for else _needs_of_checks(context)
     job.problems.check()
     _note_outside_templates(context)
     for name, (after, beside) in start_order(resolved.edges, context).items():
