@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from dnsb.core.values import from_plain
 from dnsb.images.agents.run import run_agent
+from dnsb.images.salt.orchestrate import ORCHESTRATE
 from dnsb.interfaces.agent import Request
 from tests.live.helpers import open_lab
 
@@ -75,8 +77,8 @@ def lab(start_lab):
     """The key is made in a container, as the host need not have GnuPG."""
     lab = start_lab(LAB.replace("      gpg_keys: ./secret.asc\n", ""), FILES, "test-salt-code")
 
-    def gpg(words):
-        done = lab.run("solo", f"echo -n hush | gpg --batch --quiet --armor --passphrase '' {words}")
+    def gpg(words, text="hush"):
+        done = lab.run("solo", f"echo -n {text} | gpg --batch --quiet --armor --passphrase '' {words}")
         assert done.code == 0, done
         return done.stdout
 
@@ -84,6 +86,10 @@ def lab(start_lab):
     cipher = json.dumps(gpg("--encrypt --recipient lab"))
     (lab.path.parent / "secret.asc").write_text(gpg("--export-secret-keys"))
     (lab.path.parent / "pillar/secret.sls").write_text(f"#!yaml|gpg\npassword: {cipher}\n")
+    in_orchestration = json.dumps(gpg("--encrypt --recipient lab", "whispered-words"))
+    (lab.path.parent / "formulas/b/orch.sls").write_text(
+        f"#!yaml|gpg\nsay: {{cmd.run: [name: 'echo said $A; false', env: {{A: {in_orchestration}}}]}}\n"
+    )
     lab.without_key = apply(lab, "web").detail
     lab.path.write_text(f"name: test-salt-code{LAB}")
     lab.update()
@@ -94,6 +100,13 @@ def apply(lab, node, *states, dry_run=False, **pillar):
     running = open_lab(lab.path)
     running.up()
     return run_agent(running, running.lab.services[node], dry_run, Request(states, pillar))
+
+
+def test_an_orchestration_hides_what_it_decrypts(lab):
+    running = open_lab(lab.path)
+    with running.reporter.collected() as events:
+        ORCHESTRATE.run(running, from_plain({"orchestrate": "orch", "node": "salt"}, None))
+    assert events[-1].detail.endswith("said (sensitive)")
 
 
 def test_top_and_pillar_from_the_lab_with_a_gpg_secret(lab):

@@ -19,6 +19,8 @@ typo:
   salt.state: [tgt: dbb, sls: database]
 command:
   salt.function: [name: cmd.run, tgt: db, arg: ["echo disk full; exit 3"]]
+pretended:
+  salt.state: [tgt: db, sls: pretend]
 allowed:
   salt.state: [tgt: "*", sls: half, allow_fail: 1]
 """
@@ -50,6 +52,7 @@ driver:
 STATES = {
     "orch/broken.sls": BROKEN,
     "orch/empty.sls": "",
+    "pretend.sls": "/etc/pretend: {file.managed: [contents: a, test: true]}",
     "half.sls": HALF,
     "fragile.sls": FRAGILE,
     "middle.sls": IN_THE_MIDDLE,
@@ -104,6 +107,7 @@ def test_an_orchestration_fails_by_step_and_minion(rollout):
         ("after", "salt"): "failed",
         ("typo", "salt"): "failed",
         ("command", "db"): "failed",
+        ("pretended", "db"): "failed",
         ("allowed", "db"): "passed",
         ("allowed", "web"): "skipped",
     }

@@ -25,7 +25,7 @@ from dnsb.images.salt.refresh import refresh
 from dnsb.images.salt.results import FailureDetails, summarise
 from dnsb.images.salt.settings import salt_data
 from dnsb.images.salt.sources import Sources, place
-from dnsb.images.salt.warm import Call, salt_call
+from dnsb.images.salt.warm import PROGRAMS, Call, python_of, salt_call
 from dnsb.interfaces.agent import Run
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.base import TIMED_OUT
@@ -107,15 +107,18 @@ class _Orchestration:
         SECRETS.add_named(given)
         # Salt reads each value as YAML, so JSON keeps text as text.
         words = [f"{name}={json.dumps(value)}" for name, value in given.items() if value]
-        argv = ["salt-run", "--out=json", "--out-indent=-1", "state.orchestrate", *words]
+        program = [python_of(self._running, self._master), f"{PROGRAMS}/salt_run.py"]
+        argv = [*program, "--out=json", "--out-indent=-1", "state.orchestrate", *words]
         result = self._running.exec(self._master.name, argv, timeout=seconds or None)
         if result.code == TIMED_OUT and seconds:
             raise error(f"expected an end within the 'timeout' of {seconds:g} s, and stopped it then")
+        lines = result.stdout.strip().split("\n")
         try:
+            SECRETS.add(json.loads(lines.pop()))
             # A runner among the steps may print before it.
-            [steps] = json.loads(result.stdout.strip().rpartition("\n")[2])["data"].values()
+            [steps] = json.loads(lines[-1])["data"].values()
         except (ValueError, LookupError, TypeError):
-            said = SECRETS.hide(result.output).splitlines()[-20:]
+            said = SECRETS.hide("\n".join([*lines, result.stderr])).splitlines()[-20:]
             raise error(f"salt-run failed with status {result.code}:{quoted(said)}") from None
         if errors := errors_in(steps, is_run=True):
             raise compile_error(self._running, self._master, errors)
@@ -134,23 +137,29 @@ class _Orchestration:
     def _cases(self, tag: str, step: Result) -> Iterator[Case]:
         said, seconds = comment(step), float(step.get("duration") or 0) / 1000
         case = Case(self._master.name, describe(tag, step), "passed", "", self._place(tag, step), seconds)
-        on_minions = list(self._on_minions(tag, step))
-        for minion, fault in on_minions:
-            node = self.minions[minion].name if minion in self.minions else minion
-            if fault and step.get("result"):
-                yield case._replace(node=node, status="skipped", detail=f"the step allows this:\n{fault}")
+        runs = dict(self._runs(tag, step))
+        for minion, run in runs.items():
+            on_minion = case._replace(node=self.minions[minion].name if minion in self.minions else minion)
+            for line in run.skipped:
+                self._running.warn(on_minion.node, f"skipped: {line}", case.place)
+            if not run.ok and step.get("result"):
+                yield on_minion._replace(status="skipped", detail=f"the step allows this:\n{run.detail}")
+            elif not run.ok:
+                yield on_minion._replace(status="failed", detail=run.detail)
+            elif run.skipped and len(run.skipped) == run.total:
+                yield on_minion._replace(status="failed", detail="nothing was applied: all ran in test mode")
             else:
-                yield case._replace(node=node, status="failed" if fault else "passed", detail=fault)
-        if step.get("result") is False and not any(fault for _, fault in on_minions):
+                yield on_minion
+        if step.get("result") is False and all(run.ok for run in runs.values()):
             own = summarise({tag: step}).detail if step.get("changes") else said
             yield case._replace(status="failed", detail=own)
         elif step.get("result") is None or (step["result"] and _NOT_DUE.match(said)):
             yield case._replace(status="skipped", detail=said)
-        elif not on_minions:
+        elif not runs:
             yield case
 
-    def _on_minions(self, tag: str, step: Result) -> Iterator[tuple[str, str]]:
-        """Each minion's id, and what went wrong there."""
+    def _runs(self, tag: str, step: Result) -> Iterator[tuple[str, Run]]:
+        """What the step did on each minion, by id."""
         module, *_, function = tag.split("_|-")
         if module != "salt" or function not in ("state", "function") or step.get("result") is None:
             return
@@ -161,18 +170,15 @@ class _Orchestration:
         )
         for minion in sorted({*returns, *failed, *unchanged}):
             value = returns.get(minion, {} if minion in unchanged else False)
-            if function == "state" and is_results(value):
-                run = summarise(value, FailureDetails(self._place))
-                yield minion, "" if run.ok else run.detail
-            elif value is False and (function == "state" or minion in failed):
-                yield minion, "it gave no answer, or False"
-            elif function == "state":
-                yield (
-                    minion,
-                    describe_failure(compile_error(self._running, self._master, map(str, listed(value)))),
-                )
+            if function == "function":
+                yield minion, Run(minion not in failed, detail=f"it returned: {value}")
+            elif is_results(value):
+                yield minion, summarise(value, FailureDetails(self._place))
+            elif value is False:
+                yield minion, Run(False, detail="it gave no answer")
             else:
-                yield minion, f"it returned: {value}" if minion in failed else ""
+                failure = compile_error(self._running, self._master, map(str, listed(value)))
+                yield minion, Run(False, detail=describe_failure(failure))
 
 
 ORCHESTRATE = OrchestrateStep()
