@@ -19,8 +19,6 @@ typo:
   salt.state: [tgt: dbb, sls: database]
 command:
   salt.function: [name: cmd.run, tgt: db, arg: ["echo disk full; exit 3"]]
-pretended:
-  salt.state: [tgt: db, sls: pretend]
 allowed:
   salt.state: [tgt: "*", sls: half, allow_fail: 1]
 """
@@ -51,8 +49,9 @@ driver:
 """
 STATES = {
     "orch/broken.sls": BROKEN,
+    "orch/pretend.sls": "pretend: {salt.state: [tgt: db, sls: pretend]}",
     "orch/empty.sls": "",
-    "pretend.sls": "/etc/pretend: {file.managed: [contents: a, test: true]}",
+    "pretend.sls": "/etc/pretend: {file.managed: [contents: a]}",
     "half.sls": HALF,
     "fragile.sls": FRAGILE,
     "middle.sls": IN_THE_MIDDLE,
@@ -107,7 +106,6 @@ def test_an_orchestration_fails_by_step_and_minion(rollout):
         ("after", "salt"): "failed",
         ("typo", "salt"): "failed",
         ("command", "db"): "failed",
-        ("pretended", "db"): "failed",
         ("allowed", "db"): "passed",
         ("allowed", "web"): "skipped",
     }
@@ -126,6 +124,14 @@ def test_an_orchestration_that_is_missing_or_empty_is_no_pass(rollout):
         False,
         "expected a step that runs, got none",
     )
+
+
+@pytest.mark.full
+def test_an_orchestration_on_a_minion_in_test_mode_is_no_pass(rollout):
+    grain = "{{run: salt db grains.setval test {}, node: salt}}".format
+    checks = rollout(grain(True), "{orchestrate: orch.pretend, node: salt}", grain(False))
+    assert verdicts(checks) == [True, False, True], checks
+    assert "nothing was applied" in checks[1]["detail"]
 
 
 def test_once_applies_its_states_and_pillar_one_time(rollout):
