@@ -26,7 +26,6 @@ def plan_arguments(parser: ArgumentParser) -> None:
 
 
 def plan_command(args: Namespace, session: Session) -> int:
-
     built = plan_lab(args.lab, lab_options(args))
     show_problems(built.warnings)
     plan, lines = built.plan, []
@@ -53,7 +52,7 @@ def diff(plan: Plan, output: Output, project: Path) -> Iterator[str]:
             continue
         file = output.files.get(path)
         old, new = _read(project / path), file.data if file else b""
-        if b"PRIVATE KEY" in old + new or b"PrivateKey" in old + new:
+        if not SECRETS.shown and (b"PRIVATE KEY" in old + new or b"PrivateKey" in old + new):
             yield f"Private key {path} {'is removed' if file is None else 'changes' if old else 'is new'}"
         elif b"\0" in old + new:
             yield f"Binary file {path} differs"

@@ -20,7 +20,7 @@ MANIFEST = f"{KEPT}/manifest.json"
 # The lab in which an upgrade is tested: its output, and the end of its name.
 UPGRADE, UPGRADE_SUFFIX = f"{KEPT}/upgrade", "-upgrade"
 # A first build writes it, and so does one that finds the kept state gone.
-MARKER = ".gitignore"
+MARKER, MARKER_TEXT = ".gitignore", b"*\n"
 FOLDER_PRINT = "folder"
 _FORMAT = 1
 

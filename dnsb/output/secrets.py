@@ -12,7 +12,7 @@ from dnsb.core.inputs import display
 from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS, LabSecrets
 from dnsb.output import atomic
-from dnsb.output.project import KEPT, MARKER
+from dnsb.output.project import KEPT, MARKER, MARKER_TEXT
 from dnsb.output.state import keep
 
 _OF_BUILD = f"{KEPT}/secrets.json"
@@ -32,7 +32,7 @@ def close(project: Path) -> None:
     if not mode & _OTHERS:
         return
     names = os.listdir(project)
-    is_output = KEPT in names or (MARKER in names and (project / MARKER).read_bytes() == b"*\n")
+    is_output = KEPT in names or (MARKER in names and (project / MARKER).read_bytes() == MARKER_TEXT)
     if mode & stat.S_ISVTX or (names and not is_output):
         message = f"'{display(project)}' holds other files, and other users could read the lab's keys there"
         raise error(message, hint="give -o a folder of its own, or close this one with 'chmod go-rwx'")

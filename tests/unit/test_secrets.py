@@ -359,3 +359,12 @@ def test_a_token_in_the_path_of_the_apt_mirror_is_refused(write_lab, cli, monkey
     status, _, err = cli(lab)
     assert status == 1 and not Path("output").exists()
     assert err.startswith("lab.yml:1:15: error: a secret in the path of 'mirror.apt'")
+
+
+def test_a_plan_shows_a_private_key_only_on_request(write_lab, cli):
+    key = "-----BEGIN PRIVATE KEY-----\nUExBTlRFRFBMQU5URUQ=\n-----END PRIVATE KEY-----\n"
+    lab = write_lab("builds: {pc: {image: client, volumes: ['./k.pem:/k.pem']}}", {"k.pem": key})
+    shown = [
+        "UExBTlRFRFBMQU5URUQ" in cli("plan", lab, "--diff", *flag)[1] for flag in ([], ["--show-secrets"])
+    ]
+    assert shown == [False, True]

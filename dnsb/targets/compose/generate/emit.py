@@ -14,7 +14,7 @@ from dnsb.core.merge import merge
 from dnsb.core.model import Lab
 from dnsb.core.values import listed
 from dnsb.output.host_paths import HostPaths
-from dnsb.output.project import MARKER, Output
+from dnsb.output.project import MARKER, MARKER_TEXT, Output
 from dnsb.output.writable import originals
 from dnsb.targets.compose.generate import networks, split
 from dnsb.targets.compose.generate.builders import CONTEXTS, Builders
@@ -53,7 +53,7 @@ def emit(
     problems.check()
     files = {
         # First, so that not even an interrupted build leaves keys where git would take them.
-        MARKER: File(b"*\n"),
+        MARKER: File(MARKER_TEXT),
         # Compose 1.29 rejects a top-level `name`.
         ".env": File(f"COMPOSE_PROJECT_NAME={project_name(lab.name)}\n".encode()),
         **printer.builders.files,
