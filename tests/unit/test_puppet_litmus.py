@@ -42,6 +42,11 @@ def test_acceptance_specs_are_the_check_and_the_rest_is_named(propose):
     ]
 
 
+def test_specs_get_what_they_take_for_granted_on_a_host(propose):
+    found = propose(module({SPEC: "describe file('/etc/pam.d/sshd')"}))
+    assert found.lab["images"]["host"]["util"] == ["openssh-server"]
+
+
 def test_without_specs_each_example_is_a_variant(propose):
     files = {"code/examples/init.pp": "include a", "code/examples/b.pp": WORK, "code/examples/none.pp": "# x"}
     found = propose(module(files))

@@ -138,6 +138,7 @@ def _add_dependencies(
     inputs: Inputs,
 ) -> None:
     declared = [need for need in dependencies.needs_of(name, folder, inputs) if need.by]
+    tests.add_sshd(texts)
     for_tests = tests.needs(name, texts, declared)
     places = [
         folder.parent,

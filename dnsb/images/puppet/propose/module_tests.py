@@ -29,6 +29,7 @@ _INSTALLS = re.compile(
     r"(?:\bmodule\W+install|\binstall_\w*module\w*)\b[^\n]*?['\"\s]([A-Za-z][A-Za-z0-9]*[-/][a-z]\w*)(?=['\"\s])"
 )
 _ALL_FIXTURES = re.compile(r"\bmodules:\s*:fixtures\b|\binstall_fixture_modules_on\b")
+_USES_SSHD = re.compile(r"\bsshd|/etc/ssh/")
 _OTHER_TESTS = {
     "spec/classes spec/defines spec/functions spec/hosts spec/type_aliases spec/unit": "the unit tests",
     "tasks plans": "Bolt's tasks and plans",
@@ -112,6 +113,14 @@ class ModuleTests:
         else:
             proposal.omitted.append(
                 f"the link {name} of .fixtures.yml, which leads to no module of that name"
+            )
+
+    def add_sshd(self, texts: Sequence[str]) -> None:
+        """Litmus and Beaker log in to their hosts, so specs take its files for granted."""
+        if self.specs and any(map(_USES_SSHD.search, [*texts, *self.specs.values()])):
+            self._proposal.packages.append("openssh-server")
+            self._proposal.guessed.append(
+                "that its specs need openssh-server, as Litmus and Beaker install it"
             )
 
     def name_the_rest(self) -> None:
