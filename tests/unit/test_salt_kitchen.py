@@ -298,6 +298,12 @@ def test_tests_that_cannot_run_are_missing(project, verifier, words):
     assert words in project(f"verifier: {verifier}", {f"{SUITE}/bats/a.bats": ""}).missing[0]
 
 
+def test_a_stored_result_for_the_release_that_stands_in_is_missing(project):
+    files = {f"{SUITE}/a.rb": "", f"{SUITE}/files/debian-11.yaml": ""}
+    assert project("verifier: inspec", files).missing[0].startswith(f"{SUITE[2:]}/files/debian-12.yaml, as")
+    assert not project("verifier: inspec", {f"{SUITE}/files/debian-12.yaml": ""}).missing
+
+
 def test_a_test_of_a_service_needs_systemd(project):
     proposal = project("verifier: inspec", {f"{SUITE}/a.rb": "# service('x')\ndescribe service('cron')"})
     assert proposal.systemd == {"host": "test/integration/default/a.rb:2 tests a service"}

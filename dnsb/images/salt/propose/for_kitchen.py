@@ -108,6 +108,7 @@ def _summary(proposal: Proposal, kitchen: Kitchen, variants: Sequence[SuiteVaria
 def _node(proposal: SaltProposal, kitchen: Kitchen, variant: SuiteVariant, states: Suite) -> _VariantHost:
     instance = variant.instance
     tests = verifier.Tests(proposal, instance, kitchen.file.name)
+    tests.note_stored_results(variant.release)
     run = steps.commands(proposal, instance)
     data = [*map(read, states.pillar_files), flow(states.salt(states.top))]
     stage = steps.set_up(proposal, states, data)

@@ -27,7 +27,16 @@ _DOWNLOADS = re.compile(
 )
 # Kitchen sets no limit, and a script may install packages.
 _SECONDS = 600
-_REFERENCE = re.compile(r"""(?m)^\s+- (?:\w+: +)?['"]?([^\n'"]+?)['"]?\s*$""")
+# In an SLS: the ids and names of its states, their modules, each requisite with its lines, and an item there.
+_NAMES = (
+    re.compile(r"""(?m)^['"]?([^\s#'"][^\n'"]*?)['"]?:(?:\s|$)"""),
+    re.compile(r"""(?m)^\s+- name: +['"]?([^\n#'"]+?)['"]?\s*$"""),
+)
+_MODULE = re.compile(r"(?m)[\s{](\w+)\.\w+:?\s*(?:$|\[)")
+_REQUISITE = re.compile(
+    r"(?m)^( +)- (?:require|watch|onchanges|onfail|prereq|listen|use)\w*:(.*(?:\n\1 .*)*)"
+)
+_ITEM = re.compile(r"""(?m)^\s+- (?:\w+: +)?['"]?([^\n'"]+?)['"]?\s*$""")
 Check = dict[str, Any]
 
 
@@ -120,17 +129,14 @@ def _linked(suite: Suite, staging: Sequence[str], tested: Sequence[str], data: S
     """Whether either side may name a state of the other, so that they must be in one run."""
     own, others = (follow_includes(suite.states, names).files for names in (staging, tested))
     text = without_jinja("\n".join(map(read, own)))
-    names = {*staging, *re.findall(r"""(?m)^(?:\s+- name: +|(?=\S))['"]?([^\n#'"]+?)['"]?:?\s*$""", text)}
-    names |= set(re.findall(r"""(?m)^['"]?([^\s#'"][^\n'"]*?)['"]?: """, text))
-    if set(own) & set(others) or re.search(r"(?m)^extend:", text):
+    names = {*staging, *(name for pattern in _NAMES for name in pattern.findall(text))} - {UNKNOWN}
+    # A requisite that names nothing readable may name anything.
+    wanted = [name for _, lines in _REQUISITE.findall(text) for name in _ITEM.findall(lines) or [UNKNOWN]]
+    if set(own) & set(others) or "extend" in names or not names.issuperset(wanted):
         return True
-    for block in re.finditer(
-        r"(?m)^(\s+)- (?:require|watch|onchanges|onfail|prereq|listen|use)\w*:(.*(?:\n\1\s.*)*)", text
-    ):
-        wanted = _REFERENCE.findall(block[2])
-        if not wanted or any(name not in names for name in wanted):
-            return True
-    words = "|".join(re.escape(name) for name in names if UNKNOWN not in name)
-    modules = "|".join({"sls", "id", *re.findall(r"(?m)[\s{](\w+)\.\w+:?\s*(?:$|\[)", text)})
-    naming = re.compile(rf"""(?m)(\b({modules})['"]?: +|^\s*- +)['"]?({words})['"]?\s*($|[,}}\]])""")
+    kinds = "|".join({"sls", "id", *_MODULE.findall(text)})
+    # As in "file: NAME" or "- NAME".
+    naming = re.compile(
+        rf"""(?m)(\b({kinds})['"]?: +|^\s*- +)['"]?({"|".join(map(re.escape, names))})['"]?\s*($|[,}}\]])"""
+    )
     return any(naming.search(other) for other in [*map(read, others), *data])

@@ -73,6 +73,18 @@ class Tests:
                     return f"{self._proposal.show(path)}:{number} tests a service"
         return None
 
+    def note_stored_results(self, release: str) -> None:
+        """Tests may compare with a file for each release, and have none for one that only stands in."""
+        named = release.replace(":", "-").partition(".")[0]
+        for path in self.paths:
+            files = files_below(path, ".yaml", ".yml", ".json") if path.is_dir() else ()
+            stored = [each for each in files if re.fullmatch(r"(debian|ubuntu)-[\d.]+", each.stem)]
+            if stored and not any(each.stem.startswith(named) for each in stored):
+                wanted = self._proposal.show(stored[0].with_stem(named))
+                self._proposal.missing.append(
+                    f"{wanted}, as the tests have such a file for other releases: add it"
+                )
+
     def _lack(self, what: str) -> None:
         self._proposal.missing.append(
             f"tests of the suite '{self._instance.suite}', as dnsb cannot run {what}: "
