@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from dnsb.core.problems import Pos, Source, error, suggest
@@ -12,6 +14,7 @@ _GOSS_TYPES = (
     *("addr", "command", "dns", "file", "gossfile", "group", "http", "interface", "kernel-param"),
     *("matching", "mount", "package", "port", "process", "service", "user"),
 )
+_INCLUDES = re.compile(r"^gossfile:(.*(?:\n[ \t].*)*)", re.M)
 
 
 def dependencies(source: Source) -> Iterator[tuple[str, str | None, Pos]]:
@@ -43,8 +46,20 @@ def dependencies(source: Source) -> Iterator[tuple[str, str | None, Pos]]:
         yield name, keys.get("path"), pos(item.start_mark)
 
 
-def goss_keys(source: Source) -> bool:
-    """Whether it is a goss file. It may be a template, so it is not parsed."""
+def first_gossfiles(sources: Sequence[Source]) -> Iterator[Path]:
+    """The goss files among these, but for those that another includes."""
+    gossfiles = {source.path: source.text for source in sources if source.path and _is_gossfile(source)}
+    sections = ((path, _INCLUDES.search(text)) for path, text in gossfiles.items())
+    included = [
+        os.path.normpath(path.parent / name)
+        for path, section in sections
+        for name in re.findall(r"[\w./*?-]+", section[1] if section else "")
+    ]
+    return (path for path in gossfiles if not any(map(path.match, included)))
+
+
+def _is_gossfile(source: Source) -> bool:
+    """It may be a template, so it is not parsed."""
     if source.text.lstrip().startswith("{") and not source.text.lstrip().startswith("{{"):
         return any(f'"{kind}"' in source.text for kind in _GOSS_TYPES)
     keys = list(re.finditer(r"^[\"']?([\w-]+)[\"']?\s*:", source.text, re.M))

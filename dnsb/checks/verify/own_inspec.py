@@ -33,7 +33,9 @@ def run_own_inspec(running: RunningLab, node: str, suite: VerifySuite, settings:
         report, inputs = folder / "report.json", folder / "inputs.yml"
         inputs.write_text(json.dumps(settings.inputs))
         files = [*settings.input_files, *([inputs] if settings.inputs else [])]
-        argv = [*running.runtime.route(instance), program, "exec", *map(str, suite.paths)]
+        # Given as a URL, a profile has its dependencies looked for in the working folder, as under Kitchen.
+        targets = (f"file://{path}" if suite.depends_from_root else str(path) for path in suite.paths)
+        argv = [*running.runtime.route(instance), program, "exec", *targets]
         argv += [f"--target=docker://{instance.id}", "--no-create-lockfile", "--reporter", f"json:{report}"]
         argv += ["--input-file", *map(str, files)] if files else []
         argv += ["--controls", *settings.controls] if settings.controls else []

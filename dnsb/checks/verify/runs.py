@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _SHOWN_LINES = 40
 _SHOWN_WIDTH = 300
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
+_HOST_VARIABLES = ("TARGET_HOST", "KITCHEN_HOSTNAME", "KITCHEN_INSTANCE", "KITCHEN_CONTAINER_ID")
+_NO_FETCH = "dnsb fetches no profiles; put it beside yours, and name it with 'path'"
 # The `result` of a goss test that was skipped.
 _GOSS_SKIPPED = 2
 
@@ -55,6 +57,9 @@ def run_suite(running: RunningLab, node: str, suite: VerifySuite, settings: Sett
         return _run_goss(running, node, suite, settings)
     job = {
         "node": node,
+        # Tests read these to find their host.
+        "environment": dict.fromkeys(_HOST_VARIABLES, node)
+        | {"KITCHEN_USERNAME": "root", "KITCHEN_PORT": "22"},
         "paths": list(map(str, suite.paths)),
         "profiles": suite.profiles,
         "inputs": settings.inputs,
@@ -65,7 +70,9 @@ def run_suite(running: RunningLab, node: str, suite: VerifySuite, settings: Sett
         done = tool.run([suite.framework], suite.root, settings.seconds)
         done = Result(done.code, tool.on_host(done.stdout), tool.on_host(done.stderr))
         records = list(_records(tool.on_host(tool.results())))
-    cases = [Case(node, name, "not run", "dnsb fetches no profiles", place) for name, place in suite.lacks]
+    cases = [
+        Case(node, name, "not run", _NO_FETCH, f"{at.source.name}:{at.line}") for name, at in suite.lacks
+    ]
     cases += (_case(node, record) for record in records if "status" in record)
     for record in (record for record in records if "warning" in record):
         running.warn(node, record["warning"], place_of(record.get("file"), record.get("line")))

@@ -34,7 +34,7 @@ _UNPACK = """
 for place in /run /var/tmp /tmp /dev/shm; do
     home=$(mktemp -d "$place/.dnsb-XXXXXX" 2>/dev/null) || continue
     if : > "$home/try" && chmod +x "$home/try" && "$home/try" 2>/dev/null; then
-        tar -xoi -f - -C "$home" && echo "$home" && exit
+        tar -xof - -C "$home" && echo "$home" && exit
         rm -rf "$home"; exit 1
     fi
     rm -rf "$home"

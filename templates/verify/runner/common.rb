@@ -24,7 +24,7 @@ module Dnsb
   module NodeCommands
     def spawn_command(command)
       # As after a login. The working folder here stands for one on the user's own machine.
-      out, err, status = super("cd 2>/dev/null || cd /; unset OLDPWD TARGET_HOST; #{command}")
+      out, err, status = super("cd 2>/dev/null || cd /; unset OLDPWD #{JOB['environment'].keys.join(' ')}; #{command}")
       # For a command that a signal ends, serverspec would report the status 0.
       [out, err, status || (128 + $?.termsig)]
     end
@@ -71,7 +71,7 @@ module Dnsb
 
     # The innermost line of the user's.
     def place(backtrace)
-      lines = backtrace.to_a.filter_map { |line| line.match(/\A(.+?):(\d+)/) }
+      lines = backtrace.to_a.filter_map { |line| line.match(%r{\A([./].+?):(\d+)}) }
       line = lines.find { |match| File.expand_path(match[1]).start_with?(PROJECT) }
       line ? { file: File.expand_path(line[1]), line: line[2].to_i } : {}
     end

@@ -9,7 +9,7 @@ folders = paths.flat_map { |path| Pathname(path).dirname.ascend.map(&:to_s) }.se
 # Kitchen's busser lays the helpers of all suites beside a suite's specs.
 $LOAD_PATH.unshift("#{Dir.pwd}/spec")
 $LOAD_PATH.push(*folders.uniq.flat_map { |folder| [folder, "#{folder}/helpers/serverspec", "#{folder}/lib"] })
-ENV['TARGET_HOST'] = Dnsb::JOB['node']
+ENV.update(Dnsb::JOB['environment'])
 
 # The specs are on the node already, whichever way to it their helper has chosen.
 Specinfra::Backend::Exec.prepend(Dnsb::NodeCommands)
@@ -37,6 +37,7 @@ RSpec::Core::Reporter.prepend(Dnsb::FaultsOutsideExamples)
 # Of the project's .rspec, only what bears on the tests counts.
 options = RSpec::Core::ConfigurationOptions.new(paths)
 options.options.select! { |key| %i[files_or_directories_to_run requires libs order].include?(key) }
+RSpec::Core::Runner.disable_autorun!
 runner = RSpec::Core::Runner.new(options)
 runner.setup($stderr, File.open(File::NULL, 'w'))
 abort 'with dry_run, RSpec would run nothing' if RSpec.configuration.dry_run?

@@ -13,6 +13,7 @@ JOB = json.loads((HOME / "job.json").read_text())
 sys.path[:] = [folder for folder in sys.path if folder.startswith(str(HOME))]
 if "DNSB_PRELOAD" in os.environ:
     os.environ["LD_PRELOAD"] = os.environ.pop("DNSB_PRELOAD")
+os.environ.update(JOB["environment"])
 
 import pytest  # noqa: E402
 import testinfra.host  # noqa: E402

@@ -100,8 +100,10 @@ module Inspec
 
       def one_of(branches)
         good = branches.select { |records| records.all? { |it| %w[passed skipped].include?(it[:status]) } }
-        # A branch that checked nothing makes up for no other.
-        (good.flatten.any? { |record| record[:status] == 'passed' } ? good : branches).flatten
+        # A branch that checked nothing makes up for no other, and none makes up for one that was not run.
+        return branches.flatten if good.flatten.none? { |record| record[:status] == 'passed' }
+
+        good.flatten + branches.flatten.select { |record| record[:status] == 'not run' }
       end
 
       def run(test, profile, &take)

@@ -7,6 +7,8 @@ module Inspec
     Result = Struct.new(:stdout, :stderr, :exit_status)
 
     Specinfra::Backend::Exec.prepend(Dnsb::NodeCommands)
+    # Specinfra looks there first.
+    RSpec.configuration.add_setting(:os)
     Specinfra.configuration.backend(:exec)
     # Kitchen logs in over ssh, so commands are written for bash.
     Specinfra.configuration.shell('/bin/bash') if File.executable?('/bin/bash')

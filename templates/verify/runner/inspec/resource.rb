@@ -32,17 +32,17 @@ module Inspec
   # Has a method for each resource. With those that are lacking, the rest of a control still runs.
   module ResourceDsl
     %w[
-      aide_conf apache apache_conf apt audit_policy auditd auditd_conf bond bridge bsd_service cassandradb_conf
+      aide_conf apache apache_conf apt audit_policy auditd bond bridge bsd_service cassandradb_conf
       cassandradb_session cgroup chocolatey_package cpan cran cron csv default_gateway dh_params docker
-      docker_container docker_image docker_plugin docker_service elasticsearch etc_fstab etc_group
-      etc_hosts_allow etc_hosts_deny filesystem firewalld grub_conf iis_app iis_app_pool iis_site inetd_conf
-      interfaces ipfilter ipnat key_rsa ksh launchd_service linux_audit_system lxc mongodb mongodb_conf
-      mongodb_session mssql_session mysql mysql_conf mysql_session nftables nginx nginx_conf npm oneget
-      oracledb_session php_config podman postgres postgres_conf postgres_hba_conf postgres_ident_conf
-      postgres_session powershell ppa rabbitmq_config registry_key routing_table runit_service script
-      security_identifier security_policy selinux ssh_key sshd_active_config ssl timezone toml upstart_service
-      vbscript virtualization windows_feature windows_firewall windows_firewall_rule windows_hotfix
-      windows_task wmi x509_certificate x509_private_key xinetd_conf yum zfs zfs_dataset zfs_pool
+      docker_container docker_image docker_plugin docker_service elasticsearch etc_hosts_allow etc_hosts_deny
+      filesystem firewalld grub_conf iis_app iis_app_pool iis_site interfaces ipfilter ipnat key_rsa ksh
+      launchd_service linux_audit_system lxc mongodb mongodb_conf mongodb_session mssql_session mysql mysql_conf
+      mysql_session nftables nginx nginx_conf npm oneget oracledb_session php_config podman postgres
+      postgres_conf postgres_hba_conf postgres_ident_conf postgres_session powershell ppa rabbitmq_config
+      registry_key routing_table runit_service script security_identifier security_policy selinux ssh_key
+      sshd_active_config ssl timezone toml upstart_service vbscript windows_feature windows_firewall
+      windows_firewall_rule windows_hotfix windows_task wmi x509_private_key xinetd_conf yum zfs zfs_dataset
+      zfs_pool
     ].each { |name| define_method(name) { |*| Absent.for("dnsb's adapter lacks the resource '#{name}'") } }
 
     private

@@ -157,6 +157,22 @@ module Inspec::Resources
     def initialize(path = nil) = super(path || '/etc/login.defs', assignment_regex: /^\s*(\S+)\s+(\S*)\s*$/)
   end
 
+  class AuditDaemonConf < PConfigFile
+    name 'auditd_conf'
+
+    def initialize(path = nil) = super(path || '/etc/audit/auditd.conf')
+  end
+
+  class InetdConf < PConfigFile
+    name 'inetd_conf'
+
+    def initialize(path = nil)
+      super(path || '/etc/inetd.conf', assignment_regex: /^\s*(\S+)#{'\s+(.*?)' * 6}\s*$/, key_values: 6)
+    end
+
+    def exec = params['exec']
+  end
+
   class LimitsConf < PConfigFile
     name 'limits_conf'
 

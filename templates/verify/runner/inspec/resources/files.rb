@@ -133,6 +133,53 @@ module Inspec::Resources
                .connect(self, :params)
   end
 
+  class EtcFstab < Inspec::Resource
+    name 'etc_fstab'
+
+    FIELDS = %i[device_name mount_point file_system_type mount_options dump_options file_system_options].freeze
+
+    attr_reader :params
+
+    def initialize(path = '/etc/fstab')
+      @params = Node.lines(Node.read(path)).map(&:split).map do |device, place, type, options, dump, order|
+        FIELDS.zip([device, place, type, options.split(','), dump.to_i, order.to_i]).to_h
+      end
+    end
+
+    FilterTable.create.columns(**FIELDS.zip(FIELDS).to_h).add(:configured?) { |table| table.exist? }
+               .connect(self, :params)
+  end
+
+  class X509CertificateResource < Inspec::Resource
+    name 'x509_certificate'
+
+    def initialize(source)
+      @path, content = source.is_a?(Hash) ? source.values_at(:filepath, :content) : source
+      @certificate = OpenSSL::X509::Certificate.new(content || Node.read(@path))
+    end
+
+    def to_s = "x509_certificate #{@path}"
+    def certificate? = true
+    def serial = @certificate.serial.to_i
+    def key_length = public_key.n.num_bytes * 8
+    def validity_in_days = (not_after - __now) / 86_400
+    def valid? = __now.between?(not_before, not_after)
+
+    %i[version not_before not_after signature_algorithm public_key].each do |word|
+      define_method(word) { @certificate.public_send(word) }
+    end
+
+    %i[subject issuer].each do |word|
+      define_method(word) { Inspec::Mash.new(@certificate.public_send(word).to_a.to_h { |part| part.first(2) }) }
+      define_method("#{word}_dn") { @certificate.public_send(word).to_s }
+    end
+
+    private
+
+    # The node's clock may be shifted.
+    def __now = Time.at(Node.output('date', '+%s').to_i)
+  end
+
   class EtcHosts < Inspec::Resource
     name 'etc_hosts'
 

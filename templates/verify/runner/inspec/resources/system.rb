@@ -93,6 +93,15 @@ module Inspec::Resources
     %w[domain fqdn ip_address short].each { |form| define_method(form) { hostname(form) } }
   end
 
+  class Virtualization < Inspec::Resource
+    name 'virtualization'
+
+    def system = File.exist?('/run/.containerenv') ? 'podman' : 'docker'
+    def role = 'guest'
+    def virtual_system? = true
+    def physical_system? = false
+  end
+
   class Processes < Inspec::Resource
     name 'processes'
 
@@ -136,7 +145,7 @@ module Inspec::Resources
 
     def initialize(name) = @module = name
     def to_s = "Kernel Module #{@module}"
-    def loaded? = Node.need('lsmod') && Node.serverspec('kernel_module', @module).loaded?
+    def loaded? = Node.output('cat', '/proc/modules').to_s.match?(/^#{Regexp.escape(@module)} /)
     def disabled? = __config.match?(%r{^install\s+#{Regexp.escape(@module)}\s+/s?bin/(true|false)})
     def blacklisted? = disabled? || __config.match?(/^blacklist\s+#{Regexp.escape(@module)}/)
 

@@ -82,6 +82,33 @@ module Inspec::Resources
     def members_array = @row[:members_array] || []
   end
 
+  class EtcGroup < Inspec::Resource
+    name 'etc_group'
+
+    FIELDS = {
+      name: 'name', group_name: 'name', password: 'password', gid: 'gid', group_id: 'gid', users: 'members',
+      members: 'members'
+    }.freeze
+
+    attr_reader :entries
+
+    def initialize(path = '/etc/group')
+      @entries = Node.lines(Node.read(path, empty: true)).map do |line|
+        name, password, gid, members = line.split(':')
+        { 'name' => name, 'password' => password, 'gid' => gid.to_i, 'members' => members }
+      end
+    end
+
+    def groups = entries.map { |entry| entry['name'] }
+    def gids = entries.map { |entry| entry['gid'] }
+    def users = entries.flat_map { |entry| entry['members'].to_s.split(',') }
+
+    def where(conditions)
+      kept = entries.select { |entry| conditions.all? { |key, value| entry[FIELDS.fetch(key)].to_s == value.to_s } }
+      dup.tap { |view| view.instance_variable_set(:@entries, kept) }
+    end
+  end
+
   class Passwd < Inspec::Resource
     name 'passwd'
 

@@ -1,0 +1,3 @@
+name: share
+inputs:
+  - {name: colour, value: red}
