@@ -1,6 +1,7 @@
 """Puppet's acceptance specs, with Litmus's and Beaker's helpers, on a node with systemd."""
 
 import json
+import re
 
 import pytest
 
@@ -12,8 +13,7 @@ isolated: true
 builds:
   node: {image: puppet, ref: std:masterless, systemd: true, puppet: {modules: [banner]}}
 checks:
-  - {verify: "${vars.tests}", node: node}
-vars: {tests: "${env.TESTS:banner/spec/acceptance}"}
+  - {verify: banner/spec/acceptance, node: node}
 """
 FILES = {
     "banner/manifests/init.pp": """
@@ -78,7 +78,8 @@ def lab(start_lab):
 
 
 def cases(lab, tests="banner/spec/acceptance"):
-    done = run_dnsb("test", lab.path, "--reuse", "--json", cwd=lab.path.parent, env={"TESTS": tests})
+    lab.path.write_text(re.sub(r"verify: [^,]+", f"verify: {tests}", lab.path.read_text()))
+    done = run_dnsb("test", lab.path, "--reuse", "--json", cwd=lab.path.parent)
     _, *cases = json.loads(done.stdout)["checks"]
     assert cases, done.stdout + done.stderr
     assert done.returncode == int(not all(case["ok"] for case in cases))
@@ -100,5 +101,5 @@ def test_litmuss_helpers_give_each_example_the_status_that_it_names(lab):
 
 
 def test_inspecs_service_asks_systemd(lab):
-    found = [(case["name"].partition(":")[0], case["status"]) for case in cases(lab, "units.rb")]
+    found = [(case["name"].split()[0], case["status"]) for case in cases(lab, "units.rb")]
     assert found == [("passed", "passed"), ("passed", "passed"), ("failed", "failed")]

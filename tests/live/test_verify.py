@@ -179,7 +179,7 @@ def test_the_adapter_gives_each_test_the_status_that_its_control_names(lab):
     [result] = verified(lab, "verify: test/integration/default, inputs: {given: 8}, input_files: inputs.yml")
     assert [case for case in result["cases"] if not case["name"].startswith(f"{case['status']}: ")] == []
     counts = Counter(case["status"] for case in result["cases"])
-    assert counts == {"passed": 58, "failed": 24, "skipped": 3, "not run": 9}
+    assert counts == {"passed": 66, "failed": 24, "skipped": 3, "not run": 9}
     lacks = " ".join(case["detail"] for case in result["cases"] if case["status"] == "not run")
     named = ("selinux", "immutable?", "selinux_label", ".with", "service", "unset", "aws_s3_bucket", "docker")
     assert [name for name in named if f"'{name}'" not in lacks] == []
@@ -215,7 +215,7 @@ def test_the_users_own_inspec_is_run_against_the_container(lab, mistake):
     env = {"PATH": f"{lab.path.parent}/bin:{os.environ['PATH']}"}
     [result] = verified(lab, "verify: profile, with: inspec", env=env)
     [case] = result["cases"]
-    assert (result["ok"], case["name"]) == (True, f"app: {container_id(lab, 'pc')}")
+    assert (result["ok"], case["name"]) == (True, f"app > {container_id(lab, 'pc')}")
     assert (case["file"], case["line"]) == ("profile/controls/app.rb", 1)
     mistake()
     [result] = verified(lab, "verify: profile, with: inspec", env=env)

@@ -152,7 +152,7 @@ def test_what_fails_a_node_though_no_case_has_failed(results, controls, said):
     ],
 )
 def test_a_goss_test_is_found_at_its_line(test, line):
-    text = "package:\n  web: {installed: true}\nservice:\n  'web':\n    running: true\nuser:\n  web: {exists: true}"
+    text = "package:\n  web: {}\nservice:\n  'web':\n    running: true\nuser:\n  web: {exists: true}"
     assert goss_line(text, *test) == line
 
 
@@ -183,9 +183,10 @@ def test_the_report_and_the_status_of_the_users_inspec_must_agree(
     suites, monkeypatch, status, code, is_whole
 ):
     report = json.dumps({"profiles": [{"controls": [{"id": "a", "results": [{"status": status}]}]}]})
+    report = report if status else "a licence is needed"
     script = f"""#!/bin/sh
         echo "$@" > arguments
-        for word; do case $word in json:*) echo '{report if status else "a licence is needed"}' > ${{word#json:}}; esac; done
+        for word; do case $word in json:*) echo '{report}' > ${{word#json:}}; esac; done
         exit {code}
     """
     [suite] = suites(PROFILE | {"bin/inspec": script}, "p")

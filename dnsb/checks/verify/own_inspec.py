@@ -76,5 +76,5 @@ def _cases(node: str, profile: Mapping[str, Any], suite: VerifySuite) -> Iterato
         for result in control.get("results") or ():
             status = result["status"] if result["status"] in ("passed", "skipped") else "failed"
             detail = shortened(result.get("message") or result.get("skip_message") or "")
-            name = one_line(f"{control['id']}: {result.get('code_desc') or ''}")
+            name = one_line(f"{control['id']} > {result.get('code_desc') or ''}")
             yield Case(node, name, status, detail, place, result.get("run_time") or 0)

@@ -147,11 +147,12 @@ def goss_cases(node: str, suite: VerifySuite, results: Iterable[Mapping[str, Any
         lines = ((name, goss_line(text, key, subject, attribute)) for name, text in texts.items())
         place = place_of(*next((found for found in lines if found[1]), (str(suite.paths[0]), 1)))
         case = Case(
-            node, one_line(f"{kind} {subject}: {attribute}"), "passed", "", place, result["duration"] / 1e9
+            node, one_line(f"{kind} {subject} > {attribute}"), "passed", "", place, result["duration"] / 1e9
         )
         if result["result"] == _GOSS_SKIPPED:
             yield case._replace(status="skipped")
         elif result["successful"] and not result.get("err"):
             yield case
         else:
-            yield case._replace(status="failed", detail=shortened(result["summary-line"]))
+            said = result["summary-line"].partition(f": {attribute}:")[2] or result["summary-line"]
+            yield case._replace(status="failed", detail=shortened(said))

@@ -80,7 +80,8 @@ module Inspec
       return yield({ name: id || 'describe', status: 'skipped', detail: @__skipped, **@__place }) if @__skipped
 
       @__tests.each do |test|
-        TestRun.results(test, @__profile).each { |it| yield it.merge(name: [id, it[:name]].compact.join(': ')) }
+        # With a colon, what follows a control named `passwd` would be taken for a secret.
+        TestRun.results(test, @__profile).each { |it| yield it.merge(name: [id, it[:name]].compact.join(' > ')) }
       end
       yield @__place.merge(Dnsb.fault(id || 'describe', @__error).compact) if @__error
     end
