@@ -131,12 +131,12 @@ def test_a_formula_converges_and_a_daemon_that_refuses_says_why(adopt, base):
 def test_each_suite_runs_with_its_own_pillar_and_tests_and_these_catch_a_mistake(adopt):
     folder = adopt("test-salt-banner-formula", SUITES)
     done = run_dnsb("test", "lab.yml", "--json", cwd=folder, check=True)
-    tested = [
-        (check["variant"], len(check["cases"]))
+    cases = [
+        (check["variant"], check["status"])
         for check in json.loads(done.stdout)["checks"]
-        if check.get("cases")
+        if "status" in check
     ]
-    assert tested == [("default", 3), ("later", 3)]
+    assert cases == [("default", "passed")] * 3 + [("later", "passed")] * 3
     edit(folder / "banner/init.sls", "0644", "0666")
     done = run_dnsb("test", "lab.yml", "--variant", "later", cwd=folder)
     assert (done.returncode, "later/controls/banner.rb:3" in done.stdout) == (1, True), done.stdout
