@@ -100,6 +100,9 @@ def script_file(data: bytes, mode: int) -> File:
 class Inputs:
     """`root` is the folder that the lab's relative paths start from."""
 
+    # Whether these are the files of a commit, which is compiled or converged but not tested.
+    of_a_commit = False
+
     def __init__(self, root: Path) -> None:
         self.root = root
         # (kind, subject) -> fingerprint; `unchanged` asks each question again.

@@ -27,6 +27,8 @@ class Checkout(Inputs):
     So `../formulas` leads where it does in the working tree, and a module's folder keeps its name.
     """
 
+    of_a_commit = True
+
     def __init__(self, repository: Repository, ref: str, folder: Path, root: Path) -> None:
         self._repository = repository
         self._ref = ref

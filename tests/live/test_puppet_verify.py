@@ -26,6 +26,7 @@ FILES = {
     "banner/spec/acceptance/hieradata/common.yaml": "banner::text: from hiera",
     "banner/spec/spec_helper_acceptance.rb": """
         require 'voxpupuli/acceptance/spec_helper_acceptance'
+        require 'puppet'
         ENV['BEAKER_FACTER_TIER'] = 'gold'
         configure_beaker { |host| install_puppet_module_via_pmt_on(host, 'me-banner') }
     """,
@@ -34,7 +35,7 @@ FILES = {
         describe 'banner' do
           it_behaves_like 'the example', 'init.pp'
           describe(file('/etc/banner')) { its(:content) { is_expected.to eq 'from hiera' } }
-          it { expect(shell('cat /etc/prepared; exit 3', acceptable_exit_codes: [3]).stdout).to eq 'gold' }
+          it { assert_equal 'gold', shell('cat /etc/prepared; exit 3', acceptable_exit_codes: [3]).stdout }
         end
     """,
     "litmus/spec/spec_helper_acceptance.rb": """

@@ -87,6 +87,7 @@ NO_PASS = {
     "broken/a.rb": ("describe file('/etc') do", "SyntaxError"),
     "exits/a.rb": ("describe(1) { it { exit 0 } }", "did not come to their end"),
     "library/a.rb": ("require 'train'", "lacks the Ruby library 'train'"),
+    "rspec/a.rb": ("control 'a' do RSpec.describe(1) { it {} } end", "only its own 'describe'"),
     "remote/inspec.yml": ("depends: [{name: base, supermarket: a/b}]", "'base', which is not a local path"),
     "empty/inspec.yml": ("name: empty", "has no tests"),
     "windows/inspec.yml": ("supports: [{platform: windows}]", "was skipped, so nothing was checked"),

@@ -1,6 +1,7 @@
 """The `verify` check without Docker: what it finds at a path, what it sends, and its verdict."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,8 +18,12 @@ from dnsb.core.options import Options
 from dnsb.core.problems import LabError
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Text
+from dnsb.diff.checkout import Checkout
+from dnsb.diff.git import Repository
+from dnsb.pipeline import compile_lab
 from dnsb.runtime.base import Instance
 from dnsb.runtime.watch import Watcher
+from tests.live.diff_lab import Checkout as DiffCheckout
 
 CONTROL = "control 'a' do\n  describe(file('/')) { it { should exist } }\nend\n"
 SPEC = "describe(file('/')) { it { should exist } }\n"
@@ -77,11 +82,11 @@ def test_the_framework_is_told_by_the_files(suites, files, path, found):
 def test_specs_of_one_module_run_together_with_the_files_that_they_name(suites):
     sent = {
         "m/spec/acceptance/a_spec.rb": "require_relative '../../util/x'",
-        "m/spec/acceptance/b_spec.rb": "File.read('data.txt')",
+        "m/spec/acceptance/tests/b_spec.rb": "File.read('data.txt')",
         **dict.fromkeys(["m/util/x.rb", "m/data.txt", "m/examples/a.pp", "m/spec/fixtures/cert.pem"], ""),
     }
     left = dict.fromkeys(["m/private.key", "m/vendor/big", "m/spec/fixtures/modules/stdlib/a.pp"], "")
-    [suite] = suites(sent | left, "m/spec/acceptance/a_spec.rb", "m/spec/acceptance/b_spec.rb")
+    [suite] = suites(sent | left, "m/spec/acceptance/a_spec.rb", "m/spec/acceptance/tests/b_spec.rb")
     assert (suite.root.name, len(suite.paths), relative(suite.files)) == ("m", 2, sorted(sent))
 
 
@@ -106,6 +111,17 @@ def test_an_edit_to_a_test_is_a_change_to_the_lab(write_lab):
     (path.parent / "p/controls/b.rb").write_text(CONTROL)
     assert watcher.changed() and build_lab(path).compiled
     assert (path.parent / "output/demo/_checks.sum").read_text() != before
+
+
+def test_the_tests_of_an_earlier_commit_are_not_looked_for(write_lab, tmp_path_factory):
+    path = write_lab(lab("verify: p"))
+    DiffCheckout(path)
+    write_lab(lab("verify: p"), PROFILE)
+    repository = Repository.around(path.parent)
+    subprocess.run(["git", "add", "p"], check=True)
+    then = Checkout(repository, "main", tmp_path_factory.mktemp("commit"), path.parent)
+    old = then.fill(repository.commit("main"), path, [])
+    assert compile_lab(old, Options(workdir=then.root, inputs=then)).output.wanted.tools == {}
 
 
 def test_only_the_tools_in_use_are_built_and_from_the_labs_mirror(compile_text):

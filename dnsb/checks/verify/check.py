@@ -55,6 +55,8 @@ class VerifyCheck(CheckKind):
             raise error("'verify' needs a path", check.key("verify"))
 
     def needs(self, context: Context, check: Map) -> Needs:
+        if context.inputs.of_a_commit:
+            return Needs()
         suites = _suites(context, check)
         frameworks = {suite.framework for suite in suites}
         for key, heeding in _HEEDED.items():
@@ -82,21 +84,16 @@ class VerifyCheck(CheckKind):
         def on(node: str) -> Iterator[SuiteResult]:
             for suite in suites:
                 run = run_own_inspec if suite.framework == check.get("with") else run_suite
-                yield run(
-                    running,
-                    node,
-                    suite,
-                    settings._replace(seconds=max(1, round(deadline - time.monotonic()))),
-                )
+                left = max(1, round(deadline - time.monotonic()))
+                yield run(running, node, suite, settings._replace(seconds=left))
 
         nodes = [service.name for service in self.nodes(running.lab, check)]
         results = dict(zip(nodes, in_parallel(lambda node: list(on(node)), nodes), strict=True))
-        cases = [case for of_node in results.values() for result in of_node for case in result.cases]
-        for case in cases:
+        for case in (case for of_node in results.values() for result in of_node for case in result.cases):
             running.reporter.emit(case)
         said = {node: "\n".join(faults(suites, results[node], settings.controls)) for node in nodes}
         detail = "\n".join(f"{names}: {text}" for names, text in grouped(said))
-        return Outcome(not detail and all(case.status in ("passed", "skipped") for case in cases), detail)
+        return Outcome(not detail, detail)
 
 
 def faults(

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.checks.verify.documents import goss_line
 from dnsb.checks.verify.suites import VerifySuite
-from dnsb.checks.verify.tools import lent
+from dnsb.checks.verify.tools import Lent, lent
 from dnsb.core.events import Case
 from dnsb.core.inputs import decode, display
+from dnsb.core.problems import LabError
 from dnsb.core.secrets import SECRETS
-from dnsb.core.words import quoted
+from dnsb.core.words import plural, quoted
 from dnsb.runtime.base import TIMED_OUT, Result
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
+_PROGRESS_SECONDS = 10
 _SHOWN_LINES = 40
 _SHOWN_WIDTH = 300
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
@@ -55,11 +58,11 @@ def run_suite(running: RunningLab, node: str, suite: VerifySuite, settings: Sett
         )
     if suite.framework == "goss":
         return _run_goss(running, node, suite, settings)
+    # Tests read these to find their host.
+    variables = dict.fromkeys(_HOST_VARIABLES, node) | {"KITCHEN_USERNAME": "root", "KITCHEN_PORT": "22"}
     job = {
         "node": node,
-        # Tests read these to find their host.
-        "environment": dict.fromkeys(_HOST_VARIABLES, node)
-        | {"KITCHEN_USERNAME": "root", "KITCHEN_PORT": "22"},
+        "environment": variables,
         "paths": list(map(str, suite.paths)),
         "profiles": suite.profiles,
         "inputs": settings.inputs,
@@ -67,7 +70,8 @@ def run_suite(running: RunningLab, node: str, suite: VerifySuite, settings: Sett
         "controls": settings.controls,
     }
     with lent(running, node, suite, job) as tool:
-        done = tool.run([suite.framework], suite.root, settings.seconds)
+        with _progress_shown(running, node, tool):
+            done = tool.run([suite.framework], suite.root, settings.seconds)
         done = Result(done.code, tool.on_host(done.stdout), tool.on_host(done.stderr))
         records = list(_records(tool.on_host(tool.results())))
     cases = [
@@ -78,6 +82,27 @@ def run_suite(running: RunningLab, node: str, suite: VerifySuite, settings: Sett
         running.warn(node, record["warning"], place_of(record.get("file"), record.get("line")))
     ended = done.code == 0 and bool(records) and "done" in records[-1]
     return SuiteResult(cases, "" if ended else early_end(done), records[-1]["done"] if ended else ())
+
+
+@contextmanager
+def _progress_shown(running: RunningLab, node: str, tool: Lent) -> Iterator[None]:
+    """Acceptance specs can take many minutes."""
+    over = threading.Event()
+
+    def report() -> None:
+        with suppress(LabError):
+            while not over.wait(_PROGRESS_SECONDS):
+                statuses = [record["status"] for record in _records(tool.results()) if "status" in record]
+                counts = f"{plural(len(statuses), 'test')} so far, {statuses.count('failed')} failed"
+                running.reporter.status(f"verifying {node}: {counts}")
+
+    thread = threading.Thread(target=report, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 def _records(text: str) -> Iterator[dict[str, Any]]:

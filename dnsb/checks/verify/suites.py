@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from glob import escape
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -20,10 +21,13 @@ Framework = Literal["inspec", "rspec", "testinfra", "goss", "bats"]
 
 PROFILE = "inspec.yml"
 _CODE = (".rb", ".py", ".yml", ".yaml", ".json")
+_AT_THE_TOP = (".git", "metadata.json", "kitchen.yml", ".kitchen.yml")
 _TEST_FOLDERS = ("spec", "test", "tests")
 _CONTROL = re.compile(rb"^\s*(control|include_controls|require_controls)[ (]+[\"'%]", re.M)
 _RUBY_TEST = re.compile(rb"\b(describe|control|\w+_controls)\b")
-_SPEC_HELPER = re.compile(rb"^\s*require\w*[ (].*(serverspec|spec_helper|beaker|litmus)", re.M)
+_SPEC_HELPER = re.compile(
+    rb"^\s*require\w*[ (].*(serverspec|spec_helper|beaker|litmus)|RSpec\.describe", re.M
+)
 # The first part of a relative path in a string, or of a file that goss includes.
 _RELATIVE = re.compile(
     rb"""(?:["']|[.}]/)([\w.@+-]+)(?=["'/])|^\s+([\w.@+-]+)(?=/|:\s*(?:\{\})?\s*$)""", re.M
@@ -132,10 +136,14 @@ def _tests(path: Path, folder: Path, files: Tree, inputs: Inputs) -> Iterator[tu
 
 def _project(path: Path, inputs: Inputs) -> tuple[Path, Path]:
     """The folder that the tests are run from, and the one in it that holds all of them."""
-    for folder in (path, *path.parents):
-        if inputs.root.is_relative_to(folder) or inputs.kind(folder / ".git") != "missing":
-            break
-        if folder.name in _TEST_FOLDERS:
+
+    def is_within(folder: Path) -> bool:
+        marked = any(inputs.kind(folder / name) != "missing" for name in _AT_THE_TOP)
+        return not (marked or inputs.root.is_relative_to(folder))
+
+    above = list(takewhile(is_within, (path, *path.parents)))
+    for name in _TEST_FOLDERS:
+        if folder := next((folder for folder in above if folder.name == name), None):
             return folder.parent, folder
     if inputs.kind(path) == "folder":
         return (path if inputs.root.is_relative_to(path) else path.parent), path

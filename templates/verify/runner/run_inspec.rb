@@ -19,5 +19,9 @@ profile.load_controls(File.directory?(paths.first) ? nil : paths)
 wanted = Dnsb::JOB['controls'].to_h { |name| [name, name.match?(%r{\A/.*/\z}) ? Regexp.new(name[1..-2]) : name] }
 controls = profile.controls.select { |control| wanted.empty? || wanted.values.any? { |rule| rule === control.id } }
 controls.each { |control| control.__results { |record| Dnsb.write(record) } }
+RSpec.world.example_groups.reject { |group| group.metadata[:profile] }.each do |group|
+  detail = "InSpec runs only its own 'describe', not 'RSpec.describe'"
+  Dnsb.write(name: group.description, status: 'not run', detail: detail, **Dnsb.place([group.metadata[:location]]))
+end
 Dnsb.take_lack&.then { |lack| Dnsb.write(Dnsb.fault('a hook', lack)) }
 Dnsb.write(done: wanted.select { |_, rule| controls.any? { |control| rule === control.id } }.keys)

@@ -21,6 +21,7 @@ module Dnsb
     %r{\A(puppet_litmus|bolt_spec)(/|\z)} => 'puppet/litmus',
     %r{\Avoxpupuli/acceptance(/|\z)} => 'puppet/voxpupuli',
     %r{\Abeaker([-_]rspec|-puppet|-hiera|_puppet_helpers)?(/|\z)} => 'puppet/beaker',
+    /\Apuppet\z/ => 'puppet/library',
     /\A(pry|yarjuf|rspec_junit_formatter)\z/ => nil
   }.freeze
 end

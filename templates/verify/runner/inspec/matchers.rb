@@ -78,6 +78,13 @@ module RSpec::Matchers
     end
   end
 
+  # RSpec's own would take any value but nil and false for "yes".
+  %w[installed enabled running].each do |state|
+    define "be_#{state}" do
+      match { |resource| resource.__send__("#{state}?") == true }
+    end
+  end
+
   define :be_in do |list|
     match { |item| item.is_a?(Array) ? (item - list).empty? : list.include?(item) }
     match_when_negated { |item| item.is_a?(Array) ? (item & list).empty? : !list.include?(item) }

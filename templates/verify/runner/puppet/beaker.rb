@@ -1,12 +1,15 @@
 # Beaker's helpers, for a node set of one host.
 
+require 'logger'
+require 'minitest'
 require_relative 'node'
 
 module Beaker
   class Host
     CommandFailure = Class.new(StandardError)
 
-    def initialize = @settings = { hypervisor: 'docker', roles: %w[agent default] }
+    def initialize = @settings = { hypervisor: 'docker', locale: nil, roles: %w[agent default] }
+    def facts = @facts ||= {}
     def name = Dnsb::JOB['node']
     alias to_s name
     alias to_str name
@@ -24,6 +27,8 @@ module Beaker
     def check_for_command(name) = exec("which #{name}", accept_all_exit_codes: true).success?
     def install_package(name, flags = '', version = nil) = __apt("install #{flags} #{[name, version].compact.join('=')}")
     def uninstall_package(name) = __apt("purge #{name}")
+    def user_present(name) = exec("getent passwd #{name} || useradd #{name}")
+    def user_absent(name) = exec("! getent passwd #{name} || userdel #{name}")
     def add_env_var(key, value) = ENV[key] = key == 'PATH' ? "#{value}:#{ENV.fetch(key, '')}" : value.to_s
 
     def [](key)
@@ -59,12 +64,29 @@ module Beaker
 
   module DSL
     HOST = Host.new
+    # No test changes these, and each question starts Puppet.
+    LASTING_FACT = /\A(os\.(family|name|release|architecture)|osfamily|operatingsystem)/
 
     def default = HOST
     def hosts = [HOST]
     alias agent default
     alias agents hosts
     def logger = Logger.new(nil)
+    def options = {}
+    def bolt_supported?(*) = false
+    def step(_title) = (yield if block_given?)
+    def fail_test(message = 'fail_test') = raise(message)
+    def skip_test(message = nil) = skip(message)
+
+    # Not all of Minitest's module, whose `skip` would replace RSpec's.
+    ASSERTIONS = Struct.new(:assertions).new(0).extend(Minitest::Assertions)
+    Minitest::Assertions.instance_methods.grep(/\A(assert|refute)(_|\z)/).each do |name|
+      define_method(name) { |*arguments, &block| ASSERTIONS.public_send(name, *arguments, &block) }
+    end
+
+    def hosts_as(role)
+      HOST[:roles].include?(role.to_s) ? hosts : Dnsb.lack!("dnsb runs specs on one node, so none is a '#{role}'")
+    end
 
     def block_on(targets, _options = {})
       Dnsb.lack!("dnsb runs specs on one node, so it lacks '#{targets}'") unless [HOST, hosts].include?(targets)
@@ -73,6 +95,17 @@ module Beaker
 
     def on(targets, command, options = {})
       block_on(targets) { |host| host.exec(command, options).tap { |result| yield result if block_given? } }
+    end
+
+    def retry_on(host, command, options = {}, &block)
+      wanted = Array(options[:desired_exit_codes] || 0)
+      (options[:max_retries] || 60).to_i.times do
+        result = on(host, command, accept_all_exit_codes: true, &block)
+        return result if wanted.include?(result.exit_code)
+
+        sleep((options[:retry_interval] || 1).to_f)
+      end
+      on(host, command, acceptable_exit_codes: wanted, &block)
     end
 
     def apply_manifest_on(targets, manifest, options = {}, &block)
@@ -85,7 +118,10 @@ module Beaker
     end
 
     def fact_on(targets, name, _options = {})
-      block_on(targets) { |host| JSON.parse(host.exec("puppet facts show #{name.shellescape}").stdout)[name] }
+      block_on(targets) do |host|
+        host.facts.delete(name) unless name.match?(LASTING_FACT)
+        host.facts[name] ||= JSON.parse(host.exec("puppet facts show #{name.shellescape}").stdout)[name]
+      end
     end
 
     def shell(...) = on(default, ...)
@@ -132,21 +168,19 @@ module Beaker
       install_puppet_agent_on configure_type_defaults_on install_ca_certs install_module install_module_on
       install_local_module_on install_module_dependencies install_module_dependencies_on copy_module_to
       copy_root_module_to puppet_module_install puppet_module_install_on install_dev_puppet_module
-      install_dev_puppet_module_on
+      install_dev_puppet_module_on add_aio_defaults_on add_puppet_paths_on configure_defaults_on
     ].each { |name| define_method(name) { |*| nil } }
 
-    def install_module_from_forge(name, *) = Dnsb::PuppetNode.need_module(name)
-    def install_module_from_forge_on(_targets, name, *) = Dnsb::PuppetNode.need_module(name)
+    def install_module_from_forge(name, version = nil) = Dnsb::PuppetNode.need_module(name, version)
+    def install_module_from_forge_on(_targets, name, version = nil) = install_module_from_forge(name, version)
 
-    def install_puppet_module_via_pmt_on(_targets, name, *)
-      Dnsb::PuppetNode.need_module(name.is_a?(Hash) ? name[:module_name] : name)
+    def install_puppet_module_via_pmt_on(_targets, name, version = nil, *)
+      install_module_from_forge(*(name.is_a?(Hash) ? name.values_at(:module_name, :version) : [name, version]))
     end
   end
 end
 
-require 'logger'
-[self, RSpec::Core::ExampleGroup].each { |place| place.extend(Beaker::DSL) }
-RSpec::Core::ExampleGroup.include(Beaker::DSL)
+include Beaker::DSL
 # Or serverspec would take the helper for its setting.
 Specinfra::Configuration.singleton_class::VALID_OPTIONS_KEYS.then do |keys|
   Specinfra::Configuration.define_singleton_method(:defaults) { (keys - [:shell]).to_h { |key| [key, send(key)] } }

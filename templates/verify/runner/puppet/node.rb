@@ -25,7 +25,8 @@ module Dnsb
       def run(command)
         if (match = MODULE_INSTALL.match(command.strip))
           words = match[:arguments].shellsplit
-          need_module(words.find { |word| word.match?(%r{\A\w+[-/][a-z]\w*\z}) } || words.last)
+          name = words.find { |word| word.match?(%r{\A\w+[-/][a-z]\w*\z}) }
+          need_module(name || words.last, match[:arguments][/(?:--version|-v)[= ]+["']?([^\s"']+)/, 1])
           return Result.new(command, '', '', 0)
         end
 
@@ -68,11 +69,14 @@ module Dnsb
       def setting(name) = (@settings ||= {})[name] ||= accept(run("puppet config print #{name}"), [0]).stdout.strip
 
       # Modules come from the lab, not from the Forge.
-      def need_module(name)
-        short = name.to_s.split(%r{[-/]}).last
-        return if setting('modulepath').split(':').any? { |folder| File.directory?("#{folder}/#{short}") }
+      def need_module(name, version = nil)
+        folders = setting('modulepath').split(':').map { |top| "#{top}/#{name.to_s.split(%r{[-/]}).last}" }
+        folder = folders.find { |path| File.directory?(path) }
+        Dnsb.lack!("the specs install the module '#{name}'; add it to the node's 'modules'") unless folder
+        return unless version.to_s.match?(/\A[\d.]+\z/) && File.exist?("#{folder}/metadata.json")
 
-        Dnsb.lack!("the specs install the module '#{name}'; add it to the node's 'modules'")
+        had = JSON.load_file("#{folder}/metadata.json")['version']
+        Dnsb.warning("the specs install #{name} #{version}, and get the lab's #{had}") if had != version
       end
     end
   end
