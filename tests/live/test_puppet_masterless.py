@@ -94,6 +94,11 @@ def test_a_plain_apply_has_the_modules_and_hiera_but_not_the_classifier(lab):
     assert lab.run("node", "cat /etc/demo/port").stdout == "80 hello gold"
 
 
+def test_settings_that_replace_the_vendors_file_are_read(lab):
+    replace = "cp /etc/puppet/puppet.conf /new; echo 'strict = off' >> /new; mv /new /etc/puppetlabs/puppet/puppet.conf"
+    assert lab.run("node", f"{replace}; puppet config print strict").stdout == "off\n"
+
+
 def test_a_catalog_for_other_facts_leaves_the_node_alone(lab):
     asked = run_dnsb("puppet", "catalog", lab.path, "node", "--fact", "tier=tin", "--json", check=True)
     contents = {each["title"]: each.get("parameters") for each in json.loads(asked.stdout)["resources"]}

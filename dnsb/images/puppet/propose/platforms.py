@@ -60,7 +60,7 @@ class Platforms:
         unfit = [BOOKWORM] if first != self.first() else []
         more = [each for each in SERIES if each in self._named and each not in (first, *unfit)]
         releases = [first, *(more if proposal.existing.all_platforms else ())]
-        if first in self._named:
+        if first in self._named or "debian" in self._named:
             proposal.found.append(f"it names {title(first)}, which has Puppet {SERIES[first]}")
         elif self._named or self._others:
             named = some([title(release) for release in self._debian]) or "no Debian"
