@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import count, takewhile
 from typing import TYPE_CHECKING
@@ -23,12 +23,17 @@ if TYPE_CHECKING:
 SOON_SECONDS = 180
 # systemd gives each unit 90 s to stop.
 _SHUTDOWN_SECONDS = 300
-_PENDING = """
-systemctl is-system-running; date +%s
+# A timer that fired this lately may not have started its command yet.
+_JUST_FIRED_SECONDS = 10
+_PLANS = """
+date +%s
 echo $(cat /run/systemd/shutdown/scheduled 2>/dev/null)
-systemctl list-timers --output=json | tr -d '\n'; echo
+systemctl list-timers --all --output=json | tr -d '\n'; echo
 pgrep --full --count 'sle[e]p .*(reboo[t]|shutdow[n] .*-r)'
 """
+_STATE = "pgrep --full '^([^ ]*/)?((systemctl .*)?reboot( |$)|shutdown .*-r)' || systemctl is-system-running"
+# Late in a shutdown, systemd no longer says "stopping": it does not answer.
+_UP = ("initializing", "starting", "running", "degraded", "maintenance")
 _REBOOTS = re.compile(r"(?<![\w-])(reboot(?![\w.-])|shutdown [^;]*(-r\b|--reboot))")
 
 
@@ -61,16 +66,8 @@ class Boot:
 
     def _is_pending(self) -> bool:
         with suppress(LabError, ValueError):
-            said = self._running.exec(self._node, ["sh", "-c", _PENDING]).stdout
-            state, now, scheduled, timers, sleepers = said.splitlines()
-            soon = (int(now) + SOON_SECONDS) * 1e6
-            due = re.search(r"USEC=(\d+).*MODE=(reboot|kexec)", scheduled)
-            return bool(
-                state == "stopping"
-                or int(sleepers)
-                or (due and int(due[1]) < soon)
-                or any(map(_REBOOTS.search, self._commands(json.loads(timers or "[]"), soon)))
-            )
+            # In the order in which a reboot proceeds, so that it cannot slip between the two.
+            return self._is_planned() or self._ask(_STATE).strip() not in _UP
         # Nothing runs in a node that is going down. But then it is gone within moments.
         for _ in range(20):
             if self._is_over():
@@ -78,11 +75,24 @@ class Boot:
             time.sleep(0.25)
         return False
 
-    def _commands(self, timers: list[dict[str, object]], soon: float) -> Iterator[str]:
-        units = [str(timer["activates"]) for timer in timers if 0 < int(str(timer["next"] or 0)) < soon]
-        if units:
-            argv = ["systemctl", "show", "--property=Id,ExecStart", "--", *units]
-            yield self._running.exec(self._node, argv).stdout.replace("Id=reboot.target", "reboot")
+    def _ask(self, script: str) -> str:
+        return self._running.exec(self._node, ["sh", "-c", script]).stdout
+
+    def _is_planned(self) -> bool:
+        now, scheduled, timers, sleepers = self._ask(_PLANS).splitlines()
+        lately, soon = (int(now) - _JUST_FIRED_SECONDS) * 1e6, (int(now) + SOON_SECONDS) * 1e6
+        due = re.search(r"USEC=(\d+).*MODE=(reboot|kexec)", scheduled)
+        units = [
+            timer["activates"]
+            for timer in json.loads(timers or "[]")
+            if 0 < (timer["next"] or 0) < soon or (timer["last"] or 0) > lately
+        ]
+        return bool(int(sleepers) or (due and int(due[1]) < soon) or (units and self._any_reboots(units)))
+
+    def _any_reboots(self, units: list[str]) -> bool:
+        argv = ["systemctl", "show", "--property=Id,ExecStart", "--", *units]
+        shown = self._running.exec(self._node, argv).stdout
+        return bool(_REBOOTS.search(shown.replace("Id=reboot.target", "reboot")))
 
     def _await_next(self) -> None:
         running, node = self._running, self._node
