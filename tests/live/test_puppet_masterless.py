@@ -95,7 +95,8 @@ def test_a_plain_apply_has_the_modules_and_hiera_but_not_the_classifier(lab):
 
 
 def test_settings_that_replace_the_vendors_file_are_read(lab):
-    replace = "cp /etc/puppet/puppet.conf /new; echo 'strict = off' >> /new; mv /new /etc/puppetlabs/puppet/puppet.conf"
+    edit = "cp /etc/puppet/puppet.conf /new; echo 'strict = off' >> /new"
+    replace = f"{edit}; mv /new /etc/puppetlabs/puppet/puppet.conf"
     assert lab.run("node", f"{replace}; puppet config print strict").stdout == "off\n"
 
 
