@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core import plugins
 from dnsb.core.inputs import Inputs
+from dnsb.core.model import ONLY_VARIANT
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import Problem
@@ -38,7 +39,8 @@ class BuildResult(NamedTuple):
 def outputs(path: Path, options: Options) -> Iterator[tuple[Path, Manifest]]:
     """The chosen variant's outputs, the newest first: a renamed lab has several. The lab file is not read."""
     for project, manifest in every_output(path, options):
-        if fnmatchcase(manifest.variant, options.variant) if options.variant else manifest.is_first_variant:
+        name = manifest.variant or ONLY_VARIANT
+        if fnmatchcase(name, options.variant) if options.variant else manifest.is_first_variant:
             yield project, manifest
 
 

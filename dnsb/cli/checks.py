@@ -13,9 +13,9 @@ from dnsb.cli.results import ResultsTerminal
 from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, strict_argument, workflow_for
 from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments, lab_options
-from dnsb.console.printing import note, print_json, show
+from dnsb.console.printing import print_json, show
 from dnsb.core.events import Event, Finished, Ready
-from dnsb.core.model import Variant
+from dnsb.core.model import ONLY_VARIANT, Variant
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, error
 from dnsb.interfaces.command import Command, Session
@@ -103,13 +103,11 @@ def _variant_workflow(args: Namespace, first: str, name: str, reporter: Reporter
 def _list_variants(args: Namespace) -> int:
     if flag := next((flag for flag in ("junit", "html", "events") if getattr(args, flag)), None):
         raise error(f"--list runs nothing, so it has nothing for --{flag}")
-    names = variants(args.lab, lab_options(args))
+    names = variants(args.lab, lab_options(args)) or [ONLY_VARIANT]
     if args.json:
         print_json(names)
-    elif names:
-        show("\n".join(names))
     else:
-        note("the lab has no 'matrix', so it has no variants")
+        show("\n".join(names))
     return 0
 
 

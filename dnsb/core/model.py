@@ -18,6 +18,8 @@ CACHE_VOLUME = "dnsb-package-cache"
 CACHE_VARIABLE = "DNSB_PACKAGE_VOLUME"
 # The network that `inet` describes, by its name in the Compose project.
 LAB_NETWORK = "app_net"
+# What `--list` and `--variant` call a lab with no matrix: an empty list would give a CI system no job.
+ONLY_VARIANT = "default"
 # The folder that DNSB's images start in.
 WORKDIR = "/usr/local/etc"
 

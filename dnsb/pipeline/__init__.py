@@ -113,8 +113,7 @@ def compile_lab(path: Path, options: Options | None = None, *, makes_keys: bool 
 
 def variants(path: Path, options: Options) -> list[str]:
     """The names of those that the options choose; of all, if they choose none."""
-    names = lab_after("include", path, options)[1].variant.names
-    return matrix.matching(names, options.variant) if options.variant else list(names)
+    return matrix.chosen(lab_after("include", path, options)[1].variant.names, options.variant)
 
 
 def lab_after(stage: str, path: Path, options: Options | None = None) -> tuple[Map, Job]:

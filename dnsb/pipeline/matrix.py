@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dnsb.checks.kinds import COMMON_KEYS
 from dnsb.core import limits
-from dnsb.core.model import Variant
+from dnsb.core.model import ONLY_VARIANT, Variant
 from dnsb.core.problems import Problems, error, position, suggest
 from dnsb.core.schema import conform
 from dnsb.core.values import Map, Seq, Text, listed
@@ -43,7 +43,7 @@ def choose(job: Job, doc: Map) -> Map:
         raise error("'matrix' is empty, so the lab has no variant", key)
     rows = _rows(matrix)
     names = [row.name for row in rows]
-    row = rows[names.index(matching(names, job.options.variant or "*")[0])]
+    row = rows[names.index(chosen(names, job.options.variant)[0])]
     job.variant, job.matrix_keys = Variant(row.name, names), list(row.values)
     defaults = doc.get("vars") or Map(pos=position(key))
     return doc.put("vars", Map({**defaults, **row.values}, defaults.pos))
@@ -55,6 +55,13 @@ def matching(names: Sequence[str], glob: str) -> list[str]:
     if not (matches := [name for name in names if fnmatchcase(name, glob)]):
         raise error(f"no variant matches '{glob}'", glob, suggest(glob, names))
     return matches
+
+
+def chosen(names: Sequence[str], glob: str | None) -> list[str]:
+    """Those that `--variant` chooses. It may name a lab with no matrix, which has none."""
+    if not glob or (not names and fnmatchcase(ONLY_VARIANT, glob)):
+        return list(names)
+    return matching(names, glob)
 
 
 def _rows(matrix: Map | Seq) -> list[_Row]:
@@ -94,8 +101,7 @@ def _multiply(entry: Map, *, is_named: bool) -> Iterator[_Row]:
 def with_structures(job: Job, doc: Map) -> Map:
     """Variables are text. But one that stands alone gives its list or mapping, and for null nothing."""
     if not job.variant.names:
-        if job.options.variant:
-            matching((), job.options.variant)
+        chosen((), job.options.variant)
         return doc
     _mention_unread(job, doc)
     structures = {key: value for key, value in doc["vars"].items() if not isinstance(value, str)}

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from dnsb.builder import outputs
+from dnsb.core.options import Options
 from dnsb.core.problems import LabError
 from dnsb.core.values import to_plain
 from dnsb.runner.variants import _claims
@@ -29,11 +31,18 @@ def test_names(write_lab, cli, matrix, names):
     assert (status, json.loads(out)) == (0, names)
 
 
-def test_list_takes_a_glob_and_is_empty_with_no_matrix(write_lab, cli):
+def test_list_takes_a_glob(write_lab, cli):
     assert (
         cli("test", write_lab(f"matrix: {{a: [x1, y, x2]}}\n{PC}"), "--list", "--variant=x*")[1] == "x1\nx2\n"
     )
-    assert cli("test", write_lab(f"vars: {{a: 1}}\n{PC}"), "--list", "--json")[:2] == (0, "[]\n")
+
+
+def test_a_lab_with_no_matrix_still_gives_a_ci_system_one_job(write_lab, cli):
+    lab = write_lab(f"vars: {{a: 1}}\n{PC}")
+    [name] = json.loads(cli("test", lab, "--list", "--json")[1])
+    assert name == "default"
+    assert cli("build", lab, "--variant", name)[0] == 0
+    assert list(outputs(lab, Options(variant=name)))
 
 
 @pytest.mark.parametrize(
