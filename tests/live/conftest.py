@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
@@ -43,19 +44,31 @@ def _turn(item):
     return 3 if item.path.name.startswith(WITH_AGENTS) else 2
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _docker(request, tmp_path_factory):
-    require_docker()
+@pytest.fixture(scope="session")
+def workers_folder(request, tmp_path_factory):
+    """A folder that all of pytest's workers share."""
     folder = tmp_path_factory.getbasetemp()
+    return folder.parent if hasattr(request.config, "workerinput") else folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _docker(request, workers_folder):
+    require_docker()
     full = any(item.get_closest_marker("full") for item in request.session.items)
-    images = SharedImages(
-        folder.parent if hasattr(request.config, "workerinput") else folder, ["12", "13"] if full else ["12"]
-    )
+    images = SharedImages(workers_folder, ["12", "13"] if full else ["12"])
     images.build_agents() if request.path.name.startswith(WITH_AGENTS) else images.build_base()
 
 
+def _claim(subnet, file: str, folder: Path) -> None:
+    """A subnet that two files share fails only by chance: if they meet, or if Docker keeps a network."""
+    claim = folder / f"subnet-{subnet.network_address}"
+    with suppress(FileExistsError):
+        claim.symlink_to(file)
+    assert claim.readlink().name == file, f"{subnet} is the subnet of {claim.readlink()}: choose another"
+
+
 @pytest.fixture(scope="module")
-def place_lab(tmp_path_factory):
+def place_lab(request, tmp_path_factory, workers_folder):
     """`place_lab(text, files, name)` writes a lab without starting it, and takes it down afterwards."""
     placed = []
 
@@ -72,6 +85,7 @@ def place_lab(tmp_path_factory):
             path.chmod(0o755 if data.startswith(b"#!") else 0o644)
         compiled = compile_lab(folder / "lab.yml", Options())
         assert compiled.lab.isolated, "a lab that a test starts needs 'isolated: true'"
+        _claim(compiled.lab.inet, request.path.name, workers_folder)
         placed.append(deployment(compiled.output.wanted.name, compiled.project))
         return folder / "lab.yml"
 

@@ -54,7 +54,7 @@ DEBIAN_13 |= {"pdns_recursor": "5.2", "knot_resolver": "5.7", "dnsmasq": "2.91"}
 @pytest.fixture(scope="module", params=[12, pytest.param(13, marks=pytest.mark.full)])
 def lab(request, start_lab):
     before, release = FORWARDING.read_text(), request.param
-    lab = start_lab(six_lab(f"six-{release}", f"10.91.{release}.0/24", DEBIAN_13 if release == 13 else None))
+    lab = start_lab(six_lab(f"six-{release}", f"10.92.{release}.0/24", DEBIAN_13 if release == 13 else None))
     assert FORWARDING.read_text() == before
     return lab
 

@@ -8,7 +8,7 @@ from tests.live.helpers import run_dnsb
 pytestmark = pytest.mark.full
 LAB = """
 name: without-systemd
-inet: 10.123.3.0/24
+inet: 10.123.5.0/24
 isolated: true
 package_cache: true
 builds:

@@ -16,7 +16,7 @@ from tests.live.helpers import DNSB, compose, run_dnsb
 MIRROR = f"mirror.{token_hex(4)}.mock.test"
 LAB = f"""
 name: office
-inet: 10.123.1.0/24
+inet: 10.125.1.0/24
 isolated: true
 domain: office.test
 package_cache: true
@@ -27,7 +27,7 @@ images:
 builds:
   web:
     image: tool
-    address: 10.123.1.10
+    address: 10.125.1.10
     command: [python3, -m, http.server, "80"]
     healthcheck: {{test: [CMD, curl, -fsS, "http://localhost/"], interval: 1s}}
   pc: {{image: tool, environment: {{HTTPS_PROXY: "http://package-cache:3142"}}}}
@@ -97,7 +97,7 @@ def test_images_are_built_from_private_sources_and_hold_no_secret(lab, office):
 
 
 def test_nodes_reach_each_other_and_never_see_the_proxy(lab, office):
-    for host in ("web", "web.office.test", "10.123.1.10"):
+    for host in ("web", "web.office.test", "10.125.1.10"):
         assert "Directory listing" in run(lab, "pc", f"curl -sS -m5 http://{host}/")
     assert docker("inspect", "--format={{.State.Health.Status}}", "office-web") == b"healthy\n"
     assert office.address not in run(lab, "pc", "env")
@@ -141,7 +141,7 @@ def test_a_proxy_of_the_environment_serves_too_and_rebuilds_nothing(lab, office,
 
 UNSEEN = """
 name: unseen
-inet: 10.123.2.0/24
+inet: 10.125.2.0/24
 isolated: true
 builds:
   ns: {image: bind, ref: std:auth, behavior: shop.test master www A 192.0.2.80}
