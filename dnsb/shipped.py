@@ -58,6 +58,7 @@ COMMANDS = {
     "link": ("dnsb.cli.link_and_flush:LINK", "delay, drop or cut a service's packets"),
     "capture": ("dnsb.images.dns.query.capture_command:CAPTURE", "capture a service's packets"),
     "converge": ("dnsb.cli.converge:CONVERGE", "run Salt and Puppet agents"),
+    "compile": ("dnsb.cli.compile:COMPILE", "compile each listed node on each platform, and apply nothing"),
     "diff": ("dnsb.cli.diff:DIFF", "show what your edits change on each node, against a git commit"),
     "salt": ("dnsb.images.salt.command:SALT", "ask Salt what a minion gets, and in what order"),
     "puppet": ("dnsb.images.puppet.command:PUPPET", "ask Puppet for catalogs and facts"),

@@ -8,11 +8,12 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
-from functools import partial
+from functools import cache, partial
 from ipaddress import ip_network
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dnsb import images, targets
 from dnsb.builder import BuildResult, build_lab, every_output, outputs
@@ -38,6 +39,10 @@ from dnsb.runtime.progress import Reporter, uninterrupted
 from dnsb.runtime.running import RunningLab, Tool
 from dnsb.runtime.workers import Workers
 from dnsb.targets import engines
+
+if TYPE_CHECKING:
+    from dnsb.pipeline.results import Compiled
+    from dnsb.runtime.revision import Revision
 
 # Gives the runtime for a lab's name on the engine and its output folder; and the lab, if that is not built.
 Connect = Callable[[str, Path, Reporter, Lab | None], Runtime]
@@ -95,6 +100,19 @@ class Workflow:
         tool_image, capacity = partial(self._tool_image, context), partial(self._capacity_of, place.runtime)
         running = RunningLab(place, blueprint, context, tool_image, self._workers, capacity)
         running.keep_caches = self._keep_caches
+
+        @cache
+        def compiled() -> Compiled:
+            from dnsb import pipeline
+
+            return built.compiled or pipeline.compile_lab(self.path, options)
+
+        def copies() -> AbstractContextManager[Revision]:
+            from dnsb.revisions import copies_of
+
+            return copies_of(compiled(), place)
+
+        running.copies = copies
         return running
 
     def _report_build(self, built: BuildResult, blueprint: Blueprint, context: Context) -> None:

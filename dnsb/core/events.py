@@ -195,6 +195,18 @@ class Case(NamedTuple):
         return "\n  ".join([head, *self.detail.splitlines()])
 
 
+class CompileResult(NamedTuple):
+    """A listed node on one platform. `place` is the user's `FILE:LINE` of its first error."""
+
+    node: str
+    platform: str
+    ok: bool
+    resources: int
+    warnings: Sequence[str]
+    errors: Sequence[str]
+    place: str = ""
+
+
 class CheckResult(NamedTuple):
     number: int
     name: str
@@ -216,6 +228,7 @@ class CheckResult(NamedTuple):
     cases: Sequence[Case] = ()
     # The nodes that the code rebooted.
     rebooted: Sequence[str] = ()
+    compiles: Sequence[CompileResult] = ()
 
     @property
     def account(self) -> str:
@@ -234,6 +247,13 @@ class Summary(NamedTuple):
     nodes: Sequence[str] = ()
     used: Sequence[str] = ()
     applied: int = 0
+
+
+class Coverage(NamedTuple):
+    """The user's code, by what its nodes have reached. Each item is its kind, its name and its place."""
+
+    reached: Sequence[Sequence[str]]
+    unreached: Sequence[Sequence[str]]
 
 
 class Variants(NamedTuple):
@@ -286,8 +306,8 @@ class Finished(NamedTuple):
 
 Event = (
     Built | Topology | Steps | Progress | Status | Ready | CheckStarted | AgentsStarted | AgentRun
-    | CodeWarning | NodeResult | Case | CheckResult | Summary | Variants | InVariant | VariantResult
-    | Renamed | Error | Waiting | Finished
+    | CodeWarning | NodeResult | Case | CompileResult | CheckResult | Summary | Coverage | Variants
+    | InVariant | VariantResult | Renamed | Error | Waiting | Finished
 )  # fmt: skip
 Reader = Callable[[Event], None]
 

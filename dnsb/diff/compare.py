@@ -19,11 +19,11 @@ from dnsb.core.words import some
 from dnsb.diff.catalogs import compile_both, compiler_of
 from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
-from dnsb.diff.revisions import revision_of
 from dnsb.images import agent_of
 from dnsb.interfaces.compiler import Catalog
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
+from dnsb.revisions import revision_of
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
 from dnsb.runtime.revision import Revision

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from dnsb.core import plugins, unsupported
 from dnsb.core.model import Service
 from dnsb.core.values import Text
 from dnsb.images.base import Software
 from dnsb.interfaces.agent import Agent
+
+if TYPE_CHECKING:
+    from dnsb.interfaces.compiler import Compiler
 
 SOFTWARE: plugins.PluginTable[Software] = plugins.SOFTWARE
 _DNSB_NAMES = {"pdns_auth": "pdns"}
@@ -61,3 +65,9 @@ def software_of(service: Service) -> Iterator[Software]:
 def agent_of(service: Service) -> Agent | None:
     agent = software(service.software).agent if service.software else None
     return agent if agent and any(role in agent.roles for role in service.roles) else None
+
+
+def compiler_of(service: Service) -> Compiler | None:
+    """That of the service's software, whatever its role."""
+    agent = software(service.software).agent if service.software else None
+    return agent.compiler if agent else None

@@ -73,7 +73,7 @@ class Agent:
     ordered_classes = False
     # The fields of a `Request` that `apply` heeds.
     takes: Collection[str] = ("states", "pillar")
-    # For `dnsb diff`. Not yet public.
+    # For `dnsb compile` and `dnsb diff`. Not yet public.
     compiler: Compiler | None = None
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:

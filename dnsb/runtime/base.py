@@ -137,12 +137,14 @@ class Capture(NamedTuple):
 class Helper(NamedTuple):
     """A container that dnsb runs for its own ends. It is removed when `argv` ends, or else by `down`."""
 
-    purpose: Literal["tool", "diff", "link", "capture", "files", "doctor"]
+    purpose: Literal["tool", "compile", "link", "capture", "files", "doctor"]
     image: str
     argv: Sequence[str]
     # The container whose network stack it shares.
     beside: Instance | None = None
     capabilities: Sequence[str] = ()
+    # Where it runs, if it is beside none. It then has no network.
+    machine: str = ""
 
 
 class Finding(NamedTuple):
@@ -267,10 +269,16 @@ class Runtime(Lifecycle, Execution, Protocol):
 
 @contextmanager
 def idle_helper(
-    runtime: Execution, purpose: Literal["tool", "diff"], image: str, beside: Instance, seconds: float
+    runtime: Execution,
+    purpose: Literal["tool", "compile"],
+    image: str,
+    beside: Instance | None,
+    seconds: float,
+    machine: str = "",
 ) -> Iterator[Instance]:
     """A container to run commands in. If dnsb is killed, it ends by itself after `seconds`."""
-    helper = runtime.start_helper(Helper(purpose, image, ["sleep", str(int(seconds))], beside, ["NET_RAW"]))
+    argv = ["sleep", str(int(seconds))]
+    helper = runtime.start_helper(Helper(purpose, image, argv, beside, ["NET_RAW"], machine))
     try:
         yield helper
     finally:

@@ -1,4 +1,4 @@
-"""One side of a diff: a version of the lab that is not the one that runs."""
+"""A version of the lab to compile, apart from the one that runs: the working tree's, or a commit's."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SCRIPT_SECONDS = 900
 _UNPACK = ("tar", "--extract", "--keep-directory-symlink", "--directory", "/")
 # systemd's /tmp may forbid programs, and some facts are programs.
 _RUN = """
-work=$(mktemp -d /var/tmp/dnsb-diff.XXXXXX) || exit
+work=$(mktemp -d /var/tmp/dnsb-compile.XXXXXX) || exit
 trap 'rm -rf "$work"' EXIT
 tar --extract --directory "$work" && TMPDIR=$work "$@" "$work/script" "$work" >&2 && cat "$work/answer.json"
 """
@@ -50,6 +50,7 @@ class Revision(RunningLab):
     """`exec` runs in a throwaway copy of the service, with this side's image and files and no daemon.
 
     A copy shares the network of the service's own container, so it has the same name and address.
+    While the lab is down, copies share a network that has only the loopback.
     """
 
     def __init__(
@@ -72,11 +73,15 @@ class Revision(RunningLab):
         self.placed = placed
         self._provide = provide
         self._copies: dict[str, Instance] = {}
+        self._ready: set[str] = set()
         self._making = threading.Lock()
         self._cleanup = ExitStack()
 
     def close(self) -> None:
+        """Removes the copies. Work that follows gets new ones."""
         with self._making:
+            self._copies.clear()
+            self._ready.clear()
             self._cleanup.close()
 
     def running(self, service: str) -> Instance:
@@ -92,9 +97,12 @@ class Revision(RunningLab):
         return super().exec(service, ["env", *variables, *argv], stdin=stdin, timeout=timeout)
 
     def set_up(self, service: str) -> None:
+        if service in self._ready:
+            return
         result = self.exec(service, self.container_files(service).setup, timeout=_SCRIPT_SECONDS)
         if result.code:
             raise error(f"cannot set up a copy of '{service}':{quoted(result.output.splitlines()[-10:])}")
+        self._ready.add(service)
 
     def script(
         self,
@@ -127,11 +135,11 @@ class Revision(RunningLab):
     def _copy(self, service: str) -> Instance:
         image = self.specs[service].image
         self._provide(image)
-        others = (container for container in self.instances().values() if container.running)
+        others = iter([*self.live.values(), *self._copies.values()])
         beside = self.live.get(service) or next(others, None)
-        if beside is None:
-            raise error(f"the lab '{self.name}' went down meanwhile")
-        copy = self._cleanup.enter_context(idle_helper(self.runtime, "diff", image, beside, _COPY_SECONDS))
+        machine = self.lab.services[service].machine
+        helper = idle_helper(self.runtime, "compile", image, beside, _COPY_SECONDS, machine)
+        copy = self._cleanup.enter_context(helper)
         result = self.runtime.exec(copy, _UNPACK, stdin=archive_of(self.container_files(service).files))
         if result.code:
             raise error(f"cannot fill a copy of '{service}':{quoted(result.output.splitlines()[-10:])}")

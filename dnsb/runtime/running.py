@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
@@ -67,6 +67,8 @@ class RunningLab(Deployment):
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
+        # Gives this build as a `Revision`, whose copies last for the block. A `Workflow` sets it.
+        self.copies: Callable[[], AbstractContextManager[Any]]
 
     def up(
         self,

@@ -37,14 +37,14 @@ def test_the_next_command_clears_what_a_killed_diff_left(checkout, lab, tmp_path
     env = {"TMPDIR": str(tmp_path)}
     diff = spawn_dnsb("diff", checkout.lab, "--against", "main", env=os.environ | env)
     try:
-        eventually(lambda: bool(lab.runtime.helpers("diff")))
+        eventually(lambda: bool(lab.runtime.helpers("compile")))
         run_dnsb("up", checkout.lab, env=env, check=True)
-        assert lab.runtime.helpers("diff") and any(tmp_path.glob("dnsb-diff-*")), "it still lives"
+        assert lab.runtime.helpers("compile") and any(tmp_path.glob("dnsb-diff-*")), "it still lives"
     finally:
         diff.kill()
         diff.wait()
     run_dnsb("ps", checkout.lab, env=env, check=True)
-    assert not lab.runtime.helpers("diff") and not any(tmp_path.glob("dnsb-*.tmp"))
+    assert not lab.runtime.helpers("compile") and not any(tmp_path.glob("dnsb-*.tmp"))
 
 
 def test_a_stopped_lab_stays_stopped_with_its_disks_though_the_lab_file_changed(checkout, lab):

@@ -18,7 +18,7 @@ from dnsb.images.puppet import certificates, nodes, secrets, warm
 from dnsb.images.puppet.code import code_of
 from dnsb.images.puppet.node import agent_node
 from dnsb.images.puppet.nodes import puppet_options
-from dnsb.interfaces.compiler import Catalog, Compiler, Facts
+from dnsb.interfaces.compiler import Catalog, Compiler, Facts, Remark
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
@@ -87,7 +87,7 @@ class PuppetCompiler(Compiler):
                 for resource in answer["resources"]
                 if resource["exported"] and nodes.is_masterless(service)
             ]
-            return Catalog(dict(_resources(answer)) | modules, faults)
+            return Catalog(dict(_resources(answer)) | modules, list(map(Remark, faults)))
 
         return finish
 

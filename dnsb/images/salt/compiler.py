@@ -21,7 +21,7 @@ from dnsb.images.salt.errors import compile_error, file_server
 from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.settings import HOME, PYTHON
-from dnsb.interfaces.compiler import Catalog, Compiler, Facts
+from dnsb.interfaces.compiler import Catalog, Compiler, Facts, Remark
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
@@ -83,7 +83,8 @@ class SaltCompiler(Compiler):
             if "errors" in answer:
                 raise compile_error(revision, node, answer["errors"])
             return Catalog(
-                {name: _arguments(state) for name, state in answer["states"].items()}, answer["faults"]
+                {name: _arguments(state) for name, state in answer["states"].items()},
+                list(map(Remark, answer["faults"])),
             )
 
         return finish

@@ -9,6 +9,7 @@ from dnsb.core.model import Edge, Lab, Service
 from dnsb.core.problems import Problems, error, position
 from dnsb.core.values import Text
 from dnsb.images import clock, host, network_setup
+from dnsb.images.agents.listed import listed_nodes
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import ConnectedLab, OutputDir, UnresolvedLab
 from dnsb.pipeline.topology.machines import placed
@@ -50,6 +51,8 @@ def connect(job: Job, unresolved: UnresolvedLab, output_dir: OutputDir) -> Conne
         if mode == "none" and edge.kind in ("agent", "database"):
             problems.error(f"without a network, '{edge.source}' cannot reach '{edge.target}'", mode)
     verify_compose_keys(lab, problems, settled=not job.problems.errors)
+    with problems.collect():
+        listed_nodes(lab)
     kinds.verify(lab, problems)
     # After earlier errors the picture is partial, and what looks odd in it may not be.
     job.problems.extend(

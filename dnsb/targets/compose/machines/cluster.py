@@ -279,8 +279,9 @@ class Cluster:
             yield member
 
     def start_helper(self, helper: Helper) -> Instance:
-        assert helper.beside, "only that says which machine it is for"
-        with self._with_image(helper.beside, helper.image) as member:
+        machine = helper.machine if helper.machine in self.members else next(iter(self.members))
+        place = helper.beside or Instance("", "", helper.purpose, "running", machine=machine)
+        with self._with_image(place, helper.image) as member:
             return member.start_helper(helper)
 
     def remove_helper(self, helper: Instance) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -23,6 +24,14 @@ from dnsb.targets import engines
 
 # Images share their first layers, which parallel builds would each make.
 _BUILDING = threading.Lock()
+
+
+@contextmanager
+def copies_of(compiled: Compiled, place: Deployment) -> Iterator[Revision]:
+    """The lab as it was built, beside whatever of it runs."""
+    live = {name: container for name, container in place.instances().items() if container.running}
+    with closing(revision_of(compiled, compiled, place, live, place.reporter.step)) as revision:
+        yield revision
 
 
 def revision_of(
@@ -44,7 +53,7 @@ def revision_of(
         for target, volume in spec.passed.items() if is_server or not has_server else ():
             mounted = _mounted(volume, target, compiled.project, context.inputs)
             if mounted is None:
-                note(f"'{name}' mounts {target}, which dnsb cannot copy, so neither side is compiled with it")
+                note(f"'{name}' mounts {target}, which dnsb cannot copy, so the code is compiled without it")
             files |= mounted or {}
         return ContainerFiles(files, _environment(spec.service), spec.setup)
 
