@@ -9,7 +9,7 @@ from dnsb.core import schema
 from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.values import Map, Seq, Text, flag
-from dnsb.images.agents import classifier
+from dnsb.images.agents import classifier, listed
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -35,6 +35,9 @@ def _top(what: str) -> schema.Schema:
     )
 
 
+# An id becomes a file name, and Salt passes any other character to a classifier wrongly quoted.
+ID_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.@:+=-]{0,254}"
+ID_MEANS = "letters, digits and _ . @ : + = -"
 SCHEMA = schema.record(
     {
         "states": _roots("The state tree"),
@@ -50,13 +53,11 @@ SCHEMA = schema.record(
         "classifier": classifier.SCHEMA,
         "tops_first": schema.boolean("Put the classifier's states before those of top.sls."),
         "master": schema.text("The service that is this minion's master. Optional if the lab has one."),
-        # An id becomes a file name, and Salt passes any other character to a classifier wrongly quoted.
         "id": schema.text(
-            "The minion's id. The default is its host name.",
-            pattern=r"[A-Za-z0-9_][A-Za-z0-9_.@:+=-]{0,254}",
-            means="letters, digits and _ . @ : + = -",
+            "The minion's id. The default is its host name.", pattern=ID_PATTERN, means=ID_MEANS
         ),
         "grains": schema.map_of(schema.anything(), "Static grains."),
+        **listed.schema_keys({"grains": schema.map_of(schema.anything(), "Over those of the platform.")}),
         "config": schema.record(
             {
                 "publish_port": schema.integer("The master's port for jobs.", minimum=1, maximum=65535),
@@ -73,6 +74,7 @@ _READ_BY = {
         ("states", "pillar", "top", "pillar_top", "pillar_sls", "pillar_data", "gpg_keys", "classifier"),
         ("master", "masterless"),
     ),
+    **dict.fromkeys(("nodes", "platforms"), ("master", "masterless")),
     "master": ("minion",),
     "id": ("minion", "masterless"),
     "grains": ("minion", "masterless"),

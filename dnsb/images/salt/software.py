@@ -21,6 +21,7 @@ from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.salt import warm
 from dnsb.images.salt.agent import Minion
 from dnsb.images.salt.gpg import key_files
+from dnsb.images.salt.grains import check_listed
 from dnsb.images.salt.options import SCHEMA, lab_masters, minion_id, salt_options
 from dnsb.images.salt.propose import propose
 from dnsb.images.salt.settings import (
@@ -134,6 +135,7 @@ class Salt(Software):
         """Adds the states, pillar and classifier to `files`. Returns the settings that point at them."""
         options = salt_options(service)
         settings = serve_trees(service, context, files)
+        check_listed(service, context)
         if options.gpg_keys:
             files |= key_files(options.gpg_keys, context)
             # Salt 3006 would otherwise pass on as it is what it cannot decrypt.
