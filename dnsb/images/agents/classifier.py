@@ -20,14 +20,15 @@ if TYPE_CHECKING:
 
 _CLASS = schema.text("A Salt SLS or a Puppet class.")
 _PARAMETERS = schema.map_of(schema.anything())
+CLASSES = schema.either(
+    _CLASS,
+    schema.list_of(_CLASS),
+    schema.map_of(_PARAMETERS),
+    description="A list of classes, or a mapping from class to its parameters.",
+)
 _ANSWER = schema.record(
     {
-        "classes": schema.either(
-            _CLASS,
-            schema.list_of(_CLASS),
-            schema.map_of(_PARAMETERS),
-            description="A list of classes, or a mapping from class to its parameters.",
-        ),
+        "classes": CLASSES,
         "environment": schema.text("The environment that the node is put in."),
         "parameters": schema.map_of(schema.anything(), "Top-scope variables for Puppet. Salt ignores them."),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from dnsb.core.files import File, Tree
@@ -47,7 +48,7 @@ def services(context: Context) -> dict[str, Service]:
 
 
 def _subject(service: Service, context: Context) -> ca.Subject:
-    return ca.Subject(nodes.dns_names(service, context.lab), extensions(service))
+    return ca.Subject(nodes.dns_names(service, context.lab), extensions(puppet_options(service).trusted))
 
 
 def issued(context: Context) -> ca.Issued:
@@ -68,10 +69,10 @@ def files(identity: ca.Credentials, folder: str) -> Tree:
     }
 
 
-def extensions(service: Service) -> dict[str, str]:
+def extensions(trusted: Mapping[str, str]) -> dict[str, str]:
     """The values of `puppet.trusted`, by OID."""
     by_oid: dict[str, str] = {}
-    for key, value in (puppet_options(service).trusted).items():
+    for key, value in trusted.items():
         oid = OIDS.get(key, str(key))
         # Puppet passes over any extension outside these arcs.
         if not re.fullmatch(rf"{re.escape(_ARC)}\.[123](\.(0|[1-9][0-9]{{0,8}})){{1,16}}", oid):
@@ -83,6 +84,6 @@ def extensions(service: Service) -> dict[str, str]:
     return by_oid
 
 
-def as_facts(service: Service) -> dict[str, str]:
+def as_facts(trusted: Mapping[str, str]) -> dict[str, str]:
     """As manifests see them, in `$trusted['extensions']`."""
-    return {_NAMES.get(oid, oid): value for oid, value in extensions(service).items()}
+    return {_NAMES.get(oid, oid): value for oid, value in extensions(trusted).items()}

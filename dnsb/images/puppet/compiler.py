@@ -32,6 +32,9 @@ _MOVING = {
 
 
 class PuppetCompiler(Compiler):
+    def holds_code(self, service: Service) -> bool:
+        return nodes.has_role(service, *nodes.COMPILERS)
+
     def server(self, revision: Revision, node: Service) -> Service:
         return nodes.server_of(node, nodes.with_role(revision.lab, "server"), revision.lab)
 
@@ -100,7 +103,7 @@ def _on_server(revision: Revision, server: Service, step: str, facts: Mapping[st
         asked[name] = {
             "certname": node.certname,
             "environment": node.environment,
-            "trusted": certificates.as_facts(service),
+            "trusted": certificates.as_facts(puppet_options(service).trusted),
             "facts": values,
         }
     is_masterless = nodes.is_masterless(server)

@@ -14,6 +14,11 @@ from dnsb.core.values import Text, to_plain
 
 _FIELDS = {"name": str, "values": dict, "timestamp": str, "expiration": str}
 _FACT_NAME = re.compile(r"[a-z][a-z0-9_]*")
+_RESERVED = {
+    "trusted": "extensions of the certificate go under the key 'trusted'",
+    "facts": "write the facts themselves here",
+    "server_facts": "the server sets them",
+}
 # An agent's facts last until its next run.
 _RUN_INTERVAL = timedelta(minutes=30)
 
@@ -32,7 +37,7 @@ def document(node: str, values: dict[str, Any]) -> dict[str, Any]:
 
 def parse(source: Source, node: str, problems: Problems) -> dict[str, Any]:
     """A facts document, or a plain mapping of facts, as a document. Warnings go to `problems`."""
-    data = _load(source)
+    data = load_json(source)
     if not isinstance(data, dict):
         raise error("facts must be a mapping", Pos(source, 1), "'facter --json' prints one")
     if "values" in data or {"timestamp", "expiration"} <= data.keys():
@@ -47,7 +52,7 @@ def parse(source: Source, node: str, problems: Problems) -> dict[str, Any]:
     return dict(data)
 
 
-def _load(source: Source) -> Any:
+def load_json(source: Source) -> Any:
     def refuse(word: str) -> None:
         raise error(f"{word} is not a number that JSON allows", _find(source, re.escape(word)))
 
@@ -83,6 +88,12 @@ def _find(source: Source, pattern: str) -> Pos:
         if match := re.search(pattern, line):
             return Pos(source, number, match.start() + 1, number, match.end() + 1)
     return Pos(source, 1)
+
+
+def refuse_reserved(name: str, at: object = None) -> None:
+    """Puppet fills these variables itself, and drops or refuses a fact of such a name."""
+    if name in _RESERVED:
+        raise error(f"'{name}' cannot be a fact", at, _RESERVED[name])
 
 
 def overlay(facts: dict[str, Any], pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class Node(NamedTuple):
             facts, environment = self._look(self.agent) if self.agent else (self.facts(), self.environment)
             query = query or Query(environment)
         query = (query or Query(self.environment))._replace(
-            trusted=certificates.as_facts(self.agent) if self.agent else {}
+            trusted=certificates.as_facts(puppet_options(self.agent).trusted) if self.agent else {}
         )
         catalog = self.server.catalog(self.certname, facts, query)
         logged = catalog.pop("dnsb_log", ())

@@ -12,6 +12,7 @@ from dnsb.core.model import Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.values import BOOLEANS, listed, to_data
 from dnsb.images.agents import classifier
+from dnsb.images.agents.listed import schema_keys
 from dnsb.images.puppet import forge, r10k
 from dnsb.images.puppet.nodes import is_masterless, puppet_options
 
@@ -48,9 +49,20 @@ _KEYS = {
         schema.either(schema.text(), schema.list_of(schema.text()), schema.map_of(_SETTING)),
         "Settings for puppet.conf, merged last. A mapping is a section: main, server, agent or user.",
     ),
+    **schema_keys(
+        {
+            "facts": schema.map_of(schema.anything(), "Merged over those of its platform."),
+            "trusted": schema.map_of(schema.text(), "Extensions of its certificate, such as pp_role."),
+            "classes": classifier.CLASSES,
+            "environment": schema.text("The environment that it asks for."),
+        }
+    ),
 }
 SCHEMA = schema.record(_KEYS, "Settings of a Puppet server or agent.")
-_CODE_KEYS = ("code", "modules", "manifest", "puppetfile", "dependencies", "stand_ins", "eyaml", "classifier")
+_CODE_KEYS = (
+    *("code", "modules", "manifest", "puppetfile", "dependencies", "stand_ins", "eyaml", "classifier"),
+    *("nodes", "platforms"),
+)
 _KEYS_BY_ROLE = {
     "server": (*_CODE_KEYS, "static_catalogs", "db"),
     "agent": ("server", "facts", "trusted", "environment"),

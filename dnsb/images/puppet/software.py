@@ -21,6 +21,7 @@ from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.client import STORED_FACTS
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
 from dnsb.images.puppet.image import image_extras
+from dnsb.images.puppet.listed import check_listed
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
 from dnsb.images.puppet.options import SCHEMA, check_roles, puppet_data, with_config
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -71,7 +72,7 @@ class Puppet(Software):
         site, options = context.shared(_site), puppet_options(service)
         if _compiles(service):
             code_of(service, context)
-            for name in classifier.environments(options.classifier):
+            for name in (*classifier.environments(options.classifier), *check_listed(service, context)):
                 _check_environment(name, service, context)
         if "server" in service.roles and (db := nodes.peer(service, "db", site.dbs, context.lab)):
             yield Edge("database", service.name, db.name, pos=getattr(options.db, "pos", service.pos))
