@@ -55,6 +55,8 @@ jo: {user.present: [uid: 1500]}
 /etc/systemd/user/feed.service:
   file.managed: [contents: "[Service]\\nExecStart=/bin/sh -c 'sleep 2; echo no token; exit 1'"]
 loginctl enable-linger jo && systemctl start user@1500 && su - jo -c 'systemctl --user start feed': cmd.run
+# As on a busy machine, the journal reads the last line only once its writer has ended.
+pkill -STOP systemd-journal; (sleep 4; pkill -CONT systemd-journal) >/dev/null 2>&1 &: cmd.run
 """
 SETTINGS = """
 /etc/salt/minion.d/site.conf:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 WATCH_SECONDS = 5
 # One that crashed during the run may only have been waiting for the rest of it, or may crash slowly.
 _AFTER_A_CRASH_SECONDS = 30
-_PROPERTIES = "Id,LoadState,ActiveState,SubState,Result,Type,InvocationID,NRestarts,TriggeredBy"
+_PROPERTIES = "Id,LoadState,ActiveState,SubState,Result,Type,InvocationID,NRestarts,TriggeredBy,ExecMainPID"
 # Each user's manager answers only that user. Its units get the id USER/UNIT.
 _SHOW = f"""
 systemctl show --property={_PROPERTIES} -- '*' "$@" || exit
@@ -34,6 +34,8 @@ _CURSOR = "/run/dnsb-journal-cursor"
 _JOBS = ("journalctl", "--quiet", "--output=json", f"--cursor-file={_CURSOR}", "_PID=1", "JOB_RESULT=done")
 # With the same filter: journalctl takes the first match for the cursor's own entry, and skips it.
 _MARK_JOURNAL = f"rm -f {_CURSOR}; {' '.join(_JOBS)} --lines=1 >/dev/null"
+# On a busy machine, the journal lags behind what was sent to it.
+_SYNC = ("journalctl", "--sync")
 _JOURNAL_LINES = 12
 # What systemd says at each try, which would crowd out the daemon's own words.
 _ROUTINE = re.compile(
@@ -79,8 +81,12 @@ def dead_units(
             break
         time.sleep(0.5)
         now = _units(running, node, named)
+
+    def last_words(name: str) -> list[str]:
+        return journal(running, node, name, pid=first[name].get("ExecMainPID", ""))
+
     return [
-        "\n  ".join([f"failed: the unit {_describe(name)} {fault}", *journal(running, node, name)])
+        "\n  ".join([f"failed: the unit {_describe(name)} {fault}", *last_words(name)])
         for name, fault in faults.items()
         if fault
     ]
@@ -109,6 +115,7 @@ def _describe(name: str) -> str:
 
 def _named_services(running: RunningLab, node: str, run: Run) -> list[str]:
     """Those that the run's changes name, and that it started and did not stop again."""
+    running.exec(node, _SYNC)
     jobs = map(json.loads, running.exec(node, _JOBS).stdout.splitlines())
     # A start whose condition is not met counts as done too. Only the message tells.
     last = {job["UNIT"]: str(job["MESSAGE"]) for job in jobs if job.get("UNIT", "").endswith(".service")}
@@ -137,10 +144,14 @@ def _fault(was: Mapping[str, str], unit: Mapping[str, str], is_named: bool) -> s
     return ""
 
 
-def journal(running: RunningLab, node: str, unit: str, since: int = 0) -> list[str]:
-    """The end of it, with a heading. `since` is in Unix time."""
+def journal(running: RunningLab, node: str, unit: str, since: int = 0, pid: str = "") -> list[str]:
+    """The end of it, with a heading. `since` is in Unix time, and `pid` is that of the main process."""
     user, _, unit = unit.rpartition("/")
     about = [f"_SYSTEMD_USER_UNIT={unit}", "+", f"USER_UNIT={unit}"] if user else [f"--unit={unit}"]
+    if user and pid:
+        # journald finds a user's unit by its process, which may have ended before its last line is read.
+        about += ["+", f"_PID={pid}", "_TRANSPORT=stdout"]
+    running.exec(node, _SYNC)
     argv = ["journalctl", "--quiet", "--output=cat", "--lines=200", *about]
     said = running.exec(node, [*argv, f"--since=@{since}"]).stdout if since else ""
     # An engine's clock may be behind. And once systemd refuses to try again, the reason lies further back.
