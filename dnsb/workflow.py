@@ -17,7 +17,15 @@ from typing import TYPE_CHECKING
 
 from dnsb import images, targets
 from dnsb.builder import BuildResult, build_lab, every_output, outputs
-from dnsb.checks.steps import ActionStep, Step, check_steps, require_checks, run_steps, strictly
+from dnsb.checks.steps import (
+    ActionStep,
+    Step,
+    check_steps,
+    needs_containers,
+    require_checks,
+    run_steps,
+    strictly,
+)
 from dnsb.checks.used import Failures, stateful
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
@@ -59,12 +67,14 @@ class Workflow:
         keep_caches: bool = False,
         with_topology: bool = False,
         strict: bool = False,
+        coverage: bool = False,
     ) -> None:
         """`with_topology` adds that event, which is slow to work out for a large lab.
 
         With `strict`, a warning of the build is an error, and one of the code fails its check.
         """
         self._strict = strict
+        self._coverage = coverage
         self._with_topology = with_topology
         self._keep_caches = keep_caches
         self.path = path
@@ -212,11 +222,22 @@ class Workflow:
 
     def steps(self, lab: Lab, up: Callable[[RunningLab], object]) -> list[Step]:
         """What a test of the lab does."""
-        return [ActionStep("up", up), *check_steps(lab)]
+        return [ActionStep("up", up), *check_steps(lab), *self.last_steps(lab)]
+
+    def last_steps(self, lab: Lab) -> list[Step]:
+        if not self._coverage:
+            return []
+        from dnsb.checks.coverage import report_coverage, servers_of
+
+        servers_of(lab)
+        return [ActionStep("coverage", report_coverage)]
 
     def test(self, *, keep: bool = False, reuse: bool = False) -> list[CheckResult]:
         """Judges fresh nodes, or with `reuse` those that there are. With `keep`, the tested ones stay."""
         running = self.open()
+        if not (keep or needs_containers(running.lab)):
+            steps = [*check_steps(running.lab), *self.last_steps(running.lab)]
+            return run_steps(steps, running, review=self.review)
         with running.alone():
             fresh, before = stateful(running.blueprint), running.runtime.survey()
             running.rebuild()
@@ -305,7 +326,9 @@ class Workflow:
                     running.rebuild()
                     up = partial(self._up_as_they_are, among=stateful(running.blueprint))
                     review = partial(self.review, also=Failures(running).uphold)
-                    run_steps(self.steps(running.lab, up), running, watcher.changed, review)
+                    starts = needs_containers(running.lab) or running.is_up()
+                    steps = self.steps(running.lab, up) if starts else check_steps(running.lab)
+                    run_steps(steps, running, watcher.changed, review)
                 # If this build was skipped, the first save would have to wait for the imports.
                 pipeline.warm_up(running.lab)
             except LabError as failure:

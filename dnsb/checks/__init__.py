@@ -5,6 +5,7 @@ SHIPPED = {
     "dns": "dnsb.images.dns.query.check:DNS",
     "run": "dnsb.checks.command:RUN",
     "converge": "dnsb.checks.agents:CONVERGE",
+    "compile": "dnsb.checks.compile:COMPILE",
     "classes": "dnsb.checks.agents:CLASSES",
     "order": "dnsb.checks.agents:ORDER",
     "orchestrate": "dnsb.images.salt.orchestrate:ORCHESTRATE",

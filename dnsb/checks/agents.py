@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dnsb.core.events import AgentRun
@@ -13,10 +13,12 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 from dnsb.core.schema import anything, boolean, list_of, map_of, one_or_list, text
 from dnsb.core.values import Map, flag, listed
+from dnsb.core.words import is_named
 from dnsb.images.agents.hints import with_hints
 from dnsb.images.agents.run import AgentCheck, require_taken, settle, timed_run, unknown
 from dnsb.interfaces.agent import Agent, Change, ManifestCode, Request, Run
 from dnsb.interfaces.check import NODE, Needs, Outcome
+from dnsb.interfaces.compiler import Catalog
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -82,7 +84,7 @@ class ConvergeCheck(AgentCheck):
         ignored = listed(check.get("ignore"))
         if ignored and second.changed and not second.changes:
             raise error(f"a {agent.noun} cannot tell its changes apart", ignored[0])
-        left = [change for change in second.changes if not _is_named(change, ignored)]
+        left = [change for change in second.changes if not is_named(change.names, ignored)]
         count = len(left) if second.changes else second.changed
         if not count:
             return ""
@@ -92,14 +94,18 @@ class ConvergeCheck(AgentCheck):
         return f"expected a second run with 0 changes, got {count}\n{detail}{_how_to_ignore(ignored, left)}"
 
 
-def _apply(running: RunningLab, check: Map, service: Service, which: str) -> Run:
-    running.progress.at(service.name, f"{which} run")
-    request = Request(
+def request_of(check: Map, inputs: Inputs) -> Request:
+    return Request(
         states=_names(check.get("sls")),
         pillar=check.get("pillar") or {},
         tags=_names(check.get("tags")),
-        manifest=_manifest(check, running.context.inputs),
+        manifest=_manifest(check, inputs),
     )
+
+
+def _apply(running: RunningLab, check: Map, service: Service, which: str) -> Run:
+    running.progress.at(service.name, f"{which} run")
+    request = request_of(check, running.context.inputs)
     run, event = timed_run(running, service, which, False, request, listed(check.get("ignore_units")))
     running.reporter.emit(event)
     return run
@@ -129,12 +135,6 @@ def _how_to_ignore(ignored: Sequence[str], left: Sequence[Change]) -> str:
     )
 
 
-def _is_named(change: Change, patterns: Iterable[str]) -> bool:
-    # Only `*` is special: Puppet's names have brackets.
-    rules = [".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns]
-    return any(re.fullmatch(rule, name, re.DOTALL) for rule in rules for name in change.names)
-
-
 class ClassesCheck(AgentCheck):
     name = "classes"
     keys = {
@@ -142,12 +142,18 @@ class ClassesCheck(AgentCheck):
         "node": NODE,
         "environment": text("The environment that they come from."),
     }
+    takes_listed = True
 
     def fits(self, agent: Agent) -> bool:
         return type(agent).classes is not Agent.classes
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
-        by_environment = agent.classes(running, service)
+        return self._compare(check, agent.classes(running, service), agent)
+
+    def fault_in(self, catalog: Catalog, check: Map, agent: Agent) -> str:
+        return self._compare(check, catalog.classes, agent)
+
+    def _compare(self, check: Map, by_environment: Mapping[str, Sequence[str]], agent: Agent) -> str:
         expected = [str(name) for name in listed(check["classes"])]
         environment = check.get("environment")
         # A minion can draw on several environments at once; naming one looks at that one alone.

@@ -8,7 +8,18 @@ from itertools import count
 from typing import NamedTuple
 
 from dnsb.checks.kinds import KINDS, kind_of
-from dnsb.core.events import AgentRun, Case, CheckResult, CheckStarted, CodeWarning, Location, Steps, Summary
+from dnsb.core import compile_table
+from dnsb.core.events import (
+    AgentRun,
+    Case,
+    CheckResult,
+    CheckStarted,
+    CodeWarning,
+    CompileResult,
+    Location,
+    Steps,
+    Summary,
+)
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, closest, error
 from dnsb.core.secrets import SECRETS
@@ -41,6 +52,14 @@ def check_steps(lab: Lab) -> list[CheckStep]:
     """In the lab's order, since a check may rely on an earlier `converge`."""
     numbered = enumerate(lab.checks, 1)
     return [CheckStep(describe(check, kind_of(check).name), number, check) for number, check in numbered]
+
+
+def needs_containers(lab: Lab) -> bool:
+    """Not if the checks only compile listed nodes."""
+    kinds = ((kind_of(check), check) for check in lab.checks)
+    return not lab.checks or any(
+        kind.nodes(lab, check) or not kind.listed(lab, check) for kind, check in kinds
+    )
 
 
 def require_checks(lab: Lab) -> None:
@@ -102,9 +121,9 @@ def run_steps(
 
 def strictly(result: CheckResult) -> CheckResult:
     """For `--strict`."""
-    if not (result.ok and result.warnings):
+    warnings = [*dict.fromkeys(map(str, result.warnings)), *compile_table.warnings(result.compiles)]
+    if not (result.ok and warnings):
         return result
-    warnings = dict.fromkeys(map(str, result.warnings))
     return result._replace(
         ok=False, detail="\n".join(["expected no warning, as --strict is given", *warnings])
     )
@@ -133,6 +152,7 @@ def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -
     finally:
         running.reporter.status("")
     nodes = [service.name for service in kind.nodes(running.lab, check)]
+    nodes += (node.label for node in kind.listed(running.lab, check))
     runs = [event for event in events if isinstance(event, AgentRun) and event.run != "second"]
     return CheckResult(
         number,
@@ -151,6 +171,7 @@ def _run_check(running: RunningLab, step: CheckStep, stop: Callable[[], bool]) -
         warnings=list(dict.fromkeys(event for event in events if isinstance(event, CodeWarning))),
         cases=cases,
         rebooted=[run.node for run in runs if run.reboots],
+        compiles=[event for event in events if isinstance(event, CompileResult)],
     )
 
 

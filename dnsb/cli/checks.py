@@ -13,13 +13,13 @@ from dnsb.cli.results import ResultsTerminal
 from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, strict_argument, workflow_for
 from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments, lab_options
-from dnsb.console.printing import print_json, show
+from dnsb.console.printing import note, print_json, show
 from dnsb.core.events import Event, Finished, Ready
 from dnsb.core.model import ONLY_VARIANT, Variant
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, error
 from dnsb.interfaces.command import Command, Session
-from dnsb.report import destination
+from dnsb.report import destination, remarks
 from dnsb.report.junit import junit
 from dnsb.report.recording import Recording
 from dnsb.runtime.progress import Reporter
@@ -42,10 +42,15 @@ def test_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="test at most N variants at once (default: one for each core)",
     )
+    keep_caches_argument(parser)
+    report_arguments(parser)
+
+
+def report_arguments(parser: ArgumentParser) -> None:
     strict_argument(parser)
+    parser.add_argument("--coverage", action="store_true", help="list the code that no node has reached")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the results as one web page")
-    keep_caches_argument(parser)
     events_argument(parser)
     json_argument(parser)
 
@@ -61,9 +66,11 @@ def test_command(args: Namespace, session: Session) -> int:
         return _list_variants(args)
     test = Recording(args.lab.stem)
 
-    def write_reports(event: Event) -> None:
+    def finish(event: Event) -> None:
         if isinstance(event, Finished) and event.result != "interrupted":
-            _write_reports(test, args)
+            if args.json:
+                print_json(test.as_json())
+            write_reports(test, args)
 
     def passes(workflow: Workflow) -> bool:
         if args.upgrade_from is not None and args.reuse:
@@ -79,7 +86,7 @@ def test_command(args: Namespace, session: Session) -> int:
         variant_test = VariantTest(partial(_variant_workflow, args, names[0]), partial(_test, args))
         return test_variants(names, variant_test, workflow.reporter, args.jobs)
 
-    return run_workflow(args, passes, ResultsTerminal(args), test, write_reports)
+    return run_workflow(args, passes, ResultsTerminal(args), test, finish)
 
 
 def _test(args: Namespace, workflow: Workflow) -> bool:
@@ -101,7 +108,7 @@ def _variant_workflow(args: Namespace, first: str, name: str, reporter: Reporter
 
 
 def _list_variants(args: Namespace) -> int:
-    if flag := next((flag for flag in ("junit", "html", "events") if getattr(args, flag)), None):
+    if flag := next((flag for flag in ("junit", "html", "events", "coverage") if getattr(args, flag)), None):
         raise error(f"--list runs nothing, so it has nothing for --{flag}")
     names = variants(args.lab, lab_options(args)) or [ONLY_VARIANT]
     if args.json:
@@ -111,9 +118,10 @@ def _list_variants(args: Namespace) -> int:
     return 0
 
 
-def _write_reports(test: Recording, args: Namespace) -> None:
-    if args.json:
-        print_json(test.as_json())
+def write_reports(test: Recording, args: Namespace) -> None:
+    if coverage := test.coverage():
+        say = note if args.json or str(args.events) == "-" else show
+        say("\n".join(["", *remarks.unreached(coverage)]))
     if args.junit:
         destination.write(args.junit, junit(test))
     if args.html:

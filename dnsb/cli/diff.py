@@ -10,7 +10,7 @@ from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_arguments, lab_options
 from dnsb.console.printing import note, painter
 from dnsb.diff import render
-from dnsb.diff.compare import compare
+from dnsb.diff.compare import Question, compare
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.progress import Reporter
 
@@ -20,8 +20,20 @@ _DIFFERS, _BROKEN = 1, 2
 
 def diff_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
-    parser.add_argument("nodes", nargs="*", metavar="NODE", help="names or globs (default: every agent)")
+    parser.add_argument("nodes", nargs="*", metavar="NODE", help="names or globs (default: every node)")
     parser.add_argument("--against", metavar="REF", required=True, help="a git branch, tag or commit")
+    parser.add_argument(
+        "--no-merge-base",
+        action="store_true",
+        help="compare with REF itself, not with where this branch left it",
+    )
+    parser.add_argument(
+        "--ignore",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="leave out a resource; * matches any text",
+    )
     parser.add_argument("--exit-code", action="store_true", help="exit with 1 if there is a difference")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print {node: {added, removed, changed}}")
@@ -30,7 +42,8 @@ def diff_arguments(parser: ArgumentParser) -> None:
 
 def diff_command(args: Namespace, session: Session) -> int:
     end_like_ctrl_c()
-    comparison = compare(args.lab, lab_options(args), args.against, args.nodes, Reporter(Terminal()))
+    question = Question(args.against, args.nodes, args.ignore, merge_base=not args.no_merge_base)
+    comparison = compare(args.lab, lab_options(args), question, Reporter(Terminal()))
     if args.json:
         print(render.as_json(comparison), flush=True)
     elif args.markdown:

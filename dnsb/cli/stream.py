@@ -70,6 +70,7 @@ def workflow_for(args: Namespace, reporter: Reporter | None = None) -> Workflow:
         keep_caches=getattr(args, "keep_caches", False),
         with_topology=bool(getattr(args, "html", None) or getattr(args, "events", None)),
         strict=getattr(args, "strict", False),
+        coverage=getattr(args, "coverage", False),
     )
 
 

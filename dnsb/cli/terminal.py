@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from textwrap import indent
 from typing import TYPE_CHECKING, TextIO
 
-from dnsb.console.printing import is_terminal, note, painter, show_problems
+from dnsb.console.printing import is_terminal, note, painter, show_problems, table
+from dnsb.core import compile_table
 from dnsb.core.events import (
     Built,
     Case,
     CheckResult,
     CheckStarted,
     CodeWarning,
+    CompileResult,
     Error,
     Event,
     NodeResult,
@@ -60,7 +62,7 @@ class Terminal:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Status):
             self._show_status(event.text)
-        elif not isinstance(event, Topology | Steps | CheckStarted | NodeResult | Case):
+        elif not isinstance(event, Topology | Steps | CheckStarted | NodeResult | Case | CompileResult):
             self._clear_status()
             self.show(event)
 
@@ -135,14 +137,15 @@ class Terminal:
     def _check_line(self, result: CheckResult) -> str:
         paint = painter(self.results)
         marks = f" [{said}]" if (said := remarks.marks(result)) else ""
-        counts = f": {remarks.cases(result)}" if result.cases else ""
+        counts = f": {remarks.cases(result)}" if result.cases or result.compiles else ""
+        above = f"\n{indent(_compiles(result), ' ' * 6)}" if result.compiles else ""
         if not result.ok:
             place = f" ({result.location})" if result.location else ""
-            head = f"{paint('FAIL', 'bold red')}  {result.name}{place}{counts}{marks}"
+            head = f"{paint('FAIL', 'bold red')}  {result.name}{place}{counts}{marks}{above}"
             return f"{head}\n{indent(result.detail, ' ' * 6)}".rstrip()
         is_short = "\n" not in result.detail and 0 < len(result.detail) <= 80
         detail = f": {result.detail}" if is_short and result.shows_result else ""
-        return f"{paint('ok  ', 'green')}  {result.name}{counts or detail}{marks}"
+        return f"{paint('ok  ', 'green')}  {result.name}{counts or detail}{marks}{above}"
 
     def _case_lines(self, result: CheckResult) -> Iterator[str]:
         """Failures come last, nearest to the prompt."""
@@ -153,6 +156,10 @@ class Terminal:
                 where = f"{nodes and f' on {nodes}'}{case.place and f' ({case.place})'}"
                 yield f"{paint(word.ljust(4), style)}  {case.name}{where}"
                 yield from (f"      {line}" for line in case.detail.splitlines() if case.status != "passed")
+
+
+def _compiles(result: CheckResult) -> str:
+    return "\n".join([table(compile_table.rows(result.compiles)), *compile_table.warnings(result.compiles)])
 
 
 def ready_line(event: Ready) -> str:

@@ -206,6 +206,14 @@ class CompileResult(NamedTuple):
     errors: Sequence[str]
     place: str = ""
 
+    @property
+    def label(self) -> str:
+        return f"{self.node}@{self.platform}"
+
+    @property
+    def detail(self) -> str:
+        return "\n".join(self.errors)
+
 
 class CheckResult(NamedTuple):
     number: int

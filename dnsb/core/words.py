@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def plural(count: int, noun: str) -> str:
@@ -31,3 +32,9 @@ def grouped(texts: Mapping[str, str]) -> list[tuple[str, str]]:
 def quoted(lines: Sequence[str]) -> str:
     """Another program's output, set off below a message."""
     return "".join(f"\n      | {line}".rstrip() for line in lines)
+
+
+def is_named(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    # Only `*` is special: Puppet's names have brackets.
+    rules = [".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns]
+    return any(re.fullmatch(rule, name, re.DOTALL) for name in names for rule in rules)

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from dnsb.core.files import Tree
 from dnsb.core.model import Service
 from dnsb.core.parallel import as_ready, in_parallel
-from dnsb.core.problems import LabError
+from dnsb.core.problems import LabError, error
 from dnsb.images import agent_of
+from dnsb.images.agents.compiling import compile_listed
+from dnsb.images.agents.listed import listed_nodes
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts
 from dnsb.runtime.revision import Revision
 
 K = TypeVar("K")
 R = TypeVar("R")
+# What a node gets at the commit and in the working tree, or why that is not known.
+Sides = tuple[Catalog | LabError, Catalog | LabError]
+
+
+class Selection(NamedTuple):
+    """Nodes of either side: by name those that have a container, and by label the listed ones."""
+
+    services: Sequence[str]
+    listed: Sequence[str]
+
+    def only(self, names: Collection[str]) -> Selection:
+        return Selection(*([name for name in part if name in names] for part in self))
 
 
 class _Compilation(NamedTuple):
@@ -29,7 +43,7 @@ class _Compilation(NamedTuple):
 
     @property
     def compiler(self) -> Compiler:
-        compiler = compiler_of(self.node)
+        compiler = agent_compiler(self.node)
         assert compiler
         return compiler
 
@@ -38,17 +52,52 @@ class _Compilation(NamedTuple):
         return self.compiler.server(self.revision, self.node).name
 
 
-def compiler_of(service: Service | None) -> Compiler | None:
+def agent_compiler(service: Service | None) -> Compiler | None:
     agent = service and agent_of(service)
     return agent.compiler if agent else None
 
 
-def compile_both(
-    old: Revision, new: Revision, names: Sequence[str], at_once: int
-) -> dict[str, tuple[Catalog | LabError, Catalog | LabError]]:
-    """By node, what it gets on each side, or why that is not known. Where it is no node, it gets nothing."""
+def compile_sides(old: Revision, new: Revision, chosen: Selection) -> dict[str, Sides]:
+    """On a side where it is no node, a node gets nothing."""
+    before, after = in_parallel(lambda side: _listed(side, chosen.listed), [old, new])
+    listed = {label: (before[label], after[label]) for label in chosen.listed}
+    return _with_containers(old, new, chosen.services) | listed
+
+
+def compile_again(
+    old: Revision, new: Revision, chosen: Selection, first: Mapping[str, Sides]
+) -> dict[str, Sides]:
+    """In new copies, since code may keep what it made up. Nodes that prove steady may be left out."""
+    if not any(chosen):
+        return {}
+    in_parallel(Revision.close, [old, new])
+    before = _listed(old, chosen.listed)
+    varying = [label for label, catalog in before.items() if not _is_repeated(first[label][0], catalog)]
+    listed = {label: (before[label], catalog) for label, catalog in _listed(new, varying).items()}
+    return _with_containers(old, new, chosen.services) | listed
+
+
+def _is_repeated(first: Catalog | LabError, second: Catalog | LabError) -> bool:
+    return isinstance(first, Catalog) and isinstance(second, Catalog) and first.resources == second.resources
+
+
+def _listed(revision: Revision, labels: Sequence[str]) -> dict[str, Catalog | LabError]:
+    results: dict[str, Catalog | LabError] = dict.fromkeys(labels, Catalog({}))
+    nodes = [node for node in listed_nodes(revision.lab) if node.label in results]
+    try:
+        for label, catalog in compile_listed(revision, nodes, in_full=True).items():
+            results[label] = error("\n".join(map(str, catalog.errors))) if catalog.errors else catalog
+    except LabError as failure:
+        results.update((node.label, failure) for node in nodes)
+    return results
+
+
+def _with_containers(old: Revision, new: Revision, names: Sequence[str]) -> dict[str, Sides]:
+    if not names:
+        return {}
+    at_once = max(2, new.capacity().cores)
     jobs = [_Compilation(revision, name) for name in names for revision in (old, new)]
-    jobs = [job for job in jobs if compiler_of(job.revision.lab.services.get(job.name))]
+    jobs = [job for job in jobs if agent_compiler(job.revision.lab.services.get(job.name))]
     # Compiling the very same files twice could only show what is random in them.
     same = {name for name in names if _same(_Compilation(old, name), _Compilation(new, name), jobs)}
     jobs = [job for job in jobs if job.revision is new or job.name not in same]

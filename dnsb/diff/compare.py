@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import fnmatch
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.core.difference import Contents
 from dnsb.core.options import Options
 from dnsb.core.paths import absolute
 from dnsb.core.problems import LabError, Problem, error, suggest
-from dnsb.core.redacted_resources import hide
 from dnsb.core.scratch import temporary_folder
-from dnsb.core.secrets import SECRETS
 from dnsb.core.words import some
-from dnsb.diff.catalogs import compile_both, compiler_of
+from dnsb.diff.catalogs import Selection, agent_compiler, compile_again, compile_sides
+from dnsb.diff.changes import Changes, LabDiff
 from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
-from dnsb.images import agent_of
-from dnsb.interfaces.compiler import Catalog
+from dnsb.diff.untold import of_agents, of_servers
+from dnsb.images import agent_of, compiler_of
+from dnsb.images.agents.listed import listed_nodes, matches
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
 from dnsb.revisions import revision_of
@@ -31,24 +30,19 @@ from dnsb.targets import engines
 from dnsb.workflow import Workflow
 
 
-class LabDiff(NamedTuple):
-    """Nothing in it prints a sensitive value."""
-
+class Question(NamedTuple):
     ref: str
-    commit: str
-    # By node: its resources at the commit, and in the working tree.
-    nodes: Mapping[str, tuple[Contents, Contents]]
-    # Each failure, with the nodes that have it.
-    failures: Sequence[tuple[str, Sequence[str]]]
-    # What limits the answer.
-    notes: Sequence[str]
+    globs: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    merge_base: bool = True
 
 
-def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporter: Reporter) -> LabDiff:
-    lab = absolute(lab)
+def compare(lab: Path, options: Options, question: Question, reporter: Reporter) -> LabDiff:
+    lab, ref = absolute(lab), question.ref
     new = compile_lab(lab, options)
     repository = Repository.around(lab.parent)
-    commit = repository.commit(ref)
+    tip = repository.commit(ref)
+    commit = repository.merge_base(tip, ref) if question.merge_base else tip
     with ExitStack() as stack:
         folder = stack.enter_context(temporary_folder("diff"))
         earlier = Checkout(repository, ref, folder, options.root(lab))
@@ -69,42 +63,55 @@ def compare(lab: Path, options: Options, ref: str, globs: Sequence[str], reporte
                 raise LabError([*errors, summary]) from None
 
         old = compile_old()
-        names = _select(old, new, globs)
+        chosen = _select(old, new, question.globs)
         name = new.output.wanted.name
         place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
         stack.enter_context(place.in_use())
-        if not place.is_up():
+        if chosen.services and not place.is_up():
             place = stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed(spare=True))
             # That build may have made the first keys.
             old, new = compile_old(), compile_lab(lab, options)
         notes: list[str] = []
-        revisions = stack.enter_context(_revisions(old, new, place, notes))
-        reporter.status(f"compiling {some(names)}")
+        before, after = stack.enter_context(_revisions(old, new, place, notes))
+        reporter.status(f"compiling {some([*chosen.services, *chosen.listed])}")
         try:
-            catalogs = compile_both(*revisions, names, max(2, place.runtime.capacity().cores))
+            changes = _changes(before, after, chosen, question, earlier)
         finally:
             reporter.status("")
-        catalogs = {
-            name: (earlier.named(before) if isinstance(before, LabError) else before, after)
-            for name, (before, after) in catalogs.items()
-        }
-        return _judge(
-            ref,
-            commit,
-            catalogs,
-            [*earlier.notes(old.lab), *_limits(*revisions, names, ref), *notes],
-        )
+        limits = _limits(before, after, chosen, ref)
+        return changes.result(commit, commit != tip, [*earlier.notes(old.lab), *limits, *notes])
 
 
-def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> list[str]:
+def _changes(
+    old: Revision, new: Revision, chosen: Selection, question: Question, earlier: Checkout
+) -> Changes:
+    catalogs = {
+        name: (earlier.named(before) if isinstance(before, LabError) else before, after)
+        for name, (before, after) in compile_sides(old, new, chosen).items()
+    }
+    untold = [*of_agents(old, new, chosen.services), *of_servers(old, new, catalogs, question.globs)]
+    changes = Changes(question.ref, question.ignored)
+    changes.add_catalogs(catalogs, lambda names: compile_again(old, new, chosen.only(names), catalogs))
+    for name, before, after in untold:
+        changes.add_untold(name, before, after)
+    return changes
+
+
+def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> Selection:
     services = (*new.lab.services.values(), *old.lab.services.values())
-    names = list(dict.fromkeys(service.name for service in services if compiler_of(service)))
-    if not names:
+    names = list(dict.fromkeys(service.name for service in services if agent_compiler(service)))
+    listed = [*listed_nodes(new.lab), *listed_nodes(old.lab)]
+    if not (names or listed):
         raise error("this lab has no Salt minion or Puppet agent")
+    servers = [name for name, service in new.lab.services.items() if compiler_of(service)]
     for glob in globs:
-        if not any(fnmatchcase(name, glob) for name in names):
-            raise error(f"no Salt minion or Puppet agent matches '{glob}'", hint=suggest(glob, names))
-    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs or "*")]
+        if not fnmatch.filter([*names, *servers], glob) and not any(matches(node, glob) for node in listed):
+            hint = suggest(glob, dict.fromkeys([*names, *(node.name for node in listed)]))
+            raise error(f"no Salt minion or Puppet agent matches '{glob}'", hint=hint)
+    return Selection(
+        [name for name in names if any(fnmatch.fnmatchcase(name, glob) for glob in globs or "*")],
+        list({node.label: None for node in listed if any(matches(node, glob) for glob in globs or "*")}),
+    )
 
 
 @contextmanager
@@ -126,12 +133,15 @@ def _revisions(
         yield before, after
 
 
-def _limits(old: Revision, new: Revision, names: Sequence[str], ref: str) -> Iterator[str]:
-    before, after = (
-        [n for n in names if compiler_of(revision.lab.services.get(n))] for revision in (old, new)
-    )
-    both = [name for name in after if name in before]
-    absent = [name for name in names if name not in (old if name in before else new).live]
+def _limits(old: Revision, new: Revision, chosen: Selection, ref: str) -> Iterator[str]:
+    def nodes_of(revision: Revision) -> list[str]:
+        labels = {node.label for node in listed_nodes(revision.lab)}
+        services = (name for name in chosen.services if agent_compiler(revision.lab.services.get(name)))
+        return [*services, *(label for label in chosen.listed if label in labels)]
+
+    before, after = dict.fromkeys(nodes_of(old)), dict.fromkeys(nodes_of(new))
+    both = [name for name in chosen.services if name in before and name in after]
+    absent = [name for name in chosen.services if name not in (old if name in before else new).live]
     limits = {
         f"not a node at {ref}, so all is added": [name for name in after if name not in before],
         f"a node only at {ref}, so all is removed": [name for name in before if name not in after],
@@ -142,37 +152,7 @@ def _limits(old: Revision, new: Revision, names: Sequence[str], ref: str) -> Ite
         "not compared, as only Salt and Puppet can be": [
             name
             for name, service in new.lab.services.items()
-            if agent_of(service) and not compiler_of(service)
+            if agent_of(service) and not agent_compiler(service)
         ],
     }
     return (f"{some(nodes)}: {limit}" for limit, nodes in limits.items() if nodes)
-
-
-def _judge(
-    ref: str,
-    commit: str,
-    catalogs: Mapping[str, Sequence[Catalog | LabError]],
-    notes: list[str],
-) -> LabDiff:
-    nodes = {}
-    failures: dict[str, tuple[str, list[str]]] = {}
-    for name, (old, new) in catalogs.items():
-        failed = []
-        if isinstance(old, Catalog) and isinstance(new, Catalog):
-            nodes[name] = hide(old.resources, new.resources)
-            failed += [
-                f"a file is broken in the working tree:\n{x}" for x in new.faults if x not in old.faults
-            ]
-            for fault in old.faults:
-                notes.append(f"{'on both sides' if fault in new.faults else f'only at {ref}'}: {fault}")
-        elif isinstance(old, Catalog):
-            failed.append(f"the code compiles at {ref}, but not in the working tree:\n{new}")
-        elif isinstance(new, Catalog):
-            failed.append(f"the code compiles in the working tree, but not at {ref}:\n{old}")
-        else:
-            failed.append(f"the code compiles neither at {ref} nor in the working tree, where:\n{new}")
-        for failure in failed:
-            # Messages that differ only in the node's name are one.
-            alike = failure.replace(f"'{name}'", "")
-            failures.setdefault(alike, (SECRETS.hide(failure), []))[1].append(name)
-    return LabDiff(ref, commit, nodes, list(failures.values()), list(dict.fromkeys(map(SECRETS.hide, notes))))

@@ -37,6 +37,15 @@ class Repository(NamedTuple):
             hint = "this clone is shallow: fetch that commit first"
         raise error(f"git knows no commit '{ref}' in '{self.root}'", hint=hint)
 
+    def merge_base(self, commit: str, ref: str) -> str:
+        """Where the working tree's branch left the commit's. A merge that is under way counts."""
+        is_merging = not git(self.root, "rev-parse", "--verify", "--quiet", "MERGE_HEAD").returncode
+        base = git(self.root, "merge-base", commit, "HEAD", *["MERGE_HEAD"] * is_merging)
+        if base.returncode:
+            hint = "in a shallow clone, fetch more history; --no-merge-base compares with the commit itself"
+            raise error(f"'{ref}' and HEAD have no commit in common", hint=hint)
+        return base.stdout.strip()
+
     def export(self, commit: str, target: Path, clone: Path | None = None) -> None:
         """Writes the commit's files, with those of its submodules. `git archive` would leave some out."""
         target.mkdir(parents=True, exist_ok=True)

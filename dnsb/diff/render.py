@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dnsb.core.difference import describe, difference, text_diff
 from dnsb.core.problems import Paint, unpainted
 from dnsb.core.words import plural, some
-from dnsb.diff.compare import LabDiff
+from dnsb.diff.changes import LabDiff
 
 # GitHub takes 65,536 characters in a comment.
 _MOST_MARKDOWN = 60_000
@@ -94,7 +94,8 @@ def differing(comparison: LabDiff) -> int:
 def _summary(comparison: LabDiff, ref: str) -> str:
     failed = {name for _, names in comparison.failures for name in names}
     count, nodes = differing(comparison), plural(len(failed | set(comparison.nodes)), "node")
-    commit = "" if comparison.commit.startswith(comparison.ref) else f" ({comparison.commit[:7]})"
+    which = f"{'merge base ' * comparison.is_merge_base}{comparison.commit[:7]}"
+    commit = "" if comparison.commit.startswith(comparison.ref) else f" ({which})"
     text = f"{count} of {nodes} {'differs' if count == 1 else 'differ'} from {ref}{commit}"
     return f"{text}; {len(failed)} failed" if failed else text
 

@@ -13,6 +13,7 @@ from dnsb.core.values import Map, listed
 
 if TYPE_CHECKING:
     from dnsb.context import Context
+    from dnsb.interfaces.compiler import ListedNode
     from dnsb.runtime.running import RunningLab
 
 NODE = one_or_list(text(), "The services to check: names or globs.")
@@ -53,7 +54,7 @@ class CheckKind:
         """Raises `LabError` for a mistake that shows at build time. The keys have passed their schemas."""
         if check.get(self.nodes_key) is None:
             return
-        if not (nodes := self.nodes(lab, check)):
+        if not (nodes := self.nodes(lab, check)) and not self.listed(lab, check):
             message = f"'{self.nodes_key}' is empty, so this check would check nothing"
             raise error(message, check.key(self.nodes_key))
         for service in nodes:
@@ -69,6 +70,10 @@ class CheckKind:
 
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
         return lab.select(listed(check.get(self.nodes_key)))
+
+    def listed(self, lab: Lab, check: Map) -> Sequence[ListedNode]:
+        """Its nodes that have no container. If it has only those, it needs nothing to be up."""
+        return ()
 
     def timeout(self, check: Map) -> float:
         return float(check.get("timeout") or 0) or self.seconds

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
+from dnsb.core import compile_table
 from dnsb.core.events import AgentRun, CheckResult, NodeResult
 from dnsb.core.words import plural
 from dnsb.report import remarks
@@ -96,6 +97,8 @@ def _as_one(test: Recording) -> Recording:
             events = part.on_nodes.get(result.number, ())
             whole.on_nodes[number] = [event._replace(node=mark + event.node) for event in events]
         whole.warnings += (f"{part.variant}: {line}" for line in part.remarks())
+    if coverage := test.coverage():
+        whole.warnings += remarks.unreached(coverage)
     whole.seconds = test.seconds
     return whole
 
@@ -117,6 +120,7 @@ def results_page(test: Recording) -> str:
         results=results,
         cases=remarks.folded_cases,
         case_counts=remarks.cases,
+        compiles=compile_table.rows,
         remarks=test.remarks(),
         qualifier=remarks.marks,
         notes=lambda result: [*remarks.skipped(result), *remarks.warnings(result)],

@@ -41,6 +41,11 @@ def _fill(suite: Element, test: Recording) -> None:
     for result in test.results:
         name = result.name if uses[result.name] == 1 else f"{result.name} (check {result.number})"
         group = f"{test.variant or test.name}.{result.kind}"
+        if result.compiles:
+            _add_compiles(suite, f"{group}.{result.number}", result)
+            # Its cases stand for it, unless it has failed for a reason of its own, as by --strict.
+            if result.ok == all(each.ok for each in result.compiles):
+                continue
         element = _test_case(suite, group, name, result.seconds)
         if result.location:
             element.attrib.update(file=_text(result.location.file), line=str(result.location.line))
@@ -51,17 +56,27 @@ def _fill(suite: Element, test: Recording) -> None:
     _say(suite, test.remarks())
 
 
+def _add_compiles(suite: Element, group: str, result: CheckResult) -> None:
+    for case, compiled in zip(remarks.all_cases(result), result.compiles, strict=True):
+        _say(_add_case(suite, group, case.name, case), [f"warning: {text}" for text in compiled.warnings])
+
+
 def _add_cases(suite: Element, group: str, cases: Sequence[Case]) -> None:
     uses: Counter[tuple[str, str]] = Counter()
     for case in cases:
         uses[case.node, case.name] += 1
         name = case.name if (number := uses[case.node, case.name]) == 1 else f"{case.name} ({number})"
-        element = _test_case(suite, f"{group}.{case.node}", name, case.seconds)
-        place = zip(("file", "line"), remarks.file_and_line(case), strict=True)
-        element.attrib.update({key: _text(str(value)) for key, value in place if value})
-        if case.status != "passed":
-            detail = f"not run: {case.detail}" if case.status == "not run" else case.detail
-            _explain(element, "skipped" if case.ok else "failure", detail)
+        _add_case(suite, group, name, case)
+
+
+def _add_case(suite: Element, group: str, name: str, case: Case) -> Element:
+    element = _test_case(suite, f"{group}.{case.node}", name, case.seconds)
+    place = zip(("file", "line"), remarks.file_and_line(case), strict=True)
+    element.attrib.update({key: _text(str(value)) for key, value in place if value})
+    if case.status != "passed":
+        detail = f"not run: {case.detail}" if case.status == "not run" else case.detail
+        _explain(element, "skipped" if case.ok else "failure", detail)
+    return element
 
 
 def _test_case(suite: Element, group: str, name: str, seconds: float) -> Element:

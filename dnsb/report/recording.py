@@ -10,6 +10,7 @@ from dnsb.core.events import (
     CheckResult,
     CheckStarted,
     CodeWarning,
+    Coverage,
     Error,
     Event,
     Finished,
@@ -24,6 +25,7 @@ from dnsb.core.events import (
 from dnsb.report import remarks
 
 _JSON_KEYS = ("name", "ok", "detail", "tries", "nodes", "used", "applied", "skipped", "warnings", "rebooted")
+_ITEM_KEYS = ("kind", "name", "place")
 
 
 class Recording:
@@ -45,6 +47,7 @@ class Recording:
         self.summary = Summary(name, 0, 0, 0)
         self._attempt: list[AgentRun | NodeResult] = []
         self._has_begun = False
+        self._coverage: Coverage | None = None
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -61,6 +64,8 @@ class Recording:
                 self.warnings.append(str(event))
             case Summary():
                 self.summary = event
+            case Coverage():
+                self._coverage = event
             case Topology():
                 self.topology = event
             case CheckStarted():
@@ -89,9 +94,18 @@ class Recording:
     def verdicts(self) -> list[VariantResult]:
         return [part.verdict for part in self.parts if part.verdict]
 
+    def coverage(self) -> Coverage | None:
+        """What one variant has reached is reached."""
+        events = [part._coverage for part in self.parts if part._coverage]
+        reached = {tuple(item) for event in events for item in event.reached}
+        unreached = {tuple(item) for event in events for item in event.unreached} - reached
+        return Coverage(sorted(reached), sorted(unreached)) if events else None
+
     def remarks(self) -> list[str]:
         """About the test as a whole."""
         covered = [remarks.coverage(self.summary)] if self.summary.total else []
+        if not self.variant and (coverage := self.coverage()):
+            covered += remarks.unreached(coverage)
         return [*covered, *map(remarks.stand_in, self.stand_ins), *self.warnings]
 
     def as_json(self) -> dict[str, object]:
@@ -100,6 +114,8 @@ class Recording:
         def joined(lists: Iterator[list[str]]) -> list[str]:
             return list(dict.fromkeys(item for items in lists for item in items))
 
+        coverage = self.coverage()
+        unreached = coverage and [dict(zip(_ITEM_KEYS, item, strict=True)) for item in coverage.unreached]
         return {
             "ok": all(result.ok for part in parts for result in part.results),
             "checks": [entry for part in parts for entry in part._json_checks()],
@@ -109,6 +125,7 @@ class Recording:
             "applied": sum(part.summary.applied for part in parts),
             "stand_ins": joined(part.stand_ins for part in parts),
             "warnings": joined(part.warnings for part in parts),
+            **({"unreached": unreached} if coverage else {}),
         }
 
     def _json_checks(self) -> Iterator[dict[str, object]]:
@@ -118,7 +135,8 @@ class Recording:
             return {key: as_data(getattr(result, key)) for key in _JSON_KEYS} | {"variant": self.variant}
 
         for result in self.results:
-            yield entry(result._replace(detail=result.account))
+            compiles = {"compiles": list(map(remarks.compile_as_json, result.compiles))}
+            yield entry(result._replace(detail=result.account)) | (compiles if result.compiles else {})
             for case in result.cases:
                 own = CheckResult(0, case.name, result.kind, case.ok, case.detail, 0, nodes=[case.node])
                 file, line = remarks.file_and_line(case)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dnsb.core.events import Case, CheckResult, Summary, VariantResult
+from dnsb.core import compile_table
+from dnsb.core.events import Case, CheckResult, CompileResult, Coverage, Summary, VariantResult
 from dnsb.core.words import grouped, plural, some
 
 
@@ -25,7 +26,8 @@ def warnings(result: CheckResult) -> list[str]:
     nodes: dict[str, list[str]] = {}
     for warning in result.warnings:
         nodes.setdefault(str(warning), []).append(warning.node)
-    return [f"{warning} ({some(names)})" for warning, names in nodes.items()]
+    of_runs = (f"{warning} ({some(names)})" for warning, names in nodes.items())
+    return [*of_runs, *compile_table.warnings(result.compiles)]
 
 
 def stand_in(line: str) -> str:
@@ -50,7 +52,29 @@ def case_counts(counts: Mapping[str, int]) -> str:
 
 
 def cases(result: CheckResult) -> str:
-    return case_counts(Counter(case.status for case in result.cases))
+    return case_counts(Counter(case.status for case in all_cases(result)))
+
+
+def all_cases(result: CheckResult) -> list[Case]:
+    """With one for each compile."""
+    compiles = (
+        Case(each.node, each.label, "passed" if each.ok else "failed", each.detail, each.place)
+        for each in result.compiles
+    )
+    return [*result.cases, *compiles]
+
+
+def compile_as_json(result: CompileResult) -> dict[str, object]:
+    keys = ("node", "platform", "ok", "resources", "warnings", "detail")
+    return {key: getattr(result, key) for key in keys}
+
+
+def unreached(coverage: Coverage) -> list[str]:
+    total = plural(len(coverage.reached) + len(coverage.unreached), "piece")
+    if not coverage.unreached:
+        return [f"nodes have reached all of the code: {total}"]
+    lines = (f"  {kind} {name} ({place})" for kind, name, place in coverage.unreached)
+    return [f"no node has reached {len(coverage.unreached):,} of the code's {total}:", *lines]
 
 
 def folded_cases(result: CheckResult) -> list[tuple[Case, str]]:

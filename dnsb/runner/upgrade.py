@@ -78,7 +78,7 @@ class _Upgrade:
             for step in check_steps(new.lab)
         ]
         upgrade = ActionStep("upgrade", self._upgrade)
-        return [ActionStep("up", self._start), *before, upgrade, *after]
+        return [ActionStep("up", self._start), *before, upgrade, *after, *self._new.last_steps(new.lab)]
 
     def _start(self, old: RunningLab) -> None:
         with self._at_the_commit():

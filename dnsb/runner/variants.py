@@ -28,6 +28,7 @@ from dnsb.core.events import (
 from dnsb.core.problems import as_problems, error
 from dnsb.core.secrets import SECRETS
 from dnsb.images.agents.capacity import USABLE, lab_memory
+from dnsb.report.remarks import all_cases
 from dnsb.runtime.progress import Reporter
 from dnsb.workflow import Workflow
 
@@ -72,7 +73,7 @@ class _Tally:
                 "passed" if self.ok else "failed" if self._results else "not run",
                 len(self._results) - len(failed),
                 len(self._results),
-                dict(Counter(case.status for result in self._results for case in result.cases)),
+                dict(Counter(case.status for result in self._results for case in all_cases(result))),
                 time.monotonic() - self._began,
                 failed[0] if failed else self._error,
             )

@@ -67,6 +67,8 @@ class RunningLab(Deployment):
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
+        # What the compiles of listed nodes have reached, for `--coverage`.
+        self.reached: set[str] = set()
         # Gives this build as a `Revision`, whose copies last for the block. A `Workflow` sets it.
         self.copies: Callable[[], AbstractContextManager[Any]]
 

@@ -9,7 +9,7 @@ from dnsb.core.difference import FileText, Hidden, Opaque
 from dnsb.core.redacted_resources import hide
 from dnsb.core.secrets import SECRETS
 from dnsb.diff import render
-from dnsb.diff.compare import LabDiff
+from dnsb.diff.changes import LabDiff
 from dnsb.diff.git import Repository
 from tests.live.diff_lab import Checkout
 

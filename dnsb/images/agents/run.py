@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -18,9 +19,12 @@ from dnsb.core.words import grouped
 from dnsb.images import agent_of
 from dnsb.images.agents import reboots, systemd_units
 from dnsb.images.agents.capacity import runs_at_once
+from dnsb.images.agents.compiling import catalogs_of
 from dnsb.images.agents.hints import with_hints
+from dnsb.images.agents.listed import listed_nodes, matches
 from dnsb.interfaces.agent import Agent, Request, Run
 from dnsb.interfaces.check import CheckKind, Outcome
+from dnsb.interfaces.compiler import Catalog, ListedNode
 from dnsb.output import secrets
 
 if TYPE_CHECKING:
@@ -217,25 +221,54 @@ class AgentCheck(CheckKind):
 
     required: Sequence[str] = ("node",)
     read_only = True
+    # Whether it has `fault_in`, and so takes nodes that have no container.
+    takes_listed = False
 
     def fits(self, agent: Agent) -> bool:
         """Whether an agent of this sort can take the check."""
         return True
 
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
-        globs = listed(check.get(self.nodes_key))
+        agents = [name for name, service in lab.services.items() if agent_of(service)]
+        others, globs = listed_nodes(lab), []
+        for glob in listed(check.get(self.nodes_key)):
+            if fnmatch.filter(agents, glob) or not any(matches(node, glob) for node in others):
+                globs.append(glob)
+            elif not self.takes_listed:
+                message = f"'{glob}' has no container, which a '{self.name}' check needs"
+                raise error(message, glob, "the checks 'compile', 'classes' and 'catalog' take listed nodes")
         return select_agents(lab, globs) if globs else []
+
+    def listed(self, lab: Lab, check: Map) -> list[ListedNode]:
+        globs = listed(check.get(self.nodes_key)) if self.takes_listed else []
+        return [node for node in listed_nodes(lab) if any(matches(node, glob) for glob in globs)]
 
     def verify(self, lab: Lab, check: Map) -> None:
         super().verify(lab, check)
-        for service in self.nodes(lab, check):
-            if (agent := agent_of(service)) and not self.fits(agent):
-                message = f"a '{self.name}' check does not apply to '{service.name}', which is a {agent.noun}"
+        agents = {service.name: agent_of(service) for service in self.nodes(lab, check)}
+        agents |= {node.name: _agent_for(node, lab) for node in self.listed(lab, check)}
+        for name, agent in agents.items():
+            if agent and not self.fits(agent):
+                message = f"a '{self.name}' check does not apply to '{name}', which is a {agent.noun}"
                 raise error(message, check[self.nodes_key])
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         """What is wrong with one node, or ""."""
         raise NotImplementedError
+
+    def fault_in(self, catalog: Catalog, check: Map, agent: Agent) -> str:
+        """The same, for a listed node."""
+        raise NotImplementedError
+
+    def _faults_of_listed(self, running: RunningLab, check: Map) -> Iterator[tuple[str, str]]:
+        nodes = self.listed(running.lab, check)
+        for node, catalog in zip(nodes, catalogs_of(running, nodes, in_full=True).values(), strict=True):
+            for warning in catalog.warnings:
+                running.warn(node.label, *warning)
+            fault = "\n".join(map(str, [*catalog.errors, *catalog.faults]))
+            fault = fault or self.fault_in(catalog, check, _agent_for(node, running.lab))
+            running.reporter.emit(NodeResult(node.label, not fault, fault, 0))
+            yield node.label, fault
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         def fault_of(service: Service) -> str:
@@ -255,10 +288,18 @@ class AgentCheck(CheckKind):
             return fault
 
         services = self.nodes(running.lab, check)
-        faults = dict(on_each(running, services, f"checking {check.get('name') or self.name}", attempt))
+        title = f"checking {check.get('name') or self.name}"
+        faults = dict(on_each(running, services, title, attempt) if services else ())
+        faults.update(self._faults_of_listed(running, check))
         if not any(faults.values()):
             return Outcome(True, ", ".join(faults))
         return Outcome(False, "\n".join(f"{nodes}: {fault}" for nodes, fault in grouped(faults)))
+
+
+def _agent_for(node: ListedNode, lab: Lab) -> Agent:
+    agent = images.software(str(lab.services[node.server].software)).agent
+    assert agent
+    return agent
 
 
 def _within(seconds: float, running: RunningLab, service: Service, fault_of: Callable[[Service], str]) -> str:

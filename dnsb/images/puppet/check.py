@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.difference import Hidden
@@ -15,6 +16,7 @@ from dnsb.images.puppet.catalog import redacted
 from dnsb.images.puppet.options import puppet_data
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.check import NODE
+from dnsb.interfaces.compiler import Catalog
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -27,13 +29,20 @@ class CatalogCheck(AgentCheck):
         "node": NODE,
         "params": map_of(anything(), "Parameters that the resource has."),
     }
+    takes_listed = True
 
     def fits(self, agent: Agent) -> bool:
         return isinstance(agent, PuppetAgent)
 
     def fault(self, running: RunningLab, check: Map, service: Service, agent: Agent) -> str:
         assert isinstance(agent, PuppetAgent)
-        resources = agent.catalog(running, service)
+        return self._compare(check, agent.catalog(running, service))
+
+    def fault_in(self, catalog: Catalog, check: Map, agent: Agent) -> str:
+        resources = {name.removeprefix("@@"): values for name, values in catalog.resources.items()}
+        return self._compare(check, resources)
+
+    def _compare(self, check: Map, resources: Mapping[str, Mapping[str, Any]]) -> str:
         reference = _canonical(check["catalog"])
         if reference not in resources:
             return f"expected {reference}, got a catalog without {unknown(reference, resources)}"
