@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnsb.core.routes import unrouted
+from dnsb.core.words import plural
 
 
 @cache
@@ -46,6 +48,10 @@ class Existing(NamedTuple):
 
 class VariableText(str):
     """Text that reads `${vars.NAME}`. In any other text, `${` is the user's and gets escaped."""
+
+
+class OnePerLine(dict[str, Any]):
+    """A mapping whose entries get a line each, however long that makes the lab file."""
 
 
 class Proposal:
@@ -150,6 +156,27 @@ class Proposal:
             if not any(fnmatchcase(name, word) for word in words):
                 words.append(f"{name}*" if len(alike) > 1 and set(alike) <= set(names) else name)
         return words
+
+    def list_nodes(
+        self, nodes: Mapping[str, tuple[Mapping[str, Any], Sequence[str]]], why: str
+    ) -> dict[str, Any]:
+        """`nodes` has each one's keys and platforms. Returns the keys for the service that holds the code.
+
+        Their check goes first, as it takes seconds. One variant is enough for it.
+        """
+        if not nodes:
+            return {}
+        ((common, _),) = Counter(tuple(platforms) for _, platforms in nodes.values()).most_common(1)
+        if not all(platforms for _, platforms in nodes.values()):
+            common = ()
+        entries = OnePerLine(
+            (name, {**keys, **({} if tuple(platforms) == common else {"platforms": list(platforms)})})
+            for name, (keys, platforms) in nodes.items()
+        )
+        self.found.append(f"{plural(len(nodes), 'node')} to compile, {why}")
+        self.add_step({"compile": "*"}, self.variants[:1])
+        self._checks.insert(0, self._checks.pop())
+        return _given({"platforms": list(common), "nodes": entries})
 
     def add_converge(self, nodes: str, ignore: Sequence[str] = (), **keys: Any) -> None:
         """Code for hosts installs packages, so this gives the lab a package cache too."""

@@ -10,7 +10,7 @@ from dnsb import images
 from dnsb.core import yaml_writer
 from dnsb.core.inputs import display
 from dnsb.core.problems import error
-from dnsb.interfaces.proposal import Existing, Proposal, VariableText
+from dnsb.interfaces.proposal import Existing, OnePerLine, Proposal, VariableText
 from dnsb.output import atomic
 from dnsb.report.starter import LAB_FILE, lab_name
 
@@ -64,7 +64,8 @@ def _offers(existing: Existing, *, agents: bool) -> list[Proposal]:
 
 def _escaped(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {_escaped(key): _escaped(item) for key, item in value.items()}
+        escaped = {_escaped(key): _escaped(item) for key, item in value.items()}
+        return OnePerLine(escaped) if isinstance(value, OnePerLine) else escaped
     if isinstance(value, list | tuple):
         return [_escaped(item) for item in value]
     if isinstance(value, str) and not isinstance(value, VariableText):
@@ -73,9 +74,10 @@ def _escaped(value: Any) -> Any:
 
 
 def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
-    """As roomy as fits the limit of lines. Each variant and each check gets its own lines."""
+    """As roomy as fits the limit of lines. Each variant, check and listed node gets its own lines."""
     layouts = [(3, False), (2, True), (2, False), (1, False), (0, False)]
-    for depth, wrap in [(_ANY_DEPTH, False)] if proposal.roomy else layouts[: 1 if "matrix" in lab else None]:
+    is_long = "matrix" in lab or _has_listing(lab)
+    for depth, wrap in [(_ANY_DEPTH, False)] if proposal.roomy else layouts[: 1 if is_long else None]:
         blocks = [
             list(_matrix_lines(value, depth) if key == "matrix" else _lines(key, value, "", depth, wrap))
             for key, value in lab.items()
@@ -90,6 +92,12 @@ def lab_text(lab: Mapping[str, Any], proposal: Proposal) -> str:
         line for key, block in zip(lab, blocks, strict=True) for line in [*[""] * (key in _SECTIONS), *block]
     ]
     return "\n".join([*comments, *body]) + "\n"
+
+
+def _has_listing(value: Any) -> bool:
+    return isinstance(value, OnePerLine) or (
+        isinstance(value, dict) and any(map(_has_listing, value.values()))
+    )
 
 
 def _matrix_lines(rows: Sequence[dict[str, Any]], depth: int) -> Iterator[str]:
@@ -125,7 +133,11 @@ def _lines(key: str, value: Any, indent: str, depth: int, wrap: bool = False) ->
     """Below `depth`, a value is in flow style. With `wrap`, a long mapping there goes on in more lines."""
     lead = f"{indent}{yaml_writer.flow(key)}:"
     whole = f"{lead} {yaml_writer.flow(value)}"
-    fits = len(whole) <= _WIDTH and (indent or key not in _SECTIONS)
+    if isinstance(value, OnePerLine):
+        yield lead
+        yield from (line for name, item in value.items() for line in _lines(name, item, indent + "  ", 0))
+        return
+    fits = len(whole) <= _WIDTH and (indent or key not in _SECTIONS) and not _has_listing(value)
     if depth > 3 and "\\n" in whole:
         if isinstance(value, str):
             yield from (

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from dnsb.core.problems import LabError
-from dnsb.images.puppet.propose.hosts import name_matching
+from dnsb.images.puppet.propose.main_manifest import names_matching
 from dnsb.images.puppet.software import SOFTWARE
 from dnsb.interfaces.proposal import Existing
 
@@ -45,8 +45,9 @@ def metadata(name, *needs, **keys):
 
 
 def server(proposal):
-    """The `puppet:` block of the service that holds the code."""
-    return next(iter(proposal.lab["builds"].values()))["puppet"]
+    """The `puppet:` block of the service that holds the code, but for its listed nodes."""
+    block = next(iter(proposal.lab["builds"].values()))["puppet"]
+    return {key: value for key, value in block.items() if key != "nodes"}
 
 
 def agents(proposal):
@@ -266,7 +267,7 @@ def test_a_module_that_the_puppetfile_lacks_is_not_taken_from_debian(propose):
     "pattern", [r"^web\d+", r"^(db|pg)[0-9]{2}\.corp\.test$", r"\.dmz\.", r"^a-.*$", r"mail(-\w+)?\z", "^x.+"]
 )
 def test_a_name_is_made_up_for_a_node_pattern(pattern):
-    name = name_matching(pattern)
+    name = next(names_matching(pattern))
     assert re.search(pattern.replace(r"\z", "$"), name)
     assert re.fullmatch(r"[a-z0-9][a-z0-9.-]*[a-z0-9]", name)
 
@@ -288,7 +289,7 @@ def test_the_nodes_that_are_left_out_are_named(propose):
     files = {f"code/data/by/{name}.yaml": "classes: [role::web]" for name in "abcdef"}
     files["code/manifests/site.pp"] = "include(lookup('classes'))"
     files["code/hiera.yaml"] = "hierarchy:\n  - path: 'by/%{trusted.certname}.yaml'"
-    assert propose(ROLES | files).omitted[0].endswith("add others for e, f")
+    assert propose(ROLES | files).omitted[-1].endswith("these only compile: e, f")
 
 
 def test_a_control_repository_is_not_the_module_that_its_metadata_names(propose):

@@ -189,7 +189,8 @@ def test_the_usual_layouts(propose, states, pillar):
     top = "base: {'*': [a]}"
     proposal = propose({f"{states}/top.sls": top, f"{states}/a.sls": STATE, f"{pillar}/top.sls": top})
     assert proposal.kind == "a Salt state tree"
-    assert salt(proposal, "salt") == {"states": f"./{states}".removesuffix("/."), "pillar": f"./{pillar}"}
+    folders = {"states": f"./{states}".removesuffix("/."), "pillar": f"./{pillar}"}
+    assert salt(proposal, "salt") == {**folders, "nodes": {"minion": {}}}
 
 
 def test_a_tree_with_environments_formulas_and_secrets(propose):
@@ -207,6 +208,7 @@ def test_a_tree_with_environments_formulas_and_secrets(propose):
                   'G@roles:ci': [tools]
             """,
             "salt/base/common.sls": STATE,
+            "salt/base/yum.sls": STATE,
             "salt/dev/tools.sls": STATE,
             "formulas/nginx-formula/nginx/init.sls": STATE,
             "pillar/top.sls": "base: {web7.shop.test: [secret]}",
@@ -221,13 +223,14 @@ def test_a_tree_with_environments_formulas_and_secrets(propose):
             "pillar": "./pillar",
             "gpg_keys": "./etc/gpgkeys",
             "config": {"nodegroups": {"databases": "L@db1,db2"}},
+            "nodes": {"minion": {}, "web7.shop.test": {}, "db1": {}, "ci": {"grains": {"roles": ["ci"]}}},
         },
         "db1": {"id": "db1"},
         "ci": {"grains": {"roles": ["ci"]}},
         "web7": {"id": "web7.shop.test"},
     }
     assert not proposal.missing
-    assert any("untried: G@os:CentOS" in line for line in proposal.guessed)
+    assert any("target 'G@os:CentOS': no platform" in line for line in proposal.omitted)
 
 
 @pytest.mark.parametrize(
@@ -238,7 +241,8 @@ def test_a_tree_with_environments_formulas_and_secrets(propose):
         (r"E@^(db|sql)-\d{2}\.lan$", MinionIdentity("db-11.lan")),
         ("G@os_family:Debian and not web*", MinionIdentity()),
         ("G@os:Ubuntu or ( mail? and G@a:b:c )", MinionIdentity("mail1", {"a:b": ("c",)})),
-        ("w* and not ( w1 or x )", None),
+        ("w* and not ( w1 or x )", MinionIdentity("wa")),
+        ("w1 and not w*", None),
         ("I@role:web", None),
     ],
 )

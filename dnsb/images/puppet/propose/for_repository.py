@@ -11,7 +11,7 @@ from dnsb.core.words import some
 from dnsb.images.puppet import environment, eyaml, hiera, manifests, module, r10k
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.needs import Need, Offer, dependencies_of
-from dnsb.images.puppet.propose import dependencies, hosts, systemd
+from dnsb.images.puppet.propose import dependencies, hosts, main_manifest, placement, systemd
 from dnsb.images.puppet.propose.proposal import NEEDS_DB, PuppetProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -19,7 +19,6 @@ KIND = "a Puppet control repository"
 _NOT_CARRIED = {
     "fileserver.conf": ": copy it to the server's /etc/puppet with 'volumes', and each folder that it serves",
     "puppet.conf": ": give its settings as 'puppet.config'",
-    "spec/onceover.yaml": ", Onceover's list of classes and nodes",
     "spec/acceptance": ": a 'verify' check runs such specs on a node with 'ref: std:masterless'",
 }
 _ITEM = re.compile(rf"""(?:^\s*-|[\[,])\s*['"]?(?:::)?({manifests.NAME})['"]?\s*(?=[\],#]|$)""")
@@ -60,9 +59,10 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
     _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
     code = systemd.ClassGraph(held | proposal.module_folders, inputs, proposal.show, revisions)
-    for name, host in hosts.choose(folder, site, texts, proposal, inputs).items():
+    kinds = hosts.Site(folder, site, texts, proposal, inputs)
+    for name, host in placement.place(kinds, held | proposal.module_folders, proposal, inputs).items():
         given = list(_given_to(host, folder, inputs))
-        proposal.grant_systemd(name, code.need(given, "7", hosts.other_roles(host, texts)))
+        proposal.grant_systemd(name, code.need(given, "7", kinds.other_roles(host)))
     proposal.add_nodes()
     return proposal
 
@@ -90,11 +90,12 @@ def _site(folder: Path, inputs: Inputs) -> str:
 
 def _given_to(host: hosts.Host, folder: Path, inputs: Inputs) -> Iterator[tuple[str, systemd.Piece]]:
     """Where Hiera picks the classes, any that its data lists may be this host's."""
-    shares = {path: hosts.share_of(host, text) for path, text in _site_files(folder, inputs).items()}
+    files = _site_files(folder, inputs)
+    shares = {path: main_manifest.share_of(host.why, text) for path, text in files.items()}
     for path, text in shares.items():
         yield from systemd.pieces(path, text)
     yield "", systemd.Piece(folder, "".join(f"include {name};" for name in host.classes))
-    if any(map(hosts.is_classified_by_data, shares.values())):
+    if any(map(main_manifest.BY_DATA.search, shares.values())):
         for name, file in environment.files(folder, inputs).items():
             if name.endswith(".yaml") and not name.startswith(".") and Path(name).name != hiera.CONFIG:
                 lines = file.data.decode("utf-8", "replace").splitlines()

@@ -1,39 +1,30 @@
-"""Chooses a control repository's nodes, so that its code is really applied."""
+"""Finds a control repository's kinds of host: one for each node block and role, classified as it does it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import error
 from dnsb.core.words import some
-from dnsb.images.puppet import certificates, environment, manifests, module, nodes
+from dnsb.images.puppet import certificates, environment, manifests, module
 from dnsb.images.puppet.nodes import CERTNAME
-from dnsb.images.puppet.propose.proposal import DB, SERVER, PuppetProposal
+from dnsb.images.puppet.propose import main_manifest
+from dnsb.images.puppet.propose.main_manifest import BY_DATA, DOES
+from dnsb.interfaces.proposal import Proposal
 
 # What stands before a role's own name: `role::`, `acme_roles::` or `site::roles::`.
 _ROLES, _PROFILES = (re.compile(rf"^(?:\w+::)*?(?:\w+_)?{word}s?::") for word in ("role", "profile"))
-# Each takes a line of the lab, and a real install.
-_MOST = 4
-_OWN_DATA = "its Hiera data"
-_NODE = re.compile(r"(?m)^\s*node\s+((?:/(?:[^/\\\n]|\\.)+/|[^{/])+)\{")
-_NODE_NAME = re.compile(r"""/((?:[^/\\\n]|\\.)+)/|['"]?([\w.-]+)""")
-_DOES = re.compile(
-    r"\b(include|contain|require|hiera_include|create_resources)\b|(?<![\w:])[a-z][\w:]*\s*\{\s*['\"$\[]"
-)
-_BY_DATA = re.compile(r"\bhiera_include\b|\b(lookup|hiera|hiera_array)\s*\(")
-_EXTENSION = re.compile(r"""trusted\W+extensions\W+(pp_\w+)""")
-_ROLE_FACT = re.compile(r"""(?:\bfacts(?:\.|\[['"])|[${]::|%\{|roles?::\$\{?)(\w*role\w*)""")
 _HIERA_PATH = re.compile(r"""[\w./-]*%\{([^}]+)\}[\w./-]*\.e?yaml""")
 _CERTNAMES = ("trusted.certname", "clientcert", "fqdn", "networking.fqdn", "hostname", "networking.hostname")
-
-
-_PIECE = re.compile(r"(\\.|\[(?:[^\]\\]|\\.)+\]|.)([*+?]|\{(\d*),?\d*\})?\??")
-_GROUP = re.compile(r"(?<!\\)\((?:\?:|\?<\w+>)?([^()|]*)(?:\|[^()]*)?\)([*?]?)\+?")
-_LETTERS = "1abcdefghijklmnopqrstuvwxyz234567890-."
+# Where hosts have their own data, if the hiera.yaml that says so is not in the repository.
+_HOST_FOLDERS = re.compile(r"(node|host|client|certname|fqdn)s?")
+_COMMON_DATA = re.compile(r"common|defaults?|global|base")
+# By each variable that alone picks a file in hiera.yaml: the values that have one, with its text.
+_Levels = Mapping[str, Mapping[str, str]]
 
 
 class Host(NamedTuple):
@@ -44,73 +35,195 @@ class Host(NamedTuple):
     classes: Sequence[str] = ()
     # Whether the code knows it by this name.
     exact: bool = False
+    # The roles that it is given, and the classes beside them.
+    gets: Sequence[str] = ()
+    # Whether it adds too little to the others to be worth a container.
+    spare: bool = False
 
 
-def choose(
-    folder: Path, site: str, texts: Sequence[str], proposal: PuppetProposal, inputs: Inputs
-) -> dict[str, Host]:
-    """Returns each agent's host."""
-    classes = [
-        definition
-        for text in texts
-        for definition in manifests.definitions(text)
-        if definition.kind == "class"
-    ]
-    data = b"\n".join(
-        file.data for name, file in environment.files(folder, inputs).items() if name.endswith("yaml")
-    )
-    classes = [
-        definition
-        for definition in classes
-        if all(f"{definition.name}::{key}".encode() in data for key in definition.required)
-    ]
-    levels = _levels(folder, inputs)
-    if levels:
-        proposal.found.append(f"Hiera data by {some(list(levels))}")
-    named, default = _node_blocks(site)
-    roles = _within(_ROLES, classes)
-    hosts = _by_role(site, roles, levels) if default is not None else []
-    hosts = [*named, *hosts]
-    if default is not None and _BY_DATA.search(default):
-        hosts += [Host(name, _OWN_DATA, exact=True) for key in _CERTNAMES for name in levels.get(key, ())]
-    if default is not None and not any(host.settings for host in hosts):
-        assigned = manifests.included(site)
-        if _DOES.search(default) and not (hosts and _BY_DATA.search(default)):
-            hosts.append(Host("node", "what the main manifest gives any node"))
-        # Else a classifier that is not in the repository hands out the roles.
-        if not named and not _BY_DATA.search(default) and not set(roles) & set(assigned):
-            chosen = roles or ([] if hosts else _within(_PROFILES, classes))
-            hosts = [Host(_label(name), f"the class {name}", classes=[name]) for name in chosen] or hosts
-    if not hosts:
-        hint = "give it a 'node' block in manifests/site.pp, or a class role::NAME, and run this again"
-        raise error("nothing in this control repository gives a node anything to apply", hint=hint)
-    return _place(hosts, proposal)
+class Site:
+    """`texts` are the manifests of the repository's own modules, and `main` is its main one."""
 
+    def __init__(
+        self, folder: Path, main: str, texts: Sequence[str], proposal: Proposal, inputs: Inputs
+    ) -> None:
+        self._main, self._proposal = main, proposal
+        definitions = (each for text in texts for each in manifests.definitions(text) if each.kind == "class")
+        self.classes = {definition.name: definition for definition in definitions}
+        files = environment.files(folder, inputs).items()
+        self._data = {n: file.data.decode("utf-8", "replace") for n, file in files if n.endswith("yaml")}
+        self._levels = _levels(folder, self._data, inputs)
+        self.blocks = main_manifest.node_blocks(main)
+        # All the code that a node gets if no block names it. None if Puppet refuses such a node.
+        has_default = not self.blocks or any(block.is_default for block in self.blocks)
+        self._default = main_manifest.share_of("", main) if has_default else None
+        self._roles = self._find_roles()
 
-def share_of(host: Host, manifest: str) -> str:
-    """Without the node blocks of other hosts. Each line keeps its number."""
-    for block in reversed(list(_NODE.finditer(manifest))):
-        is_default = ("", "default") in _NODE_NAME.findall(block[1])
-        if host.why != _block_title(block) and (not is_default or host.why.startswith("node ")):
-            start, end = block.start(), manifests.closing(manifest, block.end())
-            manifest = manifest[:start] + "\n" * manifest.count("\n", start, end) + manifest[end:]
-    return manifest
+    def hosts(self, tested: Sequence[str]) -> list[Host]:
+        """`tested` are the classes that the repository's own tests compile."""
+        if self._levels:
+            self._proposal.found.append(f"Hiera data by {some(list(self._levels))}")
+        hosts = list(self._by_block())
+        if self._default is not None:
+            hosts += self._by_role(self._default)
+            hosts += self._by_data(self._default)
+            hosts += self._by_default(self._default, hosts)
+        wanted = list(dict.fromkeys([*self._roles, *tested]))
+        if not wanted and not hosts:
+            wanted = self._outermost([name for name in self.classes if _PROFILES.match(name)])
+        hosts += self._by_class([name for name in wanted if not any(name in h.gets for h in hosts)], hosts)
+        if not hosts:
+            hint = "give it a 'node' block in manifests/site.pp, or a class role::NAME, and run this again"
+            raise error("nothing in this control repository gives a node anything to apply", hint=hint)
+        return hosts
 
+    def other_roles(self, host: Host) -> set[str]:
+        """Those that a host does not get, where a fact or its certificate picks one."""
+        picked = {value.rpartition("::")[2] for block in host.settings.values() for value in block.values()}
+        roles = self._outermost(self._roles)
+        others = {name for name in roles if name.rpartition("::")[2] not in picked}
+        return others if len(others) < len(roles) else set()
 
-def other_roles(host: Host, texts: Sequence[str]) -> set[str]:
-    """Those that a host does not get, where a fact or its certificate picks one."""
-    picked = {value.rpartition("::")[2] for block in host.settings.values() for value in block.values()}
-    roles = _within(_ROLES, [definition for text in texts for definition in manifests.definitions(text)])
-    others = {name for name in roles if name.rpartition("::")[2] not in picked}
-    return others if len(others) < len(roles) else set()
+    def _find_roles(self) -> list[str]:
+        roles = [name for name in self.classes if _ROLES.match(name)]
+        # Beside a module of roles, `firewall::roles::web` is a part of another module.
+        own = [name for name in roles if "role" in name.partition("::")[0]] or roles
+        if parts := {name[: name.index("::", name.index("role"))] for name in roles if name not in own}:
+            self._proposal.guessed.append(f"that the classes under {some(sorted(parts))} are no roles")
+        if empty := [name for name in own if re.fullmatch(r"\s*\{\s*\}\s*", self.classes[name].body)]:
+            self._proposal.omitted.append(f"the roles that are empty: {', '.join(empty)}")
+        return [name for name in own if name not in empty]
 
+    def _outermost(self, names: Sequence[str]) -> list[str]:
+        """Those that do something, and that no other of them includes."""
+        bodies = {name: self.classes[name].body for name in names if name in self.classes}
+        parts = {name for body in bodies.values() for name in manifests.included(body)}
+        inherits = re.compile(rf"^\s*inherits\s+(?:::)?({manifests.NAME})")
+        parts |= {name for body in bodies.values() for name in inherits.findall(body)}
+        return [name for name, body in bodies.items() if name not in parts and DOES.search(body)]
 
-def is_classified_by_data(manifest: str) -> bool:
-    return bool(_BY_DATA.search(manifest))
+    def _lacks_values(self, name: str) -> list[str]:
+        required = self.classes[name].required if name in self.classes else ()
+        return [key for key in required if not any(f"{name}::{key}" in text for text in self._data.values())]
 
+    def _given_by(self, text: str) -> list[str]:
+        """The classes that code or data names: in full, or as `role(web)` and `role: web` do."""
+        text = re.sub(r"(?m)^\s*#.*", "", text)
+        words = set(re.findall(r"(?<![\w$])[a-z]\w*(?:::\w+)+", text))
+        short = re.findall(r"""(?m)(?:\brole\(|^\w*role:|\$role\s*=)\s*['"]?(\w[\w:]*)""", text)
+        picked = [name for name in self._roles if _ROLES.sub("", name) in short]
+        return [name for name in self.classes if name in words or name in picked]
 
-def _block_title(block: re.Match[str]) -> str:
-    return f"node {' '.join(block[1].split())}"
+    def _host_data(self) -> dict[str, str]:
+        """By certname or host name."""
+        data = {name: text for key in _CERTNAMES for name, text in self._levels.get(key, {}).items()}
+        paths = {PurePosixPath(name): text for name, text in self._data.items()}
+        return data or {p.stem: text for p, text in paths.items() if _HOST_FOLDERS.fullmatch(p.parent.name)}
+
+    def _by_block(self) -> Iterator[Host]:
+        data = self._host_data()
+        for block in (block for block in self.blocks if not block.is_default):
+            if name := main_manifest.name_for(block, self.blocks, list(data)):
+                code = main_manifest.share_of(block.title, self._main)
+                own = data.get(name) or data.get(name.partition(".")[0], "") if BY_DATA.search(code) else ""
+                yield Host(name, block.title, exact=True, gets=self._given_by(f"{code}\n{own}"))
+            else:
+                self._proposal.omitted.append(
+                    f"{block.title}, as no name was found that gets this block: list one under 'nodes'"
+                )
+
+    def _by_role(self, default: str) -> Iterator[Host]:
+        """Where a certificate's extension or a fact picks the role: in the manifest, or through Hiera."""
+        by_key = {key.rpartition(".")[2]: values for key, values in self._levels.items()}
+        keys = main_manifest.selectors(default)
+        if BY_DATA.search(default):
+            keys += [key for key in by_key if "role" in key and f"${key}" not in default]
+        outermost = self._outermost(self._roles)
+        for key in sorted(keys, key=lambda key: "role" not in key):
+            if "role" not in key and key not in by_key:
+                continue
+            values = self._values(default, key, by_key.get(key) or by_key.get("role", {}))
+            for value, gets in values.items():
+                settings = {"trusted" if key in certificates.OIDS else "facts": {key: value}}
+                spare = bool(gets) and all(
+                    self._lacks_values(name) or (name in self._roles and name not in outermost)
+                    for name in gets
+                )
+                yield Host(label(value), f"{key} = {value}", settings, gets=gets, spare=spare)
+            if values:
+                return
+
+    def _values(self, default: str, key: str, data: Mapping[str, str]) -> dict[str, list[str]]:
+        """Each value that picks some code, with its classes."""
+        compared = main_manifest.branches(default, key)
+        values = {value: self._given_by(code) for value, code in compared.items()}
+        if prefix := re.search(r"""([\w:]*roles?::)(?:\$|['"])""", default):
+            start = prefix[1].removeprefix("::")
+            return {n.removeprefix(start): [n] for n in self._roles if n.startswith(start)} | values
+        if data and BY_DATA.search(default):
+            return {value: self._given_by(text) for value, text in data.items()} | values
+        if re.search(rf"""\b(include|contain)[\s("]+\$\S*(role|{key})|(role|{key})\S*\.include""", default):
+            return {name: [name] for name in self._roles} | values
+        return values
+
+    def _by_data(self, default: str) -> Iterator[Host]:
+        for key in _CERTNAMES if BY_DATA.search(default) else ():
+            for name, text in self._levels.get(key, {}).items():
+                if re.fullmatch(CERTNAME, name) and not any(block.takes(name) for block in self.blocks):
+                    yield Host(name, "its Hiera data", exact=True, gets=self._given_by(text))
+
+    def _by_default(self, default: str, hosts: Sequence[Host]) -> list[Host]:
+        if not DOES.search(default) or any(host.settings for host in hosts):
+            return []
+        if any(not host.why.startswith("node ") for host in hosts) or (hosts and self._refusal()):
+            return []
+        gets = self._given_by(default + (self._common_data() if BY_DATA.search(default) else ""))
+        # If a classifier that is not in the repository hands out the roles, those nodes get this code too.
+        is_shared = bool(self._roles) and not set(gets) & set(self._roles) and not BY_DATA.search(default)
+        spare = (is_shared and not hosts) or bool(hosts and BY_DATA.search(default))
+        return [Host("node", "what the main manifest gives any node", gets=gets, spare=spare)]
+
+    def _common_data(self) -> str:
+        return "\n".join(t for n, t in self._data.items() if _COMMON_DATA.fullmatch(PurePosixPath(n).stem))
+
+    def _refusal(self) -> str | None:
+        """Why the main manifest fails for a node that the repository does not know."""
+        if self._default is None:
+            return "there is no 'node default'"
+        for key in main_manifest.required_keys(self._default):
+            if not re.search(rf"""(?m)^['"]?{key}['"]?:""", self._common_data()):
+                return f"the main manifest needs '{key}' from Hiera"
+        return None
+
+    def _by_class(self, names: Sequence[str], hosts: Sequence[Host]) -> list[Host]:
+        """For the classes that nothing in the repository assigns."""
+        omitted = self._proposal.omitted
+        if names and (refusal := self._refusal()):
+            omitted.append(f"a node for {', '.join(names)}, which nothing assigns, as {refusal}")
+            return []
+        lacking = {name: keys for name in names if (keys := self._lacks_values(name))}
+        omitted += (
+            f"a node for {name}, as Hiera has no value for its {', '.join(keys)}"
+            for name, keys in lacking.items()
+        )
+        # Where the repository assigns some, the others may well be out of use.
+        real = self._outermost(names) if all(host.spare for host in hosts) else []
+        return [
+            Host(label(n), f"the class {n}", self._data_key(n), [n], gets=[n], spare=n not in real)
+            for n in names
+            if n not in lacking
+        ]
+
+    def _data_key(self, role: str) -> dict[str, Any]:
+        """The fact or extension by which Hiera finds a role's own data."""
+        short = _ROLES.sub("", role)
+        for variable, values in self._levels.items():
+            block, _, key = variable.replace("trusted.extensions.", "trusted.").rpartition(".")
+            is_given = key in certificates.OIDS if block == "trusted" else not block
+            value = next((each for each in (short, role, short.replace("::", "/")) if each in values), None)
+            if value and "role" in key and is_given and not re.search(rf"\${key}\s*=", self._main):
+                return {block or "facts": {key: value}}
+        return {}
 
 
 def has_roles(name: str, path: Path, inputs: Inputs) -> bool:
@@ -119,147 +232,22 @@ def has_roles(name: str, path: Path, inputs: Inputs) -> bool:
     return any(kind.match(f"{part}::") for part in (name, *folders) for kind in (_ROLES, _PROFILES))
 
 
-def _within(kind: re.Pattern[str], classes: Sequence[manifests.Definition]) -> list[str]:
-    """The roles, or the profiles, that do something, and that no other of them includes."""
-    in_site = [definition for definition in classes if kind.match(definition.name)]
-    parts = {name for definition in in_site for name in manifests.included(definition.body)}
-    parts |= {
-        name
-        for definition in in_site
-        for name in re.findall(rf"^\s*inherits\s+(?:::)?({manifests.NAME})", definition.body)
-    }
-    return [
-        definition.name
-        for definition in in_site
-        if definition.name not in parts and _DOES.search(definition.body)
-    ]
+def label(name: str) -> str:
+    """A host name for a class or a value."""
+    short = _PROFILES.sub("", _ROLES.sub("", name.lower()))
+    return re.sub(r"[^a-z0-9]+", "-", short)[:45].strip("-") or "node"
 
 
-def _node_blocks(site: str) -> tuple[list[Host], str | None]:
-    """A host for each named block, and all the code that another node gets: None if it would be refused."""
-    blocks = list(_NODE.finditer(site))
-    hosts, has_default, rest, at = [], not blocks, "", 0
-    for block in blocks:
-        end = manifests.closing(site, block.end())
-        names = _NODE_NAME.findall(block[1])
-        rest += site[at : block.start()]
-        at = end
-        if ("", "default") in names:
-            has_default = True
-            rest += site[block.end() : end]
-        elif name := next(
-            filter(None, (plain.lower() or name_matching(regex) for regex, plain in names)), None
-        ):
-            hosts.append(Host(name, _block_title(block), exact=True))
-    return hosts, rest + site[at:] if has_default else None
-
-
-def _levels(folder: Path, inputs: Inputs) -> dict[str, list[str]]:
-    """By each variable that alone picks a file in hiera.yaml: the values that have one."""
+def _levels(folder: Path, data: Mapping[str, str], inputs: Inputs) -> _Levels:
     path = folder / "hiera.yaml"
-    by_level: dict[str, list[str]] = {}
+    levels: dict[str, dict[str, str]] = {}
     for level in _HIERA_PATH.finditer(
         manifests.bare(inputs.source(path).text) if inputs.kind(path) == "file" else ""
     ):
         before, after = level[0].split(f"%{{{level[1]}}}", 1)
         pattern = re.compile(rf"[^/]+/(?:.*/)?{re.escape(before)}([^/]+){re.escape(after)}")
-        values = [
-            match[1]
-            for name in environment.files(folder, inputs)
-            if before and (match := pattern.fullmatch(name))
-        ]
-        if values:
-            by_level.setdefault(level[1].removeprefix("::").removeprefix("facts."), []).extend(values)
-    return by_level
-
-
-def _by_role(site: str, roles: list[str], levels: dict[str, list[str]]) -> list[Host]:
-    """Where a certificate's extension or a fact picks the role: in the manifest, or through Hiera."""
-    short = [_ROLES.sub("", name) for name in roles]
-    for key, values in _selectors(site, levels):
-        # The manifest may add the prefix itself.
-        whole = not re.search(r"roles?::(\$|['\"])", site) and not _BY_DATA.search(site)
-        cases = [name for name in short if re.search(rf"""['"]{name}['"]""", site)]
-        values = values if values and _BY_DATA.search(site) else cases or (roles if whole else short)
-        block = "trusted" if key in certificates.OIDS else "facts"
-        if values:
-            return [Host(_label(value), f"{key} = {value}", {block: {key: value}}) for value in values]
-    return []
-
-
-def _selectors(site: str, levels: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
-    by_key = {key.rpartition(".")[2]: values for key, values in levels.items()}
-    keys = [*_EXTENSION.findall(site), *_ROLE_FACT.findall(site)]
-    # A variable that the manifest sets is no fact.
-    keys = [
-        key
-        for key in keys
-        if key in certificates.OIDS or not re.search(rf"\${key}\s*=(?!\s*\$(::|facts))", site)
-    ]
-    keys += [key for key in by_key if "role" in key and _BY_DATA.search(site) and f"${key}" not in site]
-    for key in sorted(keys, key=lambda key: "role" not in key):
-        if "role" in key or key in by_key:
-            yield key, by_key.get(key) or by_key.get("role", [])
-
-
-def _label(name: str) -> str:
-    return (
-        re.sub(r"[^a-z0-9]+", "-", _PROFILES.sub("", _ROLES.sub("", name.lower()))).strip("-")[:30] or "node"
-    )
-
-
-def _place(hosts: list[Host], proposal: PuppetProposal) -> dict[str, Host]:
-    hosts = list(
-        {host.name: host for host in reversed(hosts) if re.fullmatch(nodes.CERTNAME, host.name)}.values()
-    )[::-1]
-    kept, left = hosts[:_MOST], hosts[_MOST:]
-    proposal.domain = next(
-        (host.name.partition(".")[2] for host in kept if "." in host.name), proposal.domain
-    )
-    rules, placed = {}, {}
-    for host in kept:
-        name = _label(host.name.partition(".")[0])
-        while name in (SERVER, DB, *proposal.agents):
-            name = f"{name}-node"
-        keys: dict[str, Any] = {"puppet": host.settings} if host.settings else {}
-        # Puppet matches a block with the whole certname, which is the host name.
-        if host.exact and host.name != f"{name}.{proposal.domain}":
-            keys["hostname"] = host.name
-        if host.exact and host.name == f"{SERVER}.{proposal.domain}":
-            proposal.server["certname"] = f"server-of-lab.{proposal.domain}"
-        proposal.agents[name], placed[name] = keys, host
-        if host.classes:
-            rules[f"{name}.*"] = list(host.classes)
-        proposal.guessed.append(f"the node {name}, for {host.why}")
-    if rules:
-        proposal.server["classifier"] = rules
-    if left:
-        names = [host.name if host.why == _OWN_DATA else host.why for host in left]
-        proposal.omitted.append(
-            f"all but {_MOST} nodes, which will do to start with; add others for {some(names, 20)}"
-        )
-    return placed
-
-
-def name_matching(pattern: str) -> str | None:
-    """One of the shortest, or None if the pattern is beyond this."""
-    plain, more = pattern, 1
-    while more:
-        plain, more = _GROUP.subn(lambda group: "" if group[2] else group[1], plain)
-    try:
-        name = "".join(map(_sample, _PIECE.finditer(plain.partition("|")[0])))
-        # A pattern often gives only a name's start or its end.
-        choices = (name, f"{name}1", f"{name}lab.test", f"node{name}", f"node{name}1", f"node{name}test")
-        good = (choice for choice in choices if re.fullmatch(CERTNAME, choice) and choice[-1].isalnum())
-        return next(
-            (candidate for candidate in good if re.search(pattern.replace(r"\z", r"\Z"), candidate)), None
-        )
-    except re.error:
-        return None
-
-
-def _sample(piece: re.Match[str]) -> str:
-    atom, repeat, least = piece.groups()
-    if atom in ("^", "$", r"\A", r"\z", r"\Z", r"\b") or repeat in ("*", "?"):
-        return ""
-    return next((letter for letter in _LETTERS if re.fullmatch(atom, letter)), atom) * int(least or 1)
+        for name, text in data.items():
+            if before and (match := pattern.fullmatch(name)):
+                values = levels.setdefault(level[1].removeprefix("::").removeprefix("facts."), {})
+                values[match[1]] = f"{values.get(match[1], '')}\n{text}"
+    return levels

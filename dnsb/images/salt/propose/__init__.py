@@ -13,12 +13,13 @@ from dnsb.interfaces.proposal import Existing, Proposal
 
 def propose(existing: Existing) -> Proposal | None:
     folder = existing.folder
-    if kitchen := read_kitchen(folder):
-        return propose_kitchen(existing, kitchen)
+    kitchen = read_kitchen(folder)
     # A formula may have a top file among its tests or examples, so its own marks count first.
     marked = (folder / "FORMULA").is_file() or folder.name.endswith("-formula")
     name = formula_name(folder)
     layout = None if marked and name else find_layout(folder)
+    if kitchen:
+        return propose_kitchen(existing, kitchen, layout)
     if not layout and not name:
         return None
     if existing.suite:

@@ -12,10 +12,12 @@ from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.salt.propose import steps, suite, verifier
 from dnsb.images.salt.propose.erb import UNREAD
 from dnsb.images.salt.propose.kitchen import Kitchen, KitchenInstance
+from dnsb.images.salt.propose.layout import RepositoryLayout
 from dnsb.images.salt.propose.proposal import SaltProposal, dropped_modules
 from dnsb.images.salt.propose.reading import read
 from dnsb.images.salt.propose.steps import Check
 from dnsb.images.salt.propose.suite import Suite
+from dnsb.images.salt.propose.tree import KIND, MASTER, StateTree, serves_states
 from dnsb.images.salt.propose.variants import SuiteVariant, choose_variants
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -48,7 +50,8 @@ class _VariantHost(NamedTuple):
     stages: list[list[Check]]
 
 
-def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
+def propose_kitchen(existing: Existing, kitchen: Kitchen, layout: RepositoryLayout | None) -> Proposal:
+    """With a `layout` it is a state tree, which gets a master too, for its listed nodes."""
     proposal = SaltProposal(existing, "a Salt formula")
     suites: dict[tuple[str, str], Suite] = {}
 
@@ -63,6 +66,11 @@ def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
     nodes = {each.name: _node(proposal, kitchen, each, suite_of(each.instance)) for each in variants}
     given = _variables(proposal, variants, nodes)
     first = nodes[variants[0].name]
+    master = None
+    if layout and serves_states(proposal, layout):
+        proposal.kind = KIND
+        proposal.forget_dependencies()
+        master = StateTree(proposal, layout).master()
     image = proposal.add_image(
         "salt-host", "salt", given["salt"], **{"from": given["os"]}, pip=proposal.libraries()
     )
@@ -74,6 +82,8 @@ def propose_kitchen(existing: Existing, kitchen: Kitchen) -> Proposal:
         volumes=given["volumes"],
         salt={key: given[key] for key in first.salt if given[key]},
     )
+    if master:
+        proposal.add_service(MASTER, image, **master)
     _add_checks(proposal, nodes)
     proposal.note_repositories()
     _note_keys(proposal, kitchen, [each.instance for each in variants])

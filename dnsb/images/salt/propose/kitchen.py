@@ -39,10 +39,15 @@ class KitchenInstance(NamedTuple):
     other_keys: list[str]
 
     @property
-    def release(self) -> str | None:
-        """As `release_named` gives it. The image is what runs, so it counts before the platform's name."""
+    def names(self) -> list[str]:
+        """Those that may tell its system. The image is what runs, so it counts before the platform's name."""
         names = (self.driver.get("image"), self.driver.get("box"), self.platform, self.driver.get("platform"))
-        named = [release for name in names if (release := release_named(str(name or "")))]
+        return [str(name) for name in names if name]
+
+    @property
+    def release(self) -> str | None:
+        """As `release_named` gives it."""
+        named = list(filter(None, map(release_named, self.names)))
         return min(named, key=lambda release: ":" not in release, default=None)
 
     @property
@@ -96,16 +101,33 @@ class Kitchen(NamedTuple):
 
 def read_kitchen(folder: Path) -> Kitchen | None:
     """None if the folder has no Kitchen file, or one that is not for Salt."""
+    texts = _texts(folder)
+    is_salts = any(re.search(r"(?m)^[^#]*\bsalt_solo\b", text) for text in texts.values())
+    return _merged(texts) if is_salts else None
+
+
+def kitchen_platforms(folder: Path) -> tuple[str, list[list[str]]]:
+    """The file's name, and the `names` of each platform, whatever the provisioner."""
+    if not (texts := _texts(folder)):
+        return "", []
+    kitchen = _merged(texts)
+    instances = (each for suite in kitchen.suites for each in kitchen.instances(suite) if each.platform)
+    return kitchen.file.name, [each.names for each in instances]
+
+
+def _texts(folder: Path) -> dict[Path, str]:
     main = next((folder / name for name in _FILES if (folder / name).is_file()), None)
     if main is None:
-        return None
+        return {}
     local = [folder / f"{dot}kitchen.local{main.suffix}" for dot in (".", "")]
     texts = {path: read(path) for path in [main, *[path for path in local if path.is_file()][:1]]}
     for path, text in texts.items():
         if "\0" in text:
             raise error(f"{path.name} is not UTF-8 text", hint="save it with the encoding UTF-8")
-    if not any(re.search(r"(?m)^[^#]*\bsalt_solo\b", text) for text in texts.values()):
-        return None
+    return texts
+
+
+def _merged(texts: dict[Path, str]) -> Kitchen:
     files = {path: expand(text) for path, text in texts.items()}
     layers = [mapping(parse(each.text, path, each.lines)) for path, each in files.items()]
     for layer in layers:

@@ -36,7 +36,7 @@ def find_layout(folder: Path) -> RepositoryLayout | None:
     if pillars == tops:
         # The word is in the name of the repository itself.
         pillars = [each for each in tops if "pillar" in str(each.relative_to(folder)).lower()]
-    states = next((each for each in tops if each not in pillars and _has_states(each)), None)
+    states = next((each for each in tops if each not in pillars and has_states(each)), None)
     states = states or next((each for each in tops if each not in pillars), None)
     if states is None:
         return None
@@ -71,5 +71,5 @@ def _rank(folder: Path) -> tuple[int, bool]:
     return len(folder.parts), folder.name != "base"
 
 
-def _has_states(folder: Path) -> bool:
+def has_states(folder: Path) -> bool:
     return any(_STATE.search(read(path)) for path in files_below(folder, ".sls"))

@@ -4,65 +4,101 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
-from dnsb.core.problems import error
+from dnsb.core.problems import LabError, error
 from dnsb.core.values import listed
-from dnsb.core.words import some
-from dnsb.images.salt.propose.code import find_sls, root_at
-from dnsb.images.salt.propose.layout import RepositoryLayout, spare_pillars
+from dnsb.core.words import plural, some
+from dnsb.images.salt.propose.code import find_sls, follow_includes, root_at
+from dnsb.images.salt.propose.layout import RepositoryLayout, has_states, spare_pillars
+from dnsb.images.salt.propose.listing import list_nodes
 from dnsb.images.salt.propose.master import carried, read_settings
 from dnsb.images.salt.propose.proposal import SaltProposal
-from dnsb.images.salt.propose.reading import mapping, read, subfolders
-from dnsb.images.salt.propose.targets import MinionIdentity, Targets, entries, read_top
+from dnsb.images.salt.propose.reading import loose_mapping, mapping, read, subfolders
+from dnsb.images.salt.propose.targets import MinionIdentity, Targets, Top, entries, read_top
 from dnsb.images.salt.settings import merge_settings
-from dnsb.images.salt.sources import UNKNOWN
 from dnsb.images.salt.trees import Root
 from dnsb.interfaces.proposal import Existing, Proposal
 
 # Each installs packages, so more would strain a laptop.
 _MOST_MINIONS = 5
+KIND = "a Salt state tree"
+MASTER = "salt"
 _READS_PILLAR = re.compile(r"\bpillar(\[|\.\w)|\w_pillar:")
-# By environment: each target, with its SLS.
-Top = dict[str, list[tuple[str, list[str]]]]
 
 
 def propose_tree(existing: Existing, layout: RepositoryLayout) -> Proposal:
-    proposal = SaltProposal(existing, "a Salt state tree")
-    proposal.found.append(f"the top file {proposal.show(layout.states / 'top.sls')}")
-    pillar_folder = _pillar_folder(proposal, layout)
-    master = read_settings(proposal, layout.master, pillar_folder)
-    top, states = _tree(proposal, layout.states, master.get("file_roots"))
-    pillar_top: Top = {}
-    pillar: dict[str, list[Root]] = {}
-    if pillar_folder:
-        proposal.found.append(f"the pillar's top file {proposal.show(pillar_folder / 'top.sls')}")
-        pillar_top, pillar = _tree(proposal, pillar_folder, master.get("pillar_roots"))
-    groups = mapping(master.get("nodegroups"))
-    targets = Targets(groups)
-    code: list[Path] = []
-    minions = _minions(proposal, targets, top, pillar_top)
-    for environment, roots in states.items():
-        given = (
-            names for t, names in top.get(environment, ()) if any(targets.matches(t, m) for m in minions)
-        )
-        code += proposal.follow(roots, [name for names in given for name in names], "top.sls")
-    _note_lacking(proposal, top, groups, () if pillar else code)
+    proposal = SaltProposal(existing, KIND)
+    tree = StateTree(proposal, layout)
+    minions = _minions(proposal, tree.targets, tree.top, tree.pillar_top)
+    builds: dict[str, dict[str, Any]] = {MASTER: tree.master()}
+    for minion in minions:
+        builds[name := _service_name(minion, list(builds))] = _service(minion)
+        proposal.grant_systemd(name, _systemd_need(proposal, tree.targets, minion, tree.top, tree.states))
     if layout.minion:
         files = some([proposal.show(path) for path in layout.minion])
         proposal.omitted.append(f"the minions' settings in {files}: a minion's 'salt.config' can take them")
-    salt: dict[str, Any] = {"states": _spell(proposal, states)}
-    if pillar:
-        salt |= {"pillar": _spell(proposal, pillar), **proposal.gpg_keys(pillar["base"])}
-    if config := carried(proposal, master):
-        salt["config"] = config
-    builds: dict[str, dict[str, Any]] = {"salt": {"ref": "std:master", "salt": salt}}
-    for minion in minions:
-        builds[name := _service_name(minion, list(builds))] = _service(minion)
-        proposal.grant_systemd(name, _systemd_need(proposal, targets, minion, top, states))
     proposal.add_nodes(builds, "*")
     return proposal
+
+
+class StateTree:
+    def __init__(self, proposal: SaltProposal, layout: RepositoryLayout) -> None:
+        self._proposal = proposal
+        proposal.found.append(f"the top file {proposal.show(layout.states / 'top.sls')}")
+        pillar_folder = _pillar_folder(proposal, layout)
+        self._settings = read_settings(proposal, layout.master, pillar_folder)
+        self.top, self.states = _tree(proposal, layout.states, self._settings.get("file_roots"))
+        self.pillar_top: Top = {}
+        self._pillar: dict[str, list[Root]] = {}
+        if pillar_folder:
+            proposal.found.append(f"the pillar's top file {proposal.show(pillar_folder / 'top.sls')}")
+            self.pillar_top, self._pillar = _tree(proposal, pillar_folder, self._settings.get("pillar_roots"))
+        self._groups = mapping(self._settings.get("nodegroups"))
+        data = [
+            (target, cache(partial(_pillar_data, self._pillar[environment], names)))
+            for environment, part in self.pillar_top.items()
+            for target, names in part
+        ]
+        self.targets = Targets(self._groups, data)
+        if not any(names for part in self.top.values() for _, names in part):
+            raise error("the top file gives no minion a state", hint="list the SLS under base: {'*': [...]}")
+
+    def master(self) -> dict[str, Any]:
+        """The keys of a master that serves the tree, and lists a node for each target."""
+        proposal, code = self._proposal, []
+        for environment, roots in self.states.items():
+            given = [name for _, names in self.top.get(environment, ()) for name in names]
+            code += proposal.follow(roots, given, "top.sls")
+        _note_lacking(proposal, self.top, self._groups, () if self._pillar else code)
+        salt: dict[str, Any] = {"states": _spell(proposal, self.states)}
+        if self._pillar:
+            salt |= {"pillar": _spell(proposal, self._pillar), **proposal.gpg_keys(self._pillar["base"])}
+        if config := carried(proposal, self._settings):
+            salt["config"] = config
+        return {
+            "ref": "std:master",
+            "salt": salt | list_nodes(proposal, self.targets, self.top, self.pillar_top),
+        }
+
+
+def serves_states(proposal: Proposal, layout: RepositoryLayout) -> bool:
+    """Beside a Kitchen file, a top.sls may be a pillar's, or beyond reading. The suites then still count."""
+    try:
+        parts = read_top(layout.states / "top.sls").values()
+    except LabError as failure:
+        proposal.omitted += (
+            f"nodes to compile for {each.pos}, as {each.message}" for each in failure.problems
+        )
+        return False
+    return has_states(layout.states) and any(names for part in parts for _, names in entries(part))
+
+
+def _pillar_data(roots: Sequence[Root], names: Sequence[str]) -> Any:
+    files = follow_includes(roots, names).files
+    return reduce(merge_settings, (loose_mapping(path, template=True) for path in files), {})
 
 
 def _systemd_need(
@@ -81,8 +117,17 @@ def _systemd_need(
 
 def _tree(proposal: SaltProposal, folder: Path, configured: Any) -> tuple[Top, dict[str, list[Root]]]:
     """The top file in `folder`, and the roots of each environment that it names."""
-    written = read_top(folder / "top.sls")
-    top: Top = {name: list(entries(part)) for name, part in written.items() if name != "include"}
+    top: Top = {}
+    files = [folder / "top.sls"]
+    for file in files:
+        written = read_top(file)
+        included = (find_sls([root_at(folder)], str(name)) for name in listed(written.pop("include", None)))
+        files += [path for path in included if path and path not in files]
+        for name, part in written.items():
+            top.setdefault(name, []).extend(entries(part))
+    if unused := [name for name in mapping(configured) if name not in ("base", "__env__", *top)]:
+        shown = proposal.show(files[0])
+        proposal.omitted.append(f"the master's environments {some(unused)}, which {shown} does not name")
     roots = {}
     for name in dict.fromkeys(["base", *top]):
         named = listed(mapping(configured).get(name))
@@ -124,11 +169,9 @@ def _spell(proposal: SaltProposal, roots: dict[str, list[Root]]) -> Any:
 
 def _minions(proposal: SaltProposal, targets: Targets, top: Top, pillar_top: Top) -> list[MinionIdentity]:
     wanted = list(dict.fromkeys(target for part in top.values() for target, names in part if names))
-    if not wanted:
-        raise error("the top file gives no minion a state", hint="list the SLS under base: {'*': [...]}")
     # An id that the pillar knows brings its data with it.
     named = (targets.example(target) for part in pillar_top.values() for target, _ in part)
-    known = [minion.id for minion in named if minion and minion.id]
+    known = [MinionIdentity(minion.id) for minion in named if minion and minion.id]
     minions: list[MinionIdentity] = []
     examples = {target: targets.example(target, known) for target in wanted}
     # The narrow targets go first, as their minions may match the wide ones too.
@@ -136,18 +179,15 @@ def _minions(proposal: SaltProposal, targets: Targets, top: Top, pillar_top: Top
         example = examples[target]
         if example and len(minions) < _MOST_MINIONS and not any(targets.matches(target, m) for m in minions):
             if example == MinionIdentity():
-                example = MinionIdentity(
-                    next((name for name in known if targets.matches(target, MinionIdentity(name))), None)
-                )
+                example = next((minion for minion in known if targets.matches(target, minion)), example)
             if example.id and any(example.id == minion.id for minion in minions):
                 continue
             minions.append(example)
             proposal.guessed.append(f"the minion {_words(example)} for the target '{target}'")
-    left = [t.replace(UNKNOWN, "...") for t in wanted if not any(targets.matches(t, m) for m in minions)]
-    if left:
-        proposal.guessed.append(
-            f"that these targets can go untried: {some(left)}; "
-            "to try one, add a minion whose 'id' or 'grains' fit"
+    if left := [t for t in wanted if not any(targets.matches(t, m) for m in minions)]:
+        proposal.omitted.append(
+            f"a container for {plural(len(left), 'target')}: "
+            "to converge one, add a minion whose 'id' or 'grains' fit"
         )
     return minions or [MinionIdentity()]
 
@@ -166,12 +206,8 @@ def _service_name(minion: MinionIdentity, taken: Sequence[str]) -> str:
 
 def _service(minion: MinionIdentity) -> dict[str, Any]:
     salt: dict[str, Any] = {"id": minion.id} if minion.id else {}
-    for key, values in minion.grains.items():
-        # Code looks in a grain such as `roles` as in a list.
-        grain: Any = list(values) if len(values) > 1 or key.endswith("s") else values[0]
-        for part in reversed(key.split(":")):
-            grain = {part: grain}
-        salt["grains"] = merge_settings(salt.get("grains"), grain)
+    if grains := minion.static_grains():
+        salt["grains"] = grains
     return {"ref": "std:minion", **({"salt": salt} if salt else {})}
 
 
