@@ -150,6 +150,20 @@ def test_a_control_repositorys_platforms(init, file, text):
     assert (block["platforms"], "AIX 7 of" in said) == (["rocky-9", "ubuntu-24.04"], True)
 
 
+def test_a_role_that_is_named_for_another_system_gets_no_container(init, tmp_path):
+    names = ("a_osx", "a_windows", "twin2")
+    files = {f"site/role/manifests/{name}.pp": f"class role::{name} {{ {WORK} }}" for name in names}
+    block, said = init(ROLES | files)
+    chosen = {name: entry["platforms"] for name, entry in short(block).items() if "platforms" in entry}
+    assert (chosen, "missing: a platform for a-osx," in said) == ({"a-windows": ["windows-2022"]}, True)
+    assert set(yaml.safe_load((tmp_path / "lab.yml").read_text())["builds"]) == {
+        "puppet",
+        "db",
+        "twin2",
+        "web",
+    }
+
+
 def test_onceover_gives_each_class_its_platforms(init):
     config = """
         classes: [/^role::/, profile::base, /^gone/]

@@ -230,7 +230,7 @@ def test_a_tree_with_environments_formulas_and_secrets(propose):
         "web7": {"id": "web7.shop.test"},
     }
     assert not proposal.missing
-    assert any("target 'G@os:CentOS': no platform" in line for line in proposal.omitted)
+    assert any("for 'G@os:CentOS': no platform" in line for line in proposal.omitted)
 
 
 @pytest.mark.parametrize(

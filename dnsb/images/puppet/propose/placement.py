@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 from pathlib import Path
@@ -11,7 +12,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.problems import LabError
 from dnsb.core.values import listed
 from dnsb.core.words import some
-from dnsb.images.agents.named_platforms import is_known_system, platforms_for
+from dnsb.images.agents.named_platforms import USUAL, is_known_system, platforms_for
 from dnsb.images.puppet import module
 from dnsb.images.puppet.propose import onceover
 from dnsb.images.puppet.propose.hosts import Host, Site, has_roles, label
@@ -20,6 +21,9 @@ from dnsb.images.puppet.propose.settings import mapping, read_settings
 
 # Each takes a real install.
 _MOST_AGENTS = 4
+_SYSTEM_IN_NAME = re.compile(
+    r"(?<![a-z])(?:(windows|win(?=\d))|mac(?:os)?|osx|darwin|solaris|aix|[a-z]*bsd)(?![a-z])"
+)
 _KITCHEN_FILES = ("kitchen.yml", ".kitchen.yml", "kitchen.yaml", ".kitchen.yaml")
 
 
@@ -30,36 +34,81 @@ def place(
     folder = proposal.existing.folder
     tested = onceover.platforms_by_class(folder, list(site.classes), proposal, inputs)
     hosts = site.hosts(list(tested))
-    real = [host for host in hosts if not host.spare] or hosts[:1]
-    domains = (host.name.partition(".")[2] for host in real[:_MOST_AGENTS] if "." in host.name)
+    domains = (host.name.partition(".")[2] for host in _real(hosts, tested) if "." in host.name)
     proposal.domain = next(domains, proposal.domain)
     hosts = _named_apart(hosts, site, proposal.domain)
-    real = [host for host in hosts if not host.spare] or hosts[:1]
+    real = _real(hosts, tested)
     agents = _add_agents(real[:_MOST_AGENTS], proposal)
     if left := [host.name for host in real[_MOST_AGENTS:]]:
         proposal.omitted.append(
             f"containers for all but {_MOST_AGENTS} nodes; these only compile: {some(left)}"
         )
-    if foreign := [host for host in hosts if {bool(tested[n]) for n in host.gets if n in tested} == {False}]:
-        names = ", ".join(host.name for host in foreign)
+    if foreign := [host for host in hosts if _tested_on(host, tested) == []]:
         proposal.omitted.append(
-            f"compiles of {names}, as dnsb lacks all their platforms in {onceover.CONFIG}"
+            f"compiles of {_names(foreign)}, as dnsb lacks all their platforms in {onceover.CONFIG}"
         )
-        hosts = [host for host in hosts if host not in foreign]
-    by_test = list(dict.fromkeys(chain(*tested.values())))
     # Onceover's own choice for each class counts first, so other files matter only for the other nodes.
-    untested = [host for host in hosts if not any(tested.get(name) for name in host.gets)]
-    common = (_declared_platforms(folder, modules, proposal, inputs) if untested else []) or by_test
+    untested = [host for host in hosts if _tested_on(host, tested) is None]
+    common = _declared_platforms(folder, modules, proposal, inputs) if untested else []
+    common = common or list(dict.fromkeys(chain(*tested.values())))
     if tested and untested:
-        names = ", ".join(host.name for host in untested)
-        proposal.guessed.append(f"the platforms of {names}, for which {onceover.CONFIG} gives none")
-    nodes = {}
-    for host in hosts:
-        platforms = dict.fromkeys(chain(*(tested.get(name, ()) for name in host.gets)))
-        entry = {**host.settings, **({"classes": list(host.classes)} if host.classes else {})}
-        nodes[_certname(host, proposal.domain)] = (entry, list(platforms) or common)
+        proposal.guessed.append(
+            f"the platforms of {_names(untested)}, for which {onceover.CONFIG} gives none"
+        )
+    by_name = _platforms_by_name(untested, common, proposal)
+    nodes = {
+        _certname(host, proposal.domain): (
+            {**host.settings, **({"classes": list(host.classes)} if host.classes else {})},
+            _tested_on(host, tested) or by_name.get(host.name, common),
+        )
+        for host in hosts
+        if host not in foreign
+    }
     proposal.server |= proposal.list_nodes(nodes, "one for each node block and role")
     return agents
+
+
+def _names(hosts: Iterable[Host]) -> str:
+    return ", ".join(host.name for host in hosts)
+
+
+def _tested_on(host: Host, tested: Mapping[str, list[str]]) -> list[str] | None:
+    """None if Onceover compiles none of its classes."""
+    lists = [tested[name] for name in host.gets if name in tested]
+    return list(dict.fromkeys(chain(*lists))) if lists else None
+
+
+def _system_in_name(host: Host) -> re.Match[str] | None:
+    return _SYSTEM_IN_NAME.search(" ".join(host.gets[:1]) if not host.exact else host.name)
+
+
+def _real(hosts: Sequence[Host], tested: Mapping[str, list[str]]) -> list[Host]:
+    """Those that are worth a container, which runs Linux."""
+
+    def is_linux(host: Host) -> bool:
+        platforms = _tested_on(host, tested)
+        if platforms is None:
+            return not _system_in_name(host)
+        return any(not _SYSTEM_IN_NAME.search(Path(name).name.lower()) for name in platforms)
+
+    linux = list(filter(is_linux, hosts)) or list(hosts)
+    return [host for host in linux if not host.spare] or linux[:1]
+
+
+def _platforms_by_name(
+    hosts: Sequence[Host], common: Sequence[str], proposal: PuppetProposal
+) -> dict[str, list[str]]:
+    """A role such as `role::windows::iis` says what it is for."""
+    named = [(host, system) for host in hosts if (system := _system_in_name(host))]
+    if lacking := [host for host, system in named if not system[1]]:
+        proposal.missing.append(
+            f"a platform for {some([host.name for host in lacking], 20)}, which seem to be for a system "
+            "that dnsb lacks: give a file of facts as their 'platforms'"
+        )
+    ours = [name for name in common if "windows" in name.lower()] or [USUAL[-1]]
+    if windows := [host.name for host, system in named if system[1]]:
+        proposal.guessed.append(f"{', '.join(ours)} for {some(windows)}, by the name")
+    return dict.fromkeys(windows, ours)
 
 
 def _certname(host: Host, domain: str) -> str:

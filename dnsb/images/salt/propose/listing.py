@@ -20,15 +20,14 @@ def list_nodes(proposal: Proposal, targets: Targets, top: Top, pillar_top: Top) 
     common = _platforms(proposal)
     listing = _Listing(targets, common or [DEFAULT_PLATFORM], pillar_top)
     wanted = list(dict.fromkeys(target for part in top.values() for target, names in part if names))
+    left: dict[str, list[str]] = {}
     # A target on the pillar is best served by a node that another has brought. One id has only one choice.
     for target in sorted(
         wanted, key=lambda each: (targets.reads_pillar(each), bool(re.search("[*?@]", each)))
     ):
         if not listing.add(target):
-            shown = target.replace(UNKNOWN, "...")
-            proposal.omitted.append(
-                f"a node to compile for the target '{shown}': {_why_not(target, targets)}"
-            )
+            left.setdefault(_why_not(target, targets), []).append(f"'{target.replace(UNKNOWN, '...')}'")
+    proposal.omitted += (f"a node to compile for {', '.join(names)}: {why}" for why, names in left.items())
     if computed := [t for part in top.values() for t, names in part if any(UNKNOWN in n for n in names)]:
         proposal.omitted.append(
             f"the states that Jinja picks for '{computed[0].replace(UNKNOWN, '...')}' in the top file: "
