@@ -250,6 +250,11 @@ def test_a_minion_for_a_target(target, minion):
     assert Targets({}).example(target) == minion
 
 
+def test_a_top_file_may_name_states_with_slashes(propose):
+    files = {"roles/a/init.sls": "include: [.b]", "roles/a/b.sls": "include: [users]"}
+    assert "the states 'users'" in propose({"top.sls": "base: {'*': [roles/a]}", **files}).missing[0]
+
+
 TREE = {"salt/top.sls": "base: {'*': [a]}", "salt/a.sls": "{{ pillar['name'] }}: test.nop"}
 
 

@@ -51,7 +51,7 @@ def follow_includes(roots: Sequence[Root], names: Iterable[str]) -> Included:
     files: dict[Path, None] = {}
     lacking: dict[str, Path | None] = {}
     # Each with the file that names it, and whether it is certain to be included.
-    queue: list[tuple[str, Path | None, bool]] = [(name, None, True) for name in names]
+    queue: list[tuple[str, Path | None, bool]] = [(name.replace("/", "."), None, True) for name in names]
     seen = set()
     for sls, asker, certain in queue:
         if (sls, certain) in seen:
