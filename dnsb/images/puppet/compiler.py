@@ -1,4 +1,4 @@
-"""Compiles an agent's catalog for `dnsb diff`.
+"""Compiles catalogs and applies none: a listed node's, and an agent's for `dnsb diff` and `--coverage`.
 
 Puppet's compiler runs by itself in a copy of the server. The one that serves would keep the Ruby code of
 whichever side came first, and could hold the other side only under another environment's name.
@@ -6,24 +6,31 @@ whichever side came first, and could hold the other side only under another envi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from dnsb.core.difference import Contents
 from dnsb.core.files import File, Tree
-from dnsb.core.model import Service
+from dnsb.core.model import Lab, Service
 from dnsb.core.paths import TEMPLATES
-from dnsb.core.secrets import SECRETS
+from dnsb.core.values import listed
+from dnsb.images.agents import classifier
+from dnsb.images.agents.listed import matches
 from dnsb.images.puppet import catalog as catalogs
-from dnsb.images.puppet import certificates, nodes, secrets, warm
+from dnsb.images.puppet import compile_script, nodes, secrets
+from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.code import code_of
+from dnsb.images.puppet.inventory import Inventory
 from dnsb.images.puppet.node import agent_node
 from dnsb.images.puppet.nodes import puppet_options
-from dnsb.interfaces.compiler import Catalog, Compiler, Facts, Remark
+from dnsb.images.puppet.remarks import Remarks
+from dnsb.interfaces.compiler import Catalog, CodeItem, Compiler, Facts, ListedNode, Remark
 
 if TYPE_CHECKING:
+    from dnsb.interfaces.agent import Request
     from dnsb.runtime.revision import Revision
 
-_RUBY = ("ruby", "-W0")
 _EXTERNAL = "/etc/facter/facts.d/"
 _MOVING = {
     *("system_uptime", "uptime", "uptime_days", "uptime_hours", "uptime_seconds", "load_averages"),
@@ -32,24 +39,20 @@ _MOVING = {
 
 
 class PuppetCompiler(Compiler):
-    def holds_code(self, service: Service) -> bool:
-        return nodes.has_role(service, *nodes.COMPILERS)
-
     def server(self, revision: Revision, node: Service) -> Service:
         return nodes.server_of(node, nodes.with_role(revision.lab, "server"), revision.lab)
 
     def probes(self, revision: Revision, nodes: Sequence[Service]) -> Mapping[str, Tree]:
-        server = self.server(revision, nodes[0])
-        revision.set_up(server.name)
-        answer = _on_server(revision, server, "plugins", {node.name: {} for node in nodes})
+        asked = [_asking(node, {}) for node in nodes]
+        answer = compile_script.ask(revision, self.server(revision, nodes[0]), "probes", nodes=asked)
         plugins = {
             environment: {path: File(data, 0o755) for path, data in files.items()}
             for environment, files in answer["plugins"].items()
         }
         # A node that the classifier fails on gets none. Its catalog will say why.
         return {
-            node.name: plugins.get(answer["environments"][node.name], {}) | _own_files(revision, node)
-            for node in nodes
+            node.name: plugins.get(environment, {}) | _own_files(revision, node)
+            for node, environment in zip(nodes, answer["environments"], strict=True)
         }
 
     def facts(self, revision: Revision, node: Service, probe: Tree) -> Facts:
@@ -61,7 +64,7 @@ class PuppetCompiler(Compiler):
             ],
         }
         script = [TEMPLATES / "puppet" / "facts.rb"]
-        facts: Facts = revision.script(node.name, _RUBY, script, request, probe, on_node=True)
+        facts: Facts = revision.script(node.name, compile_script.RUBY, script, request, probe, on_node=True)
         if node.name not in revision.live:
             host, _, domain = node.hostname.partition(".")
             names = {"hostname": host, "domain": domain or None, "fqdn": node.hostname}
@@ -72,47 +75,109 @@ class PuppetCompiler(Compiler):
     def moving(self, node: Service) -> set[str]:
         return _MOVING - set(puppet_options(node).facts)
 
-    def compile(self, revision: Revision, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
-        server = self.server(revision, revision.lab.services[next(iter(facts))])
-        answers = _on_server(revision, server, "catalogs", facts)
+    def compile(
+        self, revision: Revision, facts: Mapping[str, Facts], request: Request | None = None
+    ) -> Callable[[Service], Catalog]:
+        services = [revision.lab.services[name] for name in facts]
+        server, manifest = self.server(revision, services[0]), request and request.manifest
+        asked = [_asking(service, facts[service.name]) for service in services]
+        path = compile_script.hold(revision, server, manifest) if manifest else None
+        answer = compile_script.compile_all(revision, server, asked, full=True, manifest=path)
+        reader, answers = _Reader(revision, server, answer), dict(zip(facts, answer["nodes"], strict=True))
 
         def finish(service: Service) -> Catalog:
-            answer = answers[service.name]
-            SECRETS.add(answer["secrets"])
+            answer, node = answers[service.name], agent_node(revision, service)
             if "error" in answer:
-                node = agent_node(revision, service)
-                raise node.server.failure(node.certname, answer["error"])
-            # The catalog cannot show that the code now asks for another of these.
-            unmet = code_of(server, revision.context).modulepaths[answer["environment"]].unmet
-            modules = {f"Module[{name}]": {"asked for, but not in the lab": unmet[name]} for name in unmet}
-            faults = answer["faults"] + [
-                f"@@{catalogs.reference(resource)}: a masterless node cannot export it"
-                for resource in answer["resources"]
-                if resource["exported"] and nodes.is_masterless(service)
-            ]
-            return Catalog(dict(_resources(answer)) | modules, list(map(Remark, faults)))
+                raise node.server.failure(node.certname, answer["error"]["message"])
+            if nodes.is_masterless(service):
+                answer["faults"] += [
+                    export | {"message": f"@@{export['message']}: a masterless node cannot export it"}
+                    for export in answer["exported"]
+                ]
+            return reader.catalog(answer, node.certname)
 
         return finish
 
+    def compile_listed(
+        self, revision: Revision, server: Service, nodes: Sequence[ListedNode], in_full: bool
+    ) -> Iterable[Catalog]:
+        request = compile_script.ListedRequest(revision)
+        asked = list(map(request.asking, nodes))
+        answer = compile_script.compile_all(
+            revision, server, asked, platforms=request.platforms, full=in_full
+        )
+        reader = _Reader(revision, server, answer)
+        for node, said in zip(nodes, answer["nodes"], strict=True):
+            yield _not_silent(reader.catalog(said, str(node.name)), node, revision.lab)
 
-def _on_server(revision: Revision, server: Service, step: str, facts: Mapping[str, Facts]) -> Any:
-    asked = {}
-    for name, values in facts.items():
-        service = revision.lab.services[name]
-        node = agent_node(revision, service)
-        asked[name] = {
-            "certname": node.certname,
-            "environment": node.environment,
-            "trusted": certificates.as_facts(puppet_options(service).trusted),
-            "facts": values,
-        }
-    is_masterless = nodes.is_masterless(server)
-    options = warm.classifier_options(server) if is_masterless else ["--vardir=/var/lib/puppetserver"]
-    return revision.script(
-        server.name,
-        _RUBY,
-        [TEMPLATES / "puppet" / name for name in ("compile.rb", "secrets.rb")],
-        {"step": step, "nodes": asked, "masterless": is_masterless, "options": options},
+    def holds_code(self, service: Service) -> bool:
+        return nodes.has_role(service, *nodes.COMPILERS)
+
+    def code(self, revision: Revision, server: Service) -> Mapping[str, CodeItem]:
+        return Inventory(revision, server).code()
+
+    def unreached(self, revision: Revision, server: Service, reached: Collection[str]) -> Contents:
+        return Inventory(revision, server).pins()
+
+
+class _Reader:
+    """Makes catalogs of compile.rb's answer."""
+
+    def __init__(self, revision: Revision, server: Service, answer: Json) -> None:
+        self._code = code_of(server, revision.context)
+        self._remarks, self._inventory = Remarks(self._code), Inventory(revision, server)
+        self._downloads = answer["plugins"]
+        self._plugins = cache(self._plugins_of)
+
+    def catalog(self, answer: Json, certname: str) -> Catalog:
+        remarks = self._remarks
+        catalog = Catalog(
+            {},
+            remarks.faults(answer, certname),
+            remarks.errors(answer, certname),
+            remarks.warnings(answer, certname),
+            reached=[self._inventory.key(*item) for item in answer.get("reached", ())],
+        )
+        if catalog.errors:
+            return catalog
+        environment = answer["environment"]
+        catalog = catalog._replace(size=answer["size"], classes={environment: answer["classes"]})
+        if "resources" not in answer:
+            return catalog
+        # The catalog cannot show that the code now asks for another of these.
+        modulepath = self._code.modulepaths.get(environment)
+        unmet = modulepath.unmet if modulepath else {}
+        modules = {f"Module[{name}]": {"asked for, but not in the lab": unmet[name]} for name in unmet}
+        plugins = self._plugins(environment, answer["defers"])
+        return catalog._replace(resources=dict(_resources(answer)) | modules, plugins=plugins)
+
+    def _plugins_of(self, environment: str, with_functions: bool) -> Contents:
+        files = self._downloads[environment]
+        return self._inventory.plugins(files["always"] | (files["functions"] if with_functions else {}))
+
+
+def _asking(agent: Service, facts: Facts) -> Json:
+    return compile_script.asking(nodes.certname(agent), puppet_options(agent).written, facts)
+
+
+def _not_silent(catalog: Catalog, node: ListedNode, lab: Lab) -> Catalog:
+    """A node that gets nothing has mostly been missed by the code that was meant for it."""
+    if catalog.size or catalog.errors or _expects_nothing(node, lab):
+        return catalog
+    if any(catalog.classes.values()):
+        return catalog._replace(warnings=[*catalog.warnings, Remark("its classes declare no resource")])
+    message = (
+        "no manifest, 'node' block or classifier gives it a resource; if so meant, give it 'classes: []'"
+    )
+    return catalog._replace(faults=[*catalog.faults, Remark(message)])
+
+
+def _expects_nothing(node: ListedNode, lab: Lab) -> bool:
+    checks = (check for check in lab.checks if check.get("classes") == [])
+    return (
+        node.settings.get("classes") in ([], {})
+        or classifier.gives_nothing(puppet_options(lab.services[node.server]).classifier, node.name)
+        or any(matches(node, glob) for check in checks for glob in listed(check.get("node")))
     )
 
 
@@ -129,8 +194,10 @@ def _own_files(revision: Revision, node: Service) -> Tree:
     return modules_code
 
 
-def _resources(catalog: catalogs.Catalog) -> Iterator[tuple[str, dict[str, Any]]]:
-    declared = catalogs.resources(catalog)
-    secrets.learn(declared.values())
-    for name, values in catalogs.contents(catalog).items():
-        yield f"@@{name}" if declared[name]["exported"] else name, values
+def _resources(answer: Json) -> Iterator[tuple[str, dict[str, Any]]]:
+    for prefix, exported in (("", False), ("@@", True)):
+        part = {
+            "resources": [resource for resource in answer["resources"] if resource["exported"] == exported]
+        }
+        secrets.learn(catalogs.resources(part).values())
+        yield from ((f"{prefix}{name}", values) for name, values in catalogs.contents(part).items())

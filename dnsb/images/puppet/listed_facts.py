@@ -88,10 +88,14 @@ def _typed(value: Any, path: str) -> Any:
 def of_node(platform: Facts, certname: str, own: Facts) -> Facts:
     given = legacy_facts.with_structured(own)
     named = merged(platform, {"networking": _names(certname, given), "clientcert": certname})
-    return overridden(platform, merged(named, given), own)
+    return _followed(platform, merged(named, given), own)
 
 
-def overridden(before: Facts, after: Facts, own: Mapping[str, Any]) -> Facts:
+def with_own(facts: Facts, own: Facts) -> Facts:
+    return _followed(facts, merged(facts, legacy_facts.with_structured(own)), own)
+
+
+def _followed(before: Facts, after: Facts, own: Mapping[str, Any]) -> Facts:
     """`after`, in which each legacy fact follows its structured one, unless `own` sets it."""
     old, new = legacy_facts.derived(before), legacy_facts.derived(after)
     followed = {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}
