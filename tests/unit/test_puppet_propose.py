@@ -257,6 +257,16 @@ def test_another_module_of_the_name_is_not_taken(propose, files, key):
     assert (server(found)[key], found.missing) == ({"fetch": True}, [])
 
 
+def test_installed_modules_that_puppet_would_not_load_are_missing(propose):
+    files = {
+        "code/Puppetfile": "moduledir 'vendored'\nmod 'acme-lib'",
+        "code/vendored/lib/metadata.json": metadata("acme-lib"),
+        "code/manifests/site.pp": WORK,
+    }
+    assert propose(files).missing[0].startswith("the folder vendored on the module path")
+    assert not propose({"code/environment.conf": "modulepath = ./vendored"}).missing
+
+
 def test_a_module_that_the_puppetfile_lacks_is_not_taken_from_debian(propose):
     found = propose({"code/Puppetfile": "", "code/manifests/site.pp": "include ntp"})
     assert "images" not in found.lab

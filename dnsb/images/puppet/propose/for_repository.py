@@ -123,6 +123,16 @@ def _modules(
                 revisions[name] = r10k.revision(need.ref, need.default_branch, path, inputs) or "HEAD"
             else:
                 needs.append(need)
+        on_path = environment.modulepath(environment.conf(folder, inputs))
+        places = {
+            declared.folder_of(entry) for entry in declared.entries if "install_path" not in entry.options
+        }
+        proposal.missing += (
+            f"the folder {place} on the module path, where the Puppetfile installs modules: "
+            f"add it to 'modulepath' in {environment.CONF}"
+            for place in sorted(places.difference(on_path))
+            if module.entries(folder / place, inputs)
+        )
         if declared.unread and proposal.existing.fetch:
             proposal.fetch("puppetfile")
         elif declared.unread:
