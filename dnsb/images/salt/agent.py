@@ -14,7 +14,7 @@ from dnsb.images.salt import warm
 from dnsb.images.salt.call import ask, errors_in, notes_on
 from dnsb.images.salt.classifier import check_classifier
 from dnsb.images.salt.compiler import SaltCompiler
-from dnsb.images.salt.errors import compile_error, file_server, requisite_errors
+from dnsb.images.salt.errors import Node, compile_error, file_server, requisite_errors
 from dnsb.images.salt.failure_details import details
 from dnsb.images.salt.modules import check_tops, own_modules
 from dnsb.images.salt.options import salt_options
@@ -53,7 +53,7 @@ def find_minion(lab: Lab, name: str) -> Service:
     return services[0]
 
 
-def top(running: RunningLab, minion: Service) -> dict[str, dict[str, str]]:
+def top(running: RunningLab, minion: Node) -> dict[str, dict[str, str]]:
     """By environment, the minion's SLS in order, each with where it came from."""
     answer = _compile(running, minion, "dnsb.top", None, None)
     modules = (salt_options(file_server(running, minion)).config).get("master_tops") or ()
@@ -68,21 +68,21 @@ def top(running: RunningLab, minion: Service) -> dict[str, dict[str, str]]:
     }
 
 
-def high_data(running: RunningLab, minion: Service, sls: str | None, environment: str | None) -> Any:
+def high_data(running: RunningLab, minion: Node, sls: str | None, environment: str | None) -> Any:
     return _compile(running, minion, "state.show_sls" if sls else "state.show_highstate", sls, environment)
 
 
-def low_data(running: RunningLab, minion: Service, sls: str | None, environment: str | None) -> Any:
+def low_data(running: RunningLab, minion: Node, sls: str | None, environment: str | None) -> Any:
     return _compile(running, minion, "state.show_low_sls" if sls else "state.show_lowstate", sls, environment)
 
 
-def rendered(running: RunningLab, minion: Service, sls: str, environment: str | None) -> dict[str, Any]:
+def rendered(running: RunningLab, minion: Node, sls: str, environment: str | None) -> dict[str, Any]:
     """The `text` of one SLS, and the `data` or the `fault` that YAML finds in it."""
     return dict(_compile(running, minion, "dnsb.render", sls, environment))
 
 
 def order(
-    running: RunningLab, minion: Service, sls: str | None = None, environment: str | None = None
+    running: RunningLab, minion: Node, sls: str | None = None, environment: str | None = None
 ) -> RunOrder:
     answer = _compile(running, minion, "dnsb.order", sls, environment)
     if faults := errors_in(answer["run"], is_run=True) or requisite_errors(answer["run"]):
@@ -91,9 +91,12 @@ def order(
 
 
 def _compile(
-    running: RunningLab, minion: Service, function: str, sls: str | None, environment: str | None
+    running: RunningLab, minion: Node, function: str, sls: str | None, environment: str | None
 ) -> Any:
-    running.remembered(("prepared", minion.name, not sls), lambda: _check_server(running, minion, not sls))
+    if isinstance(minion, Service):
+        running.remembered(
+            ("prepared", minion.name, not sls), lambda: _check_server(running, minion, not sls)
+        )
     arguments = {"mods": sls or None, "saltenv": environment}
     call = Call(function, arguments, look=True, sync=_sync(running, minion, bool(sls)))
     if function.startswith("state."):
@@ -101,7 +104,7 @@ def _compile(
     return running.remembered((function, minion.name, sls, environment), lambda: ask(running, minion, call))
 
 
-def _sync(running: RunningLab, minion: Service, named_states: bool) -> Literal["always", "never"]:
+def _sync(running: RunningLab, minion: Node, named_states: bool) -> Literal["always", "never"]:
     """A highstate fetches the tree's own modules by itself, and a run of named states does not."""
     return "always" if named_states and own_modules(running, file_server(running, minion)) else "never"
 

@@ -3,32 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from dnsb.core.model import Service
 from dnsb.core.problems import LabError, Problem
 from dnsb.core.values import listed
-from dnsb.images.salt.errors import file_server
+from dnsb.images.salt.errors import Node, file_server
+from dnsb.images.salt.listed import call_listed
 from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.notes import Note, Notes
 from dnsb.images.salt.warm import Call, CallResult, salt_call
+from dnsb.interfaces.compiler import ListedNode
 
 if TYPE_CHECKING:
+    from dnsb.runtime.revision import Revision
     from dnsb.runtime.running import RunningLab
 
 # Salt does not say why.
 _NO_PILLAR_MODULE = "ext_pillar interface named"
 
 
-def ask(running: RunningLab, minion: Service, call: Call) -> Any:
-    """What the function returns. Any error raises, also one that Salt only logged."""
-    answer = salt_call(running, minion, call)
+def ask(running: RunningLab, minion: Node, call: Call) -> Any:
+    """What the function returns. Any error raises, also one that Salt only logged.
+
+    For a listed node, `running` is a `Revision`.
+    """
+    if isinstance(minion, ListedNode):
+        answer = call_listed(cast("Revision", running), minion, call)
+    else:
+        answer = salt_call(running, minion, call)
     if problems := notes_on(running, minion, call, answer).problems():
         raise LabError(problems)
     return answer.value
 
 
-def notes_on(running: RunningLab, minion: Service, call: Call, answer: CallResult) -> Notes:
+def notes_on(running: RunningLab, minion: Node, call: Call, answer: CallResult) -> Notes:
     """Raises only if Salt gave errors in place of data. Its warnings are passed on."""
     notes = Notes(running, minion, answer.notes)
     if any(note["message"].startswith(_NO_PILLAR_MODULE) for note in answer.notes):

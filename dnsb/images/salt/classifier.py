@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from dnsb.core.model import Service
-from dnsb.core.problems import error
+from dnsb.core.problems import LabError, error
 from dnsb.images.salt.errors import file_server
 from dnsb.images.salt.options import minion_id
 from dnsb.images.salt.settings import classifier_command
@@ -29,24 +29,28 @@ def check_classifier(running: RunningLab, minion: Service) -> None:
         return
     node = minion_id(minion)
     result = running.exec(server.name, ["timeout", str(_SECONDS), *_words(command), node])
-    if result.code == 124:
+    if failure := classifier_error(server, node, result.code, result.stdout, result.stderr):
+        raise failure
+
+
+def classifier_error(
+    server: Service, node: str | None, code: int, stdout: str, stderr: str
+) -> LabError | None:
+    """What is wrong with one run of it. `node` is the id that the message is to name."""
+    if code == 124:
         fault = f"did not finish in {_SECONDS} seconds"
     else:
-        fault = f"exited with status {result.code}" if result.code else answer_fault(result.stdout)
-    if fault:
-        streams = {"stdout": result.stdout, "stderr": result.stderr}
-        shown = [
-            f"{name}:\n{indent(text.rstrip()[-_MOST_SHOWN:], '  ')}"
-            for name, text in streams.items()
-            if text.strip()
-        ]
-        hint = (
-            None if result.code or result.stdout.strip() else "print 'classes: []' for a node with no classes"
-        )
-        raise error(
-            "\n".join([f"the classifier on '{server.name}', asked about '{node}', {fault}", *shown]),
-            hint=hint,
-        )
+        fault = f"exited with status {code}" if code else answer_fault(stdout)
+    if not fault:
+        return None
+    shown = [
+        f"{name}:\n{indent(text.rstrip()[-_MOST_SHOWN:], '  ')}"
+        for name, text in {"stdout": stdout, "stderr": stderr}.items()
+        if text.strip()
+    ]
+    hint = None if code or stdout.strip() else "print 'classes: []' for a node with no classes"
+    about = f", asked about '{node}'," if node else ""
+    return error("\n".join([f"the classifier on '{server.name}'{about} {fault}", *shown]), hint=hint)
 
 
 def _words(command: str) -> list[str]:

@@ -9,12 +9,13 @@ from pathlib import Path
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, print_json, print_table, show
 from dnsb.core.diagram import Arrow, Box, Diagram, write_diagram
-from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS
 from dnsb.core.yaml_writer import dump, flow
+from dnsb.images.agents.listed import find_listed
 from dnsb.images.salt import secrets
 from dnsb.images.salt.agent import find_minion, high_data, low_data, order, rendered, top
+from dnsb.images.salt.errors import Node
 from dnsb.images.salt.order import RunOrder
 from dnsb.images.salt.pillar import look_up
 from dnsb.interfaces.command import Command, Session
@@ -34,7 +35,9 @@ def salt_arguments(parser: ArgumentParser) -> None:
         question = questions.add_parser(name, help=summary, description=f"Shows {summary}.")
         question.set_defaults(answer=answer)
         lab_arguments(question)
-        question.add_argument("node", metavar="NODE", help="a minion: its service's name, or its id")
+        question.add_argument(
+            "node", metavar="NODE", help="a minion's service or id, or a listed NODE[@PLATFORM]"
+        )
         if name == "pillar":
             question.add_argument("key", nargs="?", metavar="KEY", help="such as 'web:port' (default: all)")
         elif name == "render":
@@ -53,13 +56,17 @@ def salt_arguments(parser: ArgumentParser) -> None:
 
 
 def salt_command(args: Namespace, session: Session) -> int:
-
-    running = session.start()
-    args.answer(args, running, find_minion(running.lab, args.node))
+    running = session.open()
+    if args.node not in running.lab.services and (node := find_listed(running.lab, "salt", args.node)):
+        with running.copies() as copies:
+            args.answer(args, copies, node)
+    else:
+        minion = find_minion(running.lab, args.node)
+        args.answer(args, session.start(), minion)
     return 0
 
 
-def _top(args: Namespace, running: RunningLab, minion: Service) -> None:
+def _top(args: Namespace, running: RunningLab, minion: Node) -> None:
 
     by_environment = top(running, minion)
     if args.json:
@@ -73,7 +80,7 @@ def _top(args: Namespace, running: RunningLab, minion: Service) -> None:
         note(f"neither top.sls nor a classifier gives '{minion.name}' any state")
 
 
-def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
+def _data(args: Namespace, running: RunningLab, minion: Node) -> None:
 
     ask = high_data if args.question == "highstate" else low_data
     data = SECRETS.hide(secrets.hidden(ask(running, minion, args.sls, args.environment)))
@@ -83,7 +90,7 @@ def _data(args: Namespace, running: RunningLab, minion: Service) -> None:
         print(dump(data), end="")
 
 
-def _render(args: Namespace, running: RunningLab, minion: Service) -> None:
+def _render(args: Namespace, running: RunningLab, minion: Node) -> None:
     if not args.sls:
         raise error("'dnsb salt render' needs the name of an SLS")
     answer = rendered(running, minion, args.sls, args.environment)
@@ -99,7 +106,7 @@ def _render(args: Namespace, running: RunningLab, minion: Service) -> None:
         note(f"warning: Salt cannot read this text as YAML{where}: {fault['message']}")
 
 
-def _pillar(args: Namespace, running: RunningLab, minion: Service) -> None:
+def _pillar(args: Namespace, running: RunningLab, minion: Node) -> None:
     whole, values = look_up(running, minion, args.key)
     if args.json:
         rows = [
@@ -119,7 +126,7 @@ def _pillar(args: Namespace, running: RunningLab, minion: Service) -> None:
                 show(f"  {word} {place} ({origin.source})" if place else f"  {word} {origin.source}")
 
 
-def _order(args: Namespace, running: RunningLab, minion: Service) -> None:
+def _order(args: Namespace, running: RunningLab, minion: Node) -> None:
 
     run_order = order(running, minion, args.sls, args.environment)
     steps = run_order.steps

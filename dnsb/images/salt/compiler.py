@@ -1,34 +1,33 @@
-"""Compiles a minion's states for `dnsb diff`.
+"""Compiles a minion's states, and applies nothing.
 
 As in a run, the master makes the pillar and asks the classifier, and the minion renders. But the master is
-a copy, and the minion reads the state tree from a temporary folder.
+a copy, and the minion reads the state tree from a temporary folder. For a listed node, the copy
+does both parts.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.difference import Hidden
+from dnsb.core.difference import Contents
 from dnsb.core.files import Tree
 from dnsb.core.model import Service
-from dnsb.core.paths import TEMPLATES
-from dnsb.core.secrets import SECRETS
-from dnsb.images.salt import secrets
-from dnsb.images.salt.classifier import check_classifier
-from dnsb.images.salt.errors import compile_error, file_server
-from dnsb.images.salt.modules import check_modules
+from dnsb.core.problems import LabError
+from dnsb.images.salt.catalogs import Catalogs
+from dnsb.images.salt.code import Code
+from dnsb.images.salt.errors import file_server
+from dnsb.images.salt.listed import compile_nodes
 from dnsb.images.salt.options import salt_options
-from dnsb.images.salt.settings import HOME, PYTHON
-from dnsb.interfaces.compiler import Catalog, Compiler, Facts, Remark
+from dnsb.images.salt.script import Answer, open_keys, role_of, run_script
+from dnsb.images.salt.settings import HOME, salt_data
+from dnsb.interfaces.compiler import Catalog, CodeItem, Compiler, Facts, ListedNode
 
 if TYPE_CHECKING:
+    from dnsb.interfaces.agent import Request
     from dnsb.runtime.revision import Revision
 
-_SCRIPT = [
-    TEMPLATES / "salt" / name for name in ("compile.py", "state_files.py", "warm/dnsb_call/decrypted.py")
-]
 _OF_MINION = re.compile(r"/etc/salt/(minion|minion\.d/.+|grains)")
 _FOR_GRAINS = re.compile(r"^/etc/salt/|/_(grains|utils|modules)/")
 
@@ -47,7 +46,9 @@ class SaltCompiler(Compiler):
         return {node.name: served | _settings(revision, node) for node in nodes}
 
     def facts(self, revision: Revision, node: Service, probe: Tree) -> Facts:
-        grains: Facts = self._on_minion(revision, node, {"step": "grains"}, probe)
+        answer = self._on_minion(revision, node, {"step": "grains"}, probe)
+        _raise_errors(Catalogs(revision, node), node, answer)
+        grains: Facts = answer["grains"]
         if node.name not in revision.live:
             host, _, domain = node.hostname.partition(".")
             grains.update(dict.fromkeys(("fqdn", "nodename", "localhost"), node.hostname))
@@ -57,49 +58,58 @@ class SaltCompiler(Compiler):
     def moving(self, node: Service) -> set[str]:
         return {"pid"} - set(salt_options(node).grains)
 
-    def compile(self, revision: Revision, facts: Mapping[str, Facts]) -> Callable[[Service], Catalog]:
-        server = self.server(revision, revision.lab.services[next(iter(facts))])
-        if any(path.startswith(f"{HOME}/keys/gpg") for path in revision.container_files(server.name).files):
-            revision.set_up(server.name)
-        check_modules(revision, server)
-        request = {"step": "pillar", "role": _role(server), "grains": facts}
+    def compile(
+        self, revision: Revision, facts: Mapping[str, Facts], request: Request | None = None
+    ) -> Callable[[Service], Catalog]:
+        nodes = [revision.lab.services[name] for name in facts]
+        server = self.server(revision, nodes[0])
+        open_keys(revision, server)
+        asked = {"states": list(request.states), "pillar": salt_data(dict(request.pillar))} if request else {}
         settings = {
-            f"{name}/{path}": file
-            for name in facts
-            for path, file in _settings(revision, revision.lab.services[name]).items()
+            f"{node.name}/{path}": file for node in nodes for path, file in _settings(revision, node).items()
         }
-        answers = revision.script(server.name, [PYTHON], _SCRIPT, request, settings)
-        served = _served(revision, server)
+        step = {"step": "pillar", "role": role_of(server), "grains": facts, **asked}
+        of_server = dict(zip(facts, run_script(revision, server, step, settings).nodes, strict=True))
+        served, catalogs = _served(revision, server), Catalogs(revision, nodes[0])
 
         def finish(node: Service) -> Catalog:
-            check_classifier(revision, node)
-            given = answer = answers[node.name]
-            SECRETS.add(given["secrets"])
-            SECRETS.add_named(given["pillar"])
-            if "errors" not in given:
-                request = {"step": "states", "grains": facts[node.name], "given": given["given"]}
-                answer = self._on_minion(revision, node, request, served | _settings(revision, node))
-                SECRETS.add(answer["secrets"])
-            if "errors" in answer:
-                raise compile_error(revision, node, answer["errors"])
-            return Catalog(
-                {name: _arguments(state) for name, state in answer["states"].items()},
-                list(map(Remark, answer["faults"])),
-            )
+            given = of_server[node.name]
+            _raise_errors(catalogs, node, given)
+            step = {"step": "states", "grains": facts[node.name], "given": given["given"], **asked}
+            answer = self._on_minion(revision, node, step, served | _settings(revision, node))
+            for key in ("notes", "reached"):
+                answer[key] = [*given.get(key, ()), *answer.get(key, ())]
+            _raise_errors(catalogs, node, answer)
+            return catalogs.catalog(node, answer)
 
         return finish
 
-    def _on_minion(self, revision: Revision, node: Service, request: Mapping[str, Any], files: Tree) -> Any:
+    def compile_listed(
+        self, revision: Revision, server: Service, nodes: Sequence[ListedNode], in_full: bool
+    ) -> Iterable[Catalog]:
+        return compile_nodes(revision, server, nodes, in_full=in_full)
+
+    def holds_code(self, service: Service) -> bool:
+        return "master" in service.roles or "masterless" in service.roles
+
+    def code(self, revision: Revision, server: Service) -> Mapping[str, CodeItem]:
+        return Code(revision, server).items()
+
+    def unreached(self, revision: Revision, server: Service, reached: Collection[str]) -> Contents:
+        return Code(revision, server).unreached(reached)
+
+    def _on_minion(self, revision: Revision, node: Service, step: Mapping[str, Any], files: Tree) -> Answer:
         more = {
-            "role": _role(self.server(revision, node)),
+            "role": role_of(self.server(revision, node)),
             "live": node.name in revision.live,
             "of_the_lab": [path for path in revision.placed(node.name) if _OF_MINION.fullmatch(path)],
         }
-        return revision.script(node.name, [PYTHON], _SCRIPT, {**request, **more}, files, on_node=True)
+        return run_script(revision, node, {**step, **more}, files, on_node=True).nodes[0]
 
 
-def _role(server: Service) -> str:
-    return "master" if "master" in server.roles else "minion"
+def _raise_errors(catalogs: Catalogs, node: Service, answer: Answer) -> None:
+    if errors := catalogs.errors(node, answer):
+        raise LabError([*catalogs.logged(node, answer), *errors])
 
 
 def _served(revision: Revision, server: Service) -> Tree:
@@ -112,8 +122,3 @@ def _served(revision: Revision, server: Service) -> Tree:
 def _settings(revision: Revision, node: Service) -> Tree:
     files = revision.container_files(node.name).files
     return {f"node{path}": file for path, file in files.items() if _OF_MINION.fullmatch(path)}
-
-
-def _arguments(state: dict[str, Any]) -> dict[str, Any]:
-    secrets.learn(state)
-    return state | {key: Hidden(state[key]) for key in secrets.marked(state)}

@@ -12,17 +12,20 @@ from dnsb.core.values import listed
 from dnsb.images.salt import removed_modules
 from dnsb.images.salt.options import lab_masters, salt_options
 from dnsb.images.salt.sources import Sources
+from dnsb.interfaces.compiler import ListedNode
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
+# A minion with a container, or without.
+Node = Service | ListedNode
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+|During handling of the above.*\n")
 _STATE = r"\{'SLS': '(.*?)', 'ID': '(.*?)'(?:, 'NAME': .*?)?\}"
 _CYCLE_LINK = re.compile(rf"\({_STATE}, '(\w+)', {_STATE}\)")
 _PAIR_BEFORE_3008 = re.compile(r'A recursive requisite was found, SLS "(.*?)" ID "(.*?)" ID "(.*?)"')
 _RENDERING = re.compile(r"Rendering SLS '(?:([^:']+):)?([^']+)' failed")
 _CIPHER = re.compile(r"Could not decrypt cipher .*?, received: (.*)")
-_PILLAR = "Pillar failed to render"
+PILLAR_FAILED = "Pillar failed to render"
 _NO_MODULE = {
     "states": re.compile(r"State '(\w+)\.\w+' was not found"),
     "modules": re.compile(r"(?:has no attribute|Module function|Unavailable function:) '?(\w+)\.\w+"),
@@ -32,8 +35,10 @@ ON_A_CYCLE = "Recursive requisite found"
 _BAD_REQUISITE = ("The following requisites were not found", ON_A_CYCLE)
 
 
-def file_server(running: RunningLab, minion: Service) -> Service:
+def file_server(running: RunningLab, minion: Node) -> Service:
     """The service that holds this minion's states and classifier: its master, or itself."""
+    if isinstance(minion, ListedNode):
+        return running.lab.services[minion.server]
     return running.context.shared(lab_masters).master.get(minion.name, minion)
 
 
@@ -44,19 +49,19 @@ def environments(server: Service, key: str) -> list[str]:
 
 def compile_error(
     running: RunningLab,
-    minion: Service,
+    minion: Node,
     messages: Iterable[str],
     amend: Callable[[str, Problem], Problem] = lambda text, problem: problem,
 ) -> LabError:
     first, *rest = messages
-    key, texts = ("pillar", rest) if first.startswith(_PILLAR) and rest else ("states", [first, *rest])
+    key, texts = ("pillar", rest) if first.startswith(PILLAR_FAILED) and rest else ("states", [first, *rest])
     return LabError(amend(text, _problem(running, minion, key, text)) for text in dict.fromkeys(texts))
 
 
-def _problem(running: RunningLab, minion: Service, key: str, text: str) -> Problem:
+def _problem(running: RunningLab, minion: Node, key: str, text: str) -> Problem:
     server = file_server(running, minion)
     sources = Sources(server, running.context.inputs)
-    pos, hint = None, module_hint(minion, text)
+    pos, hint = None, module_hint(server if isinstance(minion, ListedNode) else minion, text)
     if match := _RENDERING.match(text):
         names = [match[1]] if match[1] else environments(server, key)
         pos = sources.render_error(key, names, match[2], _TRACEBACK.sub("", text))
@@ -73,7 +78,9 @@ def _problem(running: RunningLab, minion: Service, key: str, text: str) -> Probl
         pos = None
     message = sources.with_own_paths(tidy(text))
     if key == "pillar":
-        message = f"the pillar of '{minion.name}' failed to render: {message}"
+        # The errors of listed nodes are folded by their text.
+        whose = "" if isinstance(minion, ListedNode) else f" of '{minion.name}'"
+        message = f"the pillar{whose} failed to render: {message}"
     return Problem("error", message, pos, hint)
 
 

@@ -1,10 +1,10 @@
-"""The grains of a listed node: its platform's, those that its id gives, and its own."""
+"""What the user says of listed nodes: their ids, and files of grains."""
 
 from __future__ import annotations
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Service
@@ -12,11 +12,11 @@ from dnsb.core.problems import LabError, Pos, error
 from dnsb.core.values import Text
 from dnsb.images.agents.listed import listed_by
 from dnsb.images.salt.options import ID_MEANS, ID_PATTERN
+from dnsb.images.salt.platforms import Grains
 
 if TYPE_CHECKING:
     from dnsb.context import Context
 
-Grains = dict[str, Any]
 _HOW = "write it with 'salt-call grains.items --out=json' on such a host"
 
 

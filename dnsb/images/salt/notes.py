@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.model import Service
 from dnsb.core.problems import Pos, Problem, position
 from dnsb.core.values import listed
-from dnsb.images.salt.errors import compile_error, environments, file_server, tidy
+from dnsb.images.salt.errors import Node, compile_error, environments, file_server, tidy
 from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.sources import Sources, place
+from dnsb.interfaces.compiler import ListedNode
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -26,26 +26,35 @@ _NO_LIBRARY = re.compile(r"cannot load this module: (ModuleNotFound|Import)Error
 class Notes:
     """Those of one call."""
 
-    def __init__(self, running: RunningLab, minion: Service, notes: Sequence[Note]) -> None:
+    def __init__(
+        self, running: RunningLab, minion: Node, notes: Sequence[Note], sources: Sources | None = None
+    ) -> None:
         self._running, self._minion, self._notes = running, minion, notes
         self._server = file_server(running, minion)
-        self._sources = Sources(self._server, running.context.inputs)
+        self._sources = sources or Sources(self._server, running.context.inputs)
 
     def warn(self, of_results: Iterable[Note] = ()) -> None:
-        warnings = [*(note for note in self._notes if note["level"] == "warning"), *of_results]
-        for message, pos in dict.fromkeys((self._message(note), self._pos(note)) for note in warnings):
-            self._running.warn(self._minion.name, message, place(pos) if pos else "")
+        for warning in self.warnings(of_results):
+            self._running.warn(self._minion.name, warning.message, place(warning.pos) if warning.pos else "")
+
+    def warnings(self, of_results: Iterable[Note] = ()) -> list[Problem]:
+        notes = [*(note for note in self._notes if note["level"] == "warning"), *of_results]
+        return list(dict.fromkeys(Problem("warning", self._message(note), self._pos(note)) for note in notes))
 
     def problems(self, returned: Sequence[str] = ()) -> list[Problem]:
         """The errors that Salt only logged, which are often the cause, and then those that it `returned`."""
-        logged = [
+        return list(dict.fromkeys([*self.logged(returned), *self.returned(returned)]))
+
+    def logged(self, returned: Sequence[str]) -> list[Problem]:
+        return [
             self._problem(note)
             for note in self._notes
             if (note["level"] == "error" or (returned and _NO_LIBRARY.search(note["message"])))
             and not any(note["message"] in text for text in returned)
         ]
-        given = compile_error(self._running, self._minion, returned, self._place).problems if returned else []
-        return list(dict.fromkeys([*logged, *given]))
+
+    def returned(self, texts: Sequence[str]) -> list[Problem]:
+        return compile_error(self._running, self._minion, texts, self._place).problems if texts else []
 
     def causes(self, tag: str) -> list[str]:
         """For a state that failed: where its template is wrong."""
@@ -68,10 +77,12 @@ class Notes:
         message += _rendered(note, message, pos)
         if _NO_LIBRARY.search(message):
             hint = "name the package under the image's 'pip', or catch the ImportError and use __virtual__"
+        is_listed = isinstance(self._minion, ListedNode)
         if pos and not pos.line:
-            message, pos = f"{pos.source.name}: {message}", None
+            if not is_listed:
+                message, pos = f"{pos.source.name}: {message}", None
         elif not pos and "file" in note:
-            message = f"{note['file']} on '{self._minion.name}': {message}"
+            message = f"{note['file']} on '{(self._server if is_listed else self._minion).name}': {message}"
         return Problem("error", message, pos, hint)
 
     def _message(self, note: Note) -> str:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core.model import Service
 from dnsb.core.problems import Pos, error, position, suggest
 from dnsb.core.secrets import SECRETS
+from dnsb.core.words import quoted
 from dnsb.images.salt.call import ask
-from dnsb.images.salt.errors import file_server
+from dnsb.images.salt.errors import Node, file_server
 from dnsb.images.salt.options import salt_options
 from dnsb.images.salt.sources import Sources
 from dnsb.images.salt.trees import PILLAR_DATA
@@ -39,7 +41,7 @@ class PillarValue(NamedTuple):
     overrides: list[PillarOrigin]
 
 
-def look_up(running: RunningLab, minion: Service, key: str | None) -> tuple[Any, list[PillarValue]]:
+def look_up(running: RunningLab, minion: Node, key: str | None) -> tuple[Any, list[PillarValue]]:
     """The value of a key such as `a:b`, or the whole pillar, and all that it holds. Secrets are hidden."""
     seen = ask(running, minion, Call("dnsb.pillar", look=True))
     pillar, keys = seen.pop("pillar"), key.split(":") if key else []
@@ -47,7 +49,11 @@ def look_up(running: RunningLab, minion: Service, key: str | None) -> tuple[Any,
     server = file_server(running, minion)
     request = seen | {"role": "minion" if "masterless" in server.roles else "master"}
     worker = [python_of(running, server), f"{PROGRAMS}/pillar_sources.py"]
-    sources = running.ask(server.name, worker, request)["sources"]
+    sources = (
+        running.ask(server.name, worker, request)["sources"]
+        if isinstance(minion, Service)
+        else _once(running, server, worker, request)
+    )
     files, values = Sources(server, running.context.inputs), []
     for path, value in _leaves(_at(pillar, keys), keys):
         having = [source for source in sources if _given(source, path) is not _ABSENT]
@@ -62,11 +68,21 @@ def look_up(running: RunningLab, minion: Service, key: str | None) -> tuple[Any,
     return _hidden(_at(pillar, keys), keys), values
 
 
+def _once(copies: RunningLab, server: Service, worker: Sequence[str], request: Mapping[str, Any]) -> Any:
+    """A worker that stayed alive would lack the variables that only a copy's `exec` passes."""
+    result = copies.exec(server.name, worker, stdin=json.dumps({**request, "id": 0}).encode() + b"\n")
+    if result.code:
+        raise error(
+            f"Salt cannot trace the pillar on '{server.name}':{quoted(result.stderr.splitlines()[-10:])}"
+        )
+    return json.loads(result.stdout)["sources"]
+
+
 def _hidden(value: Any, keys: Keys) -> Any:
     return SECRETS.hide(value, keys[-1] if keys else "")
 
 
-def _check_key(pillar: Any, keys: Keys, minion: Service) -> None:
+def _check_key(pillar: Any, keys: Keys, minion: Node) -> None:
     for depth, key in enumerate(keys):
         if _at(pillar, keys[: depth + 1]) is _ABSENT:
             parent = _at(pillar, keys[:depth])

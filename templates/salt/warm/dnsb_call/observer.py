@@ -89,17 +89,7 @@ class Observer:
             debug.setLevel(logging.DEBUG)
             debug.setFormatter(logging.Formatter("[%(levelname)-8s] %(message)s"))
             root.addHandler(debug)
-        logging.captureWarnings(True)
-        # Python would show each deprecation once, and none that a template causes.
-        proxy = salt.utils.versions.warnings = types.ModuleType("warnings")
-        proxy.__dict__.update(vars(warnings), warn=self._deprecated)
-
-    def _deprecated(self, message, *args, **kwargs):
-        stack = notes.current_stack()
-        where = notes.place(stack, f"{self._extmods}/")
-        loading = notes.find_frame((frame for frame, _ in stack), "_load_module")
-        if where and not (loading and loading.f_locals["fpath"].startswith(notes.SALT)):
-            self._keep({"level": "warning", "message": str(message), **where})
+        follow_warnings(self._extmods, self._keep)
 
     def _keep(self, note):
         own = note.get("file", "").startswith(f"{self._extmods}/")
@@ -167,6 +157,22 @@ class Observer:
             report = report.replace(private, real)
             shutil.rmtree(private, ignore_errors=True)
         return json.loads(report)
+
+
+def follow_warnings(extmods, keep):
+    """Calls `keep` with a note for each deprecation that the user's code meets."""
+
+    def deprecated(message, *args, **kwargs):
+        stack = notes.current_stack()
+        where = notes.place(stack, f"{extmods}/")
+        loading = notes.find_frame((frame for frame, _ in stack), "_load_module")
+        if where and not (loading and loading.f_locals["fpath"].startswith(notes.SALT)):
+            keep({"level": "warning", "message": str(message), **where})
+
+    logging.captureWarnings(True)
+    # Python would show each deprecation once, and none that a template causes.
+    proxy = salt.utils.versions.warnings = types.ModuleType("warnings")
+    proxy.__dict__.update(vars(warnings), warn=deprecated)
 
 
 def _text(path):

@@ -1,0 +1,230 @@
+"""The user's files in a server's trees: which a node can reach, and which act where no compile shows it."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from dnsb.core.difference import Contents, FileText, Opaque
+from dnsb.core.files import File
+from dnsb.core.inputs import GIT, RESOURCE, display
+from dnsb.core.model import Service
+from dnsb.core.values import listed
+from dnsb.images.salt.options import salt_options
+from dnsb.images.salt.settings import HOME, native_settings
+from dnsb.images.salt.trees import Root, roots, sls_files
+from dnsb.interfaces.compiler import CodeItem
+
+if TYPE_CHECKING:
+    from dnsb.runtime.revision import Revision
+
+_LARGEST_TEXT = 1 << 20
+_ON_A_MINION = re.compile(
+    r"_(beacons|engines|executors|grains|log_handlers|matchers|modules|output|proxy|renderers|returners|sdb"
+    r"|serializers|states|utils)/.*\.(pyx?|so|zip)"
+)
+# What lies beside the code when a repository's own folder is the tree.
+_NO_CODE = re.compile(
+    r"(.*/)?(\.[^/]+|__pycache__)(/.*)?|(tests?|spec|docs?)/.*|(.*/)?(README|CHANGELOG)[^/]*|[^/]*\.(md|rst)"
+    r"|LICEN[SC]E[^/]*|AUTHORS|CODEOWNERS|FORMULA|VERSION|Gemfile[^/]*|[MR]akefile|kitchen[^/]*\.ya?ml"
+    r"|pillar\.example[^/]*|[^/]*\.config\.js|release-rules\.js|pre-commit[^/]*|bin/(kitchen|install-hooks)"
+)
+_TEMPLATE_NAME = re.compile(r".*\.(jinja2?|j2|tmpl|mako)")
+_JINJA = re.compile(rb"\{\{.*?\}\}|\{%.*?%\}")
+# The functions of an orchestration, and those of a reaction.
+_ON_THE_MASTER = re.compile(
+    rb"(^\s+|\{)(salt\.(state|function|runner|wheel|wait_for_event|parallel_runners)"
+    rb"|(local|runner|wheel|caller)\.\w+\.\w+)\s*:",
+    re.MULTILINE,
+)
+_IMPORT = re.compile(
+    r"\{%-?\s*(?:from|import|include|extends|import_yaml|import_json|import_text)\b(.*?)%\}", re.S
+)
+_QUOTED = re.compile(r"""["']([^"']*\w\.\w+)["']""")
+
+
+class _Held(NamedTuple):
+    """A file in a tree. `key` is its path as the user knows it."""
+
+    key: str
+    tree: str
+    name: str
+    file: File
+    root: Root
+
+
+class Code:
+    def __init__(self, revision: Revision, server: Service) -> None:
+        self._lab, self._inputs, self._server = revision.lab, revision.context.inputs, server
+
+    @cached_property
+    def _held(self) -> dict[str, _Held]:
+        """By the path in the container."""
+        held = {}
+        for tree in ("states", "pillar"):
+            for environment in salt_options(self._server).roots(tree):
+                for number, root in enumerate(roots(self._server, tree, environment, self._inputs), 1):
+                    start = self._spelled(root)
+                    for name, file in root.files(self._inputs).items():
+                        if not name.endswith("/"):
+                            inner = name.removeprefix(root.inside).lstrip("/")
+                            key = f"{start}/{inner}".rstrip("/").removeprefix("./")
+                            held[f"{HOME}/{tree}/{environment}/{number}/{name}"] = _Held(
+                                key, tree, name, file, root
+                            )
+        return held
+
+    def _spelled(self, root: Root) -> str:
+        """The same in each revision, though a commit lies in another folder, and a pin's checkout too."""
+        written = root.written.removesuffix(f":{root.inside}") if root.inside else root.written
+        if not written.startswith(("/", "~", GIT, RESOURCE)):
+            return os.path.relpath(root.path, self._inputs.root)
+        parts = written.partition("?ref=")[0].split("/")
+        fixed = next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+        return "/".join([*parts[:fixed], *(root.path.parts[fixed - len(parts) :] if parts[fixed:] else ())])
+
+    def keys(self, paths: Iterable[str]) -> list[str]:
+        return [self._held[path].key for path in paths if path in self._held]
+
+    @cached_property
+    def plugins(self) -> Contents:
+        return {
+            f"Plugin[{held.key}]": {"content": _content(held.file)}
+            for held in self._in_states()
+            if _ON_A_MINION.fullmatch(held.name)
+        }
+
+    def items(self) -> dict[str, CodeItem]:
+        """The SLS files and templates of the user's own."""
+        every = {held.root for held in self._held.values()}
+        own = set(filter(self._is_own, every)) or every
+        of_master, items = self._of_master(self._named_for_master()), {}
+        for held in self._held.values():
+            if (
+                held.root not in own
+                or held.key in of_master
+                or held.file.link is not None
+                or self._is_extra(held)
+            ):
+                continue
+            if held.name.endswith(".sls") or (held.tree == "pillar" and held.root.inside.endswith(".sls")):
+                kind = "SLS" if held.tree == "states" else "pillar SLS"
+                name = held.name.removesuffix(".sls").removesuffix("/init").replace("/", ".")
+            elif _is_template(held):
+                kind, name = "template", held.name
+            else:
+                continue
+            items[held.key] = CodeItem(kind, name, display(held.root.origin(held.name) or held.root.path))
+        return items
+
+    def unreached(self, reached: Collection[str]) -> Contents:
+        states = list(self._in_states())
+        looks = (
+            held.name
+            for held in states
+            if _ON_THE_MASTER.search(held.file.data) and held.name.endswith(".sls")
+        )
+        # What these import may be used by a node too, but for other values.
+        of_master = self._of_master([*self._named_for_master(), *looks])
+        pillar = {held.key for held in self._held.values() if held.tree == "pillar"}
+        untold: Contents = {}
+        for held in states:
+            if held.key in of_master or not (
+                held.key in reached
+                or held.key in pillar
+                or self._is_extra(held)
+                or _ON_A_MINION.fullmatch(held.name)
+                or held.root.written.startswith(GIT)
+            ):
+                kind = "Plugin" if held.name.startswith("_") and held.name.endswith(".py") else "File"
+                untold[f"{kind}[{held.key}]"] = {"content": _content(held.file)}
+        for root in {held.root for held in self._held.values() if held.root.written.startswith(GIT)}:
+            untold[f"Pin[{self._spelled(root)}]"] = {"ref": root.written.partition("?ref=")[2] or None}
+        return dict(sorted(untold.items()))
+
+    def _in_states(self) -> Iterator[_Held]:
+        return (held for held in self._held.values() if held.tree == "states")
+
+    def _is_extra(self, held: _Held) -> bool:
+        is_yaml = held.name.endswith((".yml", ".yaml"))
+        return bool(_NO_CODE.fullmatch(held.name)) or (
+            is_yaml and held.root.origin(held.name) in self._lab_files
+        )
+
+    @cached_property
+    def _lab_files(self) -> set[Path]:
+        places = (self._lab.doc.pos, *(service.pos for service in self._lab.services.values()))
+        return {pos.source.path for pos in places if pos and pos.source.path}
+
+    def _is_own(self, root: Root) -> bool:
+        """A dependency is fetched, or is a formula or a repository that does not hold the lab."""
+        folders = (
+            folder
+            for folder in (root.path, *root.path.parents)
+            if not self._inputs.root.is_relative_to(folder)
+        )
+        is_apart = any((folder / mark).exists() for folder in folders for mark in (".git", "FORMULA"))
+        return not is_apart and not root.written.startswith((GIT, RESOURCE))
+
+    def _named_for_master(self) -> list[str]:
+        """The names, or globs of names, that the reactor and the `orchestrate` checks run."""
+        reactions = re.findall(r"salt://([^\s'\"?]+)", repr(native_settings(self._server).get("reactor")))
+        checks = (name for check in self._lab.checks for name in listed(check.get("orchestrate")))
+        return [
+            *reactions,
+            *(path for names in checks for sls in names.split(",") for path in sls_files(sls.strip())),
+        ]
+
+    def _of_master(self, names: Iterable[str]) -> set[str]:
+        """The keys of these files, and of all that they import."""
+        states, wanted = list(self._in_states()), list(names)
+        waiting = [held for held in states if any(fnmatchcase(held.name, name) for name in wanted)]
+        keys: set[str] = set()
+        while waiting:
+            if (held := waiting.pop()).key not in keys:
+                keys.add(held.key)
+                waiting += (other for name in _imports(held) for other in _named(name, held, states))
+        return keys
+
+
+def _imports(held: _Held) -> Iterator[str]:
+    for statement in _IMPORT.findall(held.file.data.decode(errors="replace")):
+        yield from _QUOTED.findall(statement)
+
+
+def _named(name: str, importer: _Held, states: list[_Held]) -> list[_Held]:
+    """A name that starts with a slash follows a variable, which is mostly the formula's folder."""
+    if name.startswith("."):
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(importer.name), name))
+    if exact := [held for held in states if held.name == name]:
+        return exact
+    alike = [held for held in states if held.name.endswith(name)]
+    formula = importer.name.partition("/")[0]
+    return [held for held in alike if held.name.startswith(f"{formula}/")] or alike
+
+
+def _is_template(held: _Held) -> bool:
+    if held.name.startswith("_"):
+        return False
+    data = held.file.data
+    return bool(
+        _TEMPLATE_NAME.fullmatch(held.name) or (b"\0" not in data and _JINJA.search(data[:_LARGEST_TEXT]))
+    )
+
+
+def _content(file: File) -> FileText | Opaque:
+    kind = "binary" if b"\0" in file.data else "large" if len(file.data) > _LARGEST_TEXT else None
+    try:
+        if not kind:
+            return FileText(file.data.decode())
+    except UnicodeDecodeError:
+        pass
+    return Opaque(kind or "binary", len(file.data), hashlib.sha256(file.data).hexdigest())

@@ -1,0 +1,1 @@
+"""The parts of compile.py. They run on Salt's Python, and patch Salt for good."""
