@@ -143,6 +143,7 @@ def _line_with(lines: Sequence[str], word: str, start: int) -> int:
 
 def _remark(problem: Problem) -> Remark:
     message = re.sub(r"\nit renders to line \d+:", "\nit renders to:", _SURROUNDINGS.sub("", problem.message))
+    message = re.sub(r"\n\s*\n", "\n", message)
     hint, at = problem.hint or "", place(problem.pos) if problem.pos else ""
     if hint.startswith("the file is "):
         hint, at = "", hint.removeprefix("the file is ")

@@ -86,8 +86,8 @@ def _linux(system: str, release: str, codename: str, kernel: str, systemd: str) 
         "uid": 0,
         "gid": 0,
         "dns": {
-            **dict.fromkeys(("nameservers", "ip4_nameservers"), ["192.0.2.53"]),
-            **dict.fromkeys(("ip6_nameservers", "sortlist", "search", "options"), []),
+            **{key: ["192.0.2.53"] for key in ("nameservers", "ip4_nameservers")},
+            **{key: [] for key in ("ip6_nameservers", "sortlist", "search", "options")},
             "domain": "",
         },
         "ip_gw": True,

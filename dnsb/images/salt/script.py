@@ -38,7 +38,8 @@ def run_script(
     on_node: bool = False,
 ) -> Answers:
     request = {"seconds": SECONDS, "cold": False, "in_full": True, **request}
-    program, script = [python_of(revision, service)], [_FOLDER / "compile.py"]
+    # With one seed, what comes out of a set has the same order in each compile.
+    program, script = ["env", "PYTHONHASHSEED=0", python_of(revision, service)], [_FOLDER / "compile.py"]
     said = revision.script(
         service.name, program, script, request, _packages() | (files or {}), on_node=on_node
     )

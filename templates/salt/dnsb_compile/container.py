@@ -62,7 +62,7 @@ def _at_each_render(name, function):
     @jinja2.pass_context
     def called(context, *args, **kwargs):
         if name in _ASKING_FILTERS and standing_in == "node":
-            _note(f"the filter {name}")
+            _note(f"the filter '{name}'")
         return function(*args, **kwargs)
 
     return called
@@ -90,9 +90,8 @@ def take_name(grains):
 def _note(what, message=None):
     report.asked.append(what)
     _MARK.touch()
-    report.warn(
-        message or f"{what} is answered by the container that compiles, not by the node", report.here()
-    )
+    message = message or f"{what} is answered by the container that compiles, not by the node"
+    report.warn(message, report.here())
 
 
 def _by_user():
@@ -169,7 +168,7 @@ def _direct(event, arguments):
 
 
 def because(since):
-    """The end of an error's message, if the code has asked the container since it had asked so many things."""
+    """The end of an error's message, if `report.asked` has grown beyond the length `since`."""
     if not (names := ", ".join(dict.fromkeys(report.asked[since:]))):
         return ""
     return f"this may be for want of a real node: before it, the code asked the container ({names})"

@@ -83,7 +83,7 @@ def _may_come(functions, chunk, chunks):
 
 
 def check_requisites(state, chunks):
-    """A run in which each state changes something, and does nothing. Salt 3008 has found most as it compiled."""
+    """A run in which each state only claims a change. Salt 3008 has found most as it compiled."""
     chunks = copy.deepcopy(chunks)
     by_tag = {salt.state._gen_tag(chunk): chunk for chunk in chunks}
 

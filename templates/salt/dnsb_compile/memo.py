@@ -137,6 +137,9 @@ def install():
     wrap(salt.fileclient.PillarClient, "file_list", _pillar_files)
     # Salt's loader calls this after each module, and Python would then list each folder of its path again.
     importlib.invalidate_caches = lambda: None
+    if settings := sys.modules.get("salt.utils.optsdict"):
+        # Salt 3008 counts all the settings for each module that it loads, only to see that there are some.
+        settings.OptsDict.__bool__ = lambda opts: "id" in opts or len(opts) > 0
 
 
 def _jinja_code(compile_, environment, source, name=None, filename=None, raw=False, defer_init=False):
@@ -206,7 +209,8 @@ def _candidates(iter_files, loader, name):
     """For a name that it lacks, Salt would run each of its hundreds of modules to see if that takes it."""
     for stem in iter_files(loader, name):
         path = loader.file_mapping[stem][0]
-        if stem == name or loader.tag not in ("module", "states") or not path.startswith(SALT) or stem in offers.by_name(path.rpartition("/")[0]).get(name, ()):
+        is_known = stem != name and loader.tag in ("module", "states") and path.startswith(SALT)
+        if not is_known or stem in offers.by_name(path.rpartition("/")[0]).get(name, ()):
             yield stem
 
 

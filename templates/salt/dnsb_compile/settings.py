@@ -144,7 +144,7 @@ def sync(opts, environments):
 
 
 def _fetch(opts, environments, done):
-    """In a fork, since it tries each module, and the node that comes first must not differ from the others."""
+    """In a fork: it tries each module, and the node that comes first must not differ from the others."""
     if not (kinds := _kinds(opts, (*ON_A_MINION, "returners", "beacons", "engines"), environments)):
         notes = []
     elif (pid := os.fork()) == 0:
