@@ -1,5 +1,6 @@
 # Run with a temporary folder in a copy of a server, or of a masterless node. It keeps no facts and no catalog.
 # The request's `step` names one of the methods of Steps. The files that it requires are in compiler/.
+# Loading makes little garbage, and forks are faster without the gaps that a collection leaves.
 GC.disable
 require 'digest'
 require 'etc'
@@ -18,8 +19,6 @@ MODE = REQUEST['masterless'] ? :user : :server
 
 Puppet.initialize_settings(%w[--confdir /etc/puppet --codedir /etc/puppet/code] + REQUEST['options'])
 Puppet.settings.initialize_app_defaults(Puppet::Settings.app_defaults_for_run_mode(Puppet::Util::RunMode[MODE]))
-# The code cannot change while this runs.
-Puppet[:environment_timeout] = 'unlimited'
 Puppet[:always_retry_plugins] = false
 Puppet.push_context(Puppet.base_context(Puppet.settings))
 Puppet::Node.indirection.terminus_class = Puppet[:node_terminus]

@@ -136,6 +136,13 @@ class PuppetClient:
                 return error(f"the classifier exited with status {result.code} for '{node}'{said}")
         return LabError([explain(message, self.code)])
 
+    def check_own_environment(self, name: str) -> None:
+        """For where no server runs to be asked."""
+        # The user may have mounted more than `code` names. Then Puppet itself refuses one that it lacks.
+        if name not in self.code.environments and not (self.service.volumes or self.service.mounts):
+            message = f"'{self.service.name}' has no environment '{name}'"
+            raise error(message, hint=suggest(name, self.code.environments))
+
     def _check_environment(self, name: str) -> None:
         """Asked for an environment that it lacks, the server silently compiles `production`."""
         if name not in self.code.environments:

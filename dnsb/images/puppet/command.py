@@ -17,15 +17,23 @@ from dnsb.core.problems import Problems, closest, error
 from dnsb.core.redacted_resources import hide
 from dnsb.core.secrets import HIDDEN, SECRETS
 from dnsb.core.words import plural
+from dnsb.images.agents.listed import find_listed, listed_nodes
+from dnsb.images.puppet import certificates, secrets
 from dnsb.images.puppet import lookup as lookups
-from dnsb.images.puppet import secrets
 from dnsb.images.puppet.catalog import contents, diagram, resources
 from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
+from dnsb.images.puppet.compile_script import ask
 from dnsb.images.puppet.errors import users_paths
-from dnsb.images.puppet.facts import overlay, parse
+from dnsb.images.puppet.facts import overlay, parse, refuse_reserved
+from dnsb.images.puppet.legacy_facts import dig
+from dnsb.images.puppet.listed_client import ListedClient
 from dnsb.images.puppet.node import Node, find_node
-from dnsb.images.puppet.nodes import is_masterless
+from dnsb.images.puppet.nodes import AGENTS, certname, is_masterless, with_role
+from dnsb.images.puppet.remarks import Remarks
 from dnsb.interfaces.command import Command, Session
+from dnsb.interfaces.compiler import ListedNode, Remark
+
+_EXTENSION = "trusted.extensions."
 
 
 def puppet_arguments(parser: ArgumentParser) -> None:
@@ -34,7 +42,9 @@ def puppet_arguments(parser: ArgumentParser) -> None:
     def question(name: str, answer: object, summary: str) -> ArgumentParser:
         inner = questions.add_parser(name, help=summary, description=f"Prints {summary}.")
         lab_arguments(inner)
-        inner.add_argument("node", metavar="NODE", help="an agent's service name, or any certname")
+        inner.add_argument(
+            "node", metavar="NODE", help="an agent's service name, a listed NODE[@PLATFORM], or any certname"
+        )
         inner.add_argument("--server", metavar="SERVICE", help="the server to ask, if the lab has several")
         json_argument(inner, "print JSON")
         inner.add_argument(
@@ -85,22 +95,60 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def puppet_command(args: Namespace, session: Session) -> int:
-
     running = session.open()
+    agents = with_role(running.lab, *AGENTS)
+    has_container = any(args.node in (agent.name, certname(agent)) for agent in agents)
+    if listed := None if has_container else find_listed(running.lab, "puppet", args.node):
+        _refuse_for_listed(args, listed)
+        with running.copies() as revision:
+            node = Node(str(listed.name), ListedClient(running, revision, listed), None, listed)
+            args.answer(args, *_as_given(args, node))
+        return 0
     node = find_node(running, args.node, args.server)
-    if node.agent is None and (near := closest(args.node, running.lab.services, 0.75)) not in (
-        None,
-        args.node,
-    ):
-        note(f"note: '{args.node}' is not one of the lab's agents; did you mean '{near}'?")
+    names = [*running.lab.services, *(entry.name for entry in listed_nodes(running.lab))]
+    if node.agent is None and (near := closest(args.node, names, 0.75)) not in (None, args.node):
+        note(f"note: '{args.node}' is not one of the lab's nodes; did you mean '{near}'?")
     # What can be refused without a server is refused before one is started.
-    path = getattr(args, "facts", None) or getattr(args, "put", None)
-    given = _read_facts(path, node) if path else None
+    node, given = _as_given(args, node)
     if getattr(args, "static", False) or getattr(args, "checksum_type", None):
         node.server.require_static()
     session.start()
     args.answer(args, node, given)
     return 0
+
+
+def _refuse_for_listed(args: Namespace, node: ListedNode) -> None:
+    if args.server not in (None, node.server):
+        raise error(f"'{node.name}' is listed by '{node.server}', and not by '{args.server}'")
+    flags = [name for name in ("put", "static", "checksum_type", "job_id") if getattr(args, name, None)]
+    if flags := flags + ["method"] * (getattr(args, "method", "POST") != "POST"):
+        message = f"--{flags[0].replace('_', '-')} needs a server that runs, and '{node.name}' is only listed"
+        raise error(message, hint="give it 'facts' in the lab" if flags[0] == "put" else None)
+
+
+def _as_given(args: Namespace, node: Node) -> tuple[Node, Json | None]:
+    """The node with what the flags say of its certificate, and the file of facts."""
+    path = getattr(args, "facts", None) or getattr(args, "put", None)
+    given = _read_facts(path, node) if path else None
+    if not hasattr(args, "fact"):
+        return node, given
+    # PuppetDB's facts have these among them.
+    in_file = dig(given, "values.trusted.extensions")
+    trusted = {str(key): str(value) for key, value in in_file.items()} if isinstance(in_file, dict) else {}
+    trusted |= {
+        name.removeprefix(_EXTENSION): text for name, text in args.fact if name.startswith(_EXTENSION)
+    }
+    args.fact = [pair for pair in args.fact if not pair[0].startswith(_EXTENSION)]
+    for name, _ in args.fact:
+        if name.partition(".")[0] == "trusted":
+            raise error(f"cannot set '{name}'", hint=f"of $trusted, only {_EXTENSION}NAME can be set")
+        refuse_reserved(name.partition(".")[0])
+    if trusted and not node.listed and is_masterless(node.server.service):
+        raise error(f"'{node.server.service.name}' is masterless, so it has no certificate with extensions")
+    if isinstance(node.server, ListedClient) and not given:
+        node.server.set_facts(args.fact)
+        args.fact = []
+    return node._replace(trusted=certificates.as_facts(trusted)), given
 
 
 def _read_facts(path: Path, node: Node) -> Json:
@@ -132,13 +180,32 @@ def _query(args: Namespace, node: Node, environment: str | None) -> Query:
 
 
 def _catalog(args: Namespace, node: Node, given: Json | None) -> None:
-    catalog = node.catalog(_what_if(args, node, given), _query(args, node, args.environment))
+    facts = _what_if(args, node, given) or (None if node.listed else node.facts())
+    catalog = node.catalog(facts, _query(args, node, args.environment))
+    faults = _faults(catalog, facts, node)
     if args.graph:
         write_diagram(diagram(catalog), args.graph)
     if args.json:
         print_json(_without_secrets(catalog))
     else:
         print("\n".join(_catalog_lines(catalog, node)))
+    if faults:
+        raise error("\n".join(["no agent could apply this catalog:", *map(str, faults)]))
+
+
+def _faults(catalog: Json, facts: Json | None, node: Node) -> list[Remark]:
+    """Passes the agent's warnings on."""
+    client = node.server
+    if isinstance(client, ListedClient):
+        answer = client.answer
+    else:
+        asked = {"environment": catalog["environment"], "facts": facts and facts["values"]}
+        with client.running.copies() as revision:
+            answer = ask(revision, client.service, "faults", on_node=True, nodes=[asked], catalog=catalog)
+    remarks = Remarks(client.code)
+    for warning in remarks.each(answer["warnings"], node.certname):
+        client.running.warn(node.certname, *warning)
+    return remarks.each(answer["faults"], node.certname)
 
 
 def _without_secrets(catalog: Json) -> Json:
@@ -163,7 +230,7 @@ def _catalog_lines(catalog: Json, node: Node) -> Iterator[str]:
 def _facts(args: Namespace, node: Node, given: Json | None) -> None:
     if given:
         node.server.put_facts(node.certname, given, node.environment)
-    is_local = is_masterless(node.server.service)
+    is_local = is_masterless(node.server.service) and not node.listed
     facts = node.facts() if is_local else node.server.stored_facts(node.certname)
     if facts is None:
         hint = "'dnsb converge' sends them" if node.agent else "--put uploads some"
@@ -204,7 +271,7 @@ def _lookup(args: Namespace, node: Node, given: Json | None) -> None:
 
 def _diff(args: Namespace, node: Node, given: Json | None) -> None:
 
-    facts = _what_if(args, node, given) or node.facts()
+    facts = _what_if(args, node, given) or (None if node.listed else node.facts())
     old, new = hide(
         *(contents(node.catalog(facts, _query(args, node, name))) for name in (args.old, args.new))
     )

@@ -98,7 +98,7 @@ def ask(revision: Revision, server: Service, step: str, *, on_node: bool = False
         "seconds": SECONDS,
     }
     shared = (_FOLDER / name for name in ("compile.rb", "compile_log.rb", "lookup.rb", "secrets.rb"))
-    paths = [*shared, *sorted((_FOLDER / "compiler").glob("*.rb"))]
+    paths = [*shared, *sorted((_FOLDER / "compiler").iterdir())]
     return revision.script(server.name, RUBY, paths, common | request, on_node=on_node)
 
 

@@ -1,4 +1,4 @@
-"""What a server holds apart from any catalog: the user's own code, what nodes download, and what is pinned."""
+"""What a server holds apart from any catalog: the user's own code, what nodes download, and the pins."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dnsb.core.problems import error, suggest
+from dnsb.core.problems import error
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet import warm
 from dnsb.images.puppet.client import Json, PuppetClient, Query
@@ -12,7 +12,7 @@ class LocalClient(PuppetClient):
     def catalog(self, node: str, facts: Json | None, query: Query) -> Json:
         if query.job_id or query.method != "POST":
             raise error(f"'{self.service.name}' is masterless, so it makes no request to vary")
-        self._check_environment(query.environment)
+        self.check_own_environment(query.environment)
         question = {"facts": facts and facts["values"], "overrule": query.overrule, "lookup": query.lookup}
         options = [f"--environment={query.environment}"] * query.overrule
         report = warm.run_puppet(self.running, self.service, "publish", *options, question=question)
@@ -26,9 +26,3 @@ class LocalClient(PuppetClient):
 
     def require_static(self) -> None:
         raise error(f"'{self.service.name}' is masterless, and only a server makes static catalogs")
-
-    def _check_environment(self, name: str) -> None:
-        # The user may have mounted more than `code` names. Then Puppet itself refuses one that it lacks.
-        if name not in self.code.environments and not (self.service.volumes or self.service.mounts):
-            message = f"'{self.service.name}' has no environment '{name}'"
-            raise error(message, hint=suggest(name, self.code.environments))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.model import Lab, Service
@@ -18,6 +18,7 @@ from dnsb.images.puppet.masterless import LocalClient
 from dnsb.images.puppet.nodes import puppet_options
 
 if TYPE_CHECKING:
+    from dnsb.interfaces.compiler import ListedNode
     from dnsb.runtime.running import RunningLab
 
 
@@ -25,11 +26,15 @@ class Node(NamedTuple):
     certname: str
     server: PuppetClient
     agent: Service | None
+    listed: ListedNode | None = None
+    # Extensions that its certificate is taken to have, over its own.
+    trusted: Mapping[str, str] = {}
 
     @property
     def environment(self) -> str:
         """The one that the lab has the node ask for. The classifier may put it in another."""
         written = puppet_options(self.agent).environment if self.agent else None
+        written = self.listed.settings.get("environment") if self.listed else written
         return str(written or DEFAULT_ENVIRONMENT)
 
     def facts(self) -> Json:
@@ -57,13 +62,12 @@ class Node(NamedTuple):
 
     def _compile(self, facts: Json | None, query: Query | None) -> tuple[Json, Sequence[logs.Entry]]:
         # A masterless node gathers its facts as it compiles.
-        if facts is None and not nodes.is_masterless(self.server.service):
+        if facts is None and not (self.listed or nodes.is_masterless(self.server.service)):
             # A manifest may have changed the agent's settings.
             facts, environment = self._look(self.agent) if self.agent else (self.facts(), self.environment)
             query = query or Query(environment)
-        query = (query or Query(self.environment))._replace(
-            trusted=certificates.as_facts(puppet_options(self.agent).trusted) if self.agent else {}
-        )
+        own = certificates.as_facts(puppet_options(self.agent).trusted) if self.agent else {}
+        query = (query or Query(self.environment))._replace(trusted={**own, **self.trusted})
         catalog = self.server.catalog(self.certname, facts, query)
         logged = catalog.pop("dnsb_log", ())
         secrets.learn(catalog["resources"], logged)
@@ -78,7 +82,7 @@ class Node(NamedTuple):
         return {**report["facts"], "name": self.certname}, report["environment"]
 
     def _heed(self, entries: Sequence[logs.Entry]) -> None:
-        name = self.agent.name if self.agent else self.certname
+        name = self.agent.name if self.agent else self.listed.label if self.listed else self.certname
         logs.pass_on_warnings(self.server.running, name, entries, self.server.code)
         if lines := logs.error_lines(entries, self.server.code):
             raise error("\n".join(lines))

@@ -129,8 +129,9 @@ class Agent
     graph = Puppet::Graph::RelationshipGraph.new(Puppet::Graph::SequentialPrioritizer.new)
     graph.populate_from(applied)
     graph.find_cycles_in_graph.each do |cycle|
+      ring = graph.paths_in_cycle(cycle.sort_by(&:ref)).first.drop(1).map(&:to_s).chunk(&:itself).map(&:first)
       # From the same resource on every node, so that equal cycles read alike.
-      path = graph.paths_in_cycle(cycle.sort_by(&:ref)).first.map(&:to_s).chunk(&:itself).map(&:first)
+      path = ring.rotate(ring.index(ring.min)) << ring.min
       culprits = path.filter_map { |reference| @catalog.resource(reference) }.partition(&:file).flatten
       @faults << { message: "dependency cycle: #{path.join(' => ')}", places: culprits.flat_map { |one| Places.of(one) } }
     end

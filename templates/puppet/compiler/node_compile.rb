@@ -70,6 +70,7 @@ class NodeCompile
     catch(:answer) do
       CompileLog.attach(@name, REQUEST['lookup']) do
         @log, @secrets = Thread.current[:dnsb_log], Thread.current[:dnsb_secrets]
+        @log.concat(WarmUp.log)
         @answer = attempt(environment)
         nil
       end
@@ -160,7 +161,7 @@ class NodeCompile
     answer = {
       environment: environment.name.to_s,
       size: applied.count { |resource| resource.resource_type.is_a?(Class) && !resource.stage? },
-      classes: applied.select(&:class?).map { |resource| resource.title.downcase } - %w[main settings],
+      classes: applied.select(&:class?).map { |resource| resource.title.to_s.downcase } - %w[main settings],
       exported: catalog.resources.select(&:exported?).map { |resource| { message: resource.ref, places: Places.of(resource) } },
     }
     if REQUEST['full']

@@ -9,7 +9,10 @@ module Platform
   OF_THE_SYSTEM = /\A(os\.|operatingsystem|osfamily|kernel\z)/.freeze
 
   class << self
+    attr_reader :defaults
+
     def as(facts, &block)
+      @defaults = Hash.new { |known, type| known[type] = default_provider(type) }
       @on, @windows = true, (facts['kernel'] || facts.dig('os', 'family')).to_s.casecmp?('windows')
       Container.as(facts, &block)
     ensure
@@ -73,7 +76,7 @@ module Platform
 
   module Type
     def defaultprovider
-      Platform.on? ? (@dnsb_default ||= Platform.default_provider(self)) : super
+      Platform.on? ? Platform.defaults[self] : super
     end
   end
 

@@ -5,18 +5,21 @@ module WarmUp
   # Whichever nodes there are, so that no compile depends on which came before.
   CORE_TYPES = %i[component whit stage schedule file exec package service user group notify].freeze
   LASTING = %i[GASGN CVASGN CDECL OP_CDECL CLASS SCLASS].freeze
-  @missed, @known, @templates, @data = [], {}, {}, {}
+  Refused = Class.new(StandardError)
+  @missed, @log, @known, @templates, @data = [], [], {}, {}, {}
 
   class << self
-    attr_reader :missed, :templates, :data
+    # `log` has what the main manifest warns of, which every compile reads.
+    attr_reader :missed, :log, :templates, :data
+    attr_accessor :from_file
 
-    def start(name)
+    def start(name, rehearsal:)
       @environment = Puppet.lookup(:environments).get(name) or return
       @environment.each_plugin_directory { |folder| $LOAD_PATH << folder } if MODE == :user
-      attempt { @environment.known_resource_types } || forget_manifests
-      attempt { @loaders = Puppet::Pops::Loaders.new(@environment).tap(&:pre_load) }
-      CORE_TYPES.each { |type| attempt(checked: false) { Puppet::Type.type(type) } || @broken = true }
+      read_main_manifest
+      CORE_TYPES.each { |type| attempt(checked: false) { Puppet::Type.type(type) } || forget_type(type) }
       attempt(checked: false) { NodeCompile.prepare }
+      attempt(checked: false) { rehearse } if rehearsal
       @missed.clear
     end
 
@@ -28,7 +31,6 @@ module WarmUp
         attempt { send(*item) }
       end
       @missed.clear
-      GC.enable
     end
 
     def note(*item)
@@ -37,7 +39,14 @@ module WarmUp
 
     # In the parent, gives up the load that is under way.
     def refuse_if
-      throw :refused if @checking && yield
+      raise Refused if @checking && yield
+    end
+
+    def unchecked
+      checking, @checking = @checking, false
+      yield
+    ensure
+      @checking = checking
     end
 
     def lasting?(file)
@@ -49,7 +58,7 @@ module WarmUp
     def attempt(checked: true, &load)
       @checking = checked
       context = { current_environment: @environment, loaders: @loaders }.compact
-      catch(:refused) { Puppet.override(context, &load) || true }
+      Puppet.override(context, &load) || true
     rescue StandardError, ScriptError, SystemExit
       # The compile that needs it will say why.
       nil
@@ -57,11 +66,39 @@ module WarmUp
       @checking = false
     end
 
-    # Then each compile reads the main manifest itself, and nothing else is worth loading.
-    def forget_manifests
+    # Fills Ruby's and Puppet's own caches, with a manifest of dnsb's in an environment of its own.
+    def rehearse
+      Puppet.settings.each_key { |setting| Puppet.settings.value_sym(setting, @environment.name) }
+      Puppet::Pops::Lookup::HieraConfigV5.config_type
+      environment = Puppet::Node::Environment.create(:dnsb_rehearsal, [], "#{__dir__}/rehearsal.pp")
+      node = Puppet::Node.new('rehearsal', environment: environment)
+      node.fact_merge(Puppet::Node::Facts.new(node.name, JSON.parse(REQUEST['server'].to_json)))
+      Puppet.override(current_environment: environment) do
+        catalog = Puppet::Parser::Compiler.compile(node)
+        Puppet.override(loaders: environment.loaders) { Agent.new(catalog, REQUEST['server'], environment).check }
+      end
+    ensure
+      [Places::ORIGINS, NodeCompile::REACHED].each(&:clear)
+    end
+
+    def read_main_manifest
+      Thread.current[:dnsb_log] = @log
+      attempt { @loaders = Puppet::Pops::Loaders.new(@environment) }
+      return if attempt(checked: false) { @environment.known_resource_types.version && @loaders.pre_load }
+
+      # Each compile then reads it anew, and fails as this did.
       @broken = true
-      @environment.loaders = nil
-      @environment.instance_variable_set(:@known_resource_types, nil)
+      @log.clear
+      @environment.loaders = @loaders = nil
+      @environment.instance_variable_get(:@known_resource_types)&.parse_failed = true
+    ensure
+      Thread.current[:dnsb_log] = nil
+    end
+
+    # A module's provider has failed to load. So it will in each compile that needs the type.
+    def forget_type(type)
+      Puppet::Type.rmtype(type)
+      Puppet::Util::Autoload.loaded.delete_if { |name, _| name.match?(%r{\Apuppet/(type|provider)/#{type}(/|\z)}) }
     end
 
     def lasts?(node)
@@ -89,7 +126,7 @@ module WarmUp
     end
 
     def entry(loader_name, kind, name)
-      loader = @loaders[loader_name]
+      loader = loader_name == @loaders.puppet_system_loader.loader_name ? @loaders.puppet_system_loader : @loaders[loader_name]
       value = loader.load(kind, name)
       value.resolve(loader) if kind == :type && value
     end
@@ -102,83 +139,14 @@ module WarmUp
       @templates[file] = Puppet::Pops::Parser::EvaluatingParser::EvaluatingEppParser.new.parse_file(file)
     end
 
+    def erb(text)
+      @templates[[:erb, text]] = Puppet::Util.create_erb(text)
+    end
+
     def yaml(text, classes)
       @data[[text, classes]] = Marshal.dump(Puppet::Util::Yaml.safe_load(text, classes))
     end
   end
-
-  module Log
-    def newmessage(message)
-      WarmUp.refuse_if { CompileLog::LEVELS.include?(message.level) }
-      super
-    end
-  end
-
-  # Before Puppet notes that it has given the warning, after which no fork would.
-  module Warnings
-    %i[warn_once deprecation_warning puppet_deprecation_warning].each do |name|
-      define_method(name) do |*arguments, &block|
-        WarmUp.refuse_if { true }
-        super(*arguments, &block)
-      end
-    end
-  end
-
-  module Manifests
-    def try_load_fqname(kind, name)
-      super.tap { |found| WarmUp.note(:definition, kind, name) if found }
-    end
-
-    def parse_file(file)
-      super.tap { |parsed| WarmUp.refuse_if { parsed.code.program_model.definitions.size > 1 } }
-    end
-  end
-
-  module Entries
-    def instantiate(smart_path, typed_name, origin)
-      WarmUp.refuse_if { origin.end_with?('.rb') && WarmUp.lasting?(origin) }
-      super.tap { WarmUp.note(:entry, loader_name, typed_name.type, typed_name.name) }
-    end
-  end
-
-  module Types
-    def load_file(name, environment)
-      type = name.to_s[%r{\Apuppet/type/(\w+)\z}, 1] or return super
-      file = get_file(name.to_s, environment) or return false
-      # All at once, since a type that has lost some of its providers would stay.
-      WarmUp.refuse_if do
-        providers = files_to_load("puppet/provider/#{type}", environment).map { |path| get_file(path, environment) }
-        [file, *providers].any? { |path| WarmUp.lasting?(path) }
-      end
-      WarmUp.unchecked { super }.tap { WarmUp.note(:resource_type, type) }
-    end
-  end
-
-  def self.unchecked
-    checking, @checking = @checking, false
-    yield
-  ensure
-    @checking = checking
-  end
-
-  module Templates
-    def parse_file(file)
-      WarmUp.templates[file] || super.tap { WarmUp.note(:template, file) if Container.code?(file) }
-    end
-  end
-
-  module Yaml
-    def safe_load(text, classes = [], file = nil)
-      kept = WarmUp.data[[text, classes]]
-      kept ? Marshal.load(kept) : super.tap { WarmUp.note(:yaml, text, classes) if file && Container.code?(file.to_s) }
-    end
-  end
-
-  Puppet::Util::Log.singleton_class.prepend(Log)
-  Puppet.singleton_class.prepend(Warnings)
-  Puppet::Parser::TypeLoader.prepend(Manifests)
-  Puppet::Pops::Loader::ModuleLoaders::AbstractPathBasedModuleLoader.prepend(Entries)
-  Puppet::Util::Autoload.singleton_class.prepend(Types)
-  Puppet::Pops::Parser::EvaluatingParser::EvaluatingEppParser.prepend(Templates)
-  Puppet::Util::Yaml.singleton_class.prepend(Yaml)
 end
+
+require_relative 'warm_hooks'

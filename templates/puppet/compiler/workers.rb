@@ -30,7 +30,7 @@ module Workers
     end
 
     def run(name, numbers, nodes)
-      WarmUp.start(name)
+      WarmUp.start(name, rehearsal: numbers.size > 2 * Etc.nprocessors)
       @times, @hung, jobs, moves = [], 0, {}, []
       until numbers.empty? && jobs.empty?
         jobs.store(*start(numbers.shift, nodes, name)) while numbers.any? && jobs.size < Etc.nprocessors
@@ -41,6 +41,8 @@ module Workers
           outcome = finish(job)
           moves << [job.number, outcome[:moved]] if outcome[:moved]
           WarmUp.learn(outcome[:loaded] || []) if numbers.size > 1
+          # Seldom, since a fork copies each page on which it fills a gap.
+          GC.enable.then { GC.start }.then { GC.disable } if (numbers.size % 500).zero? && numbers.any?
         end
         jobs.each_value { |job| stop(job) if now - job.started > limit }
       end
