@@ -25,6 +25,8 @@ from tests.live.helpers import edit, run_dnsb
 SAMPLE = slice(None, None, 10)
 RIVALS = ["ruby-rspec-puppet", "octocatalog-diff", "git", "ruby-rugged"]
 SPEC = """
+# rspec-puppet keeps Facter from loading this later.
+require 'hocon/config_factory'
 require 'json'
 require 'rspec-puppet'
 RSpec.configure do |config|
@@ -117,7 +119,8 @@ def facts_for_rivals(site, roles):
     by_platform = {platform: facts(platform)["values"] for platform in PLATFORMS}
     files = {"all.json": json.dumps(by_platform), "roles_spec.rb": f"ROLES = {json.dumps(roles)}{SPEC}"}
     for role in roles:
-        files[f"{role}.json"] = json.dumps(by_platform[PLATFORMS[0]] | {"role": role})
+        own = json.dumps(by_platform[PLATFORMS[0]] | {"role": role})
+        files[f"{role}.json"] = own.replace(roles[0], role)
     write(site / "facts", files)
 
 
