@@ -45,11 +45,6 @@ def release_named(name: str) -> str | None:
     return next((distribution for distribution in _CODENAMES if distribution in name), None)
 
 
-def codename(distribution: str, number: str) -> str:
-    """Empty if it is not known."""
-    return next((name for name, known in _CODENAMES.get(distribution, {}).items() if known == number), "")
-
-
 def nearest_release(release: str) -> str:
     """The one in `RELEASES` that stands in for a result of `release_named`."""
     distribution, _, number = release.partition(":")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import translate
-from functools import reduce
+from functools import cache, reduce
 from ipaddress import ip_address, ip_network
 from itertools import islice, permutations
 from pathlib import Path
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from dnsb.core.values import listed
 from dnsb.images.agents import example_names
 from dnsb.images.salt.options import ID_PATTERN
+from dnsb.images.salt.platforms import named_grains
 from dnsb.images.salt.propose.reading import mapping, parse_template
-from dnsb.images.salt.propose.systems import SYSTEM_GRAIN, system_grains
 from dnsb.images.salt.settings import merge_settings
 from dnsb.images.salt.sources import UNKNOWN
 
@@ -34,6 +34,11 @@ _PREFIXES = {
     # Compound targets lack this matcher.
     "data": "D@",
 }
+# These come with the platform. To claim another system would only make states fail.
+_SYSTEM_GRAIN = re.compile(
+    r"os|os_family|os(major)?release\w*|os(finger|codename|fullname)|lsb_\w+|kernel|init"
+)
+_platform_grains = cache(named_grains)
 # What a lab's hosts really are, and the other grains that only a listed node can choose.
 _REAL_GRAINS = {"os": "Debian", "os_family": "Debian", "kernel": "Linux", "init": "systemd"}
 _MACHINE_GRAIN = re.compile(r"kernel\w+|virtual\w*|(cpu|os)arch|saltversion|ipv[46]")
@@ -99,7 +104,7 @@ class Targets:
         return any(_split(word)[0] in ("I", "J") for word in self._words(target, ()))
 
     def reads_system(self, target: str) -> bool:
-        return any(SYSTEM_GRAIN.fullmatch(_grain(word)[0]) for word in self._words(target, ()))
+        return any(_SYSTEM_GRAIN.fullmatch(_grain(word)[0]) for word in self._words(target, ()))
 
     def example(
         self, target: str, known: Sequence[MinionIdentity] = (), platform: str | None = None
@@ -193,11 +198,8 @@ def _term_matches(term: str, minion: MinionIdentity, pillar: Any) -> bool:
     kind, text = _split(term)
     if kind in ("G", "P"):
         key, text = _grain(term)
-        grains = {
-            "id": minion.id or "",
-            **(system_grains(minion.platform) if minion.platform else _REAL_GRAINS),
-        }
-        values = [grains[key]] if key in grains else minion.grains.get(key, ())
+        given = _platform_grains(minion.platform) if minion.platform else _REAL_GRAINS
+        values = minion.grains.get(key) or map(str, listed({**given, "id": minion.id or ""}.get(key)))
         return any(_fits(text, value, kind == "P", re.IGNORECASE) for value in values)
     if kind in ("I", "J"):
         return _holds(pillar, text, kind == "J")
@@ -234,7 +236,7 @@ def _example_grain(term: str) -> tuple[str, str] | None:
             network = ip_network(text)
             return f"ipv{network.version}", str(next(iter(network.hosts())))
     key, value = _grain(term)
-    if not key or key == "id" or SYSTEM_GRAIN.fullmatch(key):
+    if not key or key == "id" or _SYSTEM_GRAIN.fullmatch(key):
         return None
     return key, next(filter(None, _examples(value, kind == "P")), "1")
 
