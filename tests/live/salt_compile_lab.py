@@ -184,7 +184,7 @@ FILES = {
             return {"rack": f"{socket.gethostname()}-{grains['os']}", "sls_of_module": "unused"}
         """,
     "states/_pillar/outer.py": "def ext_pillar(minion_id, pillar, word):\n    return {'outer': word}\n",
-    "pillar/top.sls": "base: {'*': [common], pillar: [broken]}\n",
+    "pillar/top.sls": "base: {'G@num_cpus:2': [common], pillar: [broken]}\n",
     "pillar/common.sls": "people: [ann]\nunused: 1\n",
     "pillar/broken.sls": "a: 1\nb: {{ nowhere.name }}\n",
     "classify": """\

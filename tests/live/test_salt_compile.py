@@ -162,7 +162,7 @@ MASTERLESS = """\
     """
 TREE = {
     "host.yml": "local: {id: other, os: Arch, os_family: Arch, kernel: Linux, num_cpus: 1, mem_total: 512}\n",
-    "pillar/site.sls": "port: 22\nflag: 0\nslot: a\nunused: 1\nschedule: {a: {function: test.ping, days: 1}}\n",
+    "pillar/site.sls": "port: 22\nflag: 0\nslot: a\nunused: 1\nschedule: {a: {days: 1}}\n",
     "states/web.sls": """\
         /tool: {file.managed: [source: 'salt://tool', mode: keep]}
         /appended: {file.append: [source: 'salt://port.conf']}
@@ -202,7 +202,7 @@ def test_diff_shows_what_a_run_reads_late(checkout):
     checkout.edit("host.yml", "512", "1024")
     checkout.write(
         "pillar/site.sls",
-        "port: 23\nflag: false\nslot: b\nunused: 2\nschedule: {a: {function: test.ping, days: 2}}\n",
+        "port: 23\nflag: false\nslot: b\nunused: 2\nschedule: {a: {days: 2}}\n",
     )
     (checkout.folder / "states/tool").chmod(0o755)
     checkout.edit("states/hosts.jinja", "web*", "db*")

@@ -109,6 +109,11 @@ def test_each_kind_of_change_shows_and_nothing_is_touched(lab, checkout):
     found, printed = checkout.json("web-1", "solo")
 
     assert (checkout.files(), lab.running.instances(), lab.run("web-1", traces).output) == before
+    for node in ("solo", "web-1"):
+        for module in ("_modules/site.py", "_grains/tier.py"):
+            assert found[node]["changed"].pop(f"Plugin[states/{module}]")
+    # No state copies it, but an orchestration could.
+    found["solo"]["added"].remove("File[states/files/www/old.bak]")
     tools = {"added": ["pkg.installed[tools: jq]"], "removed": ["pkg.installed[tools: wget]"], "changed": {}}
     assert found["solo"] == tools
     assert sorted(found["web-1"]["added"]) == ["cmd.script[extra]", *tools["added"]]

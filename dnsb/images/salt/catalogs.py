@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.difference import Hidden
@@ -79,7 +80,14 @@ class Catalogs:
 
     def logged(self, node: Node, answer: Answer) -> list[Problem]:
         """The errors that Salt went on after."""
-        return self._notes(node, answer).logged([error["message"] for error in answer.get("errors", ())])
+        returned = [error["message"] for error in answer.get("errors", ())]
+        # A module that lacks a library explains only an error that names it.
+        notes = [
+            note
+            for note in answer.get("notes", ())
+            if note["level"] != "detail" or f"{PurePosixPath(note.get('file', '')).stem}." in str(returned)
+        ]
+        return self._notes(node, {"notes": notes}).logged(returned)
 
     def _check_modules(self) -> None:
         check_modules(self._revision, self._server)
@@ -110,8 +118,13 @@ class Catalogs:
             return pos
         if not (sls := remark.get("sls")):
             return None
-        if sls == "top" and (top := salt_options(self._server).top) is not None:
-            return position(next((name for name in _texts(top) if name == remark.get("word")), top))
+        options = salt_options(self._server)
+        if sls == "top":
+            written = (
+                name for name in _texts([options.top, options.classifier]) if name == remark.get("word")
+            )
+            if pos := position(next(filter(None, written), options.top)):
+                return pos
         names = [*filter(None, [remark.get("env")]), *environments(self._server, "states")]
         pos = self._sources.state(names, sls, str(remark.get("id", "")), remark.get("function", ""))
         if pos is None:

@@ -33,7 +33,8 @@ _ON_A_MINION = re.compile(
 )
 # What lies beside the code when a repository's own folder is the tree.
 _NO_CODE = re.compile(
-    r"(.*/)?(\.[^/]+|__pycache__)(/.*)?|(tests?|spec|docs?)/.*|(.*/)?(README|CHANGELOG)[^/]*|[^/]*\.(md|rst)"
+    r"(.*/)?(\.[^/]+|__pycache__)(/.*)?|(tests?|spec)/.*|docs?/.*(?<!\.sls)"
+    r"|(.*/)?(README|CHANGELOG)[^/]*|[^/]*\.(md|rst)"
     r"|LICEN[SC]E[^/]*|AUTHORS|CODEOWNERS|FORMULA|VERSION|Gemfile[^/]*|[MR]akefile|kitchen[^/]*\.ya?ml"
     r"|pillar\.example[^/]*|[^/]*\.config\.js|release-rules\.js|pre-commit[^/]*|bin/(kitchen|install-hooks)"
 )
@@ -145,7 +146,9 @@ class Code:
                 or held.root.written.startswith(GIT)
             ):
                 kind = "Plugin" if held.name.startswith("_") and held.name.endswith(".py") else "File"
-                untold[f"{kind}[{held.key}]"] = {"content": _content(held.file)}
+                # Any other file may be a secret, and no state is there to mark it as one.
+                is_code = held.name.endswith((".sls", ".py")) or bool(_TEMPLATE_NAME.fullmatch(held.name))
+                untold[f"{kind}[{held.key}]"] = {"content": _content(held.file, shown=is_code)}
         for root in {held.root for held in self._held.values() if held.root.written.startswith(GIT)}:
             untold[f"Pin[{self._spelled(root)}]"] = {"ref": root.written.partition("?ref=")[2] or None}
         return dict(sorted(untold.items()))
@@ -220,11 +223,13 @@ def _is_template(held: _Held) -> bool:
     )
 
 
-def _content(file: File) -> FileText | Opaque:
+def _content(file: File, shown: bool = True) -> FileText | Opaque:
     kind = "binary" if b"\0" in file.data else "large" if len(file.data) > _LARGEST_TEXT else None
     try:
-        if not kind:
+        if shown and not kind:
             return FileText(file.data.decode())
     except UnicodeDecodeError:
         pass
-    return Opaque(kind or "binary", len(file.data), hashlib.sha256(file.data).hexdigest())
+    return Opaque(
+        kind or ("binary" if shown else "not shown"), len(file.data), hashlib.sha256(file.data).hexdigest()
+    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
-from dnsb.core.problems import LabError, Problem, position
+from dnsb.core.problems import LabError, position
 from dnsb.core.words import some
 from dnsb.images.salt.catalogs import Catalogs
 from dnsb.images.salt.grains import file_grains
@@ -66,8 +66,6 @@ def call_listed(revision: Revision, node: ListedNode, call: Call) -> CallResult:
         raise LabError([*catalogs.logged(node, answer), *errors])
     for warning in catalogs.catalog(node, {"warnings": answer.get("warnings", ())}).warnings:
         revision.warn(node.name, *warning)
-    if answer["value"] is None:
-        raise LabError([Problem("error", f"Salt gave no answer for '{node.label}'")])
     return CallResult(0, "", "", answer.get("notes", ()), answer["value"])
 
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Answer = dict[str, Any]
 # For one node.
 SECONDS = 120
+# No node is begun after this, so that the script ends before `Revision` gives up on it.
+_ALL_SECONDS = 750
 _FOLDER = TEMPLATES / "salt"
 
 
@@ -37,7 +39,7 @@ def run_script(
     *,
     on_node: bool = False,
 ) -> Answers:
-    request = {"seconds": SECONDS, "cold": False, "in_full": True, **request}
+    request = {"seconds": SECONDS, "all_seconds": _ALL_SECONDS, "cold": False, "in_full": True, **request}
     # With one seed, what comes out of a set has the same order in each compile.
     program, script = ["env", "PYTHONHASHSEED=0", python_of(revision, service)], [_FOLDER / "compile.py"]
     said = revision.script(

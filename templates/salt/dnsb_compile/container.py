@@ -44,7 +44,7 @@ _PYTHON = (
 )
 _GO_BETWEEN = (*_PYTHON, os.path.dirname(jinja2.__file__), f"{SALT}loader/", f"{SALT}utils/")
 # What Salt, GnuPG and package managers write when they are only asked.
-_SCRATCH = ("/var/cache", "/var/log", "/run", "/etc/salt/gpgkeys", "/var/tmp/dnsb-compile.*", "*/__pycache__")
+_SCRATCH = ("/var/cache", "/var/log", "/run", "/etc/salt/gpgkeys", "/var/tmp/dnsb-compile.*")
 _MARK = Path(WORK, "asked")
 
 # "node", or "master" while a master's code runs: its copy is as good as the master, but has no minions.
@@ -187,4 +187,4 @@ def changed():
     folders = {"", "/tmp", "/var/tmp", *map(os.path.dirname, paths)}
     # Where the `data` module and a local mine keep their values.
     store = [f"{CACHE}/datastore"] if os.path.exists(f"{CACHE}/datastore") else []
-    return sorted(set(paths) - folders) + store
+    return sorted(path for path in set(paths) - folders if "/__pycache__" not in path) + store

@@ -75,8 +75,8 @@ def _with_custom(opts, core, of_a_host):
     """Salt runs the tree's functions, with `core` in place of its own, which would describe the container."""
 
     class Functions(dict):
-        def clean_modules(self):
-            pass
+        def __getattr__(self, name):
+            return getattr(loader, name)
 
     def custom(function):
         def called(**kwargs):

@@ -6,6 +6,7 @@ A remark is a `message` with as much as is known of its place: a `file` and `lin
 
 import logging
 import os
+import re
 
 from dnsb_call import notes
 from dnsb_call.observer import follow_warnings
@@ -26,6 +27,7 @@ classifier = []
 pillar = {}
 # The folder of the user's modules.
 _own = f"{CACHE}/extmods/"
+_FRAME = re.compile(r'File "(.*?)", line (\d+), in (?!top-level template code|template$)', re.MULTILINE)
 
 
 class Failed(Exception):
@@ -60,6 +62,12 @@ def here(failure=None):
             if is_users(path := notes.path_of(frame)) and os.path.isfile(path):
                 return {"file": path, "line": line}
     return {key: where[key] for key in ("file", "line") if key in where}
+
+
+def in_traceback(text):
+    """Salt gives the failure of an SLS or a template in Python only as text."""
+    frames = [(path, line) for path, line in _FRAME.findall(text) if is_users(path)]
+    return {"file": frames[-1][0], "line": int(frames[-1][1])} if frames else {}
 
 
 def at_state(chunk, word=None):

@@ -184,11 +184,10 @@ class Files:
             raise Broken(f"no such source: {source}", source)
 
     def add(self, found, key, source, chunk):
-        if not (REQUEST["in_full"] or chunk.get("template")):
-            self.cached(source, chunk)
-            return
         if not (path := self.cached(source, chunk)):
             raise Broken(f"no such source: {source}", "source")
+        if not (REQUEST["in_full"] or chunk.get("template")):
+            return
         if str(chunk.get("mode")).lower() == "keep":
             status = self.client.hash_and_stat_file(source, self.environment(chunk))[1]
             found[key.replace("contents", "kept mode", 1)] = status and f"{stat.S_IMODE(status[0]):04o}"
@@ -222,7 +221,7 @@ class Files:
         if result["result"]:
             return result["data"]
         if "from_str" not in more:
-            where = where or {"file": template}
+            where = where or report.in_traceback(str(result["data"])) or {"file": template}
         elif where and where.get("file") is None:
             where = None
         said = "; ".join(filter(None, [summary(result["data"]), container.because(asked)]))

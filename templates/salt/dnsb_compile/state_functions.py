@@ -46,7 +46,11 @@ class StateFunctions:
     def candidates(self, name):
         """Several modules may take one name, and the node's settings or packages choose."""
         module, _, function = name.partition(".")
-        return [functions[function] for functions in self._functions(module) if function in functions]
+        found = [functions[function] for functions in self._functions(module) if function in functions]
+        if found or any(path.startswith(SALT) for path in self.paths(module, anywhere=True)):
+            return found
+        # A module of the tree may get its name or its functions only as its `__virtual__` runs.
+        return [self._loader._dict[name]] if name in self._loader else []
 
     def missing_fun_string(self, name):
         module = name.partition(".")[0]

@@ -32,7 +32,6 @@ _ABOUT = [
         r"No matching sls found for '(?P<word>.*)' in env '(?P<env>.*)'",
     )
 ]
-_FRAME = re.compile(r'File "(.*?)", line (\d+), in (?!top-level template code|template$)', re.MULTILINE)
 _INCLUDED = re.compile(r"Specified SLS (?:\S+: )?(?:\S*\.)?(\S+) ")
 
 
@@ -152,10 +151,7 @@ def _located(text, origins, high, chunks):
             where["id"] = next(named, {}).get("__id__", name)
         if isinstance(body := high.get(where.get("id")), dict):
             where.setdefault("env", body.get("__env__"))
-    # Salt gives the failure of an SLS in Python as text.
-    if frames := [(path, line) for path, line in _FRAME.findall(text) if report.is_users(path)]:
-        where.update(file=frames[-1][0], line=int(frames[-1][1]))
-    return {"message": text, **where}
+    return {"message": text, **where, **report.in_traceback(text)}
 
 
 def _given(high, chunk):
