@@ -27,7 +27,7 @@ CASES = {
     "automatic": (
         "file { ['/a', '/a/b']: } File['/a/b'] -> notify { 'n': } -> File['/a']",
         THREE,
-        ("dependency cycle: File[/a] => File[/a/b] => Notify[n] => File[/a]", "must be fully qualified"),
+        ("dependency cycle: File[/a/b] => Notify[n] => File[/a] => File[/a/b]", "must be fully qualified"),
     ),
     "automatic_windows": (
         r"file { ['C:\a', 'C:/a/b']: } File['C:/a/b'] -> notify { 'n': } -> File['C:\a']",
@@ -39,6 +39,8 @@ CASES = {
     "value": ("service { 'a': ensure => sleeping }", THREE, 'Invalid value "sleeping"'),
     "source": ("file { \"${top}/a\": source => 'puppet:///modules/bad/absent' }", THREE, "no such source"),
     "logged": ("err('only logged') notify { 'a': }", THREE, "logged error: only logged"),
+    "typed": ("class { 'bad::number': n => 'a' }", THREE, "expects an Integer"),
+    "typed_in_site": ("class { 'number': n => 'a' }", THREE, "expects an Integer"),
     "unknown": ("include absent", THREE, "Could not find class ::absent"),
     "posix_path": ("file { '/etc/a': ensure => file }", [WINDOWS], "must be fully qualified"),
     "windows_path": (r"file { 'C:\a': ensure => file, owner => 'SYSTEM' }", LINUX, "must be fully qualified"),
@@ -59,7 +61,9 @@ CASES = {
 }
 FUNCTION = "Puppet::Functions.create_function(:'bad::{0}') {{ def {0}; {1}; end }}\n"
 FILES = {
-    "code/manifests/site.pp": "$top = if $facts['kernel'] == 'windows' { 'C:' } else { '' }\n",
+    "code/manifests/site.pp": "$top = if $facts['kernel'] == 'windows' { 'C:' } else { '' }\n"
+    "class number (Integer $n) {}\n",
+    "code/modules/bad/manifests/number.pp": "class bad::number (Integer $n) {}\n",
     **{
         f"code/modules/bad/manifests/{name}.pp": f"class bad::{name} {{\n{body}\n}}\n"
         for name, body in {
@@ -153,7 +157,7 @@ def test_warnings_say_where_the_container_answered(mistakes, site):
         "Facter's 'kernel'",
     ]
     assert said["warns"] == ["code/modules/bad/manifests/warns.pp:2: take care"]
-    assert said["empty"] == ["its classes declare no resource"]
+    assert said["empty"] == ["its code gives it no resource to apply"]
     legacy = mistakes[1]["legacy", DEBIAN]
     assert legacy["ok"] if site.version == "7" else "include_legacy_facts" in legacy["detail"]
 
@@ -171,6 +175,7 @@ def test_a_compile_that_hangs_fails_that_node_alone(site, monkeypatch):
     lab = site("hangs", FILES, nodes={name: {"classes": f"bad::{name}"} for name in ("hangs", "warns")})
     hangs, warns = catalogs(lab).values()
     assert "did not end" in hangs.errors[0].message and warns.size == 1
+    assert hangs.errors[0].place.endswith("hangs.pp:2")
 
 
 def _leaky(version):
@@ -182,9 +187,10 @@ def _leaky(version):
         "hiera.yaml": "version: 5\nhierarchy: [{name: all, path: all.yaml}]\n",
         "data/all.yaml": "list: [a]\n",
         "modules/m/manifests/count.pp": "class m::count { thing { String(m::count(lookup('list'))): } }\n",
-        "modules/m/manifests/loads.pp": "class m::loads { notify { m::loads(): } }\n",
-        "modules/m/manifests/peeks.pp": "class m::peeks { notify { m::peeks(): } include m::twice }\n",
-        "modules/m/manifests/twice.pp": "class m::twice { notify { 't': message => \"\\q\" } }\n",
+        "modules/m/manifests/loads.pp": "class m::loads { notify { m::loads(): } include other }\n",
+        "modules/other/manifests/init.pp": "class other {}\n",
+        "modules/other/manifests/twice.pp": 'class other::twice { notify { "\\q": } }\n',
+        "modules/m/manifests/peeks.pp": "class m::peeks { notify { m::peeks(): } include other::twice }\n",
         f"{lib}/count.rb": "class Counter; def self.next; " + counts + "; end; end\n"
         "Puppet::Functions.create_function(:'m::count') { def count(list); [Counter.next, list]; end }\n",
         f"{lib}/loads.rb": "$loaded = true\n" + FUNCTION.format("loads", "'a'").replace("bad", "m"),
@@ -196,7 +202,7 @@ def _leaky(version):
 
 def test_results_equal_those_of_cold_compiles_in_any_order(site):
     files = {f"{name}/{path}": text for name in ("code", "next") for path, text in _leaky(name).items()}
-    kinds = ("count", "loads", "peeks")
+    kinds = ("count", "peeks", "loads")
     nodes = {f"{kind}{n}": {"facts": {"kind": kind}} for n in range(4) for kind in kinds}
     nodes |= {
         "moved": {"facts": {"kind": "count"}},
@@ -210,9 +216,9 @@ def test_results_equal_those_of_cold_compiles_in_any_order(site):
         forwards, backwards = (
             compile_listed(revision, order, in_full=True) for order in (every, every[::-1])
         )
-        for node in every[-3:]:
+        for node in every[-4:-1]:
             assert compile_listed(revision, [node], in_full=True) == {node.label: forwards[node.label]}
-    assert forwards == backwards
+    assert forwards == backwards and not any(catalog.errors for catalog in forwards.values())
     by_name = {label.partition("@")[0]: catalog for label, catalog in forwards.items()}
     assert "Thing[[[1, 1, 1], ['a']]]" in by_name["count3"].resources
     assert "Notify[nil]" in by_name["peeks3"].resources and len(by_name["peeks3"].warnings) == 1

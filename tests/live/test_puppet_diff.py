@@ -108,6 +108,7 @@ def test_each_kind_of_change_shows_and_nothing_is_stored(lab, checkout):
 
     assert traces() == before
     assert (found["web-1"]["added"], found["web-1"]["removed"]) == (["Class[Site::Extra]", "Package[jq]"], [])
+    tier = FILES["modules/site/lib/facter/tier.rb"]
     site, hidden = "listen {}\nworkers {}\nweb in production\n", ("(sensitive)", "(sensitive)")
     assert {name: pairs(changes) for name, changes in found["web-1"]["changed"].items()} == {
         "Class[Site]": {"port": (80, 81)},
@@ -120,6 +121,7 @@ def test_each_kind_of_change_shows_and_nothing_is_stored(lab, checkout):
         },
         **{f"File[/etc/{name}]": {"content": hidden} for name in ("dsn", "quiet", "whole", "unwrapped")},
         "Notify[nested]": {"message": ({"a": ["(sensitive)", 1]},) * 2},
+        "Plugin[modules/site/lib/facter/tier.rb]": {"content": (tier, tier.replace("gold", "iron"))},
     }
     assert "-one" not in printed and "-two" not in printed
 
@@ -149,13 +151,11 @@ def test_a_changed_pin_shows_whether_or_not_a_stand_in_is_named(checkout):
 
 
 def test_code_that_compiles_on_one_side_only(checkout):
-    checkout.git("switch", "--quiet", "--create", "mended")
-    checkout.git("switch", "--quiet", "main")
     checkout.edit("modules/site/manifests/init.pp", "notify { 'two': }", "notify { 'two' a => b }")
     checkout.git("commit", "--quiet", "--all", "--message=broken")
-    checkout.git("switch", "--quiet", "mended")
+    checkout.git("checkout", "--quiet", "main~", "--", ".")
     done = checkout.diff("web-1")
-    checkout.git("switch", "--quiet", "--force-create", "main")
+    checkout.git("reset", "--quiet", "--hard", "main~")
     assert done.returncode == 2
     assert "web-1: the code compiles in the working tree, but not at main:\n" in done.stderr
     assert "\nmain:modules/site/manifests/init.pp:13:" in done.stderr

@@ -108,7 +108,7 @@ class PuppetCompiler(Compiler):
         )
         reader = _Reader(revision, server, answer)
         for node, said in zip(nodes, answer["nodes"], strict=True):
-            yield _not_silent(reader.catalog(said, str(node.name)), node, revision.lab)
+            yield _not_silent(reader.catalog(said, str(node.name)), said, node, revision.lab)
 
     def holds_code(self, service: Service) -> bool:
         return nodes.has_role(service, *nodes.COMPILERS)
@@ -160,12 +160,14 @@ def _asking(agent: Service, facts: Facts) -> Json:
     return compile_script.asking(nodes.certname(agent), puppet_options(agent).written, facts)
 
 
-def _not_silent(catalog: Catalog, node: ListedNode, lab: Lab) -> Catalog:
+def _not_silent(catalog: Catalog, answer: Json, node: ListedNode, lab: Lab) -> Catalog:
     """A node that gets nothing has mostly been missed by the code that was meant for it."""
     if catalog.size or catalog.errors or _expects_nothing(node, lab):
         return catalog
-    if any(catalog.classes.values()):
-        return catalog._replace(warnings=[*catalog.warnings, Remark("its classes declare no resource")])
+    if answer["classes"] or answer["exported"] or answer["asked_puppetdb"]:
+        return catalog._replace(
+            warnings=[*catalog.warnings, Remark("its code gives it no resource to apply")]
+        )
     message = (
         "no manifest, 'node' block or classifier gives it a resource; if so meant, give it 'classes: []'"
     )

@@ -70,7 +70,7 @@ class Remarks:
         # Of several places, the last is where the fault is; the others are, say, an earlier declaration.
         if named and named[-1][2]:
             places.insert(0, f"{named[-1][1]}:{named[-1][2]}")
-            message = message[: named[-1].start()] + message[named[-1].end() :]
+            message = _PLACE.sub(lambda other: other[0] * (other.groups() != named[-1].groups()), message)
         if template := _IN_TEMPLATE.search(message):
             places.insert(0, f"{template[1]}:{template[2]}")
             message = _IN_TEMPLATE.sub(":", message)

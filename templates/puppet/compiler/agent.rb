@@ -11,10 +11,18 @@ class Agent
     def self.guard(resource, fallback)
       yield
     rescue StandardError, ScriptError => e
-      raise unless Platform.on? && (e.message.match?(OUT_OF_REACH) || [e, e.cause].any?(Puppet::ExecutionFailure))
+      raise unless Platform.on? && [e, e.cause].compact.any? { |error| beyond?(error) }
 
       Agent.current.unchecked(resource)
       fallback
+    end
+
+    def self.beyond?(error)
+      return true if error.is_a?(Puppet::ExecutionFailure) || error.message.match?(OUT_OF_REACH)
+
+      # Elsewhere, Puppet defines Windows' classes with nothing in them.
+      Platform.windows? && error.message.start_with?('wrong number of arguments', 'undefined method') &&
+        error.backtrace.first(3).any?(/windows/)
     end
   end
 

@@ -27,6 +27,7 @@ class NodeCompile
   module Database
     def action(*)
       REQUEST['puppetdb'] or throw :answer, { needs_puppetdb: true }
+      Thread.current[:dnsb_asked_puppetdb] = true
       CompileLog.add('warning', REQUEST['puppetdb']['note'], Places.here) if REQUEST['puppetdb']['note']
       Container.as(REQUEST['server']) { super }
     end
@@ -34,7 +35,12 @@ class NodeCompile
 
   module Connection
     def create_connection(site)
-      super.tap { |http| http.ipaddr = REQUEST['puppetdb']['address'] if site.host == REQUEST.dig('puppetdb', 'host') }
+      super.tap do |http|
+        http.ipaddr = REQUEST['puppetdb']['address'] if site.host == REQUEST.dig('puppetdb', 'host')
+        # Before it reuses a connection, Net::HTTP reads whatever has arrived. If that is no data, but one of
+        # TLS 1.3's late session tickets, it waits for ever.
+        http.keep_alive_timeout = 0
+      end
     end
   end
 
@@ -43,7 +49,6 @@ class NodeCompile
   Puppet::HTTP::Factory.prepend(Connection)
 
   def self.prepare
-    Agent.prepare
     return unless $LOAD_PATH.resolve_feature_path('puppet/util/puppetdb') && (Puppet[:storeconfigs] || File.exist?('/etc/puppet/puppetdb.conf'))
 
     require 'puppet/util/puppetdb'
@@ -99,6 +104,8 @@ class NodeCompile
 
     instance = catalog.environment_instance
     Puppet.override(current_environment: instance, loaders: instance.loaders) { described(catalog, instance) }
+  rescue Interrupt
+    { error: { message: Workers::LATE, places: Workers.stopped_at } }
   rescue SystemExit => e
     { error: { message: "the code called exit(#{e.status})", places: Places.of_error(e) } }
   rescue StandardError, ScriptError, SystemStackError, NoMemoryError => e
@@ -106,6 +113,7 @@ class NodeCompile
   end
 
   def compile(environment)
+    NodeCompile.prepare
     compiler = Puppet::Resource::Catalog::Compiler.new
     node = classify(compiler, environment)
     overrule(node, environment) if REQUEST['overrule']
@@ -162,6 +170,7 @@ class NodeCompile
       environment: environment.name.to_s,
       size: applied.count { |resource| resource.resource_type.is_a?(Class) && !resource.stage? },
       classes: applied.select(&:class?).map { |resource| resource.title.to_s.downcase } - %w[main settings],
+      asked_puppetdb: Thread.current[:dnsb_asked_puppetdb],
       exported: catalog.resources.select(&:exported?).map { |resource| { message: resource.ref, places: Places.of(resource) } },
     }
     if REQUEST['full']

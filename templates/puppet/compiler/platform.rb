@@ -134,6 +134,7 @@ module Platform
       Puppet::Type.type(:file).attrclass(:path).prepend(FilePath)
       Puppet::Type.type(:file).provider(:windows).has_feature(:manages_symlinks)
       Puppet::Type.type(:file).provider(:windows).define_method(:supports_acl?) { |_path| true }
+      Puppet::Type.type(:user).provider(:windows_adsi).define_method(:groups) { '' }
     end
   end
 end

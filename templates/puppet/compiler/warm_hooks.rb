@@ -23,7 +23,35 @@ module WarmUp
     end
 
     def parse_file(file)
-      super.tap { |parsed| WarmUp.refuse_if { parsed.code.program_model.definitions.size > 1 } }
+      super.tap do |parsed|
+        WarmUp.refuse_if do
+          definitions = parsed.code.program_model.definitions
+          definitions.size > 1 || definitions.any? { |definition| taken?(definition.name) || computed?(definition) }
+        end
+      end
+    end
+
+    private
+
+    def taken?(name)
+      %i[hostclass definition node_exists?].any? { |kind| known_resource_types.public_send(kind, name) }
+    end
+
+    # Puppet evaluates the types of parameters as it loads a class, with the variables of the node at hand.
+    def computed?(definition)
+      varying = [Puppet::Pops::Model::VariableExpression, Puppet::Pops::Model::CallExpression]
+      definition.parameters.filter_map(&:type_expr).any? do |type|
+        type.to_enum(:_pcore_all_contents, []).any? { |part, _| varying.any? { |kind| part.is_a?(kind) } }
+      end
+    end
+
+    # Puppet marks each of several files as it parses it, and imports them only if all parse.
+    def load_files(*)
+      before = @loaded.dup if WarmUp.checking
+      super
+    rescue StandardError
+      @loaded = before if WarmUp.checking
+      raise
     end
   end
 

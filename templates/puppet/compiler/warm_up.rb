@@ -10,13 +10,15 @@ module WarmUp
 
   class << self
     # `log` has what the main manifest warns of, which every compile reads.
-    attr_reader :missed, :log, :templates, :data
+    attr_reader :checking, :missed, :log, :templates, :data
     attr_accessor :from_file
 
     def start(name, rehearsal:)
       @environment = Puppet.lookup(:environments).get(name) or return
       @environment.each_plugin_directory { |folder| $LOAD_PATH << folder } if MODE == :user
       read_main_manifest
+      return if @broken
+
       CORE_TYPES.each { |type| attempt(checked: false) { Puppet::Type.type(type) } || forget_type(type) }
       attempt(checked: false) { NodeCompile.prepare }
       attempt(checked: false) { rehearse } if rehearsal
@@ -57,8 +59,7 @@ module WarmUp
 
     def attempt(checked: true, &load)
       @checking = checked
-      context = { current_environment: @environment, loaders: @loaders }.compact
-      Puppet.override(context, &load) || true
+      Puppet.override(@context || { current_environment: @environment }, &load) || true
     rescue StandardError, ScriptError, SystemExit
       # The compile that needs it will say why.
       nil
@@ -83,13 +84,14 @@ module WarmUp
 
     def read_main_manifest
       Thread.current[:dnsb_log] = @log
-      attempt { @loaders = Puppet::Pops::Loaders.new(@environment) }
-      return if attempt(checked: false) { @environment.known_resource_types.version && @loaders.pre_load }
+      # Without a compiler's scope, Puppet would load a class and drop the types of its parameters.
+      compiler = attempt(checked: false) { Puppet::Parser::Compiler.new(Puppet::Node.new('none', environment: @environment)) }
+      return (@context, @loaders = compiler.context_overrides, compiler.loaders) if compiler
 
       # Each compile then reads it anew, and fails as this did.
       @broken = true
       @log.clear
-      @environment.loaders = @loaders = nil
+      @environment.loaders = nil
       @environment.instance_variable_get(:@known_resource_types)&.parse_failed = true
     ensure
       Thread.current[:dnsb_log] = nil

@@ -2,9 +2,12 @@
 module Workers
   # A node that a classifier keeps moving is in no environment.
   MOVES = 3
+  LATE = 'the compile did not end, so it was stopped'.freeze
   Job = Struct.new(:number, :pid, :started, :said, :late)
 
   class << self
+    attr_reader :stopped_at
+
     def compile_all(nodes)
       waiting = nodes.each_index.group_by { |number| nodes[number]['environment'] }
       (MOVES + 1).times do
@@ -31,7 +34,7 @@ module Workers
 
     def run(name, numbers, nodes)
       WarmUp.start(name, rehearsal: numbers.size > 2 * Etc.nprocessors)
-      @times, @hung, jobs, moves = [], 0, {}, []
+      @longest, @hung, jobs, moves = 0, 0, {}, []
       until numbers.empty? && jobs.empty?
         jobs.store(*start(numbers.shift, nodes, name)) while numbers.any? && jobs.size < Etc.nprocessors
         (IO.select(jobs.keys, nil, nil, 1)&.first || []).each do |pipe|
@@ -54,6 +57,7 @@ module Workers
       reader, writer = IO.pipe
       pid = fork do
         Process.setpgid(0, 0)
+        trap(:USR1) { (@stopped_at = Places.here) && raise(Interrupt) }
         # A collection would copy each page that is shared with the parent. Only a long compile needs one.
         GC.disable
         Thread.new { sleep(2) && GC.enable }
@@ -79,23 +83,26 @@ module Workers
     def finish(job)
       status = Process.wait2(job.pid).last
       if job.said.end_with?("\n")
-        @times = [[now - job.started, *@times].max]
+        @longest = [now - job.started, @longest].max unless job.late
         return Marshal.load(job.said.unpack1('m'))
       end
       how = status.signaled? ? "was killed by SIG#{Signal.signame(status.termsig)}" : "exited with status #{status.exitstatus}"
-      failed(job.number, job.late ? 'the compile did not end, so it was stopped' : "the compiler #{how}")
+      failed(job.number, job.late ? LATE : "the compiler #{how}")
       {}
     end
 
     # Code that hangs for a few nodes mostly does for all, and they cannot each have the whole time.
     def limit
-      @hung < 2 ? REQUEST['seconds'] : [[10 * (@times.first || 0), 3].max, REQUEST['seconds']].min
+      @hung < 2 ? REQUEST['seconds'] : [[10 * @longest, 5].max, REQUEST['seconds']].min
     end
 
+    # First so that it can say where it is.
     def stop(job)
-      @hung += 1 unless job.late
-      job.late = true
-      Process.kill(:KILL, -job.pid)
+      return (Process.kill(:KILL, -job.pid) if now - job.late > 3) if job.late
+
+      @hung += 1
+      job.late = now
+      Process.kill(:USR1, job.pid)
     rescue Errno::ESRCH
       # It has just ended.
     end
