@@ -18,7 +18,18 @@ import salt.loader
 import salt.payload
 from dnsb_call.decrypted import follow_gpg
 from dnsb_call.notes import SALT
-from dnsb_compile import container, forks, listed, memo, offers, report, settings, state_functions, states
+from dnsb_compile import (
+    container,
+    forks,
+    listed,
+    memo,
+    offers,
+    report,
+    settings,
+    shortcuts,
+    state_functions,
+    states,
+)
 from dnsb_compile.served import serve
 from dnsb_compile.work import REQUEST, WORK, plain
 
@@ -53,7 +64,7 @@ def grains_step():
 
 def pillar_step():
     server = settings.prepared_server()
-    memo.install()
+    shortcuts.install()
 
     def one(name):
         minion = salt.config.minion_config(f"{WORK}/{name}/node/etc/salt/minion")
@@ -80,7 +91,7 @@ def states_step():
 def listed_step():
     server = settings.prepared_server()
     minion = settings.listed_minion(server)
-    memo.install()
+    shortcuts.install()
     # What each fork would otherwise find out by itself.
     client = salt.fileclient.get_file_client(minion)
     for environment in client.envs():

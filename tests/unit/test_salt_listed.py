@@ -7,7 +7,7 @@ import pytest
 
 from dnsb.core.problems import LabError
 from dnsb.images.agents.listed import PLATFORMS, listed_nodes
-from dnsb.images.salt.code import Code
+from dnsb.images.salt.code import TreeFiles
 from dnsb.images.salt.grains import file_grains
 from dnsb.images.salt.platforms import named_grains
 from dnsb.images.salt.settings import HOME
@@ -84,7 +84,7 @@ def code(compile_text):
     )
     compiled = compile_text(PAIR % (keys, ""), TREE)
     revision = SimpleNamespace(lab=compiled.lab, context=compiled.resolved.context)
-    return Code(revision, compiled.lab.services["salt"])
+    return TreeFiles(revision, compiled.lab.services["salt"])
 
 
 def test_coverage_is_of_the_users_own_code_for_minions(code):

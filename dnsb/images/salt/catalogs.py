@@ -12,7 +12,7 @@ from dnsb.core.difference import Hidden
 from dnsb.core.problems import LabError, Pos, Problem, position
 from dnsb.images.salt import secrets
 from dnsb.images.salt.classifier import classifier_error
-from dnsb.images.salt.code import Code
+from dnsb.images.salt.code import TreeFiles
 from dnsb.images.salt.errors import PILLAR_FAILED, Node, environments, file_server, module_hint
 from dnsb.images.salt.modules import check_modules
 from dnsb.images.salt.notes import Notes
@@ -40,7 +40,7 @@ class Catalogs:
         self._revision = revision
         self._server = file_server(revision, node)
         self._sources = Sources(self._server, revision.context.inputs)
-        self._code = Code(revision, self._server)
+        self._code = TreeFiles(revision, self._server)
         self._known: dict[str, tuple[list[Remark], ...]] = {}
 
     def catalog(self, node: Node, answer: Answer) -> Catalog:

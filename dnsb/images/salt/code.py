@@ -62,7 +62,7 @@ class _Held(NamedTuple):
     root: Root
 
 
-class Code:
+class TreeFiles:
     def __init__(self, revision: Revision, server: Service) -> None:
         self._lab, self._inputs, self._server = revision.lab, revision.context.inputs, server
 

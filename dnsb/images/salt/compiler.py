@@ -16,7 +16,7 @@ from dnsb.core.files import Tree
 from dnsb.core.model import Service
 from dnsb.core.problems import LabError
 from dnsb.images.salt.catalogs import Catalogs
-from dnsb.images.salt.code import Code
+from dnsb.images.salt.code import TreeFiles
 from dnsb.images.salt.errors import file_server
 from dnsb.images.salt.listed import compile_nodes
 from dnsb.images.salt.options import salt_options
@@ -93,10 +93,10 @@ class SaltCompiler(Compiler):
         return "master" in service.roles or "masterless" in service.roles
 
     def code(self, revision: Revision, server: Service) -> Mapping[str, CodeItem]:
-        return Code(revision, server).items()
+        return TreeFiles(revision, server).items()
 
     def unreached(self, revision: Revision, server: Service, reached: Collection[str]) -> Contents:
-        return Code(revision, server).unreached(reached)
+        return TreeFiles(revision, server).unreached(reached)
 
     def _on_minion(self, revision: Revision, node: Service, step: Mapping[str, Any], files: Tree) -> Answer:
         more = {
