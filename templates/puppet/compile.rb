@@ -15,7 +15,9 @@ require 'puppet/indirector/catalog/compiler'
 WORK = ARGV[0]
 REQUEST = JSON.parse(File.read("#{WORK}/request.json"), max_nesting: false)
 MODE = REQUEST['masterless'] ? :user : :server
-%w[compile_log container agent declarations inventory node_compile places warm_up workers].each { |name| require_relative name }
+%w[compile_log container agent declarations inventory node_compile places shortcuts warm_up workers].each do |name|
+  require_relative name
+end
 
 Puppet.initialize_settings(%w[--confdir /etc/puppet --codedir /etc/puppet/code] + REQUEST['options'])
 Puppet.settings.initialize_app_defaults(Puppet::Settings.app_defaults_for_run_mode(Puppet::Util::RunMode[MODE]))
@@ -44,7 +46,7 @@ module Steps
       environment = Puppet.lookup(:environments).get!(node['environment'])
       Puppet.override(current_environment: environment, loaders: Puppet::Pops::Loaders.new(environment), rich_data: true) do
         catalog = Puppet::Resource::Catalog.from_data_hash(REQUEST['catalog'])
-        dump(Agent.new(catalog, node['facts'], environment).check)
+        dump(Agent.new(catalog, node['for_providers'], environment).check)
       end
     end
 

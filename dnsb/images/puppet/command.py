@@ -22,7 +22,7 @@ from dnsb.images.puppet import certificates, secrets
 from dnsb.images.puppet import lookup as lookups
 from dnsb.images.puppet.catalog import contents, diagram, resources
 from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
-from dnsb.images.puppet.compile_script import ask
+from dnsb.images.puppet.compile_script import ask, reporting
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.facts import overlay, parse, refuse_reserved
 from dnsb.images.puppet.legacy_facts import dig
@@ -199,7 +199,7 @@ def _faults(catalog: Json, facts: Json | None, node: Node) -> list[Remark]:
     if isinstance(client, ListedClient):
         answer = client.answer
     else:
-        asked = {"environment": catalog["environment"], "facts": facts and facts["values"]}
+        asked = {"environment": catalog["environment"]} | reporting(facts["values"] if facts else {})
         with client.running.copies() as revision:
             answer = ask(revision, client.service, "faults", on_node=True, nodes=[asked], catalog=catalog)
     remarks = Remarks(client.code)

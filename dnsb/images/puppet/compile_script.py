@@ -12,6 +12,7 @@ from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, listed
 from dnsb.core.words import quoted
+from dnsb.images.agents.listed import DEFAULT_PLATFORM
 from dnsb.images.puppet import certificates, legacy_facts, listed_facts, nodes, warm
 from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.code import APPLIED, CODE, DEFAULT_ENVIRONMENT
@@ -38,14 +39,18 @@ hostname -I
 """
 
 
-def asking(certname: str, settings: Mapping[str, Any], facts: Facts) -> Json:
+def asking(certname: str, settings: Mapping[str, Any]) -> Json:
     """A node of a request. `settings` is its `puppet` block, or its entry of `nodes`."""
     return {
         "certname": certname,
         "environment": settings.get("environment") or DEFAULT_ENVIRONMENT,
         "trusted": certificates.as_facts(settings.get("trusted") or Map()),
-        "facts": facts,
     }
+
+
+def reporting(facts: Facts) -> Json:
+    """The part of such a node that has it compiled with just these facts."""
+    return {"platform": None, "facts": facts, "for_providers": listed_facts.for_providers(facts)}
 
 
 class ListedRequest:
@@ -71,7 +76,8 @@ class ListedRequest:
             name: facts.get(name) for name in platform | facts if facts.get(name) != platform.get(name)
         }
         given = classes if isinstance(classes, dict) else dict.fromkeys(listed(classes))
-        return asking(node.name, node.settings, differing) | {
+        return asking(node.name, node.settings) | {
+            "facts": differing,
             "platform": self._key(node),
             "kept": [*(node.settings.get("facts") or ()), *(more or ())],
             "classes": {name.lower().removeprefix("::"): puppet_data(given[name]) or {} for name in given},
@@ -130,7 +136,7 @@ def hold(revision: Revision, server: Service, manifest: ManifestCode) -> str:
 
 def _server_facts(server: Service, revision: Revision) -> Facts:
     """For `$server_facts`, and for types that look at the system as they load."""
-    platform = listed_facts.of_platform("debian-12", None, revision.context.inputs)
+    platform = listed_facts.of_platform(DEFAULT_PLATFORM, None, revision.context.inputs)
     own = {"networking": {"ip": server.rip or "127.0.0.1", "ip6": None}}
     return listed_facts.of_node(platform, server.hostname, own)
 

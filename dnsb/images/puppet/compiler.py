@@ -157,7 +157,8 @@ class _Reader:
 
 
 def _asking(agent: Service, facts: Facts) -> Json:
-    return compile_script.asking(nodes.certname(agent), puppet_options(agent).written, facts)
+    asked = compile_script.asking(nodes.certname(agent), puppet_options(agent).written)
+    return asked | compile_script.reporting(facts)
 
 
 def _not_silent(catalog: Catalog, answer: Json, node: ListedNode, lab: Lab) -> Catalog:

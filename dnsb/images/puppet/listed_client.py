@@ -37,7 +37,7 @@ class ListedClient(PuppetClient):
         asked: Json = self._asking() | {"environment": query.environment}
         asked["trusted"] |= query.trusted
         if facts:
-            asked |= {"platform": None, "facts": facts["values"]}
+            asked |= compile_script.reporting(facts["values"])
         self.answer = self._compile(asked, show="catalog", overrule=query.overrule, lookup=query.lookup)
         empty = {"environment": self.answer["environment"], "resources": []}
         return {**self.answer.get("catalog", empty), "dnsb_log": self.answer["log"]}

@@ -10,6 +10,7 @@ from typing import Any
 from dnsb.core.inputs import Inputs
 from dnsb.core.problems import Pos, Source, error
 from dnsb.core.values import Map, Text
+from dnsb.images.agents.listed import DEFAULT_PLATFORM
 from dnsb.images.puppet import legacy_facts
 from dnsb.images.puppet.facts import load_json, refuse_reserved
 from dnsb.images.puppet.legacy_facts import dig, merged
@@ -93,6 +94,14 @@ def of_node(platform: Facts, certname: str, own: Facts) -> Facts:
 
 def with_own(facts: Facts, own: Facts) -> Facts:
     return _followed(facts, merged(facts, legacy_facts.with_structured(own)), own)
+
+
+def for_providers(facts: Facts) -> Facts:
+    """Providers read either form. A node that names no system is taken for one like the lab's own."""
+    facts = legacy_facts.with_structured(facts)
+    if not dig(facts, "os.name"):
+        facts = merged(platform_facts(DEFAULT_PLATFORM), facts)
+    return facts | legacy_facts.derived(facts)
 
 
 def _followed(before: Facts, after: Facts, own: Mapping[str, Any]) -> Facts:

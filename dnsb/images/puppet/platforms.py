@@ -63,6 +63,8 @@ def _machine() -> Facts:
     product = {"name": "Standard PC (Q35 + ICH9, 2009)", "uuid": "00000000-0000-4000-8000-000000000010"}
     return {
         "dmi": {"manufacturer": "QEMU", "product": product | {"serial_number": "0"}},
+        # The lab's Puppet gives its own version here.
+        "aio_agent_version": "",
         "facterversion": "4.10.0",
         "fips_enabled": False,
         "hypervisors": {"kvm": {}},

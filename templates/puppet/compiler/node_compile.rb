@@ -59,7 +59,7 @@ class NodeCompile
   def initialize(node)
     @node, @name = node, node['certname']
     @facts = REQUEST['platforms'].fetch(node['platform'], {}).merge(node['facts']).compact
-    @facts = of_this_puppet.merge(@facts) if node['platform']
+    @facts.merge!(of_this_puppet.reject { |name, _| node['kept'].include?(name) }) if node['platform']
   end
 
   # Nil if the classifier fails. The node's catalog will say why.
@@ -86,8 +86,8 @@ class NodeCompile
   private
 
   def of_this_puppet
-    versions = %w[puppetversion clientversion aio_agent_version].to_h { |name| [name, Puppet.version] }
-    versions.merge('clientnoop' => false)
+    versions = ['puppetversion', 'clientversion', *(@facts.keys & ['aio_agent_version'])]
+    versions.to_h { |name| [name, Puppet.version] }.merge('clientnoop' => false)
   end
 
   # From Puppet 8 on, an agent keeps its legacy facts to itself unless a setting says otherwise.
@@ -178,6 +178,6 @@ class NodeCompile
       answer[:defers] = applied.any? { |resource| Declarations.deferred?(resource.to_hash) }
     end
     answer[:catalog] = Puppet.override(rich_data: true) { catalog.filter(&:virtual?).to_data_hash } if REQUEST['show'] == 'catalog'
-    answer.merge(Agent.new(catalog, @facts, environment).check)
+    answer.merge(Agent.new(catalog, @node['for_providers'] || @facts, environment).check)
   end
 end
