@@ -227,7 +227,8 @@ def test_results_equal_those_of_cold_compiles_in_any_order(site):
 
 
 SITE = {
-    "code/manifests/site.pp": "node default { include site }\n",
+    "code/manifests/site.pp": "node default { include site }\n"
+    "stage { 'last': }\nStage['main'] -> Stage['last']\n",
     "code/hiera.yaml": """\
         version: 5
         hierarchy:
@@ -295,6 +296,7 @@ def test_diff_shows_all_that_a_run_would_apply(checkout, site):
     checkout.edit(f"{modules}/manifests/init.pp", "contain", "include")
     checkout.edit("code/data/all.yaml", "a: 1", "a: 1, b: ~")
     checkout.edit("code/Puppetfile", "1.0.0", "2.0.0")
+    checkout.edit("code/manifests/site.pp", "Stage['main'] -> Stage['last']", "")
     checkout.edit(f"{modules}/lib/puppet/provider/notify/own.rb", "one", "two")
     checkout.edit(f"{modules}/lib/puppet/functions/site/f.rb", "one", "two")
     (checkout.folder / modules / "files/run.sh").chmod(0o755)
@@ -303,7 +305,7 @@ def test_diff_shows_all_that_a_run_would_apply(checkout, site):
     assert changed["Class[Site::Inner]"] == {"contained in": ("Class[Site]", None)}
     assert changed["Class[Site]"] == {"data": ({"a": 1}, {"a": 1, "b": None})}
     assert changed["File[/run.sh]"] == {"mode of source": ("0644", "0755")}
-    assert "Module[absent]" in changed
+    assert "Module[absent]" in changed and found["web.example.test@debian-12"]["removed"] == ["Stage[main]"]
     assert f"Plugin[{modules}/lib/puppet/provider/notify/own.rb]" in printed and "f.rb" not in printed
 
 
@@ -319,3 +321,62 @@ def test_moved_and_unused_code_is_no_difference(checkout, site):
     differing = [name for name, parts in json.loads(done.stdout).items() if any(parts.values())]
     # Only a server stores the facts that the classifier reads.
     assert differing == ["web.example.test@rocky-9"] * (site.version == "7"), done.stdout
+
+
+BROKEN = {
+    "syntax": ({"manifests/site.pp": "\nnotify { 'a' b }"}, "syntax/manifests/site.pp:2: Syntax error"),
+    "twice": ({"manifests/site.pp": "class a {}\nclass a {}\nnotify { 'a': }"}, "is already defined"),
+    "provider": (
+        {"manifests/site.pp": "package { 'a': }", "modules/m/lib/puppet/provider/package/m.rb": "raise 'no'"},
+        "Could not autoload puppet/provider/package/m",
+    ),
+    "unmet": (
+        {
+            "manifests/site.pp": "notify { 'a': }",
+            "Puppetfile": "mod 'one-m', '1.0.0'",
+            "modules/m/metadata.json": '{"name": "other-m", "version": "2.0.0"}',
+        },
+        "the module one-m 1.0.0 is missing",
+    ),
+}
+
+
+def test_an_environment_that_does_not_load_fails_each_of_its_nodes(site):
+    files = {f"{name}/{path}": text for name, case in BROKEN.items() for path, text in case[0].items()}
+    files["warns/manifests/site.pp"] = 'notify { "\\q": }'
+    names = [*BROKEN, "warns"]
+    nodes = {name: {"environment": name} for name in names}
+    rows = compiled(site("broken", files, code={name: f"./{name}" for name in names}, nodes=nodes))
+    for name, (_, said) in BROKEN.items():
+        assert said in rows[name, DEBIAN]["detail"]
+    assert rows["warns", DEBIAN]["ok"] and "Unrecognized escape" in rows["warns", DEBIAN]["warnings"][0]
+
+
+WITH_DB = """\
+    inet: 10.130.3.0/24
+    isolated: true
+    images:
+      server: {ref: "puppet:8", util: [puppet-module-puppetlabs-stdlib]}
+      db: {ref: "puppet:8"}
+    builds:
+      puppet: {image: server, ref: std:server, puppet: {code: ./code, nodes: {lb: , web2: }}}
+      puppetdb: {image: db, ref: std:db}
+      web1: {image: puppet, ref: std:agent}
+    """
+EXPORTS = """\
+    node /^web/ { @@notify { "of ${trusted['hostname']}": } notify { 'own': } }
+    node 'lb' { Notify <<| |>> notify { 'own': } }
+    """
+
+
+@pytest.mark.full
+def test_a_collector_asks_the_labs_puppetdb_or_else_an_empty_one(place_lab, dnsb_lab):
+    lab = place_lab(WITH_DB, {"code/manifests/site.pp": EXPORTS}, "test-puppet-compile-db")
+    lb, web = compiled(lab).values()
+    assert (lb["resources"], web["warnings"]) == (1, []) and "an empty PuppetDB" in lb["warnings"][0]
+    dnsb_lab(lab)
+    run_dnsb("converge", lab, "web1", check=True)
+    # Twice, since nothing of web2 may have been stored.
+    for _ in range(2):
+        lb, web = compiled(lab).values()
+        assert (lb["resources"], lb["warnings"], web["ok"]) == (2, [], True)

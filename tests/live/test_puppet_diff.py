@@ -209,3 +209,14 @@ def test_no_output_holds_a_secret(lab, checkout):
     for command in (["converge"], ["puppet", "catalog"]):
         printed = checkout.printed(1, *command, "lab.yml", "web-1")
         assert not planted(printed) and "plain-text" in printed, printed
+
+
+def test_an_agents_catalog_fails_if_it_could_not_be_applied(checkout):
+    checkout.edit(
+        "modules/site/manifests/init.pp", "notify { 'two': }", "notify { 'two': require => Notify['last'] }"
+    )
+    printed = checkout.printed(
+        1, "puppet", "catalog", "lab.yml", "web-1", "--fact=trusted.extensions.pp_role=db"
+    )
+    assert "dependency cycle: Notify[last] => Notify[two] => Notify[last]" in printed
+    assert "db in production" in printed

@@ -12,9 +12,9 @@ from dnsb.images.puppet import secrets
 
 Catalog = Mapping[str, Any]
 # Every catalog has these.
-_BUILT_IN = ("Stage[main]", "Class[Settings]", "Class[Main]", "Class[main]")
+BUILT_IN = ("Stage[main]", "Class[Settings]", "Class[Main]", "Class[main]")
 # Metaparameter -> whether the resource that has it comes first.
-_RELATIONSHIPS = {"before": True, "notify": True, "require": False, "subscribe": False}
+RELATIONSHIPS = {"before": True, "notify": True, "require": False, "subscribe": False}
 
 
 def reference(resource: Mapping[str, Any]) -> str:
@@ -24,7 +24,7 @@ def reference(resource: Mapping[str, Any]) -> str:
 def resources(catalog: Catalog) -> dict[str, Mapping[str, Any]]:
     """The resources that the user's code declared, by reference."""
     by_reference = {reference(resource): resource for resource in catalog["resources"]}
-    return {name: resource for name, resource in by_reference.items() if name not in _BUILT_IN}
+    return {name: resource for name, resource in by_reference.items() if name not in BUILT_IN}
 
 
 def parameters(catalog: Catalog) -> dict[str, dict[str, Any]]:
@@ -63,7 +63,7 @@ def relationships(catalog: Catalog) -> Iterator[tuple[str, str, str]]:
         if edge["source"] in known and edge["target"] in known:
             yield edge["source"], edge["target"], "contains"
     for name, values in parameters(catalog).items():
-        for kind, first in _RELATIONSHIPS.items():
+        for kind, first in RELATIONSHIPS.items():
             for other in (titles[x] for x in listed(values.get(kind)) if isinstance(x, str) and x in titles):
                 yield (name, other, kind) if first else (other, name, kind)
 

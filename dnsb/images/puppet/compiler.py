@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from dnsb.interfaces.agent import Request
     from dnsb.runtime.revision import Revision
 
+# So many nodes to a run of compile.rb, which bounds its memory and its time.
+_BATCH = 1000
 _EXTERNAL = "/etc/facter/facts.d/"
 _MOVING = {
     *("system_uptime", "uptime", "uptime_days", "uptime_hours", "uptime_seconds", "load_averages"),
@@ -102,13 +104,15 @@ class PuppetCompiler(Compiler):
         self, revision: Revision, server: Service, nodes: Sequence[ListedNode], in_full: bool
     ) -> Iterable[Catalog]:
         request = compile_script.ListedRequest(revision)
-        asked = list(map(request.asking, nodes))
-        answer = compile_script.compile_all(
-            revision, server, asked, platforms=request.platforms, full=in_full
-        )
-        reader = _Reader(revision, server, answer)
-        for node, said in zip(nodes, answer["nodes"], strict=True):
-            yield _not_silent(reader.catalog(said, str(node.name)), said, node, revision.lab)
+        for start in range(0, len(nodes), _BATCH):
+            batch = nodes[start : start + _BATCH]
+            asked = list(map(request.asking, batch))
+            answer = compile_script.compile_all(
+                revision, server, asked, platforms=request.platforms, full=in_full
+            )
+            reader = _Reader(revision, server, answer)
+            for node, said in zip(batch, answer["nodes"], strict=True):
+                yield _not_silent(reader.catalog(said, str(node.name)), said, node, revision.lab)
 
     def holds_code(self, service: Service) -> bool:
         return nodes.has_role(service, *nodes.COMPILERS)
@@ -198,6 +202,11 @@ def _own_files(revision: Revision, node: Service) -> Tree:
 
 
 def _resources(answer: Json) -> Iterator[tuple[str, dict[str, Any]]]:
+    # Every catalog has these, but `Stage['main'] -> Stage['last']` is written on the first of the two.
+    for resource in answer["resources"]:
+        order = {key: value for key, value in resource["parameters"].items() if key in catalogs.RELATIONSHIPS}
+        if order and catalogs.reference(resource) in catalogs.BUILT_IN:
+            yield catalogs.reference(resource), order
     for prefix, exported in (("", False), ("@@", True)):
         part = {
             "resources": [resource for resource in answer["resources"] if resource["exported"] == exported]

@@ -44,8 +44,6 @@ module Workers
           outcome = finish(job)
           moves << [job.number, outcome[:moved]] if outcome[:moved]
           WarmUp.learn(outcome[:loaded] || []) if numbers.size > 1
-          # Seldom, since a fork copies each page on which it fills a gap.
-          GC.enable.then { GC.start }.then { GC.disable } if (numbers.size % 500).zero? && numbers.any?
         end
         jobs.each_value { |job| stop(job) if now - job.started > limit }
       end
