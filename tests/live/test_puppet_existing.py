@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import re
 import subprocess
 import tarfile
 from base64 import b64encode
@@ -231,6 +232,25 @@ def test_a_control_repository_converges_with_r10k_eyaml_and_a_gem(tmp_path, adop
         "/etc/hostname",
         "600",
     ]
+
+
+def test_puppet_itself_gives_each_role_to_a_listed_node(tmp_path, adopt):
+    site = """\
+        node 'db1' { include role::old }
+        node /^db\\d$/ { include role::db }
+        node /^mail/ { include role::relay }
+        node default {
+          case $trusted['extensions']['pp_role'] { 'front': { include role::web } default: {} }
+        }
+    """
+    names = ("role::old", "role::db", "role::relay", "role::web", "role::mail", "profile::unused")
+    files = {
+        f"modules/{name.replace('::', '/manifests/')}.pp": f"class {name} {{ notify {{ '{name}': }} }}"
+        for name in names
+    }
+    write(tmp_path / "test-puppet-roles", {**files, "manifests/site.pp": site})
+    said = adopt(tmp_path / "test-puppet-roles")("compile", "--coverage", check=True).stdout
+    assert re.findall(r"class (\S+)", said) == ["profile::unused"], said
 
 
 class Forge(BaseHTTPRequestHandler):

@@ -1,6 +1,7 @@
 """`dnsb init --from .` and `dnsb test lab.yml`, in a formula and in a state tree."""
 
 import json
+import re
 from textwrap import dedent
 
 import pytest
@@ -147,3 +148,33 @@ def test_a_state_tree_converges_on_minions_that_match_its_top_file(adopt):
     folder = adopt("test-salt-tree", TREE)
     run_dnsb("test", "lab.yml", "--keep", cwd=folder, check=True)
     assert inside(folder, "web7", "cat", "/tmp/said") == "open\n"
+
+
+def test_salt_itself_gives_each_target_of_a_kitchen_tree_to_a_listed_node(adopt):
+    targets = [
+        ("web* and *.prod", "compound"),
+        (r"db\d+\.(eu|us)", "pcre"),
+        ("a,b", "list"),
+        ("site:New York", "grain"),
+        ("tier:(gold|tin)", "grain_pcre"),
+        ("10.1.0.0/16", "ipcidr"),
+        ("edge", "nodegroup"),
+        ("os_family:RedHat", "grain"),
+        ("G@os:Windows and not web*", "compound"),
+        ("shop:open:true", "pillar"),
+    ]
+    top = {target: [{"match": kind}, f"s{number}"] for number, (target, kind) in enumerate(targets)}
+    files = {f"salt/s{number}.sls": f"s{number}: test.nop" for number in range(len(targets))} | {
+        "salt/top.sls": json.dumps({"base": top}),
+        "salt/unused.sls": "unused:\n  test.nop: []",
+        "master": "nodegroups: {edge: 'lb* and G@dc:a'}",
+        "pillar/top.sls": "base: {till: [shop]}",
+        "pillar/shop.sls": "shop: {open: True}",
+        "kitchen.yml": """
+            provisioner: {name: salt_solo, is_file_root: true, state_top: {base: {"*": [salt.s0]}}}
+            platforms: [name: debian-12, name: almalinux-9]
+        """,
+    }
+    folder = adopt("test-salt-targets", files)
+    said = run_dnsb("compile", "lab.yml", "--coverage", cwd=folder, check=True).stdout
+    assert ("alma-9" in said, re.findall(r"salt/(\w+)\.sls", said)) == (True, ["unused"]), said
