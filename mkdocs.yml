@@ -21,6 +21,7 @@ nav:
       - Orchestrate, reboot and cut: guides/steps.md
       - Come from Kitchen or Litmus: guides/from-kitchen.md
       - Run a lab, and follow your edits: guides/running.md
+      - Compile every role on every platform: guides/compile.md
       - See what a branch changes: guides/diff.md
       - Test Salt code: guides/salt.md
       - Explain the order of Salt states: guides/salt-order.md

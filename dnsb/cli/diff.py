@@ -10,7 +10,7 @@ from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_arguments, lab_options
 from dnsb.console.printing import note, painter
 from dnsb.diff import render
-from dnsb.diff.compare import Question, compare
+from dnsb.diff.compare import DiffOptions, compare
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.progress import Reporter
 
@@ -42,8 +42,8 @@ def diff_arguments(parser: ArgumentParser) -> None:
 
 def diff_command(args: Namespace, session: Session) -> int:
     end_like_ctrl_c()
-    question = Question(args.against, args.nodes, args.ignore, merge_base=not args.no_merge_base)
-    comparison = compare(args.lab, lab_options(args), question, Reporter(Terminal()))
+    asked = DiffOptions(args.against, args.nodes, args.ignore, merge_base=not args.no_merge_base)
+    comparison = compare(args.lab, lab_options(args), asked, Reporter(Terminal()))
     if args.json:
         print(render.as_json(comparison), flush=True)
     elif args.markdown:

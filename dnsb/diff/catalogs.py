@@ -9,7 +9,7 @@ from dnsb.core.files import Tree
 from dnsb.core.model import Service
 from dnsb.core.parallel import as_ready, in_parallel
 from dnsb.core.problems import LabError, error
-from dnsb.images import agent_of
+from dnsb.images import agent_of, compiler_of
 from dnsb.images.agents.compiling import compile_listed
 from dnsb.images.agents.listed import listed_nodes
 from dnsb.interfaces.compiler import Catalog, Compiler, Facts
@@ -53,8 +53,7 @@ class _Compilation(NamedTuple):
 
 
 def agent_compiler(service: Service | None) -> Compiler | None:
-    agent = service and agent_of(service)
-    return agent.compiler if agent else None
+    return compiler_of(service) if service and agent_of(service) else None
 
 
 def compile_sides(old: Revision, new: Revision, chosen: Selection) -> dict[str, Sides]:

@@ -39,7 +39,7 @@ def differing(old: Contents, new: Contents) -> Pair:
     return before, after
 
 
-class Changes:
+class NodeChanges:
     """Gathers them, with what limits the answer."""
 
     def __init__(self, ref: str, ignored: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from dnsb.core.problems import LabError, Problem, error, suggest
 from dnsb.core.scratch import temporary_folder
 from dnsb.core.words import some
 from dnsb.diff.catalogs import Selection, agent_compiler, compile_again, compile_sides
-from dnsb.diff.changes import Changes, LabDiff
+from dnsb.diff.changes import LabDiff, NodeChanges
 from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
 from dnsb.diff.untold import of_agents, of_servers
@@ -30,19 +30,19 @@ from dnsb.targets import engines
 from dnsb.workflow import Workflow
 
 
-class Question(NamedTuple):
+class DiffOptions(NamedTuple):
     ref: str
     globs: Sequence[str] = ()
     ignored: Sequence[str] = ()
     merge_base: bool = True
 
 
-def compare(lab: Path, options: Options, question: Question, reporter: Reporter) -> LabDiff:
-    lab, ref = absolute(lab), question.ref
+def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter) -> LabDiff:
+    lab, ref = absolute(lab), asked.ref
     new = compile_lab(lab, options)
     repository = Repository.around(lab.parent)
     tip = repository.commit(ref)
-    commit = repository.merge_base(tip, ref) if question.merge_base else tip
+    commit = repository.merge_base(tip, ref) if asked.merge_base else tip
     with ExitStack() as stack:
         folder = stack.enter_context(temporary_folder("diff"))
         earlier = Checkout(repository, ref, folder, options.root(lab))
@@ -63,7 +63,7 @@ def compare(lab: Path, options: Options, question: Question, reporter: Reporter)
                 raise LabError([*errors, summary]) from None
 
         old = compile_old()
-        chosen = _select(old, new, question.globs)
+        chosen = _select(old, new, asked.globs)
         name = new.output.wanted.name
         place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
         stack.enter_context(place.in_use())
@@ -75,7 +75,7 @@ def compare(lab: Path, options: Options, question: Question, reporter: Reporter)
         before, after = stack.enter_context(_revisions(old, new, place, notes))
         reporter.status(f"compiling {some([*chosen.services, *chosen.listed])}")
         try:
-            changes = _changes(before, after, chosen, question, earlier)
+            changes = _changes(before, after, chosen, asked, earlier)
         finally:
             reporter.status("")
         limits = _limits(before, after, chosen, ref)
@@ -83,14 +83,14 @@ def compare(lab: Path, options: Options, question: Question, reporter: Reporter)
 
 
 def _changes(
-    old: Revision, new: Revision, chosen: Selection, question: Question, earlier: Checkout
-) -> Changes:
+    old: Revision, new: Revision, chosen: Selection, asked: DiffOptions, earlier: Checkout
+) -> NodeChanges:
     catalogs = {
         name: (earlier.named(before) if isinstance(before, LabError) else before, after)
         for name, (before, after) in compile_sides(old, new, chosen).items()
     }
-    untold = [*of_agents(old, new, chosen.services), *of_servers(old, new, catalogs, question.globs)]
-    changes = Changes(question.ref, question.ignored)
+    untold = [*of_agents(old, new, chosen.services), *of_servers(old, new, catalogs, asked.globs)]
+    changes = NodeChanges(asked.ref, asked.ignored)
     changes.add_catalogs(catalogs, lambda names: compile_again(old, new, chosen.only(names), catalogs))
     for name, before, after in untold:
         changes.add_untold(name, before, after)

@@ -10,6 +10,7 @@ from dnsb.core.difference import Contents
 from dnsb.core.values import to_plain
 from dnsb.diff.catalogs import Sides
 from dnsb.images import compiler_of
+from dnsb.images.agents.listed import block_of
 from dnsb.interfaces.compiler import Catalog
 from dnsb.runtime.revision import Revision
 
@@ -46,9 +47,8 @@ def of_servers(
 
 def _setup(revision: Revision, name: str) -> Contents:
     service, pos = revision.lab.services[name], revision.lab.doc.pos
-    block = service.config.get(str(service.software)) or {}
     file = PurePath(pos.source.name).name if pos else name
     return {
         f"Image[{file}]": {"tag": revision.specs[name].image},
-        f"Settings[{file}]": to_plain(block.get("config")) or {},
+        f"Settings[{file}]": to_plain(block_of(service).get("config")) or {},
     }

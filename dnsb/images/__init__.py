@@ -69,5 +69,4 @@ def agent_of(service: Service) -> Agent | None:
 
 def compiler_of(service: Service) -> Compiler | None:
     """That of the service's software, whatever its role."""
-    agent = software(service.software).agent if service.software else None
-    return agent.compiler if agent else None
+    return software(service.software).compiler if service.software else None

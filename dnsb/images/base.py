@@ -24,6 +24,7 @@ from dnsb.interfaces.proposal import Existing, Proposal
 
 if TYPE_CHECKING:
     from dnsb.context import Context
+    from dnsb.interfaces.compiler import Compiler
 
 # What the user put into a service, by path in the container. None stands for an uncopied mount.
 Placed = Mapping[str, File | None]
@@ -43,6 +44,8 @@ class Software:
     options: Mapping[str, Schema] = {}
     # Lets `dnsb converge` and the `converge` check run its services.
     agent: Agent | None = None
+    # For `dnsb compile` and `dnsb diff`. Not yet public.
+    compiler: Compiler | None = None
     # Roughly what a service takes at work, in MiB, by role.
     memory: Mapping[str, int] = {}
     # For the graph, by role: the heading that a service goes under, then a light and a strong colour as

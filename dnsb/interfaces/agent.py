@@ -9,7 +9,6 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error
 
 if TYPE_CHECKING:
-    from dnsb.interfaces.compiler import Compiler
     from dnsb.runtime.running import RunningLab
 
 
@@ -73,8 +72,6 @@ class Agent:
     ordered_classes = False
     # The fields of a `Request` that `apply` heeds.
     takes: Collection[str] = ("states", "pillar")
-    # For `dnsb compile` and `dnsb diff`. Not yet public.
-    compiler: Compiler | None = None
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         raise NotImplementedError

@@ -73,7 +73,7 @@ class Catalog(NamedTuple):
 
 
 class Compiler:
-    """An agent's `compiler`. Its methods are called from several threads."""
+    """A software's `compiler`. Its methods are called from several threads."""
 
     # For nodes that have a container, in this order.
 

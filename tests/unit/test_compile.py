@@ -62,7 +62,7 @@ class Answers(Compiler):
 @pytest.fixture
 def site(write_lab, monkeypatch):
     compiler, runtime = Answers(), FakeRuntime()
-    monkeypatch.setattr(images.software("salt").agent, "compiler", compiler)
+    monkeypatch.setattr(images.software("salt"), "compiler", compiler)
     monkeypatch.setattr("dnsb.targets.engines.connect", runtime.connect)
 
     def write(answers, checks=""):

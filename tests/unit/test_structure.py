@@ -25,6 +25,7 @@ def test_no_two_classes_share_a_name():
 
 def test_only_the_typed_options_read_a_services_keys_by_string():
     assert holders(r"(?i)(service|server|minion|agent|node|\])\.config(\.get|\[)|in service\.config") == [
+        "images/agents/listed.py",
         "images/dns/options.py",
         # Any key under `compose` may make a service answer.
         "images/dns/query/via.py",

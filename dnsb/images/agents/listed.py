@@ -46,9 +46,14 @@ def schema_keys(own: Mapping[str, schema.Schema]) -> dict[str, schema.Schema]:
     }
 
 
+def block_of(service: Service) -> Map:
+    """Its `salt` or `puppet` block, for the keys that both have."""
+    return (compiler_of(service) and service.config.get(str(service.software))) or Map()
+
+
 def listed_by(service: Service) -> list[ListedNode]:
     """Raises for a mistake in `nodes` or `platforms`."""
-    block = (compiler_of(service) and service.config.get(str(service.software))) or Map()
+    block = block_of(service)
     if not block.get("nodes"):
         if block.get("platforms") is not None:
             hint = "list some under 'nodes'; a node with a container has the platform of its image"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,6 @@ from dnsb.images.puppet import catalog as catalogs
 from dnsb.images.puppet import exported_resources, failure_details, logs, nodes, warm
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet.client import Json
-from dnsb.images.puppet.compiler import PuppetCompiler
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.node import Node, agent_node
 from dnsb.interfaces.agent import Agent, ManifestCode, Request, Run
@@ -30,7 +30,6 @@ class PuppetAgent(Agent):
     roles = nodes.AGENTS
     noun = "Puppet agent"
     takes = ("tags", "manifest", "verbose")
-    compiler = PuppetCompiler()
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         return self.apply(running, service, dry_run, Request())
@@ -61,7 +60,7 @@ class PuppetAgent(Agent):
         table = nodes.puppet_options(server).classifier
 
         def selects(globs: object) -> bool:
-            return bool(globs) and service in lab.select(listed(globs))
+            return any(fnmatchcase(service.name, glob) for glob in listed(globs))
 
         stated = [check["classes"] for check in lab.checks if "classes" in check and selects(check["node"])]
         # A lab that only checks a node's classification may give it classes that are empty.

@@ -20,6 +20,7 @@ from dnsb.images.puppet import certificates, eyaml, hiera, nodes, propose, warm
 from dnsb.images.puppet.agent import PuppetAgent
 from dnsb.images.puppet.client import STORED_FACTS
 from dnsb.images.puppet.code import CODE, DEFAULT_ENVIRONMENT, code_files, code_id, code_of
+from dnsb.images.puppet.compiler import PuppetCompiler
 from dnsb.images.puppet.image import image_extras
 from dnsb.images.puppet.listed import check_listed
 from dnsb.images.puppet.nodes import ADMIN, DB_PORT, HOME, SERVER_PORT, puppet_options
@@ -54,6 +55,7 @@ class Puppet(Software):
     releases = {"7": BOOKWORM, "8": TRIXIE}
     options = {"puppet": SCHEMA}
     agent = PuppetAgent()
+    compiler = PuppetCompiler()
     memory = {"server": 800, "db": 600, "agent": 100, "masterless": 150}
     families = {"*": ("puppet", "#ede9fe", "#8b5cf6")}
     installs = ("gems",)

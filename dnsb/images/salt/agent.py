@@ -13,7 +13,6 @@ from dnsb.images import agent_of
 from dnsb.images.salt import warm
 from dnsb.images.salt.call import ask, errors_in, notes_on
 from dnsb.images.salt.classifier import check_classifier
-from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.errors import Node, compile_error, file_server, requisite_errors
 from dnsb.images.salt.failure_details import details
 from dnsb.images.salt.modules import check_tops, own_modules
@@ -121,7 +120,6 @@ class Minion(Agent):
     noun = "Salt minion"
     ordered_classes = True
     takes = ("states", "pillar", "verbose")
-    compiler = SaltCompiler()
 
     def converge(self, running: RunningLab, service: Service, dry_run: bool) -> Run:
         return self.apply(running, service, dry_run, Request())

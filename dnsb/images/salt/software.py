@@ -20,6 +20,7 @@ from dnsb.images.base import Placed, Software
 from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.salt import warm
 from dnsb.images.salt.agent import Minion
+from dnsb.images.salt.compiler import SaltCompiler
 from dnsb.images.salt.gpg import key_files
 from dnsb.images.salt.grains import check_listed
 from dnsb.images.salt.options import SCHEMA, lab_masters, minion_id, salt_options
@@ -48,6 +49,7 @@ class Salt(Software):
     releases = dict.fromkeys(SERIES, BOOKWORM)
     options = {"salt": SCHEMA}
     agent = Minion()
+    compiler = SaltCompiler()
     memory = {"master": 250, "minion": 100, "masterless": 100}
     families = {"*": ("salt", "#fef3c7", "#c98a04")}
     installs = ("pip",)
