@@ -80,7 +80,7 @@ def describe(old: Contents, new: Contents) -> Iterator[str]:
             yield f"{sign} {name}"
             for key, value in side[name].items():
                 if isinstance(value, FileText) and value:
-                    yield from _block(key, [sign + line.removesuffix("\n") for line in lines_of(value)])
+                    yield from _block(key, [sign + line.removesuffix("\n") for line in _lines(value)])
                 else:
                     yield f"    {key} => {show(value)}"
     for name, changes in differences["changed"].items():
@@ -131,7 +131,7 @@ def _block(key: str, lines: list[str]) -> list[str]:
     return [f"    {key}:", *(f"      {line}" for line in lines)]
 
 
-def lines_of(text: str) -> list[str]:
+def _lines(text: str) -> list[str]:
     # `splitlines` would also break at a form feed or a lone carriage return.
     return re.findall(r".*\n|.+", text)
 
@@ -140,7 +140,7 @@ def _unified(old: str, new: str, context: int) -> list[str]:
     # difflib's time grows with the square of a file's length.
     from patiencediff import PatienceSequenceMatcher
 
-    before, after, lines = lines_of(old), lines_of(new), []
+    before, after, lines = _lines(old), _lines(new), []
     ends_differ = bool(old and new) and old.endswith("\n") != new.endswith("\n")
     for hunk in PatienceSequenceMatcher(None, before, after).get_grouped_opcodes(context):
         lines.append(f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@")

@@ -7,10 +7,13 @@ from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from dnsb.core.difference import Hidden, Opaque, lines_of, same
+from dnsb.core.difference import Hidden, Opaque, same
 
 # Text is compared word by word. A password may have signs in it, so then by longer words.
 _WORDS = (re.compile(r"\w+|\W"), re.compile(r"""[^\s=:,"']+|.|\n"""))
+# A key or certificate has lines of any number and shape, so its body counts as one word.
+_PEM_BODY = r"(?:[A-Za-z0-9+/]{64}\n)+(?:[A-Za-z0-9+/=]{1,64}\n)?"
+_LINE = re.compile(rf"{_PEM_BODY}|.*\n|.+")
 # How many of the old lines are tried for each new one, so that the time stays linear.
 _LOOK_AHEAD = 8
 _BY_CHANCE = 2
@@ -84,7 +87,7 @@ def _items(old: Twice, new: Twice) -> list[Any]:
 
 
 def _text(old: Twice, new: Twice) -> Any:
-    old_lines, new_lines = (Twice(*map(lines_of, side)) for side in (old, new))
+    old_lines, new_lines = (Twice(*map(_LINE.findall, side)) for side in (old, new))
     if any(len(side.first) != len(side.second) for side in (old_lines, new_lines)):
         return new.first
     before, after = (list(map(Twice, *side)) for side in (old_lines, new_lines))
@@ -106,6 +109,9 @@ def _pairs(old: Sequence[Twice], new: Sequence[Twice]) -> Iterator[tuple[Twice, 
 
 
 def _is_alike(old: Twice, new: Twice) -> bool:
+    if all(re.fullmatch(_PEM_BODY, str(text)) and text.count("\n") > 1 for text in (*old, *new)):
+        # A key of another size is a change.
+        return abs(len(old.first) - len(new.first)) < len(old.first) / 10
     for pattern in _WORDS:
         words = [pattern.findall(str(text)) for text in (*old, *new)]
         if len(set(map(len, words))) == 1 and all(map(_is_same_word, *words)):

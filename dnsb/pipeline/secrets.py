@@ -43,7 +43,10 @@ def learn(
     doc = [Map(), *history.values()][-1]
     redact = tuple(str(glob) for glob in listed(doc.get("redact")) if isinstance(glob, str))
     services = _mapping(doc.get("builds"))
-    public = [str(name) for name in (doc.get("name"), doc.get("inet"), *services) if isinstance(name, str)]
+    blocks = (block for service in services.values() for block in _mapping(service).values())
+    nodes = (name for block in blocks for name in _mapping(_mapping(block).get("nodes")))
+    names = (doc.get("name"), doc.get("inet"), *services, *nodes)
+    public = [str(name) for name in names if isinstance(name, str)]
     values = {*_in_lab(doc, redact), *_unless_plain(_from_environment(doc, inputs, context))}
     values.update(context.secrets if context else ())
     values.update(_in_files(lab_file, history.get("load"), doc, inputs, context, includes, redact))

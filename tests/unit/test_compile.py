@@ -123,6 +123,12 @@ def test_json_and_junit_have_an_entry_for_each(site, cli, tmp_path):
     assert ">FAIL</td>" in (tmp_path / "page.html").read_text()
 
 
+def test_a_nodes_name_is_no_secret(site, cli):
+    lab = site({"*": {"size": 1}}, "vars: {password: webserver1}")
+    lab.write_text(lab.read_text().replace("web1:", "webserver1:"))
+    assert "webserver1  ok (1)" in cli("compile", lab)[1]
+
+
 def test_strict_fails_on_a_warning(site, cli, tmp_path):
     lab = site(BROKEN)
     assert cli("compile", lab, "*@debian-12")[0] == 0

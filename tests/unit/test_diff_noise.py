@@ -1,9 +1,18 @@
 """What varies between two compiles of the same code is no change, and hides none."""
 
+import textwrap
+from base64 import b64encode
+from random import Random
+
 import pytest
 
 from dnsb.core.difference import FileText, Hidden, Opaque, describe, difference, text_diff
 from dnsb.diff.noise import Twice, without_noise
+
+
+def pem(seed, size=1200):
+    body = textwrap.fill(b64encode(Random(seed).randbytes(size + seed)).decode(), 64)
+    return f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
 
 
 def left(old, old_again, new, new_again):
@@ -17,6 +26,7 @@ def left(old, old_again, new, new_again):
         ['pw = "a$b+c9"', 'pw = "Xq7!zz"', 'pw = "%%k3m#"', 'pw = "p0o9i8"'],
         ["at 12:00:59", "at 12:01:02", "at 12:01:00", "at 12:01:03"],
         [17, 4, 99, 23],
+        [pem(seed) for seed in range(4)],
         [Hidden(text) for text in ("8f3a", "c21d", "77b0", "e9e4")],
         [Opaque("binary", 4, digest) for digest in "abcd"],
         [list(order) for order in ("abc", "bca", "cab", "cba")],
@@ -36,6 +46,7 @@ def test_noise_is_no_change(values):
         ["8f3a port=80 c21d", "11aa port=80 22bb", "77b0 port=81 e9e4", "33cc port=81 44dd"],
         ["alice-8f3a", "alice-c21d", "carol-77b0", "carol-e9e4"],
         ["8f3a", "c21d", "77b0e9e4", "11aa22bb"],
+        [pem(0), pem(1), pem(2, 2400), pem(3, 2400)],
         [Opaque("large", 4, digest) for digest in "abcd"],
         [list(order) for order in ("ab", "ba", "abc", "cba")],
     ],

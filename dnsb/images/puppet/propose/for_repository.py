@@ -59,7 +59,7 @@ def propose(existing: Existing, inputs: Inputs) -> Proposal:
     _hiera(folder, proposal, inputs)
     _eyaml(folder, proposal, inputs)
     code = systemd.ClassGraph(held | proposal.module_folders, inputs, proposal.show, revisions)
-    kinds = hosts.Site(folder, site, texts, proposal, inputs)
+    kinds = hosts.SiteCode(folder, site, texts, proposal, inputs)
     for name, host in placement.place(kinds, held | proposal.module_folders, proposal, inputs).items():
         given = list(_given_to(host, folder, inputs))
         proposal.grant_systemd(name, code.need(given, "7", kinds.other_roles(host)))

@@ -41,7 +41,7 @@ class Host(NamedTuple):
     spare: bool = False
 
 
-class Site:
+class SiteCode:
     """`texts` are the manifests of the repository's own modules, and `main` is its main one."""
 
     def __init__(

@@ -15,7 +15,7 @@ from dnsb.core.words import some
 from dnsb.images.agents.named_platforms import USUAL, is_known_system, platforms_for
 from dnsb.images.puppet import module
 from dnsb.images.puppet.propose import onceover
-from dnsb.images.puppet.propose.hosts import Host, Site, has_roles, label
+from dnsb.images.puppet.propose.hosts import Host, SiteCode, has_roles, label
 from dnsb.images.puppet.propose.proposal import DB, SERVER, PuppetProposal
 from dnsb.images.puppet.propose.settings import mapping, read_settings
 
@@ -28,7 +28,7 @@ _KITCHEN_FILES = ("kitchen.yml", ".kitchen.yml", "kitchen.yaml", ".kitchen.yaml"
 
 
 def place(
-    site: Site, modules: Mapping[str, Path], proposal: PuppetProposal, inputs: Inputs
+    site: SiteCode, modules: Mapping[str, Path], proposal: PuppetProposal, inputs: Inputs
 ) -> dict[str, Host]:
     """`modules` are those that the repository holds. Returns each agent's host."""
     folder = proposal.existing.folder
@@ -115,7 +115,7 @@ def _certname(host: Host, domain: str) -> str:
     return host.name if host.exact else f"{host.name}.{domain}"
 
 
-def _named_apart(hosts: Sequence[Host], site: Site, domain: str) -> list[Host]:
+def _named_apart(hosts: Sequence[Host], site: SiteCode, domain: str) -> list[Host]:
     """A made-up name must not bring a node block with it."""
     named: dict[str, Host] = {}
     taken = {name for host in hosts if host.exact for name in (host.name, f"{host.name}.{domain}")}

@@ -18,7 +18,7 @@ from dnsb.interfaces.proposal import Proposal
 def list_nodes(proposal: Proposal, targets: Targets, top: Top, pillar_top: Top) -> dict[str, Any]:
     """Returns the master's keys."""
     common = _platforms(proposal)
-    listing = _Listing(targets, common or [DEFAULT_PLATFORM], pillar_top)
+    listing = _NodeList(targets, common or [DEFAULT_PLATFORM], pillar_top)
     wanted = list(dict.fromkeys(target for part in top.values() for target, names in part if names))
     left: dict[str, list[str]] = {}
     # A target on the pillar is best served by a node that another has brought. One id has only one choice.
@@ -58,7 +58,7 @@ def _why_not(target: str, targets: Targets) -> str:
     return "no id or grains were found that fit"
 
 
-class _Listing:
+class _NodeList:
     def __init__(self, targets: Targets, common: Sequence[str], pillar_top: Top) -> None:
         self._targets, self._common = targets, common
         self.minions: dict[str, MinionIdentity] = {}
