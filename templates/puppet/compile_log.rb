@@ -33,6 +33,8 @@ module CompileLog
         Thread.current[:dnsb_lookup] = key
         catalog = DnsbSecrets.collect(secrets, &compile)
         secrets.uniq.each { |text| add('secret', text) }
+        # The agent's copy leaves them out.
+        add('exports', '') if Puppet[:storeconfigs] && catalog&.resources&.any?(&:exported?)
         catalog&.tap { catalog.instance_variable_set(:@dnsb_log, entries) }
       rescue StandardError, ScriptError
         File.write("/dev/shm/.dnsb-secrets-#{File.basename(node)}", Puppet::Util::Json.dump(secrets.uniq), perm: 0o600)

@@ -364,7 +364,7 @@ WITH_DB = """\
       web1: {image: puppet, ref: std:agent}
     """
 EXPORTS = """\
-    node /^web/ { @@notify { "of ${trusted['hostname']}": } notify { 'own': } }
+    node /^web/ { @@notify { "of ${trusted['hostname']}": } }
     node 'lb' { Notify <<| |>> notify { 'own': } }
     """
 
@@ -373,7 +373,8 @@ EXPORTS = """\
 def test_a_collector_asks_the_labs_puppetdb_or_else_an_empty_one(place_lab, dnsb_lab):
     lab = place_lab(WITH_DB, {"code/manifests/site.pp": EXPORTS}, "test-puppet-compile-db")
     lb, web = compiled(lab).values()
-    assert (lb["resources"], web["warnings"]) == (1, []) and "an empty PuppetDB" in lb["warnings"][0]
+    assert lb["resources"] == 1 and "an empty PuppetDB" in lb["warnings"][0]
+    assert web["warnings"] == ["its code gives it no resource to apply"]
     dnsb_lab(lab)
     run_dnsb("converge", lab, "web1", check=True)
     # Twice, since nothing of web2 may have been stored.

@@ -105,6 +105,9 @@ def _verdict(node: Node, service: Service, report: reports.Report, dry_run: bool
     detail = run.detail
     if not run.ok:
         detail += failure_details.unsupported(node, service, detail)
+    elif not (run.total or run.skipped) and any(log["level"] == "exports" for log in report["compile_log"]):
+        # Its code is there for other nodes, which is no oversight.
+        run, detail = run._replace(total=None), "it only exports resources"
     elif not run.total:
         detail = failure_details.why_empty(node, report)
     return run._replace(
