@@ -8,7 +8,9 @@ require 'json'
 
 # The server's own gems. Those in pure Ruby load here too.
 SERVER_GEMS = '/var/lib/puppetserver/jruby-gems'.freeze
-Gem.paths = { 'GEM_PATH' => [*Gem.path, SERVER_GEMS].join(':') } if Dir.exist?(SERVER_GEMS)
+# Not `Gem.paths =`, which Puppet's start undoes.
+ENV['GEM_PATH'] = [*Gem.path, SERVER_GEMS].join(':') if Dir.exist?(SERVER_GEMS)
+Gem.clear_paths
 require 'puppet'
 require 'puppet/indirector/catalog/compiler'
 
