@@ -88,6 +88,7 @@ def test_an_ordinary_name(name):
         ("+bindpw abc123", "+bindpw #"),
         ("  | export API_TOKEN=abc123; run", "  | export API_TOKEN=#; run"),
         ("password = two words", "password = #"),
+        ("user[password]: abc123", "user[password]: #"),
         ("  $db_password = 'abc',", "  $db_password = '#',"),
         ('  \'secret\' => "a\\"b",', "  'secret' => \"#\","),
         ('{"user": "app", "apiToken": "abc", "port": 1}', '{"user": "app", "apiToken": "#", "port": 1}'),
@@ -131,6 +132,8 @@ def test_a_secret_is_known_by_its_shape(text, shown):
         'join --token "$(docker swarm join-token -q worker)"',
         "ssh://git@host/repo and http://host:80/a@b",
         "secrets.sls:3: it does not render",
+        "db.sls:3: cmd.script[mysql_credentials]: no such source",
+        "Exec[set the password]: it has no command",
     ],
 )
 def test_ordinary_text_stays(text):

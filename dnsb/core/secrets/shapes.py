@@ -17,6 +17,8 @@ _NAME = r"\w[\w.-]*+(?:::\w[\w.-]*+)*+"
 _ASSIGNED = re.compile(
     rf"""(?<![\w/.])(?<!\w-)(?<!\w::)({_NAME})['"]?\]?([ \t]*(?:=>|=(?!=)|:(?=[\s'"]|$))[ \t]*)"""
 )
+# A state or a resource, as in `cmd.run[set_password]: MESSAGE`. What follows it is no value.
+_TITLE = re.compile(r"""(?<!\S)(?:\w+\.\w+|[A-Z][\w:]*)\[[^\[\]'"]*\]:\s+$""")
 # As in `--password x`, and in a config's `bindpw x` or `{ secret "x"; }`.
 _SPACED = re.compile(
     rf"""(?:(?<!\S)--(?=\S+ +[^-\s])|^[\s|+-]*+(?=\S+[ \t]+\S+\s*$)|[{{;]\s*+(?=[\w-]++ +"[^"]*";))"""
@@ -68,7 +70,7 @@ def spans(text: str, is_secret: Callable[[str], bool], *, any_name: bool) -> Ite
             found += () if _OPENS.match(line, start) else _value(line, start, _TO_LINE_END)
         else:
             for named in (*_ASSIGNED.finditer(line), *_SPACED.finditer(line)):
-                if not is_secret(named[1]):
+                if not is_secret(named[1]) or ("]:" in named[0] and _TITLE.search(line, 0, named.end())):
                     continue
                 is_first = named.start(1) == column
                 if opened := _OPENS.match(line, named.end()):
