@@ -48,9 +48,12 @@ def revision_of(
         spec = compiled.containers[name]
         files = host.in_place(spec.files)
         # What is mounted in a node is there already, as its own container does the work.
+        # Only its agent's settings must be those of this side.
         is_server = any(edge.kind == "agent" and edge.target == name for edge in compiled.resolved.edges)
         has_server = any(edge.kind == "agent" and edge.source == name for edge in compiled.resolved.edges)
-        for target, volume in spec.passed.items() if is_server or not has_server else ():
+        for target, volume in spec.passed.items():
+            if has_server and not is_server and not f"{target}/".startswith(f"/etc/{spec.service.software}/"):
+                continue
             mounted = _mounted(volume, target, compiled.project, context.inputs)
             if mounted is None:
                 note(f"'{name}' mounts {target}, which dnsb cannot copy, so the code is compiled without it")
