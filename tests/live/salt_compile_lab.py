@@ -37,6 +37,7 @@ MISTAKES = {
         "'colour' is an invalid keyword argument",
     ),
     "custom": ("a:\n  banner.written:\n    - txet: x\n", "custom.sls:3", "'txet' is an invalid keyword"),
+    "relative": ("a:\n  file.managed:\n    - name: etc/a\n", "relative.sls:3", "not an absolute path"),
     "source": ("/a:\n  file.managed:\n    - source: salt://absent\n", "source.sls:3", "no such source"),
     "folder": ("/a:\n  file.recurse:\n    - source: salt://absent\n", "folder.sls:3", "no such source"),
     "script": ("salt://absent.sh: cmd.script\n", "script.sls:1", "no such source: salt://absent.sh"),
@@ -74,6 +75,7 @@ SOUND = {
         site: {win_iis.deployed: [sourcepath: 'C:\\www', watch_in: [service: W3SVC]]}
         Ethernet: {network.managed: [dns_proto: dhcp, ip_proto: dhcp]}
         'HKLM\\Software\\Site': {reg.present: [vname: a, vdata: b]}
+        'C:\\www': file.directory
         git: chocolatey.installed
         W3SVC: service.running
         {% else %}
@@ -85,6 +87,11 @@ SOUND = {
         rsa: {x509.private_key_managed: [name: /etc/key]}
         httpd: {service.running: [listen: [pkg: tools], watch: [selinux: '*']]}
         {% endif %}
+        """,
+    "several": """\
+        hosts: {host.present: [ip: 192.0.2.1, names: [a, b]]}
+        ~/a: file.managed
+        perhaps: {file.managed: [create: false]}
         """,
     "late": """\
         tier: {grains.present: [value: gold]}
@@ -106,6 +113,7 @@ SOUND = {
         {% set there = salt['site.is_there']() %}
         {% do salt['log.warning']('old style') %}
         {% do salt['file.touch']('/etc/touched') %}
+        {% do salt['file.mkdir']('/usr/share/__pycache__') %}
         a: test.nop
         """,
     # It changes all that a compile can reach.

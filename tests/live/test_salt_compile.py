@@ -71,7 +71,7 @@ def test_sound_code_passes_on_systems_that_the_container_is_not(catalogs):
         sound, ""
     )
     windows, rocky = catalogs["systems@windows-2022"], catalogs["systems@rocky-9"]
-    assert (windows.size, rocky.size, windows.warnings, rocky.warnings) == (7, 8, [], [])
+    assert (windows.size, rocky.size, windows.warnings, rocky.warnings) == (8, 8, [], [])
     assert rocky.resources["pkgrepo.managed[epel]"] == {"baseurl": "https://repo.test/9"}
     assert rocky.classes == {"base": ["systems", "fine"]}
     assert catalogs["classified@rocky-9"].classes == {"base": ["fine"]}

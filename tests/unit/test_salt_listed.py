@@ -1,16 +1,19 @@
 """Salt's listed nodes, as far as no Salt is needed: their grains, and the files of a tree."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from dnsb.core.problems import LabError
 from dnsb.images.agents.listed import PLATFORMS, listed_nodes
+from dnsb.images.host import in_place
 from dnsb.images.salt.code import TreeFiles
 from dnsb.images.salt.grains import file_grains
 from dnsb.images.salt.platforms import named_grains
 from dnsb.images.salt.settings import HOME
+from tests.unit.test_git_sources import REPO, origin  # noqa: F401
 from tests.unit.test_salt import PAIR
 
 ARCH = {"os": "Arch", "os_family": "Arch", "kernel": "Linux"}
@@ -77,14 +80,18 @@ TREE = {
 }
 
 
+def files_of(compiled):
+    revision = SimpleNamespace(lab=compiled.lab, context=compiled.resolved.context)
+    revision.container_files = lambda name: SimpleNamespace(files=in_place(compiled.containers[name].files))
+    return TreeFiles(revision, compiled.lab.services["salt"])
+
+
 @pytest.fixture
 def code(compile_text):
     keys = (
         "states: [./states, ./other-formula], pillar: ./pillar, config: {reactor: [a: ['salt://react.sls']]}"
     )
-    compiled = compile_text(PAIR % (keys, ""), TREE)
-    revision = SimpleNamespace(lab=compiled.lab, context=compiled.resolved.context)
-    return TreeFiles(revision, compiled.lab.services["salt"])
+    return files_of(compile_text(PAIR % (keys, ""), TREE))
 
 
 def test_coverage_is_of_the_users_own_code_for_minions(code):
@@ -101,6 +108,31 @@ def test_what_the_master_runs_counts_even_if_a_node_reads_it_too(code):
     assert set(unreached) == {
         *("File[states/react.sls]", "File[states/web/map.jinja]", "File[states/web/defaults.yaml]"),
         *("File[states/web/key.pem]", "File[other-formula/other.sls]", "Plugin[states/_runners/tidy.py]"),
+        "File[pillar/site.sls]",
     }
     assert "hush" not in repr(unreached)
     assert list(code.plugins) == ["Plugin[states/_states/banner.py]"]
+
+
+def test_a_pin_differs_by_any_of_its_refs_and_by_its_commit(origin, compile_text):  # noqa: F811
+    def pins(base, dev):
+        keys = f"states: {{base: '{REPO}?ref={base}', dev: '{REPO}?ref={dev}'}}"
+        return files_of(compile_text(PAIR % (keys, ""))).unreached(())
+
+    origin.git("tag", "v1")
+    origin.commit({"motd": "two"})
+    origin.git("tag", "v2")
+    origin.git("branch", "moving")
+    first = pins("v1", "v1")
+    assert list(first) == [f"Pin[{REPO}]"] and first == pins("v1", "v1")
+    assert [pins(*refs)[f"Pin[{REPO}]"]["ref"] for refs in (("v1", "v2"), ("v2", "v1"))] == [
+        "v1, v2",
+        "v2, v1",
+    ]
+
+    before = pins("v1", "moving")
+    origin.commit({"motd": "three"})
+    origin.git("branch", "--force", "moving")
+    assert pins("v1", "moving") == before
+    Path("lab.yml.lock").unlink()
+    assert pins("v1", "moving") != before

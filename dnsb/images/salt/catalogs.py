@@ -5,21 +5,27 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.difference import Hidden
+from dnsb.core.difference import Contents, Hidden
 from dnsb.core.problems import LabError, Pos, Problem, position
+from dnsb.core.secrets import SECRETS
+from dnsb.core.values import Text
 from dnsb.images.salt import secrets
 from dnsb.images.salt.classifier import classifier_error
 from dnsb.images.salt.code import TreeFiles
+from dnsb.images.salt.config_files import config_files
 from dnsb.images.salt.errors import PILLAR_FAILED, Node, environments, file_server, module_hint
+from dnsb.images.salt.grains import file_grains
 from dnsb.images.salt.modules import check_modules
-from dnsb.images.salt.notes import Notes
+from dnsb.images.salt.notes import Notes, library_hint
 from dnsb.images.salt.options import salt_options
+from dnsb.images.salt.platforms import Grains
 from dnsb.images.salt.script import Answer
+from dnsb.images.salt.settings import salt_data
 from dnsb.images.salt.sources import Sources, place
-from dnsb.interfaces.compiler import Catalog, Remark
+from dnsb.interfaces.compiler import Catalog, ListedNode, Remark
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
@@ -41,6 +47,7 @@ class Catalogs:
         self._server = file_server(revision, node)
         self._sources = Sources(self._server, revision.context.inputs)
         self._code = TreeFiles(revision, self._server)
+        self._platforms: dict[Path, Grains] = {}
         self._known: dict[str, tuple[list[Remark], ...]] = {}
 
     def catalog(self, node: Node, answer: Answer) -> Catalog:
@@ -59,8 +66,29 @@ class Catalogs:
             answer.get("size", 0),
             answer.get("classes", {}),
             self._code.keys(answer.get("reached", ())),
-            self._code.plugins if "states" in answer else {},
+            self._untold(node, answer) if "states" in answer else {},
         )
+
+    def _untold(self, node: Node, answer: Answer) -> Contents:
+        """What acts only in a run: the tree's modules, the lab's grains, and the minion's own settings."""
+        if isinstance(node, ListedNode):
+            own = {}
+            grains = self._of_platform(node.file) | salt_data(node.settings.get("grains") or {})
+        else:
+            own = config_files(self._revision, node)
+            grains = salt_data(salt_options(node).grains)
+        read = {str(name): value for name, value in grains.items() if str(name) in answer["grains_read"]}
+        SECRETS.add_named(read)
+        own |= {f"Grain[{name}]": {name: value} for name, value in read.items()}
+        return self._code.plugins | own if own else self._code.plugins
+
+    def _of_platform(self, file: Text | None) -> Grains:
+        if file is None:
+            return {}
+        inputs = self._revision.context.inputs
+        if (path := inputs.locate(file)) not in self._platforms:
+            self._platforms[path] = file_grains(file, inputs)
+        return self._platforms[path]
 
     def errors(self, node: Node, answer: Answer) -> list[Problem]:
         """Why the node does not compile."""
@@ -107,10 +135,14 @@ class Catalogs:
         yield from (p for p in self.logged(node, answer) if not _NO_MODULE.search(p.message))
         for fault in answer.get("faults", ()):
             message = self._sources.with_own_paths(fault["message"])
-            yield Problem("error", message, self._pos(fault), module_hint(self._server, message))
+            hint = module_hint(self._server, message) or library_hint(message)
+            yield Problem("error", message, self._pos(fault), hint)
 
     def _warnings(self, node: Node, answer: Answer) -> Iterator[Problem]:
-        yield from self._notes(node, answer).warnings()
+        notes = self._notes(node, answer)
+        yield from notes.warnings()
+        if isinstance(node, ListedNode):
+            yield from notes.unloaded()
         yield from (Problem("warning", one["message"], self._pos(one)) for one in answer.get("warnings", ()))
 
     def _pos(self, remark: Mapping[str, Any]) -> Pos | None:

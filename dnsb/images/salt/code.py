@@ -13,20 +13,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from dnsb.core.difference import Contents, FileText, Opaque
+from dnsb.core.difference import Contents
 from dnsb.core.files import File
 from dnsb.core.inputs import GIT, RESOURCE, display
 from dnsb.core.model import Service
 from dnsb.core.values import listed
+from dnsb.images.salt.config_files import config_files, reactions
+from dnsb.images.salt.content import LARGEST_TEXT, content_of
 from dnsb.images.salt.options import salt_options
-from dnsb.images.salt.settings import HOME, native_settings
-from dnsb.images.salt.trees import Root, roots, sls_files
+from dnsb.images.salt.settings import HOME
+from dnsb.images.salt.trees import WRITTEN_SLS, Root, roots, sls_files
 from dnsb.interfaces.compiler import CodeItem
 
 if TYPE_CHECKING:
     from dnsb.runtime.revision import Revision
 
-_LARGEST_TEXT = 1 << 20
+_PILLAR_TOP = f"{HOME}/pillar/.top/top.sls"
 _ON_A_MINION = re.compile(
     r"_(beacons|engines|executors|grains|log_handlers|matchers|modules|output|proxy|renderers|returners|sdb"
     r"|serializers|states|utils)/.*\.(pyx?|so|zip)"
@@ -65,6 +67,7 @@ class _Held(NamedTuple):
 class TreeFiles:
     def __init__(self, revision: Revision, server: Service) -> None:
         self._lab, self._inputs, self._server = revision.lab, revision.context.inputs, server
+        self._revision = revision
 
     @cached_property
     def _held(self) -> dict[str, _Held]:
@@ -93,12 +96,19 @@ class TreeFiles:
         return "/".join([*parts[:fixed], *(root.path.parts[fixed - len(parts) :] if parts[fixed:] else ())])
 
     def keys(self, paths: Iterable[str]) -> list[str]:
-        return [self._held[path].key for path in paths if path in self._held]
+        keys = (self._held[path].key if path in self._held else self._written.get(path) for path in paths)
+        return list(filter(None, keys))
+
+    @cached_property
+    def _written(self) -> dict[str, str]:
+        """The keys of the SLS under `pillar_sls`, by their path in the container."""
+        names = salt_options(self._server).pillar_sls or ()
+        return {f"{WRITTEN_SLS}/{sls_files(name)[0]}": f"pillar_sls.{name}" for name in names}
 
     @cached_property
     def plugins(self) -> Contents:
         return {
-            f"Plugin[{held.key}]": {"content": _content(held.file)}
+            f"Plugin[{held.key}]": {"content": content_of(held.file)}
             for held in self._in_states()
             if _ON_A_MINION.fullmatch(held.name)
         }
@@ -118,7 +128,7 @@ class TreeFiles:
                 continue
             if held.name.endswith(".sls") or (held.tree == "pillar" and held.root.inside.endswith(".sls")):
                 kind = "SLS" if held.tree == "states" else "pillar SLS"
-                name = held.name.removesuffix(".sls").removesuffix("/init").replace("/", ".")
+                name = _sls_name(held)
             elif _is_template(held):
                 kind, name = "template", held.name
             else:
@@ -148,10 +158,46 @@ class TreeFiles:
                 kind = "Plugin" if held.name.startswith("_") and held.name.endswith(".py") else "File"
                 # Any other file may be a secret, and no state is there to mark it as one.
                 is_code = held.name.endswith((".sls", ".py")) or bool(_TEMPLATE_NAME.fullmatch(held.name))
-                untold[f"{kind}[{held.key}]"] = {"content": _content(held.file, shown=is_code)}
-        for root in {held.root for held in self._held.values() if held.root.written.startswith(GIT)}:
-            untold[f"Pin[{self._spelled(root)}]"] = {"ref": root.written.partition("?ref=")[2] or None}
-        return dict(sorted(untold.items()))
+                untold[f"{kind}[{held.key}]"] = {"content": content_of(held.file, shown=is_code)}
+        untold = self._unread_pillar(reached) | untold | self._pins()
+        return dict(sorted((untold | config_files(self._revision, self._server)).items()))
+
+    def _unread_pillar(self, reached: Collection[str]) -> Contents:
+        """An orchestration or the master may read it. No compile has told which of its values are secrets."""
+        placed = self._revision.container_files(self._server.name).files
+        files = {key: placed[path] for path, key in self._written.items()} | {
+            held.key: held.file
+            for held in self._held.values()
+            if held.tree == "pillar"
+            and not held.root.written.startswith(GIT)
+            and not _ON_A_MINION.fullmatch(held.name)
+            and (held.name.endswith(".sls") or not self._is_extra(held))
+        }
+        unread = {key: file for key, file in files.items() if key not in reached}
+        # A top file that gives one of these away has targets that no node shows.
+        names = {key: key.removeprefix("pillar_sls.") for key in self._written.values()}
+        names |= {held.key: _sls_name(held) for held in self._held.values() if held.tree == "pillar"}
+        tops = {key: file for key, file in files.items() if names[key] == "top"}
+        tops |= {"pillar_top": placed[_PILLAR_TOP]} if _PILLAR_TOP in placed else {}
+        for key, file in tops.items():
+            words = set(re.findall(r"[\w.-]+", file.data.decode(errors="replace").replace("/", ".")))
+            if any(names.get(other) in words for other in unread):
+                unread[key] = file
+        return {f"File[{key}]": {"content": content_of(file, shown=False)} for key, file in unread.items()}
+
+    def _pins(self) -> Contents:
+        """Environments may take one repository at different refs, and the lock file may move a ref."""
+        refs: dict[str, dict[str, str]] = {}
+        files: dict[str, list[tuple[str, bytes, int]]] = {}
+        for path, held in sorted(self._held.items()):
+            if held.root.written.startswith(GIT):
+                name = f"Pin[{self._spelled(held.root)}]"
+                folder = "/".join(path.removeprefix(HOME).split("/")[:4])
+                refs.setdefault(name, {})[folder] = held.root.written.partition("?ref=")[2] or "HEAD"
+                files.setdefault(name, []).append((held.name, held.file.data, held.file.mode))
+        return {
+            name: {"ref": ", ".join(refs[name].values()), "files": _fingerprint(files[name])} for name in refs
+        }
 
     def _in_states(self) -> Iterator[_Held]:
         return (held for held in self._held.values() if held.tree == "states")
@@ -179,10 +225,10 @@ class TreeFiles:
 
     def _named_for_master(self) -> list[str]:
         """The names, or globs of names, that the reactor and the `orchestrate` checks run."""
-        reactions = re.findall(r"salt://([^\s'\"?]+)", repr(native_settings(self._server).get("reactor")))
+        named = reactions(self._revision, self._server)
         checks = (name for check in self._lab.checks for name in listed(check.get("orchestrate")))
         return [
-            *reactions,
+            *(name.removeprefix("salt://") for name in named if name.startswith("salt://")),
             *(path for names in checks for sls in names.split(",") for path in sls_files(sls.strip())),
         ]
 
@@ -196,6 +242,14 @@ class TreeFiles:
                 keys.add(held.key)
                 waiting += (other for name in _imports(held) for other in _named(name, held, states))
         return keys
+
+
+def _sls_name(held: _Held) -> str:
+    return held.name.removesuffix(".sls").removesuffix("/init").replace("/", ".")
+
+
+def _fingerprint(files: object) -> str:
+    return hashlib.sha256(repr(files).encode()).hexdigest()[:12]
 
 
 def _imports(held: _Held) -> Iterator[str]:
@@ -219,17 +273,5 @@ def _is_template(held: _Held) -> bool:
         return False
     data = held.file.data
     return bool(
-        _TEMPLATE_NAME.fullmatch(held.name) or (b"\0" not in data and _JINJA.search(data[:_LARGEST_TEXT]))
-    )
-
-
-def _content(file: File, shown: bool = True) -> FileText | Opaque:
-    kind = "binary" if b"\0" in file.data else "large" if len(file.data) > _LARGEST_TEXT else None
-    try:
-        if shown and not kind:
-            return FileText(file.data.decode())
-    except UnicodeDecodeError:
-        pass
-    return Opaque(
-        kind or ("binary" if shown else "not shown"), len(file.data), hashlib.sha256(file.data).hexdigest()
+        _TEMPLATE_NAME.fullmatch(held.name) or (b"\0" not in data and _JINJA.search(data[:LARGEST_TEXT]))
     )

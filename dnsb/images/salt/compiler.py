@@ -99,10 +99,11 @@ class SaltCompiler(Compiler):
         return TreeFiles(revision, server).unreached(reached)
 
     def _on_minion(self, revision: Revision, node: Service, step: Mapping[str, Any], files: Tree) -> Answer:
+        placed = {*revision.placed(node.name), *revision.container_files(node.name).files}
         more = {
             "role": role_of(self.server(revision, node)),
             "live": node.name in revision.live,
-            "of_the_lab": [path for path in revision.placed(node.name) if _OF_MINION.fullmatch(path)],
+            "of_the_lab": [path for path in placed if _OF_MINION.fullmatch(path)],
         }
         return run_script(revision, node, {**step, **more}, files, on_node=True).nodes[0]
 

@@ -23,6 +23,11 @@ Note = Mapping[str, Any]
 _NO_LIBRARY = re.compile(r"cannot load this module: (ModuleNotFound|Import)Error")
 
 
+def library_hint(message: str) -> str | None:
+    hint = "name the package under the image's 'pip', or catch the ImportError and use __virtual__"
+    return hint if _NO_LIBRARY.search(message) else None
+
+
 class Notes:
     """Those of one call."""
 
@@ -53,6 +58,11 @@ class Notes:
             and not any(note["message"] in text for text in returned)
         ]
 
+    def unloaded(self) -> list[Problem]:
+        """The modules that lack a library, and that Salt goes on without."""
+        notes = (note for note in self._notes if note["level"] == "detail" and "module" in note)
+        return [self._problem(note)._replace(severity="warning") for note in notes]
+
     def returned(self, texts: Sequence[str]) -> list[Problem]:
         return compile_error(self._running, self._minion, texts, self._place).problems if texts else []
 
@@ -73,10 +83,8 @@ class Notes:
         return problem
 
     def _problem(self, note: Note) -> Problem:
-        message, pos, hint = self._message(note), self._pos(note), None
+        message, pos, hint = self._message(note), self._pos(note), library_hint(note["message"])
         message += _rendered(note, message, pos)
-        if _NO_LIBRARY.search(message):
-            hint = "name the package under the image's 'pip', or catch the ImportError and use __virtual__"
         is_listed = isinstance(self._minion, ListedNode)
         if pos and not pos.line:
             if not is_listed:

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import jinja2
 import salt.loader.lazy
+import salt.utils.network
 from dnsb_call.notes import SALT
 from salt.utils.decorators.jinja import JinjaFilter
 
-from . import offers, report
+from . import addresses, offers, report
 from .work import CACHE, WORK, wrap
 
 # These answer from the grains, the pillar, the settings, the tree or their arguments.
@@ -23,7 +24,8 @@ _PURE = re.compile(
     r"|grains\.(get|fetch|items?|ls|filter_by|has_value|equals)|hashutil\.(?!digest_file|base64_\w+file)\w+"
     r"|cp\.(get_file_str|cache_(file|files|dir)|list_(master\w*|states)|(stat|hash)_file|envs)"
     r"|file\.(join|basename|dirname|normpath|apply_template_on_contents)|shadow\.gen_password"
-    r"|network\.(ip_in_subnet|convert_cidr|calc_net)|state\.(show_\w+|sls_exists|id_exists)"
+    r"|network\.(ip_in_subnet|convert_cidr|calc_net|is_private|is_loopback)"
+    r"|state\.(show_\w+|sls_exists|id_exists)"
 )
 _OF_OTHERS = re.compile(r"(mine|publish)\.\w+|saltutil\.(runner|cmd|wheel)")
 _ASKING_FILTERS = (
@@ -72,6 +74,11 @@ def watch():
     wrap(salt.loader.lazy.LoadedFunc, "__call__", _call)
     wrap(salt.loader.lazy.LazyLoader, "_load", _look_up)
     wrap(salt.loader.lazy.LazyLoader, "__getattr__", _look_up_module)
+    wrap(
+        salt.utils.network,
+        "interfaces",
+        lambda own: (addresses.interfaces if standing_in == "node" else own)(),
+    )
     Path(WORK, "began").touch()
 
 
@@ -113,13 +120,22 @@ def _by_user():
 
 def _call(call, function, /, *args, **kwargs):
     name = function.name
+    utility = standing_in == "node" and function.loader.tag == "utils" and addresses.utility(name)
+    if utility and not _is_users(function):
+        return utility(*args, **kwargs)
     if standing_in and function.loader.tag == "module" and not _PURE.fullmatch(name) and _by_user():
-        code = getattr(function.func, "__code__", None)
         if _OF_OTHERS.fullmatch(name):
             _note(name, f"{name} knows of no other minion here, since a listed node has no master that runs")
-        elif standing_in == "node" and not (code and report.is_users(code.co_filename)):
-            _note(name)
+        elif standing_in == "node" and not _is_users(function):
+            if addresses.IN_PART.fullmatch(name):
+                _note(name, f"{name} is answered from the node's grains, which hold no netmask")
+            elif not addresses.ANSWERED.fullmatch(name):
+                _note(name)
     return call(function, *args, **kwargs)
+
+
+def _is_users(function):
+    return report.is_users(getattr(getattr(function.func, "__code__", None), "co_filename", ""))
 
 
 def _look_up(load, loader, key):

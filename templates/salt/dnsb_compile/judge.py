@@ -2,15 +2,22 @@
 
 import copy
 import re
+from pathlib import Path
 
 import salt.exceptions
 import salt.state
 import salt.utils.args
 
-from . import report
-from .work import listed
+from . import offers, report, run_time
+from .work import REQUEST, listed
 
 _BAD_REQUISITE = ("The following requisites were not found", "Recursive requisite found", "Referenced state")
+
+# The functions of `file` that refuse a relative name.
+_ABSOLUTE = (
+    *("managed", "directory", "recurse", "symlink", "hardlink"),
+    *("absent", "tidied", "touch", "copy", "rename"),
+)
 
 
 def title(chunk):
@@ -25,6 +32,8 @@ def check_call(state, chunk, chunks):
     """Returns whether Salt would call the function."""
     name, functions = f"{chunk['state']}.{chunk['fun']}", state.states
     candidates = functions.candidates(name)
+    if not _check_libraries(state, chunk, candidates):
+        return False
     if not candidates and (
         why := functions.unloadable(chunk["state"]) or _may_come(functions, chunk, chunks)
     ):
@@ -39,10 +48,43 @@ def check_call(state, chunk, chunks):
         finally:
             state.states = functions
         if not complaints[-1]:
+            _check_path(state, chunk)
             return True
     word = re.match(r"'(\w+)'", complaints[0])
     fault(chunk, complaints[0], word[1] if word else None if candidates else name)
     return False
+
+
+def _check_libraries(state, chunk, candidates):
+    """A real minion may get a library in its run, which then is the judge. A listed node has no run."""
+    for note in report.logged if REQUEST["step"] == "listed" else ():
+        if note["level"] != "detail" or "module" not in note:
+            continue
+        path = Path(note["module"])
+        path = path.parent if path.name == "__init__.py" else path
+        if path.parent.name == "states":
+            used = [] if candidates else [f"{chunk['state']}.{chunk['fun']}"]
+        else:
+            used = run_time.called(chunk) if path.parent.name == "modules" else []
+        for name in used:
+            if name.partition(".")[0] in offers.names(path) and (
+                path.parent.name == "states" or name not in state.functions
+            ):
+                fault(chunk, f"it needs _{path.parent.name}/{path.name}, and {note['message']}", name)
+                return False
+    return True
+
+
+def _check_path(state, chunk):
+    name = chunk["name"]
+    if chunk["state"] != "file" or chunk["fun"] not in _ABSOLUTE or not isinstance(name, str):
+        return
+    # With `create: False`, Salt is content that there is no such file.
+    if not chunk.get("create", True) or any(map(report.is_users, state.states.paths("file"))):
+        return
+    on_windows = state.opts["grains"].get("kernel") == "Windows"
+    if not (name.startswith(("/", "~", "__slot__:")) or (on_windows and re.match(r"\\|.:", name))):
+        fault(chunk, f"'{name}' is not an absolute path", name)
 
 
 def _complaint(state, chunk, name, function):

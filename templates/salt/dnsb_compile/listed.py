@@ -10,7 +10,7 @@ import salt.version
 import zmq
 from dnsb_call.observer import plain
 
-from . import container, report, settings, states
+from . import addresses, container, report, settings, states
 from .served import pillar_of, serve
 from .work import REQUEST
 
@@ -66,6 +66,7 @@ def _grains(opts, node):
     if isinstance(core.get("osrelease_info"), list):
         core["osrelease_info"] = tuple(core["osrelease_info"])
     container.take_name(core | node["grains"])
+    addresses.take(platform["grains"], node["grains"])
     if settings.has_modules(opts):
         core = _with_custom(opts, core | node["grains"], platform["grains"] if platform["is_file"] else {})
     return core | copy.deepcopy(node["grains"])

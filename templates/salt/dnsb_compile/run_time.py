@@ -1,4 +1,4 @@
-"""The pillar that a run reads, and a compile does not."""
+"""The pillar and the grains that a run reads, and a compile does not."""
 
 import copy
 import re
@@ -13,15 +13,20 @@ from .work import listed
 _SLOT = re.compile(r"__slot__:salt:(\w+\.\w+)")
 # Their slots are filled as they are compiled, since they change nothing.
 _LOOK_UPS = re.compile(r"(pillar|config|grains)\.(get|fetch|item|items|option)")
-# Salt's own modules that may read any of the pillar, or render what does.
+# Salt's own modules that may read any of them, or render what does.
 _READERS = ("pillar", "config", "state", "slsutil", "defaults", "match", "cp", "jinja", "sdb", "mine")
 _RENDERS = ("file.get_managed", "file.manage_file", "file.apply_template_on_contents")
-# Through these, a module of the tree can reach the pillar.
-_WAYS = re.compile(rb"pillar|__(salt|states|utils)__")
+# Through these, a module of the tree can reach them without naming them.
+_WAYS = re.compile(rb"__(salt|states|utils)__")
 # The minion's daemon and Salt's state system read these by themselves.
 _SETTINGS = (
     *("schedule", "beacons", "mine_functions", "engines", "global_state_conditions", "state_aggregate"),
     *("x509_signing_policies", "master", "use_superseded", "features"),
+)
+# By these, Salt chooses the modules for packages, services and the like, and they choose their commands.
+_OF_THE_SYSTEM = (
+    *("os", "os_family", "osrelease", "osrelease_info", "osmajorrelease", "oscodename", "osfinger"),
+    *("osfullname", "osarch", "cpuarch", "kernel", "kernelrelease", "init", "systemd", "shell", "virtual"),
 )
 _CONDITIONS = ("onlyif", "unless")
 _RUNS = ("module.run", "module.wait", "module.watch")
@@ -43,35 +48,41 @@ def with_slots(state, chunk):
     return filled
 
 
-def pillar_resources(state, chunks, pillar, unknown):
-    """`unknown` says that a template was not rendered, so that what it reads is not known."""
-    functions = {name for chunk in chunks for name in _called(chunk)}
-    modules = {chunk["state"] for chunk in chunks}
-    if (
-        unknown
-        or any(name.partition(".")[0] in _READERS or name in _RENDERS for name in functions)
-        or any(
-            _may_read(path) for name in functions for path in _own(state.functions, name.partition(".")[0])
-        )
-        or any(_may_read(path) for name in modules for path in state.states.paths(name))
-        or any(_may_read(path) for name in modules for path in _own(state.functions, name))
-        or any(_may_read(path) for name in _of_daemon(pillar) for path in _own(state.functions, name))
-    ):
-        keys = list(pillar)
-    else:
-        # Such as `mysql.pass`, and `mysql: {pass: …}`, which `config.get` finds for the state mysql_user.
-        used = {name.partition(".")[0].partition("_")[0] for name in (*modules, *functions)}
-        nested = {name for name in used if memo.remembered(("nested", name), partial(_reads_nested, name))}
-        keys = [
-            key
-            for key in pillar
-            if key in _SETTINGS or key in nested or ("." in str(key) and key.partition(".")[0] in used)
+class Reads:
+    """The keys that a run may read. `unknown` says that a template was not rendered, and so may read any."""
+
+    def __init__(self, state, chunks, pillar, unknown):
+        self._state, self._pillar = state, pillar
+        self._functions = {name for chunk in chunks for name in called(chunk)}
+        self._modules = {chunk["state"] for chunk in chunks}
+        self._called = {name.partition(".")[0] for name in self._functions}
+        self._reads_all = unknown or self._called & set(_READERS) or self._functions & set(_RENDERS)
+        names = self._called | self._modules | _of_daemon(pillar)
+        self._code = [
+            *(path for name in names for path in _own(state.functions, name)),
+            *(path for name in self._modules for path in state.states.paths(name)),
         ]
-    # Each value stays under its own name, which may tell that it is a secret.
-    return {f"Pillar[{key}]": {key: pillar[key]} for key in keys}
+
+    def pillar(self):
+        return self._keys(self._pillar, b"pillar", ())
+
+    def grains(self):
+        grains = self._state.opts["grains"]
+        if "grains" in self._called | self._modules | _of_daemon(self._pillar):
+            return list(grains)
+        return self._keys(grains, b"grains", _OF_THE_SYSTEM)
+
+    def _keys(self, data, word, always):
+        if self._reads_all or any(_may_read(path, word) for path in self._code):
+            return list(data)
+        # Such as `mysql.pass`, and `mysql: {pass: …}`, which `config.get` finds for the state mysql_user.
+        used = {name.partition("_")[0] for name in self._modules | self._called}
+        nested = {name for name in used if memo.remembered(("nested", name), partial(_reads_nested, name))}
+        whole = {*_SETTINGS, *always, *nested}
+        return [key for key in data if key in whole or ("." in str(key) and key.partition(".")[0] in used)]
 
 
-def _called(chunk):
+def called(chunk):
     """The execution functions that this state calls by name."""
     yield from _SLOT.findall(repr(chunk))
     for entry in (entry for key in _CONDITIONS for entry in listed(chunk.get(key))):
@@ -99,9 +110,10 @@ def _own(loader, module):
     return [loader.file_mapping[stem][0] for stem in stems if stem in loader.file_mapping]
 
 
-def _may_read(path):
+def _may_read(path, word):
     files = Path(path).rglob("*.py") if Path(path).is_dir() else [Path(path)]
-    return not path.startswith(SALT) and any(_WAYS.search(file.read_bytes()) for file in files)
+    texts = () if path.startswith(SALT) else (file.read_bytes() for file in files)
+    return any(word in text or _WAYS.search(text) for text in texts)
 
 
 def _reads_nested(module):

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,9 @@ def pillar_of(server, minion, pillarenv=None, override=None):
 def serve(server, minion):
     """The pillar, and the states from `master_tops`."""
     report.listen(server["extension_modules"])
+    # An external pillar, as `stack` is, opens its files by itself. `cmd_yaml` is how `pillar_data` comes.
+    if any("cmd_yaml" not in entry for entry in server.get("ext_pillar") or ()):
+        sys.addaudithook(_note_opened)
     asked = len(report.asked)
     pillar = report.pillar = pillar_of(server, minion, override=REQUEST.get("pillar"))
     if errors := pillar.get("_errors"):
@@ -46,6 +50,11 @@ def serve(server, minion):
         errors = [{"message": str(text), "of_pillar": True, "more": more} for text in errors]
         raise Failed({"errors": errors})
     return pillar, {} if REQUEST.get("states") else _tops(server, minion)
+
+
+def _note_opened(event, arguments):
+    if event == "open" and str(arguments[0]).startswith("/srv/lab/pillar/"):
+        report.reached.add(os.path.realpath(arguments[0]))
 
 
 def _tops(server, minion):

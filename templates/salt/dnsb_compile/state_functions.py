@@ -16,6 +16,11 @@ from .work import wrap
 
 # Modules for one kernel, by the start of their file's name.
 _ONLY_ON = {"Windows": ("win_", "reg", "chocolatey"), "Darwin": ("mac_", "macdefaults", "macpackage")}
+# These need a kernel or a program that Windows cannot have.
+_NOT_ON_WINDOWS = (
+    *("selinux", "sysctl", "kmod", "mount", "lvm", "acl", "iptables", "nftables", "firewalld"),
+    *("cron", "alternatives", "debconf", "ssh_known_hosts"),
+)
 
 
 def install():
@@ -55,7 +60,8 @@ class StateFunctions:
     def missing_fun_string(self, name):
         module = name.partition(".")[0]
         if not self.paths(module) and (others := self.paths(module, anywhere=True)):
-            return f"'{module}' is only for {_kernel_of(others[0])}"
+            kernel = _kernel_of(others[0])
+            return f"'{module}' is only for {kernel}" if kernel else f"'{module}' is not for Windows"
         return None
 
     def unloadable(self, module):
@@ -71,6 +77,10 @@ class StateFunctions:
             if stem in mapping and mapping[stem][0].startswith(folder)
         ]
         paths = [path for path in paths if anywhere or _kernel_of(path) in (None, kernel)]
+        is_unfit = kernel == "Windows" and module in _NOT_ON_WINDOWS and not anywhere
+        # Salt's state module works wherever the tree brings the functions that it calls.
+        if is_unfit and module not in offers.by_name(f"{self.opts['extension_modules']}/modules"):
+            paths = [path for path in paths if not path.startswith(SALT)]
         # The module for this kernel takes the place of Salt's general one.
         special = any(_kernel_of(path) == kernel for path in paths)
         return [path for path in paths if not special or _kernel_of(path) or not path.startswith(SALT)]

@@ -105,6 +105,9 @@ def compile_states(opts, pillar):
         written.update(copy.deepcopy(high))
         result = compile_(high, *args, **kwargs)
         compiled.extend(result[0] if isinstance(result, tuple) else result)
+        # Before 3008, Salt drops this only from a state that has an order, as each has in a run.
+        for chunk in compiled:
+            chunk.pop("name_order", None)
         return result
 
     wrap(highstate, "render_state", render_state)
@@ -123,7 +126,10 @@ def compile_states(opts, pillar):
         return answer | {"errors": [_located(text, origins, written, chunks) for text in errors]}
     judge.check_requisites(state, compiled)
     if REQUEST["in_full"]:
-        answer["states"] = states | run_time.pillar_resources(state, chunks, pillar, files.unknown)
+        reads = run_time.Reads(state, chunks, pillar, files.unknown)
+        # Each value stays under its own name, which may tell that it is a secret.
+        answer["states"] = states | {f"Pillar[{key}]": {key: pillar[key]} for key in reads.pillar()}
+        answer["grains_read"] = reads.grains()
     return answer | {"size": len(chunks)}
 
 
@@ -161,7 +167,7 @@ def _given(high, chunk):
 
 def _arguments(chunk, given):
     """Without what only says where the state stands. An `order` counts if the user wrote it."""
-    left_out = ("state", "fun", "order", "name_order")
+    left_out = ("state", "fun", "order")
     found = {
         key: value for key, value in chunk.items() if key not in left_out and not str(key).startswith("__")
     }

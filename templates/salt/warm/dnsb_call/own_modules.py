@@ -24,7 +24,8 @@ def faults(extmods, after_a_run):
         except (Exception, SystemExit) as failure:
             may_come = isinstance(failure, ImportError) and not after_a_run and kind != "grains"
             where = notes.place([], f"{extmods}/", failure) or {"file": str(path)}
-            yield {"level": "detail" if may_come else "error", "message": notes.not_loaded(failure), **where}
+            note = {"message": notes.not_loaded(failure), "module": str(path), **where}
+            yield {"level": "detail" if may_come else "error", **note}
 
 
 def _import(path, folder):
