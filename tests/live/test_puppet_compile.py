@@ -381,3 +381,20 @@ def test_a_collector_asks_the_labs_puppetdb_or_else_an_empty_one(place_lab, dnsb
     for _ in range(2):
         lb, web = compiled(lab).values()
         assert (lb["resources"], lb["warnings"], web["ok"]) == (2, [], True)
+
+
+def test_the_catalog_and_classes_checks_take_listed_nodes(site):
+    code = "class a { notify { 'a': before => [Notify[c], Notify[b]], tag => [x]; ['b', 'c']: } }"
+    lab = site("checks", {"code/modules/a/manifests/init.pp": code}, nodes={"web": {"classes": "a"}})
+    checks = [
+        {"classes": ["a"], "node": "web"},
+        {
+            "catalog": "Notify[a]",
+            "node": "web",
+            "params": {"before": ["Notify[c]", "Notify[b]"], "tag": ["x"]},
+        },
+        {"catalog": "Notify[a]", "node": "web@debian-12", "params": {"before": "Notify[b]"}},
+    ]
+    lab.write_text(f"{lab.read_text()}checks: {json.dumps(checks)}\n")
+    report = json.loads(run_dnsb("test", lab, "--json").stdout)
+    assert [check["ok"] for check in report["checks"]] == [True, True, False], report

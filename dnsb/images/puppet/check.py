@@ -9,10 +9,10 @@ from dnsb.core.difference import Hidden
 from dnsb.core.model import Service
 from dnsb.core.schema import anything, map_of, text
 from dnsb.core.secrets import SECRETS
-from dnsb.core.values import Map, to_plain
+from dnsb.core.values import Map, listed, to_plain
 from dnsb.images.agents.run import AgentCheck, unknown
 from dnsb.images.puppet.agent import PuppetAgent
-from dnsb.images.puppet.catalog import redacted
+from dnsb.images.puppet.catalog import RELATIONSHIPS, redacted
 from dnsb.images.puppet.options import puppet_data
 from dnsb.interfaces.agent import Agent
 from dnsb.interfaces.check import NODE
@@ -40,7 +40,12 @@ class CatalogCheck(AgentCheck):
 
     def fault_in(self, catalog: Catalog, check: Map, agent: Agent) -> str:
         resources = {name.removeprefix("@@"): values for name, values in catalog.resources.items()}
-        return self._compare(check, resources)
+        params = check.get("params") or Map()
+        for name in {*RELATIONSHIPS, "tag"}.intersection(params):
+            # As the catalog has these for `diff`, to which their order is nothing.
+            items = sorted(listed(params[name]), key=str)
+            params = params.put(name, items[0] if len(items) == 1 else items or params[name])
+        return self._compare(check.put("params", params), resources)
 
     def _compare(self, check: Map, resources: Mapping[str, Mapping[str, Any]]) -> str:
         reference = _canonical(check["catalog"])
