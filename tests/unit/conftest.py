@@ -6,7 +6,7 @@ import pytest
 
 from dnsb import images
 from dnsb.checks import steps
-from dnsb.images.agents import run, systemd_units
+from dnsb.images.agents import reboots, run, systemd_units
 from dnsb.runtime import ready
 from tests.unit.fleet import Fleet
 
@@ -15,7 +15,7 @@ from tests.unit.fleet import Fleet
 def fleet(write_lab, monkeypatch):
     fleet = Fleet(write_lab)
     clock = SimpleNamespace(sleep=fleet.sleep, monotonic=lambda: fleet.slept)
-    for module in (steps, run, systemd_units):
+    for module in (steps, reboots, run, systemd_units):
         monkeypatch.setattr(module, "time", clock)
     monkeypatch.setattr(images.software("salt"), "agent", fleet)
     monkeypatch.setattr("dnsb.targets.engines.connect", fleet.runtime.connect)
