@@ -101,7 +101,14 @@ class Workflow:
         self._began = time.monotonic()
         options = self.options._replace(inputs=inputs or self.options.inputs)
         built = build_lab(self.path, options)
-        blueprint, context = self._blueprint(built, options)
+
+        @cache
+        def compiled() -> Compiled:
+            from dnsb import pipeline
+
+            return built.compiled or pipeline.compile_lab(self.path, options)
+
+        blueprint, context = _blueprint(built, compiled)
         SECRETS.add(context.private_keys())
         if not quietly:
             self._report_build(built, blueprint, context)
@@ -110,12 +117,6 @@ class Workflow:
         tool_image, capacity = partial(self._tool_image, context), partial(self._capacity_of, place.runtime)
         running = RunningLab(place, blueprint, context, tool_image, self._workers, capacity)
         running.keep_caches = self._keep_caches
-
-        @cache
-        def compiled() -> Compiled:
-            from dnsb import pipeline
-
-            return built.compiled or pipeline.compile_lab(self.path, options)
 
         def copies() -> AbstractContextManager[Revision]:
             from dnsb.revisions import copies_of
@@ -339,18 +340,6 @@ class Workflow:
             except KeyboardInterrupt:
                 return
 
-    def _blueprint(self, built: BuildResult, options: Options) -> tuple[Blueprint, Context]:
-        """After a skipped build, it comes from the last one that ran."""
-        from dnsb.output import blueprint_cache
-
-        if built.compiled is None and (blueprint := blueprint_cache.load(built.project)):
-            state = State.load(built.project, Problems())
-            return blueprint, Context(blueprint.lab, Problems(), built.inputs, state, int(time.time()))
-        from dnsb import pipeline
-
-        compiled = built.compiled or pipeline.compile_lab(self.path, options)
-        return compiled.blueprint, compiled.resolved.context
-
     def _deployment(self, name: str, project: Path, lab: Lab | None = None) -> Deployment:
         runtime = (self._connect or engines.connect)(name, project, self.reporter, lab)
         return Deployment(name, project, runtime, self.reporter)
@@ -383,6 +372,16 @@ class Workflow:
             )
             made.runtime.build(wanted._replace(images={tag: wanted.images[tag]}))
         return tag
+
+
+def _blueprint(built: BuildResult, compiled: Callable[[], Compiled]) -> tuple[Blueprint, Context]:
+    """After a skipped build, it comes from the last one that ran."""
+    from dnsb.output import blueprint_cache
+
+    if built.compiled is None and (blueprint := blueprint_cache.load(built.project)):
+        state = State.load(built.project, Problems())
+        return blueprint, Context(blueprint.lab, Problems(), built.inputs, state, int(time.time()))
+    return compiled().blueprint, compiled().resolved.context
 
 
 def _stand_ins(context: Context) -> list[str]:

@@ -19,7 +19,7 @@ from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
 from dnsb.diff.untold import of_agents, of_servers
 from dnsb.images import agent_of, compiler_of
-from dnsb.images.agents.listed import listed_nodes, matches
+from dnsb.images.agents.listed import listed_nodes, matching
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
 from dnsb.revisions import revision_of
@@ -105,12 +105,12 @@ def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> Selection:
         raise error("this lab has no Salt minion or Puppet agent")
     servers = [name for name, service in new.lab.services.items() if compiler_of(service)]
     for glob in globs:
-        if not fnmatch.filter([*names, *servers], glob) and not any(matches(node, glob) for node in listed):
+        if not fnmatch.filter([*names, *servers], glob) and not matching(listed, [glob]):
             hint = suggest(glob, dict.fromkeys([*names, *(node.name for node in listed)]))
             raise error(f"no Salt minion or Puppet agent matches '{glob}'", hint=hint)
     return Selection(
         [name for name in names if any(fnmatch.fnmatchcase(name, glob) for glob in globs or "*")],
-        list({node.label: None for node in listed if any(matches(node, glob) for glob in globs or "*")}),
+        list(dict.fromkeys(node.label for node in matching(listed, globs or ["*"]))),
     )
 
 

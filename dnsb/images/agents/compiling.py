@@ -9,7 +9,7 @@ from dnsb.core.events import CompileResult
 from dnsb.core.values import listed
 from dnsb.core.words import plural
 from dnsb.images import compiler_of
-from dnsb.images.agents.listed import listed_nodes, matches
+from dnsb.images.agents.listed import listed_nodes, matching
 from dnsb.interfaces.compiler import Catalog, ListedNode
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def catalogs_of(running: RunningLab, nodes: Sequence[ListedNode], *, in_full: bo
         if in_full:
             # A start takes longer than many compiles, so the other checks' nodes come along.
             globs = [glob for check in running.lab.checks for glob in listed(check.get("node"))]
-            named = (node for node in listed_nodes(running.lab) if any(matches(node, g) for g in globs))
+            named = matching(listed_nodes(running.lab), globs)
             missing = list({node.label: node for node in (*missing, *named)}.values())
         running.reporter.status(f"compiling {plural(len(missing), 'node')}")
         with running.copies() as revision:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from dnsb.core import schema
+from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.values import Map, Text, listed
@@ -95,9 +96,18 @@ def listed_nodes(lab: Lab) -> list[ListedNode]:
     return nodes
 
 
-def matches(node: ListedNode, glob: str) -> bool:
-    """A glob is for its name, or for NAME@PLATFORM."""
-    return fnmatchcase(node.name, glob) or ("@" in glob and fnmatchcase(node.label, glob))
+def platform_key(node: ListedNode, inputs: Inputs) -> str:
+    """Two nodes may each name a file of their own, with the same stem."""
+    return str(inputs.locate(node.file)) if node.file else node.platform
+
+
+def matching(nodes: Iterable[ListedNode], globs: Sequence[str]) -> list[ListedNode]:
+    """Those that match any glob, by their name or as NAME@PLATFORM."""
+
+    def matches(node: ListedNode, glob: str) -> bool:
+        return fnmatchcase(node.name, glob) or ("@" in glob and fnmatchcase(node.label, glob))
+
+    return [node for node in nodes if any(matches(node, glob) for glob in globs)]
 
 
 def select_listed(lab: Lab, globs: Sequence[str] = ()) -> list[ListedNode]:
@@ -107,13 +117,13 @@ def select_listed(lab: Lab, globs: Sequence[str] = ()) -> list[ListedNode]:
         hint = "list them under 'salt.nodes' or 'puppet.nodes' of the service that has the code"
         raise error("this lab lists no nodes to compile", globs[0] if globs else None, hint)
     for glob in globs:
-        if not any(matches(node, glob) for node in nodes):
+        if not matching(nodes, [glob]):
             has_container = f"'{glob}' is a service; only the entries of 'nodes' are compiled"
             near = suggest(glob, _names(nodes, glob))
             raise error(
                 f"no listed node matches '{glob}'", glob, has_container if glob in lab.services else near
             )
-    return [node for node in nodes if any(matches(node, glob) for glob in globs or "*")]
+    return matching(nodes, globs or ["*"])
 
 
 def find_listed(lab: Lab, software: str, name: str) -> ListedNode | None:

@@ -21,7 +21,7 @@ from dnsb.images.agents import reboots, systemd_units
 from dnsb.images.agents.capacity import runs_at_once
 from dnsb.images.agents.compiling import catalogs_of
 from dnsb.images.agents.hints import with_hints
-from dnsb.images.agents.listed import listed_nodes, matches
+from dnsb.images.agents.listed import listed_nodes, matching
 from dnsb.interfaces.agent import Agent, Request, Run
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.interfaces.compiler import Catalog, ListedNode
@@ -232,7 +232,7 @@ class AgentCheck(CheckKind):
         agents = [name for name, service in lab.services.items() if agent_of(service)]
         others, globs = listed_nodes(lab), []
         for glob in listed(check.get(self.nodes_key)):
-            if fnmatch.filter(agents, glob) or not any(matches(node, glob) for node in others):
+            if fnmatch.filter(agents, glob) or not matching(others, [glob]):
                 globs.append(glob)
             elif not self.takes_listed:
                 message = f"'{glob}' has no container, which a '{self.name}' check needs"
@@ -240,8 +240,7 @@ class AgentCheck(CheckKind):
         return select_agents(lab, globs) if globs else []
 
     def listed(self, lab: Lab, check: Map) -> list[ListedNode]:
-        globs = listed(check.get(self.nodes_key)) if self.takes_listed else []
-        return [node for node in listed_nodes(lab) if any(matches(node, glob) for glob in globs)]
+        return matching(listed_nodes(lab), listed(check.get(self.nodes_key))) if self.takes_listed else []
 
     def verify(self, lab: Lab, check: Map) -> None:
         super().verify(lab, check)

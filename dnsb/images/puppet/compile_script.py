@@ -12,7 +12,7 @@ from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, listed
 from dnsb.core.words import quoted
-from dnsb.images.agents.listed import DEFAULT_PLATFORM
+from dnsb.images.agents.listed import DEFAULT_PLATFORM, platform_key
 from dnsb.images.puppet import certificates, legacy_facts, listed_facts, nodes, warm
 from dnsb.images.puppet.client import Json
 from dnsb.images.puppet.code import APPLIED, CODE, DEFAULT_ENVIRONMENT
@@ -61,7 +61,7 @@ class ListedRequest:
         self.platforms: dict[str, Facts] = {}
 
     def facts(self, node: ListedNode) -> Facts:
-        key = self._key(node)
+        key = platform_key(node, self._inputs)
         if key not in self.platforms:
             self.platforms[key] = listed_facts.of_platform(node.platform, node.file, self._inputs)
         return listed_facts.of_node(
@@ -71,20 +71,18 @@ class ListedRequest:
     def asking(self, node: ListedNode, more: Facts | None = None) -> Json:
         """`more` are facts to set beyond the node's own."""
         facts = listed_facts.with_own(self.facts(node), more) if more else self.facts(node)
-        platform, classes = self.platforms[self._key(node)], node.settings.get("classes")
+        key = platform_key(node, self._inputs)
+        platform, classes = self.platforms[key], node.settings.get("classes")
         differing = {
             name: facts.get(name) for name in platform | facts if facts.get(name) != platform.get(name)
         }
         given = classes if isinstance(classes, dict) else dict.fromkeys(listed(classes))
         return asking(node.name, node.settings) | {
             "facts": differing,
-            "platform": self._key(node),
+            "platform": key,
             "kept": [*(node.settings.get("facts") or ()), *(more or ())],
             "classes": {name.lower().removeprefix("::"): puppet_data(given[name]) or {} for name in given},
         }
-
-    def _key(self, node: ListedNode) -> str:
-        return str(self._inputs.locate(node.file)) if node.file else node.platform
 
 
 def ask(revision: Revision, server: Service, step: str, *, on_node: bool = False, **request: Any) -> Any:

@@ -16,7 +16,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.values import listed
 from dnsb.images.agents import classifier
-from dnsb.images.agents.listed import matches
+from dnsb.images.agents.listed import matching
 from dnsb.images.puppet import catalog as catalogs
 from dnsb.images.puppet import compile_script, nodes, secrets
 from dnsb.images.puppet.client import Json
@@ -184,7 +184,7 @@ def _expects_nothing(node: ListedNode, lab: Lab) -> bool:
     return (
         node.settings.get("classes") in ([], {})
         or classifier.gives_nothing(puppet_options(lab.services[node.server]).classifier, node.name)
-        or any(matches(node, glob) for check in checks for glob in listed(check.get("node")))
+        or any(matching([node], listed(check.get("node"))) for check in checks)
     )
 
 

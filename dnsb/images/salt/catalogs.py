@@ -55,7 +55,7 @@ class Catalogs:
             [answer.get(key) for key in ("errors", "notes", "faults", "warnings", "classifier")]
         )
         if said not in self._known:
-            parts = self.errors(node, answer), self._faults(node, answer), self._warnings(node, answer)
+            parts = self._errors(node, answer), self._faults(node, answer), self._warnings(node, answer)
             self._known[said] = tuple(list(dict.fromkeys(map(_remark, problems))) for problems in parts)
         errors, faults, warnings = self._known[said]
         return Catalog(
@@ -90,7 +90,11 @@ class Catalogs:
             self._platforms[path] = file_grains(file, inputs)
         return self._platforms[path]
 
-    def errors(self, node: Node, answer: Answer) -> list[Problem]:
+    def raise_errors(self, node: Node, answer: Answer) -> None:
+        if errors := self._errors(node, answer):
+            raise LabError([*self._logged(node, answer), *errors])
+
+    def _errors(self, node: Node, answer: Answer) -> list[Problem]:
         """Why the node does not compile."""
         if "classifier" in answer and (
             failure := classifier_error(self._server, None, *answer["classifier"])
@@ -106,7 +110,7 @@ class Catalogs:
         notes = self._notes(node, answer)
         return [self._error(notes, error) for error in errors]
 
-    def logged(self, node: Node, answer: Answer) -> list[Problem]:
+    def _logged(self, node: Node, answer: Answer) -> list[Problem]:
         """The errors that Salt went on after."""
         returned = [error["message"] for error in answer.get("errors", ())]
         # A module that lacks a library explains only an error that names it.
@@ -132,7 +136,7 @@ class Catalogs:
         return problem._replace(message="\n".join(filter(None, [problem.message, error.get("more")])))
 
     def _faults(self, node: Node, answer: Answer) -> Iterator[Problem]:
-        yield from (p for p in self.logged(node, answer) if not _NO_MODULE.search(p.message))
+        yield from (p for p in self._logged(node, answer) if not _NO_MODULE.search(p.message))
         for fault in answer.get("faults", ()):
             message = self._sources.with_own_paths(fault["message"])
             hint = module_hint(self._server, message) or library_hint(message)

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from dnsb.core.difference import Contents
 from dnsb.core.files import Tree
 from dnsb.core.model import Service
-from dnsb.core.problems import LabError
 from dnsb.images.salt.catalogs import Catalogs
 from dnsb.images.salt.code import TreeFiles
 from dnsb.images.salt.errors import file_server
@@ -47,7 +46,7 @@ class SaltCompiler(Compiler):
 
     def facts(self, revision: Revision, node: Service, probe: Tree) -> Facts:
         answer = self._on_minion(revision, node, {"step": "grains"}, probe)
-        _raise_errors(Catalogs(revision, node), node, answer)
+        Catalogs(revision, node).raise_errors(node, answer)
         grains: Facts = answer["grains"]
         if node.name not in revision.live:
             host, _, domain = node.hostname.partition(".")
@@ -74,12 +73,12 @@ class SaltCompiler(Compiler):
 
         def finish(node: Service) -> Catalog:
             given = of_server[node.name]
-            _raise_errors(catalogs, node, given)
+            catalogs.raise_errors(node, given)
             step = {"step": "states", "grains": facts[node.name], "given": given["given"], **asked}
             answer = self._on_minion(revision, node, step, served | _settings(revision, node))
             for key in ("notes", "reached"):
                 answer[key] = [*given.get(key, ()), *answer.get(key, ())]
-            _raise_errors(catalogs, node, answer)
+            catalogs.raise_errors(node, answer)
             return catalogs.catalog(node, answer)
 
         return finish
@@ -106,11 +105,6 @@ class SaltCompiler(Compiler):
             "of_the_lab": [path for path in placed if _OF_MINION.fullmatch(path)],
         }
         return run_script(revision, node, {**step, **more}, files, on_node=True).nodes[0]
-
-
-def _raise_errors(catalogs: Catalogs, node: Service, answer: Answer) -> None:
-    if errors := catalogs.errors(node, answer):
-        raise LabError([*catalogs.logged(node, answer), *errors])
 
 
 def _served(revision: Revision, server: Service) -> Tree:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.model import Service
-from dnsb.core.problems import LabError, position
+from dnsb.core.problems import position
 from dnsb.core.words import some
+from dnsb.images.agents.listed import platform_key
 from dnsb.images.salt.catalogs import Catalogs
 from dnsb.images.salt.grains import file_grains
 from dnsb.images.salt.options import salt_options
@@ -62,8 +63,7 @@ def call_listed(revision: Revision, node: ListedNode, call: Call) -> CallResult:
     request = {"question": {"function": call.function, "arguments": arguments}, "extensions": EXTENSIONS}
     [answer] = _run(revision, revision.lab.services[node.server], [node], request).nodes
     catalogs = Catalogs(revision, node)
-    if errors := catalogs.errors(node, answer):
-        raise LabError([*catalogs.logged(node, answer), *errors])
+    catalogs.raise_errors(node, answer)
     for warning in catalogs.catalog(node, {"warnings": answer.get("warnings", ())}).warnings:
         revision.warn(node.name, *warning)
     return CallResult(0, "", "", answer.get("notes", ()), answer["value"])
@@ -76,8 +76,7 @@ def _run(
     platforms: dict[str, Any] = {}
     entries = []
     for node in nodes:
-        # Two nodes may each name a file of their own, with the same stem.
-        key = str(revision.context.inputs.locate(node.file)) if node.file else node.platform
+        key = platform_key(node, revision.context.inputs)
         if key not in platforms:
             grains = file_grains(node.file, revision.context.inputs) if node.file else named_grains(key)
             platforms[key] = {"grains": grains, "is_file": bool(node.file)}
