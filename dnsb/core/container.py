@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dnsb.core.files import File, Tree
 from dnsb.core.merge import merge
@@ -59,6 +59,18 @@ class HostMount(NamedTuple):
     read_only: bool
 
 
+class ServedZone(NamedTuple):
+    """A zone that a DNS server's whole config declares: the lab's part, or the user's."""
+
+    # In lower case, with its final dot.
+    name: str
+    kind: Literal["primary", "secondary", "forward", "stub"]
+    # A primary's zone file in the container, and the folder in which the server looks for what that includes.
+    file: str = ""
+    directory: str = ""
+    view: str = ""
+
+
 class ContainerSpec(NamedTuple):
     """Plugins know it as `Container`, and set only the first group of fields. Text here is literal."""
 
@@ -106,6 +118,7 @@ class ContainerSpec(NamedTuple):
     amended: Mapping[str, File | None] = {}
     # With these, a place in the server's messages is traced to the user's file.
     origins: Sequence[Origin] = ()
+    zones: Sequence[ServedZone] = ()
 
     # What the `generate` stage adds from the lab.
 
