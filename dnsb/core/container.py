@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from dnsb.core.files import File, Tree
 from dnsb.core.merge import merge
 from dnsb.core.model import Service
+from dnsb.core.problems import Pos
 from dnsb.core.values import Map
 
 # The start of a port forwarder's name. No service's name starts with an underscore.
@@ -71,6 +72,15 @@ class ServedZone(NamedTuple):
     view: str = ""
 
 
+class ConfigChange(NamedTuple):
+    """What dnsb did to its copy of the user's config. `old` is empty for an addition, `new` for a removal."""
+
+    pos: Pos | None
+    old: str
+    new: str
+    why: str
+
+
 class ContainerSpec(NamedTuple):
     """Plugins know it as `Container`, and set only the first group of fields. Text here is literal."""
 
@@ -119,6 +129,7 @@ class ContainerSpec(NamedTuple):
     # With these, a place in the server's messages is traced to the user's file.
     origins: Sequence[Origin] = ()
     zones: Sequence[ServedZone] = ()
+    changes: Sequence[ConfigChange] = ()
 
     # What the `generate` stage adds from the lab.
 
@@ -181,4 +192,4 @@ class ContainerSpec(NamedTuple):
 
     def without_contents(self) -> ContainerSpec:
         """Without what only a build needs, which is most of its size."""
-        return self._replace(files={}, amended={}, compose={}, recipe=None, passed={})
+        return self._replace(files={}, amended={}, compose={}, recipe=None, passed={}, changes=())

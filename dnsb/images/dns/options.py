@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from dnsb.core import schema
 from dnsb.core.model import Service
-from dnsb.core.values import Map, Seq, Text
+from dnsb.core.values import Map, Seq, Text, listed
 from dnsb.images.dns.dnssec.options import DNSSEC_KEYS
+
+RETIRED_OPTIONS, REFUSED_ZONES = "retired-options", "refused-zones"
 
 OPTIONS = {
     "behavior": schema.text("What the server does, one rule a line, such as '. hint root'."),
@@ -16,6 +18,10 @@ OPTIONS = {
         schema.boolean(),
         schema.record(DNSSEC_KEYS),
         description="Signs this server's zones. On a resolver, false turns validation off.",
+    ),
+    "allow": schema.one_or_list(
+        schema.choice((REFUSED_ZONES, RETIRED_OPTIONS)),
+        "Mistakes that are meant: zone files that the server refuses, and options that it no longer has.",
     ),
 }
 
@@ -30,10 +36,15 @@ class DnsOptions(NamedTuple):
     updates: Text | Seq | None
     tls: Text | None
     script: Text | None
+    allow: Text | Seq | None
 
 
 def dns_options(service: Service) -> DnsOptions:
     return DnsOptions(*map(service.config.get, DnsOptions._fields))
+
+
+def allows(service: Service, mistake: str) -> bool:
+    return mistake in listed(dns_options(service).allow)
 
 
 def has_user_config(service: Service) -> bool:

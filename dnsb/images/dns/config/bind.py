@@ -112,7 +112,9 @@ class BindConfig:
             )
         retired_options.leave_out(user_config, [*self._top, *self._added])
         view = self._forwarding(self._validation(view))
-        placed = bind_zones.place(user_config, view, self._top, self._views, self._options, self._start)
+        placed = bind_zones.place(
+            user_config, view, self._top, self._views, self._options, self._start, self._directory()
+        )
         values: dict[str, Any] = {
             "base": self._is_base,
             "given": given,
@@ -142,7 +144,8 @@ class BindConfig:
         answers = not self._views and all(map(self._lets_in_loopback, limits)) and not self._unread
         view = placed.view._replace(extra_conf=user_config.edited(EXTRA))
         controlled = not (self._start.obstacle and any(bind_parser.named(self._top, "controls")))
-        return MergedConfig(view, values, placed.declared, controlled, answers, recurses)
+        views = [statement.value for statement in self._views]
+        return MergedConfig(view, values, placed.declared, controlled, answers, recurses, placed.zones, views)
 
     def _lets_in_loopback(self, limit: Statement) -> bool:
         """Whether the first element of its list surely does."""

@@ -5,17 +5,28 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from dnsb.core.container import ServedZone
 from dnsb.core.inputs import digest
 from dnsb.images.dns.config import updates
 from dnsb.images.dns.config.bind_parser import Statement, named
-from dnsb.images.dns.config.merge import cede_zone, leads_to_lab, warn_if_empty, zone_key
+from dnsb.images.dns.config.merge import cede_zone, dotted, leads_to_lab, warn_if_empty, zone_key
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView, names_of
 
 _PRIMARY = ("primary", "master")
+_KINDS: dict[str, Literal["primary", "secondary", "forward", "stub"]] = {
+    "primary": "primary",
+    "master": "primary",
+    "secondary": "secondary",
+    "slave": "secondary",
+    "mirror": "secondary",
+    "forward": "forward",
+    "stub": "stub",
+    "static-stub": "stub",
+}
 _CHANGING = ("allow-update", "update-policy", "inline-signing", "dnssec-policy", "auto-dnssec")
 # With these, named signs a zone whose file is unsigned.
 _SIGNING = ("inline-signing", "dnssec-policy")
@@ -26,6 +37,8 @@ class PlacedZones(NamedTuple):
     # What `zones.j2` sees besides, by the file that it makes. "" stands for the main config.
     scopes: dict[str, dict[str, Any]]
     declared: list[Primary]
+    # Those of the user's config.
+    zones: list[ServedZone]
 
 
 def is_internet(statement: Statement) -> bool:
@@ -57,6 +70,7 @@ def place(
     views: Sequence[Statement],
     options: Sequence[Statement],
     start: StartScript,
+    directory: str,
 ) -> PlacedZones:
     settings = [*(child for block in views for child in block.children), *options]
     allowed = next(filter(_allows, named(settings, "allow-update")), None)
@@ -66,6 +80,7 @@ def place(
     # The view that has each zone. The others refer to it, since two may not write one file.
     holders: dict[str, str] = {}
     declared: dict[str, Primary] = {}
+    served: list[ServedZone] = []
     for number, scope in enumerate(views or [None]):
         zones = {
             zone_key(statement.value): statement
@@ -74,6 +89,8 @@ def place(
         }
         taken = {name for name, zone in zones.items() if _stays(user_config, view, name, zone, declared)}
         for zone in zones.values():
+            if zone_key(zone.value) in taken:
+                served += _served(zone, scope, views, directory)
             if _kind(zone) in _PRIMARY and (file := zone.child("file")):
                 warn_if_empty(user_config, file.value, file)
             if not _is_dynamic(zone, allowed) or start.obstacle:
@@ -98,8 +115,26 @@ def place(
         zone for zone in view.zones if any(zone.name not in scope["skipped"] for scope in scopes.values())
     ]
     return PlacedZones(
-        view._replace(zones=kept), scopes, [zone._replace(live="") for zone in declared.values()]
+        view._replace(zones=kept), scopes, [zone._replace(live="") for zone in declared.values()], served
     )
+
+
+def _served(
+    zone: Statement,
+    scope: Statement | None,
+    views: Sequence[Statement],
+    directory: str,
+) -> Iterator[ServedZone]:
+    name = dotted(zone.value)
+    if link := zone.child("in-view"):
+        others = (
+            other for view in views if view.value == link.value for other in named(view.children, "zone")
+        )
+        zone = next((other for other in others if dotted(other.value) == name), zone)
+    if kind := _KINDS.get(_kind(zone)):
+        file = zone.child("file") if kind == "primary" else None
+        path = posixpath.normpath(posixpath.join(directory, file.value)) if file else ""
+        yield ServedZone(name, kind, path, directory if file else "", scope.value if scope else "")
 
 
 def _opened(user_config: UserConfig, zone: Primary, allowed: Statement) -> Primary:

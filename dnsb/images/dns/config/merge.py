@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dnsb.core.container import ServedZone
 from dnsb.core.problems import error
 from dnsb.images.dns.config.user_config import Span, TextSpan, UserConfig
 from dnsb.images.dns.config.view import Primary, ServerView
@@ -30,10 +31,30 @@ class MergedConfig(NamedTuple):
     answers: bool = True
     # Whether the config makes it a resolver, whatever its role.
     recurses: bool = False
+    # The zones that the user's config declares, and its views, in each of which the lab's zones are too.
+    zones: Sequence[ServedZone] = ()
+    views: Sequence[str] = ()
+
+    def all_zones(self) -> list[ServedZone]:
+        view = self.view
+        ours = [
+            *(ServedZone(dotted(zone.name), "primary", zone.file) for zone in view.zones),
+            *(ServedZone(dotted(zone.name), "secondary") for zone in view.copies),
+            *(ServedZone(dotted(zone.name), "forward") for zone in view.forwards),
+            *(ServedZone(dotted(zone.name), "stub") for zone in view.stubs),
+        ]
+        taken = {(zone.name, zone.view) for zone in self.zones}
+        placed = (zone._replace(view=name) for name in self.views or [""] for zone in ours)
+        return [*self.zones, *(zone for zone in placed if (zone.name, zone.view) not in taken)]
 
 
 def zone_key(name: str) -> str:
     return name.lower().rstrip(".") or "."
+
+
+def dotted(name: str) -> str:
+    """A zone's name as `ServedZone` has it."""
+    return f"{name.lower().rstrip('.')}."
 
 
 def warn_if_empty(user_config: UserConfig, file: str, at: Span) -> None:

@@ -6,6 +6,8 @@ import posixpath
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
+from dnsb.core.container import ServedZone
+from dnsb.core.model import Image
 from dnsb.core.problems import error
 from dnsb.core.values import flag
 from dnsb.images.dns.config import unbound_parser
@@ -15,6 +17,7 @@ from dnsb.images.dns.config.merge import (
     REAL_ROOT_KEY,
     MergedConfig,
     cede_zone,
+    dotted,
     leads_to_lab,
     warn_if_empty,
     zone_key,
@@ -24,9 +27,15 @@ from dnsb.images.dns.config.unbound_parser import Clause, Setting
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig
 from dnsb.images.dns.config.view import ETC, Primary, ServerView, names_of
 from dnsb.images.dns.options import dns_options
+from dnsb.images.old_base_images import release
 
 MAIN = f"{ETC}/unbound/unbound.conf"
 _ANCHOR_FILES = ("auto-trust-anchor-file", "trust-anchor-file", "trusted-keys-file")
+
+
+def _has_extended_errors(image: Image) -> bool:
+    """An earlier release would refuse the option, and that of a registry's image is not known."""
+    return image.generated and release(image.version) >= (1, 16)
 
 
 class UnboundConfig:
@@ -34,6 +43,7 @@ class UnboundConfig:
 
     def __init__(self, user_config: UserConfig, fragments: Fragments, start: StartScript) -> None:
         self._user_config, self._start = user_config, start
+        self._served: list[ServedZone] = []
         paths = filter(None, (user_config.main, *fragments.settings, *fragments.top, EXTRA))
         try:
             self._clauses = [
@@ -75,13 +85,14 @@ class UnboundConfig:
             "local_zones": {zone_key(setting.value) for setting in self._all("server", "local-zone")},
             "listen": self._listening(),
             "allowed": self._allowed() if self._is_base else [],
+            "extended_errors": _has_extended_errors(view.service.image),
             "control": self._control() if self._is_base else "socket",
         }
         view = view._replace(extra_conf=user_config.edited(EXTRA))
         is_off = any(setting.value == "no" for setting in self._all("remote-control", "control-enable"))
         controlled = self._is_base or not is_off
         return MergedConfig(
-            view, values, declared, controlled, answers=not self._is_base, recurses=self._is_base
+            view, values, declared, controlled, not self._is_base, self._is_base, self._served
         )
 
     def _validation(self, view: ServerView) -> ServerView:
@@ -128,10 +139,22 @@ class UnboundConfig:
                 declared += [zone] if cede_zone(user_config, zone, file, names[0]) else []
             elif name in ruled or (clause.name == "auth-zone" and name in zones):
                 self._remove(clause)
+                continue
             elif name == "." and view.hinted and clause.name == "forward-zone":
                 message = "this forwards all names, so the server never follows the lab's 'hint' rule"
                 user_config.warn(message, names[0], "a rule '. forward SERVICE' replaces these forwarders")
+            self._served.append(self._served_zone(clause, dotted(name)))
         return view._replace(zones=list(zones.values())), declared
+
+    def _served_zone(self, clause: Clause, name: str) -> ServedZone:
+        if clause.name != "auth-zone":
+            return ServedZone(name, "forward" if clause.name == "forward-zone" else "stub")
+        if clause.all("primary", "master", "url"):
+            return ServedZone(name, "secondary")
+        usual = posixpath.dirname(self._user_config.main or MAIN) if self._is_base else "/tmp"
+        directory = next(reversed(self._user_config.directories()), usual)
+        files = (posixpath.join(directory, setting.value) for setting in clause.all("zonefile"))
+        return ServedZone(name, "primary", next(map(posixpath.normpath, files), ""), directory)
 
     def _remove(self, clause: Clause) -> None:
         for setting in filter(None, (clause.head, *clause.settings)):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from dnsb.core.container import Origin
+from dnsb.core.container import ConfigChange, Origin
 from dnsb.core.files import File
 from dnsb.core.inputs import decode, display
 from dnsb.core.merge import volume_parts, volume_target
@@ -60,7 +60,9 @@ class UserConfig:
         # What the server reads as config.
         self.configs: list[str] = []
         self._texts = {EXTRA: str(dns_options(service).extra_conf or "")}
-        self._edits: dict[str, set[tuple[int, int, str]]] = {}
+        # By path: the reason for each edit, by its start, end and new text.
+        self._edits: dict[str, dict[tuple[int, int, str], str]] = {}
+        self._notes: list[ConfigChange] = []
         self._copies: dict[str, str] = {}
 
     def has(self, path: str) -> bool:
@@ -153,21 +155,39 @@ class UserConfig:
                 waiting += new
         return reached
 
-    def replace(self, span: Span, text: str = "") -> None:
+    def replace(self, span: Span, text: str = "", *, why: str = "") -> None:
+        """`dnsb explain` lists each edit, with its `why`."""
         lines = "\n" * self.text(span.path).count("\n", span.start, span.end)
-        self._edits.setdefault(span.path, set()).add((span.start, span.end, text + lines))
+        self._edits.setdefault(span.path, {})[span.start, span.end, text + lines] = why
 
-    def insert(self, path: str, offset: int, text: str) -> None:
-        self._edits.setdefault(path, set()).add((offset, offset, f" {text} "))
+    def insert(self, path: str, offset: int, text: str, *, why: str = "") -> None:
+        self._edits.setdefault(path, {})[offset, offset, f" {text} "] = why
 
-    def edited(self, path: str) -> str:
-        text, pieces, done = self.text(path), [], 0
+    def note(self, new: str, at: Span | None = None, *, why: str) -> None:
+        """For `dnsb explain`: something that dnsb adds, other than by an edit or by a template."""
+        self._notes.append(ConfigChange(self.pos(at.path, at.start) if at else None, "", new, why))
+
+    def _valid_edits(self, path: str) -> Iterator[tuple[int, int, str]]:
+        done = 0
         for start, end, new in sorted(self._edits.get(path, ())):
             # An edit inside what another has removed is void.
             if start >= done:
-                pieces += [text[done:start], new]
+                yield start, end, new
                 done = end
+
+    def edited(self, path: str) -> str:
+        text, pieces, done = self.text(path), [], 0
+        for start, end, new in self._valid_edits(path):
+            pieces += [text[done:start], new]
+            done = end
         return "".join([*pieces, text[done:]])
+
+    def changes(self) -> Iterator[ConfigChange]:
+        for path, reasons in self._edits.items():
+            for start, end, new in self._valid_edits(path):
+                old = " ".join(self.text(path)[start:end].split())
+                yield ConfigChange(self.pos(path, start), old, new.strip(), reasons[start, end, new])
+        yield from self._notes
 
     @cached_property
     def volumes(self) -> dict[str, list[Text]]:

@@ -182,6 +182,8 @@ class DnsServer(Software):
             flush=["sh", "-ec", flush] if standard and fit.controlled and caches and flush else (),
             amended=amended,
             origins=origins,
+            zones=fit.all_zones(),
+            changes=list(user_config.changes()),
         )
 
     def _probe(self, service: Service, zones: Sequence[str]) -> str:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dnsb.core.container import ServedZone
 from dnsb.core.model import Service
 from dnsb.core.problems import error
 from dnsb.images.base import Placed
 from dnsb.images.dns.config import tsig
+from dnsb.images.dns.config.bind_parser import BindSyntax, named, statements
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.fragments import Fragments
-from dnsb.images.dns.config.merge import MergedConfig, appended
+from dnsb.images.dns.config.merge import MergedConfig, appended, dotted
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import ETC, ServerView
@@ -22,6 +25,18 @@ from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 _CONTROL = f"pdns_control --config-dir={ETC}/pdns"
 _ZONES = f"{ETC}/pdns/zones"
+
+
+def _listed_zones(user_config: UserConfig, path: str) -> Iterator[ServedZone]:
+    """The user's list of zones is in BIND's syntax."""
+    text = user_config.text(path)
+    directory = next(iter(BindSyntax().directories(text)), "/")
+    for zone in named(statements(text), "zone"):
+        kind, file = zone.child("type"), zone.child("file")
+        if kind and kind.value in ("slave", "secondary"):
+            yield ServedZone(dotted(zone.value), "secondary")
+        elif file:
+            yield ServedZone(dotted(zone.value), "primary", posixpath.join(directory, file.value), directory)
 
 
 class Pdns(DnsServer):
@@ -69,7 +84,8 @@ class Pdns(DnsServer):
             "" if has_bind else "launch+=bind" if is_replaced else "launch=bind" if user_config.main else ""
         )
         return fit._replace(
-            values={**fit.values, "own_list": own_list, "launch": launch, "has_bind": has_bind}
+            values={**fit.values, "own_list": own_list, "launch": launch, "has_bind": has_bind},
+            zones=[zone for path in own_list for zone in _listed_zones(user_config, path)],
         )
 
     def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:

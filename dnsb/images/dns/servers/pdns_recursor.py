@@ -14,6 +14,7 @@ from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import ETC, ServerView
 from dnsb.images.dns.servers.base import RESOLVING, DnsServer, inlined
+from dnsb.images.old_base_images import release
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 
 if TYPE_CHECKING:
@@ -65,7 +66,12 @@ class PdnsRecursor(DnsServer):
         return fit._replace(values={**fit.values, "trusts": trusts, "own_lua": own_lua})
 
     def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
-        return {"own_settings": inlined([*view.section_includes, *view.includes], placed, view.service)}
+        image = view.service.image
+        return {
+            "own_settings": inlined([*view.section_includes, *view.includes], placed, view.service),
+            # An earlier release would refuse the setting, and that of a registry's image is not known.
+            "extended_errors": image.generated and release(image.version) >= (4, 5),
+        }
 
     def more_files(self, values: Mapping[str, Any]) -> Mapping[str, str]:
         return {"pdns/trust.lua": self.template("trust.lua.j2", **values)} if values["trusts"] else {}
