@@ -14,7 +14,7 @@ from dnsb.core.events import CodeWarning
 from dnsb.core.link import Link
 from dnsb.core.problems import LabError, error
 from dnsb.runtime import caches, links
-from dnsb.runtime.base import Action, Capacity, Capture, Result, idle_helper
+from dnsb.runtime.base import Action, Capacity, Capture, Instance, Result, idle_helper
 from dnsb.runtime.decide import with_dependents
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import NodeProgress, uninterrupted
@@ -22,7 +22,7 @@ from dnsb.runtime.sharing import Loan
 from dnsb.runtime.update import Changes, Update
 from dnsb.runtime.workers import Message, Workers
 
-Tool = Literal["client", "link"]
+Tool = Literal["client", "link", "dnsviz"]
 
 # A shell's statuses for a program that is not there, or cannot be run.
 _NO_PROGRAM = (126, 127)
@@ -64,6 +64,8 @@ class RunningLab(Deployment):
         # The links that `link` steps have set in this round, and those that were in force before the first.
         self.step_links: dict[str, Link] = {}
         self.links_before: Mapping[str, Link] = {}
+        # The `vars` that `rebuild` steps have set in this round.
+        self.step_vars: dict[str, str] = {}
         # What the last `up` did, and why.
         self.changes = Changes([], [], [], [], [])
         self.actions: Sequence[Action] = ()
@@ -71,6 +73,8 @@ class RunningLab(Deployment):
         self.reached: set[str] = set()
         # Gives this build as a `Revision`, whose copies last for the block. A `Workflow` sets it.
         self.copies: Callable[[], AbstractContextManager[Any]]
+        # Builds the lab with these `vars`, makes this object that build, and brings it up. Likewise.
+        self.build_again: Callable[[Mapping[str, str]], None]
 
     def up(
         self,
@@ -195,6 +199,37 @@ class RunningLab(Deployment):
     def link_image(self) -> str:
         return self._tool_image("link")
 
+    @property
+    def has_rebuilds(self) -> bool:
+        """Whether the checks build the lab again. What its caches hold is then a part of the test."""
+        return any("rebuild" in check for check in self.lab.checks)
+
+    def become(self, other: RunningLab) -> None:
+        """Takes on another build of the same lab."""
+        self.blueprint, self.lab, self.specs = other.blueprint, other.lab, other.specs
+        self.context, self.copies = other.context, other.copies
+
+    def set_vars(self, values: Mapping[str, str]) -> None:
+        """Until `undo_steps`, the lab is built with these `vars` too. No cache is emptied for that."""
+        self.step_vars.update(values)
+        before, self.keep_caches = self.keep_caches, True
+        try:
+            self.build_again(self.step_vars)
+        finally:
+            self.keep_caches = before
+
+    def undo_steps(self) -> None:
+        """Makes the lab again what its file says."""
+        try:
+            if self.step_vars:
+                self.step_vars = {}
+                with uninterrupted(self.reporter, "the return to the lab as it is written"):
+                    self.build_again({})
+                    if not (self.keep_caches or self.changes.flushed):
+                        self.flush()
+        finally:
+            self.lift_step_links()
+
     def lift_step_links(self) -> None:
         """The next round, or the user, must not meet a link that a step has cut."""
         if names := list(self.step_links):
@@ -235,13 +270,15 @@ class RunningLab(Deployment):
             self._passed.pop(key, None)
             raise
 
-    def run_tool(self, service: str, argv: Sequence[str], *, timeout: float) -> Result:
+    def run_tool(
+        self, service: str, argv: Sequence[str], *, timeout: float, stdin: bytes | None = None
+    ) -> Result:
         """Runs a program that dnsb's images have on a service's network stack, whatever its image."""
         instance = self.running(service)
         if self.lab.services[service].image.generated:
             # A shifted clock would spoil the program's timing.
             real_time = ["env", "-u", "LD_PRELOAD"] if self.lab.services[service].clock is not None else []
-            result = self.runtime.exec(instance, [*real_time, *argv], timeout=timeout)
+            result = self.runtime.exec(instance, [*real_time, *argv], stdin=stdin, timeout=timeout)
             # An outside package's image need not be built on Debian, and a service may lack a capability.
             if result.code not in _NO_PROGRAM:
                 return result
@@ -249,7 +286,11 @@ class RunningLab(Deployment):
         else:
             image = self._any_generated_image() or self._tool_image("client")
         with idle_helper(self.runtime, "tool", image, instance, timeout + 30) as helper:
-            return self.runtime.exec(helper, argv, timeout=timeout)
+            return self.runtime.exec(helper, argv, stdin=stdin, timeout=timeout)
+
+    def tool_beside(self, service: str, tool: Tool, seconds: float) -> AbstractContextManager[Instance]:
+        """A container of the tool's image on a service's network stack, to run commands in."""
+        return idle_helper(self.runtime, "tool", self._tool_image(tool), self.running(service), seconds)
 
     def capture(self, service: str, capture: Capture) -> int:
         return self.runtime.capture(self.running(service), self._tool_image("client"), capture)
