@@ -27,7 +27,14 @@ from dnsb.core.values import Map, listed
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.running import RunningLab
 
-_WHERE = (("via", "via"), ("over", "over"), ("node", "on"), ("sls", "with"), ("tags", "with the tags"))
+_WHERE = (
+    ("via", "via"),
+    ("from", "from"),
+    ("over", "over"),
+    ("node", "on"),
+    ("sls", "with"),
+    ("tags", "with the tags"),
+)
 
 
 class ActionStep(NamedTuple):

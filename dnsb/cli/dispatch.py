@@ -90,8 +90,9 @@ class LabSession:
         self._running = self._running or self._workflow.open()
         return self._running
 
-    def start(self, *, endless: bool = False) -> RunningLab:
+    def start(self, *, endless: bool = False, restart: bool = True) -> RunningLab:
         running = self.open()
+        running.may_restart = restart
         running.adopt()
         with ExitStack() as starting:
             (starting if endless else self._held).enter_context(running.in_use())

@@ -17,10 +17,11 @@ class Session(Protocol):
     def open(self) -> RunningLab:
         """Builds the lab and prints its warnings. Nothing is started."""
 
-    def start(self, *, endless: bool = False) -> RunningLab:
+    def start(self, *, endless: bool = False, restart: bool = True) -> RunningLab:
         """Builds the lab, starts or updates it, and returns when it is ready.
 
-        Commands that would take it down wait for this one to end, unless that is `endless`.
+        Commands that would take it down wait for this one to end, unless that is `endless`. Without
+        `restart`, a lab that runs only reloads its data, and keeps every container as it is.
         """
 
     def find(self) -> Deployment:

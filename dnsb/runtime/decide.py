@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from dnsb.core.blueprint import Blueprint, Network, ProjectSpec
 from dnsb.core.container import ContainerSpec
@@ -72,6 +72,17 @@ def decide(
         ),
         *starts,
     ]
+
+
+def without_restarts(actions: Sequence[Action]) -> tuple[list[Action], list[Action]]:
+    """Those that leave every container as it is, and the others. A new service may need one of the others."""
+    disturbs = any(
+        action.verb != "reload" and (action.verb != "start" or action.instance) for action in actions
+    )
+    if not disturbs:
+        return list(actions), []
+    reloads = [action for action in actions if action.verb == "reload"]
+    return reloads, [action for action in actions if action.verb != "reload"]
 
 
 def active(wanted: ProjectSpec, profiles: Collection[str]) -> list[str]:

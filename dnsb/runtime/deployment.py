@@ -39,6 +39,8 @@ class Deployment:
         self.runtime = runtime
         self.reporter = reporter
         self.locks = _Locks(Lock(project, "use"), Lock(project, "visit"))
+        # Off for a command that only asks: a restart would end the outage or the cut that it asks about.
+        self.may_restart = True
 
     def containers(self) -> dict[str, Instance]:
         """With the network helpers."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.parallel import in_parallel
+from dnsb.core.problems import error
 from dnsb.core.words import quoted, some
 from dnsb.runtime import caches
 from dnsb.runtime.base import Action, Instance, Verb, by_service
-from dnsb.runtime.decide import active, decide
+from dnsb.runtime.decide import active, decide, without_restarts
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
 from dnsb.runtime.ready import Readiness
@@ -36,6 +37,10 @@ class Changes(NamedTuple):
     flushed: list[str]
 
 
+def _last_lines(output: str) -> str:
+    return quoted(output.strip().splitlines()[-5:])
+
+
 class Update:
     """One `up`. Making it looks at the lab and decides; `run` acts."""
 
@@ -53,10 +58,15 @@ class Update:
         stale = {**self._staleness.find(engine_state.instances), **engine_state.stale}
         fresh = [name for name, spec in specs.items() if (spec.helps or name) in fresh] if fresh else ()
         self.actions = decide(blueprint.wanted, engine_state._replace(stale=stale), self._loaded(), fresh)
+        self._spares = not lab.may_restart and any(container.running for container in engine_state.instances)
+        self._held: list[Action] = []
+        if self._spares:
+            self.actions, self._held = without_restarts(self.actions)
         self.makes_network = not engine_state.networks
         self.removes = bool(self._of("remove"))
         self.woke = any(not container.running for container in self._instances("start"))
-        self._active = active(blueprint.wanted, engine_state.profiles)
+        held = {action.subject for action in self._held}
+        self._active = [name for name in active(blueprint.wanted, engine_state.profiles) if name not in held]
         self._checked = {name for name in self._active if specs[name].has_healthcheck}
         places = {name: blueprint.lab.services[specs[name].helps or name].pos for name in self._active}
         self._readiness = Readiness(lab, places, self._checked)
@@ -74,6 +84,11 @@ class Update:
         removals = {container.id for container in self._instances("remove")}
         had_running = any(container.running and container.id not in removals for container in before.values())
         starts = self._subjects("start")
+        for action in self._held:
+            if action.verb == "start" and not self._specs[action.subject].helps:
+                lab.reporter.step(
+                    f"'{action.subject}' is left as it is, though {action.reason}; 'dnsb up' sees to that"
+                )
         if starts:
             # All that can fail, or take long, comes before any container is touched.
             lab.runtime.prepare(self._blueprint, self.actions)
@@ -202,8 +217,11 @@ class Update:
         result = runtime.exec(container, spec.reload, timeout=_RELOAD_SECONDS)
         if result.code == 0:
             self._record.reloaded[container.id] = [started, spec.data_hash]
+        elif self._spares:
+            hint = "'dnsb up' recreates it"
+            raise error(f"'{container.service}' could not reload{_last_lines(result.output)}", hint=hint)
         else:
-            said = quoted(result.output.strip().splitlines()[-5:])
+            said = _last_lines(result.output)
             self._lab.reporter.step(f"{container.service} could not reload, so it is recreated{said}")
         return result.code == 0
 
