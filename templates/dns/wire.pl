@@ -1,9 +1,10 @@
 # Sockets to a DNS server, for the script that follows. It needs only what perl-base has.
-# The first arguments are ADDRESS and SECONDS. Messages are given and printed in hexadecimal.
+# The first arguments are ADDRESS, SECONDS, and an IPv4 address to send from, which may be empty.
+# Messages are given and printed in hexadecimal.
 use strict;
 use Socket qw(:DEFAULT inet_pton inet_ntop pack_sockaddr_in6);
 
-my ($address, $seconds) = splice @ARGV, 0, 2;
+my ($address, $seconds, $source) = splice @ARGV, 0, 3;
 # perl-base has no fine clock, but select tells how long it waited. This is the sum.
 my $now = 0;
 # Sockets to read while waiting, each with the function that does it. The first that is ready goes first.
@@ -18,7 +19,10 @@ sub dial {
         : (AF_INET, pack_sockaddr_in(53, inet_aton($address)));
     my $socket;
     alarm $seconds + 1;
-    my $sent = socket($socket, $family, $type, 0) && connect($socket, $peer) && syswrite($socket, $data);
+    my $sent = socket($socket, $family, $type, 0)
+        && (!$source || bind($socket, pack_sockaddr_in(0, inet_aton($source))))
+        && connect($socket, $peer)
+        && syswrite($socket, $data);
     alarm 0;
     $sent or die "\l$!\n";
     return $socket;

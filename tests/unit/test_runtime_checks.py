@@ -12,7 +12,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.problems import LabError
 from dnsb.core.values import from_plain
-from dnsb.images.dns.query.answers import judge
+from dnsb.images.dns.query.expected import judge
 from dnsb.images.dns.query.reply import NO_REPLY, Reply, ReplyRecord, read_reply
 from dnsb.runtime.watch import Watcher, followed_mounts
 

@@ -37,7 +37,7 @@ def capture_command(args: Namespace, session: Session) -> int:
     with ExitStack() as stack:
         # Opened first, so that a bad path fails early; emptied only once the lab is up.
         out = sys.stdout.buffer if to_stdout else stack.enter_context(open(args.file, "ab"))
-        session.start(endless=not args.seconds)
+        session.start(restart=False, endless=not args.seconds)
         if not to_stdout and os.path.isfile(args.file):
             out.truncate(0)
         expression = [args.filter] if args.filter else []

@@ -11,7 +11,7 @@ from dnsb.core.problems import error, position, suggest
 from dnsb.core.schema import boolean, integer, one_or_list, text
 from dnsb.core.values import Map, Text, flag, listed
 from dnsb.images.dns.query import via
-from dnsb.interfaces.check import CheckKind, Outcome
+from dnsb.interfaces.check import CheckKind, Outcome, require_container
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -39,6 +39,16 @@ class DnsCheck(CheckKind):
         "expect": one_or_list(text(), "The data of all the answer's records, in any order."),
         "rcode": text("The reply's code, such as NXDOMAIN; NOERROR by default."),
         "secure": boolean("Whether the reply carries the AD flag."),
+        "ttl": text(
+            "The TTL of the answer, or a range such as 290-300.",
+            pattern="[0-9]{1,10}(-[0-9]{1,10})?",
+            means="a number of seconds, or a range such as 290-300",
+        ),
+        "flags": one_or_list(text(), "Flags that the reply has, such as aa, or with a minus lacks: -ra."),
+        "authority": one_or_list(text(), "All records of that section, each as NAME [TTL] TYPE [DATA]."),
+        "additional": one_or_list(text(), "Likewise, such as a referral's glue."),
+        "ede": one_or_list(text(), "Extended errors that the reply has, by number or name. [] means none."),
+        "from": text("The service that asks. By default the server asks itself."),
         "max_queries": integer("The most queries that the resolver may send for this answer."),
         "flush": boolean("Empties the resolver's cache first."),
         "ipv6": boolean("Asks at the service's IPv6 address."),
@@ -79,6 +89,12 @@ class DnsCheck(CheckKind):
                         "write several as a list: [192.0.2.1, 192.0.2.2]" if re.search("[, ]", data) else None
                     )
                     raise error(f"'{data}' is neither an IPv4 address nor a service", data, hint)
+        if any(check.get(key) is not None for key in ("ttl", "flags", "authority", "additional", "ede")):
+            from dnsb.images.dns.query import expected
+
+            expected.verify(lab, check)
+        if check.get("from") is not None:
+            _verify_client(lab, check)
         for server in self.nodes(lab, check):
             if check.get("over") is not None:
                 via.require_transport(server, check["over"], [*words, "A"][1].upper())
@@ -97,6 +113,13 @@ class DnsCheck(CheckKind):
         from dnsb.images.dns.query import answers
 
         return answers.check_dns(running, check, self.timeout(check))
+
+
+def _verify_client(lab: Lab, check: Map) -> None:
+    require_container(lab.service(check["from"]), check["from"])
+    if check.get("max_queries") is not None:
+        message = "'max_queries' counts at the server, so it cannot go with 'from'"
+        raise error(message, check.key("max_queries"), "write two checks")
 
 
 def _is_address(data: str) -> bool:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb.core.problems import error
 from dnsb.images.dns.query import via
 from dnsb.images.dns.query.dig import query_all
 from dnsb.images.dns.query.questions import Question
-from dnsb.images.dns.query.reply import Reply, ReplyRecord
+from dnsb.images.dns.query.reply import NO_REPLY, Reply, ReplyRecord
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
 
-_PARTS = ("code", "flags", "records")
+PARTS = ("code", "flags", "records", "ttl", "glue")
 
 
 def records_of(reply: Reply) -> Sequence[ReplyRecord]:
@@ -22,26 +22,50 @@ def records_of(reply: Reply) -> Sequence[ReplyRecord]:
     return reply.answer or reply.referral
 
 
-def _parts(reply: Reply) -> tuple[object, ...]:
-    return reply.rcode, reply.flags, frozenset((record.name, record.data) for record in records_of(reply))
+def timed_records(reply: Reply) -> Sequence[ReplyRecord]:
+    """Those whose TTL counts. A denial's is that of its SOA record."""
+    return records_of(reply) or [record for record in reply.authority if record.type == "SOA"]
+
+
+def glue_of(reply: Reply) -> list[ReplyRecord]:
+    return [record for record in reply.additional if reply.referral and record.type in ("A", "AAAA")]
+
+
+def _parts(reply: Reply, strict: bool) -> tuple[object, ...]:
+    loose = reply.rcode, reply.flags, frozenset((record.name, record.data) for record in records_of(reply))
+    if not strict:
+        return *loose, None, None
+    ttls = frozenset((record.name, record.type, record.ttl) for record in timed_records(reply))
+    # Servers differ in whether they add the addresses that a resolver can find elsewhere.
+    glue = (record for record in glue_of(reply) if record.name.is_subdomain(reply.referral[0].name))
+    return *loose, ttls, frozenset(glue)
+
+
+def _are_authoritative(replies: Iterable[Reply]) -> bool:
+    """Only then is a TTL not counted down."""
+    return all("aa" in reply.flags or (reply.referral and "ra" not in reply.flags) for reply in replies)
 
 
 class Comparison(NamedTuple):
     name: str
     type: str
     answers: Mapping[str, Reply]
-    # Which of "code", "flags" and "records" differ.
+    # Those of `PARTS` that differ.
     differs: Sequence[str]
+    # False if each server is silent or refuses, which is no agreement.
+    answered: bool = True
 
     @property
     def same(self) -> bool:
-        return not self.differs
+        return self.answered and not self.differs
 
     def groups(self) -> list[list[str]]:
         """The services that agree with each other, the most of them first."""
         by_answer: dict[object, list[str]] = {}
+        strict = _are_authoritative(self.answers.values())
         for service, reply in self.answers.items():
-            by_answer.setdefault(_parts(reply), []).append(service)
+            glue = frozenset(glue_of(reply) if "glue" in self.differs else ())
+            by_answer.setdefault((_parts(reply, strict), glue), []).append(service)
         return sorted(by_answer.values(), key=len, reverse=True)
 
     def as_data(self) -> dict[str, Any]:
@@ -56,9 +80,17 @@ class Comparison(NamedTuple):
 
 
 def compared(question: Question, answers: Mapping[str, Reply]) -> Comparison:
-    columns = zip(*map(_parts, answers.values()), strict=True)
-    differs = [part for part, values in zip(_PARTS, columns, strict=True) if len(set(values)) > 1]
-    return Comparison(*question, answers, differs)
+    strict = _are_authoritative(answers.values())
+    differs = differing_parts(_parts(reply, strict) for reply in answers.values())
+    answered = any(reply.rcode not in (NO_REPLY, "REFUSED") for reply in answers.values())
+    return Comparison(*question, answers, differs, answered)
+
+
+def differing_parts(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Each row has one server's `PARTS`. Of other records, the TTLs say nothing."""
+    columns = zip(PARTS, zip(*rows, strict=True), strict=True)
+    differs = [part for part, values in columns if len(set(values)) > 1]
+    return [part for part in differs if part != "ttl" or "records" not in differs]
 
 
 def resolvers(running: RunningLab, globs: Sequence[str]) -> list[str]:

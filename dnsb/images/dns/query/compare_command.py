@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from dnsb.console.arguments import lab_arguments
 from dnsb.console.printing import print_json, print_table, show_problems
 from dnsb.core.inputs import decode
 from dnsb.core.problems import LabError, Source, error
-from dnsb.core.words import plural
+from dnsb.core.words import plural, some
 from dnsb.images.dns.query import questions
-from dnsb.images.dns.query.compare import Comparison, compare, records_of, resolvers
+from dnsb.images.dns.query.compare import Comparison, compare, glue_of, records_of, resolvers, timed_records
+from dnsb.images.dns.query.compare_zone import Mismatch, compare_zone, servers_of
 from dnsb.images.dns.query.reply import Reply
 from dnsb.images.dns.zones.names import plain
 from dnsb.interfaces.command import Command, Session
+
+_MOST_OF_A_KIND = 50
 
 
 def compare_arguments(parser: ArgumentParser) -> None:
@@ -25,12 +30,13 @@ def compare_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", nargs="?", help="a name, or an address to look up in reverse")
     parser.add_argument("type", metavar="TYPE", nargs="?", help="a record type (default: A)")
     parser.add_argument("--queries", metavar="FILE", help="a file with NAME [TYPE] on each line; - is stdin")
+    parser.add_argument("--zone", metavar="ZONE", help="ask all that any of the servers has in this zone")
     parser.add_argument(
         "--via",
         metavar="GLOB",
         action="append",
         default=[],
-        help="the servers to ask (default: every resolver)",
+        help="the servers to ask (default: every resolver, or the zone's servers)",
     )
     parser.add_argument(
         "--exit-code", action="store_true", help="exit with 1 for a difference, 2 for a failure"
@@ -40,31 +46,86 @@ def compare_arguments(parser: ArgumentParser) -> None:
 
 
 def compare_command(args: Namespace, session: Session) -> int:
-    if (args.name is None) == (args.queries is None):
-        args.usage_error("give either a NAME or --queries")
+    if sum(given is not None for given in (args.name, args.queries, args.zone)) != 1:
+        args.usage_error("give either a NAME, --queries or --zone")
+    if args.zone is not None and (args.dnssec or args.cd):
+        args.usage_error("--zone compares no signatures, so it takes neither --dnssec nor --cd")
     try:
-        comparisons = _compare(args, session)
+        results = _compare(args, session) if args.zone is None else _compare_zone(args, session)
+        if args.json:
+            print_json([comparison.as_data() for comparison in results.shown])
+        else:
+            _print(results)
+        if results.unanswered:
+            asked = some([f"{plain(name)} {kind}" for name, kind in results.unanswered])
+            raise error(
+                f"no server answered {asked}", hint="servers that are all silent, or all refuse, do not agree"
+            )
     except LabError as failure:
         if not args.exit_code:
             raise
         show_problems(failure.problems)
         return 2
-    differing = [comparison for comparison in comparisons if not comparison.same]
-    if args.json:
-        print_json([comparison.as_data() for comparison in comparisons])
-    else:
-        _print(comparisons, differing)
-    return int(args.exit_code and bool(differing))
+    return int(args.exit_code and bool(results.differing))
 
 
-def _compare(args: Namespace, session: Session) -> list[Comparison]:
+class _Results(NamedTuple):
+    servers: int
+    questions: int
+    shown: Sequence[Comparison]
+    # For each question with a difference, the parts that differ.
+    differing: Sequence[Sequence[str]]
+    unanswered: Sequence[questions.Question]
+
+
+def _compare(args: Namespace, session: Session) -> _Results:
     asked = (
         [questions.question(args.name, args.type)]
         if args.queries is None
         else questions.listed_in(_read(args.queries))
     )
-    servers = resolvers(session.open(), [glob for written in args.via for glob in written.split(",")])
-    return compare(session.start(), servers, asked, **questions.switches(args))
+    servers = resolvers(session.open(), _globs(args))
+    every = compare(session.start(restart=False), servers, asked, **questions.switches(args))
+    return _Results(
+        len(servers),
+        len(every),
+        every
+        if args.json or len(every) == 1
+        else [comparison for comparison in every if not comparison.same],
+        [comparison.differs for comparison in every if comparison.differs],
+        [(comparison.name, comparison.type) for comparison in every if not comparison.answered],
+    )
+
+
+def _compare_zone(args: Namespace, session: Session) -> _Results:
+    zone, _ = questions.question(args.zone, "SOA")
+    built = session.open()
+    servers = resolvers(built, _globs(args)) if args.via else servers_of(built, zone)
+    if len(servers) < 2:
+        raise error(f"there is no server to compare '{servers[0]}' with", hint="name two, each with --via")
+    count, mismatches = compare_zone(
+        session.start(restart=False), servers, zone, args.ipv6, args.timeout or 10
+    )
+    return _Results(
+        len(servers),
+        count,
+        [mismatch.comparison() for mismatch in (mismatches if args.json else _samples(mismatches))],
+        [mismatch.differs for mismatch in mismatches if mismatch.differs],
+        [mismatch.question for mismatch in mismatches if not mismatch.answered],
+    )
+
+
+def _globs(args: Namespace) -> list[str]:
+    return [glob for written in args.via for glob in written.split(",")]
+
+
+def _samples(mismatches: Sequence[Mismatch]) -> Iterator[Mismatch]:
+    """Thousands of TTLs must not bury one wrong address."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    for mismatch in mismatches:
+        seen[kind := tuple(mismatch.differs)] += 1
+        if seen[kind] <= _MOST_OF_A_KIND:
+            yield mismatch
 
 
 def _read(name: str) -> Source:
@@ -76,17 +137,19 @@ def _read(name: str) -> Source:
         raise error(f"cannot read '{name}': {failure.strerror}") from None
 
 
-def _print(comparisons: Sequence[Comparison], differing: Sequence[Comparison]) -> None:
-    """Of a list, only the questions with a difference get rows."""
-    if shown := comparisons if len(comparisons) == 1 else differing:
+def _print(results: _Results) -> None:
+    if results.shown:
         heading = ("QUESTION", "DIFFERS", "SERVICES", "CODE", "FLAGS", "RECORDS")
-        print_table([heading, *(row for comparison in shown for row in _rows(comparison))])
-    servers, total = plural(len(comparisons[0].answers), "server"), plural(len(comparisons), "question")
-    print(
-        f"{servers} differ on {len(differing):,} of {total}"
-        if differing
-        else f"no difference: {servers}, {total}"
-    )
+        print_table([heading, *(row for comparison in results.shown for row in _rows(comparison))])
+    servers, total = plural(results.servers, "server"), plural(results.questions, "question")
+    if left_out := len(results.differing) - sum(bool(comparison.differs) for comparison in results.shown):
+        counts = Counter(part for parts in results.differing for part in parts)
+        in_all = ", ".join(f"{part} on {count:,}" for part, count in counts.items())
+        print(f"and {left_out:,} more, which --json lists; in all: {in_all}")
+    if results.differing:
+        print(f"{servers} differ on {len(results.differing):,} of {total}")
+    elif not results.unanswered:
+        print(f"no difference: {servers}, {total}")
 
 
 def _rows(comparison: Comparison) -> Iterator[Sequence[str]]:
@@ -100,7 +163,11 @@ def _rows(comparison: Comparison) -> Iterator[Sequence[str]]:
 
 def _records(comparison: Comparison, reply: Reply) -> list[str]:
     """An owner is shown only if it is not the name that was asked for."""
-    texts = (f"{record.name.canonicalize()} {record.type} {record.data}" for record in records_of(reply))
+    timed = not {"ttl", "glue"}.isdisjoint(comparison.differs)
+    texts = (
+        f"{record.name.canonicalize()} {f'{record.ttl} ' * timed}{record.type} {record.data}"
+        for record in ([*timed_records(reply), *glue_of(reply)] if timed else records_of(reply))
+    )
     remarks = [reply.failure] if reply.failure else reply.errors
     return (
         sorted({text.removeprefix(f"{comparison.name} ") for text in texts})

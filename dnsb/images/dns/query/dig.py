@@ -40,7 +40,7 @@ def _make(name: str, rdtype: str, *, recurse: bool, dnssec: bool, validate: bool
     return question
 
 
-def _program(running: RunningLab, server: str, parts: Sequence[str], ipv6: bool, timeout: float) -> list[str]:
+def address_of(running: RunningLab, server: str, ipv6: bool) -> str:
     service = running.lab.service(server)
     if ipv6 and not service.ip6:
         raise error(
@@ -48,9 +48,12 @@ def _program(running: RunningLab, server: str, parts: Sequence[str], ipv6: bool,
             server,
             None if running.lab.inet6 else "give the lab an 'inet6'",
         )
-    address = (service.ip6 if ipv6 else service.rip) or running.running(server).address or "127.0.0.1"
+    return (service.ip6 if ipv6 else service.rip) or running.running(server).address or "127.0.0.1"
+
+
+def perl_program(parts: Sequence[str], address: str, timeout: float, source: str = "") -> list[str]:
     script = "".join((TEMPLATES / "dns" / f"{part}.pl").read_text() for part in ("wire", *parts))
-    return ["perl", "-e", script, address, str(timeout)]
+    return ["perl", "-e", script, address, str(timeout), source]
 
 
 def _authority(running: RunningLab, server: str) -> str:
@@ -71,11 +74,12 @@ def query(
     over: str | None = None,
     ipv6: bool = False,
     upstream: bool = False,
+    client: str | None = None,
     timeout: float = 3,
 ) -> Reply:
     """Sends one question to `server`, a service's name. `dnssec` asks for signatures too.
 
-    `over` is "udp", "tcp", "tls" or "https".
+    `over` is "udp", "tcp", "tls" or "https". It starts at the service `client`, or else at the server.
     """
     question = _make(name, rdtype, recurse=recurse, dnssec=dnssec, validate=validate)
     kind = dns.rdatatype.to_text(question.question[0].rdtype)
@@ -83,8 +87,9 @@ def query(
     via.require_transport(running.lab.service(server), how, kind)
     trusted = [_authority(running, server)] if how in via.ENCRYPTED else []
     parts = [*["tls"] * bool(trusted), *["taps"] * upstream, "relay"]
-    argv = [*_program(running, server, parts, ipv6, timeout), *trusted, how, kind, question.to_wire().hex()]
-    result = running.run_tool(server, argv, timeout=timeout + 30)
+    program = perl_program(parts, address_of(running, server, ipv6), timeout)
+    argv = [*program, *trusted, how, kind, question.to_wire().hex()]
+    result = running.run_tool(client or server, argv, timeout=timeout + 30)
     lines = result.stdout.splitlines()
     if result.code:
         reply = Reply(NO_REPLY, kind, failure=result.stderr.strip() or f"status {result.code}")
@@ -111,7 +116,7 @@ def query_all(
     wires = [question.to_wire().hex() for question in made]
 
     def ask(server: str) -> Iterator[str]:
-        program = _program(running, server, ["batch"], ipv6, timeout)
+        program = perl_program(["batch"], address_of(running, server, ipv6), timeout)
         for batch in (wires[start : start + _BATCH] for start in range(0, len(wires), _BATCH)):
             result = running.run_tool(server, [*program, *batch], timeout=timeout * len(batch) + 30)
             if result.code:

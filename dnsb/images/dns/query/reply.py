@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -79,6 +80,11 @@ class Reply(NamedTuple):
     @property
     def secure(self) -> bool:
         return "ad" in self.flags
+
+    @property
+    def ede(self) -> list[int]:
+        """The codes of the extended errors."""
+        return [int(re.split(r"\D", text)[0]) for text in self.errors]
 
     @property
     def referral(self) -> list[ReplyRecord]:
