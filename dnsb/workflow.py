@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
 from functools import cache, partial
@@ -20,6 +20,7 @@ from dnsb.builder import BuildResult, build_lab, every_output, outputs
 from dnsb.checks.steps import (
     ActionStep,
     Step,
+    ZoneStep,
     check_steps,
     needs_containers,
     require_checks,
@@ -124,7 +125,14 @@ class Workflow:
             return copies_of(compiled(), place)
 
         running.copies = copies
+        running.build_again = partial(self._build_again, running)
         return running
+
+    def _build_again(self, running: RunningLab, values: Mapping[str, str]) -> None:
+        other = self.but(self.path, self.options._replace(vars=values)).open(quietly=True, holder=running)
+        running.become(other)
+        running.up()
+        _refresh_agents(running)
 
     def _report_build(self, built: BuildResult, blueprint: Blueprint, context: Context) -> None:
         warnings = [] if self._strict else list(map(Diagnostic.of, built.warnings))
@@ -180,12 +188,17 @@ class Workflow:
         return [self._deployment(*place) for place in places if place != (lab.name, lab.project)]
 
     def up(
-        self, running: RunningLab | None = None, *, probe: bool = False, fresh: Collection[str] = ()
+        self,
+        running: RunningLab | None = None,
+        *,
+        probe: bool = False,
+        fresh: Collection[str] = (),
+        judged: bool = False,
     ) -> RunningLab:
         """Starts or updates the lab, and returns when it is ready. Without `running`, it is built first.
 
         With `probe`, services that already run are asked too, since their health may be out of date.
-        Those in `fresh` lose their disk.
+        Those in `fresh` lose their disk. A refused zone is a warning, unless it is `judged` afterwards.
         """
         running = running or self.open()
         if not running.lab.services:
@@ -195,6 +208,8 @@ class Workflow:
         with self._heeding_warnings():
             running.up(probe=probe, fresh=fresh, make_room=partial(self._remove_earlier_names, running))
             _refresh_agents(running)
+            if not judged:
+                _mention_refused_zones(running)
         reasons = {action.subject: action.reason for action in running.actions}
         seconds = time.monotonic() - self._began
         self.reporter.emit(Ready(running.name, str(running.project), seconds, *running.changes, reasons))
@@ -212,18 +227,20 @@ class Workflow:
                     earlier.runtime.down(False, orderly=False)
 
     @contextmanager
-    def borrowed(self, *, keep: bool = False, spare: bool = False) -> Iterator[RunningLab]:
+    def borrowed(
+        self, *, keep: bool = False, spare: bool = False, judged: bool = False
+    ) -> Iterator[RunningLab]:
         """The lab, ready. It goes down after the block, unless it was up before.
 
         With `spare`, stopped containers and volumes stay as they are.
         """
         running = self.open()
         with running.spared() if spare else running.borrowed(keep=keep):
-            yield self.up(running)
+            yield self.up(running, judged=judged)
 
     def steps(self, lab: Lab, up: Callable[[RunningLab], object]) -> list[Step]:
         """What a test of the lab does."""
-        return [ActionStep("up", up), *check_steps(lab), *self.last_steps(lab)]
+        return [ActionStep("up", up), ZoneStep(), *check_steps(lab), *self.last_steps(lab)]
 
     def last_steps(self, lab: Lab) -> list[Step]:
         if not self._coverage:
@@ -258,7 +275,7 @@ class Workflow:
 
     def up_afresh(self, running: RunningLab, fresh: Collection[str]) -> None:
         before = running.runtime.survey()
-        self.up(running, fresh=fresh)
+        self.up(running, fresh=fresh, judged=True)
         # A named volume or a writable copy is the user's, so it outlasts its container.
         specs = (running.specs[name] for name in fresh)
         running.used = [
@@ -272,7 +289,7 @@ class Workflow:
 
     def _up_as_they_are(self, running: RunningLab, among: Collection[str]) -> None:
         before = running.containers()
-        self.up(running)
+        self.up(running, judged=True)
         running.used = [name for name in among if name in before and name not in running.changes.recreated]
 
     def review(
@@ -360,7 +377,9 @@ class Workflow:
             "inet": "10.0.0.0/16",
             "machines": {name: {"engine": engine} for name, engine in context.lab.machines.items()},
             "mirror": mirror,
-            "builds": {"tool": {"image": "client", "link": {"delay": "0"}}},
+            # The DNSViz of Debian 12 does not find its own Graphviz.
+            "images": {"dnsviz": {"ref": "client:13", "util": ["dnsviz"]}},
+            "builds": {"tool": {"image": "dnsviz" if tool == "dnsviz" else "client", "link": {"delay": "0"}}},
         }
         with temporary_folder("tool") as folder:
             path = folder / "lab.yml"
@@ -391,6 +410,21 @@ def _stand_ins(context: Context) -> list[str]:
             with images.software_of(service) as software:
                 lines += software.stand_ins(service, context)
     return list(dict.fromkeys(lines))
+
+
+def _mention_refused_zones(running: RunningLab) -> None:
+    """On all servers for `up` and the like. A command that only asks mentions those that it has changed."""
+    changed = {action.subject for action in running.actions}
+    names = [
+        name
+        for name, spec in running.specs.items()
+        if spec.judge and (running.may_restart or name in changed)
+    ]
+    if names:
+        from dnsb.images.dns.judge.refusals import all_refusals
+
+        for refusal in all_refusals(running, names):
+            running.warn(refusal.service, str(refusal), str(refusal.pos or ""))
 
 
 def _refresh_agents(running: RunningLab) -> None:

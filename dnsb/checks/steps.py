@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -52,7 +52,13 @@ class CheckStep(NamedTuple):
     check: Map
 
 
-Step = ActionStep | CheckStep
+class ZoneStep(NamedTuple):
+    """Each of the user's zones that its server refuses is a failed check, numbered after the lab's own."""
+
+    name: str = "zones"
+
+
+Step = ActionStep | CheckStep | ZoneStep
 
 
 def check_steps(lab: Lab) -> list[CheckStep]:
@@ -92,6 +98,8 @@ def describe(check: Map, kind: str) -> str:
 
 
 def _joined(value: object) -> str:
+    if isinstance(value, Map):
+        return ", ".join(f"{key}={item}" for key, item in value.items())
     return ", ".join(map(str, listed(value)))
 
 
@@ -103,13 +111,20 @@ def run_steps(
 ) -> list[CheckResult]:
     """The checks end early once `stop()`. `review` has the last word on each result."""
     emit, results = running.reporter.emit, []
-    emit(Steps([step.name for step in steps]))
+    emit(Steps([step.name for step in steps if not isinstance(step, ZoneStep)]))
+    total = sum(isinstance(step, CheckStep) for step in steps)
     try:
         for step in steps:
             if isinstance(step, ActionStep):
                 running.answers = None
                 if isinstance(successor := step.act(running), RunningLab):
                     running = successor
+                continue
+            if isinstance(step, ZoneStep):
+                for refused in _refused_zones(running, total + 1):
+                    results.append(refused)
+                    emit(refused)
+                    total += 1
                 continue
             if result := _run_check(running, step, stop):
                 results.append(review(result))
@@ -118,12 +133,23 @@ def run_steps(
                 break
     finally:
         running.answers = None
-        running.lift_step_links()
-    total, passed = sum(isinstance(step, CheckStep) for step in steps), sum(result.ok for result in results)
+        running.undo_steps()
+    passed = sum(result.ok for result in results)
     nodes = list(dict.fromkeys(node for result in results for node in result.nodes))
     applied = sum(result.applied for result in results)
     emit(Summary(running.name, total, passed, len(results) - passed, nodes, running.used, applied))
     return results
+
+
+def _refused_zones(running: RunningLab, first: int) -> Iterator[CheckResult]:
+    if not any(spec.judge for spec in running.specs.values()):
+        return
+    from dnsb.images.dns.judge.refusals import all_refusals
+
+    for number, refusal in enumerate(all_refusals(running), first):
+        name, place = f"'{refusal.service}' loads {refusal.subject}", Location.of(refusal.pos)
+        detail = f"{place.file}:{place.line}: {refusal.reason}" if place else refusal.reason
+        yield CheckResult(number, name, "zone", False, detail, 0, place)
 
 
 def strictly(result: CheckResult) -> CheckResult:

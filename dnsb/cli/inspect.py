@@ -14,7 +14,7 @@ from dnsb.core.values import to_plain
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.pipeline import STAGES, compile_lab, lab_after, resolve_lab
-from dnsb.report.explain import explain
+from dnsb.report.explain import change_lines, changes_as_data, explain
 
 _WIDEST_VALUE = 100
 
@@ -77,13 +77,28 @@ def config_command(args: Namespace, session: Session) -> int:
 def explain_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
     parser.add_argument(
-        "path", metavar="PATH", help="a value of the resolved lab, such as builds.web-1.address"
+        "path",
+        metavar="PATH",
+        nargs="?",
+        help="a value of the lab, such as builds.web-1.address (default: what dnsb changes in DNS configs)",
     )
     json_argument(parser, "print the value and its steps as JSON")
 
 
-def explain_command(args: Namespace, session: Session) -> int:
+def _explain_changes(args: Namespace) -> int:
+    compiled = compile_lab(args.lab, lab_options(args))
+    show_problems(compiled.warnings)
+    changes = {name: spec.changes for name, spec in compiled.containers.items() if spec.changes}
+    if args.json:
+        print_json({"changes": changes_as_data(changes)})
+    else:
+        print(SECRETS.hide("\n".join(change_lines(changes))))
+    return 0
 
+
+def explain_command(args: Namespace, session: Session) -> int:
+    if args.path is None:
+        return _explain_changes(args)
     resolved = resolve_lab(args.lab, lab_options(args))
     show_problems(resolved.warnings)
     value, steps = explain(resolved, args.path)

@@ -70,6 +70,23 @@ class ServedZone(NamedTuple):
     file: str = ""
     directory: str = ""
     view: str = ""
+    # Whether its serial is the user's, and not one that dnsb raises.
+    own_serial: bool = True
+    # Where the user's config declares it.
+    pos: Pos | None = None
+
+
+class JudgedZone(NamedTuple):
+    """A zone that the user wrote, and whose `file` in the container the server's checker judges."""
+
+    name: str
+    file: str
+    # The rule or the config that names the file.
+    pos: Pos | None
+    view: str = ""
+    directory: str = ""
+    # Whether the checker goes by the server's defaults, and not by its config.
+    alone: bool = True
 
 
 class ConfigChange(NamedTuple):
@@ -129,7 +146,15 @@ class ContainerSpec(NamedTuple):
     # With these, a place in the server's messages is traced to the user's file.
     origins: Sequence[Origin] = ()
     zones: Sequence[ServedZone] = ()
+    # For a resolver: the lab's trust anchors, each as `ZONE DS-DATA`, and the zones that it exempts.
+    anchors: Sequence[str] = ()
+    unvalidated: Sequence[str] = ()
+    # The user's config files as written, without comments, and what dnsb did to them.
+    configs: Mapping[str, str] = {}
     changes: Sequence[ConfigChange] = ()
+    # A command that prints the checker's verdict on each of these zones.
+    judge: Sequence[str] = ()
+    judged: Sequence[JudgedZone] = ()
 
     # What the `generate` stage adds from the lab.
 
@@ -192,4 +217,4 @@ class ContainerSpec(NamedTuple):
 
     def without_contents(self) -> ContainerSpec:
         """Without what only a build needs, which is most of its size."""
-        return self._replace(files={}, amended={}, compose={}, recipe=None, passed={}, changes=())
+        return self._replace(files={}, amended={}, compose={}, recipe=None, passed={}, configs={}, changes=())

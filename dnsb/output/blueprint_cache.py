@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dnsb.core.blueprint import Blueprint, Network, Pool, ProjectSpec
-from dnsb.core.container import ContainerSpec, HostMount, Origin, Ports, ServedZone
+from dnsb.core.container import ContainerSpec, HostMount, JudgedZone, Origin, Ports, ServedZone
 from dnsb.core.inputs import display
 from dnsb.core.link import Link
 from dnsb.core.model import ComposeKeys, Edge, Image, Interface, Lab, Mirror, Service
@@ -48,7 +48,8 @@ def _pickled(blueprint: Blueprint) -> bytes:
 
 
 _PARTS = (
-    *(Blueprint, ProjectSpec, ContainerSpec, Network, Pool, Ports, HostMount, Origin, ServedZone),
+    *(Blueprint, ProjectSpec, ContainerSpec, Network, Pool, Ports, HostMount, Origin),
+    *(ServedZone, JudgedZone),
     *(Lab, Service, Interface, ComposeKeys, Link, Image, Mirror, Edge),
 )
 _NETWORKS = (IPv4Address, IPv4Network, IPv6Network)

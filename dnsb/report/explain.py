@@ -1,11 +1,15 @@
-"""Traces a value of the resolved lab back through files, scripts, refs and variables."""
+"""Traces a value of the resolved lab back through files, scripts, refs and variables.
+
+It also lists what dnsb changes in the user's DNS configs.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dnsb.core.container import ConfigChange
 from dnsb.core.problems import Pos, error, position, suggest
 from dnsb.core.values import Map, Seq, to_plain
 from dnsb.pipeline.results import Resolved
@@ -37,6 +41,39 @@ def explain(resolved: Resolved, path: str) -> tuple[Any, list[Assignment]]:
             steps.append(Assignment(by, _newest(value, steps), to_plain(value)))
             last = to_plain(value)
     return to_plain(_at(resolved.lab.doc, keys)), steps
+
+
+def change_lines(changes: Mapping[str, Sequence[ConfigChange]]) -> Iterator[str]:
+    """`changes` has, by service, what dnsb did to its copy of the user's config."""
+    if not changes:
+        yield "dnsb changes no DNS config of yours"
+    for name, of_service in changes.items():
+        yield f"{name}:"
+        for pos, old, new, why in _in_order(of_service):
+            what = (
+                f"changes `{old}` to `{new}`"
+                if old and new
+                else f"adds `{new}`"
+                if new
+                else f"removes `{old}`"
+            )
+            yield f"  {f'{pos.source.name}:{pos.line}: ' if pos else ''}{what}"
+            if why:
+                yield f"      {why}"
+
+
+def changes_as_data(changes: Mapping[str, Sequence[ConfigChange]]) -> list[dict[str, object]]:
+    return [
+        {"service": name, "file": pos and pos.source.name, "line": pos and pos.line}
+        | {"old": old, "new": new, "why": why}
+        for name, of_service in changes.items()
+        for pos, old, new, why in _in_order(of_service)
+    ]
+
+
+def _in_order(changes: Sequence[ConfigChange]) -> list[ConfigChange]:
+    placed = [(change.pos.source.name, change.pos.line, n) for n, change in enumerate(changes) if change.pos]
+    return [*(changes[n] for *_, n in sorted(placed)), *(change for change in changes if not change.pos)]
 
 
 def _origins(resolved: Resolved, keys: list[str]) -> Iterator[Assignment]:

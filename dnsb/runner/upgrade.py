@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dnsb.checks.kinds import kind_of
-from dnsb.checks.steps import ActionStep, CheckStep, Step, check_steps, require_checks, run_steps
+from dnsb.checks.steps import ActionStep, CheckStep, Step, ZoneStep, check_steps, require_checks, run_steps
 from dnsb.core.events import CheckResult
 from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
@@ -78,7 +78,14 @@ class _Upgrade:
             for step in check_steps(new.lab)
         ]
         upgrade = ActionStep("upgrade", self._upgrade)
-        return [ActionStep("up", self._start), *before, upgrade, *after, *self._new.last_steps(new.lab)]
+        return [
+            ActionStep("up", self._start),
+            *before,
+            upgrade,
+            ZoneStep(),
+            *after,
+            *self._new.last_steps(new.lab),
+        ]
 
     def _start(self, old: RunningLab) -> None:
         with self._at_the_commit():
@@ -91,7 +98,7 @@ class _Upgrade:
         self._is_upgraded = True
         new = self._new.open(quietly=True, holder=old)
         new.rebuild()
-        self._new.up(new)
+        self._new.up(new, judged=True)
         new.used = old.used
         agents = _agents(old.lab)
         for action in new.actions:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from dnsb.core.container import Origin
-from dnsb.core.events import CodeWarning
 from dnsb.core.isolation import looks_cut_off, way_out_hint
 from dnsb.core.problems import LabError, Pos, Problem, error
 from dnsb.core.words import quoted, some
@@ -107,17 +106,6 @@ class Readiness:
             time.sleep(pause)
             pause = min(0.25, pause * 1.5)
 
-    def mention_refused(self, names: Collection[str]) -> None:
-        """Of these, which are ready: the user's zone files that they have left out."""
-        concerned = [name for name in names if self.origins.get(name)]
-        instances = self.lab.containers() if concerned else {}
-        for name in concerned:
-            log = self.lab.log_of(instances[name], _SEARCHED_LINES)
-            if config_errors.ZONE_REFUSED.search(log):
-                lines = [line for line in log.splitlines() if config_errors.ZONE_REFUSED.search(line)]
-                said, pos = next(config_errors.complaints(log, self.origins[name]), (lines[0], None))
-                self.lab.reporter.emit(CodeWarning(name, f"'{name}' left a zone out: {said}", str(pos or "")))
-
     def _problem(self, instance: Instance) -> Problem:
         details = self.lab.runtime.inspect(instance)
         if instance.health == "unhealthy":
@@ -130,7 +118,12 @@ class Readiness:
         if origins := self.origins.get(instance.service):
             for reason, pos in config_errors.complaints(self.lab.log_of(instance, _SEARCHED_LINES), origins):
                 more = f"it {what}, and 'dnsb logs' shows all that it said"
-                return Problem("error", f"'{instance.service}' rejects this: {reason}", pos, more)
+                return Problem(
+                    "error",
+                    f"'{instance.service}' rejects this: {reason}",
+                    pos,
+                    config_errors.encoding_hint(pos) or more,
+                )
         log = self._log_end(instance)
         place = self.places[instance.service]
         hint = f"the service is defined at {place}" if place else None

@@ -248,4 +248,3 @@ class Update:
 
     def _wait(self) -> None:
         self._readiness.wait(settle=not self._checked.issuperset(self._subjects("start")))
-        self._readiness.mention_refused(self._subjects("start"))

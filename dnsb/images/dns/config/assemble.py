@@ -13,12 +13,13 @@ from dnsb.core.problems import error
 from dnsb.core.schema import Schema
 from dnsb.core.values import listed
 from dnsb.images.base import Placed
-from dnsb.images.dns.config import fragments, tls, tsig, updates
+from dnsb.images.dns.config import fragments, self_signed, tls, tsig, updates
+from dnsb.images.dns.config.additions import additions
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.merge import MergedConfig
 from dnsb.images.dns.config.start_script import SCRIPT, StartScript
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
-from dnsb.images.dns.config.view import ETC, SECRETS, ServerView
+from dnsb.images.dns.config.view import ETC, HOME, SECRETS, ServerView
 from dnsb.images.dns.options import dns_options
 
 # Of the files that are not config, such as zones, this many are traced to their source.
@@ -66,6 +67,7 @@ def assemble(
     if dns_options(view.service).updates is not None:
         view = updates.opened(view)
     fit = server.fit(view, user_config, parts, start)
+    self_signed.give_keys(user_config, fit.values, start)
     files = _keys(server, fit.view, user_config, start)
     if live := [*_live_zones(server, fit.view, user_config), *start.live]:
         start.require("updates")
@@ -87,6 +89,11 @@ def assemble(
         texts[main] = user_config.dialect.include.format(config_path) or texts[config_path]
         config_path = config_path if user_config.dialect.include else main
     more = {f"{ETC}/{path}": text for path, text in server.more_files(values).items()}
+    if user_config.main:
+        # These go into the user's own blocks.
+        inserted = [text for path, text in more.items() if within(path, [HOME])]
+        for text in (generated.replace(str(fit.view.extra_conf), ""), *inserted):
+            user_config.note_all(additions(text))
     if fit.view.hints and server.hints_file:
         more[f"{ETC}/root.hints"] = server.template("common/root.hints.j2", hints=fit.view.hints)
     for path, text in {main: texts[main], **more}.items():

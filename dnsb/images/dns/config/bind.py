@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 from typing import Any
 
 from dnsb.core.problems import error
-from dnsb.images.dns.config import bind_parser, bind_zones, retired_options
+from dnsb.images.dns.config import addresses, bind_parser, bind_zones, retired_options
 from dnsb.images.dns.config.bind_parser import Statement
 from dnsb.images.dns.config.fragments import Fragments
-from dnsb.images.dns.config.merge import REAL_ROOT_KEY, MergedConfig, zone_key
+from dnsb.images.dns.config.merge import (
+    FULL_PATH,
+    NO_ADDRESS,
+    OWN_ROOT,
+    REAL_ROOT_KEY,
+    MergedConfig,
+    zone_key,
+)
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
 from dnsb.images.dns.config.view import ETC, HOME, WORK, ServerView
@@ -56,7 +63,7 @@ class BindConfig:
             if statement.name not in replaced
         ]
         for statement in bind_parser.named(self._block.children if self._block else (), *replaced):
-            user_config.replace(statement)
+            user_config.replace(statement, why="a fragment gives this option too")
         self._options = [*kept, *self._added]
         self._views = [
             statement
@@ -80,11 +87,12 @@ class BindConfig:
         if not paths or not all(map(user_config.has, paths)):
             if include.value.endswith("rndc.key") and not paths:
                 self._make_key(self._absolute(include.value))
+                user_config.note(f"the file {include.value}", include, why="each server makes its own")
             elif within(include.value, user_config.passed):
                 self._unread.append(include)
             return None
         if not include.value.startswith("/"):
-            user_config.replace(include, " ".join(f'include "{path}";' for path in paths))
+            user_config.replace(include, " ".join(f'include "{path}";' for path in paths), why=FULL_PATH)
         return [(path, user_config.text(path)) for path in paths]
 
     def _make_key(self, path: str) -> None:
@@ -100,6 +108,7 @@ class BindConfig:
 
     def fit(self, view: ServerView) -> MergedConfig:
         user_config, given = self._user_config, {statement.name for statement in self._options}
+        addresses.fit_bind(user_config, self._all, self._start)
         recursion = [
             statement.value.lower() in ("yes", "true", "1")
             for statement in bind_parser.named(self._settings, "recursion")
@@ -118,11 +127,15 @@ class BindConfig:
         values: dict[str, Any] = {
             "base": self._is_base,
             "given": given,
+            # The user's zones are checked as strictly as in production, so only the lab's are exempt.
+            "strict": self._is_base
+            or bool(self._unread)
+            or any(zone.kind == "primary" for zone in placed.zones),
             "has_options": bool(self._block or (user_config.main and self._unread)),
             "has_block": bool(self._block),
             "directory": self._paths(),
             "listen": self._listening(view),
-            "private_acl": self._lacks_acl("internal-network"),
+            "private_acl": self._lacks_acl("internal-network") and (view.like_dnsb or not self._is_base),
             "scopes": placed.scopes,
             "validation": self._mode,
             "in_views": self._zone_lists(view),
@@ -144,8 +157,22 @@ class BindConfig:
         answers = not self._views and all(map(self._lets_in_loopback, limits)) and not self._unread
         view = placed.view._replace(extra_conf=user_config.edited(EXTRA))
         controlled = not (self._start.obstacle and any(bind_parser.named(self._top, "controls")))
+        checks = [
+            f"{' '.join(option.words)};" for option in self._options if option.name.startswith("check-")
+        ]
         views = [statement.value for statement in self._views]
-        return MergedConfig(view, values, placed.declared, controlled, answers, recurses, placed.zones, views)
+        return MergedConfig(
+            view,
+            values,
+            placed.declared,
+            controlled,
+            answers,
+            recurses,
+            placed.zones,
+            views,
+            bool(self._unread),
+            checks,
+        )
 
     def _lets_in_loopback(self, limit: Statement) -> bool:
         """Whether the first element of its list surely does."""
@@ -162,7 +189,7 @@ class BindConfig:
             raise error(
                 f"'{block.name}' needs a block in braces", self._user_config.pos(block.path, block.start)
             )
-        self._user_config.insert(block.path, block.inside, f'include "{path}";')
+        self._user_config.insert(block.path, block.inside, f'include "{path}";', why="it has the lab's part")
 
     def _zone_lists(self, view: ServerView) -> list[str]:
         """The fragments that have only zones. Where there are views, no zone may stand outside them."""
@@ -180,7 +207,7 @@ class BindConfig:
             child for block in bind_parser.named(self._all, *_ANCHORS) for child in block.children
         ):
             if view.hints and REAL_ROOT_KEY.search(" ".join(anchor.words)):
-                user_config.replace(anchor)
+                user_config.replace(anchor, why=OWN_ROOT)
             else:
                 trusted.add(zone_key(anchor.name))
         mode = "yes" if view.anchors or trusted else "no"
@@ -190,7 +217,7 @@ class BindConfig:
         )
         for setting in bind_parser.named(self._settings, "dnssec-validation"):
             if setting.value.lower() == "auto" and (view.hints or view.anchors) and not has_own_file:
-                user_config.replace(setting, f"dnssec-validation {mode};")
+                user_config.replace(setting, f"dnssec-validation {mode};", why=OWN_ROOT)
         self._mode = mode if view.hints or view.anchors or trusted or not self._is_base else ""
         return view._replace(
             anchors=[anchor for anchor in view.anchors if zone_key(anchor.zone) not in trusted]
@@ -199,7 +226,7 @@ class BindConfig:
     def _forwarding(self, view: ServerView) -> ServerView:
         if any(zone.name == "." for zone in view.forwards):
             for setting in bind_parser.named(self._settings, "forward", "forwarders"):
-                self._user_config.replace(setting)
+                self._user_config.replace(setting, why="the rule '. forward' takes its place")
         elif view.hinted:
             for setting in bind_parser.named(self._settings, "forward"):
                 if setting.value.lower() == "only":
@@ -217,17 +244,27 @@ class BindConfig:
                 user_config.warn(
                     f"the container does not have the address {foreign}, so it sends from {address}", setting
                 )
-                user_config.replace(setting, " ".join(setting.words).replace(foreign, address) + ";")
+                user_config.replace(
+                    setting, " ".join(setting.words).replace(foreign, address) + ";", why=NO_ADDRESS
+                )
         given = list(bind_parser.named(self._options, "listen-on"))
         port = next(bind_parser.named(self._options, "port"), None)
         if not given and not port:
             return ["any"] if view.protocols else []
         plain = [statement for statement in given if _port(statement, port) == "53"]
+        acls = {acl.value: acl.children for acl in bind_parser.named(self._top, "acl")}
         if (
             address
-            and not any(_covers(statement.children, address) for statement in plain)
+            and not any(_covers(statement.children, address, acls) for statement in plain)
             and (given or _port(None, port) != "53")
         ):
+            # An address of `stands_for` is replaced where `listen-on` has it, but not in an ACL.
+            if any(
+                _covers(statement.children, one, acls)
+                for statement in plain
+                for one in user_config.service.stands_for
+            ):
+                return ["127.0.0.1", address]
             message = f"this leaves out the service's address, so dnsb adds {address}, port 53"
             user_config.warn(message, given[0] if given else port or self._options[0])
             return ["127.0.0.1", address]
@@ -268,7 +305,11 @@ class BindConfig:
             start.steps["mirrored"] = (directory, f"{WORK}/directory")
             directory = f"{WORK}/directory"
             if given:
-                user_config.replace(given, f'directory "{directory}";')
+                user_config.replace(
+                    given,
+                    f'directory "{directory}";',
+                    why="named must write there, and your folder is read-only",
+                )
         start.writable(directory)
         return directory
 
@@ -316,15 +357,20 @@ def _networks(elements: Sequence[Statement]) -> Iterator[str]:
     return (element.name for element in bind_parser.walk(elements) if element.words)
 
 
-def _covers(elements: Sequence[Statement], address: str) -> bool:
-    """An ACL's name is taken to cover it."""
-    for word in _networks(elements):
-        try:
-            if ip_address(address) in ip_network(word, strict=False):
-                return True
-        except ValueError:
-            if word != "none" and not word.startswith("!"):
-                return True
+def _covers(elements: Sequence[Statement], address: str, acls: Mapping[str, Sequence[Statement]]) -> bool:
+    """As named reads a list: the first element that matches decides."""
+    for element in elements:
+        word = "".join(element.words)
+        name = word.lstrip("!")
+        if name in acls:
+            # Without itself, so that a circle ends.
+            matches = _covers(acls[name], address, {key: acl for key, acl in acls.items() if key != name})
+        elif not name:
+            matches = _covers(element.children, address, acls)
+        else:
+            matches = name in ("any", "localhost", "localnets") or addresses.covers(name, address)
+        if matches:
+            return not word.startswith("!")
     return False
 
 
@@ -334,7 +380,7 @@ def without_user_config(view: ServerView, start: StartScript) -> MergedConfig:
         start.steps["local_key"] = "bind"
     start.writable("/tmp")
     values: dict[str, Any] = {
-        **dict.fromkeys(("base", "has_options", "has_block", "private_acl", "own_log"), False),
+        **dict.fromkeys(("base", "strict", "has_options", "has_block", "private_acl", "own_log"), False),
         "given": set(),
         "directory": "/tmp",
         "listen": ["any"] if view.protocols else [],

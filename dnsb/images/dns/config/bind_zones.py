@@ -11,7 +11,15 @@ from dnsb.core.container import ServedZone
 from dnsb.core.inputs import digest
 from dnsb.images.dns.config import updates
 from dnsb.images.dns.config.bind_parser import Statement, named
-from dnsb.images.dns.config.merge import cede_zone, dotted, leads_to_lab, warn_if_empty, zone_key
+from dnsb.images.dns.config.merge import (
+    OWN_ROOT,
+    RULE_WINS,
+    cede_zone,
+    dotted,
+    leads_to_lab,
+    warn_if_empty,
+    zone_key,
+)
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import HOME, WORK, Primary, ServerView, names_of
@@ -90,7 +98,7 @@ def place(
         taken = {name for name, zone in zones.items() if _stays(user_config, view, name, zone, declared)}
         for zone in zones.values():
             if zone_key(zone.value) in taken:
-                served += _served(zone, scope, views, directory)
+                served += _served(user_config, zone, scope, views, directory)
             if _kind(zone) in _PRIMARY and (file := zone.child("file")):
                 warn_if_empty(user_config, file.value, file)
             if not _is_dynamic(zone, allowed) or start.obstacle:
@@ -102,7 +110,9 @@ def place(
                 _find_journal(user_config, zone, f"{number}-{zone.start}", start)
         path = f"{HOME}/views/{number}.conf" if scope else ""
         if scope:
-            user_config.insert(scope.path, scope.inside or 0, f'include "{path}";')
+            user_config.insert(
+                scope.path, scope.inside or 0, f'include "{path}";', why="it has the lab's zones"
+            )
         scopes[path] = {
             "skipped": taken | holders.keys(),
             "elsewhere": {name: holder for name, holder in holders.items() if name not in taken},
@@ -120,12 +130,13 @@ def place(
 
 
 def _served(
+    user_config: UserConfig,
     zone: Statement,
     scope: Statement | None,
     views: Sequence[Statement],
     directory: str,
 ) -> Iterator[ServedZone]:
-    name = dotted(zone.value)
+    name, pos = dotted(zone.value), user_config.pos(zone.path, zone.start)
     if link := zone.child("in-view"):
         others = (
             other for view in views if view.value == link.value for other in named(view.children, "zone")
@@ -134,7 +145,7 @@ def _served(
     if kind := _KINDS.get(_kind(zone)):
         file = zone.child("file") if kind == "primary" else None
         path = posixpath.normpath(posixpath.join(directory, file.value)) if file else ""
-        yield ServedZone(name, kind, path, directory if file else "", scope.value if scope else "")
+        yield ServedZone(name, kind, path, directory if file else "", scope.value if scope else "", pos=pos)
 
 
 def _opened(user_config: UserConfig, zone: Primary, allowed: Statement) -> Primary:
@@ -166,7 +177,7 @@ def _stays(
             # It may stand beside the lab's root hints.
             return False
     if not stays:
-        user_config.replace(zone)
+        user_config.replace(zone, why=OWN_ROOT if kind in ("hint", "mirror") else RULE_WINS)
     return stays
 
 
@@ -205,9 +216,10 @@ def _keep(
     start.live.append(
         updates.compiled(zone_key(zone.value), source, copy, directory)._replace(signed=has(*_SIGNING))
     )
-    user_config.replace(file, f'file "{copy}";')
+    why = "the zone takes updates, so the server works on a copy"
+    user_config.replace(file, f'file "{copy}";', why=why)
     for journal in named(zone.children, "journal"):
-        user_config.replace(journal)
+        user_config.replace(journal, why=why)
     return True
 
 
@@ -219,4 +231,6 @@ def _find_journal(user_config: UserConfig, zone: Statement, unique: str, start: 
     if file.value.startswith("/") and not start.can_write(file.value):
         start.writable(f"{WORK}/journals")
         journal = f"{WORK}/journals/{unique}-{posixpath.basename(file.value)}.jnl"
-        user_config.insert(zone.path, zone.inside or 0, f'journal "{journal}";')
+        user_config.insert(
+            zone.path, zone.inside or 0, f'journal "{journal}";', why="your folder is read-only"
+        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dnsb.core.container import ServedZone
@@ -17,6 +17,11 @@ from dnsb.images.dns.zones import zonefile
 # The real root zone's keys of 2010, 2017 and 2024, as DNSKEY and as DS records.
 REAL_ROOT_KEY = re.compile(r"AwEAAagAIKlVZrpC|AwEAAaz/tAm8yTn4|AwEAAa96jeuknZla|\b(?:19036|20326|38696) 8 2 ")
 _IPV4 = re.compile(r"\d+(?:\.\d+){3}")
+# Reasons for a change that several servers share.
+OWN_ROOT = "the lab has its own root"
+NO_ADDRESS = "the container does not have this address"
+RULE_WINS = "a rule of the lab takes its place"
+FULL_PATH = "the server starts in another folder"
 
 
 class MergedConfig(NamedTuple):
@@ -34,8 +39,13 @@ class MergedConfig(NamedTuple):
     # The zones that the user's config declares, and its views, in each of which the lab's zones are too.
     zones: Sequence[ServedZone] = ()
     views: Sequence[str] = ()
+    # Whether it may declare more, in a file that dnsb cannot read.
+    hides_zones: bool = False
+    # The user's settings that say what the server refuses in a zone file.
+    zone_checks: Sequence[str] = ()
 
-    def all_zones(self) -> list[ServedZone]:
+    def all_zones(self, generated: Collection[str]) -> list[ServedZone]:
+        """`generated` names the zones whose serial is dnsb's."""
         view = self.view
         ours = [
             *(ServedZone(dotted(zone.name), "primary", zone.file) for zone in view.zones),
@@ -45,7 +55,9 @@ class MergedConfig(NamedTuple):
         ]
         taken = {(zone.name, zone.view) for zone in self.zones}
         placed = (zone._replace(view=name) for name in self.views or [""] for zone in ours)
-        return [*self.zones, *(zone for zone in placed if (zone.name, zone.view) not in taken)]
+        every = [*self.zones, *(zone for zone in placed if (zone.name, zone.view) not in taken)]
+        raised = {zone.file for zone in (*view.zones, *self.declared) if dotted(zone.name) in generated}
+        return [zone._replace(own_serial=zone.file not in raised) for zone in every]
 
 
 def zone_key(name: str) -> str:
@@ -140,7 +152,7 @@ def _listens(user_config: UserConfig) -> bool:
     if any({"0.0.0.0", user_config.service.rip} & set(addresses) for _, addresses in plain):
         return True
     for at, addresses in plain:
-        user_config.replace(at)
+        user_config.replace(at, why=NO_ADDRESS)
         if foreign := [address for address in addresses if not address.startswith("127.")]:
             user_config.warn(f"the container does not have the address {foreign[0]}, so this is left out", at)
     return False

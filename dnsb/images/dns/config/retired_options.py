@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from dnsb.images.dns.config.bind_parser import Statement
 from dnsb.images.dns.config.user_config import UserConfig
+from dnsb.images.dns.options import RETIRED_OPTIONS, allows
 from dnsb.images.old_base_images import release
 
 _GONE_IN = (9, 18)
@@ -32,11 +33,14 @@ def retired(statements: Iterable[Statement]) -> Iterator[Statement]:
 
 
 def leave_out(user_config: UserConfig, statements: Iterable[Statement]) -> None:
-    """Only for a release that is known to refuse them."""
+    """Only for a release that is known to refuse them, and if the lab allows them."""
     image = user_config.service.image
     if not image.generated or release(image.version) < _GONE_IN:
         return
     for option in retired(statements):
-        user_config.replace(option)
-        message = f"BIND {image.version} would not start with '{option.name}', so it is left out"
-        user_config.warn(message, option, "remove it")
+        message = f"BIND {image.version} does not start with the retired option '{option.name}'"
+        if allows(user_config.service, RETIRED_OPTIONS):
+            user_config.replace(option, why=f"{message}, and the service has 'allow: {RETIRED_OPTIONS}'")
+        else:
+            hint = f"remove it; or to have it left out, give the service 'allow: {RETIRED_OPTIONS}'"
+            user_config.context.problems.error(message, user_config.pos(option.path, option.start), hint)

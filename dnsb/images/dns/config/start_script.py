@@ -6,11 +6,11 @@ write beside, is mounted elsewhere as a seed, and a script copies it into place.
 
 from __future__ import annotations
 
-import codecs
 import posixpath
 import re
 from collections.abc import Mapping
 
+from dnsb.core.container import ConfigChange
 from dnsb.core.files import File, Tree
 from dnsb.core.merge import VOLUME_NAME
 from dnsb.core.problems import error
@@ -36,6 +36,7 @@ class StartScript:
         self.steps: dict[str, object] = {}
         # The zones of the user's own config that take updates.
         self.live: list[LiveZone] = []
+        self._omitted: set[str] = set()
         # The user's files that the server sees under another path.
         self.moved: dict[str, str] = {}
 
@@ -56,10 +57,21 @@ class StartScript:
     def seed(self, path: str, file: File) -> None:
         self._seeds[path] = file
 
+    def omit(self, path: str, *, why: str) -> None:
+        """The container does not get this file of the user's."""
+        if path not in self._omitted and self._user_config.has(path):
+            self._omitted.add(path)
+            self._user_config.note_all(
+                [ConfigChange(self._user_config.pos(path), f"the file {path}", "", why)]
+            )
+
     def writable(self, folder: str) -> None:
         """Has it made, and given to the server's user. A folder of the host is left as it is."""
         folder = posixpath.normpath(folder)
-        if folder not in ("/", "/tmp") and not within(folder, [ETC, "/dev", *self._shared()]):
+        # A server that runs as root reads its files where they are mounted, which is read-only.
+        copied = [path[:-1] for path in self._user_config.placed if path[-1] == "/"]
+        fixed = [ETC, "/dev", *self._shared(), *(copied if self._user_config.dialect.user == "root" else ())]
+        if folder not in ("/", "/tmp") and not within(folder, fixed):
             self._folders[folder] = None
 
     def _shared(self) -> list[str]:
@@ -80,14 +92,14 @@ class StartScript:
     def prepared(self, texts: Mapping[str, str]) -> dict[str, File | None]:
         """The user's files as the server needs them. `texts` take the place of those at their paths."""
         user_config = self._user_config
-        result: dict[str, File | None] = {}
+        result: dict[str, File | None] = dict.fromkeys(self._omitted)
         for path, file in self.concerned().items():
+            if path in self._omitted:
+                continue
             if path in texts:
                 file = file._replace(data=texts[path].encode(errors="surrogateescape"))
             elif path in user_config.configs:
                 file = file._replace(data=user_config.edited(path).encode(errors="surrogateescape"))
-            else:
-                file = file._replace(data=file.data.removeprefix(codecs.BOM_UTF8))
             is_seed = (
                 self.can_write(path)
                 and not within(path, user_config.passed)

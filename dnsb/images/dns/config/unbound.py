@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
@@ -10,11 +11,15 @@ from dnsb.core.container import ServedZone
 from dnsb.core.model import Image
 from dnsb.core.problems import error
 from dnsb.core.values import flag
-from dnsb.images.dns.config import unbound_parser
+from dnsb.images.dns.config import addresses, unbound_parser, unbound_reach
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import (
+    FULL_PATH,
+    NO_ADDRESS,
+    OWN_ROOT,
     REAL_ROOT_KEY,
+    RULE_WINS,
     MergedConfig,
     cede_zone,
     dotted,
@@ -24,13 +29,14 @@ from dnsb.images.dns.config.merge import (
 )
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.unbound_parser import Clause, Setting
-from dnsb.images.dns.config.user_config import EXTRA, UserConfig
+from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
 from dnsb.images.dns.config.view import ETC, Primary, ServerView, names_of
 from dnsb.images.dns.options import dns_options
 from dnsb.images.old_base_images import release
 
 MAIN = f"{ETC}/unbound/unbound.conf"
 _ANCHOR_FILES = ("auto-trust-anchor-file", "trust-anchor-file", "trusted-keys-file")
+_ROOT_KEY_FILE = re.compile(r"(?:^|[/_.-])root[^/]*$|/dnssec-root/|(?:^|/)trusted-key\.key$")
 
 
 def _has_extended_errors(image: Image) -> bool:
@@ -62,7 +68,9 @@ class UnboundConfig:
         if not paths or not all(map(user_config.has, paths)):
             return None
         if not include.value.startswith("/"):
-            user_config.replace(include, " ".join(f'{include.name}: "{path}"' for path in paths))
+            user_config.replace(
+                include, " ".join(f'{include.name}: "{path}"' for path in paths), why=FULL_PATH
+            )
         return [(path, user_config.text(path)) for path in paths]
 
     def _all(self, clause: str, *names: str) -> list[Setting]:
@@ -71,18 +79,28 @@ class UnboundConfig:
 
     def fit(self, view: ServerView) -> MergedConfig:
         user_config = self._user_config
+        addresses.fit_unbound(user_config, self._clauses, self._start)
+        unbound_reach.spare_lab(user_config, self._all("server", "do-not-query-address"))
         view, declared = self._zones(self._hints(self._validation(view)))
         for setting in self._all("server", "directory"):
             self._start.writable(setting.value or "/")
         for setting in self._all("server", "logfile"):
             if setting.value.startswith("/") and user_config.volume_of(setting.value) == setting.value:
                 self._start.writable(posixpath.dirname(setting.value))
+        local_zones = {zone_key(setting.value) for setting in self._all("server", "local-zone")}
+        own, private = [zone.name for zone in self._served], self._all("server", "private-address")
+        # The user's own zones are in fragments too, and those of a whole /etc/unbound/unbound.conf.d.
+        is_strict = self._is_base or any(name != "." for name in own)
+        unblocked = unbound_reach.unblocked(view, own, view.hierarchy) if is_strict else ()
         values = {
             "base": self._is_base,
             "directory": posixpath.dirname(user_config.main or MAIN),
             "validates": bool(self._all("server", "trust-anchor", *_ANCHOR_FILES)),
             "given": {setting.name for setting in self._all("server")},
-            "local_zones": {zone_key(setting.value) for setting in self._all("server", "local-zone")},
+            "local_zones": local_zones,
+            "unblocked": [name for name in dict.fromkeys(unblocked) if zone_key(name) not in local_zones],
+            "private_servers": unbound_reach.filtered_servers(private, view.hierarchy) if private else [],
+            "strict": is_strict,
             "listen": self._listening(),
             "allowed": self._allowed() if self._is_base else [],
             "extended_errors": _has_extended_errors(view.service.image),
@@ -101,15 +119,17 @@ class UnboundConfig:
         for setting in self._all("server", "trust-anchor", *_ANCHOR_FILES):
             files = user_config.find(setting.value, setting.path) if setting.name in _ANCHOR_FILES else []
             text = " ".join(" ".join([setting.value, *map(user_config.text, files)]).split())
-            is_missing = setting.name in _ANCHOR_FILES and not files and setting.value.endswith("root.key")
+            # The package has the root's key, or unbound-anchor fetches it, so the user's files lack it.
+            is_roots = setting.name == "auto-trust-anchor-file" or _ROOT_KEY_FILE.search(setting.value)
+            is_missing = setting.name in _ANCHOR_FILES and not files and is_roots
             asks |= bool(setting.value)
             if view.hints and (is_missing or REAL_ROOT_KEY.search(text)):
-                user_config.replace(setting)
+                user_config.replace(setting, why=OWN_ROOT)
             elif setting.value:
                 has_anchor = True
                 if setting.name == "auto-trust-anchor-file" and files and user_config.has(files[0]):
-                    # Unbound would rewrite it, and the copy is read-only.
-                    user_config.replace(setting, f'trust-anchor-file: "{files[0]}"')
+                    why = "Unbound would rewrite it, and your file is read-only"
+                    user_config.replace(setting, f'trust-anchor-file: "{files[0]}"', why=why)
         asks |= flag(dns_options(user_config.service).dnssec)
         return view._replace(anchors=[]) if self._is_base and (has_anchor or not asks) else view
 
@@ -120,7 +140,7 @@ class UnboundConfig:
         ]
         for setting in settings:
             if setting not in kept:
-                self._user_config.replace(setting)
+                self._user_config.replace(setting, why=OWN_ROOT)
         return view._replace(hints=[]) if kept else view
 
     def _zones(self, view: ServerView) -> tuple[ServerView, list[Primary]]:
@@ -158,7 +178,7 @@ class UnboundConfig:
 
     def _remove(self, clause: Clause) -> None:
         for setting in filter(None, (clause.head, *clause.settings)):
-            self._user_config.replace(setting)
+            self._user_config.replace(setting, why=RULE_WINS)
 
     def _listening(self) -> list[str]:
         """The addresses to add. Unbound does not start if it is to listen on one that it lacks."""
@@ -169,8 +189,13 @@ class UnboundConfig:
         for setting in (*given, *self._all("server", "outgoing-interface")):
             address, _, own_port = setting.value.partition("@")
             if self._lacks(address):
-                user_config.replace(setting)
-                if not ip_address(address).is_loopback and not ip_address(address).is_unspecified:
+                is_own = address in service.stands_for
+                user_config.replace(setting, why=NO_ADDRESS)
+                if (
+                    not is_own
+                    and not ip_address(address).is_loopback
+                    and not ip_address(address).is_unspecified
+                ):
                     user_config.warn(
                         f"the container does not have the address {address}, so this is left out", setting
                     )
@@ -221,9 +246,10 @@ class UnboundConfig:
         interfaces = self._all("remote-control", "control-interface")
         is_on = "control-enable" in settings and settings["control-enable"].value == "yes"
         usable = [interface for interface in interfaces if is_on and not self._lacks(interface.value)]
+        usable = [interface for interface in usable if not within(interface.value, user_config.mounted)]
         for setting in interfaces:
             if setting not in usable:
-                user_config.replace(setting)
+                user_config.replace(setting, why="dnsb could not reach the server there, to empty its cache")
             elif setting.value.startswith("/"):
                 self._start.writable(posixpath.dirname(setting.value))
         if not is_on or (interfaces and not usable):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import posixpath
 import re
 import sys
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # Stands for the key's text where a path is expected.
 EXTRA = "extra_conf"
+BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Span(Protocol):
@@ -150,6 +152,8 @@ class UserConfig:
                 for stock_path in sorted(stock.keys() - self.placed.keys()):
                     if fnmatchcase(stock_path, name) and not within(stock_path, hiding):
                         self.add(stock_path, stock[stock_path])
+                        why = "the config includes it, and the package's own is made for the real root"
+                        self.note(f"the file {stock_path}: {' '.join(stock[stock_path].split())}", why=why)
                 new = [included for included in self.find(name, reader) if included not in reached]
                 reached.update(new)
                 waiting += new
@@ -167,6 +171,9 @@ class UserConfig:
         """For `dnsb explain`: something that dnsb adds, other than by an edit or by a template."""
         self._notes.append(ConfigChange(self.pos(at.path, at.start) if at else None, "", new, why))
 
+    def note_all(self, changes: Iterable[ConfigChange]) -> None:
+        self._notes += changes
+
     def _valid_edits(self, path: str) -> Iterator[tuple[int, int, str]]:
         done = 0
         for start, end, new in sorted(self._edits.get(path, ())):
@@ -180,7 +187,10 @@ class UserConfig:
         for start, end, new in self._valid_edits(path):
             pieces += [text[done:start], new]
             done = end
-        return "".join([*pieces, text[done:]])
+        # Whether a byte order mark is a mistake is for the server to say.
+        file = self.placed.get(self._copies.get(path, path))
+        mark = "\ufeff" if file and file.data.startswith(BOMS) else ""
+        return "".join([mark, *pieces, text[done:]])
 
     def changes(self) -> Iterator[ConfigChange]:
         for path, reasons in self._edits.items():

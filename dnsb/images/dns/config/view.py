@@ -1,7 +1,7 @@
 """One DNS server's part of the hierarchy, as its templates see it.
 
-Zone names have no final dot, but for the root's. They hold only letters, digits and `-_/.`, so none needs
-escaping. An address is IPv6 only in a lab with `inet6`.
+Zone names have no final dot, but for the root's. They hold only letters, digits and `-_*/.`, so none needs
+escaping within quotes. An address is IPv6 only in a lab with `inet6`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from dnsb.images.dns.publish import dnssec_settings
 from dnsb.images.dns.zones import names
 from dnsb.images.dns.zones.names import ROOT, plain
 from dnsb.images.dns.zones.published import Anchor, Published
-from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Target
+from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Target, Zone
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -58,6 +58,8 @@ class Secondary(NamedTuple):
     certain: bool
     # The TSIG key of each primary that asks for one.
     keys: Mapping[str, str] = {}
+    # A primary that has the zone unless it refuses the user's file.
+    likely: str = ""
 
 
 class Upstream(NamedTuple):
@@ -67,6 +69,7 @@ class Upstream(NamedTuple):
 
 class ServerView(NamedTuple):
     service: Service
+    hierarchy: Hierarchy
     recursive: bool
     clients: list[str]
     zones: list[Primary]
@@ -118,6 +121,13 @@ def view_of(
         )
         return list(filter(None, addresses))
 
+    def sources(zone: str) -> dict[str, Zone]:
+        return {
+            target.reach: hierarchy.servers[target.name].zones[zone]
+            for target in server.copies[zone]
+            if _delivers(target, zone, hierarchy, published)
+        }
+
     zones = [
         Primary(
             plain(name),
@@ -134,8 +144,9 @@ def view_of(
             f"/tmp/{_file_name(name)}",
             [target.reach for target in targets],
             secondaries(name),
-            any(_delivers(target, name, hierarchy, published) for target in targets),
+            any(zone.verbatim is None for zone in sources(name).values()),
             _primaries_keys(service, targets, context),
+            next(iter(sources(name)), ""),
         )
         for name, targets in server.copies.items()
     ]
@@ -148,6 +159,7 @@ def view_of(
     asks, clients = tsig.keys_of(service), context.shared(_clients)
     return ServerView(
         service,
+        hierarchy,
         server.recursive,
         clients if server.recursive else [],
         zones,
@@ -185,7 +197,13 @@ def _primaries_keys(service: Service, targets: list[Target], context: Context) -
 
 def _file_name(zone: str) -> str:
     # The zone `root` must not take the root zone's file.
-    name = "root" if zone == ROOT else "root+" if zone == "root." else plain(zone).replace("/", "+")
+    name = (
+        "root"
+        if zone == ROOT
+        else "root+"
+        if zone == "root."
+        else plain(zone).replace("/", "+").replace("*", "+star+")
+    )
     return f"db.{name}" if len(name) < 200 else f"db.{name[:160]}+{digest(name.encode())}"
 
 

@@ -2,50 +2,42 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb import images
 from dnsb.context import Context
 from dnsb.core.container import ContainerSpec
-from dnsb.core.files import File
-from dnsb.core.inputs import decode
+from dnsb.core.files import Effect, File
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
 from dnsb.images.base import Placed, Software
-from dnsb.images.dns.config import fragments, updates
+from dnsb.images.dns.config import fragments, self_signed, updates
 from dnsb.images.dns.config.assemble import assemble
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import MergedConfig, appended
 from dnsb.images.dns.config.start_script import SCRIPT, StartScript
 from dnsb.images.dns.config.user_config import UserConfig
-from dnsb.images.dns.config.view import ETC, HOME, Primary, ServerView, view_of
-from dnsb.images.dns.options import OPTIONS, dns_options, has_user_config
+from dnsb.images.dns.config.view import ETC, HOME, ServerView, view_of
+from dnsb.images.dns.judge import files as judge
+from dnsb.images.dns.options import OPTIONS, dns_options
 from dnsb.images.dns.publish import publish
-from dnsb.images.dns.zones import unservable
+from dnsb.images.dns.servers import health, restarts
+from dnsb.images.dns.zones import serials, unservable
 from dnsb.images.dns.zones.hierarchy import grow
 from dnsb.images.dns.zones.names import Invalid, plain
 from dnsb.images.dns.zones.published import Published
 from dnsb.images.dns.zones.rules import Rule
-from dnsb.images.dns.zones.zone import Hierarchy, NameServer
+from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Zone
 
 if TYPE_CHECKING:
     from dnsb.context import Context
 
-AUTHORITATIVE = frozenset({"master", "file", "hosts", "secondary", "verbatim"})
+AUTHORITATIVE = frozenset({"master", "file", "hosts", "secondary", "verbatim", "octodns"})
 RESOLVING = frozenset({"hint", "forward", "stub"})
 # Beyond this many authoritative servers, a resolver waits only for those that its rules name.
 _MOST_AWAITED = 64
-_MOST_PROBED = 20
-_DIG = "dig +norecurse +time=1 +tries=1"
-_AWAIT_SERIALS = f"""\
-while [ $# -gt 0 ]; do tries=0
-  until {_DIG} +short @127.0.0.1 -q "$1" -t SOA | cut -d ' ' -f 3 | grep -qx "$2"; do
-    [ $((tries += 1)) -lt 300 ] || {{ echo "$1 did not reach serial $2" >&2; exit 1; }}; sleep 0.1
-  done; shift 2
-done"""
 
 
 class ControlCommands(NamedTuple):
@@ -155,17 +147,19 @@ class DnsServer(Software):
         # A new container would lose the clients' updates, so for those a reload that may fail is worth a try.
         tries = fit.answers or any(zone.live for zone in known)
         reloads = standard and fit.controlled and tries and reload and 0 < len(known) == len(view.zones)
+        effect: Effect = "reload" if reloads else "recreate"
         for zone in view.zones:
-            files[zone.file] = File(
-                zone.text.encode(errors="surrogateescape"), effect="reload" if reloads else "recreate"
-            )
-        awaited = [zone.name for zone in known] or [copy.name for copy in fit.view.copies if copy.certain]
+            files[zone.file] = File(zone.text.encode(errors="surrogateescape"), effect=effect)
+        zones = hierarchy.servers[service.name].zones
+        judging = judge.prepare(user_config, fit, zones, main, effect, self.template)
+        files |= judging.files
         caches = view.recursive or fit.recurses
         script = ["sh", SCRIPT] if SCRIPT in files else []
         takes_updates = updates.RESUME in files
-        if primaries := _updated_primaries(service.name, hierarchy):
-            # A serial is the copy's. So it may fall when that is given up, and a secondary must start anew.
-            files[f"{HOME}/primaries"] = File("".join(f"{line}\n" for line in sorted(primaries)).encode())
+        if reasons := sorted(
+            restarts.reasons(service.name, served, hierarchy, context.shared(_histories), context)
+        ):
+            files[f"{HOME}/restarts"] = File("".join(f"{line}\n" for line in reasons).encode())
         return ContainerSpec(
             volumes={"applied-zones": updates.APPLIED} if takes_updates else {},
             lasting={"updated-zones": updates.COPIES} if takes_updates else {},
@@ -177,52 +171,21 @@ class DnsServer(Software):
             caches=caches,
             stateful=bool(user_config.main) or takes_updates,
             cached=bool(dns_options(service).behavior or user_config.main or parts.top),
-            probe=self._probe(service, awaited) if standard and fit.answers else _any_reply(service),
-            reload=_reloading(reload, known) if reloads else (),
+            probe=health.probe(fit, placed, self.probe_query)
+            if standard and fit.answers
+            else health.any_reply(service),
+            reload=health.reloading(reload, known) if reloads else (),
             flush=["sh", "-ec", flush] if standard and fit.controlled and caches and flush else (),
             amended=amended,
-            origins=origins,
-            zones=fit.all_zones(),
+            anchors=[f"{anchor.zone} {anchor.data}" for anchor in published.anchors] if caches else (),
+            unvalidated=view.insecure,
+            origins=list(dict.fromkeys([*origins, *judging.origins])),
+            zones=fit.all_zones({name for name, zone in zones.items() if not zone.has_own_serial}),
+            judge=["sh", judge.SCRIPT] if judge.SCRIPT in files else (),
+            judged=judging.judged,
+            configs={path: user_config.code(path) for path in user_config.configs},
             changes=list(user_config.changes()),
         )
-
-    def _probe(self, service: Service, zones: Sequence[str]) -> str:
-        if zones:
-            questions = " ".join(f"-q {shlex.quote(zone)} -t SOA" for zone in zones[-_MOST_PROBED:])
-            count = min(len(zones), _MOST_PROBED)
-            return f"{_DIG} @127.0.0.1 {questions} | grep -c 'flags: qr aa.*ANSWER: 1,' | grep -qx {count}"
-        if has_user_config(service):
-            return _any_reply(service)  # The user may have hidden the version, or refused this host.
-        return f"{_DIG} +recurse @127.0.0.1 {self.probe_query} | grep -q 'status: NOERROR'"
-
-
-def _updated_primaries(name: str, hierarchy: Hierarchy) -> set[str]:
-    """The zones that this server copies, be it through others, from a primary where they take updates."""
-    lines, seen = set(), set()
-    waiting = [(name, zone) for zone in hierarchy.servers[name].copies]
-    while waiting:
-        holder, zone = pair = waiting.pop()
-        if pair not in seen and (server := hierarchy.servers.get(holder)):
-            seen.add(pair)
-            waiting += ((target.name, zone) for target in server.copies.get(zone, ()))
-            if zone in server.zones and updates.names(dns_options(server.service).updates, plain(zone)):
-                lines.add(f"{plain(zone)} takes updates on {holder} {server.service.machine}".strip())
-    return lines
-
-
-def _any_reply(service: Service) -> str:
-    asks = f"{_DIG} @{service.rip or '127.0.0.1'} version.bind CH TXT | grep -q 'status: '"
-    return (
-        f"if command -v dig >/dev/null; then {asks}; else grep -q ':0035 ' /proc/net/udp /proc/net/udp6; fi"
-    )
-
-
-def _reloading(command: str, zones: Sequence[Primary]) -> list[str]:
-    """A zone that takes updates has its edits sent as updates, and its serial is the server's."""
-    if live := [word for zone in zones if zone.live for word in (zone.name, zone.file, zone.live)]:
-        command += "\n" + shlex.join(["sh", updates.APPLY, *live])
-    serials = [word for zone in zones if not zone.live for word in (zone.name, str(zone.serial))]
-    return ["sh", "-ec", f"{command}\n{_AWAIT_SERIALS}", "reload", *serials]
 
 
 def inlined(paths: Iterable[str], placed: Placed, service: Service) -> str:
@@ -233,7 +196,7 @@ def inlined(paths: Iterable[str], placed: Placed, service: Service) -> str:
         if file is None:
             message = f"{service.software} cannot include '{path}', since it is mounted without being copied"
             raise error(message, service.pos, "give it under 'files', or as a volume with a relative source")
-        texts.append(decode(file.data, path, "replace"))
+        texts.append(file.data.decode(errors="replace"))
     return "\n".join(texts)
 
 
@@ -276,7 +239,14 @@ def _all_servers() -> list[DnsServer]:
 
 
 def lab_published(context: Context) -> Published:
-    return publish(context.shared(lab_hierarchy), context)
+    hierarchy = context.shared(lab_hierarchy)
+    return publish(hierarchy, context, self_signed.by_zone(hierarchy, context))
+
+
+def _histories(context: Context) -> dict[Zone, serials.History]:
+    files = context.shared(lab_published).files
+    followed = {zone: serials.follow(zone, file.text, context) for zone, file in files.items()}
+    return {zone: history for zone, history in followed.items() if history}
 
 
 def dnssec_files(context: Context) -> dict[str, str]:

@@ -35,6 +35,7 @@ class _OptionsBlock(NamedTuple):
     """All that `options.j2` reads. A large lab has few different ones, so each is rendered once."""
 
     base: bool
+    strict: bool
     given: frozenset[str]
     directory: str
     listen: tuple[str, ...]
@@ -55,6 +56,7 @@ class _OptionsBlock(NamedTuple):
     def of(cls, view: ServerView, values: Mapping[str, Any]) -> _OptionsBlock:
         return cls(
             values["base"],
+            values["strict"],
             frozenset(values["given"]),
             values["directory"],
             tuple(values["listen"]),
@@ -62,7 +64,7 @@ class _OptionsBlock(NamedTuple):
             view.service.roles if view.like_dnsb else (),
             bool(view.service.ip6),
             view.recursive,
-            view.crowded and _limits_records(view.service),
+            values["unlimited"],
             tuple(view.clients),
             tuple(view.private),
             tuple(view.insecure),
@@ -153,8 +155,9 @@ class Bind(DnsServer):
             merged = bind.BindConfig(user_config, parts, start).fit(view)
         else:
             merged = bind.without_user_config(view, start)
-        options = _OptionsBlock.of(merged.view, merged.values)
-        return merged._replace(values={**merged.values, "options": _options_block(options)})
+        values = {**merged.values, "unlimited": view.crowded and _limits_records(view.service)}
+        options = _options_block(_OptionsBlock.of(merged.view, values))
+        return merged._replace(values={**values, "options": options})
 
     def control_commands(self, service: Service, values: Mapping[str, Any]) -> ControlCommands:
         rndc = _OWN_CHANNEL if values["control"] else "rndc"

@@ -74,7 +74,7 @@ class Pdns(DnsServer):
         # It reads one list of zones, so the lab's list includes the user's.
         lists = user_config.lines("bind-config *=")
         for at, _ in lists:
-            user_config.replace(at)
+            user_config.replace(at, why="the lab's list of zones includes this one")
         own_list = [path for _, path in lists[-1:] if path != _ZONES]
         code = "\n".join(map(user_config.code, user_config.configs))
         launched = re.findall(r"(?m)^\s*launch\s*(\+?)=(.*)", code)

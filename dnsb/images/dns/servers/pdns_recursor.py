@@ -9,7 +9,7 @@ from dnsb.core.model import Service
 from dnsb.images.base import Placed
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.fragments import Fragments
-from dnsb.images.dns.config.merge import MergedConfig, appended, leads_to_lab
+from dnsb.images.dns.config.merge import OWN_ROOT, MergedConfig, appended, leads_to_lab
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import ETC, ServerView
@@ -54,13 +54,13 @@ class PdnsRecursor(DnsServer):
             if leads_to_lab(user_config, view, path, at):
                 view = view._replace(hints=[])
             else:
-                user_config.replace(at)
+                user_config.replace(at, why=OWN_ROOT)
         # The real root's key would make all of the lab bogus. A Lua file with anchors of its own decides.
         scripts = user_config.lines("lua-config-file *=")
         has_anchors = any("addTA" in user_config.text(path) for _, path in scripts)
         trusts = not has_anchors and bool(view.anchors or (view.hints and (user_config.main or scripts)))
         for at, _ in scripts if trusts else ():
-            user_config.replace(at)
+            user_config.replace(at, why="the lab's file of trust anchors runs this one")
         fit = appended(user_config, view)
         own_lua = [path for _, path in scripts[-1:] if path and path != f"{ETC}/pdns/trust.lua"]
         return fit._replace(values={**fit.values, "trusts": trusts, "own_lua": own_lua})

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
+from itertools import chain
 
 from dnsb.context import Context
 from dnsb.core.model import Edge, EdgeKind, Service
-from dnsb.core.problems import LabError, position
+from dnsb.core.problems import LabError, Pos, position
 from dnsb.images.dns.options import dns_options
-from dnsb.images.dns.zones import names, rules, verbatim
+from dnsb.images.dns.zones import names, rules, verbatim, written
 from dnsb.images.dns.zones.diagnose import diagnose
 from dnsb.images.dns.zones.generate import RecordLimit
 from dnsb.images.dns.zones.names import ROOT, Invalid, plain
 from dnsb.images.dns.zones.rdata import DEFAULT_TTL
 from dnsb.images.dns.zones.records import RecordMaker, is_domain, reverse_zones
 from dnsb.images.dns.zones.rules import Rule
-from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Record, Target, Zone
+from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Record, Target, Zone, as_text
 
 # Refresh and retry are short, so that a secondary that missed a NOTIFY still follows an edit soon.
 _QUICK = "10 5"
@@ -37,6 +38,9 @@ def grow(
         for rule in rules.parse(text, context.problems) if text else ():
             try:
                 permit(service, rule)
+                if rule.kind == "octodns":
+                    _add_octodns_zones(server, rule, maker)
+                    continue
                 if rule.kind not in _OWN_ZONE:
                     _point(server, rule, maker)
                     continue
@@ -61,6 +65,8 @@ def grow(
     maker.generate()
     _link_secondaries(hierarchy)
     _name_hosts(hierarchy, [] if budget.is_over else hosts, maker, context)
+    for zone in hierarchy.all_zones():
+        _keep_whole_file(zone, context)
     _find_delegated(hierarchy)
     _complete(hierarchy, maker, context)
     hierarchy.authorities = [
@@ -97,6 +103,16 @@ def _add_zone(hierarchy: Hierarchy, server: NameServer, name: str, rule: Rule) -
     zone = server.zones[name] = Zone(name, server.service.name, rule)
     hierarchy.zones.setdefault(name, []).append(zone)
     return zone
+
+
+def _add_octodns_zones(server: NameServer, rule: Rule, maker: RecordMaker) -> None:
+    from dnsb.images.dns.zones import octodns
+
+    for name, records in octodns.records(rule, maker.context).items():
+        _refuse_to_mix(server.zones.get(name), rule)
+        zone = server.zones.get(name) or _add_zone(maker.hierarchy, server, name, rule)
+        for record in records:
+            maker.add(zone, record)
 
 
 def _point(server: NameServer, rule: Rule, maker: RecordMaker) -> None:
@@ -161,6 +177,24 @@ def _name_hosts(
                             maker.name_server(parent, zone.name, hierarchy.both(member.ip), like)
                 except Invalid as failure:
                     rule.report(failure, context.problems)
+
+
+def _keep_whole_file(zone: Zone, context: Context) -> None:
+    """A file with an SOA record is meant for a server as it is. So is an empty one that is all of a zone."""
+    is_empty = not any(zone.nodes.values())
+    for path in zone.files if zone.soa_file or is_empty else ():
+        files = written.gather(path, zone.at, context.inputs)
+        paths = {file.path for file in files}
+        if is_empty or zone.soa_file in paths:
+            servers = zone.get(zone.name, "NS")
+            addresses = (zone.get(name, kind).values() for name in servers for kind in ("A", "AAAA"))
+            zone.written = files
+            zone.completion = as_text(
+                record
+                for record in chain(servers.values(), *addresses)
+                if not (isinstance(record.at, Pos) and record.at.source.path in paths)
+            )
+            return
 
 
 def _find_delegated(hierarchy: Hierarchy) -> None:

@@ -33,6 +33,15 @@ class Anchor(NamedTuple):
         return f"{self.tag} {self.algorithm} {self.digest_type} {self.digest}"
 
 
+class ServerKeys(NamedTuple):
+    """Of a zone that its server signs by itself."""
+
+    # The data of its DNSKEY records.
+    keys: list[str]
+    # Whether it signs the file that dnsb writes, which can so be given a child's DS.
+    takes_ds: bool
+
+
 class Published(NamedTuple):
     files: dict[Zone, ZoneFile]
     anchors: list[Anchor]
@@ -47,11 +56,15 @@ def serial_of(soa: Record) -> int:
 
 
 def with_serial(zone: Zone, soa: Record, content: str, context: Context) -> Record:
-    """The SOA with a serial that has risen if `content` has changed, even if the user's stayed or fell."""
+    """The SOA with a serial that has risen if `content` has changed. One that the user wrote is as it was."""
     kept = context.state.section("serials")
     key, given = f"{zone.server} {zone.name}", serial_of(soa)
     fingerprint = digest(f"{soa.ttl} {spelled(soa.data)}\n{content}".encode(errors="replace"))
     old_fingerprint, _, serial = kept.get(key) or ("", given, given - 1)
+    if soa.at:
+        # So that a generated serial goes on from here.
+        kept[key] = [fingerprint, given, given]
+        return soa
     if fingerprint != old_fingerprint:
         serial = max(given, serial + 1)
         kept[key] = [fingerprint, given, serial]

@@ -9,7 +9,7 @@ from itertools import chain, product
 
 from dnsb.context import Context
 from dnsb.core.model import Lab
-from dnsb.core.problems import suggest
+from dnsb.core.problems import Pos, suggest
 from dnsb.images.dns.zones import names, rdata, zonefile
 from dnsb.images.dns.zones.generate import RecordLimit
 from dnsb.images.dns.zones.names import Invalid, plain, shown
@@ -126,6 +126,8 @@ class RecordMaker:
 
     def add(self, zone: Zone, record: Record) -> None:
         problems = self.context.problems
+        if record.kind == "SOA" and isinstance(record.at, Pos):
+            zone.soa_file = record.at.source.path
         if zone in self._held_back:
             self._held_back[zone].append([record])
         elif not names.within(record.name, zone.name):
@@ -140,9 +142,9 @@ class RecordMaker:
 
     def file(self, zone: Zone, rule: Rule) -> None:
         budget, at = self.context.shared(RecordLimit), rule.at(rule.words[0])
-        source = zonefile.load(
-            self.context.inputs.locate(zonefile.unquoted(rule.words[0]), at), at, self.context
-        )
+        path = self.context.inputs.locate(zonefile.unquoted(rule.words[0]), at)
+        source = zonefile.load(path, at, self.context)
+        zone.files.append(path)
         if zonefile.is_empty(source.text):
             self.context.problems.warn(f"the zone file '{source.name}' is empty", at)
         spent = budget.spent
@@ -192,15 +194,24 @@ class RecordMaker:
         label = service.name if service else addresses[0]
         name = names.host("ns-", label, owner.removeprefix("*.") or names.ROOT)
         children = self.hierarchy.zones.get(owner, ())
-        if any(child.verbatim is not None and name not in child.nodes for child in children):
+        holders = [zone] if names.within(owner, zone.name) else []
+        is_redirected = owner != names.ROOT and any(child.get(owner, "DNAME") for child in children)
+        if is_redirected and owner == zone.name:
+            # Nothing can be below a DNAME, so the name goes into the zone above.
+            above = self.hierarchy.holder(parent := next(names.ancestors(owner)))
+            name = names.host("ns-", label, above or parent)
+            holders = [other for other in self.hierarchy.zones.get(above or "", ()) if other.verbatim is None]
+        elif is_redirected or any(
+            child.verbatim is not None and name not in child.nodes for child in children
+        ):
             # The child would deny that name, and resolvers would believe it.
             name = names.host("ns-", label, zone.name)
             if name in zone.cuts:
                 name = names.host("host-ns-", label, zone.name)
         ttl, at = (like.ttl, like.at) if like else (DEFAULT_TTL, None)
         self.add(zone, Record(owner, "NS", ttl, name, at))
-        for address in addresses if names.within(owner, zone.name) else ():
-            zone.add(address_record(name, address, ttl))
+        for holder, address in product(holders, addresses):
+            holder.add(address_record(name, address, ttl))
 
     def settle(self) -> None:
         """Adds the records that name a service. But for NS, a name that the zone has itself comes first."""

@@ -20,6 +20,7 @@ FORMS = {
     "secondary": "ZONE secondary TARGET",
     "file": "ZONE file PATH",
     "verbatim": "ZONE verbatim PATH",
+    "octodns": "ZONE octodns CONFIG",
     "hosts": "ZONE hosts",
 }
 _SYNONYMS = {"primary": "master", "slave": "secondary"}
@@ -142,7 +143,8 @@ def _kind(words: list[str]) -> str:
             raise Invalid("a rule starts with its zone", words[0], f"write: {FORMS[words[0].lower()]}")
         hint = suggest(_SYNONYMS.get(kind, kind), FORMS) or ""
         raise Invalid(f"unknown rule {shown(words[1])}", words[1], hint)
-    lengths = {"master": (5, len(words)), "hosts": (2, 2), "file": (3, 3), "verbatim": (3, 3)}
+    lengths = {"master": (5, len(words)), "hosts": (2, 2)}
+    lengths |= dict.fromkeys(("file", "verbatim", "octodns"), (3, 3))
     least, most = lengths.get(kind, (3, len(words)))
     if len(words) < least:
         raise Invalid(f"this '{kind}' rule is incomplete", words[-1], f"write: {FORMS[kind]}")
@@ -154,8 +156,8 @@ def _kind(words: list[str]) -> str:
 def _zone(word: str) -> str:
     zone = absolute(word)
     # Zone names go into config files of many syntaxes, and into file names.
-    if word == "@" or "\\" in zone or "*" in zone:
-        raise Invalid(f"{shown(word)} is not a zone name", word, "use letters, digits, '-', '_' and '/'")
+    if word == "@" or "\\" in zone:
+        raise Invalid(f"{shown(word)} is not a zone name", word, "use letters, digits, '-', '_', '*' and '/'")
     return zone
 
 

@@ -7,14 +7,13 @@ import re
 
 from dnsb.context import Context
 from dnsb.core.problems import LabError, Pos, Problems, Source
-from dnsb.images.dns.zones import zonefile
+from dnsb.images.dns.zones import written, zonefile
 from dnsb.images.dns.zones.names import plain
 from dnsb.images.dns.zones.records import RecordMaker
 from dnsb.images.dns.zones.rules import Rule
 from dnsb.images.dns.zones.zone import Hierarchy, Zone
 
 _REFUSED = "the server gets the file as it is, and may leave the zone out; Unbound exits"
-_INCLUDE = re.compile(r"\$INCLUDE\b", re.I)
 _SIGNER = re.compile(r"\bRRSIG \w+ \w+ \d+ \w+ \d+ \d+ \d+ (\S+)", re.I)
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -24,14 +23,14 @@ def take(zone: Zone, rule: Rule, hierarchy: Hierarchy, context: Context) -> None
     at = rule.at(rule.words[0])
     zone.verbatim, zone.sound = b"", False
     path = context.inputs.locate(zonefile.unquoted(rule.words[0]), at)
-    zone.verbatim = context.inputs.file(path, at).data
+    zone.written = written.gather(path, at, context.inputs)
+    zone.verbatim = zone.written[0].data
     # The file may be broken on purpose, so its mistakes are not the lab's.
     mistakes = Problems()
     lenient = Context(context.lab, mistakes, context.inputs, context.state, context.now)
     maker = RecordMaker(hierarchy, lenient)
     try:
         source = zonefile.load(path, at, context)
-        _warn_of_includes(source, zone, context)
         if zone.verbatim.startswith(_BOMS):
             mistakes.error("this file starts with a byte order mark", Pos(source, 1))
         software = context.lab.services[zone.server].software
@@ -50,6 +49,7 @@ def take(zone: Zone, rule: Rule, hierarchy: Hierarchy, context: Context) -> None
         all_problems = list(mistakes)
     if first := next((problem for problem in all_problems if problem.severity == "error"), None):
         context.problems.warn(first.message, first.pos, _REFUSED)
+    zone.sound = first is None
 
 
 def warn_of_far_servers(zone: Zone, hierarchy: Hierarchy, context: Context) -> None:
@@ -68,12 +68,3 @@ def _warn_of_relative_signers(source: Source, context: Context) -> None:
             message = f"PowerDNS takes the signer '{match[1]}' for a full name, so the zone will not validate"
             context.problems.warn(message, Pos(source, line), "write the zone's name in each RRSIG record")
             return
-
-
-def _warn_of_includes(source: Source, zone: Zone, context: Context) -> None:
-    service = context.lab.services[zone.server]
-    if not (service.files or service.volumes or service.mounts):
-        for number, line in enumerate(source.lines, 1):
-            if _INCLUDE.match(line):
-                hint = "give it to the service under 'volumes', or use the rule 'file'"
-                context.problems.warn("a verbatim zone's $INCLUDE is not copied", Pos(source, number), hint)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import Pos
 from dnsb.images.dns.zones.names import ancestors, spelled
 from dnsb.images.dns.zones.rules import Rule
+from dnsb.images.dns.zones.written import WrittenFile
 
 # Where a record was written; None if it was generated.
 Origin = Rule | Pos | None
@@ -39,6 +41,17 @@ class Zone:
         self.sound = True
         # The file that the server gets, under the rule `verbatim`. `nodes` then has what could be read of it.
         self.verbatim: bytes | None = None
+        # What its `file` rules name, and the file in which one of them has an SOA record.
+        self.files: list[Path] = []
+        self.soa_file: Path | None = None
+        # The user's file that is a whole zone, then those that it includes. Its server's checker judges them.
+        self.written: list[WrittenFile] = []
+        # The name servers that other rules give that file, and their addresses, as text.
+        self.completion = ""
+
+    @property
+    def has_own_serial(self) -> bool:
+        return any(soa.at for soa in self.get(self.name, "SOA").values())
 
     @property
     def came_signed(self) -> bool:

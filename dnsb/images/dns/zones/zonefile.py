@@ -17,6 +17,7 @@ from dnsb.core.limits import INCLUDE_DEPTH
 from dnsb.core.problems import Pos, Source, error, suggest
 from dnsb.images.dns.zones import generate, rdata
 from dnsb.images.dns.zones.names import Invalid, cased, escaped, in_full, shown, spelled
+from dnsb.images.dns.zones.written import find_included
 from dnsb.images.dns.zones.zone import Record
 
 _TOKEN = re.compile(rf";.*|{rdata.WORD}|[^ \t\r]")
@@ -233,9 +234,7 @@ class _ZoneParser:
     def _include(self, word: str, origin: str, owner: str, at: Pos, above: tuple[Path | None, ...]) -> None:
         inputs = self.context.inputs
         name = unquoted(word)
-        # A file from a real server names paths there, such as /etc/bind/hosts.inc.
-        path = inputs.find(name, at) or inputs.find(name.rpartition("/")[2] or name, at)
-        path = path or inputs.locate(name, at)
+        path = find_included(name, at, inputs) or inputs.locate(name, at)
         above = (*above, at.source.path)
         self.includes += 1
         if path in above:

@@ -1,0 +1,1 @@
+"""Has each server's own checker judge the zone files that the user wrote."""
