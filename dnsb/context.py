@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from dnsb.core.files import File
 from dnsb.core.inputs import Inputs
 from dnsb.core.keys import Algorithm, KeyPair, make_keys, stand_in
-from dnsb.core.model import Lab
+from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError, Problems, error
 from dnsb.output.state import State
 
@@ -45,6 +46,8 @@ class Context:
         self.due: int | None = None
         # What a software derives from the kept keys, and no output may show.
         self.secrets: set[str] = set()
+        # What the user put into any service, but for what the build makes. Only `render` may rely on it.
+        self.user_files: Callable[[Service], Mapping[str, File | None]] = lambda service: {}
         self._progress = progress
         self._makes_keys = makes_keys
         self._shared: dict[Callable[[Context], Any], Any] = {}

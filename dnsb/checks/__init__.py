@@ -12,6 +12,7 @@ SHIPPED = {
     "reboot": "dnsb.checks.disturb:REBOOT",
     "link": "dnsb.checks.disturb:LINK",
     "sleep": "dnsb.checks.disturb:SLEEP",
+    "rebuild": "dnsb.checks.disturb:REBUILD",
     "verify": "dnsb.checks.verify.check:VERIFY",
     "catalog": "dnsb.images.puppet.check:CATALOG",
 }

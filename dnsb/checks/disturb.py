@@ -1,4 +1,4 @@
-"""The steps that disturb a lab between its checks: `reboot`, `link` and `sleep`."""
+"""The steps that disturb a lab between its checks: `reboot`, `link`, `rebuild` and `sleep`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from dnsb.checks.kinds import SECONDS
 from dnsb.core import link
 from dnsb.core.events import NodeResult
 from dnsb.core.model import Lab, Service
-from dnsb.core.problems import LabError, error
-from dnsb.core.schema import boolean, one_or_list, text
+from dnsb.core.problems import LabError, error, suggest
+from dnsb.core.schema import boolean, map_of, one_or_list, text
 from dnsb.core.values import Map, flag, listed
-from dnsb.core.words import grouped
+from dnsb.core.words import grouped, some
 from dnsb.images.agents import reboots, systemd_units
 from dnsb.images.agents.run import describe, on_each
 from dnsb.interfaces.check import CheckKind, Outcome, require_container
@@ -106,6 +106,39 @@ def _change(check: Map) -> links.LinkChange:
     return links.LinkChange(measures, listed(check.get("cut")), flag(check.get("clear")))
 
 
+class RebuildStep(_Step):
+    name = "rebuild"
+    keys = {"rebuild": map_of(text(), "Other values for the lab's `vars`, until the checks are over.")}
+    judges = False
+    shows_result = True
+
+    def verify(self, lab: Lab, check: Map) -> None:
+        super().verify(lab, check)
+        if not check["rebuild"]:
+            raise error("this 'rebuild' changes nothing", check, "give it a name from 'vars', and a value")
+        known = lab.doc.get("vars") or {}
+        for name, value in check["rebuild"].items():
+            if name not in known:
+                hint = suggest(name, known) or "give it its first value there"
+                raise error(f"the lab's 'vars' have no '{name}'", name, hint)
+            if value is None:
+                raise error(f"'{name}' has no value", name, 'an empty text is ""')
+
+    def nodes(self, lab: Lab, check: Map) -> list[Service]:
+        """It may change any service, so a test must not use one of the user's own containers."""
+        return [service for service in lab.services.values() if service.starts]
+
+    def run(self, running: RunningLab, check: Map) -> Outcome:
+        running.set_vars(check["rebuild"])
+        done = {verb: names for verb, names in running.changes._asdict().items() if names}
+        if not done:
+            return Outcome(False, "these values change no service, so the checks after them test nothing new")
+        for action in running.actions:
+            if action.subject in running.changes.recreated and running.specs[action.subject].caches:
+                return Outcome(False, f"'{action.subject}' was recreated and lost its cache: {action.reason}")
+        return Outcome(True, "; ".join(f"{verb} {some(names)}" for verb, names in done.items()))
+
+
 class SleepStep(_Step):
     name = "sleep"
     keys = {"sleep": text("Waits this many seconds.", pattern=SECONDS, means="a number of seconds")}
@@ -116,4 +149,4 @@ class SleepStep(_Step):
         return Outcome(True)
 
 
-REBOOT, LINK, SLEEP = RebootStep(), LinkStep(), SleepStep()
+REBOOT, LINK, REBUILD, SLEEP = RebootStep(), LinkStep(), RebuildStep(), SleepStep()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 
-Algorithm = Literal["rsa-2048", "ecdsa-p256", "ecdsa-p384", "ed25519"]
+Algorithm = Literal["rsa-1024", "rsa-2048", "rsa-3072", "rsa-4096", "ecdsa-p256", "ecdsa-p384", "ed25519"]
 
 _EXPONENT = 65537
 # The two largest primes below 2**1024.
@@ -28,10 +28,10 @@ class KeyPair(NamedTuple):
 
 
 def make_key(algorithm: Algorithm) -> KeyPair:
-    if algorithm == "rsa-2048":
+    if algorithm.startswith("rsa-"):
         from cryptography.hazmat.primitives.asymmetric import rsa
 
-        return _pair(rsa.generate_private_key(_EXPONENT, 2048))
+        return _pair(rsa.generate_private_key(_EXPONENT, int(algorithm.removeprefix("rsa-"))))
     if algorithm == "ed25519":
         from cryptography.hazmat.primitives.asymmetric import ed25519
 
@@ -54,7 +54,7 @@ def stand_in(algorithm: Algorithm) -> KeyPair:
         from cryptography.hazmat.primitives.asymmetric import ed25519
 
         return _pair(ed25519.Ed25519PrivateKey.from_private_bytes(bytes(32)))
-    if algorithm != "rsa-2048":
+    if not algorithm.startswith("rsa-"):
         from cryptography.hazmat.primitives.asymmetric import ec
 
         return _pair(ec.derive_private_key(2, _curve(algorithm)))

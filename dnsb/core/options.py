@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ class Options(NamedTuple):
     workdir: Path | None = None
     # A glob. The first variant that matches is built; by default, the first of all.
     variant: str | None = None
+    # For a `rebuild` step: values in place of the lab's own `vars`.
+    vars: Mapping[str, str] = {}
     # For the test of an upgrade: what ends the lab's name, and whether it needs another network than `inet`.
     suffix: str = ""
     other_network: bool = False

@@ -33,6 +33,7 @@ def settings_of(path: Path, project: Path, options: Options) -> list[Any]:
         options.script_mib,
         options.variant,
         options.other_network,
+        dict(options.vars),
     ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from dnsb.output.project import KEPT, MANIFEST, fingerprint, on_disk
 FORMAT = 1
 # The same bytes twice, so that damage to one file loses nothing.
 NAMES = ("state.json", "state.copy.json")
+SIGNATURES = "signatures"
 
 
 def _checksum(sections: dict[str, Any]) -> str:
@@ -21,7 +23,10 @@ def _checksum(sections: dict[str, Any]) -> str:
 
 
 class State:
-    def __init__(self, sections: dict[str, dict[str, Any]] | None = None) -> None:
+    def __init__(self, sections: dict[str, dict[str, Any]] | None = None, folder: Path | None = None) -> None:
+        self._folder = folder
+        # This build's cache of signatures. It is too large for a section, and its loss costs only time.
+        self.signatures = b""
         self._sections = sections or {}
         self._loaded = _checksum(self._sections)
         self.is_new = sections is None
@@ -29,6 +34,13 @@ class State:
     def section(self, name: str) -> dict[str, Any]:
         """A mapping of JSON data to read and change. It is stored if the build succeeds."""
         return self._sections.setdefault(name, {})
+
+    def kept_signatures(self) -> bytes:
+        """The last build's `signatures`. They may be damaged, or someone else's."""
+        with suppress(OSError):
+            if self._folder and (self._folder / SIGNATURES).is_file():
+                return (self._folder / SIGNATURES).read_bytes()
+        return b""
 
     @classmethod
     def load(cls, project: Path, problems: Problems) -> State:
@@ -46,7 +58,7 @@ class State:
             )
         if parsed[0] is None:
             problems.warn(f"'{display(paths[0])}' is damaged or missing; its intact copy is used")
-        return cls(good)
+        return cls(good, folder)
 
     def is_current(self, project: Path) -> bool:
         """Whether the stored state is still the one that was loaded: another build may have been quicker."""
@@ -58,6 +70,11 @@ class State:
         stored = {"format": FORMAT, "checksum": _checksum(sections), "sections": sections}
         data = json.dumps(stored, sort_keys=True).encode() + b"\n"
         first, copy = (keep(project, f"{KEPT}/{name}", data, durable=True) for name in NAMES)
+        with suppress(OSError):
+            if not self.signatures:
+                atomic.discard(str(project / KEPT / SIGNATURES))
+            elif self.signatures != self.kept_signatures():
+                atomic.replace(str(project / KEPT / SIGNATURES), self.signatures, 0o600)
         return first | copy
 
 

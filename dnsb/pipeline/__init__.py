@@ -49,8 +49,8 @@ def _resolve(job: Job) -> Resolved:
     doc = load.load(job)
     job.passed("load", doc)
     # First, so that a variant can choose what to include. But the matrix may be in an included file too.
-    doc, files = include.include(job, matrix.choose(job, doc))
-    doc = matrix.with_structures(job, matrix.choose(job, doc))
+    doc, files = include.include(job, matrix.with_step_vars(job, matrix.choose(job, doc)))
+    doc = matrix.with_structures(job, matrix.with_step_vars(job, matrix.choose(job, doc)))
     job.passed("include", doc)
     doc = matrix.with_own_checks(job, scripts.setup(job, doc))
     job.passed("setup", doc)

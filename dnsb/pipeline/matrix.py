@@ -49,6 +49,14 @@ def choose(job: Job, doc: Map) -> Map:
     return doc.put("vars", Map({**defaults, **row.values}, defaults.pos))
 
 
+def with_step_vars(job: Job, doc: Map) -> Map:
+    """With the values of `rebuild` steps, which go before the lab's and the variant's."""
+    written = doc.get("vars")
+    if not (job.options.vars and isinstance(written, Map)):
+        return doc
+    return doc.put("vars", Map({**written, **job.options.vars}, written.pos))
+
+
 def matching(names: Sequence[str], glob: str) -> list[str]:
     if not names:
         raise error(f"the lab has no 'matrix', so it has no variant '{glob}'", glob)

@@ -9,10 +9,11 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from dnsb.builder import build_lab
 from dnsb.core.options import Options
-from dnsb.images.dns.dnssec.signer import DAY, LIFETIME, RENEWAL
+from dnsb.images.dns.dnssec.signer import DAY, LIFETIME
 from tests.unit.dns_labs import content, lab_text, records, zone_text
 
 NOW = 1_800_000_000
+RENEWAL = LIFETIME // 2
 
 
 def hierarchy(dnssec=True, root=True, **more):

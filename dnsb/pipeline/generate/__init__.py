@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from dnsb import images
 from dnsb.checks.kinds import KINDS, kind_of
 from dnsb.context import Context
@@ -23,6 +25,7 @@ from dnsb.targets.generate import emit, with_forwarders
 def generate(job: Job, resolved: Resolved) -> Output:
     lab, context = resolved.lab, resolved.context
     host_paths = HostPaths(lab, resolved.output_dir.project, job.inputs, job.problems)
+    context.user_files = partial(contents.written_files, project=resolved.output_dir.project, context=context)
     strict = contents.has_strict_umask(job.inputs.file(job.path))
     recipes = Recipes(context, strict)
     specs: dict[str, ContainerSpec] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, cast
 
@@ -14,7 +15,7 @@ from dnsb.core.files import FOLDER, File, Tree
 from dnsb.core.inputs import script_file
 from dnsb.core.merge import VOLUME_NAME, volume_parts, volume_target
 from dnsb.core.model import Service
-from dnsb.core.problems import error, suggest
+from dnsb.core.problems import Problems, error, suggest
 from dnsb.core.values import Map, Text
 from dnsb.output.host_paths import HostPaths
 from dnsb.pipeline.variables import ORIGIN
@@ -51,6 +52,15 @@ def user_files(service: Service, host_paths: HostPaths, context: Context) -> Use
             mode = 0o755 if text.startswith("#!") else 0o644
             result.files[_container_path(path, path)] = script_file(text.encode(), mode)
     return result
+
+
+def written_files(service: Service, project: Path, context: Context) -> dict[str, File | None]:
+    """Without those under `key:/` and `temp:/`, which may depend on these. It reports no mistakes."""
+    quiet = Context(context.lab, Problems(), context.inputs, context.state, context.now)
+    volumes = [volume for volume in service.volumes if not str(volume).startswith(SCHEMES)]
+    host_paths = HostPaths(context.lab, project, context.inputs, quiet.problems)
+    user = user_files(service._replace(volumes=volumes), host_paths, quiet)
+    return {**user.files, **dict.fromkeys(user.passed)}
 
 
 def _container_path(path: str, at: object) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from dnsb.context import Context
 from dnsb.core.values import Map
+from dnsb.images.dns.dnssec.faults import Faults
 from dnsb.images.dns.zones.names import plain
 from dnsb.images.dns.zones.published import Anchor
 from dnsb.images.dns.zones.rdata import as_object
@@ -13,9 +14,18 @@ from dnsb.images.dns.zones.zone import Hierarchy, Record, Zone
 
 
 class Chain:
-    """Of the signed `zones`. A verbatim one among them came signed, and cannot be given a DS."""
+    """Of the signed `zones`. Only those of `taking_ds` have a file to which dnsb can add a DS."""
 
-    def __init__(self, zones: Mapping[Zone, Map], hierarchy: Hierarchy, context: Context) -> None:
+    def __init__(
+        self,
+        zones: Mapping[Zone, Map],
+        taking_ds: Collection[Zone],
+        faults: Mapping[Zone, Faults],
+        hierarchy: Hierarchy,
+        context: Context,
+    ) -> None:
+        self._taking_ds = taking_ds
+        self._faults = faults
         self._zones = zones
         self._hierarchy = hierarchy
         self._problems = context.problems
@@ -29,7 +39,7 @@ class Chain:
                 self.children[parent].append(zone)
 
     def withheld(self, parent: Zone) -> set[str]:
-        return {zone.name for zone in self.children[parent] if self._zones[zone].get("fault") == "missing-ds"}
+        return {zone.name for zone in self.children[parent] if self._faults[zone].among(["missing-ds"])}
 
     def anchors(self, ds: Mapping[Zone, list[Record]]) -> list[Anchor]:
         """Those of the topmost zones. It warns of each zone that the chain does not reach."""
@@ -37,12 +47,12 @@ class Chain:
         for zone, settings in self._zones.items():
             own_ds = [record for record in ds[zone] if record.kind == "DS" and record.name == zone.name]
             for parent in self._parents[zone]:
-                if parent.verbatim is not None:
+                if parent not in self._taking_ds:
                     self._compare(parent, zone, own_ds)
             if self._parents[zone]:
                 continue
             name = plain(zone.name)
-            if (fault := settings.get("fault")) == "missing-ds":
+            for fault in self._faults[zone].among(["missing-ds"]):
                 self._problems.warn(f"no signed zone delegates {name}, so it has no DS to lose", fault)
             if gap := self._gap(zone):
                 message = f"{name} is signed, but resolvers cannot validate it: {plain(gap.name)} is not"
@@ -56,7 +66,8 @@ class Chain:
     def _compare(self, parent: Zone, zone: Zone, own_ds: list[Record]) -> None:
         given = parent.get(zone.name, "DS").values()
         if {_anchor(record).tag for record in own_ds}.isdisjoint(_anchor(record).tag for record in given):
-            message = f"{plain(parent.name)} is verbatim, and has no DS for the keys of {plain(zone.name)}"
+            how = "is verbatim" if parent.verbatim is not None else "is signed by its server"
+            message = f"{plain(parent.name)} {how}, and has no DS for the keys of {plain(zone.name)}"
             self._problems.warn(
                 message, zone.at, "sign with the keys that its DS names: see 'dnssec.include'"
             )
@@ -64,7 +75,7 @@ class Chain:
     def _delegating(self, zone: Zone) -> list[Zone]:
         """The zones whose delegation leads to this copy of the zone."""
         family = {member.ip for member in self._hierarchy.family(zone)}
-        alone = len(self._hierarchy.zones[zone.name]) == 1
+        alone = len(self._hierarchy.zones.get(zone.name, ())) <= 1
         return [
             parent
             for parent in self._hierarchy.parents.get(zone.name, ())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import dns.dnssec
@@ -18,7 +18,7 @@ from dns.rdtypes.ANY.DNSKEY import DNSKEY
 from dnsb.context import Context
 from dnsb.core.inputs import display
 from dnsb.core.keys import Algorithm
-from dnsb.core.problems import error
+from dnsb.core.problems import error, suggest
 from dnsb.core.values import Map, Text, listed
 from dnsb.images.dns.dnssec.options import ALGORITHMS
 from dnsb.images.dns.zones import zonefile
@@ -28,13 +28,9 @@ from dnsb.images.dns.zones.rdata import as_object
 from dnsb.images.dns.zones.zone import Zone
 
 _ZONE_KEY, _ENTRY_POINT = 256, 1
-_KINDS: dict[int, Algorithm] = {
-    8: "rsa-2048",
-    10: "rsa-2048",
-    13: "ecdsa-p256",
-    14: "ecdsa-p384",
-    15: "ed25519",
-}
+_KINDS: dict[int, Algorithm] = {13: "ecdsa-p256", 14: "ecdsa-p384", 15: "ed25519"}
+_RSA = (5, 7, 8, 10)
+_RSA_KINDS: dict[int, Algorithm] = {1024: "rsa-1024", 2048: "rsa-2048", 3072: "rsa-3072", 4096: "rsa-4096"}
 _RSA_FIELDS = (
     *("Modulus", "PublicExponent", "PrivateExponent"),
     *("Prime1", "Prime2", "Exponent1", "Exponent2", "Coefficient"),
@@ -51,6 +47,37 @@ class Key(NamedTuple):
         return bool(self.dnskey.flags & _ENTRY_POINT)
 
 
+class ZoneKeys(NamedTuple):
+    published: list[Key]
+    # Those that get a DS. During a rollover, one may not be published yet.
+    trusted: list[Key]
+
+    @classmethod
+    def of(cls, keys: list[Key]) -> ZoneKeys:
+        """Trusts those that sign the key set. Of keys that cannot sign here, those that are flagged so."""
+        return cls(keys, signers(keys, ksk=True) or [key for key in keys if key.is_ksk] or keys)
+
+
+class WantedKey(NamedTuple):
+    """A key for dnsb to make and keep. It belongs to the zone's name, so all primaries share it."""
+
+    zone: str
+    algorithm: int
+    is_ksk: bool
+    name: str = ""
+    # Of an RSA key.
+    bits: int = 2048
+
+    @property
+    def kind(self) -> Algorithm | None:
+        """None if dnsb cannot make it."""
+        return _RSA_KINDS.get(self.bits) if self.algorithm in _RSA else _KINDS.get(self.algorithm)
+
+    @property
+    def label(self) -> str:
+        return f"dnssec {self.zone} {self.algorithm} {'ksk' if self.is_ksk else 'zsk'} {self.name}".rstrip()
+
+
 def signers(keys: list[Key], ksk: bool) -> list[Key]:
     """The keys for one job. Each algorithm must sign everything, so a lone key does both jobs."""
     usable = [key for key in keys if key.private]
@@ -60,62 +87,109 @@ def signers(keys: list[Key], ksk: bool) -> list[Key]:
 
 
 def anchors(zone: str, keys: list[Key]) -> list[Anchor]:
-    """For the keys that sign the key set. Of keys that cannot sign here, for those that are flagged so."""
-    chosen = signers(keys, ksk=True) or [key for key in keys if key.is_ksk] or keys
-    ds_records = (dns.dnssec.make_ds(zone, key.dnskey, "SHA256") for key in chosen)
+    ds_records = (dns.dnssec.make_ds(zone, key.dnskey, "SHA256") for key in keys)
     return [Anchor(zone, ds.key_tag, int(ds.algorithm), 2, ds.digest.hex().upper()) for ds in ds_records]
 
 
-def published_keys(zone: Zone) -> list[Key]:
-    """The keys in a zone that came signed."""
-    dnskeys = (as_object("DNSKEY", data) for data in zone.get(zone.name, "DNSKEY"))
+def public_keys(texts: Iterable[str]) -> list[Key]:
+    """From the data of DNSKEY records."""
+    dnskeys = (as_object("DNSKEY", data) for data in texts)
     return [Key(key, None) for key in dnskeys if isinstance(key, DNSKEY) and key.flags & _ZONE_KEY]
 
 
-def keys_for(zones: Mapping[Zone, Map], context: Context) -> dict[Zone, list[Key]]:
-    """Made keys belong to the zone's name, so that all its primaries share them, and they move with it."""
+def keys_for(zones: Mapping[Zone, Map], context: Context) -> dict[Zone, ZoneKeys]:
     named = [
         (folder, folder.pos) for settings in zones.values() for folder in listed(settings.get("include"))
     ]
     imported = {
         (folder, pos): _read_folder(folder, context) for folder, pos in dict.fromkeys(named) if folder
     }
-    keys: dict[Zone, list[Key]] = {}
-    algorithms: dict[Zone, int] = {}
+    keys: dict[Zone, ZoneKeys] = {}
+    public: dict[Zone, list[Key]] = {}
     for zone, settings in zones.items():
         folders = {
             folder: held
             for folder in listed(settings.get("include"))
             if (held := imported.get((folder, folder.pos))) is not None
         }
-        imported_keys = [key for held in folders.values() for key in held.get(zone.name, ())]
-        # A key that several folders hold counts once, with its private part if any has that.
-        secrets = {key.dnskey: key.private for key in imported_keys if key.private}
-        keys[zone] = [
-            Key(dnskey, secrets.get(dnskey)) for dnskey in dict.fromkeys(key.dnskey for key in imported_keys)
-        ]
-        if secrets:
+        own = distinct(key for held in folders.values() for key in held.get(zone.name, ()))
+        if any(key.private for key in own):
+            keys[zone] = _chosen(own, settings)
             continue
+        public[zone] = own
         for folder in folders:
-            message = f"'{folder}' has no private key for {plain(zone.name)}, so dnsb makes keys for it"
-            context.problems.warn(message, folder)
-        algorithms[zone] = ALGORITHMS[(settings.get("algorithm") or "ecdsa").lower()]
+            message = f"'{folder}' has no private key for {plain(zone.name)}"
+            if not context.lab.like_dnsb:
+                hint = (
+                    f"add one with dnssec-keygen; without 'include', dnsb makes the keys of '{zone.server}'"
+                )
+                raise error(message, folder, hint)
+            context.problems.warn(f"{message}, so dnsb makes keys for it", folder)
 
-    jobs = {"ksk": _ZONE_KEY | _ENTRY_POINT, "zsk": _ZONE_KEY}
-    pairs = context.keys(
-        {
-            f"dnssec {zone.name} {code} {job}": _KINDS[code]
-            for zone, code in algorithms.items()
-            for job in jobs
-        }
-    )
-    for zone, code in algorithms.items():
-        for job, flags in jobs.items():
-            pem = pairs[f"dnssec {zone.name} {code} {job}"].private.encode()
-            # Checking an RSA key takes 50 ms, and this one is our own.
-            private = _wrap(code, load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True))
-            keys[zone] = [*keys.get(zone, ()), Key(private.public_key().to_dnskey(flags), private)]
-    return keys
+    wanted = {zone: _wanted(zone.name, zones[zone]) for zone in public}
+    made = make((key for groups in wanted.values() for group in groups for key in group), context)
+    for zone, groups in wanted.items():
+        ksks, (zsk, *waiting), trusted = ([made[key] for key in group] for group in groups)
+        published = [*public[zone], *ksks, zsk, *(Key(key.dnskey, None) for key in waiting)]
+        keys[zone] = ZoneKeys(published, trusted)
+    return {zone: keys[zone] for zone in zones}
+
+
+def distinct(keys: Iterable[Key]) -> list[Key]:
+    """A key that several folders hold counts once, with its private part if any has that."""
+    private: dict[DNSKEY, GenericPrivateKey | None] = {}
+    for key in keys:
+        private[key.dnskey] = key.private or private.get(key.dnskey)
+    return [Key(*pair) for pair in private.items()]
+
+
+def _names(settings: Map, key: str) -> list[str] | None:
+    """A list, or words in one text, as a variable gives them."""
+    if settings.get(key) is None:
+        return None
+    return list(dict.fromkeys(word for text in listed(settings[key]) for word in text.split()))
+
+
+def _wanted(zone: str, settings: Map) -> tuple[list[WantedKey], ...]:
+    """The key-signing keys, the zone-signing keys, and those that get a DS."""
+    algorithm = ALGORITHMS[(settings.get("algorithm") or "ecdsa").lower()]
+    ksks, zsks, trusted = (_names(settings, key) for key in ("ksk", "zsk", "ds"))
+    for key in (key for key, given in (("ksk", ksks), ("zsk", zsks)) if given == []):
+        raise error(
+            f"'{key}' names no key", settings.key(key), f"for a zone without one: 'fault: missing-{key}'"
+        )
+    if trusted and not ksks:
+        raise error(
+            "'ds' names keys, but 'ksk' gives none a name", settings["ds"], f"add 'ksk: {trusted[0]}'"
+        )
+    ksks = ksks or [""]
+    groups = ((ksks, True), (zsks or [""], False), (ksks if trusted is None else trusted, True))
+    return tuple([WantedKey(zone, algorithm, is_ksk, name) for name in group] for group, is_ksk in groups)
+
+
+def _chosen(own: list[Key], settings: Map) -> ZoneKeys:
+    """Of the user's own keys."""
+    for key in (key for key in ("ksk", "zsk") if settings.get(key) is not None):
+        raise error(f"'{key}' names keys for dnsb to make, but 'include' gives the keys", settings.key(key))
+    if (tags := _names(settings, "ds")) is None:
+        return ZoneKeys.of(own)
+    by_tag = {str(dns.dnssec.key_id(key.dnskey)): key for key in own}
+    for tag in (tag for tag in tags if tag.lstrip("0") not in by_tag):
+        raise error(f"'include' gives no key with the tag {tag}", settings["ds"], suggest(tag, by_tag))
+    return ZoneKeys(own, [by_tag[tag.lstrip("0")] for tag in tags])
+
+
+def make(wanted: Iterable[WantedKey], context: Context) -> dict[WantedKey, Key]:
+    kinds = {key: key.kind for key in wanted if key.kind}
+    pairs = context.keys({key.label: kind for key, kind in kinds.items()})
+    made = {}
+    for key in kinds:
+        pem = pairs[key.label].private.encode()
+        # Checking an RSA key takes 50 ms, and this one is our own.
+        private = _wrap(key.algorithm, load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True))
+        flags = _ZONE_KEY | _ENTRY_POINT if key.is_ksk else _ZONE_KEY
+        made[key] = Key(private.public_key().to_dnskey(flags), private)
+    return made
 
 
 def _wrap(algorithm: int, key: object) -> GenericPrivateKey:
@@ -126,10 +200,12 @@ def _read_folder(folder: Text, context: Context) -> dict[str, list[Key]] | None:
     """The keys in a folder of NAME.key and NAME.private files, by zone. None if it is missing."""
     inputs = context.inputs
     path = inputs.find(folder)
-    if path is None:
+    if path is None and context.lab.like_dnsb:
         hint = "dnsb makes keys for each zone that no other folder has them for"
         context.problems.warn(f"no such folder of keys: '{folder}'", folder, hint)
         return None
+    if path is None:
+        raise error(f"no such folder of keys: '{folder}'", folder, "without 'include', dnsb makes the keys")
     if inputs.kind(path) != "folder":
         raise error(f"'{folder}' is not a folder", folder, "name the folder that holds the K*.key files")
     files = inputs.tree(path, folder)
@@ -160,11 +236,11 @@ def as_files(zone: str, keys: list[Key]) -> dict[str, str]:
             f"{zone} IN DNSKEY {key.dnskey.to_text(chunksize=0)}\n" for key in chosen
         )
         if chosen and chosen[0].private:
-            files[f"{job}.private"] = _private_text(chosen[0])
+            files[f"{job}.private"] = private_text(chosen[0])
     return files
 
 
-def _private_text(key: Key) -> str:
+def private_text(key: Key) -> str:
     secret: Any = getattr(key.private, "key", None)
     if isinstance(secret, rsa.RSAPrivateKey):
         n = secret.private_numbers()

@@ -2,40 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from dnsb.context import Context
 from dnsb.core.problems import error
-from dnsb.core.values import Map, Text, flag
+from dnsb.core.values import Map, Text
+from dnsb.images.dns.dnssec.cache import SignatureCache
 from dnsb.images.dns.dnssec.chain import Chain
+from dnsb.images.dns.dnssec.denial import Nsec3, add_chain, nsec3_of, own_names
+from dnsb.images.dns.dnssec.faults import DAY, Faults, report_unfound
 from dnsb.images.dns.dnssec.hooks import Edit, Hooks, ds_files, hooks_of, key_path
-from dnsb.images.dns.dnssec.keys import Key, anchors, as_files, keys_for, published_keys
-from dnsb.images.dns.dnssec.signatures import nsec3_parameters, sign
+from dnsb.images.dns.dnssec.keys import Key, ZoneKeys, anchors, as_files, keys_for, public_keys
+from dnsb.images.dns.dnssec.signatures import Period, SetSigner
 from dnsb.images.dns.zones import names, zonefile
-from dnsb.images.dns.zones.names import ROOT, plain
-from dnsb.images.dns.zones.published import Published, ZoneFile, serial_of, with_serial
-from dnsb.images.dns.zones.rdata import DEFAULT_TTL
+from dnsb.images.dns.zones.names import ROOT, Invalid, plain
+from dnsb.images.dns.zones.published import Published, ServerKeys, ZoneFile, serial_of, with_serial
+from dnsb.images.dns.zones.rdata import DEFAULT_TTL, seconds
 from dnsb.images.dns.zones.records import RecordMaker
 from dnsb.images.dns.zones.zone import Hierarchy, Record, Zone, as_text
 from dnsb.sandbox.memory import KEY, MemoryFiles
 
-DAY = 86400
 LIFETIME = 730 * DAY
-RENEWAL = 365 * DAY
+_LONGEST_LIFETIME = 3650 * DAY
 _MADE_BY_SIGNING = ("RRSIG", "NSEC", "NSEC3", "NSEC3PARAM")
-# An NSEC3 owner is a label of 32 characters in front of the zone's name.
-_LONGEST_NSEC3_ZONE = 221
+# What has an effect only where dnsb signs.
+_FOR_SIGNING = ("validity", "dnskey_ttl", "ksk", "zsk", "ds")
 
 
 def sign_zones(
-    zones: Mapping[Zone, Map], hierarchy: Hierarchy, context: Context, published: Published
+    zones: Mapping[Zone, Map],
+    hierarchy: Hierarchy,
+    context: Context,
+    published: Published,
+    by_server: Mapping[Zone, ServerKeys],
 ) -> None:
-    """A verbatim zone among `zones` came signed, and only takes its place in the chain."""
-    ours = {zone: settings for zone, settings in zones.items() if zone.verbatim is None}
-    _warn_of_idle_settings(zones, context)
-    keys = {zone: published_keys(zone) for zone in zones if zone not in ours} | keys_for(ours, context)
-    chain = Chain(zones, hierarchy, context)
-    ds = {zone: _ds_records(zone, keys[zone], settings) for zone, settings in zones.items()}
+    """Some of `zones` only take their place in the chain: the verbatim ones, and those of `by_server`."""
+    ours = {
+        zone: settings for zone, settings in zones.items() if zone.verbatim is None and zone not in by_server
+    }
+    faults = {zone: Faults(zone, settings) for zone, settings in zones.items()}
+    _warn_of_idle_settings(zones, ours, faults, context)
+    keys = {
+        zone: ZoneKeys.of(
+            public_keys(by_server[zone].keys if zone in by_server else zone.get(zone.name, "DNSKEY"))
+        )
+        for zone in zones
+        if zone not in ours
+    }
+    keys |= keys_for(ours, context)
+    taking_ds = [zone for zone, server_keys in by_server.items() if server_keys.takes_ds]
+    chain = Chain(zones, {*ours, *taking_ds}, faults, hierarchy, context)
+    ds = {zone: _ds_records(zone, keys[zone], faults[zone], settings) for zone, settings in zones.items()}
     store = _key_store(keys, ds)
     hooks = Hooks(zones, store, context)
     maker = RecordMaker(hierarchy, context)
@@ -61,10 +78,22 @@ def sign_zones(
     published.anchors.extend(chain.anchors(ds))
     published.secured.update(name for zone in zones for name in (zone.name, *names.ancestors(zone.name)))
 
+    for parent in taking_ds:
+        for child in (child for child in chain.children[parent] if not parent.get(child.name, "DS")):
+            for record in ds[child]:
+                parent.add(record)
+
+    cache = SignatureCache(context.state)
     for zone, settings in ours.items():
         with context.problems.collect():
-            unsigned = _prepared(zone, records[zone], edited.get(zone), settings, maker)
-            published.files[zone] = _signed(unsigned, keys[zone], chain.withheld(zone), settings, context)
+            nsec3 = nsec3_of(zone, settings, context.lab.like_dnsb)
+            faults[zone].require(hierarchy.family(zone), nsec3=bool(nsec3))
+            unsigned = _prepared(zone, records[zone], edited.get(zone), nsec3, maker)
+            signing = _Signing(unsigned, keys[zone].published, settings, nsec3, faults[zone], context)
+            published.files[zone] = signing.file(chain.withheld(zone), cache)
+    context.problems.check()
+    cache.save()
+    report_unfound(zones, faults, context.problems)
     context.problems.check()
     if hooks.any:
         signed = {zone: published.files[zone].text for zone in ours}
@@ -73,29 +102,50 @@ def sign_zones(
     published.key_files.update(_key_files(store, keys))
 
 
-def _warn_of_idle_settings(zones: Mapping[Zone, Map], context: Context) -> None:
-    signing = {zone.server for zone in zones if zone.verbatim is None}
-    for zone, settings in zones.items():
-        idle: list[Text] = [*hooks_of(settings, "pre"), *hooks_of(settings, "post")]
-        idle += [settings["fault"]] if settings.get("fault") in ("expired", "missing-rrsig") else []
-        for setting in () if zone.server in signing else idle:
-            message = f"this has no effect on {plain(zone.name)}, which is verbatim"
-            context.problems.warn(message, setting, "use the rule 'file' to have it signed again")
+def _warn_of_idle_settings(
+    zones: Mapping[Zone, Map], ours: Iterable[Zone], faults: Mapping[Zone, Faults], context: Context
+) -> None:
+    signing = {zone.server for zone in ours}
+    for zone in (zone for zone in zones if zone not in ours):
+        settings = zones[zone]
+        idle: list[Text] = []
+        if zone.server not in signing:
+            idle += [*hooks_of(settings, "pre"), *hooks_of(settings, "post")]
+            idle += [settings[key] for key in _FOR_SIGNING if settings.get(key) is not None]
+        if zone.server not in signing or isinstance(settings.get("fault"), Map):
+            idle += faults[zone].in_the_zone()
+        for setting in idle:
+            if zone.came_signed:
+                message = f"this has no effect on {plain(zone.name)}, which is verbatim"
+                context.problems.warn(message, setting, "use the rule 'file' to have it signed again")
+            else:
+                context.problems.warn(
+                    f"this has no effect on {plain(zone.name)}, which its server signs", setting
+                )
 
 
-def _ds_records(zone: Zone, keys: list[Key], settings: Map) -> list[Record]:
-    ds_records = anchors(zone.name, keys)
-    if settings.get("fault") == "wrong-ds":
-        ds_records = [ds._replace(digest=ds.digest[::-1]) for ds in ds_records]
-    return [Record(zone.name, "DS", DEFAULT_TTL, ds.data) for ds in ds_records]
+def _seconds(settings: Map, key: str, default: int, most: int = 2**31 - 1) -> int:
+    try:
+        return default if settings.get(key) is None else seconds(settings[key], most)
+    except Invalid as failure:
+        raise error(failure.message, settings[key]) from None
 
 
-def _key_store(keys: Mapping[Zone, list[Key]], ds: Mapping[Zone, list[Record]]) -> MemoryFiles:
+def _ds_records(zone: Zone, keys: ZoneKeys, faults: Faults, settings: Map) -> list[Record]:
+    ttl = _seconds(settings, "ds_ttl", DEFAULT_TTL)
+    return [
+        Record(zone.name, "DS", ttl, ds.data)
+        for sound in anchors(zone.name, keys.trusted)
+        for ds in faults.ds(sound)
+    ]
+
+
+def _key_store(keys: Mapping[Zone, ZoneKeys], ds: Mapping[Zone, list[Record]]) -> MemoryFiles:
     store = MemoryFiles(KEY)
     for zone in keys:
         # With no TTL, as `dnssec-dsfromkey` writes it.
         text = "".join(f"{record.name} IN DS {record.data}\n" for record in ds[zone])
-        for ending, content in {"ds": text, **as_files(zone.name, keys[zone])}.items():
+        for ending, content in {"ds": text, **as_files(zone.name, keys[zone].published)}.items():
             store.put(key_path(zone, ending), content.encode())
     return store
 
@@ -111,7 +161,7 @@ def _key_files(store: MemoryFiles, zones: Iterable[Zone]) -> dict[str, str]:
 
 
 def _prepared(
-    zone: Zone, records: list[Record], edit: Edit | None, settings: Map, maker: RecordMaker
+    zone: Zone, records: list[Record], edit: Edit | None, nsec3: Nsec3 | None, maker: RecordMaker
 ) -> Zone:
     """A copy of the zone that has these records, and is fit to be signed."""
     hierarchy = maker.hierarchy
@@ -123,18 +173,9 @@ def _prepared(
     if not copy.get(zone.name, "SOA"):
         raise error(f"this hook leaves {plain(zone.name)} without an SOA record", edit and edit.hook)
     servers = (hierarchy.servers[member.name] for member in hierarchy.family(zone))
-    if not _nsec3(zone, settings, maker.context) and any(server.spoils_wildcard_nsec for server in servers):
+    if not nsec3 and any(server.spoils_wildcard_nsec for server in servers):
         _pad_wildcards(copy)
     return copy
-
-
-def _nsec3(zone: Zone, settings: Map, context: Context) -> str:
-    if not flag(settings.get("nsec3"), context.lab.like_dnsb):
-        return ""
-    if len(zone.name) > _LONGEST_NSEC3_ZONE:
-        message = f"the zone name {names.shown(plain(zone.name))} is too long for NSEC3"
-        raise error(message, settings.get("nsec3") or zone.at)
-    return nsec3_parameters(zone.name, salted=context.lab.like_dnsb)
 
 
 def _pad_wildcards(zone: Zone) -> None:
@@ -143,40 +184,79 @@ def _pad_wildcards(zone: Zone) -> None:
         zone.add(Record(f"_.{name}", "TXT", DEFAULT_TTL, '"keeps the proof of a wildcard answer valid"'))
 
 
-def _signed(zone: Zone, keys: list[Key], withheld: set[str], settings: Map, context: Context) -> ZoneFile:
-    fault, nsec3 = settings.get("fault"), _nsec3(zone, settings, context)
-    hook = (settings.get("hooks") or {}).get("post")
-    moment = _signing_time(zone, context)
-    # Validators forgive up to a day of clock skew.
-    period = (
-        (moment - 30 * DAY, moment - 7 * DAY) if fault == "expired" else (moment - DAY, moment + LIFETIME)
-    )
+class _Signing:
+    """Of one zone, to which it adds the keys and the chain."""
 
-    soa, *rest = zone.records()
-    key_texts = [(key.dnskey.to_text(), bool(key.private)) for key in keys]
-    # Unsalted, it is spelled as in kept fingerprints.
-    denial = nsec3 if context.lab.like_dnsb else bool(nsec3)
-    inputs = f"{key_texts} {period} {denial} {fault} {sorted(withheld)} {hook}\n{as_text(rest)}"
-    soa = with_serial(zone, soa, inputs, context)
-    zone.nodes[zone.name]["SOA"] = {soa.data: soa}
+    def __init__(
+        self,
+        zone: Zone,
+        keys: list[Key],
+        settings: Map,
+        nsec3: Nsec3 | None,
+        faults: Faults,
+        context: Context,
+    ) -> None:
+        self._zone, self._keys, self._settings = zone, keys, settings
+        self._nsec3, self._faults, self._context = nsec3, faults, context
+        lifetime = _seconds(settings, "validity", LIFETIME, _LONGEST_LIFETIME)
+        if lifetime < 2:
+            raise error(
+                "signatures must be valid for 2 seconds or more", settings["validity"], "try 'fault: expired'"
+            )
+        self._moment = _signing_time(zone.name, lifetime // 2, context)
+        # Validators with a slow clock accept it too.
+        self._period: Period = (self._moment - DAY, self._moment + lifetime)
 
-    def lost(record: Record) -> bool:
-        covered = record.data.partition(" ")[0] if record.kind == "RRSIG" else None
-        if fault == "missing-rrsig" and covered not in (None, "DNSKEY"):
-            return True
-        # The NSEC record still promises a DS. Without that, the child would be insecure, not bogus.
-        return record.name in withheld and "DS" in (record.kind, covered)
+    def file(self, withheld: set[str], cache: SignatureCache) -> ZoneFile:
+        """`withheld` are the children whose DS is taken out after signing."""
+        zone = self._zone
+        soa, *rest = zone.records()
+        ttl = _seconds(self._settings, "dnskey_ttl", soa.ttl)
+        soa = with_serial(
+            zone, soa, f"{self._inputs(withheld, ttl != soa.ttl)}\n{as_text(rest)}", self._context
+        )
+        zone.nodes[zone.name]["SOA"] = {soa.data: soa}
+        for data in self._faults.dnskeys(self._keys):
+            zone.add(Record(zone.name, "DNSKEY", ttl, data))
+        text = as_text(self._records(withheld, SetSigner(zone.name, self._keys, cache)))
+        return ZoneFile(text, serial_of(soa) if zone.sound else None, True, str(self._nsec3 or ""))
 
-    text = as_text(record for record in sign(zone, keys, nsec3, *period) if not lost(record))
-    serial = serial_of(soa) if zone.sound else None
-    return ZoneFile(text, serial, True, nsec3)
+    def _inputs(self, withheld: set[str], has_ttl: bool) -> str:
+        """All but the records that the signed zone depends on, spelled as in kept fingerprints."""
+        keys = [(key.dnskey.to_text(), bool(key.private)) for key in self._keys]
+        denial = bool(self._nsec3) if self._nsec3 in (None, Nsec3()) else self._nsec3
+        hook = (self._settings.get("hooks") or {}).get("post")
+        ttl = f" {self._settings['dnskey_ttl']}" if has_ttl else ""
+        return f"{keys} {self._period} {denial} {self._faults} {sorted(withheld)} {hook}{ttl}"
+
+    def _records(self, withheld: set[str], signer: SetSigner) -> Iterator[Record]:
+        """Each set is followed by its signatures."""
+        zone, faults, period = self._zone, self._faults, self._period
+        own = own_names(zone)
+        hidden = zone.nodes.keys() - own
+        add_chain(zone, own, self._nsec3)
+        is_sound = not (faults.in_the_zone() or faults.of_sets)
+        sets: dict[tuple[str, str], list[Record]] = {}
+        for record in zone.records():
+            sets.setdefault(record[:2], []).append(record)
+        for (name, kind), records in sets.items():
+            if name in hidden or (name in zone.cuts and kind not in ("DS", "NSEC")):
+                yield from records
+            elif kind == "DS" and name in withheld:
+                # The NSEC record still promises a DS. Without that, the child would be insecure, not bogus.
+                continue
+            elif is_sound:
+                yield from records
+                yield from signer.sign(records, period)
+            else:
+                yield from faults.signed(records, signer, period, self._moment)
 
 
-def _signing_time(zone: Zone, context: Context) -> int:
+def _signing_time(zone: str, renewal: int, context: Context) -> int:
     """When the zone counts as signed. It is kept, so that signatures stay the same until they are due."""
     kept = context.state.section("signed")
-    moment: int = kept.get(zone.name, 0)
-    if not moment - DAY < context.now < moment + RENEWAL:
-        moment = kept[zone.name] = context.now
-    context.rebuild_by(moment + RENEWAL)
+    moment: int = kept.get(zone, 0)
+    if not moment - DAY < context.now < moment + renewal:
+        moment = kept[zone] = context.now
+    context.rebuild_by(moment + renewal)
     return moment
