@@ -17,6 +17,7 @@ _PLACES = [
         r"(?P<path>[^\s:'\"]+):(?P<line>\d+)(?::\d+)?: +(?:error: )?(?P<said>.*)",
         r"file '(?P<path>[^']+)', line (?P<line>\d+),?\s*(?P<said>.*)",
         r"dnsmasq: (?P<said>.*) at line (?P<line>\d+) of (?P<path>\S+)",
+        r"from file '[^']+': (?P<said>.* on line (?P<line>\d+) of file '(?P<path>[^']+)'.*)",
         r"parse error (?P<path>\S+) (?P<after>\d+):\d+: (?P<said>.*)",
         r"error: (?P<path>[^\s:]+):(?P<after>\d+) (?P<said>cannot open include.*)",
     )
@@ -25,13 +26,15 @@ _PLACES = [
 _SETTING = re.compile(
     r"(?P<said>(?:Trying to set unknown|Incremental) (?:setting|parameter) '(?P<name>[^']+)'.*)"
 )
-HARMLESS = re.compile(r"warning|deprecated|obsolete|no TTL specified|TTL set to prior|out-of-zone|RFC ?1035")
+_HARMLESS = re.compile(
+    r"warning:| deprecated| obsolete|no TTL specified|TTL set to prior|ignoring out-of-zone|RFC ?1035"
+)
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def complaints(log: str, origins: Sequence[Origin]) -> Iterator[tuple[str, Pos]]:
     for text in log.splitlines() if origins else ():
-        if HARMLESS.search(text):
+        if _HARMLESS.search(text):
             continue
         if setting := _SETTING.search(text):
             yield from ((setting["said"], pos) for pos in _setting(setting["name"], origins))
@@ -46,7 +49,10 @@ def complaints(log: str, origins: Sequence[Origin]) -> Iterator[tuple[str, Pos]]
                 if origin.path.endswith(path) and 0 <= line - origin.first < origin.lines
             ]
             if holders:
-                yield match["said"].strip(), place_of(holders[0], line - holders[0].first)
+                yield (
+                    re.sub(r"^\((.*)\)$", r"\1", match["said"].strip()),
+                    place_of(holders[0], line - holders[0].first),
+                )
 
 
 def encoding_hint(pos: Pos) -> str:

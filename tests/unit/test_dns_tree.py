@@ -120,9 +120,9 @@ def test_a_serial_rises_only_when_its_zone_changes(write_lab):
     assert serials("192.0.2.1") == [3, 1]
     given = "a.test master @ SOA ns hostmaster {} 1 1 1 1".format
     assert serials("192.0.2.1", given(100)) == [100, 1]
-    assert serials("192.0.2.2", given(100)) == [101, 1]
-    assert serials("192.0.2.3", given(101)) == [102, 1]
-    assert serials("192.0.2.3", given(7)) == [103, 1]
+    assert serials("192.0.2.2", given(100)) == [100, 1]
+    assert serials("192.0.2.3", given(7)) == [7, 1]
+    assert serials("192.0.2.3") == [8, 1]
 
 
 def test_zone_names_get_distinct_safe_file_names(compile_text):

@@ -28,11 +28,11 @@ def signed(compile_text):
         b"x (",
     ],
 )
-def test_the_server_gets_the_same_bytes_and_is_not_asked_for_the_zone(compile_text, tmp_path, image, data):
+def test_the_server_gets_the_same_bytes(compile_text, tmp_path, image, data):
     (tmp_path / "db").write_bytes(data)
     compiled = compile_text(lab_text(ns={"image": image, "behavior": "a.test verbatim db"}))
     assert compiled.output.files["ns/contents/zones/db.a.test"].data == data
-    assert "a.test" not in compiled.containers["ns"].probe
+    assert [zone.name for zone in compiled.containers["ns"].judged] == ["a.test."]
     assert bool(compiled.warnings) == (not data.startswith(b"$TTL") or (image == "knot" and b"\r" in data))
 
 

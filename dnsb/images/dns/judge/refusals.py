@@ -27,11 +27,12 @@ _REFUSED = re.compile(r"(?!zone )(?P<view>[^/]+)/(?P<zone>\S+)/(?:IN|CH|HS): ")
 _LOADED = re.compile(r"zone \S+: loaded")
 _PREFIX = re.compile(
     r"(?:\[[^\]]*\] (?:nsd-checkzone|unbound-checkconf)\[[\d:]+\] )?(?:error: |\[Error\] )?(?:dns_\w+: )?"
-    r"(?:zone \S+/IN: |\[\S+\.\] (?:zone loader, |check, )?)?"
+    r"(?:.* from file '[^']+': |zone \S+/IN: |\[\S+\.\] (?:zone loader, |check, )?)?"
 )
 # Remarks, and lines that only sum up.
 _NO_REASON = re.compile(
-    r"(?:^|\] )(?:warning|notice|info|fatal error):|\[Warning\]|\[bindbackend\]|^Checked \d|has \d+ errors$"
+    r"(?:^|\] )(?:warning|notice|info|fatal error):|ignoring out-of-zone|TTL set to|no TTL specified"
+    r"|SOA lookup failed|has \d+ errors$"
     r"|not loaded due to errors|failed to (?:load zone|check zone file \(failed)|error parsing zonefile"
 )
 
@@ -131,13 +132,13 @@ def _refusal(running: RunningLab, spec: ContainerSpec, zone: JudgedZone, said: S
     located = list(config_errors.complaints("\n".join(lines), origins))
     if located:
         pos: Pos | None = located[0][1]
-        reasons = [text if at == pos else f"{at.source.name}:{at.line}: {text}" for text, at in located]
-    else:
         reasons = [
-            _PREFIX.sub("", line, count=1) for line in lines if not config_errors.HARMLESS.search(line)
+            text if str(at) == str(pos) else f"{at.source.name}:{at.line}: {text}" for text, at in located
         ]
+    else:
+        reasons = [_PREFIX.sub("", line, count=1) for line in lines]
         pos = config_errors.place_of(own, 0) if own else zone.pos
-    reason = "\n".join(list(dict.fromkeys(reasons or lines))[:_MOST_LINES])
+    reason = "\n".join(list(dict.fromkeys(reasons))[:_MOST_LINES])
     for origin in sorted(origins, key=lambda origin: -len(origin.path)):
         reason = reason.replace(origin.path, display(Path(origin.source)))
     # NSD names the line after the last for what it finds in the zone as a whole.
@@ -152,7 +153,9 @@ def _record_named(reason: str, zone: JudgedZone, top: Pos, context: Context) -> 
     """For a reason without a line: the last record of the name in it, or else one that leads to that name."""
     from dnsb.images.dns.zones import zonefile
 
-    words = (f"{word.lower().rstrip('.')}." for word in re.findall(r"[\w*\\.-]+", reason))
+    # Neither a file's name nor "zone NAME" means a record.
+    text = re.sub(r"(?i)\bzone[ =](?:for |configured as )?'\S+|\S*/\S*", "", reason)
+    words = (f"{word.lower().rstrip('.')}." for word in re.findall(r"[\w*\\.-]+", text))
     if name := next((word for word in words if f".{word}".endswith(f".{zone.name}")), None):
         lenient = Context(context.lab, Problems(), context.inputs, context.state, context.now)
         with suppress(LabError):

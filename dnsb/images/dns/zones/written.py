@@ -33,8 +33,10 @@ class WrittenFile(NamedTuple):
 
 
 def find_included(name: str, at: Pos, inputs: Inputs) -> Path | None:
-    """A file from a real server names paths there, such as /etc/bind/hosts.inc."""
-    return inputs.find(name, at) or inputs.find(name.rpartition("/")[2] or name, at)
+    """A real server's paths start at its working folder, or are its own, as is /etc/bind/hosts.inc."""
+    folders = at.source.path.parents[1:4] if at.source.path and not name.startswith("/") else ()
+    places = (name, *(str(folder / name) for folder in folders), name.rpartition("/")[2] or name)
+    return next(filter(None, (inputs.find(place, at) for place in places)), None)
 
 
 def gather(path: Path, at: object, inputs: Inputs) -> list[WrittenFile]:
