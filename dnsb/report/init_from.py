@@ -37,12 +37,17 @@ def write_lab_for(existing: Existing) -> Proposal:
 
 def _proposal(existing: Existing) -> Proposal:
     # An agent's code may hold the config of a server that it sets up, often as a template.
-    offers = _offers(existing, agents=True) or _offers(existing, agents=False)
+    answers = _offers(existing, agents=True) or _offers(existing, agents=False)
+    # One without a service only names the files that no software reads.
+    offers = [answer for answer in answers if "builds" in answer.lab or not answer.omitted]
+    unused = [sentence for answer in answers if answer not in offers for sentence in answer.omitted]
     shown = display(existing.folder)
     if not offers:
         known = [kind for software in images.working().values() for kind in software.recognises]
-        raise error(f"'{shown}' holds no code that dnsb recognises", hint=f"it knows {'; '.join(known)}")
+        message = "; ".join([f"'{shown}' holds no code that dnsb recognises", *unused])
+        raise error(message, hint=f"it knows {'; '.join(known)}")
     first, *others = offers
+    first.omitted += unused
     if existing.suite is not None and first.suite is None:
         raise error(f"'{shown}' is {first.kind} with no test suites", hint="leave out --suite")
     if existing.all_platforms and not first.variants:

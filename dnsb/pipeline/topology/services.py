@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, ip_address
 
 from dnsb import images, targets
 from dnsb.core import link, unsupported
@@ -118,6 +118,7 @@ def _service(
         number=int(config["index"]) if "index" in config else None,
         pinned_to=config.get("machine"),
         resolver=config.get("resolver"),
+        stands_for=_production_addresses(config, problems),
         systemd=flag(config.get("systemd")),
         clock=clock.read(config["clock"], problems) if "clock" in config else None,
         link=link.read(config["link"], problems) if "link" in config else None,
@@ -131,6 +132,16 @@ def _service(
         limit = f"Linux's limit of {_LONGEST_HOSTNAME} characters"
         problems.error(f"the host name '{service.hostname}' is longer than {limit}", compose.hostname or name)
     return service
+
+
+def _production_addresses(config: Map, problems: Problems) -> list[Text]:
+    addresses = []
+    for word in listed(config.get("stands_for")):
+        try:
+            addresses.append(Text.at(str(ip_address(word)), position(word)))
+        except ValueError:
+            problems.error(f"'{word}' is not an IP address", word)
+    return addresses
 
 
 def _lab_interface(unresolved: UnresolvedLab, name: str, config: Map) -> Interface:

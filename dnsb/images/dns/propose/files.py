@@ -11,13 +11,14 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from dnsb.core import limits, walk
-from dnsb.core.inputs import Inputs, display
+from dnsb.core.inputs import Inputs, decode, display
 from dnsb.core.problems import LabError, Pos, Source, error
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.interfaces.proposal import Existing
 
 # From this many files on, their folder is mounted.
 _MANY = 4
+_HEAD_BYTES = 1 << 16
 
 
 def listing(top: Path, home: Path) -> list[Path]:
@@ -25,11 +26,22 @@ def listing(top: Path, home: Path) -> list[Path]:
 
     def skips(name: str, is_folder: bool) -> bool:
         return is_folder and (
-            not os.access(top / name, os.R_OK | os.X_OK) or walk.is_output(top / name, home)
+            posixpath.basename(name) in (".git", ".venv", "node_modules")
+            or not os.access(top / name, os.R_OK | os.X_OK)
+            or walk.is_output(top / name, home)
         )
 
     entries = walk.entries(str(top), skips) if os.access(top, os.R_OK) else ()
     return [top / name for name, _ in islice(entries, limits.COPIED_FILES) if name[-1] != "/"]
+
+
+def head(file: Path) -> str:
+    """The start of a text file, which is enough to tell what it is."""
+    if not _is_readable(file):
+        return ""
+    with file.open("rb") as stream:
+        text = decode(stream.read(_HEAD_BYTES), file.name, "replace")
+    return "" if "\0" in text else text
 
 
 class ConfigFiles:
@@ -42,6 +54,10 @@ class ConfigFiles:
         # By path in the container: the user's files, and the text of those that stand in for missing ones.
         self.used: dict[str, Path] = {}
         self.made: dict[str, str] = {}
+        # All that were found, be they mounted or not.
+        self.seen: set[Path] = set()
+        # Those that were not where the config says, in the server's own folder.
+        self.moved: dict[str, Path] = {}
         self._sources: dict[str, Source] = {}
         self._inputs = Inputs(folder)
 
@@ -58,11 +74,12 @@ class ConfigFiles:
         # The image has Debian's own.
         if path.startswith(("/usr/share/", "/etc/ssl/certs/")):
             return None
-        located = next((path for path in self._places(path) if _is_readable(path)), None) or self._namesake(
-            path
-        )
+        located = next((place for place in self._places(path) if _is_readable(place)), None)
+        if not located and (located := self._namesake(path)) and path.startswith(f"{self.place}/"):
+            self.moved[path] = located
         if located:
             self.used[path] = located
+            self.seen.add(located)
         return located
 
     def _places(self, path: str) -> list[Path]:
@@ -105,10 +122,10 @@ class ConfigFiles:
 
     def main(self, name: str) -> tuple[str, str]:
         """The main config's path and text."""
-        path = f"{self.place}/{name}"
+        path = posixpath.join(self.place, name)
         if (text := self.open(path)) is None:
             hint = "run this on a copy that you own"
-            raise error(f"cannot read '{display(self.folder / name)}'", hint=hint)
+            raise error(f"cannot read '{display(self.folder / posixpath.basename(name))}'", hint=hint)
         return path, text
 
     def pos(self, path: str, offset: int) -> Pos:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,13 +11,26 @@ from ipaddress import IPv4Network, ip_address
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
 from dnsb.images.dns.config import unbound_parser
+from dnsb.images.dns.config.addresses import covers_network, most_specific
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.unbound_parser import Clause, Setting
-from dnsb.images.dns.propose.machines import ServerFolder
-from dnsb.images.dns.propose.setup import NO_REAL_ROOT, Pointer, Pointing, Setup
+from dnsb.images.dns.propose.clients import candidates
+from dnsb.images.dns.propose.machines import ServerFolder, fragment_folders
+from dnsb.images.dns.propose.setup import (
+    NO_REAL_ROOT,
+    PUT_YOURS,
+    Pointer,
+    Pointing,
+    Policy,
+    Setup,
+    View,
+    real_addresses,
+)
 from dnsb.images.dns.propose.zones import ZoneContent
 from dnsb.images.dns.zones import names, rdata
 
+_MAIN = "/etc/unbound/unbound.conf"
+_KINDS: dict[str, Pointing] = {"forward-zone": "forward", "stub-zone": "stub", "auth-zone": "secondary"}
 _FILES = (
     *("tls-service-key", "tls-service-pem", "trust-anchor-file", "trusted-keys-file", "python-script"),
     *("server-key-file", "server-cert-file", "control-key-file", "control-cert-file"),
@@ -37,20 +51,35 @@ def read_unbound(machine: ServerFolder, inet: IPv4Network) -> Setup:
 
 class _UnboundSetup:
     def __init__(self, machine: ServerFolder, inet: IPv4Network) -> None:
-        self.setup, self.files, self.inet = Setup(machine, recursive=True), machine.files, inet
-        self.clauses = unbound_parser.read(*self.files.main("unbound.conf"), self._include)
+        self.setup, self.files, self.inet = Setup(machine), machine.files, inet
+        self.view = self.setup.add_view()
+        self.view.recursive = True
+        if not os.path.lexists(self.files.folder / "unbound.conf"):
+            self._include_fragments()
+        self.clauses = unbound_parser.read(*self.files.main(_MAIN), self._include)
         self.server = Clause(
             None, [setting for c in self.clauses if c.name == "server" for setting in c.settings]
         )
         self.files.directory = self.files.absolute(_last(self.server, "directory"))
+
+    def _include_fragments(self) -> None:
+        """With `server:` first, a fragment may also hold settings without their clause."""
+        files, lines = self.files, []
+        for folder in fragment_folders(files.folder):
+            if folder == files.folder and files.place == "/etc/unbound":
+                files.place += "/unbound.conf.d"
+            place = files.place if folder == files.folder else f"{files.place}/{folder.name}"
+            lines += [f'server:\ninclude: "{place}/*.conf"\n']
+        files.directory = "/etc/unbound"
+        files.made[_MAIN] = "".join(lines)
+        self.setup.guessed.append("there is no unbound.conf, so one that includes your *.conf is made")
 
     def _include(self, include: Setting) -> Iterator[tuple[str, str]]:
         for path in self.files.matches(include.value):
             if (text := self.files.open(path)) is not None:
                 yield path, text
             else:
-                self.files.made[path] = "# Your file was not found.\n"
-                text = f"{path} is not here, so an empty file stands in; put yours under 'volumes'"
+                text = f"{path} is not here, so the server will not start; {PUT_YOURS}"
                 self.setup.lacks(self._at(include), text)
 
     def _at(self, setting: Setting) -> Pos:
@@ -60,41 +89,60 @@ class _UnboundSetup:
         self._use_own_address()
         self._let_lab_in()
         self._find_other_files()
-        self._local_data()
+        self._local_data(self.view, self.server)
         for clause in self.clauses:
-            if clause.head and (zone := self.setup.zone_name(_last(clause, "name") or "..")):
+            is_zone = clause.name == "rpz" or clause.name.endswith("-zone")
+            if clause.head and is_zone and (zone := self.setup.zone_name(_last(clause, "name") or "..")):
                 self._zone(zone, clause, self._at(clause.head))
+        self._views()
         return self.setup
 
     def _zone(self, zone: str, clause: Clause, at: Pos) -> None:
-        kinds: dict[str, Pointing] = {
-            "forward-zone": "forward",
-            "stub-zone": "stub",
-            "auth-zone": "secondary",
-        }
         keys = ("forward-addr", "forward-host", "stub-addr", "stub-host", "primary", "master", "url")
         targets = [setting.value.partition("@")[0].partition("#")[0] for setting in clause.all(*keys)]
-        file = _last(clause, "zonefile")
-        if targets and clause.name in kinds:
-            self.setup.pointers.append(
-                Pointer(zone, kinds[clause.name], targets, at, self.setup.copy(zone, file))
-            )
-        elif targets:
-            self.setup.lacks(at, f"the lab cannot fetch this policy from {some(targets)}; give it a zonefile")
-            self.files.find(file or ".")
+        view, file = self.view, _last(clause, "zonefile")
+        if targets and clause.name in _KINDS:
+            view.pointers.append(Pointer(zone, _KINDS[clause.name], targets, at, self.setup.copy(zone, file)))
+        elif targets and not (file and self.files.find(file)):
+            text = f"the policy zone {names.plain(zone)} goes unchecked: the lab cannot fetch it from"
+            self.setup.lacks(at, f"{text} {some(targets)}; give it a zonefile")
         elif file:
-            content = self.setup.primary(zone, file, at)
-            if content and clause.name == "auth-zone" and _last(clause, "for-downstream") != "no":
-                self.setup.zones[zone] = content
+            view.held[zone] = self.setup.primary(zone, file, at)
+            if clause.name == "auth-zone" and _last(clause, "for-downstream") != "no":
+                view.zones[zone] = view.held[zone]
+            elif clause.name == "rpz" and clause.all("tags"):
+                self.setup.lacks(at, f"the policy zone {names.plain(zone)} goes unchecked: it goes by tags")
+            elif clause.name == "rpz":
+                view.policies.append(Policy(zone, _last(clause, "rpz-action-override"), at))
+
+    def _views(self) -> None:
+        """A view has local data alone. So only that is asked of it."""
+        rules, access = self.server.all("access-control-view"), self.server.all("access-control")
+        for clause in self.clauses:
+            if not (clause.head and clause.name == "view"):
+                continue
+            name = _last(clause, "name")
+            able = (
+                address
+                for address in candidates(rule.value for rule in rules if rule.words[-1:] == (name,))
+                if (rule := most_specific(rules, address)) and rule.words[-1] == name
+                if (rule := most_specific(access, address)) and rule.words[-1].startswith("allow")
+            )
+            view = self.setup.add_view(name, next(able, None))
+            self._local_data(view, clause)
+            if view.client is None:
+                why = "no address has both it and access to the server"
+                self.setup.lacks(self._at(clause.head), f"the view {name} goes unchecked: {why}")
+        # The server's own questions would get that view, and not the local data of all.
+        if any(covers_network(rule.value, self.inet) for rule in rules):
+            self.view.questions.clear()
 
     def _use_own_address(self) -> None:
         listens = self.server.all("interface", "ip-address")
         port = _last(self.server, "port") or "53"
         given = [listen.value if "@" in listen.value else f"{listen.value}@{port}" for listen in listens]
-        addresses = (word.partition("@")[0] for word in given)
-        self.setup.addresses = [
-            a for a in addresses if rdata.IPV4.fullmatch(a) and not a.startswith(("0.", "127."))
-        ]
+        self.setup.addresses = real_addresses(given)
+        self.setup.sources = real_addresses([rule.value for rule in self.server.all("outgoing-interface")])
         if "0.0.0.0@53" not in given and (_last(self.server, "interface-automatic"), port) != ("yes", "53"):
             self.setup.options.append("interface: 0.0.0.0@53")
             if listens:
@@ -136,21 +184,20 @@ class _UnboundSetup:
                 self.setup.options.append("val-permissive-mode: yes")
                 self.setup.lacks(self._at(setting), NO_REAL_ROOT)
 
-    def _local_data(self) -> None:
-        setup = self.setup
+    def _local_data(self, view: View, clause: Clause) -> None:
         lan = _last(self.server, "unblock-lan-zones") == "yes"
-        setup.closed |= {zone for zone in _LOCAL if not (lan and zone.endswith(".in-addr.arpa."))}
-        for setting in self.server.all("local-zone"):
-            if zone := setup.zone_name(setting.value):
+        view.closed |= {zone for zone in _LOCAL if not (lan and zone.endswith(".in-addr.arpa."))}
+        for setting in clause.all("local-zone"):
+            if zone := self.setup.zone_name(setting.value):
                 passes = setting.words[-1].endswith(("transparent", "nodefault", "inform"))
-                (setup.opened if passes else setup.closed).add(zone)
+                (view.opened if passes else view.closed).add(zone)
         sets: dict[tuple[str, str], list[str]] = {}
-        for setting in self.server.all("local-data", "local-data-ptr"):
+        for setting in clause.all("local-data", "local-data-ptr"):
             # A line that cannot be read gets no check, and Unbound says what is wrong with it.
             with suppress(names.Invalid, ValueError):
                 name, kind, data = _record(setting)
                 sets.setdefault((name, kind), []).append(data)
-        setup.questions += ZoneContent(names.ROOT, None, sets).samples()
+        view.questions += ZoneContent(names.ROOT, None, sets).samples()
 
 
 def _record(setting: Setting) -> tuple[str, str, str]:

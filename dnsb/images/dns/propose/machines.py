@@ -11,13 +11,25 @@ from typing import NamedTuple
 
 from dnsb.core.model import is_private
 from dnsb.core.routes import unrouted
-from dnsb.images.dns.propose.files import ConfigFiles
+from dnsb.images.dns.propose.files import ConfigFiles, head, listing
 from dnsb.images.dns.zones.rdata import IPV4
 from dnsb.interfaces.proposal import Existing
 
 # Debian's named.conf is only these includes, so people often keep the parts without it.
 DEBIAN_PARTS = ("named.conf.options", "named.conf.local", "named.conf.default-zones")
-_MARKS = {"bind": ("named.conf", *DEBIAN_PARTS[:2]), "unbound": ("unbound.conf",)}
+_MARKS = {
+    "bind": ("named.conf", *DEBIAN_PARTS[:2]),
+    "unbound": ("unbound.conf",),
+    "nsd": ("nsd.conf",),
+    "knot": ("knot.conf",),
+}
+# Where packages keep Unbound's fragments, and what only a config of Unbound's has.
+FRAGMENT_FOLDERS = ("unbound.conf.d", "conf.d", "local.d")
+_UNBOUND = re.compile(
+    r"^\s*(?:(?:forward|stub|auth)-zone|rpz|local-(?:zone|data)|access-control|private-\w+|do-(?:udp|tcp)"
+    r"|harden-[\w-]+|prefetch|num-threads|cache-\w+-ttl|qname-minimisation|(?:auto-)?trust-anchor-file):",
+    re.M,
+)
 _ASSIGNMENT = re.compile(r"^\s*(?:ip\s+a\w*\s+a\w*|ifconfig\s+(?!lo\b)\S+)\s+([0-9.]+)", re.M)
 
 
@@ -30,18 +42,36 @@ class ServerFolder(NamedTuple):
 
 
 def find_machines(existing: Existing) -> list[ServerFolder]:
+    """In the folder itself; or else in each of its folders; or else wherever a main config lies."""
     top = existing.folder
     if machines := [ServerFolder(software, software, files) for software, files in _servers(top, existing)]:
         return machines
-    for folder in sorted(path for path in top.glob("[!.]*") if os.path.isdir(path)):
-        for software, files in _servers(folder, existing):
-            name = "-".join(re.findall("[a-z0-9]+", folder.name.lower()))[:40] or software
-            while any(name == other.name for other in machines):
-                name += "-2"
-            startup = files.text(top / f"{folder.name}.startup") or ""
-            addresses = [word for word in _ASSIGNMENT.findall(startup) if IPV4.fullmatch(word)]
-            machines.append(ServerFolder(name, software, files, addresses))
+    if machines := _machines(existing, sorted(path for path in top.glob("[!.]*") if os.path.isdir(path))):
+        return machines
+    marks = {mark for software_marks in _MARKS.values() for mark in software_marks}
+    holders = {file.parent for file in listing(top, existing.home) if file.name in marks}
+    # The folder above a server's own stands for the machine, and has its zones too.
+    tops = {folder.parent if folder.name in _MARKS else folder for folder in holders}
+    return _machines(existing, sorted({folder.parent if folder.name == "etc" else folder for folder in tops}))
+
+
+def _machines(existing: Existing, folders: Sequence[Path]) -> list[ServerFolder]:
+    servers = [(folder, *server) for folder in folders for server in _servers(folder, existing)]
+    machines: list[ServerFolder] = []
+    for folder, software, files in servers:
+        name = service_name(folder.name) or software
+        while any(name == other.name for other in machines):
+            name += "-2"
+        if len(servers) == 1:
+            files.top = existing.folder
+        startup = files.text(existing.folder / f"{folder.name}.startup") or ""
+        addresses = [word for word in _ASSIGNMENT.findall(startup) if IPV4.fullmatch(word)]
+        machines.append(ServerFolder(name, software, files, addresses))
     return machines
+
+
+def service_name(text: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:40]
 
 
 def _servers(top: Path, existing: Existing) -> Iterator[tuple[str, ConfigFiles]]:
@@ -53,6 +83,19 @@ def _servers(top: Path, existing: Existing) -> Iterator[tuple[str, ConfigFiles]]
         )
         if folder:
             yield software, ConfigFiles(existing, top, folder, f"/etc/{software}")
+        elif software == "unbound" and (folder := next(filter(fragment_folders, places), None)):
+            is_inner = folder.name in FRAGMENT_FOLDERS
+            yield software, ConfigFiles(existing, top, folder, "/etc/unbound" + f"/{folder.name}" * is_inner)
+
+
+def fragment_folders(folder: Path) -> list[Path]:
+    """Those with parts of a config of Unbound's: the folder itself, or else its own for such parts."""
+
+    def has_parts(place: Path) -> bool:
+        return any(_UNBOUND.search(head(file)) for file in place.glob("*.conf"))
+
+    inner = [folder / name for name in FRAGMENT_FOLDERS if has_parts(folder / name)]
+    return inner or [folder] * has_parts(folder)
 
 
 def own_network(machines: Sequence[ServerFolder]) -> IPv4Network | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from dnsb.core.problems import LabError, Problems
 from dnsb.core.values import Map
 from dnsb.images.dns.zones import names, zonefile
 from dnsb.images.dns.zones.names import plain
+from dnsb.images.dns.zones.zone import Record
 from dnsb.interfaces.proposal import Existing
 from dnsb.output.state import State
 
@@ -33,11 +34,17 @@ class Question(NamedTuple):
 
     name: str
     kind: str
-    data: Sequence[str] = ()
+    data: Sequence[str] | None = None
+    rcode: str = ""
 
-    def check(self, via: str) -> dict[str, Any]:
-        expect = {"expect": list(self.data)} if self.data else {}
-        return {"dns": f"{plain(self.name)} {self.kind}", "via": via, **expect}
+    def check(self, via: str, client: str = "") -> dict[str, Any]:
+        return {
+            "dns": f"{plain(self.name)} {self.kind}",
+            "via": via,
+            **({"from": client} if client else {}),
+            **({} if self.data is None else {"expect": list(self.data)}),
+            **({"rcode": self.rcode} if self.rcode else {}),
+        }
 
 
 class ZoneContent(NamedTuple):
@@ -47,23 +54,49 @@ class ZoneContent(NamedTuple):
     sets: Mapping[tuple[str, str], Sequence[str]]
     mistakes: Sequence[str] = ()
 
-    def samples(self, others: Collection[str] = ()) -> list[Question]:
+    def answers(self, others: Collection[str] = ()) -> Iterator[Question]:
         """What a server answers from this zone, if it has the zones `others` too."""
         cuts = {name for name, kind in self.sets if kind in ("NS", "DNAME")} | set(others)
         cuts = {cut for cut in cuts if cut != self.zone and names.within(cut, self.zone)}
+        aliases = {name for name, kind in self.sets if kind == "CNAME"}
         # A host says more about a zone than its name servers' addresses do.
         servers = self.sets.get((self.zone, "NS"), ())
-        by_type: dict[str, Question] = {}
         for (name, kind), data in sorted(self.sets.items(), key=lambda entry: entry[0][0] in servers):
             if (
-                kind not in by_type
+                kind in _TYPES
+                and (kind == "CNAME" or name not in aliases)
                 and PLAIN_NAME.fullmatch(name)
                 and names.within(name, self.zone)
                 and cuts.isdisjoint((name, *names.ancestors(name)))
                 and sum(map(len, data)) <= _LONGEST_ANSWER
             ):
-                by_type[kind] = Question(name, kind, data)
+                yield Question(name, kind, data)
+
+    def samples(self, others: Collection[str] = ()) -> list[Question]:
+        by_type: dict[str, Question] = {}
+        for question in self.answers(others):
+            by_type.setdefault(question.kind, question)
         return [by_type[kind] for kind in _TYPES if kind in by_type]
+
+    def sample(self) -> Question:
+        return next(iter(self.samples()), Question(self.zone, "SOA"))
+
+    def lacks(self, name: str) -> bool:
+        """Whether the name surely does not exist: no wildcard, delegation or DNAME is near it."""
+        above = {name for name in names.ancestors(name) if names.within(name, self.zone)}
+        return not any(
+            names.within(owner, name)
+            or (owner.startswith("*.") and owner[2:] in above)
+            or (owner in above and (kind == "DNAME" or (kind == "NS" and owner != self.zone)))
+            for owner, kind in self.sets
+        )
+
+
+def content_of(zone: str, records: Iterable[Record]) -> ZoneContent:
+    sets: dict[tuple[str, str], dict[str, None]] = {}
+    for record in records:
+        sets.setdefault((str(record.name), record.kind), {})[str(record.data)] = None
+    return ZoneContent(zone, None, {key: list(data) for key, data in sets.items()})
 
 
 class _ZoneInputs(Inputs):
@@ -76,14 +109,13 @@ class _ZoneInputs(Inputs):
 
 
 def read_zone(file: Path, zone: str, existing: Existing, finder: Finder | None = None) -> ZoneContent:
-    """`finder` is asked for each file that it includes. Without one, they are sought as for a `file` rule."""
+    """`finder` is asked for each file that it includes. Without one, they are sought as for a rule."""
     inputs = _ZoneInputs(file.parent, finder) if finder else Inputs(existing.home)
     problems = Problems()
     context = Context(Lab("", existing.inet, IPv4Address(0), {}, Map()), problems, inputs, State(), 0)
-    sets: dict[tuple[str, str], dict[str, None]] = {}
+    records: list[Record] = []
     try:
-        for record in zonefile.read(zonefile.load(file, None, context), zone, context):
-            sets.setdefault((str(record.name), record.kind), {})[str(record.data)] = None
+        records += zonefile.read(zonefile.load(file, None, context), zone, context)
         read_problems = list(problems)
     except LabError as failure:
         read_problems = failure.problems
@@ -92,7 +124,7 @@ def read_zone(file: Path, zone: str, existing: Existing, finder: Finder | None =
         for problem in read_problems
         if problem.severity == "error"
     ]
-    return ZoneContent(zone, file, {key: list(data) for key, data in sets.items()}, mistakes[:1])
+    return content_of(zone, records)._replace(file=file, mistakes=mistakes[:1])
 
 
 def questions(zones: Mapping[str, ZoneContent]) -> list[Question]:
@@ -104,6 +136,6 @@ def questions(zones: Mapping[str, ZoneContent]) -> list[Question]:
     return questions
 
 
-def file_rule(zone: str, file: Path, existing: Existing) -> str:
+def zone_rule(zone: str, kind: str, file: Path, existing: Existing) -> str:
     path = existing.spell(file)
-    return f"{plain(zone)} file " + (f'"{path}"' if re.search(r"[\s;()#]", path) else path)
+    return f"{plain(zone)} {kind} " + (f'"{path}"' if re.search(r"[\s;()#]", path) else path)

@@ -9,16 +9,18 @@ from typing import Any
 from dnsb.core.model import Service
 from dnsb.images import old_base_images
 from dnsb.images.base import Placed
-from dnsb.images.dns.config import tls, tsig, updates
+from dnsb.images.dns.config import knot, tls, tsig, updates
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.fragments import Fragments
-from dnsb.images.dns.config.merge import MergedConfig, appended
+from dnsb.images.dns.config.knot_parser import KnotSyntax
+from dnsb.images.dns.config.merge import MergedConfig
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import ETC, ServerView
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.servers.base import AUTHORITATIVE, DnsServer, inlined
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
+from dnsb.interfaces.proposal import Existing, Proposal
 
 
 class Knot(DnsServer):
@@ -34,11 +36,13 @@ class Knot(DnsServer):
     options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
     dialect = Dialect(
         r"[a-z][a-z0-9-]*:",
+        syntax=KnotSyntax(),
         folders=("/etc/knot",),
+        mains=("/etc/knot/knot.conf",),
         program="knotd",
-        listening="listen:",
-        declaration=r"\bdomain:",
+        include='include: "{}"\n',
     )
+    recognises = ("a copy of /etc/knot",)
 
     def encrypts(self, service: Service) -> Collection[str]:
         return ("dot",) if old_base_images.release(service.image.version or "3.4") >= (3, 4) else ()
@@ -46,14 +50,12 @@ class Knot(DnsServer):
     def fit(
         self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
     ) -> MergedConfig:
-        # It runs as root, which can read the lab's keys.
-        for at, _ in user_config.lines("user:"):
-            user_config.replace(at)
-        folders = user_config.lines("rundir:")
-        for _, folder in folders:
-            start.writable(folder)
-        fit = appended(user_config, view)
-        return fit._replace(controlled=fit.controlled and not folders)
+        return knot.fit(view, user_config, parts, start)
+
+    def propose(self, existing: Existing) -> Proposal | None:
+        from dnsb.images.dns import propose
+
+        return propose.propose(existing, self.name)
 
     def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
         lists = [zone.secondaries for zone in view.zones] + [copy.secondaries for copy in view.copies]

@@ -1,0 +1,97 @@
+"""What the configs of NSD and Knot have in common, once they are read: zones, and places to listen."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from dnsb.core.container import ServedZone
+from dnsb.images.dns.config.addresses import AddressMap, single
+from dnsb.images.dns.config.merge import MergedConfig, cede_zone, dotted, warn_if_empty, zone_key
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.unbound_parser import Setting
+from dnsb.images.dns.config.user_config import EXTRA, UserConfig
+from dnsb.images.dns.config.view import ServerView
+
+NO_SUCH_ADDRESS = "the container does not have this address"
+_INTERFACE = re.compile(r"[a-z][\w.-]*")
+
+
+class DeclaredZone(NamedTuple):
+    """A zone, with what its pattern or template adds."""
+
+    name: str
+    at: Setting
+    # All of its own lines.
+    lines: Sequence[Setting]
+    # Both are absolute. A relative $INCLUDE starts in `directory`.
+    file: str
+    directory: str
+    primaries: Sequence[str]
+    # Whom it notifies, and the entries of the list of those who may transfer it.
+    notified: Sequence[str]
+    allowed: Sequence[str]
+    # For a catalog whose members the server takes on: where it gets those from.
+    member_primaries: Sequence[str] | None = None
+    # For a catalog that the server writes itself.
+    members: Sequence[str] | None = None
+    # Whether anyone may ask it.
+    is_open: bool = True
+
+
+def merged(
+    user_config: UserConfig, view: ServerView, zones: Iterable[DeclaredZone], start: StartScript
+) -> MergedConfig:
+    """The user's primary zone wins over the lab's records. A `secondary` rule replaces the user's zone."""
+    ours, copies = {zone.name: zone for zone in view.zones}, {copy.name for copy in view.copies}
+    addresses, declared, served = AddressMap(user_config), [], []
+    for zone in zones:
+        name = zone_key(zone.name)
+        if name in copies or (name in ours and zone.primaries):
+            for line in zone.lines:
+                user_config.replace(line, why=f"the lab has a rule for {name}")
+            continue
+        if (primary := ours.pop(name, None)) and cede_zone(user_config, primary, zone.file, zone.at):
+            declared.append(primary)
+        if zone.primaries:
+            addresses.follow(zone.primaries, zone.file, start)
+            served.append(ServedZone(dotted(name), "secondary"))
+        elif zone.members is None:
+            warn_if_empty(user_config, zone.file, zone.at)
+            served.append(ServedZone(dotted(name), "primary", zone.file, zone.directory))
+    base = bool(user_config.main)
+    view = view._replace(zones=list(ours.values()), extra_conf=user_config.edited(EXTRA))
+    return MergedConfig(view, {"base": base}, declared, controlled=not base, answers=not base, zones=served)
+
+
+def own_places(user_config: UserConfig, words: Iterable[str], port: str, taken: set[str]) -> list[str]:
+    """`words` are ADDRESS or ADDRESS@PORT. The service's own address stands in for those that it lacks.
+
+    `taken` has the places so far, since a server cannot listen twice at one.
+    """
+    service, kept = user_config.service, []
+    for word in words:
+        written, at, own_port = word.partition("@")
+        address = single(written)
+        if address is None and not _INTERFACE.fullmatch(written):
+            # It is a mistake, for the server to name, or the path of a socket.
+            kept.append(word)
+            continue
+        if address in ("::", "::1") and not service.ip6:
+            continue
+        is_here = address in ("0.0.0.0", "::", "::1", service.rip, service.ip6) or written.startswith("127.")
+        address = str(address if address and is_here else service.rip or "0.0.0.0")
+        place = f"{address}@{own_port or port}"
+        if place not in taken:
+            taken.add(place)
+            kept.append(word if address == single(written) else f"{address}{at}{own_port}")
+    return kept
+
+
+def places_to_add(user_config: UserConfig, taken: set[str]) -> list[str]:
+    """dnsb asks a server at port 53, of its own address and of the loopback."""
+    if "0.0.0.0@53" in taken:
+        return []
+    wanted = (f"{address}@53" for address in ("127.0.0.1", user_config.service.rip) if address)
+    return [place for place in wanted if place not in taken]

@@ -1,0 +1,101 @@
+"""Fits the user's Knot config to the lab: its addresses and its paths."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+
+from dnsb.core.problems import error
+from dnsb.images.dns.config import declared, knot_parser
+from dnsb.images.dns.config.addresses import AddressMap, single
+from dnsb.images.dns.config.bind_parser import Unreadable
+from dnsb.images.dns.config.fragments import Fragments
+from dnsb.images.dns.config.knot_parser import KnotConf
+from dnsb.images.dns.config.merge import MergedConfig
+from dnsb.images.dns.config.start_script import StartScript
+from dnsb.images.dns.config.unbound_parser import Setting
+from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
+from dnsb.images.dns.config.view import ETC, ServerView
+
+_PORTS = {"listen": "53", "listen-tls": "853/tls", "listen-quic": "853/quic"}
+_DATABASES = ("journal-db", "kasp-db", "timer-db", "catalog-db")
+_READ_ONLY = "the copy of your folder is read-only"
+
+
+def fit(view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript) -> MergedConfig:
+    conf = read(user_config, parts)
+    _translate(user_config, conf)
+    for setting in conf.all("server", "user"):
+        user_config.replace(setting, why="it runs as root, which can read the lab's keys")
+    values = {
+        "listen": _listening(user_config, conf),
+        "has_rundir": bool(conf.all("server", "rundir")),
+        "has_template": bool(user_config.main or conf.item("template", "default")),
+        "has_log": any(setting.value == "stderr" for setting in conf.all("log", "target")),
+        "moves_storage": _paths(user_config, conf, start),
+    }
+    merged = declared.merged(user_config, view, conf.zones(), start)
+    is_moved = values["has_rundir"] or conf.all("control", "listen")
+    return merged._replace(values={**merged.values, **values}, controlled=merged.controlled and not is_moved)
+
+
+def read(user_config: UserConfig, parts: Fragments) -> KnotConf:
+    def included(include: Setting) -> list[tuple[str, str]]:
+        paths = filter(user_config.has, user_config.find(include.value, include.path))
+        return [(path, user_config.text(path)) for path in paths]
+
+    paths = filter(None, (user_config.main, *parts.settings, *parts.top, EXTRA))
+    try:
+        return KnotConf(
+            [block for path in paths for block in knot_parser.read(path, user_config.text(path), included)]
+        )
+    except Unreadable as failure:
+        raise error(failure.message, user_config.pos(failure.path, failure.offset)) from None
+
+
+def _rewrite(user_config: UserConfig, setting: Setting, words: Sequence[str], why: str) -> None:
+    if tuple(words) != setting.words:
+        user_config.replace(setting, f"{setting.name}: [{', '.join(words)}]" if words else "", why=why)
+
+
+def _translate(user_config: UserConfig, conf: KnotConf) -> None:
+    addresses = AddressMap(user_config)
+    for setting in conf.all("remote", "address"):
+        addresses.redirect(setting, setting.words)
+    for setting in conf.all("acl", "address"):
+        changes = [addresses.ranges(word) or ([word], "") for word in setting.words]
+        why = ", ".join(dict.fromkeys(why for _, why in changes if why))
+        _rewrite(user_config, setting, [word for words, _ in changes for word in words], why)
+    for setting in conf.sources():
+        kept = [word for word in setting.words if single(word) in (None, user_config.service.rip)]
+        _rewrite(user_config, setting, kept, declared.NO_SUCH_ADDRESS)
+
+
+def _listening(user_config: UserConfig, conf: KnotConf) -> list[str]:
+    """The places to add."""
+    taken: dict[str, set[str]] = {name: set() for name in _PORTS}
+    for setting in conf.all("server", *_PORTS):
+        places = declared.own_places(user_config, setting.words, _PORTS[setting.name], taken[setting.name])
+        _rewrite(user_config, setting, places, declared.NO_SUCH_ADDRESS)
+    for setting in (*conf.all("server", "listen-xdp"), *conf.all("xdp", "listen")):
+        user_config.replace(setting, why="the container does not have this interface")
+    if taken["listen"]:
+        return declared.places_to_add(user_config, taken["listen"])
+    return ["0.0.0.0@53", *["::@53"] * bool(user_config.service.ip6)]
+
+
+def _paths(user_config: UserConfig, conf: KnotConf, start: StartScript) -> bool:
+    """Makes the folders that Knot writes in, or moves them. Returns whether the default storage must move."""
+    closed = [ETC, *(path for path in user_config.mounted if not start.is_shared(path))]
+    folders = [*conf.all("server", "rundir"), *conf.all("database", "storage", *_DATABASES)]
+    files = [*conf.all("server", "pidfile"), *conf.all("control", "listen"), *conf.all("log", "target")]
+    for setting in (*folders, *files):
+        if not setting.value.startswith("/"):
+            continue
+        folder = setting.value if setting in folders else posixpath.dirname(setting.value)
+        if within(folder, closed):
+            dash = "- " * (setting.name == "target")
+            user_config.replace(setting, f'{dash}{setting.name}: "/tmp{setting.value}"', why=_READ_ONLY)
+            folder = f"/tmp{folder}"
+        start.writable(folder)
+    return not conf.all("database", "storage") and within(knot_parser.STORAGE, closed)
