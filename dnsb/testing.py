@@ -10,9 +10,8 @@ from typing import Any
 from dnsb.checks.steps import check_steps, require_checks, run_steps
 from dnsb.core.events import CheckResult
 from dnsb.core.options import Options
-from dnsb.core.problems import LabError, Problem
 from dnsb.core.secrets import SECRETS
-from dnsb.images.dns.judge.refusals import all_refusals
+from dnsb.images.dns.judge import refusals
 from dnsb.images.dns.query import compare
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.questions import question
@@ -28,13 +27,8 @@ from dnsb.workflow import Workflow
 def started(path: Path, *, keep: bool = False, variant: str | None = None) -> Iterator[LiveLab]:
     workflow = Workflow(path, Options(variant=variant))
     with workflow.borrowed(keep=keep, judged=True) as running:
-        _require_zones(running)
+        refusals.require_none(running)
         yield LiveLab(path, workflow, running)
-
-
-def _require_zones(running: RunningLab) -> None:
-    if refused := all_refusals(running):
-        raise LabError(Problem("error", str(refusal), refusal.pos) for refusal in refused)
 
 
 def _globs(given: str | Sequence[str]) -> Sequence[str]:
@@ -52,7 +46,7 @@ class LiveLab:
         self.running = self._workflow.open()
         self.running.keep_caches = keep_caches
         self._workflow.up(self.running, judged=True)
-        _require_zones(self.running)
+        refusals.require_none(self.running)
         return self.running.changes
 
     def reset(self, *nodes: str) -> None:

@@ -22,6 +22,7 @@ from dnsb.checks.steps import (
     Step,
     ZoneStep,
     check_steps,
+    has_zones_to_judge,
     needs_containers,
     require_checks,
     run_steps,
@@ -133,6 +134,10 @@ class Workflow:
         running.become(other)
         running.up()
         _refresh_agents(running)
+        if has_zones_to_judge(running):
+            from dnsb.images.dns.judge import refusals
+
+            refusals.require_none(running)
 
     def _report_build(self, built: BuildResult, blueprint: Blueprint, context: Context) -> None:
         warnings = [] if self._strict else list(map(Diagnostic.of, built.warnings))
@@ -253,7 +258,7 @@ class Workflow:
     def test(self, *, keep: bool = False, reuse: bool = False) -> list[CheckResult]:
         """Judges fresh nodes, or with `reuse` those that there are. With `keep`, the tested ones stay."""
         running = self.open()
-        if not (keep or needs_containers(running.lab)):
+        if not (keep or needs_containers(running.lab) or has_zones_to_judge(running)):
             steps = [*check_steps(running.lab), *self.last_steps(running.lab)]
             return run_steps(steps, running, review=self.review)
         with running.alone():
@@ -344,7 +349,7 @@ class Workflow:
                     running.rebuild()
                     up = partial(self._up_as_they_are, among=stateful(running.blueprint))
                     review = partial(self.review, also=Failures(running).uphold)
-                    starts = needs_containers(running.lab) or running.is_up()
+                    starts = needs_containers(running.lab) or has_zones_to_judge(running) or running.is_up()
                     steps = self.steps(running.lab, up) if starts else check_steps(running.lab)
                     run_steps(steps, running, watcher.changed, review)
                 # If this build was skipped, the first save would have to wait for the imports.

@@ -75,6 +75,10 @@ def needs_containers(lab: Lab) -> bool:
     )
 
 
+def has_zones_to_judge(running: RunningLab) -> bool:
+    return any(spec.judge for spec in running.specs.values())
+
+
 def require_checks(lab: Lab) -> None:
     if any(kind_of(check).judges for check in lab.checks):
         return
@@ -142,7 +146,7 @@ def run_steps(
 
 
 def _refused_zones(running: RunningLab, first: int) -> Iterator[CheckResult]:
-    if not any(spec.judge for spec in running.specs.values()):
+    if not has_zones_to_judge(running):
         return
     from dnsb.images.dns.judge.refusals import all_refusals
 

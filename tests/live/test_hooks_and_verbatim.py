@@ -57,6 +57,7 @@ def lab_text():
         zones = [software, *["broken"] * (software in LENIENT), *["stale"] * (software == "nsd")]
         rules = [f"{zone}.test verbatim {zone}.test" for zone in zones]
         builds[software] = {"image": software, "address": address, "behavior": "\n".join(rules)}
+        builds[software]["allow"] = ["refused-zones"] * (software in LENIENT)
         cuts[software] = software
     # PowerDNS makes its own NSEC3 records, so it must be told the salt.
     builds["pdns"].update(dnssec=True, behavior=builds["pdns"]["behavior"] + "\nsalted.test master @ TXT a,b")

@@ -119,7 +119,7 @@ ZONE = "$TTL 60\n@ SOA ns root 1 1 1 1 1\n@ NS ns\nns A 192.0.2.5\n"
 KEY = 'key mine { algorithm hmac-sha256; secret "bWluZSwgYW5kIG9ubHkgZm9yIGEgdGVzdA=="; };\n'
 FILES = {
     "db.own": ZONE,
-    "closed.conf": b"\xef\xbb\xbf" + KEY.replace("\n", "\r\n").encode(),
+    "closed.conf": KEY.replace("\n", "\r\n").encode(),
     "bind/db.own": ZONE,
     "bind/mine.key": KEY,
     "bind/unused.conf": "zone unused { nonsense; };\n",

@@ -1,4 +1,4 @@
-"""`dnsb test` gives each of 40 zone files the verdict of the server's own checker, which is run apart here."""
+"""`dnsb test` gives each of 40 zone files the verdict of the server's own checker, run apart here."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ ZONES = {
     "wildcard": f"{HEAD}* A 192.0.2.80\n*.deep MX 10 ns1\n",
     "delegation": f"{HEAD}sub NS ns.sub\nns.sub A 192.0.2.54\nsub DS 1 13 2 {'ab' * 32}\n",
     "dname": f"{HEAD}old DNAME new.example.\n",
-    "units": "$TTL 1h\n@ IN SOA ns1 admin (\n 1 ; serial\n 2h 15m 2w 5m )\n  NS ns1\nns1 1d IN A 192.0.2.53\n",
+    "units": "$TTL 1h\n@ IN SOA ns1 admin (\n 1 ; id\n 2h 15m 2w 5m )\n  NS ns1\nns1 1d IN A 192.0.2.53\n",
     "origins": f"{HEAD}$ORIGIN lab.origins.test.\npc A 192.0.2.9\n",
     "include": f"{HEAD}$INCLUDE hosts.inc\n",
     "nested": f"{HEAD}$INCLUDE /etc/bind/outer.inc\n",

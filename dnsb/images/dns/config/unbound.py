@@ -89,8 +89,8 @@ class UnboundConfig:
                 self._start.writable(posixpath.dirname(setting.value))
         local_zones = {zone_key(setting.value) for setting in self._all("server", "local-zone")}
         own, private = [zone.name for zone in self._served], self._all("server", "private-address")
-        # The user's own zones are in fragments too, and those of a whole /etc/unbound/unbound.conf.d.
-        is_strict = self._is_base or any(name != "." for name in own)
+        # Fragments may be all of a production config, and their reverse zones must then unblock themselves.
+        is_strict = self._is_base or any(name.endswith(".arpa.") for name in own)
         unblocked = unbound_reach.unblocked(view, own, view.hierarchy) if is_strict else ()
         values = {
             "base": self._is_base,

@@ -12,7 +12,7 @@ from dnsb.context import Context
 from dnsb.core.container import ContainerSpec, JudgedZone
 from dnsb.core.inputs import display
 from dnsb.core.parallel import in_parallel
-from dnsb.core.problems import LabError, Pos, Problems, error, position
+from dnsb.core.problems import LabError, Pos, Problem, Problems, error, position
 from dnsb.core.words import quoted
 from dnsb.images.dns.options import REFUSED_ZONES, allows
 from dnsb.runtime import config_errors
@@ -67,6 +67,11 @@ def all_refusals(running: RunningLab, among: Collection[str] | None = None) -> l
         return [*found, *_logged(running, name, {refusal.zone for refusal in found})]
 
     return [refusal for found in in_parallel(of, [n for n in names if n in present]) for refusal in found]
+
+
+def require_none(running: RunningLab) -> None:
+    if refused := all_refusals(running):
+        raise LabError(Problem("error", str(refusal), refusal.pos) for refusal in refused)
 
 
 def refusals(running: RunningLab, service: str) -> list[Refusal]:

@@ -71,7 +71,9 @@ def _check_name_servers(zone: Zone, hierarchy: Hierarchy, problems: Problems) ->
         if owner.startswith("*."):
             zone.sound = False
             problems.warn(
-                f"the wildcard {plain(owner)} has NS records", record.at, "BIND refuses such a zone"
+                f"the wildcard {plain(owner)} has NS records",
+                record.at or zone.at,
+                "BIND refuses such a zone",
             )
 
 
