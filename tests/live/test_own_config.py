@@ -278,4 +278,4 @@ def test_mistakes_in_extra_conf_and_in_a_zone_file_are_shown_where_they_stand(pl
     assert "lab.yml:10:7: error: 'ns' rejects this" in run_dnsb("up", "lab.yml", cwd=path.parent).stderr
     edit(path, "      nonsense;\n", "")
     done = run_dnsb("up", "lab.yml", cwd=path.parent, check=True)
-    assert "db.own:5:1: warning: 'ns' left a zone out" in done.stderr
+    assert "db.own:5:1: warning: 'ns' refuses the zone own.test" in done.stderr

@@ -63,6 +63,8 @@ class Trial:
         builds = {
             name: {
                 "image": self.images[name],
+                # The files are in BIND's dialect. What counts here is the form in which dnsb serves them.
+                "allow": "refused-zones",
                 "behavior": "".join(f"{z} file {self.folder}/source/{z}\n" for z in own),
             }
             for name, own in zones.items()

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from ipaddress import ip_address
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dnsb.core.problems import error
-from dnsb.images.dns.config import addresses, bind_parser, bind_zones, retired_options
+from dnsb.images.dns.config import addresses, bind_listening, bind_parser, bind_zones, retired_options
 from dnsb.images.dns.config.bind_parser import Statement
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import (
     FULL_PATH,
-    NO_ADDRESS,
     OWN_ROOT,
     REAL_ROOT_KEY,
     MergedConfig,
@@ -28,7 +25,6 @@ MAIN = f"{ETC}/named.conf"
 # Options that may be given several times.
 _REPEATED = {"listen-on", "listen-on-v6", "check-names", "disable-algorithms", "disable-empty-zone", "dns64"}
 _ANCHORS = ("trust-anchors", "trusted-keys", "managed-keys")
-_SOURCES = ("query-source", "transfer-source", "notify-source", "parental-source")
 _WRITTEN_FOLDERS = ("key-directory", "managed-keys-directory", "new-zones-directory")
 _WRITTEN_FILES = (
     *("pid-file", "dump-file", "statistics-file", "memstatistics-file", "secroots-file", "recursing-file"),
@@ -119,6 +115,7 @@ class BindConfig:
             user_config.warn(
                 f"this turns recursion off, so '{user_config.service.name}' cannot act as a resolver", off
             )
+        bind_listening.fit_sources(user_config, self._all)
         retired_options.leave_out(user_config, [*self._top, *self._added])
         view = self._forwarding(self._validation(view))
         placed = bind_zones.place(
@@ -134,7 +131,7 @@ class BindConfig:
             "has_options": bool(self._block or (user_config.main and self._unread)),
             "has_block": bool(self._block),
             "directory": self._paths(),
-            "listen": self._listening(view),
+            "listen": bind_listening.added(user_config, view, self._options, self._top),
             "private_acl": self._lacks_acl("internal-network") and (view.like_dnsb or not self._is_base),
             "scopes": placed.scopes,
             "validation": self._mode,
@@ -236,48 +233,6 @@ class BindConfig:
                     )
         return view
 
-    def _listening(self, view: ServerView) -> list[str]:
-        """The addresses on which to listen besides, at port 53."""
-        user_config, address = self._user_config, self._user_config.service.rip
-        for setting in bind_parser.named(self._all, *_SOURCES):
-            if address and (foreign := next(filter(self._is_foreign, setting.words), None)):
-                user_config.warn(
-                    f"the container does not have the address {foreign}, so it sends from {address}", setting
-                )
-                user_config.replace(
-                    setting, " ".join(setting.words).replace(foreign, address) + ";", why=NO_ADDRESS
-                )
-        given = list(bind_parser.named(self._options, "listen-on"))
-        port = next(bind_parser.named(self._options, "port"), None)
-        if not given and not port:
-            return ["any"] if view.protocols else []
-        plain = [statement for statement in given if _port(statement, port) == "53"]
-        acls = {acl.value: acl.children for acl in bind_parser.named(self._top, "acl")}
-        if (
-            address
-            and not any(_covers(statement.children, address, acls) for statement in plain)
-            and (given or _port(None, port) != "53")
-        ):
-            # An address of `stands_for` is replaced where `listen-on` has it, but not in an ACL.
-            if any(
-                _covers(statement.children, one, acls)
-                for statement in plain
-                for one in user_config.service.stands_for
-            ):
-                return ["127.0.0.1", address]
-            message = f"this leaves out the service's address, so dnsb adds {address}, port 53"
-            user_config.warn(message, given[0] if given else port or self._options[0])
-            return ["127.0.0.1", address]
-        return ["127.0.0.1" if given else "any"]
-
-    def _is_foreign(self, word: str) -> bool:
-        with suppress(ValueError):
-            address = ip_address(word)
-            return not (
-                address.is_loopback or address.is_unspecified or word == self._user_config.service.rip
-            )
-        return False
-
     def _paths(self) -> str:
         """Makes what the config writes to. Returns the working directory to set, if the config has none."""
         user_config, start, directory = self._user_config, self._start, self._directory()
@@ -346,32 +301,8 @@ class BindConfig:
         }
 
 
-def _port(listen: Statement | None, default: Statement | None) -> str:
-    words = listen.words if listen else ()
-    if "tls" in words or "http" in words:
-        return ""
-    return words[words.index("port") + 1] if "port" in words[:-1] else default.value if default else "53"
-
-
 def _networks(elements: Sequence[Statement]) -> Iterator[str]:
     return (element.name for element in bind_parser.walk(elements) if element.words)
-
-
-def _covers(elements: Sequence[Statement], address: str, acls: Mapping[str, Sequence[Statement]]) -> bool:
-    """As named reads a list: the first element that matches decides."""
-    for element in elements:
-        word = "".join(element.words)
-        name = word.lstrip("!")
-        if name in acls:
-            # Without itself, so that a circle ends.
-            matches = _covers(acls[name], address, {key: acl for key, acl in acls.items() if key != name})
-        elif not name:
-            matches = _covers(element.children, address, acls)
-        else:
-            matches = name in ("any", "localhost", "localnets") or addresses.covers(name, address)
-        if matches:
-            return not word.startswith("!")
-    return False
 
 
 def without_user_config(view: ServerView, start: StartScript) -> MergedConfig:

@@ -142,6 +142,7 @@ class DnsServer(Software):
         # With the user's own image or command, or a config that dnsb cannot add to, only port 53 is certain.
         is_replaced = main in user_config.passed
         standard = service.image.generated and not is_replaced and service.compose.command is None
+        answers = standard and fit.answers
         served = [*fit.view.zones, *fit.declared]
         known = [zone for zone in served if zone.serial is not None and zone.file not in placed]
         # A new container would lose the clients' updates, so for those a reload that may fail is worth a try.
@@ -156,9 +157,8 @@ class DnsServer(Software):
         caches = view.recursive or fit.recurses
         script = ["sh", SCRIPT] if SCRIPT in files else []
         takes_updates = updates.RESUME in files
-        if reasons := sorted(
-            restarts.reasons(service.name, served, hierarchy, context.shared(_histories), context)
-        ):
+        histories = context.shared(_histories)
+        if reasons := sorted(restarts.reasons(service.name, served, hierarchy, histories, context)):
             files[f"{HOME}/restarts"] = File("".join(f"{line}\n" for line in reasons).encode())
         return ContainerSpec(
             volumes={"applied-zones": updates.APPLIED} if takes_updates else {},
@@ -171,9 +171,7 @@ class DnsServer(Software):
             caches=caches,
             stateful=bool(user_config.main) or takes_updates,
             cached=bool(dns_options(service).behavior or user_config.main or parts.top),
-            probe=health.probe(fit, placed, self.probe_query)
-            if standard and fit.answers
-            else health.any_reply(service),
+            probe=health.probe(fit, placed, self.probe_query) if answers else health.any_reply(service),
             reload=health.reloading(reload, known) if reloads else (),
             flush=["sh", "-ec", flush] if standard and fit.controlled and caches and flush else (),
             amended=amended,
