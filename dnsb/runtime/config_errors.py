@@ -24,7 +24,7 @@ _PLACES = [
 ]
 # PowerDNS names the setting, and no line.
 _SETTING = re.compile(
-    r"(?P<said>(?:Trying to set unknown|Incremental) (?:setting|parameter) '(?P<name>[^']+)'.*)"
+    r"(?P<said>(?:Trying to set unknown|Incremental) (?:setting|parameter) '\ufeff?(?P<name>[^']+)'.*)"
 )
 _HARMLESS = re.compile(
     r"warning:| deprecated| obsolete|no TTL specified|TTL set to prior|ignoring out-of-zone|RFC ?1035"

@@ -26,7 +26,7 @@ _SEARCHED_LINES = 20_000
 _REFUSED = re.compile(r"(?!zone )(?P<view>[^/]+)/(?P<zone>\S+)/(?:IN|CH|HS): ")
 _LOADED = re.compile(r"zone \S+: loaded")
 _PREFIX = re.compile(
-    r"(?:\[[^\]]*\] (?:nsd-checkzone|unbound-checkconf)\[[\d:]+\] )?(?:error: |\[Error\] )?(?:dns_\w+: )?"
+    r"(?:\[[^\]]*\] (?:nsd-checkzone|unbound-checkconf)\[[\d:]+\]:? )?(?:error: |\[Error\] )?(?:dns_\w+: )?"
     r"(?:.* from file '[^']+': |zone \S+/IN: |\[\S+\.\] (?:zone loader, |check, )?)?"
 )
 # Remarks, and lines that only sum up.

@@ -80,4 +80,7 @@ def warn_if_behind(zone: Zone, history: History, context: Context, *, is_copied:
         what = f"{plain(zone.name)} has changed, but its serial is still {history.serial}"
     else:
         return
-    context.problems.warn(f"{what}, so secondaries keep their old copy", soa.at, "raise the serial")
+    message = f"{what}, so secondaries keep their old copy"
+    # Several servers may have the one file.
+    if all(problem.message != message for problem in context.problems):
+        context.problems.warn(message, soa.at, "raise the serial")
