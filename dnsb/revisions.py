@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from dnsb.core.container import PassedVolume
 from dnsb.core.files import Tree
@@ -25,12 +26,14 @@ from dnsb.targets import engines
 # Images share their first layers, which parallel builds would each make.
 _BUILDING = threading.Lock()
 
+R = TypeVar("R", bound=Revision)
+
 
 @contextmanager
 def copies_of(compiled: Compiled, place: Deployment) -> Iterator[Revision]:
     """The lab as it was built, beside whatever of it runs."""
     live = {name: container for name, container in place.instances().items() if container.running}
-    with closing(revision_of(compiled, compiled, place, live, place.reporter.step)) as revision:
+    with closing(revision_of(compiled, compiled, place, live, place.reporter.step, Revision)) as revision:
         yield revision
 
 
@@ -40,7 +43,8 @@ def revision_of(
     place: Deployment,
     live: Mapping[str, Instance],
     note: Callable[[str], None],
-) -> Revision:
+    kind: type[R],
+) -> R:
     context = compiled.resolved.context
 
     @cache
@@ -68,7 +72,8 @@ def revision_of(
         with _BUILDING:
             _build(compiled, image, place)
 
-    return Revision(place, compiled.blueprint, context, live, container_files, placed, provide)
+    whole = compiled.blueprint._replace(wanted=compiled.output.wanted)
+    return kind(place, whole, context, live, container_files, placed, provide)
 
 
 def _mounted(volume: PassedVolume, target: str, project: Path, inputs: Inputs) -> Tree | None:

@@ -31,6 +31,8 @@ class LabDiff(NamedTuple):
     notes: Sequence[str]
     # Whether `commit` is where the branch left `ref`, which has moved on since.
     is_merge_base: bool = False
+    # By node, the new mistakes in its zones. They are among the failures too.
+    faults: Mapping[str, Sequence[str]] = {}
 
 
 def differing(old: Contents, new: Contents) -> Pair:
@@ -53,6 +55,29 @@ class NodeChanges:
         self._noisy: dict[str, None] = {}
         self._left_out: dict[str, None] = {}
         self._plugins: dict[tuple[int, int], Pair] = {}
+        self._faults: dict[str, list[str]] = {}
+        self._old_faults: dict[str, None] = {}
+
+    def add(self, name: str, old: Contents, new: Contents) -> None:
+        """Resources that are known to differ."""
+        self._nodes[name] = self._heeded(old, new)
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
+    def add_failure(self, name: str, failure: str) -> None:
+        # Messages that differ only in the node's name are one.
+        alike = failure.replace(f"'{name.rpartition('@')[0] or name}'", "")
+        self._failures.setdefault(alike, (SECRETS.hide(failure), []))[1].append(name)
+
+    def add_fault(self, name: str, resource: str, message: str, is_new: bool) -> None:
+        if not is_new:
+            self._old_faults[message] = None
+        elif is_named(_names(resource), self._ignored):
+            self._left_out[resource] = None
+        elif message not in self._faults.setdefault(name, []):
+            self._faults[name].append(message)
+            self.add_failure(name, message)
 
     def add_catalogs(
         self, catalogs: Mapping[str, Sides], again: Callable[[list[str]], Mapping[str, Sides]]
@@ -61,9 +86,7 @@ class NodeChanges:
         compiled = {}
         for name, (old, new) in catalogs.items():
             for failure in self._failures_of(old, new):
-                # Messages that differ only in the node's name are one.
-                alike = failure.replace(f"'{name.rpartition('@')[0] or name}'", "")
-                self._failures.setdefault(alike, (SECRETS.hide(failure), []))[1].append(name)
+                self.add_failure(name, failure)
             if isinstance(old, Catalog) and isinstance(new, Catalog):
                 compiled[name] = old, new
                 self._nodes[name] = self._heeded(*differing(old.resources, new.resources))
@@ -87,14 +110,17 @@ class NodeChanges:
 
     def result(self, commit: str, is_merge_base: bool, notes: Sequence[str]) -> LabDiff:
         kinds = {
-            "no compile shows the effect, so each counts as a difference": self._untold,
+            "no compile or answer shows the effect, so each counts as a difference": self._untold,
             "what differs between two compiles of the same code is left out": self._noisy,
+            "on both sides": self._old_faults,
             "changed, but left out by --ignore": self._left_out,
         }
         own = (f"{why}: {some(list(names))}" for why, names in kinds.items() if names)
         said = list(dict.fromkeys(map(SECRETS.hide, [*notes, *self._notes, *own])))
         nodes = {name: hide(*pair) for name, pair in self._nodes.items()}
-        return LabDiff(self._ref, commit, nodes, list(self._failures.values()), said, is_merge_base)
+        return LabDiff(
+            self._ref, commit, nodes, list(self._failures.values()), said, is_merge_base, self._faults
+        )
 
     def _heeded(self, old: Contents, new: Contents) -> Pair:
         ignored = [name for name in (*old, *new) if self._ignored and is_named(_names(name), self._ignored)]
@@ -129,5 +155,8 @@ class NodeChanges:
 
 
 def _names(resource: str) -> list[str]:
-    """As it is shown, without the mark of an export, and its bare title or state id."""
+    """As it is shown, without the mark of an export, and its bare title, state id or DNS name."""
+    if "[" not in resource:
+        owner = resource.rpartition(" ")[0]
+        return [resource, owner, owner.removesuffix(".")]
     return [resource, resource.removeprefix("@@"), resource.partition("[")[2].removesuffix("]")]

@@ -20,11 +20,13 @@ from dnsb.diff.git import Repository
 from dnsb.diff.untold import of_agents, of_servers
 from dnsb.images import agent_of, compiler_of
 from dnsb.images.agents.listed import listed_nodes, matching
+from dnsb.images.dns.servers.base import dns_software
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
 from dnsb.revisions import revision_of
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import Reporter
+from dnsb.runtime.replica import Replica
 from dnsb.runtime.revision import Revision
 from dnsb.targets import engines
 from dnsb.workflow import Workflow
@@ -63,7 +65,7 @@ def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter)
                 raise LabError([*errors, summary]) from None
 
         old = compile_old()
-        chosen = _select(old, new, asked.globs)
+        chosen, dns_servers = _select(old, new, asked.globs)
         name = new.output.wanted.name
         place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
         stack.enter_context(place.in_use())
@@ -73,45 +75,64 @@ def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter)
             old, new = compile_old(), compile_lab(lab, options)
         notes: list[str] = []
         before, after = stack.enter_context(_revisions(old, new, place, notes))
-        reporter.status(f"compiling {some([*chosen.services, *chosen.listed])}")
+        changes = NodeChanges(asked.ref, asked.ignored)
         try:
-            changes = _changes(before, after, chosen, asked, earlier)
+            reporter.status(f"compiling {some([*chosen.services, *chosen.listed])}")
+            _add_catalogs(changes, before, after, chosen, asked, earlier)
+            if dns_servers:
+                from dnsb.diff.dns import add_dns
+
+                reporter.status(f"asking {some(dns_servers)}")
+                with (
+                    closing(revision_of(old, new, place, {}, notes.append, Replica)) as first,
+                    closing(revision_of(new, old, place, {}, notes.append, Replica)) as second,
+                ):
+                    add_dns(changes, first, second, dns_servers, ref)
         finally:
             reporter.status("")
         limits = _limits(before, after, chosen, ref)
         return changes.result(commit, commit != tip, [*earlier.notes(old.lab), *limits, *notes])
 
 
-def _changes(
-    old: Revision, new: Revision, chosen: Selection, asked: DiffOptions, earlier: Checkout
-) -> NodeChanges:
+def _add_catalogs(
+    changes: NodeChanges,
+    old: Revision,
+    new: Revision,
+    chosen: Selection,
+    asked: DiffOptions,
+    earlier: Checkout,
+) -> None:
     catalogs = {
         name: (earlier.named(before) if isinstance(before, LabError) else before, after)
         for name, (before, after) in compile_sides(old, new, chosen).items()
     }
     untold = [*of_agents(old, new, chosen.services), *of_servers(old, new, catalogs, asked.globs)]
-    changes = NodeChanges(asked.ref, asked.ignored)
     changes.add_catalogs(catalogs, lambda names: compile_again(old, new, chosen.only(names), catalogs))
     for name, before, after in untold:
         changes.add_untold(name, before, after)
-    return changes
 
 
-def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> Selection:
+def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> tuple[Selection, list[str]]:
+    """The nodes to compile, and the DNS servers to ask."""
     services = (*new.lab.services.values(), *old.lab.services.values())
     names = list(dict.fromkeys(service.name for service in services if agent_compiler(service)))
     listed = [*listed_nodes(new.lab), *listed_nodes(old.lab)]
-    if not (names or listed):
-        raise error("this lab has no Salt minion or Puppet agent")
+    dns = list(
+        dict.fromkeys(service.name for service in services if service.starts and dns_software(service))
+    )
+    if not (names or listed or dns):
+        raise error("this lab has no Salt minion, Puppet agent or DNS server")
     servers = [name for name, service in new.lab.services.items() if compiler_of(service)]
     for glob in globs:
-        if not fnmatch.filter([*names, *servers], glob) and not matching(listed, [glob]):
-            hint = suggest(glob, dict.fromkeys([*names, *(node.name for node in listed)]))
-            raise error(f"no Salt minion or Puppet agent matches '{glob}'", hint=hint)
-    return Selection(
-        [name for name in names if any(fnmatch.fnmatchcase(name, glob) for glob in globs or "*")],
-        list(dict.fromkeys(node.label for node in matching(listed, globs or ["*"]))),
-    )
+        if not fnmatch.filter([*names, *servers, *dns], glob) and not matching(listed, [glob]):
+            hint = suggest(glob, dict.fromkeys([*names, *dns, *(node.name for node in listed)]))
+            raise error(f"no Salt minion, Puppet agent or DNS server matches '{glob}'", hint=hint)
+
+    def named(candidates: Sequence[str]) -> list[str]:
+        return [name for name in candidates if any(fnmatch.fnmatchcase(name, glob) for glob in globs or "*")]
+
+    labels = list(dict.fromkeys(node.label for node in matching(listed, globs or ["*"])))
+    return Selection(named(names), labels), named(dns)
 
 
 @contextmanager
@@ -127,8 +148,8 @@ def _revisions(
     }
     earlier = {name: container for name, container in live.items() if name not in swapped}
     with (
-        closing(revision_of(old, new, place, earlier, notes.append)) as before,
-        closing(revision_of(new, old, place, live, notes.append)) as after,
+        closing(revision_of(old, new, place, earlier, notes.append, Revision)) as before,
+        closing(revision_of(new, old, place, live, notes.append, Revision)) as after,
     ):
         yield before, after
 

@@ -84,6 +84,8 @@ def as_json(comparison: LabDiff) -> str:
         for change in (change for changes in node_diff["changed"].values() for change in changes.values()):
             if lines := text_diff(change["from"], change["to"]):
                 change["diff"] = "".join(f"{line}\n" for line in lines)
+    for name, faults in comparison.faults.items():
+        nodes.setdefault(name, difference({}, {}))["faults"] = faults
     return json.dumps(nodes, indent=2, default=str)
 
 

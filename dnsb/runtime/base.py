@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO, Literal, NamedTuple, Protocol
 
 from dnsb.core.blueprint import Blueprint, Network, ProjectSpec
@@ -145,6 +145,9 @@ class Helper(NamedTuple):
     capabilities: Sequence[str] = ()
     # Where it runs, if it is beside none. It then has no network.
     machine: str = ""
+    # The container whose processes it sees, and with which it ends.
+    processes_of: Instance | None = None
+    sysctls: Mapping[str, str] = {}
 
 
 class Finding(NamedTuple):
@@ -268,6 +271,14 @@ class Runtime(Lifecycle, Execution, Protocol):
 
 
 @contextmanager
+def started_helper(runtime: Execution, helper: Helper) -> Iterator[Instance]:
+    container = runtime.start_helper(helper)
+    try:
+        yield container
+    finally:
+        runtime.remove_helper(container)
+
+
 def idle_helper(
     runtime: Execution,
     purpose: Literal["tool", "compile"],
@@ -275,11 +286,7 @@ def idle_helper(
     beside: Instance | None,
     seconds: float,
     machine: str = "",
-) -> Iterator[Instance]:
+) -> AbstractContextManager[Instance]:
     """A container to run commands in. If dnsb is killed, it ends by itself after `seconds`."""
     argv = ["sleep", str(int(seconds))]
-    helper = runtime.start_helper(Helper(purpose, image, argv, beside, ["NET_RAW"], machine))
-    try:
-        yield helper
-    finally:
-        runtime.remove_helper(helper)
+    return started_helper(runtime, Helper(purpose, image, argv, beside, ["NET_RAW"], machine))

@@ -20,9 +20,8 @@ from dnsb.runtime.base import Instance, Result, idle_helper
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.running import RunningLab
 
-_COPY_SECONDS = 3600
+COPY_SECONDS = 3600
 _SCRIPT_SECONDS = 900
-_UNPACK = ("tar", "--extract", "--keep-directory-symlink", "--directory", "/")
 # systemd's /tmp may forbid programs, and some facts are programs.
 _RUN = """
 work=$(mktemp -d /var/tmp/dnsb-compile.XXXXXX) || exit
@@ -53,6 +52,8 @@ class Revision(RunningLab):
     While the lab is down, copies share a network that has only the loopback.
     """
 
+    unpack: Sequence[str] = ("tar", "--extract", "--keep-directory-symlink", "--directory", "/")
+
     def __init__(
         self,
         place: Deployment,
@@ -71,18 +72,18 @@ class Revision(RunningLab):
         self.live = live
         self.container_files = container_files
         self.placed = placed
-        self._provide = provide
+        self.provide = provide
         self._copies: dict[str, Instance] = {}
         self._ready: set[str] = set()
         self._making = threading.Lock()
-        self._cleanup = ExitStack()
+        self.cleanup = ExitStack()
 
     def close(self) -> None:
         """Removes the copies. Work that follows gets new ones."""
         with self._making:
             self._copies.clear()
             self._ready.clear()
-            self._cleanup.close()
+            self.cleanup.close()
 
     def running(self, service: str) -> Instance:
         with self._making:
@@ -132,18 +133,27 @@ class Revision(RunningLab):
             raise error(f"{path.parent.name.title()} ended with status {result.code} on '{service}':{said}")
         return json.loads(result.stdout, object_hook=_unmarked)
 
-    def _copy(self, service: str) -> Instance:
-        image = self.specs[service].image
-        self._provide(image)
+    def put(self, service: str, files: Tree) -> None:
+        self._unpack(service, self.running(service), files)
+
+    def new_copy(self, service: str, image: str) -> Instance:
         others = iter([*self.live.values(), *self._copies.values()])
         beside = self.live.get(service) or next(others, None)
         machine = self.lab.services[service].machine
-        helper = idle_helper(self.runtime, "compile", image, beside, _COPY_SECONDS, machine)
-        copy = self._cleanup.enter_context(helper)
-        result = self.runtime.exec(copy, _UNPACK, stdin=archive_of(self.container_files(service).files))
+        helper = idle_helper(self.runtime, "compile", image, beside, COPY_SECONDS, machine)
+        return self.cleanup.enter_context(helper)
+
+    def _copy(self, service: str) -> Instance:
+        image = self.specs[service].image
+        self.provide(image)
+        copy = self.new_copy(service, image)
+        self._unpack(service, copy, self.container_files(service).files)
+        return copy
+
+    def _unpack(self, service: str, copy: Instance, files: Tree) -> None:
+        result = self.runtime.exec(copy, self.unpack, stdin=archive_of(files))
         if result.code:
             raise error(f"cannot fill a copy of '{service}':{quoted(result.output.splitlines()[-10:])}")
-        return copy
 
 
 def _unmarked(data: dict[str, Any]) -> Any:

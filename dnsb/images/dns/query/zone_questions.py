@@ -67,7 +67,7 @@ def questions_for(zone: str, versions: Sequence[Collection[Question]]) -> list[Q
     }
     owners = {name for name, _ in every}
     # An empty name has only names below it.
-    empty = _parents(owners, zone) - owners
+    empty = _parents(owners, zone) - owners - {zone}
     wildcards = defaultdict(set)
     asked = every | {(zone, kind) for kind in _AT_APEX} | {(absent_below(zone), "A")}
     asked |= {(name, "A") for name in empty}

@@ -29,6 +29,8 @@ def create_helper(
         "network_mode": f"container:{beside}" if beside else "none",
         "auto_remove": True,
         "cap_add": list(helper.capabilities),
+        "pid_mode": helper.processes_of and f"container:{helper.processes_of.id}",
+        "sysctls": dict(helper.sysctls),
         **(host or {}),
     }
     labels = {HELPER: lab, PURPOSE: helper.purpose, BESIDE: beside}
