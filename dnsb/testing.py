@@ -11,11 +11,11 @@ from dnsb.checks.steps import check_steps, require_checks, run_steps
 from dnsb.core.events import CheckResult
 from dnsb.core.options import Options
 from dnsb.core.secrets import SECRETS
-from dnsb.images.dns.judge import refusals
 from dnsb.images.dns.query import compare
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.questions import question
 from dnsb.images.dns.query.reply import Reply
+from dnsb.images.refused import require_zones
 from dnsb.runtime import links
 from dnsb.runtime.base import Result
 from dnsb.runtime.running import RunningLab
@@ -27,7 +27,7 @@ from dnsb.workflow import Workflow
 def started(path: Path, *, keep: bool = False, variant: str | None = None) -> Iterator[LiveLab]:
     workflow = Workflow(path, Options(variant=variant))
     with workflow.borrowed(keep=keep, judged=True) as running:
-        refusals.require_none(running)
+        require_zones(running)
         yield LiveLab(path, workflow, running)
 
 
@@ -46,7 +46,7 @@ class LiveLab:
         self.running = self._workflow.open()
         self.running.keep_caches = keep_caches
         self._workflow.up(self.running, judged=True)
-        refusals.require_none(self.running)
+        require_zones(self.running)
         return self.running.changes
 
     def reset(self, *nodes: str) -> None:

@@ -22,7 +22,6 @@ from dnsb.checks.steps import (
     Step,
     ZoneStep,
     check_steps,
-    has_zones_to_judge,
     needs_containers,
     require_checks,
     run_steps,
@@ -39,6 +38,7 @@ from dnsb.core.problems import LabError, Problems, error
 from dnsb.core.scratch import temporary_folder
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import to_plain
+from dnsb.images.refused import judged_services, refused_zones, require_zones
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output import writable
 from dnsb.output.project import Manifest
@@ -134,10 +134,7 @@ class Workflow:
         running.become(other)
         running.up()
         _refresh_agents(running)
-        if has_zones_to_judge(running):
-            from dnsb.images.dns.judge import refusals
-
-            refusals.require_none(running)
+        require_zones(running)
 
     def _report_build(self, built: BuildResult, blueprint: Blueprint, context: Context) -> None:
         warnings = [] if self._strict else list(map(Diagnostic.of, built.warnings))
@@ -258,7 +255,7 @@ class Workflow:
     def test(self, *, keep: bool = False, reuse: bool = False) -> list[CheckResult]:
         """Judges fresh nodes, or with `reuse` those that there are. With `keep`, the tested ones stay."""
         running = self.open()
-        if not (keep or needs_containers(running.lab) or has_zones_to_judge(running)):
+        if not (keep or needs_containers(running.lab) or judged_services(running)):
             steps = [*check_steps(running.lab), *self.last_steps(running.lab)]
             return run_steps(steps, running, review=self.review)
         with running.alone():
@@ -349,7 +346,7 @@ class Workflow:
                     running.rebuild()
                     up = partial(self._up_as_they_are, among=stateful(running.blueprint))
                     review = partial(self.review, also=Failures(running).uphold)
-                    starts = needs_containers(running.lab) or has_zones_to_judge(running) or running.is_up()
+                    starts = needs_containers(running.lab) or judged_services(running) or running.is_up()
                     steps = self.steps(running.lab, up) if starts else check_steps(running.lab)
                     run_steps(steps, running, watcher.changed, review)
                 # If this build was skipped, the first save would have to wait for the imports.
@@ -420,16 +417,8 @@ def _stand_ins(context: Context) -> list[str]:
 def _mention_refused_zones(running: RunningLab) -> None:
     """On all servers for `up` and the like. A command that only asks mentions those that it has changed."""
     changed = {action.subject for action in running.actions}
-    names = [
-        name
-        for name, spec in running.specs.items()
-        if spec.judge and (running.may_restart or name in changed)
-    ]
-    if names:
-        from dnsb.images.dns.judge.refusals import all_refusals
-
-        for refusal in all_refusals(running, names):
-            running.warn(refusal.service, str(refusal), str(refusal.pos or ""))
+    for refusal in refused_zones(running, None if running.may_restart else changed):
+        running.warn(refusal.service, str(refusal), str(refusal.pos or ""))
 
 
 def _refresh_agents(running: RunningLab) -> None:

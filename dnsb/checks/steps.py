@@ -24,6 +24,7 @@ from dnsb.core.model import Lab
 from dnsb.core.problems import LabError, closest, error
 from dnsb.core.secrets import SECRETS
 from dnsb.core.values import Map, listed
+from dnsb.images.refused import refused_zones
 from dnsb.interfaces.check import CheckKind, Outcome
 from dnsb.runtime.running import RunningLab
 
@@ -75,10 +76,6 @@ def needs_containers(lab: Lab) -> bool:
     )
 
 
-def has_zones_to_judge(running: RunningLab) -> bool:
-    return any(spec.judge for spec in running.specs.values())
-
-
 def require_checks(lab: Lab) -> None:
     if any(kind_of(check).judges for check in lab.checks):
         return
@@ -125,7 +122,7 @@ def run_steps(
                     running = successor
                 continue
             if isinstance(step, ZoneStep):
-                for refused in _refused_zones(running, total + 1):
+                for refused in _zone_results(running, total + 1):
                     results.append(refused)
                     emit(refused)
                     total += 1
@@ -145,12 +142,8 @@ def run_steps(
     return results
 
 
-def _refused_zones(running: RunningLab, first: int) -> Iterator[CheckResult]:
-    if not has_zones_to_judge(running):
-        return
-    from dnsb.images.dns.judge.refusals import all_refusals
-
-    for number, refusal in enumerate(all_refusals(running), first):
+def _zone_results(running: RunningLab, first: int) -> Iterator[CheckResult]:
+    for number, refusal in enumerate(refused_zones(running), first):
         name, place = f"'{refusal.service}' loads {refusal.subject}", Location.of(refusal.pos)
         detail = f"{place.file}:{place.line}: {refusal.reason}" if place else refusal.reason
         yield CheckResult(number, name, "zone", False, detail, 0, place)

@@ -89,6 +89,24 @@ class JudgedZone(NamedTuple):
     alone: bool = True
 
 
+class Refusal(NamedTuple):
+    """A zone that a server's checker refuses. `pos` is in the user's files."""
+
+    service: str
+    # Without its final dot.
+    zone: str
+    view: str
+    reason: str
+    pos: Pos | None
+
+    @property
+    def subject(self) -> str:
+        return f"the zone {self.zone}" + (f" of the view {self.view}" if self.view else "")
+
+    def __str__(self) -> str:
+        return f"'{self.service}' refuses {self.subject}: {self.reason}"
+
+
 class ConfigChange(NamedTuple):
     """What dnsb did to its copy of the user's config. `old` is empty for an addition, `new` for a removal."""
 

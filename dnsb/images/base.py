@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dnsb.core.container import ContainerSpec
+from dnsb.core.container import ContainerSpec, Refusal
 from dnsb.core.files import File, Tree
 from dnsb.core.model import Edge, Image, Service
 from dnsb.core.paths import TEMPLATES
@@ -25,6 +25,7 @@ from dnsb.interfaces.proposal import Existing, Proposal
 if TYPE_CHECKING:
     from dnsb.context import Context
     from dnsb.interfaces.compiler import Compiler
+    from dnsb.runtime.running import RunningLab
 
 # What the user put into a service, by path in the container. None stands for an uncopied mount.
 Placed = Mapping[str, File | None]
@@ -110,6 +111,10 @@ class Software:
 
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
         raise NotImplementedError
+
+    def refusals(self, running: RunningLab, service: Service) -> Iterable[Refusal]:
+        """The user's zones that fail a test. It is asked only of a container that has a `judge`."""
+        return ()
 
     def propose(self, existing: Existing) -> Proposal | None:
         """A lab that runs the code in a folder, or None if that is not this software's. It only reads."""

@@ -6,15 +6,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from dnsb.context import Context
-from dnsb.core.container import ContainerSpec, JudgedZone
+from dnsb.core.container import ContainerSpec, JudgedZone, Refusal
 from dnsb.core.inputs import display
-from dnsb.core.parallel import in_parallel
-from dnsb.core.problems import LabError, Pos, Problem, Problems, error, position
+from dnsb.core.problems import LabError, Pos, Problems, error, position
 from dnsb.core.words import quoted
-from dnsb.images.dns.options import REFUSED_ZONES, allows
 from dnsb.runtime import config_errors
 from dnsb.runtime.running import RunningLab
 
@@ -37,41 +34,10 @@ _NO_REASON = re.compile(
 )
 
 
-class Refusal(NamedTuple):
-    service: str
-    # Without its final dot.
-    zone: str
-    view: str
-    reason: str
-    pos: Pos | None
-
-    @property
-    def subject(self) -> str:
-        return f"the zone {self.zone}" + (f" of the view {self.view}" if self.view else "")
-
-    def __str__(self) -> str:
-        return f"'{self.service}' refuses {self.subject}: {self.reason}"
-
-
-def all_refusals(running: RunningLab, among: Collection[str] | None = None) -> list[Refusal]:
-    """Those of the running servers that the lab does not allow."""
-    names = [
-        name
-        for name, spec in running.specs.items()
-        if spec.judge and (among is None or name in among) and not allows(spec.service, REFUSED_ZONES)
-    ]
-    present = running.instances() if names else {}
-
-    def of(name: str) -> list[Refusal]:
-        found = refusals(running, name)
-        return [*found, *_logged(running, name, {refusal.zone for refusal in found})]
-
-    return [refusal for found in in_parallel(of, [n for n in names if n in present]) for refusal in found]
-
-
-def require_none(running: RunningLab) -> None:
-    if refused := all_refusals(running):
-        raise LabError(Problem("error", str(refusal), refusal.pos) for refusal in refused)
+def of_running_server(running: RunningLab, service: str) -> list[Refusal]:
+    """Those of the checker, and those that only the server's log shows."""
+    found = refusals(running, service)
+    return [*found, *_logged(running, service, {refusal.zone for refusal in found})]
 
 
 def refusals(running: RunningLab, service: str) -> list[Refusal]:

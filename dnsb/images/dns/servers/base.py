@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dnsb import images
 from dnsb.context import Context
-from dnsb.core.container import ContainerSpec
+from dnsb.core.container import ContainerSpec, Refusal
 from dnsb.core.files import Effect, File
 from dnsb.core.model import Edge, Service
 from dnsb.core.problems import error
@@ -21,7 +21,7 @@ from dnsb.images.dns.config.start_script import SCRIPT, StartScript
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import ETC, HOME, ServerView, view_of
 from dnsb.images.dns.judge import files as judge
-from dnsb.images.dns.options import OPTIONS, dns_options
+from dnsb.images.dns.options import OPTIONS, REFUSED_ZONES, allows, dns_options
 from dnsb.images.dns.publish import publish
 from dnsb.images.dns.servers import health, restarts
 from dnsb.images.dns.zones import serials, unservable
@@ -32,7 +32,7 @@ from dnsb.images.dns.zones.rules import Rule
 from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Zone
 
 if TYPE_CHECKING:
-    from dnsb.context import Context
+    from dnsb.runtime.running import RunningLab
 
 AUTHORITATIVE = frozenset({"master", "file", "hosts", "secondary", "verbatim", "octodns"})
 RESOLVING = frozenset({"hint", "forward", "stub"})
@@ -98,6 +98,11 @@ class DnsServer(Software):
     def refused(self, service: Service) -> set[str]:
         series = ".".join((service.image.version or "").split(".")[:2])
         return {*unservable.BY_ALL, *self.refuses, *self.series_refuses.get(series, ())}
+
+    def refusals(self, running: RunningLab, service: Service) -> Iterable[Refusal]:
+        from dnsb.images.dns.judge.refusals import of_running_server
+
+        return () if allows(service, REFUSED_ZONES) else of_running_server(running, service.name)
 
     def command_of(self, service: Service) -> Sequence[str]:
         return self.command
