@@ -1,7 +1,7 @@
 """Times the first build of a signed zone of 20,000 records, and the build after one record is added.
 
-Whole processes; each figure is a median. Exits 1 if a rebuild takes over a tenth of the first build's time, or
-gives other bytes than a build without the cache of signatures. Needs no Docker.
+Whole processes; each figure is a median. Exits 1 if a rebuild takes over a tenth of the first build's time,
+or gives other bytes than a build without the cache of signatures. Needs no Docker.
 """
 
 import argparse
@@ -64,9 +64,8 @@ def main():
             ]
             first, again, first_cpu, again_cpu = map(statistics.median, zip(*rounds, strict=True))
             shares.append(again / first)
-            print(
-                f"| {name} | {first:.1f} s | {again:.2f} s | {again / first:.1%} | {again_cpu / first_cpu:.1%} |"
-            )
+            by_cpu = again_cpu / first_cpu
+            print(f"| {name} | {first:.1f} s | {again:.2f} s | {shares[-1]:.1%} | {by_cpu:.1%} |")
     return int(max(shares) > GOAL)
 
 

@@ -117,12 +117,10 @@ class RebuildStep(_Step):
         if not check["rebuild"]:
             raise error("this 'rebuild' changes nothing", check, "give it a name from 'vars', and a value")
         known = lab.doc.get("vars") or {}
-        for name, value in check["rebuild"].items():
+        for name in check["rebuild"]:
             if name not in known:
                 hint = suggest(name, known) or "give it its first value there"
                 raise error(f"the lab's 'vars' have no '{name}'", name, hint)
-            if value is None:
-                raise error(f"'{name}' has no value", name, 'an empty text is ""')
 
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
         """It may change any service, so a test must not use one of the user's own containers."""

@@ -98,7 +98,8 @@ def test_keys_come_from_several_folders_and_one_may_be_missing(compile_text):
     }
 
     def build(*include):
-        compiled = compile_text(lab_text(ns={"dnssec": {"include": list(include)}, "behavior": WWW}), files)
+        ns = {"dnssec": {"enable": True, "include": list(include)}, "behavior": WWW}
+        compiled = compile_text(lab_text({"compat": "DNSB"}, ns=ns), files)
         assert [warning.message for warning in compiled.warnings] == ["no such folder of keys: 'gone'"]
         return load(compiled).find_rdataset("a.test.", "DNSKEY")
 

@@ -21,10 +21,11 @@ from dnsb.core.problems import LabError, Pos, Problems, Source
 from dnsb.core.values import flag
 from dnsb.images.dns.config import fragments, signing_policies
 from dnsb.images.dns.config.bind_parser import Unreadable
+from dnsb.images.dns.config.merge import dotted
 from dnsb.images.dns.config.signing_policies import SigningPolicy
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
-from dnsb.images.dns.config.view import ETC, SECRETS
+from dnsb.images.dns.config.view import ETC, SECRETS, WORK
 from dnsb.images.dns.options import dns_options, has_user_config
 from dnsb.images.dns.zones import zonefile
 from dnsb.images.dns.zones.names import plain
@@ -55,9 +56,10 @@ def by_zone(hierarchy: Hierarchy, context: Context) -> dict[Zone, ServerKeys]:
         for policy, keys, _, at, takes_ds in zones:
             known = hierarchy.servers[server].zones.get(policy.zone)
             takes_ds &= known is not None and known.verbatim is None
-            found[known or Zone(policy.zone, server, at)] = ServerKeys(
-                [key.dnskey.to_text() for key in keys], takes_ds
-            )
+            zone = known or Zone(policy.zone, server, at)
+            # Its server raises the serial as it signs, so a reload could not be awaited.
+            zone.sound = False
+            found[zone] = ServerKeys([key.dnskey.to_text() for key in keys], takes_ds)
     return found
 
 
@@ -149,6 +151,13 @@ def give_keys(user_config: UserConfig, values: Mapping[str, Any], start: StartSc
     for policy, keys, jobs, *_ in context.shared(_self_signed).get(user_config.service.name, ()):
         from dnsb.images.dns.dnssec import key_files
 
+        is_copied = any(dotted(zone.name) == policy.zone for zone in start.live)
+        if policy.file_at and within(policy.file, [ETC]) and not (is_copied or start.obstacle):
+            link = f"{WORK}/signed/{posixpath.basename(policy.file)}"
+            start.writable(posixpath.dirname(link))
+            commands.append(shlex.join(["ln", "-sf", policy.file, link]))
+            why = "BIND writes the signed zone beside its file, and that folder is read-only"
+            user_config.replace(policy.file_at, f'file "{link}";', why=why)
         for number, (key, job) in enumerate(zip(keys, jobs, strict=False)):
             if user_config.service.software == "bind":
                 folder = posixpath.normpath(posixpath.join(values["directory"], policy.folder))

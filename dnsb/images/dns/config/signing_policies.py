@@ -40,6 +40,8 @@ class SigningPolicy(NamedTuple):
     folder: str = ""
     # Why dnsb cannot know the zone's keys, if it cannot.
     obstacle: str = ""
+    # BIND's `file` statement.
+    file_at: Span | None = None
 
 
 def _key(job: str, algorithm: str, bits: str) -> PolicyKey:
@@ -85,6 +87,7 @@ def _bind_policy(
     policy = SigningPolicy(
         dotted(zone.value), zone, _value(zone.children, "file"), (), _value(settings, "key-directory")
     )
+    policy = policy._replace(file_at=zone.child("file"))
     name = _value(settings, "dnssec-policy")
     if name in ("", "none", "insecure"):
         return policy if _value(settings, "auto-dnssec").lower() == "maintain" else None
@@ -104,7 +107,7 @@ def _bind_policy(
 
 
 def of_knot(user_config: UserConfig, parts: Fragments) -> Iterator[SigningPolicy]:
-    conf = knot._read(user_config, parts)
+    conf = knot.read(user_config, parts)
     has_database = any(
         posixpath.basename(path) == "data.mdb" and "keys" in path for path in user_config.placed
     )

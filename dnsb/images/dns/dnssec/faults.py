@@ -1,10 +1,11 @@
-"""Breaks a zone on purpose, in one respect at a time: what is not the fault's subject stays validly signed."""
+"""Breaks a zone on purpose. What is not a fault's subject stays validly signed."""
 
 from __future__ import annotations
 
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
+from typing import Any
 
 from dnsb.core.model import Service
 from dnsb.core.problems import Problems, error, suggest
@@ -73,7 +74,7 @@ class Faults:
             raise error(f"'{server.name}' cannot serve '{fault}': {why}", fault, "use bind or nsd")
 
     def ds(self, ds: Anchor) -> Iterator[Anchor]:
-        changed = {
+        changed: dict[str, dict[str, Any]] = {
             "wrong-ds": {"digest": ds.digest[::-1]},
             "wrong-ds-tag": {"tag": ds.tag ^ 0xFFFF},
             "wrong-ds-algorithm": {"algorithm": _other_algorithm(ds.algorithm)},
@@ -82,7 +83,7 @@ class Faults:
             "unassigned-ds-digest": {"digest_type": _UNASSIGNED},
         }
         for fault in self.among(changed):
-            ds = ds._replace(**changed[fault])  # type: ignore[attr-defined]
+            ds = ds._replace(**changed[fault])
         if "no-ds" not in self.of_zone:
             yield ds
 
@@ -165,7 +166,7 @@ def report_unfound(zones: Mapping[Zone, Map], faults: Mapping[Zone, Faults], pro
                 problems.error(f"'{server}' signs no records '{key}'", key, hint)
 
 
-def _target(key: Text, faults: list[Text]) -> tuple[str, str]:
+def _target(key: str, faults: list[Text]) -> tuple[str, str]:
     """A zone's name and "", or a set's name and type."""
     words = key.split()
     if len(words) not in (1, 2):

@@ -32,7 +32,9 @@ def for_bind(zone: str, key: Key, job: str, context: Context) -> dict[str, str]:
     return {
         f"{name}.key": f"{zone} IN DNSKEY {key.dnskey.to_text(chunksize=0)}\n",
         f"{name}.private": private_text(key) + times,
-        f"{name}.state": "".join(f"{field}: {value}\n" for field, value in state.items()),
+        # BIND skips the first line.
+        f"{name}.state": "; Made by dnsb.\n"
+        + "".join(f"{field}: {value}\n" for field, value in state.items()),
     }
 
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
+import warnings
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import dns.dnssec
 import dns.rdata
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from dns.dnssecalgs import get_algorithm_cls
-from dns.dnssecalgs.base import GenericPrivateKey
 from dns.rdtypes.ANY.DNSKEY import DNSKEY
 
 from dnsb.context import Context
@@ -26,6 +24,13 @@ from dnsb.images.dns.zones.names import plain
 from dnsb.images.dns.zones.published import Anchor
 from dnsb.images.dns.zones.rdata import as_object
 from dnsb.images.dns.zones.zone import Zone
+
+with warnings.catch_warnings():
+    # dnspython loads DSA, which dnsb never uses, and which cryptography warns of.
+    warnings.filterwarnings("ignore", "DSA is deprecated")
+    import dns.dnssec
+    from dns.dnssecalgs import get_algorithm_cls
+    from dns.dnssecalgs.base import GenericPrivateKey
 
 _ZONE_KEY, _ENTRY_POINT = 256, 1
 _KINDS: dict[int, Algorithm] = {13: "ecdsa-p256", 14: "ecdsa-p384", 15: "ed25519"}

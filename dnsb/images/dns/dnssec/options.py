@@ -73,7 +73,7 @@ DNSSEC_KEYS = {
         _FAULT,
         schema.list_of(_FAULT),
         schema.map_of(schema.one_or_list(_FAULT)),
-        description="Breaks the zones on purpose. A mapping names a zone, or a name and a type, for each fault.",
+        description="Breaks the zones on purpose. A mapping has them by zone, or by name and type.",
     ),
     "hooks": schema.record(
         {

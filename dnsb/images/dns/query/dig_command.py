@@ -37,8 +37,11 @@ def dig_arguments(parser: ArgumentParser) -> None:
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--trace", action="store_true", help="follow the referrals down from the root")
     how.add_argument("--upstream", action="store_true", help="show the queries that the resolver sent")
+    how.add_argument("--why", action="store_true", help="say why the answer is secure, insecure or bogus")
     parser.add_argument(
-        "--diagram", metavar="FILE", help="draw those queries as a Mermaid sequence diagram: .mmd, .md or -"
+        "--diagram",
+        metavar="FILE",
+        help="draw the resolver's queries: .mmd, .md or -; with --why, the chain of trust: .svg or .png",
     )
     over = parser.add_mutually_exclusive_group()
     for name, means in _TRANSPORTS.items():
@@ -52,17 +55,25 @@ def dig_command(args: Namespace, session: Session) -> int:
     _check_diagram(args)
     if args.trace and args.over in ENCRYPTED:
         args.usage_error(f"--trace asks as a resolver does, so it cannot go with --{args.over}")
+    if args.why and (args.cd or kind in ("ANY", "AXFR", "RRSIG")):
+        args.usage_error(f"--why explains validation, so it cannot go with {'--cd' if args.cd else kind}")
     running = session.open()
 
     via = running.lab.service(args.via).name if args.via else None
     if args.trace:
-        session.start()
+        session.start(restart=False)
         return _trace(running, name, kind, via, args)
     servers = [via] if via else candidates(running, name, args.over)
     if args.over:
         require_transport(running.lab.service(servers[0]), args.over, kind)
-    session.start()
+    if args.why and not running.specs[servers[0]].caches:
+        raise error(
+            f"'{servers[0]}' is no resolver, so it validates nothing", hint="--why needs one in --via"
+        )
+    session.start(restart=False)
     via = choose(running, servers, name)
+    if args.why:
+        return _why(running, name, kind, via, args)
     upstream = args.upstream or bool(args.diagram)
     reply = query(running, via, name, kind, over=args.over, upstream=upstream, **switches(args))
     if args.diagram:
@@ -81,6 +92,37 @@ def dig_command(args: Namespace, session: Session) -> int:
     if hint:
         note(f"hint: {hint}")
     return 0
+
+
+def _why(running: RunningLab, name: str, kind: str, via: str, args: Namespace) -> int:
+    from dnsb.images.dns.query.why import explain
+
+    reply = query(running, via, name, kind, over=args.over, **switches(args))
+    explanation, picture = explain(running, via, name, kind, reply, args.diagram and _ending(args.diagram))
+    if picture:
+        path = Path(args.diagram)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(picture)
+        except OSError as failure:
+            raise error(f"cannot write '{args.diagram}': {failure.strerror}") from None
+        note(f"wrote {args.diagram}")
+    if args.json:
+        print_json(
+            {"name": name, "type": kind, "service": via, **reply.as_data(), "why": explanation._asdict()}
+        )
+    else:
+        _print_reply(via, reply, upstream=False)
+        show(explanation.sentence)
+    if explanation.status == "unknown" and (hint := hint_for(running, via, name, reply)):
+        note(f"hint: {hint}")
+    if args.diagram and not picture:
+        raise error(f"DNSViz got no answer, so '{args.diagram}' is not written")
+    return int(reply.rcode == NO_REPLY)
+
+
+def _ending(file: str) -> str:
+    return Path(file).suffix.lower().removeprefix(".")
 
 
 def _print_reply(via: str, reply: Reply, upstream: bool) -> None:
@@ -118,6 +160,10 @@ def _asked(sent: Sent) -> str:
 
 
 def _check_diagram(args: Namespace) -> None:
+    if args.why:
+        if args.diagram is not None and _ending(args.diagram) not in ("svg", "png"):
+            args.usage_error("DNSViz draws the chain of trust: name a .svg or .png file")
+        return
     if args.trace and args.diagram:
         args.usage_error("--diagram draws --upstream, so it cannot go with --trace")
     if args.diagram == "-" and args.json:
