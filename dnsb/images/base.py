@@ -47,6 +47,8 @@ class Software:
     agent: Agent | None = None
     # For `dnsb compile` and `dnsb diff`. Not yet public.
     compiler: Compiler | None = None
+    # For `dnsb diff`, of servers that must run to be compared: a `Differ`, as "MODULE:NAME". Not yet public.
+    differ = ""
     # Roughly what a service takes at work, in MiB, by role.
     memory: Mapping[str, int] = {}
     # For the graph, by role: the heading that a service goes under, then a light and a strong colour as

@@ -35,12 +35,15 @@ builds:
   own-unbound: {image: unbound, volumes: ["./unbound:/etc/unbound"]}
   unbound: {image: unbound, ref: std:recursor}
   recursor: {image: pdns_recursor, ref: std:recursor}
+  pdns: {image: pdns, behavior: d.test file d.zone}
+  holder: {image: unbound, behavior: d.test file d.zone}
 checks:
   - {dns: www.shop.test, via: copy, expect: [192.0.2.80], wait: 0}
 """
 FILES = {
     "shop.zone": HEAD.replace("192.0.2.53", "10.134.20.53") + "$INCLUDE /etc/bind/shop.inc\n",
     "shop.inc": "www A 192.0.2.80\n",
+    "d.zone": f"{HEAD}sub NS ns.sub\nns.sub A 192.0.2.54\n",
     "bind/named.conf": """\
         options { directory "/etc/bind"; recursion no; };
         view inside {
@@ -127,6 +130,20 @@ def test_asking_restarts_nothing(lab):
     assert (container_id(lab, "copy"), list(lab.links())) == (before, ["copy"])
     edit(lab.path, " environment: {A: b},", "")
     lab.link("copy", clear=True)
+
+
+def test_unbound_and_powerdns_judge_too(lab):
+    zone = lab.path.parent / "d.zone"
+    edit(zone, "$TTL", "\ufeff$TTL")
+    with pytest.raises(LabError) as caught:
+        lab.update()
+    edit(zone, "\ufeff", "")
+    problems = caught.value.problems
+    assert [(problem.message.split()[0], problem.pos.line) for problem in problems] == [
+        ("'pdns'", 1),
+        ("'holder'", 1),
+    ]
+    assert all("byte order mark" in problem.message for problem in problems)
 
 
 def test_each_refused_zone_of_a_config_fails(lab):

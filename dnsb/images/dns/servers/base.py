@@ -50,6 +50,7 @@ class ControlCommands(NamedTuple):
 
 class DnsServer(Software):
     options = OPTIONS
+    differ = "dnsb.images.dns.diff.differ:add_changes"
     families = {
         "auth": ("authoritative", "#dbeafe", "#2f6feb"),
         **dict.fromkeys(("recursor", "forwarder"), ("resolver", "#d1fae5", "#12946b")),
