@@ -6,6 +6,7 @@ import gc
 import os
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from glob import escape, glob
 from pathlib import Path
@@ -79,13 +80,19 @@ def build_lab(path: Path, options: Options | None = None) -> BuildResult:
     path = absolute(path)
     if skipped := _skipped(path, options):
         return skipped
-    # A build makes many objects and next to no cycles; collecting would take a third of a large one's time.
+    with collector_paused():
+        from dnsb import pipeline
+
+        return _built(*pipeline.build(path, options))
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A build makes many objects and few cycles. Collecting would take a third of a large one's time."""
     collecting = gc.isenabled()
     gc.disable()
-    from dnsb import pipeline
-
     try:
-        return _built(*pipeline.build(path, options))
+        yield
     finally:
         if collecting:
             # This counts all new objects as old. Otherwise the collector would go through them at once.

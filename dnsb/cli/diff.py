@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
+from dnsb.builder import collector_paused
 from dnsb.cli.stream import end_like_ctrl_c
 from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_arguments, lab_options
@@ -40,6 +41,7 @@ def diff_arguments(parser: ArgumentParser) -> None:
     formats.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
 
 
+@collector_paused()
 def diff_command(args: Namespace, session: Session) -> int:
     end_like_ctrl_c()
     asked = DiffOptions(args.against, args.nodes, args.ignore, merge_base=not args.no_merge_base)

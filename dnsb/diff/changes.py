@@ -42,10 +42,10 @@ def differing(old: Contents, new: Contents) -> Pair:
 
 
 class NodeChanges:
-    """Gathers them, with what limits the answer."""
+    """Gathers them, with what limits the answer. It is a `ChangeLog`."""
 
     def __init__(self, ref: str, ignored: Sequence[str]) -> None:
-        self._ref = ref
+        self.ref = ref
         self._ignored = ignored
         self._nodes: dict[str, Pair] = {}
         self._failures: dict[str, tuple[str, list[str]]] = {}
@@ -59,7 +59,6 @@ class NodeChanges:
         self._old_faults: dict[str, None] = {}
 
     def add(self, name: str, old: Contents, new: Contents) -> None:
-        """Resources that are known to differ."""
         self._nodes[name] = self._heeded(old, new)
 
     def note(self, text: str) -> None:
@@ -119,7 +118,7 @@ class NodeChanges:
         said = list(dict.fromkeys(map(SECRETS.hide, [*notes, *self._notes, *own])))
         nodes = {name: hide(*pair) for name, pair in self._nodes.items()}
         return LabDiff(
-            self._ref, commit, nodes, list(self._failures.values()), said, is_merge_base, self._faults
+            self.ref, commit, nodes, list(self._failures.values()), said, is_merge_base, self._faults
         )
 
     def _heeded(self, old: Contents, new: Contents) -> Pair:
@@ -137,7 +136,7 @@ class NodeChanges:
         self._nodes[name] = self._heeded(*differing(old.first, quiet))
 
     def _failures_of(self, old: Catalog | LabError, new: Catalog | LabError) -> Iterator[str]:
-        ref = self._ref
+        ref = self.ref
         if isinstance(old, Catalog) and isinstance(new, Catalog):
             before, after = ({fault.message for fault in side.faults} for side in (old, new))
             for fault in new.faults:

@@ -6,6 +6,7 @@ import fnmatch
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 from dnsb.core.options import Options
@@ -18,9 +19,9 @@ from dnsb.diff.changes import LabDiff, NodeChanges
 from dnsb.diff.checkout import Checkout
 from dnsb.diff.git import Repository
 from dnsb.diff.untold import of_agents, of_servers
-from dnsb.images import agent_of, compiler_of
+from dnsb.images import agent_of, compiler_of, software
 from dnsb.images.agents.listed import listed_nodes, matching
-from dnsb.images.dns.servers.base import dns_software
+from dnsb.interfaces.differ import Differ
 from dnsb.pipeline import compile_lab
 from dnsb.pipeline.results import Compiled
 from dnsb.revisions import revision_of
@@ -65,7 +66,7 @@ def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter)
                 raise LabError([*errors, summary]) from None
 
         old = compile_old()
-        chosen, dns_servers = _select(old, new, asked.globs)
+        chosen, asked_of = _select(old, new, asked.globs)
         name = new.output.wanted.name
         place = Deployment(name, new.project, engines.connect(name, new.project, reporter, new.lab), reporter)
         stack.enter_context(place.in_use())
@@ -79,15 +80,14 @@ def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter)
         try:
             reporter.status(f"compiling {some([*chosen.services, *chosen.listed])}")
             _add_catalogs(changes, before, after, chosen, asked, earlier)
-            if dns_servers:
-                from dnsb.diff.dns import add_dns
-
-                reporter.status(f"asking {some(dns_servers)}")
+            for target, servers in asked_of.items():
+                reporter.status(f"asking {some(servers)}")
+                differ: Differ = resolve_name(target)
                 with (
                     closing(revision_of(old, new, place, {}, notes.append, Replica)) as first,
                     closing(revision_of(new, old, place, {}, notes.append, Replica)) as second,
                 ):
-                    add_dns(changes, first, second, dns_servers, ref)
+                    differ(first, second, servers, changes)
         finally:
             reporter.status("")
         limits = _limits(before, after, chosen, ref)
@@ -112,27 +112,31 @@ def _add_catalogs(
         changes.add_untold(name, before, after)
 
 
-def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> tuple[Selection, list[str]]:
-    """The nodes to compile, and the DNS servers to ask."""
+def _select(old: Compiled, new: Compiled, globs: Sequence[str]) -> tuple[Selection, dict[str, list[str]]]:
+    """The nodes to compile, and by `Differ` the servers to ask."""
     services = (*new.lab.services.values(), *old.lab.services.values())
     names = list(dict.fromkeys(service.name for service in services if agent_compiler(service)))
     listed = [*listed_nodes(new.lab), *listed_nodes(old.lab)]
-    dns = list(
-        dict.fromkeys(service.name for service in services if service.starts and dns_software(service))
-    )
-    if not (names or listed or dns):
+    running = (service for service in services if service.starts and service.software)
+    differs = {
+        service.name: target for service in running if (target := software(str(service.software)).differ)
+    }
+    if not (names or listed or differs):
         raise error("this lab has no Salt minion, Puppet agent or DNS server")
     servers = [name for name, service in new.lab.services.items() if compiler_of(service)]
     for glob in globs:
-        if not fnmatch.filter([*names, *servers, *dns], glob) and not matching(listed, [glob]):
-            hint = suggest(glob, dict.fromkeys([*names, *dns, *(node.name for node in listed)]))
+        if not fnmatch.filter([*names, *servers, *differs], glob) and not matching(listed, [glob]):
+            hint = suggest(glob, dict.fromkeys([*names, *differs, *(node.name for node in listed)]))
             raise error(f"no Salt minion, Puppet agent or DNS server matches '{glob}'", hint=hint)
 
     def named(candidates: Sequence[str]) -> list[str]:
         return [name for name in candidates if any(fnmatch.fnmatchcase(name, glob) for glob in globs or "*")]
 
     labels = list(dict.fromkeys(node.label for node in matching(listed, globs or ["*"])))
-    return Selection(named(names), labels), named(dns)
+    asked_of: dict[str, list[str]] = {}
+    for name in named(list(differs)):
+        asked_of.setdefault(differs[name], []).append(name)
+    return Selection(named(names), labels), asked_of
 
 
 @contextmanager

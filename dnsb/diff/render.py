@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dnsb.core.difference import describe, difference, text_diff
+from dnsb.core.difference import describe, difference, same, text_diff
 from dnsb.core.problems import Paint, unpainted
 from dnsb.core.words import plural, some
 from dnsb.diff.changes import LabDiff
@@ -90,7 +90,7 @@ def as_json(comparison: LabDiff) -> str:
 
 
 def differing(comparison: LabDiff) -> int:
-    return sum(any(difference(*pair).values()) for pair in comparison.nodes.values())
+    return sum(not same(*pair) for pair in comparison.nodes.values())
 
 
 def _summary(comparison: LabDiff, ref: str) -> str:

@@ -207,7 +207,7 @@ def test_code_whose_effect_is_unknown_is_a_difference(site, cli):
     nodes = json.loads(out)
     assert (status, nodes["salt"]["added"]) == (1, ["File[react.sls]"])
     assert list(nodes["web1@debian-12"]["changed"]) == list(plugins)
-    assert "no compile shows the effect" in err
+    assert "no compile or answer shows the effect" in err
 
 
 def test_a_new_fault_fails_a_diff_and_one_that_has_only_moved_does_not(site, cli):

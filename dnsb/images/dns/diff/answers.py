@@ -9,7 +9,7 @@ from itertools import chain, islice
 from dnsb.core.difference import Contents
 from dnsb.core.parallel import in_parallel
 from dnsb.images.dns.diff import configs
-from dnsb.images.dns.diff.shown import comparable, is_empty, resource
+from dnsb.images.dns.diff.shown import changed_fields, comparable, is_empty, resource
 from dnsb.images.dns.diff.sides import DnsSide, held_zones
 from dnsb.images.dns.diff.viewpoints import NEW, Gists, Viewpoint, viewpoints
 from dnsb.images.dns.query.packets import Gist, gist_of
@@ -54,11 +54,14 @@ class AnswerChanges:
             # That a name comes and goes with those below it needs no word.
             if all(absent) and (not all(gists) or question[0] in parents):
                 continue
-            shown = [resource(question, x) if x and (all(absent) or not is_empty(x)) else None for x in gists]
-            for side, fields, gist in zip((before, after), shown, gists, strict=True):
-                if gist and fields is not None:
-                    both = {"authoritative": gist.authoritative} if shown[0] == shown[1] else {}
-                    side[" ".join(question)] = fields | both
+            old, new = (
+                gist if all(absent) or not lacks else None for gist, lacks in zip(gists, absent, strict=True)
+            )
+            name = " ".join(question)
+            if old and new:
+                before[name], after[name] = changed_fields(question, old, new)
+            elif gist := old or new:
+                (before if old else after)[name] = resource(question, gist)
         return before, after
 
     def unasked(self, server: str) -> list[tuple[str, str]]:

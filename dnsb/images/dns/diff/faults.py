@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
-import dns.dnssec
-import dns.exception
-import dns.rdata
-from dns.dnssectypes import DSDigest
 from dns.serial import Serial
 
 from dnsb.images.dns.diff.answers import AnswerChanges
@@ -22,6 +18,7 @@ from dnsb.images.dns.query.questions import Question
 from dnsb.images.dns.zones import names
 
 _POINTERS = ("CNAME", "MX", "SRV", "NS")
+_DIGESTS = {1: "sha1", 2: "sha256", 4: "sha384"}
 _FROM_SIGNING = ("DNSKEY", "DS", "NSEC3PARAM")
 _Target = Literal["has an address", "has no address", "does not exist", "is unknown"]
 
@@ -111,16 +108,19 @@ def _delegation_signers(changes: AnswerChanges, point: Viewpoint, zone: str) -> 
 
 
 def _matches(signers: list[RawRecord], keys: list[RawRecord]) -> bool:
-    for signer in signers:
-        for key in keys:
-            with suppress(dns.exception.DNSException, ValueError):
-                data = dns.rdata.from_text("IN", "DNSKEY", key.value)
-                if (
-                    dns.dnssec.make_ds(key.name, data, DSDigest(signer.data[3]), validating=True).to_wire()
-                    == signer.data
-                ):
-                    return True
-    return False
+    """A DS record's data is a key's tag and algorithm, the kind of digest, and the digest (RFC 4034, 5.1)."""
+    return any(
+        signer.data[:3] == _tag_and_algorithm(key)
+        and signer.data[4:] == hashlib.new(digest, key.owner + key.data).digest()
+        for signer in signers
+        if (digest := _DIGESTS.get(signer.data[3]))
+        for key in keys
+    )
+
+
+def _tag_and_algorithm(key: RawRecord) -> bytes:
+    total = sum(key.data[::2]) * 256 + sum(key.data[1::2])
+    return (total + (total >> 16) & 0xFFFF).to_bytes(2) + key.data[3:4]
 
 
 def _targets(changes: AnswerChanges, primaries: list[tuple[Viewpoint, str]]) -> Iterator[ZoneFault]:

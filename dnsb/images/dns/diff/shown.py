@@ -41,6 +41,17 @@ def resource(question: Question, gist: Gist) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value not in (None, [])}
 
 
+def changed_fields(question: Question, old: Gist, new: Gist) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Of two that differ, only the fields that do."""
+    before, after = resource(question, old), resource(question, new)
+    if before == after:
+        return {"authoritative": old.authoritative}, {"authoritative": new.authoritative}
+    kept = [key for key in before if before[key] == after.get(key)]
+    for key in kept:
+        del before[key], after[key]
+    return before, after
+
+
 def _value(record: RawRecord) -> str:
     if record.kind != "SOA":
         return record.value

@@ -7,12 +7,12 @@ from collections.abc import Collection
 from functools import cache
 from itertools import groupby
 
-from dnsb.core.container import ServedZone
+from dnsb.core.container import Refusal, ServedZone
 from dnsb.core.parallel import in_parallel
 from dnsb.core.problems import LabError, error
 from dnsb.core.words import quoted, some
 from dnsb.images.dns.diff import configs
-from dnsb.images.dns.judge.refusals import Refusal, refusals
+from dnsb.images.dns.judge.refusals import refusals
 from dnsb.images.dns.query.bulk import channel_to
 from dnsb.images.dns.query.packets import gist_of
 from dnsb.images.dns.query.questions import Question
@@ -99,9 +99,9 @@ class DnsSide:
             if is_done or time.monotonic() - began > (LOAD_SECONDS if primaries else _TRANSFER_SECONDS):
                 break
             is_ready = self.replica.await_ready(server, 1)
-        if primaries:
-            log = quoted(self.replica.log(server).splitlines()[-10:])
-            raise error(f"'{server}' does not load {some(primaries)}:{log}")
+        if primaries or not channel.ask([(names.ROOT, "SOA")], recurse=False, timeout=2)[0]:
+            fault = f"does not load {some(primaries)}" if primaries else "does not answer over TCP"
+            raise error(f"'{server}' {fault}:{quoted(self.replica.log(server).splitlines()[-10:])}")
 
     def refused_on(self, server: str) -> set[str]:
         return {names.absolute(refusal.zone) for refusal in self.refused if refusal.service == server}

@@ -1,4 +1,4 @@
-"""The DNS servers' part of a diff. `images/dns/diff/` asks them."""
+"""The `Differ` of all DNS servers."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from dnsb.core.difference import Contents, FileText
 from dnsb.core.parallel import in_parallel
 from dnsb.core.words import some
-from dnsb.diff.changes import NodeChanges
 from dnsb.images.dns.diff import configs
 from dnsb.images.dns.diff.answers import MOST_RESOLVED, AnswerChanges
 from dnsb.images.dns.diff.faults import zone_faults
 from dnsb.images.dns.diff.sides import DnsSide, dns_servers, held_zones
 from dnsb.images.dns.options import REFUSED_ZONES, allows, dns_options
 from dnsb.images.dns.zones.names import plain
+from dnsb.interfaces.differ import ChangeLog
+from dnsb.runtime.config_errors import complaints
 from dnsb.runtime.replica import Replica
 
 
-def add_dns(changes: NodeChanges, old: Replica, new: Replica, chosen: Sequence[str], ref: str) -> None:
+def add_changes(old: Replica, new: Replica, chosen: Sequence[str], changes: ChangeLog) -> None:
     if _all_inputs(old) == _all_inputs(new):
         for server in chosen:
             changes.add(server, {}, {})
@@ -25,7 +26,7 @@ def add_dns(changes: NodeChanges, old: Replica, new: Replica, chosen: Sequence[s
     sides = DnsSide(old), DnsSide(new)
     clients = _clients(sides)
     in_parallel(lambda side: side.start(clients), sides)
-    _add_failures(changes, sides, ref)
+    _add_failures(changes, sides)
     failed = {server for side in sides for server in side.failures}
     servers = [name for name in dict.fromkeys([*sides[1].servers, *sides[0].servers]) if name not in failed]
     # The others are asked too, as they may hold the target of an alias, or a DS.
@@ -69,11 +70,14 @@ def _clients(sides: Sequence[DnsSide]) -> list[str]:
     return list(dict.fromkeys([*others, *named])) if any(spec.configs for spec in specs) else []
 
 
-def _add_failures(changes: NodeChanges, sides: Sequence[DnsSide], ref: str) -> None:
-    old, new = sides
-    for side, where in ((old, f"at {ref}"), (new, "in the working tree")):
-        for server, failure in side.failures.items():
-            changes.add_failure(server, f"its answers cannot be had {where}:\n{failure}")
+def _add_failures(changes: ChangeLog, sides: Sequence[DnsSide]) -> None:
+    (old, new), ref = sides, changes.ref
+    for server, failure in old.failures.items():
+        changes.add_failure(server, f"it cannot be asked at {ref}:\n{failure}")
+    for server, failure in new.failures.items():
+        located = complaints(new.replica.log(server), new.replica.specs[server].origins)
+        said = "\n".join(dict.fromkeys(f"{pos}: {text}" for text, pos in located)) or failure
+        changes.add_failure(server, f"it cannot be asked in the working tree:\n{said}")
     for refusal in old.refused:
         changes.note(f"at {ref}, {refusal}")
     for refusal in new.refused:
