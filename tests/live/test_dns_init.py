@@ -35,7 +35,6 @@ BIND = {
             type master; file "/etc/bind/zones/db.shop"; allow-transfer { key transfer; };
         };
         zone "2.0.192.in-addr.arpa" { type master; file "/var/lib/bind/db.192"; };
-        zone "lost.example" { type master; file "/etc/bind/zones/db.lost"; };
         zone "branch.example" { type slave; masters { 203.0.113.2 key transfer; }; file "db.branch"; };
         zone "corp.example" { type forward; forward only; forwarders { 203.0.113.3; }; };
     """,
@@ -65,6 +64,16 @@ UNBOUND = {
     "shop.zone": ZONE,
 }
 ZONES = {"db.shop.example": ZONE, "reverse/db.192.0.2": HEAD + "80 PTR www.shop.example.\n"}
+OCTODNS = {
+    "config.yaml": """
+        providers:
+          config: {class: octodns.provider.yaml.YamlProvider, directory: ./zones, escaped_semicolons: false}
+          cloud: {class: octodns_cloud.Provider, token: env/TOKEN}
+        zones:
+          '*': {sources: [config], targets: [cloud]}
+    """,
+    "zones/shop.example.yaml": "'': {type: TXT, value: v=spf1 -all; x}\n",
+}
 
 
 def machines(network):
@@ -79,7 +88,7 @@ def machines(network):
         + 'zone "shop.example" { type master; file "/etc/bind/db.shop"; };\n',
         "shop/etc/bind/db.shop": f"{soa}ns A {network}.2\nwww A 192.0.2.80\n",
         "local/etc/bind/named.conf": hint
-        + f"options {{ allow-recursion {{ {network}/24; }}; dnssec-validation no; dnssec-enable no; }};\n",
+        + f"options {{ allow-recursion {{ {network}/24; }}; dnssec-validation no; }};\n",
         **{f"{name}/etc/bind/db.root": f". 60 NS ns.\nns. 60 A {network}.1\n" for name in ("shop", "local")},
         **{
             f"{name}.startup": f"ip address add {network}.{number}/24 dev eth0\n"
@@ -117,6 +126,7 @@ def test_a_bind_server(adopt, tmp_path):
     for question in ("80.2.0.192.in-addr.arpa PTR", "till.branch.example A", "corp.example TXT", "outside"):
         assert f"ok    dns {question}" in said
     edit(tmp_path / "test-init-bind/etc/bind/zones/db.shop", "192.0.2.80", "192.0.2.88")
+    dnsb("up")
     assert "IN A 192.0.2.88\n" in dnsb("dig", "www.shop.example")
 
 
@@ -132,6 +142,14 @@ def test_zone_files(adopt):
     dnsb = adopt("test-init-zones", ZONES)
     assert dnsb("test").endswith("10 checks passed\n")
     assert "IN PTR www.shop.example.\n" in dnsb("dig", "192.0.2.80")
+
+
+def test_octodns(adopt, tmp_path):
+    dnsb = adopt("test-init-octodns", OCTODNS)
+    assert 'ok    dns shop.example TXT via bind: NOERROR ["v=spf1 -all; x"]' in dnsb("test")
+    (tmp_path / "test-init-octodns/zones/new.example.yaml").write_text("www: {type: A, value: 192.0.2.88}\n")
+    dnsb("up")
+    assert "IN A 192.0.2.88\n" in dnsb("dig", "www.new.example")
 
 
 @pytest.mark.parametrize("network", ["10.124.1", pytest.param("20.0.0", marks=pytest.mark.full)])

@@ -9,7 +9,7 @@ import yaml
 
 from dnsb.core import routes
 from dnsb.images.dns.config import bind_parser
-from dnsb.images.dns.propose.for_bind import admits
+from dnsb.images.dns.propose.clients import BindClient
 from dnsb.pipeline import compile_lab
 
 HEAD = "$TTL 60\n@ SOA ns1 root 1 60 60 60 60\n@ NS ns1\nns1 A 192.0.2.53\n"
@@ -24,16 +24,21 @@ def adopt(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(routes, "host_routes", list)
 
-    def adopt(files, path="theirs"):
+    def adopt(files, path="theirs", builds=True):
         for name, text in files.items():
             (tmp_path / "theirs" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "theirs" / name).write_text(dedent(text))
         status, said, failure = cli("init", "--from", path)
         if status:
             return SimpleNamespace(failure=failure)
-        assert compile_lab(tmp_path / "lab.yml").lab.isolated
+        assert not builds or compile_lab(tmp_path / "lab.yml").lab.isolated
         lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
-        checks = {(check["via"], check["dns"]): check.get("expect") for check in lab["checks"]}
+        checks = {
+            (check["via"], check["dns"], *filter(None, [check.get("from")])): check.get(
+                "expect", check.get("rcode")
+            )
+            for check in lab["checks"]
+        }
         return SimpleNamespace(lab=lab, builds=lab["builds"], checks=checks, said=said)
 
     return adopt
@@ -99,8 +104,9 @@ def test_what_lies_outside_gets_a_stand_in_and_is_named_with_its_line(adopt):
     assert service["behavior"] == ". forward stand-in\ncopy.example secondary stand-in\n"
     assert "copy.example file ./theirs/db.copy\n" in made.builds["stand-in"]["behavior"]
     assert service["files"]["/etc/bind/xfer.key"].startswith('key "xfer" {')
-    assert " SOA " in service["files"]["/etc/bind/db.lost"]
+    assert "/etc/bind/db.lost" not in service["files"]
     assert made.checks == {
+        ("bind", "lost.example SOA"): None,
         ("bind", "outside.example TXT"): ["stand-in"],
         ("bind", "www.copy.example A"): ["192.0.2.80"],
     }
@@ -109,22 +115,42 @@ def test_what_lies_outside_gets_a_stand_in_and_is_named_with_its_line(adopt):
         assert word in made.said.partition(f"missing: theirs/named.conf:{line}: ")[2].partition("\n")[0]
 
 
-def test_options_that_bind_has_dropped_are_named(adopt):
+def test_options_that_bind_has_dropped_are_named_and_not_allowed(adopt, cli):
     conf = """\
         acl topology { any; };
         options { allow-query { topology; };
           dnssec-enable no; filter-aaaa { any; }; };
     """
-    said = adopt({"named.conf": conf}).said
-    assert "named.conf:3: BIND no longer has dnssec-enable, filter-aaaa, so" in said
+    said = adopt({"named.conf": conf}, builds=False).said
+    assert "named.conf:3: BIND no longer has dnssec-enable, filter-aaaa, so the lab fails" in said
+    assert "retired option 'dnssec-enable'" in cli("validate", "lab.yml")[2]
 
 
-def test_checks_come_from_the_view_that_the_lab_sees(adopt):
+def test_each_view_gets_a_client_or_is_named(adopt):
     view = 'view %s { match-clients { %s; }; zone "shop.example" { type master; file "%s"; }; };\n'
-    conf = QUIET + view % ("office", "192.168/16", "in") + view % ("world", "any", "out")
-    made = adopt({"named.conf": conf, "in": HEAD + "www A 10.0.0.1\n", "out": ZONE})
+    views = [("office", "192.168/16", "in"), ("keyed", "key k", "in"), ("world", "any", "out")]
+    inner = HEAD + "www A 10.0.0.1\nwiki A 10.0.0.2\n"
+    made = adopt({"named.conf": QUIET + "".join(view % words for words in views), "in": inner, "out": ZONE})
+    assert made.builds["client-office"] == {"image": "client", "stands_for": "192.168.0.77"}
+    assert made.checks["bind", "www.shop.example A", "client-office"] == ["10.0.0.1"]
     assert made.checks["bind", "www.shop.example A"] == ["192.0.2.80"]
-    assert "named.conf:2: the lab does not see the view office" in made.said
+    assert made.checks["bind", "wiki.shop.example A"] == "NXDOMAIN"
+    assert "named.conf:3: the view keyed goes unchecked" in made.said
+
+
+def test_a_policy_gets_checks_and_spoils_none(adopt):
+    conf = """
+        options { response-policy { zone "rpz"; zone "off" policy disabled; }; };
+        zone "rpz" { type master; file "db.rpz"; };
+        zone "off" { type master; file "db.rpz"; };
+    """
+    rules = "www.shop.example CNAME .\n*.ads.example CNAME *.\nok.ads.example CNAME rpz-passthru.\n"
+    made = adopt({"named.conf": conf + SHOP, "db.shop": ZONE, "db.rpz": HEAD + rules})
+    assert made.checks["bind", "www.shop.example A"] == "NXDOMAIN"
+    assert made.checks["bind", "any.ads.example A"] == []
+    assert made.checks["bind", "ok.ads.example A"] == ["192.0.2.99"]
+    assert ". master any.ads.example. A 192.0.2.99\n" in made.builds["stand-in"]["behavior"]
+    assert "the policy zone off goes unchecked" in made.said
 
 
 @pytest.mark.parametrize(
@@ -143,7 +169,7 @@ def test_checks_come_from_the_view_that_the_lab_sees(adopt):
 )
 def test_address_match_lists(items, admitted):
     acl, rule = bind_parser.read("", f"acl ours {{ ours; 10.1.0.0/16; }}; allow-query {{ {items} }};")
-    assert admits(rule, {"ours": acl}, IPv4Network("10.1.2.0/24")) is admitted
+    assert BindClient({"ours": acl}, IPv4Network("10.1.2.0/24")).passes(rule) is admitted
 
 
 def test_unbound(adopt):
@@ -171,13 +197,80 @@ def test_unbound(adopt):
     assert "d/a.conf:3: the lab cannot ask at 127.0.0.1" in made.said
 
 
-@pytest.mark.parametrize("includes", [False, True])
-def test_a_secondary_gets_the_file_of_the_machine_that_has_its_zone(adopt, includes):
+@pytest.mark.parametrize(
+    ("allowed", "glue", "address"),
+    [
+        ("192.0.2.7", "", "192.0.2.7"),
+        ("192.0.2.7", "@ NS b\nb A 192.0.2.8\n", "192.0.2.8"),
+        ("198.51.100.0/24", "", "198.51.100.77"),
+    ],
+)
+def test_a_secondary_follows_the_machine_that_has_its_zone(adopt, allowed, glue, address):
+    primary = f"options {{ recursion no; allow-transfer {{ {allowed}; }}; }};\n{SHOP}"
     copy = 'zone "shop.example" { type slave; masters { 192.0.2.1; }; };'
-    zone = ZONE + "$INCLUDE /var/lib/bind/more\n" * includes
-    files = {"a/named.conf": QUIET + SHOP, "a/db.shop": zone, "a/x/more": "", "b/named.conf": QUIET + copy}
-    made = adopt(files)
-    assert ("b", "shop.example TXT" if includes else "www.shop.example A") in made.checks
+    made = adopt({"a/named.conf": primary, "a/db.shop": ZONE + glue, "b/named.conf": QUIET + copy})
+    assert {name: one["stands_for"] for name, one in made.builds.items()} == {
+        "a": ["192.0.2.1"],
+        "b": [address],
+    }
+    assert "behavior" not in made.builds["b"] and list(made.builds["b"]["depends_on"]) == ["a"]
+    assert f"guessed: b: it is at {address} in production" in made.said
+    assert {"dns": "www.shop.example A", "via": "b", "expect": ["192.0.2.80"], "flags": ["aa"]} in made.lab[
+        "checks"
+    ]
+
+
+def test_a_secondary_that_names_the_wrong_primary_gets_no_stand_in(adopt):
+    primary = f"options {{ recursion no; listen-on {{ 192.0.2.1; }}; }};\n{SHOP}"
+    copy = 'zone "shop.example" { type slave; masters { 192.0.2.11; }; };'
+    made = adopt({"a/named.conf": primary, "a/db.shop": ZONE, "b/named.conf": QUIET + copy})
+    assert list(made.builds) == ["a", "b"] and ("b", "www.shop.example A") in made.checks
+    assert "is at 192.0.2.1 and not at 192.0.2.11, so the transfer fails" in made.said
+
+
+@pytest.mark.parametrize(
+    ("software", "conf", "key"),
+    [
+        (
+            "nsd",
+            "include: keys.conf\nzone:\n name: a.example\n zonefile: z/%s\n notify: 192.0.2.1 k\n",
+            'name: "k"',
+        ),
+        (
+            "knot",
+            "include: keys.conf\nacl:\n  - id: a\n    key: k\nzone:\n  - domain: a.example\n    file: z/%s\n",
+            'id: "k"',
+        ),
+    ],
+)
+def test_nsd_and_knot(adopt, software, conf, key):
+    made = adopt({f"{software}.conf": conf, "z/a.example": ZONE})
+    assert made.builds[software]["image"] == software
+    assert key in made.builds[software]["files"][f"/etc/{software}/keys.conf"]
+    assert made.checks[software, "www.a.example A"] == ["192.0.2.80"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "path"), [("", "theirs"), ("conf.d/", "theirs"), ("conf.d/", "theirs/conf.d")]
+)
+def test_unbounds_fragments_get_a_main_config(adopt, folder, path):
+    parts = {f"{folder}a.conf": 'local-data: "nas.home. A 192.168.1.9"', f"{folder}b.conf": "forward-zone:\n"}
+    made = adopt(parts, path)
+    assert made.checks["unbound", "nas.home A"] == ["192.168.1.9"]
+    assert "omitted" not in made.said
+
+
+def test_every_config_that_is_not_used_is_named(adopt):
+    others = ["old/named.conf", "pdns.conf", "k8s/Corefile", "dnsconfig.js", "dnsmasq.d/lan", "nsd.conf.j2"]
+    files = {"named.conf": QUIET + SHOP, "db.shop": ZONE, "db.forgotten": ZONE, "more.conf": SHOP}
+    said = adopt(files | dict.fromkeys(others, "")).said
+    for name in (*others, "more.conf"):
+        assert f"omitted: theirs/{name} is not used" in said
+    assert "is told to load theirs/db.forgotten\n" in said
+
+
+def test_so_is_one_that_is_all_there_is(adopt):
+    assert "theirs/Corefile is not used: it is a config of CoreDNS" in adopt({"Corefile": ". {}"}).failure
 
 
 def teaching_lab(network):
@@ -229,10 +322,28 @@ def test_the_zone_of_a_loose_file(adopt, name, start, zone):
     assert list(made.checks) == [("bind", f"{zone} SOA")]
 
 
-def test_a_loose_file_that_cannot_be_served_is_left_out_and_named(adopt):
-    made = adopt({"db.a.example": ZONE, "db.b.example": HEAD + "www A nonsense\n", "data": ZONE})
-    assert made.builds["bind"]["behavior"] == "a.example file ./theirs/db.a.example\n"
-    assert "theirs/db.b.example:5:7: " in made.said and "the zone of theirs/data is unknown" in made.said
+def test_no_loose_zone_is_left_out(adopt):
+    files = {
+        "db.a.example": ZONE + "$INCLUDE parts/hosts.db\n",
+        "parts/hosts.db": "ftp A 192.0.2.21\n",
+        "db.b.example": HEAD + "www A nonsense\n",
+        "c.example.zone": "www A 192.0.2.1\n",
+        "d.example.zone": "# no comment\n" + ZONE,
+        "x/y/z/db.a.example": ZONE,
+    }
+    made = adopt(files)
+    rules = {
+        name: [line.split()[:2] for line in one["behavior"].splitlines()] for name, one in made.builds.items()
+    }
+    assert sorted(rules["bind"]) == [[f"{letter}.example", "verbatim"] for letter in "abcd"]
+    assert rules["bind-2"] == [["a.example", "verbatim"]]
+    assert "theirs/db.b.example:5:7: " in made.said
+
+
+def test_a_loose_file_whose_zone_is_unknown_fails_the_lab(adopt, cli):
+    made = adopt({"db.a.example": ZONE, "data": ZONE}, builds=False)
+    assert "the zone of theirs/data is unknown" in made.said
+    assert "? verbatim ./theirs/data" in cli("validate", "lab.yml")[2]
 
 
 def test_a_config_that_cannot_be_read_is_a_located_error(adopt, tmp_path):

@@ -59,7 +59,8 @@ def merged(
             served.append(ServedZone(dotted(name), "secondary"))
         elif zone.members is None:
             warn_if_empty(user_config, zone.file, zone.at)
-            served.append(ServedZone(dotted(name), "primary", zone.file, zone.directory))
+            pos = user_config.pos(zone.at.path, zone.at.start)
+            served.append(ServedZone(dotted(name), "primary", zone.file, zone.directory, pos=pos))
     base = bool(user_config.main)
     view = view._replace(zones=list(ours.values()), extra_conf=user_config.edited(EXTRA))
     return MergedConfig(view, {"base": base}, declared, controlled=not base, answers=not base, zones=served)

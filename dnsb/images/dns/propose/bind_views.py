@@ -10,7 +10,15 @@ from dnsb.images.dns.config.addresses import BIND_PRIMARIES
 from dnsb.images.dns.config.bind_parser import Statement, named, walk
 from dnsb.images.dns.propose.clients import BindClient, candidates
 from dnsb.images.dns.propose.for_zones import STOCK_ZONE
-from dnsb.images.dns.propose.setup import Catalog, Pointer, Pointing, Policy, Setup, View, real_addresses
+from dnsb.images.dns.propose.setup import (
+    CatalogZone,
+    Pointer,
+    Pointing,
+    ResponsePolicy,
+    Setup,
+    View,
+    real_addresses,
+)
 from dnsb.images.dns.zones.names import ROOT, plain
 
 _NO = ("no", "false", "0")
@@ -126,13 +134,13 @@ class BindViews:
             words = entry.words[2:]
             override = words[words.index("policy") + 1].lower() if "policy" in words[:-1] else ""
             if zone := self._setup.zone_name(entry.value):
-                view.policies.append(Policy(zone, override, self._at(entry)))
+                view.policies.append(ResponsePolicy(zone, override, self._at(entry)))
 
     def _catalogs(self, view: View, block: Statement | None) -> None:
         for entry in named(block.children if block else (), "zone"):
             if zone := self._setup.zone_name(entry.value):
                 is_signed = any("key" in item.words for item in self._items(entry))
-                view.catalogs.append(Catalog(zone, self._targets(entry), self._at(entry), not is_signed))
+                view.catalogs.append(CatalogZone(zone, self._targets(entry), self._at(entry), not is_signed))
 
     def _zone(self, view: View, zone: str, block: Statement) -> None:
         kind, file = (statement.value if (statement := block.child(key)) else "" for key in ("type", "file"))

@@ -13,7 +13,7 @@ from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.declared import DeclaredZone
 from dnsb.images.dns.config.unbound_parser import Clause, Opener, Setting
 from dnsb.images.dns.propose.machines import ServerFolder
-from dnsb.images.dns.propose.setup import PUT_YOURS, Catalog, Pointer, Setup, new_secret, real_addresses
+from dnsb.images.dns.propose.setup import PUT_YOURS, CatalogZone, Pointer, Setup, new_secret, real_addresses
 from dnsb.images.dns.propose.zones import ZoneContent
 from dnsb.images.dns.zones import names
 
@@ -24,7 +24,7 @@ _KNOT_MODULES = ("geoip", "dnstap")
 
 
 def read_nsd(machine: ServerFolder, inet: IPv4Network) -> Setup:
-    reader, files = _Reader(machine), machine.files
+    reader, files = _AuthoritativeSetup(machine), machine.files
     conf = nsd_parser.NsdConf(reader.clauses("nsd.conf", nsd_parser.read))
     files.directory = conf.directory
     rules = [
@@ -45,7 +45,7 @@ def read_nsd(machine: ServerFolder, inet: IPv4Network) -> Setup:
 
 
 def read_knot(machine: ServerFolder, inet: IPv4Network) -> Setup:
-    reader = _Reader(machine)
+    reader = _AuthoritativeSetup(machine)
     conf = knot_parser.KnotConf(reader.clauses("knot.conf", knot_parser.read))
     wanted = [word for section in ("acl", "remote") for key in conf.all(section, "key") for word in key.words]
     reader.stand_in_for_keys(wanted, [setting.value for setting in conf.all("key", "id")], _KNOT_KEY)
@@ -58,7 +58,7 @@ def read_knot(machine: ServerFolder, inet: IPv4Network) -> Setup:
     return reader.setup
 
 
-class _Reader:
+class _AuthoritativeSetup:
     def __init__(self, machine: ServerFolder) -> None:
         self.setup, self.files = Setup(machine), machine.files
         self.view = self.setup.add_view()
@@ -112,7 +112,7 @@ class _Reader:
         setup.notified += real_addresses(declared.notified)
         setup.allowed += declared.allowed
         if declared.member_primaries is not None:
-            view.catalogs.append(Catalog(zone, declared.member_primaries, at))
+            view.catalogs.append(CatalogZone(zone, declared.member_primaries, at))
         # These servers answer no question about a catalog.
         if declared.member_primaries is not None or declared.members is not None:
             view.hidden.add(zone)

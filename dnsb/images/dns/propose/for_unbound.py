@@ -21,7 +21,7 @@ from dnsb.images.dns.propose.setup import (
     PUT_YOURS,
     Pointer,
     Pointing,
-    Policy,
+    ResponsePolicy,
     Setup,
     View,
     real_addresses,
@@ -101,6 +101,8 @@ class _UnboundSetup:
         keys = ("forward-addr", "forward-host", "stub-addr", "stub-host", "primary", "master", "url")
         targets = [setting.value.partition("@")[0].partition("#")[0] for setting in clause.all(*keys)]
         view, file = self.view, _last(clause, "zonefile")
+        if _last(clause, "for-downstream") == "no":
+            view.hidden.add(zone)
         if targets and clause.name in _KINDS:
             view.pointers.append(Pointer(zone, _KINDS[clause.name], targets, at, self.setup.copy(zone, file)))
         elif targets and not (file and self.files.find(file)):
@@ -108,12 +110,12 @@ class _UnboundSetup:
             self.setup.lacks(at, f"{text} {some(targets)}; give it a zonefile")
         elif file:
             view.held[zone] = self.setup.primary(zone, file, at)
-            if clause.name == "auth-zone" and _last(clause, "for-downstream") != "no":
+            if clause.name == "auth-zone" and zone not in view.hidden:
                 view.zones[zone] = view.held[zone]
             elif clause.name == "rpz" and clause.all("tags"):
                 self.setup.lacks(at, f"the policy zone {names.plain(zone)} goes unchecked: it goes by tags")
             elif clause.name == "rpz":
-                view.policies.append(Policy(zone, _last(clause, "rpz-action-override"), at))
+                view.policies.append(ResponsePolicy(zone, _last(clause, "rpz-action-override"), at))
 
     def _views(self) -> None:
         """A view has local data alone. So only that is asked of it."""

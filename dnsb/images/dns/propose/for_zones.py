@@ -22,6 +22,7 @@ _SOA = re.compile(
 )
 _RECORD = re.compile(r"^[^\s;#]*(?:[ \t]+(?:IN|\d\w*))*[ \t]+(?:SOA|NS|A|AAAA|CNAME|MX|PTR|TXT)\s", re.M)
 _FIRST_LINE = re.compile(r"^[ \t]*[^\s;#/].*", re.M)
+_DIRECTIVE = re.compile(r"\s*\$(?:TTL|ORIGIN|INCLUDE)\b", re.I)
 _ORIGIN = re.compile(r"^\$ORIGIN\s+([^\s;]+)", re.I | re.M)
 _INCLUDE = re.compile(r"""^\$INCLUDE\s+(?:"([^"]+)"|([^\s;]+))""", re.I | re.M)
 _AFFIXES = re.compile(r"^(?:db|zone|named|fwd|rev)[._-]|(?:\.(?:zone|db|hosts|dns|txt|fwd|rev|signed))+$")
@@ -40,10 +41,9 @@ def has_soa(file: Path) -> bool:
     soa, first = _SOA.search(text), _FIRST_LINE.search(text)
     if not (soa and first):
         return False
-    starts_so = (
-        first[0].lstrip().startswith("$") or first.start() == soa.start() or _RECORD.match(f"{first[0]}\n")
-    )
-    return bool(starts_so or _ZONE_FILE.fullmatch(file.name))
+    is_first = first.start() == soa.start() or _RECORD.match(f"{first[0]}\n")
+    has_numbers = re.match(r"\s+\S+\s*[(;\d]", text[soa.end() :])
+    return bool(_ZONE_FILE.fullmatch(file.name) or _DIRECTIVE.match(first[0]) or (is_first and has_numbers))
 
 
 def _is_zone(file: Path) -> bool:
@@ -141,6 +141,8 @@ def _from_name(file: Path, server: str) -> str | None:
     written, turned = (".".join(order) + "." for order in (labels, labels[::-1]))
     if len(labels) > 1:
         return turned if names.within(server, turned) and not names.within(server, written) else written
+    if file.suffix == ".zone" and server and "." not in server:
+        return written
     above = (server, *names.ancestors(server)) if server.endswith(".") else ()
     if labels[0] in ("forward", "fwd", "zone", "db") and len(above) > 2:
         return above[1]

@@ -44,10 +44,12 @@ class ServerFolder(NamedTuple):
 def find_machines(existing: Existing) -> list[ServerFolder]:
     """In the folder itself; or else in each of its folders; or else wherever a main config lies."""
     top = existing.folder
-    if machines := [ServerFolder(software, software, files) for software, files in _servers(top, existing)]:
-        return machines
-    if machines := _machines(existing, sorted(path for path in top.glob("[!.]*") if os.path.isdir(path))):
-        return machines
+    own = [ServerFolder(software, software, files) for software, files in _servers(top, existing)]
+    below = _machines(existing, sorted(path for path in top.glob("[!.]*") if os.path.isdir(path)))
+    # A folder with the name of a software may be one machine among others.
+    is_one = len(below) <= len(own) or any(machine.files.folder.parent != top for machine in own)
+    if own or below:
+        return own if is_one else below
     marks = {mark for software_marks in _MARKS.values() for mark in software_marks}
     holders = {file.parent for file in listing(top, existing.home) if file.name in marks}
     # The folder above a server's own stands for the machine, and has its zones too.

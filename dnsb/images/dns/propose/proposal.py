@@ -12,7 +12,7 @@ from dnsb.images.dns.propose.setup import Setup, View
 from dnsb.images.dns.propose.stand_in import MARK, OUTSIDE, StandIn
 from dnsb.images.dns.propose.transfers import Transfers
 from dnsb.images.dns.propose.view_checks import ViewChecks, known_content, members
-from dnsb.images.dns.propose.zones import PLAIN_NAME
+from dnsb.images.dns.propose.zones import PLAIN_NAME, Question
 from dnsb.images.dns.zones import names
 from dnsb.images.dns.zones.names import ROOT, plain
 from dnsb.interfaces.proposal import Existing, Proposal
@@ -85,6 +85,9 @@ class DnsProposal(Proposal):
                 view.setup.missing.append(f"the view {view.name} goes unchecked: it has nothing to ask for")
             for question in asked if view.client is not None else ():
                 self.add_check(**question.check(view.setup.machine.name, self._client(view)))
+        if "checks" not in self.lab:
+            # A test needs a check, and a server with no zone must at least answer for none.
+            self.add_check(**Question(OUTSIDE, "SOA", rcode="REFUSED").check(self.setups[0].machine.name))
 
     def _client(self, view: View) -> str:
         if not view.client:
@@ -114,14 +117,20 @@ class DnsProposal(Proposal):
         if self.keeps_addresses and self.transfers.owner([str(self.inet[1])]):
             self.settings["gateway"] = str(self.inet[-2])
 
+    def _is_named(self, setup: Setup) -> bool:
+        """Whether a transfer or a view depends on its address. The lab lets in any other by its network."""
+        copies = any(setup in (secondary, *its) for secondary, its in self.transfers.primaries.items())
+        clients = [view.client for other in self.setups for view in other.views if view.client]
+        asks = not set(clients).isdisjoint(self.transfers.addresses[setup])
+        return copies or asks or any(view.name for view in setup.views)
+
     def _add_server(self, setup: Setup, awaited: Sequence[Setup]) -> None:
         machine, addresses = setup.machine, self.transfers.addresses[setup]
         options = _lines(dict.fromkeys(setup.options))
         is_bind = machine.software == "bind"
         is_kept = self.keeps_addresses and addresses == list(machine.addresses[:1])
-        is_named = len(self.setups) > 1 or any(view.name for view in setup.views)
         waits = [other.machine.name for other in awaited]
-        if self.stand_in.addresses and any(view.catalogs for view in setup.views):
+        if self.stand_in.addresses and any(c.takes_stand_in for v in setup.views for c in v.catalogs):
             waits.append(self.stand_in.name)
         self.add_service(
             machine.name,
@@ -130,7 +139,7 @@ class DnsProposal(Proposal):
             ),
             ref="std:recursor" if setup in self._resolvers else None,
             address=machine.addresses[0] if self.keeps_addresses else None,
-            stands_for=addresses if is_named and not is_kept else None,
+            stands_for=addresses if self._is_named(setup) and not is_kept else None,
             depends_on={name: {"condition": "service_healthy"} for name in waits},
             volumes=machine.files.volumes(),
             files=machine.files.made | ({_OPTIONS_FILE: options} if options and is_bind else {}),
@@ -184,7 +193,9 @@ class DnsProposal(Proposal):
                     self.add_rule(setup, zone, "stub", holder.setup.machine.name)
             elif not self._is_delegated(zone):
                 continue
-            if view.passes_on(zone) and not view.catalogs:
+            # Which of the holder's views it gets is not known here.
+            is_in_all = all(zone in other.zones for other in holder.setup.views if other.held)
+            if view.passes_on(zone) and is_in_all and not view.catalogs:
                 checks.ask(*checks.sample(zone, holder.setup))
         if not has_root and ROOT not in self._holders:
             self.add_rule(setup, ROOT, "hint", stand_in.name)

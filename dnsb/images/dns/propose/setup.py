@@ -34,7 +34,7 @@ class Pointer(NamedTuple):
     copy: ZoneContent | None = None
 
 
-class Policy(NamedTuple):
+class ResponsePolicy(NamedTuple):
     """A response policy zone. `override` is the action that the config puts in place of the zone's own."""
 
     zone: str
@@ -42,7 +42,7 @@ class Policy(NamedTuple):
     at: Pos
 
 
-class Catalog(NamedTuple):
+class CatalogZone(NamedTuple):
     """A catalog zone whose members the server takes on, from `primaries`."""
 
     zone: str
@@ -129,8 +129,8 @@ class View:
     held: dict[str, ZoneContent] = field(default_factory=dict)
     zones: dict[str, ZoneContent] = field(default_factory=dict)
     pointers: list[Pointer] = field(default_factory=list)
-    policies: list[Policy] = field(default_factory=list)
-    catalogs: list[Catalog] = field(default_factory=list)
+    policies: list[ResponsePolicy] = field(default_factory=list)
+    catalogs: list[CatalogZone] = field(default_factory=list)
     # Records that the config itself holds.
     questions: list[Question] = field(default_factory=list)
     # Names at and below which it does not turn to other servers, and names that are exempt from that.

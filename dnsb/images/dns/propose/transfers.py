@@ -71,14 +71,18 @@ class Transfers:
         listed = [address for address in map(single, primary.allowed) if address]
         glue = [address for content in contents for address in _glue(content)]
         named = [address for content in contents for address in _glue(content, secondary.machine.name)]
-        networks = [word for word in primary.allowed if not single(word)]
+        first = [address for content in contents for address in _addresses(content, _first_server(content))]
+        others = [address for address in glue if address not in first]
+        # If the primary is asked at its public address, the secondary will ask from its own public one.
+        is_public = not set(glue).isdisjoint(self.addresses[primary])
+        let_in = [address for address in glue if any(covers(word, address) for word in primary.allowed)]
         for addresses, why in (
             (named, "as the zone has a name server of that name there"),
             (primary.notified, f"as {name} notifies that"),
-            ([address for address in listed if address in glue], f"as {name} lets that name server copy"),
+            ([address for address in let_in if address in others], f"as {name} lets that name server copy"),
+            (others if is_public else [], "as the zone has a name server there"),
             (listed, f"only as {name} lets that copy; if it is elsewhere, correct its 'stands_for'"),
-            (glue, "as the zone has a name server there"),
-            (candidates(networks), "for want of any sign; correct its 'stands_for'"),
+            (candidates(primary.allowed), "for want of any sign; correct its 'stands_for'"),
         ):
             if free := self._free(fitting(real_addresses(list(addresses)))):
                 self._guess(secondary, free[0], why)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from dnsb.core.words import some
 from dnsb.images.dns.propose.policies import PolicyZone, Trial
-from dnsb.images.dns.propose.setup import Catalog, Pointer, Setup, View, real_addresses
+from dnsb.images.dns.propose.setup import CatalogZone, Pointer, Setup, View, real_addresses
 from dnsb.images.dns.propose.stand_in import StandIn
 from dnsb.images.dns.propose.transfers import Transfers
 from dnsb.images.dns.propose.zones import PLAIN_NAME, Question, ZoneContent, questions
@@ -21,7 +21,7 @@ _MOST_MEMBERS = 20
 _MOST_TRIED = 5000
 
 
-class Lab(Protocol):
+class ProposedLab(Protocol):
     """The part of `DnsProposal` that is used here."""
 
     setups: Sequence[Setup]
@@ -49,7 +49,7 @@ def known_content(view: View, zone: str, transfers: Transfers) -> ZoneContent | 
 
 
 class ViewChecks:
-    def __init__(self, view: View, lab: Lab) -> None:
+    def __init__(self, view: View, lab: ProposedLab) -> None:
         self.view, self._setup, self._lab = view, view.setup, lab
         self._asked: list[Question] = []
         # What the view gets from the stand-in.
@@ -57,6 +57,9 @@ class ViewChecks:
 
     def ask(self, *asked: Question) -> None:
         self._asked += asked
+
+    def _ask_copy(self, *asked: Question) -> None:
+        self._asked += (question._replace(from_copy=True) for question in asked)
 
     def follow_pointers(self) -> None:
         view = self.view
@@ -194,21 +197,21 @@ class ViewChecks:
         view, setup, transfers = self.view, self._setup, self._lab.transfers
         catalog = next((catalog for catalog in view.catalogs if catalog.zone == zone), None)
         if transfers.follow(setup, zone, addresses):
-            self.ask(*self._copied(zone))
+            self._ask_copy(*self._copied(zone))
         elif (holder := transfers.holder(zone, setup)) and real_addresses(addresses):
             where = f"{holder.machine.name} has {plain(zone)}, but is at {some(transfers.addresses[holder])}"
             remedy = "if it is there too, say so in its 'stands_for'"
             setup.lacks(at, f"{where} and not at {some(addresses)}, so the transfer fails; {remedy}")
             transfers.primaries.setdefault(setup, []).append(holder)
-            self.ask(*self._copied(zone))
+            self._ask_copy(*self._copied(zone))
         elif setup.holds(zone) or not PLAIN_NAME.fullmatch(zone) or (catalog and not catalog.takes_stand_in):
             setup.lacks(at, f"{plain(zone)} goes unchecked: nothing can stand in for {some(addresses)}")
         else:
             asked = self._stand_in_for(pointer)
-            self.ask(*[] if zone in view.hidden else [asked])
+            self._ask_copy(*[] if zone in view.hidden else [asked])
             self._invent(zone, catalog)
 
-    def _invent(self, zone: str, catalog: Catalog | None) -> None:
+    def _invent(self, zone: str, catalog: CatalogZone | None) -> None:
         """A policy or a catalog of the stand-in's own making gets an entry, for a check to ask for."""
         stand_in = self._lab.stand_in
         if stand_in.zones[zone].file:
@@ -231,7 +234,7 @@ class ViewChecks:
         self._stood_in.add(zone)
         return asked
 
-    def _consume(self, catalog: Catalog) -> None:
+    def _consume(self, catalog: CatalogZone) -> None:
         """Each member is asked of this server, which has it only if the catalog and the transfer work."""
         setup, transfers, stand_in = self._setup, self._lab.transfers, self._lab.stand_in
         content = self._content(catalog.zone)
@@ -244,10 +247,10 @@ class ViewChecks:
         elif _names_primaries(content.sets) and not self._lab.keeps_addresses:
             why = "it names its members' primaries itself, by addresses that the lab lacks"
         elif transfers.follow(setup, listed[0], catalog.primaries) or transfers.holder(listed[0], setup):
-            self.ask(*(question for zone in listed for question in self._copied(zone)))
+            self._ask_copy(*(question for zone in listed for question in self._copied(zone)))
         elif catalog.takes_stand_in and outside:
             stand_in.addresses += [address for address in outside if address not in stand_in.addresses]
-            self.ask(*map(stand_in.serve, listed))
+            self._ask_copy(*map(stand_in.serve, listed))
             text = f"the members of {plain(catalog.zone)} come from {some(outside)}, outside the lab"
             setup.lacks(catalog.at, f"{text}, so '{stand_in.name}' takes its place")
         else:

@@ -36,6 +36,8 @@ class Question(NamedTuple):
     kind: str
     data: Sequence[str] | None = None
     rcode: str = ""
+    # A resolver could fetch the same answer, and so hide that it lacks its own copy of the zone.
+    from_copy: bool = False
 
     def check(self, via: str, client: str = "") -> dict[str, Any]:
         return {
@@ -44,6 +46,7 @@ class Question(NamedTuple):
             **({"from": client} if client else {}),
             **({} if self.data is None else {"expect": list(self.data)}),
             **({"rcode": self.rcode} if self.rcode else {}),
+            **({"flags": ["aa"]} if self.from_copy else {}),
         }
 
 

@@ -13,7 +13,6 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -105,8 +104,17 @@ def compile_config(config: Path, inputs: Inputs, problems: Problems, at: object 
         raise error(f"octoDNS rejects this: {said}", place(reason) or Pos(sources[config], 1))
     zones: dict[str, list[Record]] = {}
     for zone, rows in result["zones"].items():
-        found = (_records(row, place(row.place), problems) for row in map(_RecordSet._make, rows))
-        zones[names.absolute(zone)] = list(chain.from_iterable(found))
+        sets = [_RecordSet(*row) for row in rows]
+        shared = {row.name for row in sets if row.kind != "CNAME"}
+        records = zones[names.absolute(zone)] = []
+        for row in sets:
+            # octoDNS lets it pass only as `lenient`, for a provider that answers with the target's addresses.
+            is_flattened = row.kind == "CNAME" and row.name in shared
+            if is_flattened or _NOT_DNS.fullmatch(row.kind):
+                what = f"the {row.kind} of {plain(row.name)}{' beside other data' * is_flattened}"
+                problems.warn(f"only a provider can serve {what}, so the lab lacks it", place(row.place))
+            else:
+                records += _records(row, place(row.place), problems)
     return OctodnsZones(zones, result["unused"], result["lacking"])
 
 
@@ -120,9 +128,6 @@ class _RecordSet(NamedTuple):
 
 
 def _records(row: _RecordSet, at: Pos | None, problems: Problems) -> Iterator[Record]:
-    if _NOT_DNS.fullmatch(row.kind):
-        problems.warn(f"only a provider can answer for {row.kind}, so the lab lacks {plain(row.name)}'s", at)
-        return
     if row.is_dynamic:
         problems.warn(f"only a provider follows these rules, so {plain(row.name)} has its default values", at)
     for text in row.data:

@@ -1,0 +1,108 @@
+"""`stands_for`, and the fitting of NSD's and Knot's configs."""
+
+import json
+
+import pytest
+
+from dnsb.core.problems import LabError
+from dnsb.images.dns.config import knot_parser, nsd_parser
+from dnsb.pipeline import compile_lab
+
+MAINS = {"bind": "named.conf", "unbound": "unbound.conf", "nsd": "nsd.conf", "knot": "knot.conf"}
+
+
+@pytest.fixture
+def fitted(tmp_path, cli):
+    """The config as the server gets it. The server is at .5, and its peer at .9."""
+
+    def fitted(software, config, peer="203.0.113.2"):
+        main = f"/etc/{software}/{MAINS[software]}"
+        server = {
+            "image": software,
+            "address": "10.9.0.5",
+            "stands_for": "198.51.100.1",
+            "files": {main: config},
+        }
+        builds = {"ns": server, "peer": {"image": "client", "address": "10.9.0.9", "stands_for": peer}}
+        (tmp_path / "lab.yml").write_text(json.dumps({"name": "x", "inet": "10.9.0.0/24", "builds": builds}))
+        compile_lab(tmp_path / "lab.yml")
+        assert cli("build", str(tmp_path / "lab.yml"), "-o", str(tmp_path / "out"))[0] == 0
+        texts = (path.read_text() for path in (tmp_path / "out").rglob(MAINS[software]) if path.is_file())
+        return " ".join(" ".join(texts).split())
+
+    return fitted
+
+
+@pytest.mark.parametrize(
+    ("written", "result"),
+    [
+        ("203.0.113.2;", "10.9.0.9;"),
+        ("203.0.113.20;", "203.0.113.20;"),
+        ("!203.0.113/24; any;", "!{ 10.9.0.9; 203.0.113/24; }; any;"),
+        ("10/8;", "{ !10.9.0.9; 10/8; };"),
+        ("localnets;", "{ !10.9.0.9; localnets; };"),
+        ("0.0.0.0/0;", "0.0.0.0/0;"),
+    ],
+)
+def test_a_list_of_binds_says_of_a_peer_what_it_does_in_production(fitted, written, result):
+    assert f"allow-transfer {{ {result} }};" in fitted(
+        "bind", f"options {{ allow-transfer {{ {written} }}; }};"
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "results"),
+    [
+        ("203.0.113.2", ["10.9.0.9"]),
+        ("203.0.113.1-203.0.113.9", ["10.9.0.9", "203.0.113.1-203.0.113.9"]),
+        ("10.0.0.0/8", ["10.0.0.0-10.9.0.8", "10.9.0.10-10.255.255.255"]),
+        ("10.9.0.9", ["0.0.0.0"]),
+    ],
+)
+def test_so_does_one_of_nsds_or_knots(fitted, written, results):
+    nsd = fitted("nsd", f"pattern:\n name: p\n provide-xfr: {written} k\n")
+    assert "name: p " + "".join(f'provide-xfr: {result} "k" ' for result in results) + "server:" in nsd
+    assert f"address: [{', '.join(results)}]" in fitted("knot", f"acl:\n  - id: a\n    address: {written}\n")
+
+
+def test_and_one_of_unbounds(fitted):
+    config = "server:\n access-control: 0.0.0.0/0 allow\n access-control: 203.0.113.0/24 deny\n"
+    assert "access-control: 10.9.0.9 deny" in fitted("unbound", config)
+
+
+def test_a_server_listens_at_its_own_address_and_its_own_ports(fitted):
+    nsd = fitted(
+        "nsd", "server:\n ip-address: 192.0.2.1@5353\n ip-address: em0@5353\n ip-address: 1.2.3.400\n"
+    )
+    assert "server: ip-address: 10.9.0.5@5353 ip-address: 1.2.3.400 server:" in nsd
+    assert "ip-address: 127.0.0.1@53 ip-address: 10.9.0.5@53" in nsd
+    knot = fitted("knot", "server:\n  listen: [ 192.0.2.1@53, 2001:db8::1@53, ::@53 ] # all\n")
+    assert "listen: [10.9.0.5@53] # all" in knot and "automatic-acl" not in knot
+
+
+@pytest.mark.parametrize(
+    ("peer", "reason"), [("198.51.100.1", "stands for 198.51.100.1 too"), ("ns2", "not an IP")]
+)
+def test_bad_addresses(fitted, peer, reason):
+    with pytest.raises(LabError, match=reason):
+        fitted("nsd", "server:\n", peer)
+
+
+def test_the_files_of_nsds_zones():
+    text = (
+        'server: zonesdir: /z\npattern: name: p zonefile: "%z/%1/%s"\nzone: name: a.test include-pattern: p'
+    )
+    conf = nsd_parser.NsdConf(nsd_parser.read("nsd.conf", text, lambda include: None))
+    assert [zone.file for zone in conf.zones("# list\nadd b.example p\n")] == [
+        "/z/test/a/a.test",
+        "/z/example/b/b.example",
+    ]
+
+
+def test_the_files_of_knots_zones():
+    text = (
+        'template:\r\n  - id: default\r\n    storage: /z\r\n  - id: t\r\n    file: "%l[0]/%c[0-1]/%s.db"\r\n'
+        'zone:\r\n  - domain: A.test.\r\n# - domain: off\r\n  - domain: "bc.test" # x\r\n    template: t\r\n'
+    )
+    files = [zone.file for zone in knot_parser.KnotConf(knot_parser.read("knot.conf", text)).zones()]
+    assert files == ["/z/a.test.zone", "/var/lib/knot/test/bc/bc.test.db"]
