@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class State:
         """A mapping of JSON data to read and change. It is stored if the build succeeds."""
         return self._sections.setdefault(name, {})
 
+    @cached_property
     def kept_signatures(self) -> bytes:
         """The last build's `signatures`. They may be damaged, or someone else's."""
         with suppress(OSError):
@@ -73,7 +75,7 @@ class State:
         with suppress(OSError):
             if not self.signatures:
                 atomic.discard(str(project / KEPT / SIGNATURES))
-            elif self.signatures != self.kept_signatures():
+            elif self.signatures != self.kept_signatures:
                 atomic.replace(str(project / KEPT / SIGNATURES), self.signatures, 0o600)
         return first | copy
 

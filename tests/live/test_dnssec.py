@@ -8,7 +8,7 @@ import pytest
 
 from dnsb.core.paths import PACKAGE
 from dnsb.core.yaml_writer import dump
-from dnsb.images.dns.dnssec.options import FAULTS
+from dnsb.images.dns.dnssec_options import FAULTS
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.why import explain
 from tests.live.helpers import eventually, run_dnsb

@@ -93,6 +93,7 @@ def test_a_first_build_killed_at_any_write_is_mended(lab, project):
             "blueprint",
             "manifest.json",
             "secrets.json",
+            "signatures",
             "state.copy.json",
             "state.json",
         ]

@@ -145,7 +145,9 @@ def test_a_bad_cache_changes_nothing(write_lab, tmp_path, accident):
         cache.unlink()
         cache.mkdir()
     else:
-        cache.write_bytes(data.replace(b'"A 13 ', b'"A 14 ') if accident == "edited" else data[:-200])
+        cache.write_bytes(
+            data.replace(b"RRSIG A 13 ", b"RRSIG A 14 ") if accident == "edited" else data[:-200]
+        )
 
     assert accident == "a folder" or cache.read_bytes() != data
     assert build(path).output.files[ZONE] == first.output.files[ZONE]

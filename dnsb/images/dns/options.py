@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dnsb.core import schema
 from dnsb.core.model import Service
 from dnsb.core.values import Map, Seq, Text, listed
-from dnsb.images.dns.dnssec.options import DNSSEC_KEYS
+from dnsb.images.dns.dnssec_options import DNSSEC_KEYS
 
 RETIRED_OPTIONS, REFUSED_ZONES = "retired-options", "refused-zones"
 

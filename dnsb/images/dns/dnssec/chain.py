@@ -41,14 +41,14 @@ class Chain:
     def withheld(self, parent: Zone) -> set[str]:
         return {zone.name for zone in self.children[parent] if self._faults[zone].among(["missing-ds"])}
 
-    def anchors(self, ds: Mapping[Zone, list[Record]]) -> list[Anchor]:
+    def anchors(self, ds: Mapping[Zone, list[Record]], by_server: Collection[Zone]) -> list[Anchor]:
         """Those of the topmost zones. It warns of each zone that the chain does not reach."""
         anchors: set[Anchor] = set()
         for zone, settings in self._zones.items():
             own_ds = [record for record in ds[zone] if record.kind == "DS" and record.name == zone.name]
             for parent in self._parents[zone]:
-                if parent not in self._taking_ds:
-                    self._compare(parent, zone, own_ds)
+                if parent not in self._taking_ds or (zone in by_server and parent.get(zone.name, "DS")):
+                    self._compare(parent, zone, own_ds, zone in by_server)
             if self._parents[zone]:
                 continue
             name = plain(zone.name)
@@ -63,14 +63,13 @@ class Chain:
                 self._problems.warn(f"no signed zone delegates {name}, so this record is left out", record.at)
         return sorted(anchors)
 
-    def _compare(self, parent: Zone, zone: Zone, own_ds: list[Record]) -> None:
+    def _compare(self, parent: Zone, zone: Zone, own_ds: list[Record], by_server: bool) -> None:
         given = parent.get(zone.name, "DS").values()
         if {_anchor(record).tag for record in own_ds}.isdisjoint(_anchor(record).tag for record in given):
-            how = "is verbatim" if parent.verbatim is not None else "is signed by its server"
+            how = "is verbatim" if parent.verbatim is not None else "is served as you wrote it"
             message = f"{plain(parent.name)} {how}, and has no DS for the keys of {plain(zone.name)}"
-            self._problems.warn(
-                message, zone.at, "sign with the keys that its DS names: see 'dnssec.include'"
-            )
+            where = "give them to its server" if by_server else "see 'dnssec.include'"
+            self._problems.warn(message, zone.at, f"sign with the keys that its DS names: {where}")
 
     def _delegating(self, zone: Zone) -> list[Zone]:
         """The zones whose delegation leads to this copy of the zone."""

@@ -103,10 +103,11 @@ def _nsec3_chain(zone: Zone, own: list[str], ttl: int, nsec3: Nsec3) -> Iterator
     for parent in {name.partition(".")[2] or names.ROOT for name in listed}:
         listed.update(above for above in (parent, *names.ancestors(parent)) if names.within(above, zone.name))
     salt, start = bytes.fromhex(nsec3.salt), str(nsec3)
-    hashed = sorted(
-        (b32hexencode(_hashed(name, salt, nsec3.iterations)).decode().lower(), name) for name in listed
-    )
-    for (label, name), (following, _) in zip(hashed, [*hashed[1:], hashed[0]], strict=True):
+    hashed = sorted((_hashed(name, salt, nsec3.iterations), name) for name in listed)
+    # All at once, which is quicker. Each hash gives 32 characters.
+    text = b32hexencode(b"".join(value for value, _ in hashed)).decode().lower()
+    labels = [text[at : at + 32] for at in range(0, len(text), 32)]
+    for (_, name), label, following in zip(hashed, labels, [*labels[1:], labels[0]], strict=True):
         kinds = _kinds(zone, name)
         bitmap = _bitmap((*kinds, "RRSIG") if kinds and name not in unsigned else kinds)
         yield Record(names.join(label, zone.name), "NSEC3", ttl, f"{start} {following}{bitmap}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -11,12 +11,12 @@ from dnsb.core.model import Service
 from dnsb.core.problems import Problems, error, suggest
 from dnsb.core.values import Map, Text, listed
 from dnsb.images.dns.dnssec.keys import Key, signers
-from dnsb.images.dns.dnssec.options import DENIAL_FAULTS, DS_FAULTS, NSEC3_FAULTS, SIGNATURE_FAULTS
 from dnsb.images.dns.dnssec.signatures import Period, SetSigner
+from dnsb.images.dns.dnssec_options import DENIAL_FAULTS, DS_FAULTS, NSEC3_FAULTS, SIGNATURE_FAULTS
 from dnsb.images.dns.zones import names, rdata
 from dnsb.images.dns.zones.names import Invalid, plain
 from dnsb.images.dns.zones.published import Anchor
-from dnsb.images.dns.zones.zone import Record, Zone
+from dnsb.images.dns.zones.zone import Record, Zone, as_text
 
 DAY = 86400
 # Numbers that IANA has not assigned, and has reserved.
@@ -108,25 +108,25 @@ class Faults:
             if "missing-key" not in faults:
                 yield f"{flags} {protocol} {algorithm} {public}"
 
-    def signed(self, records: list[Record], signer: SetSigner, period: Period, moment: int) -> list[Record]:
-        """A set and its signatures, as the faults leave them."""
+    def signed(self, records: list[Record], signer: SetSigner, period: Period, moment: int) -> str:
+        """The lines of a set and its signatures, as the faults leave them."""
         name, kind = records[0][:2]
         if not (records := [new for record in records if (new := self._denial(record))]):
-            return []
+            return ""
         faults = [*self._for_kind(kind), *self.of_sets.get((name, kind), ())]
         if (name, kind) in self._keys:
             self.found.add(self._keys[name, kind])
-        for start, end in (_PERIODS[fault] for fault in faults if fault in _PERIODS):
-            period = (moment + start * DAY, moment + end * DAY)
-        signatures = [] if "missing-rrsig" in faults else signer.sign(records, period)
+        period = period_under(self.of_sets.get((name, kind), ()), period, moment)
+        if "missing-rrsig" in faults:
+            return as_text(records)
+        text, signatures = signer.signed(records, period)
         if "wrong-rrsig" in faults:
-            parts = (signature.data.rpartition(" ") for signature in signatures)
-            signatures = [signatures[0]._replace(data=f"{head} {_spoiled(last)}") for head, _, last in parts]
-        return [*records, *signatures]
+            parts = (line.rpartition(" ") for line in signatures.splitlines())
+            signatures = "".join(f"{head} {_spoiled(last)}\n" for head, _, last in parts)
+        return text + signatures
 
     def _for_kind(self, kind: str) -> Iterator[str]:
         """The zone's faults that hit the signatures of this type, by the names that they have for one set."""
-        yield from self.among(_PERIODS)
         scopes = ["dnskey-"] if kind == "DNSKEY" else ["", "nsec-"] if kind in _DENIALS else [""]
         for how in ("missing", "wrong"):
             if any(f"{how}-{scope}rrsig" in self.of_zone for scope in scopes):
@@ -150,6 +150,13 @@ class Faults:
                 words[4] = _following(label)
                 record = record._replace(data=" ".join(words))
         return record
+
+
+def period_under(faults: Iterable[str], period: Period, moment: int) -> Period:
+    """What these faults make of the period of a signature that is made at `moment`."""
+    for start, end in (_PERIODS[fault] for fault in faults if fault in _PERIODS):
+        period = (moment + start * DAY, moment + end * DAY)
+    return period
 
 
 def report_unfound(zones: Mapping[Zone, Map], faults: Mapping[Zone, Faults], problems: Problems) -> None:

@@ -18,7 +18,7 @@ from dnsb.core.inputs import display
 from dnsb.core.keys import Algorithm
 from dnsb.core.problems import error, suggest
 from dnsb.core.values import Map, Text, listed
-from dnsb.images.dns.dnssec.options import ALGORITHMS
+from dnsb.images.dns.dnssec_options import ALGORITHMS
 from dnsb.images.dns.zones import zonefile
 from dnsb.images.dns.zones.names import plain
 from dnsb.images.dns.zones.published import Anchor

@@ -9,7 +9,7 @@ import dns.rdataset
 from dnsb.images.dns.dnssec.cache import SignatureCache
 from dnsb.images.dns.dnssec.keys import Key, signers
 from dnsb.images.dns.zones.rdata import as_object
-from dnsb.images.dns.zones.zone import Record
+from dnsb.images.dns.zones.zone import Record, as_text
 
 # When a signature begins and ends to be valid, as Unix times.
 Period = tuple[int, int]
@@ -25,16 +25,14 @@ class SetSigner:
             ksk: [(key, *cache.tables(zone, key)) for key in signers(keys, ksk)] for ksk in (True, False)
         }
 
-    def sign(self, records: list[Record], period: Period) -> list[Record]:
-        name, kind, ttl, _, _ = records[0]
-        covered = f"{period[0]} {period[1]} {name} {ttl} {kind}"
-        for record in records:
-            covered += f"\n{record.data}"
-        signatures = []
-        for key, old, new in self._by_job[kind in _BY_KSK]:
-            data = new[covered] = old.get(covered) or self._make(records, key, period)
-            signatures.append(Record(name, "RRSIG", ttl, data))
-        return signatures
+    def signed(self, records: list[Record], period: Period) -> tuple[str, str]:
+        """The lines of a set, and those of its signatures."""
+        text = as_text(records)
+        covered, signatures = f"{period[0]} {period[1]} {text}", ""
+        for key, old, new in self._by_job[records[0].kind in _BY_KSK]:
+            line = new[covered] = old.get(covered) or self._make(records, key, period)
+            signatures += line
+        return text, signatures
 
     def _make(self, records: list[Record], key: Key, period: Period) -> str:
         assert key.private
@@ -43,4 +41,5 @@ class SetSigner:
         rrset, apex = (dns.name.from_text(name), data), dns.name.from_text(self._zone)
         signature = dns.dnssec.sign(rrset, key.private, apex, key.dnskey, *period)
         # The type as the zone file spells it, which for a rare one is TYPEnn.
-        return f"{kind} {signature.to_text(chunksize=0).partition(' ')[2]}"
+        rest = signature.to_text(chunksize=0).partition(" ")[2]
+        return as_text([Record(name, "RRSIG", ttl, f"{kind} {rest}")])

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from dnsb.context import Context
 from dnsb.core.problems import error
@@ -10,10 +13,10 @@ from dnsb.core.values import Map, Text
 from dnsb.images.dns.dnssec.cache import SignatureCache
 from dnsb.images.dns.dnssec.chain import Chain
 from dnsb.images.dns.dnssec.denial import Nsec3, add_chain, nsec3_of, own_names
-from dnsb.images.dns.dnssec.faults import DAY, Faults, report_unfound
+from dnsb.images.dns.dnssec.faults import DAY, Faults, period_under, report_unfound
 from dnsb.images.dns.dnssec.hooks import Edit, Hooks, ds_files, hooks_of, key_path
 from dnsb.images.dns.dnssec.keys import Key, ZoneKeys, anchors, as_files, keys_for, public_keys
-from dnsb.images.dns.dnssec.signatures import Period, SetSigner
+from dnsb.images.dns.dnssec.signatures import SetSigner
 from dnsb.images.dns.zones import names, zonefile
 from dnsb.images.dns.zones.names import ROOT, Invalid, plain
 from dnsb.images.dns.zones.published import Published, ServerKeys, ZoneFile, serial_of, with_serial
@@ -75,7 +78,7 @@ def sign_zones(
                 )
                 records[parent] = [*others, *ds[zone]]
                 edited.setdefault(parent, edit)
-    published.anchors.extend(chain.anchors(ds))
+    published.anchors.extend(chain.anchors(ds, by_server))
     published.secured.update(name for zone in zones for name in (zone.name, *names.ancestors(zone.name)))
 
     for parent in taking_ds:
@@ -167,9 +170,11 @@ def _prepared(
     hierarchy = maker.hierarchy
     copy = Zone(zone.name, zone.server, zone.at)
     copy.sound = zone.sound and not edit
+    # What no hook has touched was checked when it was read.
+    add = partial(maker.add, copy) if edit else copy.add
     for record in records:
         if record.kind not in _MADE_BY_SIGNING:
-            maker.add(copy, record)
+            add(record)
     if not copy.get(zone.name, "SOA"):
         raise error(f"this hook leaves {plain(zone.name)} without an SOA record", edit and edit.hook)
     servers = (hierarchy.servers[member.name] for member in hierarchy.family(zone))
@@ -205,7 +210,8 @@ class _Signing:
             )
         self._moment = _signing_time(zone.name, lifetime // 2, context)
         # Validators with a slow clock accept it too.
-        self._period: Period = (self._moment - DAY, self._moment + lifetime)
+        period = (self._moment - DAY, self._moment + lifetime)
+        self._period = period_under(faults.of_zone, period, self._moment)
 
     def file(self, withheld: set[str], cache: SignatureCache) -> ZoneFile:
         """`withheld` are the children whose DS is taken out after signing."""
@@ -218,7 +224,7 @@ class _Signing:
         zone.nodes[zone.name]["SOA"] = {soa.data: soa}
         for data in self._faults.dnskeys(self._keys):
             zone.add(Record(zone.name, "DNSKEY", ttl, data))
-        text = as_text(self._records(withheld, SetSigner(zone.name, self._keys, cache)))
+        text = "".join(self._lines(withheld, SetSigner(zone.name, self._keys, cache)))
         return ZoneFile(text, serial_of(soa) if zone.sound else None, True, str(self._nsec3 or ""))
 
     def _inputs(self, withheld: set[str], has_ttl: bool) -> str:
@@ -229,27 +235,24 @@ class _Signing:
         ttl = f" {self._settings['dnskey_ttl']}" if has_ttl else ""
         return f"{keys} {self._period} {denial} {self._faults} {sorted(withheld)} {hook}{ttl}"
 
-    def _records(self, withheld: set[str], signer: SetSigner) -> Iterator[Record]:
+    def _lines(self, withheld: set[str], signer: SetSigner) -> Iterator[str]:
         """Each set is followed by its signatures."""
         zone, faults, period = self._zone, self._faults, self._period
         own = own_names(zone)
         hidden = zone.nodes.keys() - own
         add_chain(zone, own, self._nsec3)
         is_sound = not (faults.in_the_zone() or faults.of_sets)
-        sets: dict[tuple[str, str], list[Record]] = {}
-        for record in zone.records():
-            sets.setdefault(record[:2], []).append(record)
-        for (name, kind), records in sets.items():
+        for (name, kind), group in groupby(zone.records(), itemgetter(0, 1)):
+            records = list(group)
             if name in hidden or (name in zone.cuts and kind not in ("DS", "NSEC")):
-                yield from records
+                yield as_text(records)
             elif kind == "DS" and name in withheld:
                 # The NSEC record still promises a DS. Without that, the child would be insecure, not bogus.
                 continue
             elif is_sound:
-                yield from records
-                yield from signer.sign(records, period)
+                yield from signer.signed(records, period)
             else:
-                yield from faults.signed(records, signer, period, self._moment)
+                yield faults.signed(records, signer, period, self._moment)
 
 
 def _signing_time(zone: str, renewal: int, context: Context) -> int:

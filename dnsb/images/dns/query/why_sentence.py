@@ -153,7 +153,9 @@ class ChainReport:
             return _said("insecure", "exempt", anchor, record, clause)
         if anchor in self._unmatched:
             tags = " or ".join(ds.split()[0] for ds in self._unmatched[anchor])
-            clause = f"the trust anchor for key {tags} matches no DNSKEY record; {self._keys(anchor)}"
+            clause = (
+                f"no key has the tag, algorithm and digest of its trust anchor ({tags}); {self._keys(anchor)}"
+            )
             return _said("bogus", "anchor-mismatch", anchor, f"{anchor} DNSKEY", clause)
         chain = chain[chain.index(anchor) :: -1]
         for parent, zone in zip([None, *chain], chain, strict=False):
