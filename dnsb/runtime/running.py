@@ -206,6 +206,8 @@ class RunningLab(Deployment):
 
     def become(self, other: RunningLab) -> None:
         """Takes on another build of the same lab."""
+        if (other.name, other.project) != (self.name, self.project):
+            raise error(f"these values rename the lab to '{other.lab.name}', which makes it another lab")
         self.blueprint, self.lab, self.specs = other.blueprint, other.lab, other.specs
         self.context, self.copies = other.context, other.copies
 

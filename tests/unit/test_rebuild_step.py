@@ -6,8 +6,8 @@ from dnsb.workflow import Workflow
 from tests.unit.fake_runtime import FakeRuntime
 
 LAB = """\
-name: lab
-vars: {address: 192.0.2.1, conf: ""}
+name: ${vars.lab}
+vars: {lab: lab, address: 192.0.2.1, conf: ""}
 builds:
   ns: {image: nsd, behavior: ". master www A ${vars.address}"}
   rec: {image: unbound, behavior: . hint ns, extra_conf: "${vars.conf}"}
@@ -35,6 +35,7 @@ def test_mistakes_are_found_by_the_build(write_lab, cli, step, said):
     [
         ("address: 192.0.2.2", True, "reloaded ns"),
         ("address: 192.0.2.1", False, "change no service"),
+        ("lab: other", False, "makes it another lab"),
         ("address: nonsense", False, "no service named 'nonsense'"),
         ("conf: 'server: verbosity: 2'", False, "'rec' was recreated and lost its cache"),
     ],

@@ -83,6 +83,11 @@ def sign_zones(
 
     for parent in taking_ds:
         for child in (child for child in chain.children[parent] if not parent.get(child.name, "DS")):
+            for fault in faults[child].among(["missing-ds"]):
+                message = (
+                    f"{plain(parent.name)} is signed by its server, so no DS can be taken out afterwards"
+                )
+                context.problems.error(message, fault, "'no-ds' leaves it out before")
             for record in ds[child]:
                 parent.add(record)
 
@@ -114,7 +119,8 @@ def _warn_of_idle_settings(
         idle: list[Text] = []
         if zone.server not in signing:
             idle += [*hooks_of(settings, "pre"), *hooks_of(settings, "post")]
-            idle += [settings[key] for key in _FOR_SIGNING if settings.get(key) is not None]
+            keys = _FOR_SIGNING if zone.came_signed else (*_FOR_SIGNING, "algorithm", "nsec3", "include")
+            idle += [settings[key] for key in keys if settings.get(key) is not None]
         if zone.server not in signing or isinstance(settings.get("fault"), Map):
             idle += faults[zone].in_the_zone()
         for setting in idle:

@@ -5,17 +5,24 @@ Every status here is DNSViz's. It marks all below a broken link as bogus, so the
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from html import unescape
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from dnsb.images.dns.query.reply import NO_REPLY, Reply
+from dnsb.images.dns.query.why_report import (
+    Part,
+    errors_of,
+    has_valid_signature,
+    holds,
+    name_of,
+    proofs_of,
+    record_of,
+    signed_sets,
+)
 from dnsb.images.dns.zones import names
 from dnsb.images.dns.zones.names import ROOT, plain
 
 Status = Literal["secure", "insecure", "bogus", "unknown"]
-# A part of the report: a set of records, or a denial.
-Part = Mapping[str, Any]
 _OPENINGS = {
     "secure": "The answer is secure",
     "insecure": "The answer is insecure",
@@ -45,37 +52,9 @@ def _zone(name: str) -> str:
     return "the root zone" if name == ROOT else plain(name)
 
 
-def _record(part: Part) -> str:
-    name, _, kind = str(part["id"]).rpartition("/IN/")
-    return f"{_name(name)} {kind}"
-
-
-def _name(text: str) -> str:
-    """DNSViz writes HTML, and escapes other bytes than dnsb does."""
-    return names.absolute(unescape(text))
-
-
 def _shown(record: str) -> str:
     name, kind = record.split()
     return f"{plain(name)} {kind}"
-
-
-def _proofs(part: Part) -> list[Part]:
-    """Of a denial, or of an answer that a wildcard made."""
-    wildcards = (
-        proof for entry in part.get("wildcard_proof", {}).values() for proof in entry.get("proof", ())
-    )
-    return [*part.get("proof", ()), *wildcards]
-
-
-def _links(proof: Part) -> list[Part]:
-    return [*proof.get("nsec", ()), *proof.get("nsec3", ())]
-
-
-def _errors(part: Part) -> dict[str, str]:
-    return {
-        entry["code"]: unescape(entry["description"]).partition("  ")[0] for entry in part.get("errors", ())
-    }
 
 
 class ChainReport:
@@ -88,7 +67,7 @@ class ChainReport:
         exempt: Collection[str],
     ) -> None:
         """`unmatched` anchors fit no key of their zone. `via` does not validate `exempt` zones."""
-        self._report = {_name(name): entry for name, entry in report.items()}
+        self._report = {name_of(name): entry for name, entry in report.items()}
         self._via, self._anchors, self._unmatched, self._exempt = via, anchors, unmatched, exempt
 
     def explain(self, name: str, kind: str, reply: Reply) -> Explanation:
@@ -101,12 +80,12 @@ class ChainReport:
         seen = "bogus" if reply.rcode == "SERVFAIL" else "secure" if reply.secure else "insecure"
         if found.status in (seen, "unknown"):
             return found
-        proofs = (proof for part in parts for proof in _proofs(part))
+        proofs = (proof for part in parts for proof in proofs_of(part))
         links = [link for proof in proofs for link in proof.get("nsec3", ())]
         rounds = max((int(link["rdata"][0].split()[2]) for link in links), default=0)
         if found.status == "secure" and rounds and reply.rcode in ("NOERROR", "NXDOMAIN"):
             clause = f"its signatures hold, but '{self._via}' does not vouch for {rounds} NSEC3 iterations"
-            return _said("insecure", "nsec3-iterations", found.zone, _record(links[0]), clause)
+            return _said("insecure", "nsec3-iterations", found.zone, record_of(links[0]), clause)
         return found._replace(sentence=f"{found.sentence} {self._disagreement(reply)}")
 
     def _disagreement(self, reply: Reply) -> str:
@@ -121,7 +100,9 @@ class ChainReport:
 
     def _query(self, name: str, kind: str) -> Part:
         queries = self._report.get(name, {}).get("queries", {})
-        return next((found for key, found in queries.items() if _record({"id": key}) == f"{name} {kind}"), {})
+        return next(
+            (found for key, found in queries.items() if record_of({"id": key}) == f"{name} {kind}"), {}
+        )
 
     def _parts(self, name: str, kind: str) -> list[Part]:
         found = self._query(name, kind)
@@ -135,7 +116,7 @@ class ChainReport:
         return _said("unknown", "no-answer", next(iter(zones), ""), f"{name} {kind}", clause)
 
     def _judge(self, part: Part) -> Explanation:
-        record = _record(part)
+        record = record_of(part)
         name, kind = record.split()
         # A DS belongs to the zone above.
         above = [*[name] * (kind != "DS" or name == ROOT), *names.ancestors(name)]
@@ -161,7 +142,7 @@ class ChainReport:
         for parent, zone in zip([None, *chain], chain, strict=False):
             if self._report.get(zone, {}).get("zone", {}).get("status") != "SECURE":
                 return self._entry(zone, parent)
-        if not _holds(part):
+        if not holds(part):
             return self._fault(part, home)
         end = _shown(record) if "rdata" in part else f"the denial of {_shown(record)}"
         clause = f"every signature holds, from the trust anchor of {_zone(anchor)} to {end}"
@@ -192,7 +173,7 @@ class ChainReport:
         if broken := next((part for part in parts if part.get("status") == "BOGUS"), None):
             return self._fault(broken, parent)
         if not ds_records:
-            by = ", by NSEC3 opt-out" if any(proof.get("opt_out") for proof in _proofs(parts[0])) else ""
+            by = ", by NSEC3 opt-out" if any(proof.get("opt_out") for proof in proofs_of(parts[0])) else ""
             signed = "is signed, but" if self._report[zone].get("dnskey") else "is not signed, and"
             return _said(
                 "insecure", "no-ds", zone, record, f"it {signed} {_zone(parent)} has no DS for it{by}"
@@ -237,9 +218,9 @@ class ChainReport:
 
     def _fault(self, part: Part, zone: str) -> Explanation:
         """Why a part is not secure, though its zone's keys are."""
-        record, proofs, errors = _record(part), _proofs(part), _errors(part)
-        for signed in _signed_sets(part):
-            if not _has_valid_signature(signed):
+        record, proofs, errors = record_of(part), proofs_of(part), errors_of(part)
+        for signed in signed_sets(part):
+            if not has_valid_signature(signed):
                 return self._signature(signed, zone)
         if part.get("status") == "INSECURE" and any(proof.get("opt_out") for proof in proofs):
             clause = (
@@ -255,7 +236,7 @@ class ChainReport:
             return _said(
                 "bogus", "missing-proof", zone, record, f"{claim} comes with no NSEC or NSEC3 record"
             )
-        errors = {code: text for proof in proofs for code, text in _errors(proof).items()} or errors
+        errors = {code: text for proof in proofs for code, text in errors_of(proof).items()} or errors
         kind = "NSEC3" if proofs[0].get("nsec3") else "NSEC"
         if "STYPE_IN_BITMAP" in errors or "REFERRAL_WITH_DS" in errors:
             clause = f"{_shown(record)} is missing, though the {kind} record of that name lists it"
@@ -265,7 +246,7 @@ class ChainReport:
 
     def _signature(self, part: Part, zone: str) -> Explanation:
         """Why no signature of a set is valid."""
-        record = _record(part)
+        record = record_of(part)
         # One by a key of the zone says more than one by a key that is gone.
         signatures = sorted(
             part.get("rrsig", ()), key=lambda entry: entry["status"].startswith("INDETERMINATE")
@@ -289,27 +270,6 @@ class ChainReport:
             cause, clause = "wrong-signature", "does not match the records"
         else:
             cause = "unusable-signature"
-            clause = (
-                f"does not count (DNSViz: {next(iter(_errors(first).values()), first['status']).rstrip('.')})"
-            )
+            reason = next(iter(errors_of(first).values()), first["status"]).rstrip(".")
+            clause = f"does not count (DNSViz: {reason})"
         return _said("bogus", cause, zone, record, f"{subject} {clause}")
-
-
-def _has_valid_signature(part: Part) -> bool:
-    return any(entry["status"] == "VALID" for entry in part.get("rrsig", ()))
-
-
-def _holds(part: Part) -> bool:
-    """In a zone whose keys are trusted. DNSViz has no verdict on a denial of keys, only on its parts."""
-    if part.get("status") != "UNKNOWN":
-        return part.get("status") == "SECURE"
-    is_proven = "rdata" in part or any(proof["status"] == "VALID" for proof in _proofs(part))
-    return is_proven and all(map(_has_valid_signature, _signed_sets(part)))
-
-
-def _signed_sets(part: Part) -> Iterator[Part]:
-    if "rdata" in part:
-        yield part
-    for proof in _proofs(part):
-        yield from _links(proof)
-    yield from part.get("soa", ())
