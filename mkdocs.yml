@@ -30,6 +30,8 @@ nav:
       - Describe DNS servers and zones: guides/dns.md
       - Sign zones: guides/dnssec.md
       - Start from your DNS files: guides/existing-dns.md
+      - Review a zone's pull request: guides/zone-review.md
+      - Prove a DNS migration: guides/migration.md
       - Use your own DNS config: guides/own-config.md
       - Ask a lab's DNS: guides/asking.md
       - Try DNS experiments: guides/experiments.md

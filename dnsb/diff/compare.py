@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -42,7 +43,9 @@ class DiffOptions(NamedTuple):
 
 def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter) -> LabDiff:
     lab, ref = absolute(lab), asked.ref
-    new = compile_lab(lab, options)
+    # Both sides are signed at one moment.
+    timed = options._replace(now=options.now or int(time.time()))
+    new = compile_lab(lab, timed)
     repository = Repository.around(lab.parent)
     tip = repository.commit(ref)
     commit = repository.merge_base(tip, ref) if asked.merge_base else tip
@@ -51,9 +54,7 @@ def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter)
         earlier = Checkout(repository, ref, folder, options.root(lab))
         old_lab = earlier.fill(commit, lab, new.resolved.job.inputs.paths())
         # With the same kept state, which is only read, both sides have the same addresses and keys.
-        old_options = options._replace(
-            output=new.project, workdir=earlier.root, inputs=earlier, stands_for=lab
-        )
+        old_options = timed._replace(output=new.project, workdir=earlier.root, inputs=earlier, stands_for=lab)
 
         def compile_old() -> Compiled:
             try:
@@ -73,7 +74,7 @@ def compare(lab: Path, options: Options, asked: DiffOptions, reporter: Reporter)
         if chosen.services and not place.is_up():
             place = stack.enter_context(Workflow(lab, options, reporter=reporter).borrowed(spare=True))
             # That build may have made the first keys.
-            old, new = compile_old(), compile_lab(lab, options)
+            old, new = compile_old(), compile_lab(lab, timed)
         notes: list[str] = []
         before, after = stack.enter_context(_revisions(old, new, place, notes))
         changes = NodeChanges(asked.ref, asked.ignored)

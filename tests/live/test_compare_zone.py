@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.live.helpers import run_dnsb
+from tests.live.helpers import edit, run_dnsb
 
 LAB = """
     name: compare-zone
@@ -24,7 +24,7 @@ LAB = """
       - {dns: www.shop.test, via: [old, nsd, knot], ttl: 300, flags: [aa, -ra]}
       - {dns: www.shop.test, via: rec, ttl: 200-300, flags: [-aa, ra], ede: []}
       - {dns: none.shop.test, via: nsd, rcode: NXDOMAIN, ttl: 60, authority: shop.test SOA}
-      - {dns: www.old.test, via: rec, ede: signature-expired}
+      - {dns: www.old.test, via: rec, flush: true, ede: signature-expired}
       - dns: www.sub.shop.test
         via: [old, nsd, knot]
         authority: [sub.shop.test NS ns.sub.shop.test]
@@ -124,6 +124,12 @@ def test_one_question_counts_a_ttl_only_between_authoritative_servers(lab):
     assert lab.compare("mail.shop.test", via=["rec", "new"])[0].differs == ["flags"]
 
 
+def test_a_resolver_is_compared_without_ttls(lab):
+    done = compare(lab, "--zone", "old.test", "--via", "signed,rec", "--json")
+    assert {"code", "records"} == {part for row in json.loads(done.stdout) for part in row["differs"]}
+    assert "rec must resolve the zone" in done.stderr
+
+
 def test_servers_that_all_refuse_do_not_agree(lab):
     done = compare(lab, "--via", "nsd,new", "www.other.test")
     assert (done.returncode, "no difference" in done.stdout) == (2, False)
@@ -137,3 +143,11 @@ def test_each_key_of_the_check_passes_and_fails(lab):
     failed = {check["name"]: check["detail"] for check in checks if not check["ok"]}
     assert list(failed) == [f"wrong {what}" for what in ("view", "ttl", "flag", "error", "referral", "glue")]
     assert "ttl 86400" in failed["wrong ttl"] and "a referral is no answer" in failed["wrong referral"]
+
+
+def test_an_edit_that_needs_a_restart_gets_no_verdict(lab):
+    edit(lab.path.parent / "bind/sip.inc", "5060", "5061")
+    done = compare(lab, "--zone", "shop.test", "--via", "old,nsd")
+    assert (done.returncode, "an edit has not reached knot, nsd, old" in done.stderr) == (2, True), (
+        done.stderr
+    )

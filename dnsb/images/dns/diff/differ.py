@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from dnsb.core.difference import Contents, FileText
 from dnsb.core.parallel import in_parallel
 from dnsb.core.words import some
+from dnsb.images.dns.config.view import ETC
 from dnsb.images.dns.diff import configs
 from dnsb.images.dns.diff.answers import MOST_RESOLVED, AnswerChanges
 from dnsb.images.dns.diff.faults import zone_faults
 from dnsb.images.dns.diff.sides import DnsSide, dns_servers, held_zones
 from dnsb.images.dns.options import REFUSED_ZONES, allows, dns_options
+from dnsb.images.dns.servers.base import dns_software
 from dnsb.images.dns.zones.names import plain
 from dnsb.interfaces.differ import ChangeLog
 from dnsb.runtime.config_errors import complaints
@@ -104,7 +106,9 @@ def _unasked_files(
     """The zones that nobody gets; or all the data of a server without zones, such as hosts."""
     spec, zones = side.specs[server], held_zones(side, server)
     paths = [zone.file for zone in zones if (zone.name, zone.view) in unasked and zone.file]
-    paths += [] if zones else [origin.path for origin in spec.origins if origin.path not in spec.configs]
+    if not zones and (software := dns_software(spec.service)):
+        compared = {*spec.configs, f"{ETC}/{software.config}"}
+        paths += [origin.path for origin in spec.origins if origin.path not in compared]
     for path in dict.fromkeys(paths):
         yield path, side.exec(server, ["cat", "--", path]).stdout
 

@@ -29,11 +29,11 @@ _TRANSFER_SECONDS = 15
 
 
 def dns_servers(revision: Revision) -> list[str]:
-    specs = revision.specs.items()
+    services = (service for service in revision.lab.services.values() if service.starts)
     return [
-        name
-        for name, spec in specs
-        if dns_software(spec.service) and spec.service.starts and not spec.profiles
+        service.name
+        for service in services
+        if dns_software(service) and not revision.specs[service.name].profiles
     ]
 
 

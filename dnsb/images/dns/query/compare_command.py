@@ -21,6 +21,7 @@ from dnsb.images.dns.query.compare_zone import Mismatch, compare_zone, servers_o
 from dnsb.images.dns.query.reply import Reply
 from dnsb.images.dns.zones.names import plain
 from dnsb.interfaces.command import Command, Session
+from dnsb.runtime.running import RunningLab
 
 _MOST_OF_A_KIND = 50
 
@@ -85,7 +86,7 @@ def _compare(args: Namespace, session: Session) -> _Results:
         else questions.listed_in(_read(args.queries))
     )
     servers = resolvers(session.open(), _globs(args))
-    every = compare(session.start(restart=False), servers, asked, **questions.switches(args))
+    every = compare(_started(session, servers), servers, asked, **questions.switches(args))
     return _Results(
         len(servers),
         len(every),
@@ -103,9 +104,7 @@ def _compare_zone(args: Namespace, session: Session) -> _Results:
     servers = resolvers(built, _globs(args)) if args.via else servers_of(built, zone)
     if len(servers) < 2:
         raise error(f"there is no server to compare '{servers[0]}' with", hint="name two, each with --via")
-    count, mismatches = compare_zone(
-        session.start(restart=False), servers, zone, args.ipv6, args.timeout or 10
-    )
+    count, mismatches = compare_zone(_started(session, servers), servers, zone, args.ipv6, args.timeout or 10)
     return _Results(
         len(servers),
         count,
@@ -113,6 +112,20 @@ def _compare_zone(args: Namespace, session: Session) -> _Results:
         [mismatch.differs for mismatch in mismatches if mismatch.differs],
         [mismatch.question for mismatch in mismatches if not mismatch.answered],
     )
+
+
+def _started(session: Session, servers: Sequence[str]) -> RunningLab:
+    """It restarts nothing, and a verdict on files that have changed since would be false."""
+    running = session.start(restart=False)
+    stale = [
+        name
+        for name, container in running.instances().items()
+        if (spec := running.specs.get(name)) and (name in servers or spec.cached)
+        if container.config_hash != spec.config_hash
+    ]
+    if stale:
+        raise error(f"an edit has not reached {some(stale)}", hint="'dnsb up' applies it, by a restart")
+    return running
 
 
 def _globs(args: Namespace) -> list[str]:

@@ -45,7 +45,7 @@ class ZoneComparison(NamedTuple):
 def servers_of(running: RunningLab, zone: str) -> list[str]:
     """Those that have the zone, or a copy of it."""
     held = {
-        name: {served.name for served in spec.zones if served.kind in ("primary", "secondary")}
+        name: _held(running, name)
         for name, spec in running.specs.items()
         if spec.service.starts and not spec.profiles
     }
@@ -55,13 +55,19 @@ def servers_of(running: RunningLab, zone: str) -> list[str]:
     raise error(f"no server of this lab declares the zone '{names.plain(zone)}'", hint=hint)
 
 
+def _held(running: RunningLab, server: str) -> set[str]:
+    zones = (zone for zone in running.specs[server].zones if zone.kind in ("primary", "secondary"))
+    return {zone.name for zone in zones}
+
+
 def compare_zone(
     running: RunningLab, servers: Sequence[str], zone: str, ipv6: bool, timeout: float
 ) -> ZoneComparison:
     channels = [channel_to(running, server, ipv6) for server in servers]
     apexes = in_parallel(lambda channel: gist_of(*channel.ask([(zone, "SOA")], False, timeout)), channels)
     holders = [channel for channel, apex in zip(channels, apexes, strict=True) if apex.is_apex_of(zone)]
-    resolvers = [server for server in servers if running.specs[server].caches]
+    # One that has other zones may have lost this one, and must not pass by asking for it elsewhere.
+    resolvers = [server for server in servers if running.specs[server].caches and not _held(running, server)]
     lacking = [
         f"{channel.server} ({apex.rcode})"
         for channel, apex in zip(channels, apexes, strict=True)
@@ -75,6 +81,9 @@ def compare_zone(
     cuts = {name for name, kind in questions if kind == "NS" and name != zone}
     replies = in_parallel(lambda channel: channel.ask(questions, channel not in holders, timeout), channels)
     strict = len(holders) == len(channels)
+    if not strict:
+        asked = some([channel.server for channel in channels if channel not in holders])
+        running.reporter.step(f"{asked} must resolve the zone, so TTLs and glue are not compared")
     mismatches = []
     for question, *wires in zip(questions, *replies, strict=True):
         gists = [gist_of(wire) for wire in dict.fromkeys(wires)]
