@@ -26,7 +26,7 @@ builds:
   hasty:
     image: nsd
     ref: std:auth
-    dnssec: {ksk: "${vars.hasty_ksk}", dnskey_ttl: 2, ds_ttl: 10}     # the DS follows the key
+    dnssec: {ksk: "${vars.hasty_ksk}", dnskey_ttl: 2, ds_ttl: 300}    # the DS follows the key
     behavior: hasty.test master www A 1 192.0.2.2
 
   resolver: {image: unbound, ref: std:recursor}

@@ -156,3 +156,22 @@ def test_views_policies_and_local_data(place_lab):
     assert pairs(guests["who.shop.test. TXT"]) == {"data": (['"inside"'], ['"outside"'])}
     assert list(nodes["ns"]["changed"]) == ["File[/etc/bind/named.conf]"]
     assert pairs(nodes["rec"]["changed"]["printer.lan. A"]) == {"data": (["10.0.0.9"], ["10.0.0.8"])}
+
+
+@pytest.mark.full
+def test_a_zone_that_its_server_signs_is_judged_by_the_serial_in_its_file(place_lab):
+    named = """
+        options { directory "/var/cache/bind"; recursion no; };
+        zone "shop.test" { type primary; file "/etc/bind/db"; dnssec-policy default; inline-signing yes; };
+    """
+    repo = Checkout(place_lab(VIEWS, {"bind/named.conf": named, "bind/db": HEAD}))
+    repo.write("bind/db", HEAD + "www A 192.0.2.1\n")
+    assert json.loads(repo.diff("ns", "--json").stdout)["ns"] == {
+        "added": ["www.shop.test. A"],
+        "removed": [],
+        "changed": {},
+        "faults": ["shop.test has changed but its serial is still 1, so secondaries will not follow"],
+    }
+    repo.edit("bind/named.conf", "recursion no;", "recurson no;")
+    done = repo.diff("ns")
+    assert (done.returncode, "bind/named.conf:2:1: unknown option 'recurson'" in done.stderr) == (2, True)

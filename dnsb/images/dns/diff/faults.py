@@ -60,7 +60,11 @@ def _serial(changes: AnswerChanges, point: Viewpoint, zone: str) -> Iterator[Zon
     written = any(served.own_serial for served in held_zones(replica, point.server) if served.name == zone)
     if not (written and all(point.serves(zone))) or point.views[OLD] != point.views[NEW]:
         return
-    old, new = (_records(gist, (zone, "SOA"))[0].serial for gist in point.gists((zone, "SOA")))
+    served = (_records(gist, (zone, "SOA"))[0].serial for gist in point.gists((zone, "SOA")))
+    in_files = (side.serials.get((point.server, point.views[NEW], zone)) for side in changes.sides)
+    old, new = (
+        serial if in_file is None else in_file for serial, in_file in zip(served, in_files, strict=True)
+    )
     if old != new and not Serial(new) > old:
         message = (
             f"the serial of {names.plain(zone)} falls from {old} to {new}, so secondaries will not follow"

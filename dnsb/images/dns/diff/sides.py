@@ -51,6 +51,8 @@ class DnsSide:
         self.failures: dict[str, LabError] = {}
         # By zone: the names and types of each primary's version.
         self.contents: dict[str, list[set[Question]]] = {}
+        # By server, view and zone: the one in the file. A server that signs a zone serves another.
+        self.serials: dict[tuple[str, str, str], int | None] = {}
 
     def start(self, clients: Collection[str]) -> None:
         if not self.servers:
@@ -114,9 +116,9 @@ class DnsSide:
             if zone.kind != "primary" or zone.name in refused:
                 continue
             try:
-                sent = set() if zone.view else channel.transfer(zone.name)
-                pairs = sent or read_zone_file(self.replica, server, zone)
+                pairs, self.serials[server, zone.view, zone.name] = read_zone_file(self.replica, server, zone)
             except LabError as failure:
-                self.failures[server] = failure
-            else:
-                self.contents.setdefault(zone.name, []).append(pairs)
+                # Such as a binary file, or a zone in a database.
+                if not (pairs := set() if zone.view else channel.transfer(zone.name)):
+                    self.failures[server] = failure
+            self.contents.setdefault(zone.name, []).append(pairs)

@@ -111,7 +111,7 @@ def _contents(running: RunningLab, channel: Channel, zone: str) -> set[Question]
     if not files:
         message = f"cannot list '{names.plain(zone)}' on '{channel.server}', which refuses a transfer"
         raise error(message, hint="allow one from the server's own address")
-    return set().union(*(read_zone_file(running, *file) for file in files))
+    return set().union(*(read_zone_file(running, *file)[0] for file in files))
 
 
 def _parts(gist: Gist, question: Question, zone: str, cuts: set[str], strict: bool) -> tuple[object, ...]:

@@ -14,6 +14,7 @@ from dnsb.core.inputs import Inputs, decode
 from dnsb.core.problems import Problems, Source, error
 from dnsb.images.dns.query.questions import Question
 from dnsb.images.dns.zones import names, zonefile
+from dnsb.images.dns.zones.published import serial_of
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -43,14 +44,14 @@ class _FilesInContainer(Inputs):
         return Source(f"{self._server}:{path}", decode(b64decode(result.stdout), str(path), errors), path)
 
 
-def read_zone_file(running: RunningLab, server: str, zone: ServedZone) -> set[Question]:
-    """The names and types in a primary's file, as its container has that. Raises if it cannot be read."""
+def read_zone_file(running: RunningLab, server: str, zone: ServedZone) -> tuple[set[Question], int | None]:
+    """The names, types and serial in a primary's file, as its container has that."""
     files = _FilesInContainer(running, server, zone.directory)
     context = Context(running.lab, Problems(), files, running.context.state, running.context.now)
-    records = zonefile.read(zonefile.load(files.find(zone.file), None, context), zone.name, context)
-    pairs = {(str(record.name), record.kind) for record in records}
+    records = list(zonefile.read(zonefile.load(files.find(zone.file), None, context), zone.name, context))
     context.problems.check()
-    return pairs
+    serial = next((serial_of(record) for record in records if record.kind == "SOA"), None)
+    return {(str(record.name), record.kind) for record in records}, serial
 
 
 def absent_below(name: str) -> str:
