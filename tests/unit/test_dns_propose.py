@@ -361,3 +361,20 @@ def test_an_agents_code_is_not_taken_for_the_config_that_it_holds(adopt, cli, tm
         (tmp_path / "code" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "code" / name).write_text(text)
     assert "for a Salt" in cli("init", "--from", "code")[1]
+
+
+def test_the_members_of_a_catalog_are_asked_of_its_consumer(adopt):
+    producer = """\
+        zone:
+          - domain: cat.invalid
+            catalog-role: generate
+          - domain: a.example
+            catalog-role: member
+            catalog-zone: cat.invalid.
+    """
+    consumer = """
+        options { recursion no; catalog-zones { zone "cat.invalid" default-primaries { 192.0.2.1; }; }; };
+        zone "cat.invalid" { type secondary; primaries { 192.0.2.1; }; };
+    """
+    made = adopt({"p/knot.conf": producer, "p/a.example.zone": ZONE, "c/named.conf": consumer})
+    assert [question for via, question in made.checks if via == "c"] == ["cat.invalid SOA", "www.a.example A"]

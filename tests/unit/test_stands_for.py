@@ -106,3 +106,20 @@ def test_the_files_of_knots_zones():
     )
     files = [zone.file for zone in knot_parser.KnotConf(knot_parser.read("knot.conf", text)).zones()]
     assert files == ["/z/a.test.zone", "/var/lib/knot/test/bc/bc.test.db"]
+
+
+@pytest.mark.parametrize("primary", ["203.0.113.2", "203.0.113.3"])
+def test_a_secondary_starts_without_its_last_copy(tmp_path, cli, primary):
+    (tmp_path / "nsd").mkdir()
+    (tmp_path / "nsd/nsd.conf").write_text(
+        f"zone: name: a.test zonefile: last request-xfr: {primary} NOKEY\n"
+    )
+    for name in ("last", "other"):
+        (tmp_path / "nsd" / name).write_text("@ SOA a b 1 1 1 1 1\n")
+    builds = {
+        "ns": {"image": "nsd", "volumes": ["./nsd:/etc/nsd"]},
+        "p": {"image": "client", "stands_for": "203.0.113.2"},
+    }
+    (tmp_path / "lab.yml").write_text(json.dumps({"name": "x", "inet": "10.9.0.0/24", "builds": builds}))
+    assert cli("build", str(tmp_path / "lab.yml"), "-o", str(tmp_path / "out"))[0] == 0
+    assert {"last", "other"} & {path.name for path in (tmp_path / "out").rglob("*")} == {"other"}

@@ -100,9 +100,6 @@ class AddressMap:
         others.pop(user_config.service.name, None)
         self._others = list(others.values())
 
-    def __bool__(self) -> bool:
-        return bool(self._services)
-
     def service(self, word: str) -> Service | None:
         """The one at an address, which may have a port or a name behind it."""
         return self._services.get(single(word.partition("@")[0].partition("#")[0]) or "")
@@ -155,15 +152,17 @@ class AddressMap:
 
     def follow(self, primaries: Iterable[str], file: str, start: StartScript) -> None:
         """With its last copy of the zone, a secondary would answer although no transfer works."""
-        if file and any(map(self.service, primaries)):
+        inet = str(self._user_config.context.lab.inet)
+        addresses = filter(None, (single(word.partition("@")[0]) for word in primaries))
+        # With `stands_for`, a primary that is no service of the lab may be the very mistake.
+        if file and (self._services or any(covers(inet, address) for address in addresses)):
             for path in self._user_config.find(file):
                 start.omit(path, why="the zone must come from its primary in the lab")
 
 
 def fit_bind(user_config: UserConfig, statements: Sequence[Statement], start: StartScript) -> None:
     """`statements` are those at every depth."""
-    if not (addresses := AddressMap(user_config)):
-        return
+    addresses = AddressMap(user_config)
     lists = {block.value: block.children for block in named(statements, *BIND_PRIMARIES) if block.value}
     for block in statements:
         if block.name in _BIND_CLIENTS:
@@ -196,12 +195,14 @@ def _correct_bind(user_config: UserConfig, addresses: AddressMap, items: Sequenc
 
 
 def fit_unbound(user_config: UserConfig, clauses: Sequence[Clause], start: StartScript) -> None:
-    if not (addresses := AddressMap(user_config)):
-        return
+    addresses = AddressMap(user_config)
     for clause in clauses:
         for setting in clause.all(*_UNBOUND_TARGETS):
             addresses.redirect(setting, setting.words[:1])
-        for file in clause.all("zonefile"):
+        # A policy zone's feed is outside the lab, and its file is all that there is.
+        for file in (
+            clause.all("zonefile") if clause.name == "auth-zone" and clause.all("primary", "master") else ()
+        ):
             addresses.follow(
                 (setting.value for setting in clause.all("primary", "master")), file.value, start
             )

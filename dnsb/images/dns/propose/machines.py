@@ -97,7 +97,9 @@ def fragment_folders(folder: Path) -> list[Path]:
         return any(_UNBOUND.search(head(file)) for file in place.glob("*.conf"))
 
     inner = [folder / name for name in FRAGMENT_FOLDERS if has_parts(folder / name)]
-    return inner or [folder] * has_parts(folder)
+    # Its `*.conf` must all be Unbound's.
+    is_shared = any(os.path.isfile(folder / mark) for marks in _MARKS.values() for mark in marks)
+    return inner or ([folder] if has_parts(folder) and not is_shared else [])
 
 
 def own_network(machines: Sequence[ServerFolder]) -> IPv4Network | None:

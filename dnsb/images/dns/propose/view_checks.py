@@ -182,6 +182,9 @@ class ViewChecks:
         """Which of several versions it gets is for the holder's views to say."""
         if not (versions := holder.holds(zone)):
             return []
+        # The entries of a catalog that its server writes have names of that server's choosing.
+        if not versions[0].file:
+            return [Question(zone, "SOA")]
         shared = (q for q in versions[0].samples() if all(v.sets.get(q[:2]) == q.data for v in versions))
         return [next(shared, Question(zone, "SOA"))]
 
