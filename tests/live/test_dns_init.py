@@ -128,14 +128,26 @@ def test_a_bind_server(adopt, tmp_path):
     edit(tmp_path / "test-init-bind/etc/bind/zones/db.shop", "192.0.2.80", "192.0.2.88")
     dnsb("up")
     assert "IN A 192.0.2.88\n" in dnsb("dig", "www.shop.example")
+    assert_fails_for_its_clients(tmp_path / "test-init-bind/etc/bind/named.conf.options", tmp_path)
 
 
-def test_an_unbound_server(adopt):
+def assert_fails_for_its_clients(config, folder):
+    """The access list is edited to name the wrong network."""
+    edit(config, "192.168.7.0/24", "192.168.70.0/24")
+    lab = yaml.safe_load((folder / "lab.yml").read_text())
+    lab["checks"] = [lab["checks"][-1] | {"wait": 0}]
+    (folder / "lab.yml").write_text(yaml.safe_dump(lab))
+    done = run_dnsb("test", "lab.yml", cwd=folder)
+    assert done.returncode == 1 and "REFUSED" in done.stdout, done.stdout + done.stderr
+
+
+def test_an_unbound_server(adopt, tmp_path):
     dnsb = adopt("test-init-unbound", UNBOUND)
     said = dnsb("test")
     for question in ("nas.home A", "shop.example MX", "outside.example TXT"):
         assert f"ok    dns {question}" in said
     assert "IN A 192.168.7.9\n" in dnsb("dig", "nas.home")
+    assert_fails_for_its_clients(tmp_path / "test-init-unbound/unbound.conf.d/home.conf", tmp_path)
 
 
 def test_zone_files(adopt):

@@ -48,7 +48,9 @@ def test_an_unknown_ref(write_lab, cli, ref, hint):
 
 def test_an_unknown_node(write_lab, cli):
     lab = Checkout(write_lab(LAB, STATES)).lab
-    assert "no Salt minion, Puppet agent or DNS server matches 'wbe'" in refusal(cli, lab, "wbe", "--against", "main")
+    assert "no Salt minion, Puppet agent or DNS server matches 'wbe'" in refusal(
+        cli, lab, "wbe", "--against", "main"
+    )
 
 
 def test_a_lab_that_did_not_build_then(write_lab, cli):

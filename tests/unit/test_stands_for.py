@@ -15,13 +15,14 @@ MAINS = {"bind": "named.conf", "unbound": "unbound.conf", "nsd": "nsd.conf", "kn
 def fitted(tmp_path, cli):
     """The config as the server gets it. The server is at .5, and its peer at .9."""
 
-    def fitted(software, config, peer="203.0.113.2"):
+    def fitted(software, config, peer="203.0.113.2", **keys):
         main = f"/etc/{software}/{MAINS[software]}"
         server = {
             "image": software,
             "address": "10.9.0.5",
             "stands_for": "198.51.100.1",
             "files": {main: config},
+            **keys,
         }
         builds = {"ns": server, "peer": {"image": "client", "address": "10.9.0.9", "stands_for": peer}}
         (tmp_path / "lab.yml").write_text(json.dumps({"name": "x", "inet": "10.9.0.0/24", "builds": builds}))
@@ -63,6 +64,14 @@ def test_so_does_one_of_nsds_or_knots(fitted, written, results):
     nsd = fitted("nsd", f"pattern:\n name: p\n provide-xfr: {written} k\n")
     assert "name: p " + "".join(f'provide-xfr: {result} "k" ' for result in results) + "server:" in nsd
     assert f"address: [{', '.join(results)}]" in fitted("knot", f"acl:\n  - id: a\n    address: {written}\n")
+
+
+def test_lab_access_leaves_the_peer_to_the_users_lists(fitted):
+    lists = "allow-query {192.0.2.0/24;}; allow-recursion { none; }; blackhole { 10/8; };"
+    config = fitted("bind", f"options {{ {lists} }};", lab_access=True)
+    assert "allow-query { { !10.9.0.9; 10.9.0.0/24; }; 192.0.2.0/24;};" in config
+    assert "allow-recursion { none; };" in config
+    assert "blackhole { !{ !10.9.0.9; 10.9.0.0/24; }; { !10.9.0.9; 10/8; }; };" in config
 
 
 def test_and_one_of_unbounds(fitted):

@@ -37,6 +37,7 @@ class DnsOptions(NamedTuple):
     tls: Text | None
     script: Text | None
     allow: Text | Seq | None
+    lab_access: Text | None
 
 
 def dns_options(service: Service) -> DnsOptions:

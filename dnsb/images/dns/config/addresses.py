@@ -32,6 +32,7 @@ _BIND_CLIENTS = (
     *("acl", "match-clients", "blackhole", "allow-transfer", "allow-notify", "allow-query"),
     *("allow-query-cache", "allow-recursion", "allow-update", "allow-update-forwarding"),
 )
+BIND_QUERY_LISTS = ("allow-query", "allow-recursion", "allow-query-cache")
 _UNBOUND_TARGETS = ("primary", "master", "allow-notify", "forward-addr", "stub-addr")
 
 
@@ -176,6 +177,21 @@ def fit_bind(user_config: UserConfig, statements: Sequence[Statement], start: St
             items = (inner for item in primaries.children for inner in lists.get(item.name, [item]))
             if file := block.child("file"):
                 addresses.follow((item.name for item in items), file.value, start)
+
+
+def allows_nobody(rule: Statement) -> bool:
+    return all(item.words == ("none",) for item in rule.children)
+
+
+def let_lab_into_bind(user_config: UserConfig, options: Sequence[Statement]) -> None:
+    """Only a service with `stands_for` has an address that these lists could be meant for."""
+    lab = user_config.context.lab
+    others = (service for service in lab.services.values() if service is not user_config.service)
+    judged = "".join(f"!{service.rip}; " for service in others if service.stands_for)
+    for rule in named(options, *BIND_QUERY_LISTS, "blackhole"):
+        if rule.inside is not None and not allows_nobody(rule):
+            entry = f"{'!' * (rule.name == 'blackhole')}{{ {judged}{lab.inet}; }};"
+            user_config.insert(rule.path, rule.inside, entry, why="the service has 'lab_access'")
 
 
 def is_catalog(zone: Statement) -> bool:

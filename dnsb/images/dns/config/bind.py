@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dnsb.core.problems import error
+from dnsb.core.values import flag
 from dnsb.images.dns.config import addresses, bind_listening, bind_parser, bind_zones, retired_options
 from dnsb.images.dns.config.bind_parser import Statement
 from dnsb.images.dns.config.fragments import Fragments
@@ -20,6 +21,7 @@ from dnsb.images.dns.config.merge import (
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
 from dnsb.images.dns.config.view import ETC, HOME, WORK, ServerView
+from dnsb.images.dns.options import dns_options
 
 MAIN = f"{ETC}/named.conf"
 # Options that may be given several times.
@@ -105,6 +107,8 @@ class BindConfig:
     def fit(self, view: ServerView) -> MergedConfig:
         user_config, given = self._user_config, {statement.name for statement in self._options}
         addresses.fit_bind(user_config, self._all, self._start)
+        if flag(dns_options(user_config.service).lab_access):
+            addresses.let_lab_into_bind(user_config, self._options)
         recursion = [
             statement.value.lower() in ("yes", "true", "1")
             for statement in bind_parser.named(self._settings, "recursion")

@@ -38,6 +38,8 @@ class DeclaredZone(NamedTuple):
     members: Sequence[str] | None = None
     # Whether anyone may ask it.
     is_open: bool = True
+    # Whether the serial in its file counts.
+    own_serial: bool = True
 
 
 def merged(
@@ -60,7 +62,9 @@ def merged(
         elif zone.members is None:
             warn_if_empty(user_config, zone.file, zone.at)
             pos = user_config.pos(zone.at.path, zone.at.start)
-            served.append(ServedZone(dotted(name), "primary", zone.file, zone.directory, pos=pos))
+            served.append(
+                ServedZone(dotted(name), "primary", zone.file, zone.directory, "", zone.own_serial, pos)
+            )
     base = bool(user_config.main)
     view = view._replace(zones=list(ours.values()), extra_conf=user_config.edited(EXTRA))
     return MergedConfig(view, {"base": base}, declared, controlled=not base, answers=not base, zones=served)

@@ -112,6 +112,7 @@ class KnotConf:
                 self._allowed(self.values(block, "acl")),
                 member_primaries,
                 members.get(zone_key(name.value), []) if role == ["generate"] else None,
+                own_serial=self.values(block, "zonefile-load") != ["difference-no-serial"],
             )
 
     def values(self, zone: Clause, name: str) -> list[str]:

@@ -57,7 +57,7 @@ class MergedConfig(NamedTuple):
         placed = (zone._replace(view=name) for name in self.views or [""] for zone in ours)
         every = [*self.zones, *(zone for zone in placed if (zone.name, zone.view) not in taken)]
         raised = {zone.file for zone in (*view.zones, *self.declared) if dotted(zone.name) in generated}
-        return [zone._replace(own_serial=zone.file not in raised) for zone in every]
+        return [zone._replace(own_serial=False) if zone.file in raised else zone for zone in every]
 
 
 def zone_key(name: str) -> str:

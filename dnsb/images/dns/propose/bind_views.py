@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from dnsb.core.problems import Pos
-from dnsb.images.dns.config.addresses import BIND_PRIMARIES
+from dnsb.images.dns.config.addresses import BIND_PRIMARIES, BIND_QUERY_LISTS
 from dnsb.images.dns.config.bind_parser import Statement, named, walk
 from dnsb.images.dns.propose.clients import BindClient, candidates
 from dnsb.images.dns.propose.for_zones import STOCK_ZONE
@@ -59,7 +59,8 @@ class BindViews:
                 self._setup.lacks(self._at(block), f"the view {block.value} goes unchecked: {why}")
             self._serve(self._setup.add_view(block.value, client and client.address), block.children, client)
         if not self._views:
-            self._serve(self._setup.add_view(), self._top, self._itself)
+            client = (self._client(None) if self._widened else None) or self._itself
+            self._serve(self._setup.add_view("", client.address), self._top, client)
 
     def _entries(self, rule: Statement, above: tuple[str, ...] = ()) -> Iterator[str]:
         """The words of a list that let someone in, with those of a named list in its place."""
@@ -91,20 +92,23 @@ class BindViews:
         servers = [self._itself, *(self._itself._replace(address=a) for a in self._setup.addresses)]
         return client.passes(view.child("match-clients")) and any(s.passes(destinations) for s in servers)
 
-    def _client(self, view: Statement) -> BindClient | None:
-        """One that gets this view, and if possible its recursion. The server itself will do."""
-        rules = named([*view.children, *self._options], "match-clients", "allow-query", "allow-recursion")
-        words = [word for rule in rules for word in self._entries(rule)]
-        others = (address for address in candidates(words) if address not in self._setup.addresses)
+    def _client(self, view: Statement | None) -> BindClient | None:
+        """One that gets this view, and if possible its recursion.
+
+        The server itself will do. But where the lab lets it in, it cannot show a mistake in the lists.
+        """
+        scope = view.children if view else ()
+        rules = named([*scope, *self._options], "match-clients", *BIND_QUERY_LISTS)
+        addresses = candidates([word for rule in rules for word in self._entries(rule)])
+        others = [self._itself._replace(address=a) for a in addresses if a not in self._setup.addresses]
+        others = [other for other in others if not any(map(other.passes, named(self._options, "blackhole")))]
         able = [
             client
-            for client in (self._itself, *(self._itself._replace(address=address) for address in others))
+            for client in ([*others, self._itself] if self._widened else [self._itself, *others])
             if next((block for block in self._views if self._sees(client, block)), None) is view
-            and self._passes(client, self._setting(view.children, "allow-query"))
+            and self._passes(client, self._setting(scope, "allow-query"))
         ]
-        return next(
-            (client for client in able if self._recurses(view.children, client)), next(iter(able), None)
-        )
+        return next((client for client in able if self._recurses(scope, client)), next(iter(able), None))
 
     def _serve(self, view: View, scope: Sequence[Statement], client: BindClient | None) -> None:
         view.recursive = client is not None and self._recurses(scope, client)

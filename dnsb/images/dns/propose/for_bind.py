@@ -10,6 +10,7 @@ from ipaddress import IPv4Network
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
 from dnsb.images.dns.config import bind_parser
+from dnsb.images.dns.config.addresses import BIND_QUERY_LISTS, allows_nobody
 from dnsb.images.dns.config.bind_parser import Statement, named, walk
 from dnsb.images.dns.config.retired_options import retired
 from dnsb.images.dns.options import RETIRED_OPTIONS
@@ -24,7 +25,6 @@ from dnsb.images.dns.zones.rdata import IPV4
 _STOCK = {*DEBIAN_PARTS, "zones.rfc1918", "bind.keys", "rndc.key"}
 # A lab can do without these: keys, and what other systems' packages have.
 _DISPENSABLE = re.compile(r"key|secret|tsig|rfc191[28]|crypto-policies|root-hints", re.I)
-_CLIENTS = ("allow-query", "allow-recursion", "allow-query-cache")
 _OWN_ADDRESSES = ("allow-query-on", "allow-recursion-on", "allow-query-cache-on")
 _SOURCES = ("transfer-source", "transfer-source-v6")
 _OTHER_FILES = ("key-file", "cert-file", "ca-file", "dhparam-file", "bindkeys-file")
@@ -118,21 +118,19 @@ class _BindSetup:
         # Whoever allows recursion to nobody means that.
         shut = [
             rule
-            for rule in named(self.options, *_CLIENTS, *_OWN_ADDRESSES)
-            if not self.itself.passes(rule) and [first_word(item) for item in rule.children] != ["none"]
+            for rule in named(self.options, *BIND_QUERY_LISTS, *_OWN_ADDRESSES)
+            if not self.itself.passes(rule) and not allows_nobody(rule)
         ]
+        shut += filter(self.itself.passes, named(self.options, "blackhole"))
         for rule in shut:
-            self.setup.options.append(f"{rule.name} {{ localnets; {_written(rule.children)}}};")
-            self.setup.lacks(
-                self._at(rule), f"{rule.name} leaves out {self.inet}, so the lab adds its network"
-            )
-        for rule in named(self.options, "blackhole"):
-            if self.itself.passes(rule):
-                self.setup.options.append(f"blackhole {{ !localnets; {_written(rule.children)}}};")
-                self.setup.lacks(
-                    self._at(rule), f"blackhole covers {self.inet}, so the lab exempts its network"
-                )
-        return shut
+            if rule.name in _OWN_ADDRESSES:
+                self.setup.options.append(f"{rule.name} {{ localnets; {_written(rule.children)}}};")
+                remedy = "the lab adds its network"
+            else:
+                self.setup.needs_lab_access = True
+                remedy = "'lab_access' lets in the services without 'stands_for'"
+            self.setup.lacks(self._at(rule), f"{rule.name} shuts out {self.inet}, so {remedy}")
+        return [rule for rule in shut if rule.name not in _OWN_ADDRESSES]
 
     def _use_own_address(self) -> None:
         listens = list(named(self.options, "listen-on"))

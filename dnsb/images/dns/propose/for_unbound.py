@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from ipaddress import IPv4Network, ip_address
 
@@ -119,24 +119,20 @@ class _UnboundSetup:
 
     def _views(self) -> None:
         """A view has local data alone. So only that is asked of it."""
-        rules, access = self.server.all("access-control-view"), self.server.all("access-control")
+        rules = self.server.all("access-control-view")
         for clause in self.clauses:
             if not (clause.head and clause.name == "view"):
                 continue
             name = _last(clause, "name")
-            able = (
-                address
-                for address in candidates(rule.value for rule in rules if rule.words[-1:] == (name,))
-                if (rule := most_specific(rules, address)) and rule.words[-1] == name
-                if (rule := most_specific(access, address)) and rule.words[-1].startswith("allow")
-            )
+            allowed = self._allowed(rule for rule in rules if rule.words[-1:] == (name,))
+            able = (address for address in allowed if self._view_of(address) == name)
             view = self.setup.add_view(name, next(able, None))
             self._local_data(view, clause)
             if view.client is None:
                 why = "no address has both it and access to the server"
                 self.setup.lacks(self._at(clause.head), f"the view {name} goes unchecked: {why}")
         # The server's own questions would get that view, and not the local data of all.
-        if any(covers_network(rule.value, self.inet) for rule in rules):
+        if not self.view.client and any(covers_network(rule.value, self.inet) for rule in rules):
             self.view.questions.clear()
 
     def _use_own_address(self) -> None:
@@ -168,6 +164,20 @@ class _UnboundSetup:
         if not rules or not rules[max(rules)].words[-1].startswith("allow"):
             self.setup.options.append(f"access-control: {self.inet} allow")
             self.setup.guessed.append(f"its access-control leaves out {self.inet}, so the lab adds that")
+            # A question from the server itself could then show no mistake in the list.
+            allowed = self._allowed(self.server.all("access-control"))
+            self.view.client = next((address for address in allowed if self._view_of(address) is None), "")
+
+    def _allowed(self, rules: Iterable[Setting]) -> Iterator[str]:
+        """An address from each of these rules' networks, if the server answers it."""
+        for address in candidates(rule.value for rule in rules):
+            rule = most_specific(self.server.all("access-control"), address)
+            if rule and rule.words[-1].startswith("allow"):
+                yield address
+
+    def _view_of(self, address: str) -> str | None:
+        rule = most_specific(self.server.all("access-control-view"), address)
+        return rule.words[-1] if rule else None
 
     def _find_other_files(self) -> None:
         for setting in self.server.all("root-hints", "tls-cert-bundle"):

@@ -122,7 +122,7 @@ class DnsProposal(Proposal):
         copies = any(setup in (secondary, *its) for secondary, its in self.transfers.primaries.items())
         clients = [view.client for other in self.setups for view in other.views if view.client]
         asks = not set(clients).isdisjoint(self.transfers.addresses[setup])
-        return copies or asks or any(view.name for view in setup.views)
+        return copies or asks or any(view.name or view.client for view in setup.views)
 
     def _add_server(self, setup: Setup, awaited: Sequence[Setup]) -> None:
         machine, addresses = setup.machine, self.transfers.addresses[setup]
@@ -140,6 +140,7 @@ class DnsProposal(Proposal):
             ref="std:recursor" if setup in self._resolvers else None,
             address=machine.addresses[0] if self.keeps_addresses else None,
             stands_for=addresses if self._is_named(setup) and not is_kept else None,
+            lab_access=setup.needs_lab_access or None,
             depends_on={name: {"condition": "service_healthy"} for name in waits},
             volumes=machine.files.volumes(),
             files=machine.files.made | ({_OPTIONS_FILE: options} if options and is_bind else {}),

@@ -66,6 +66,8 @@ class Setup:
     allowed: list[str] = field(default_factory=list)
     # Lines that the lab adds to its options.
     options: list[str] = field(default_factory=list)
+    # Whether BIND's lists leave out the lab's network.
+    needs_lab_access: bool = False
     # The release that its config needs, if the default will not do, and the packages.
     series: str | None = None
     packages: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from dnsb.core import schema
 from dnsb.core.model import Service
 from dnsb.images import old_base_images
 from dnsb.images.dns.config import bind, tls, tsig, updates
@@ -98,7 +99,13 @@ class Bind(DnsServer):
     series_refuses = {"9.20": ("undefined data",)}
     config = "named.conf"
     command = ("named", "-g", "-4", "-n", "1", "-u", "bind", "-c", f"{ETC}/named.conf")
-    options = {**OPTIONS, "tsig": tsig.SCHEMA, "updates": updates.SCHEMA, "tls": tls.SCHEMA}
+    options = {
+        **OPTIONS,
+        "tsig": tsig.SCHEMA,
+        "updates": updates.SCHEMA,
+        "tls": tls.SCHEMA,
+        "lab_access": schema.boolean("Lets services without `stands_for` ask, whatever your options allow."),
+    }
     dialect = Dialect(
         opening=r"(?:controls|logging|managed-keys|options|statistics-channels|trust-anchors|trusted-keys)\s*\{"
         r"|(?:acl|dlz|dnssec-policy|dyndb|http|key|key-store|masters|parental-agents|plugin|primaries"
