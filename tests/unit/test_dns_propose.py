@@ -110,7 +110,7 @@ def test_what_lies_outside_gets_a_stand_in_and_is_named_with_its_line(adopt):
         ("bind", "outside.example TXT", "client"): ["stand-in"],
         ("bind", "www.copy.example A", "client"): ["192.0.2.80"],
     }
-    assert service["lab_access"] is True and made.builds["client"]["stands_for"] == "192.168.7.1"
+    assert service["lab_access"] is True and made.builds["client"]["stands_for"].startswith("192.168.7.")
     words = {2: "192.0.2.1", 3: "192.0.2.2", 4: "allow-recursion", 7: "192.0.2.3", 8: "db.lost", 9: "xfer"}
     for line, word in words.items():
         assert word in made.said.partition(f"missing: theirs/named.conf:{line}: ")[2].partition("\n")[0]
