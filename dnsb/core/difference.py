@@ -13,6 +13,7 @@ from dnsb.core.secrets import HIDDEN
 # Each resource's parameters, by its name.
 Contents = dict[str, dict[str, Any]]
 _WIDEST = 100
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,8 +74,9 @@ def difference(old: Contents, new: Contents) -> dict[str, Any]:
     }
 
 
-def describe(old: Contents, new: Contents) -> Iterator[str]:
-    differences = difference(old, new)
+def describe(old: Contents, new: Contents, differences: Mapping[str, Any] | None = None) -> Iterator[str]:
+    """`differences` is their `difference`, if the caller has it already."""
+    differences = differences or difference(old, new)
     for sign, names, side in (("-", differences["removed"], old), ("+", differences["added"], new)):
         for name in names:
             yield f"{sign} {name}"
@@ -92,7 +94,7 @@ def describe(old: Contents, new: Contents) -> Iterator[str]:
 def show(value: Any) -> str:
     if isinstance(value, Hidden | Opaque):
         return repr(value)
-    return "undef" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+    return "undef" if value is None else _JSON.encode(value)
 
 
 def text_diff(old: Any, new: Any) -> list[str]:
@@ -108,7 +110,8 @@ def text_diff(old: Any, new: Any) -> list[str]:
 def _change(key: str, name: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
     """Of the value at `name`, which is shown as `key`."""
     old, new = before.get(name), after.get(name)
-    plain = f"    {key}: {show(old)} -> {show(new)}"
+    was, now = show(old), show(new)
+    plain = f"    {key}: {was} -> {now}"
     if lines := text_diff(old, new):
         yield from _block(key, lines)
     elif isinstance(old, Mapping) and isinstance(new, Mapping) and old and new:
@@ -118,7 +121,7 @@ def _change(key: str, name: str, before: Mapping[str, Any], after: Mapping[str, 
         yield f"    {key}: {'null -> absent' if name in before else 'absent -> null'}"
     elif isinstance(old, Opaque) and isinstance(new, Opaque):
         yield f"    {key}: the files differ: {old} -> {new}"
-    elif show(old) == show(new):
+    elif was == now:
         yield f"    {key}: changed {HIDDEN}"
     elif isinstance(old, list) and isinstance(new, list) and len(plain) > _WIDEST:
         first, second = ("".join(f"{show(item)}\n" for item in items) for items in (old, new))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
@@ -14,7 +15,10 @@ def hide(old: Contents, new: Contents) -> tuple[Contents, Contents]:
     """What is sensitive on one side is hidden on both: the other would show much of it."""
     if SECRETS.shown:
         return _unwrapped(old), _unwrapped(new)
-    old, new = _retitled(old), _retitled(new)
+    # More secrets may be known than at the last call.
+    _holds_secret.cache_clear()
+    titles = {name: SECRETS.hide(name) for name in old | new}
+    old, new = _retitled(old, titles), _retitled(new, titles)
     pairs = {name: _each(old.get(name, {}), new.get(name, {})) for name in old | new}
     return {name: pairs[name][0] for name in old}, {name: pairs[name][1] for name in new}
 
@@ -27,10 +31,10 @@ def _unwrapped(value: Any) -> Any:
     return list(map(_unwrapped, value)) if isinstance(value, list) else value
 
 
-def _retitled(resources: Contents) -> Contents:
+def _retitled(resources: Contents, titles: dict[str, str]) -> Contents:
     retitled: Contents = {}
     for name, values in resources.items():
-        shown = SECRETS.hide(name)
+        shown = titles[name]
         while shown in retitled:
             shown += "'"
         retitled[shown] = values if shown == name else {**values, "title": Hidden(name)}
@@ -75,10 +79,14 @@ def _is_secret(key: str, value: Any) -> bool:
     if isinstance(value, dict):
         return any(map(SECRETS.spans, value))
     if isinstance(value, str | int | float) and not isinstance(value, bool):
-        text = str(value)
-        is_named = SECRETS.is_secret_name(key) and not is_ordinary(text)
-        return is_named or "PRIVATE KEY" in text or bool(SECRETS.spans(text))
+        return _holds_secret(key, str(value))
     return isinstance(value, Hidden)
+
+
+@cache
+def _holds_secret(key: str, text: str) -> bool:
+    is_named = SECRETS.is_secret_name(key) and not is_ordinary(text)
+    return is_named or "PRIVATE KEY" in text or bool(SECRETS.spans(text))
 
 
 def _hidden(value: Any) -> Any:

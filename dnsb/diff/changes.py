@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dnsb.core.difference import Contents, same
 from dnsb.core.problems import LabError
@@ -14,6 +14,7 @@ from dnsb.diff.catalogs import Sides
 from dnsb.diff.noise import Twice, without_noise
 from dnsb.interfaces.compiler import Catalog
 
+T = TypeVar("T")
 # Resources at the commit, and in the working tree.
 Pair = tuple[Contents, Contents]
 
@@ -39,6 +40,13 @@ def differing(old: Contents, new: Contents) -> Pair:
     kept = {name for name in old if name in new and same(old[name], new[name])}
     before, after = ({name: side[name] for name in side if name not in kept} for side in (old, new))
     return before, after
+
+
+def for_each_node(work: Callable[[Contents, Contents], T], nodes: Mapping[str, Pair]) -> dict[str, T]:
+    """Nodes that share their resources, as a zone's servers do, share the work and its result."""
+    distinct = {(id(old), id(new)): (old, new) for old, new in nodes.values()}
+    done = {key: work(*pair) for key, pair in distinct.items()}
+    return {name: done[id(old), id(new)] for name, (old, new) in nodes.items()}
 
 
 class NodeChanges:
@@ -116,13 +124,15 @@ class NodeChanges:
         }
         own = (f"{why}: {some(list(names))}" for why, names in kinds.items() if names)
         said = list(dict.fromkeys(map(SECRETS.hide, [*notes, *self._notes, *own])))
-        nodes = {name: hide(*pair) for name, pair in self._nodes.items()}
+        nodes = for_each_node(hide, self._nodes)
         return LabDiff(
             self.ref, commit, nodes, list(self._failures.values()), said, is_merge_base, self._faults
         )
 
     def _heeded(self, old: Contents, new: Contents) -> Pair:
-        ignored = [name for name in (*old, *new) if self._ignored and is_named(_names(name), self._ignored)]
+        if not self._ignored:
+            return old, new
+        ignored = [name for name in (*old, *new) if is_named(_names(name), self._ignored)]
         self._left_out |= dict.fromkeys(ignored)
         before, after = (
             {name: side[name] for name in side if name not in self._left_out} for side in (old, new)

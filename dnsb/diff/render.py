@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dnsb.core.difference import describe, difference, same, text_diff
+from dnsb.core.difference import Contents, describe, difference, same, text_diff
 from dnsb.core.problems import Paint, unpainted
 from dnsb.core.words import plural, some
-from dnsb.diff.changes import LabDiff
+from dnsb.diff.changes import LabDiff, for_each_node
 
 # GitHub takes 65,536 characters in a comment.
 _MOST_MARKDOWN = 60_000
@@ -31,11 +31,15 @@ class Group(NamedTuple):
 def groups(comparison: LabDiff) -> list[Group]:
     """Those that differ come first."""
     by_lines: dict[tuple[str, ...], Group] = {}
-    for name, (old, new) in comparison.nodes.items():
-        lines = tuple(map(_printable, describe(old, new)))
-        counts = ", ".join(f"{len(names)} {verb}" for verb, names in difference(old, new).items() if names)
-        by_lines.setdefault(lines, Group([], counts or "no difference", lines)).names.append(name)
+    for name, (counts, lines) in for_each_node(_described, comparison.nodes).items():
+        by_lines.setdefault(lines, Group([], counts, lines)).names.append(name)
     return sorted(by_lines.values(), key=lambda group: not group.lines)
+
+
+def _described(old: Contents, new: Contents) -> tuple[str, tuple[str, ...]]:
+    differences = difference(old, new)
+    counts = ", ".join(f"{len(names)} {verb}" for verb, names in differences.items() if names)
+    return counts or "no difference", tuple(map(_printable, describe(old, new, differences)))
 
 
 def remarks(comparison: LabDiff) -> Iterator[str]:

@@ -116,6 +116,16 @@ def test_the_zones_of_a_config_are_listed_by_view(compile_text):
     ]
 
 
+def test_a_serial_that_knot_raises_is_not_the_users(compile_text):
+    config = (
+        "zone:\n  - domain: a.test\n    file: /db\n"
+        "  - domain: b.test\n    file: /db\n    zonefile-load: difference-no-serial\n"
+    )
+    text = lab_text(ns={"image": "knot", "volumes": ["./knot.conf:/etc/knot/knot.conf", "./db:/db"]})
+    zones = compile_text(text, {"knot.conf": config, "db": ZONE}).containers["ns"].zones
+    assert {zone.name: zone.own_serial for zone in zones} == {"a.test.": True, "b.test.": False}
+
+
 def test_a_fragments_zone_is_checked_as_strictly_as_in_production(compile_text):
     server = {"behavior": "r.test master w A 192.0.2.1", "extra_conf": 'zone a { type master; file "/db"; };'}
     options, zones = content(compile_text(lab_text(ns=server)), "ns", "named.conf").split("\n};", 1)

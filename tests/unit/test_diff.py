@@ -160,6 +160,12 @@ def test_what_is_sensitive_on_one_side_is_hidden_on_both():
     assert "hunter" not in printed({"r": {"content": "hunter 1"}}, {"r": {"content": Hidden("hunter 2")}})
 
 
+def test_a_value_that_was_shown_once_is_hidden_when_it_becomes_a_secret():
+    old, new = {"r": {"text": "before"}}, {"r": {"text": "hunter2"}}
+    assert "hunter2" in printed(old, new)
+    assert "hunter2" not in printed(old, new, secrets=["hunter2"])
+
+
 def test_a_secret_is_taken_out_of_titles_and_messages():
     assert "hunter" not in printed({}, {"Exec[login hunter2]": {}}, secrets=["hunter2"])
     assert SECRETS.hide("bad value 'hunter2'") == "bad value '(sensitive)'"

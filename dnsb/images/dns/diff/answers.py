@@ -42,8 +42,15 @@ class AnswerChanges:
         self._to_resolve = dict.fromkeys(chain(*self.changed.values(), *self.questions.values()))
         self.is_sampled = False
         in_parallel(self._ask_resolver, [point for point in self.points if point.recurses])
+        self._resources: dict[Viewpoint, tuple[Contents, Contents]] = {}
 
     def resources(self, point: Viewpoint) -> tuple[Contents, Contents]:
+        """Servers with the same changes get the same objects."""
+        twin = next((x for x in self._resources if self.changed[x] == self.changed[point]), None)
+        self._resources[point] = self._resources[twin] if twin else self._as_resources(point)
+        return self._resources[point]
+
+    def _as_resources(self, point: Viewpoint) -> tuple[Contents, Contents]:
         before: Contents = {}
         after: Contents = {}
         nearest = {name.partition(".")[2] for name, _ in self.changed[point]} - {""}
