@@ -25,6 +25,7 @@ def warnings(lab):
         ('; caf\udce9\nt TXT caf\udce9 k="v"', ['t.a.test. 3600 TXT "caf\\233" "k=" "v"']),
         ("$ORIGIN Sub.A.test.\nWww CNAME Other", ["Www.Sub.A.test. 3600 CNAME Other.Sub.A.test."]),
         ("box CLASS1 MB X.", ["box.a.test. 3600 TYPE7 \\# 3 015800"]),
+        ('u URI 1 2 ""', ["u.a.test. 3600 TYPE256 \\# 4 00010002"]),
         ('"a b" 4000000000 EID 12 ab', ["a\\032b.a.test. 0 TYPE31 \\# 2 12ab"]),
         (
             "x 5 TXT a\nx 6 TXT b\ny TXT c\nx 7 TXT d",

@@ -64,6 +64,8 @@ def tolerated(kind: str, words: Sequence[str], origin: str) -> bytes | None:
         return wire[:3] + b"\0" + wire[4:]
     if kind in ("SVCB", "HTTPS") and words[0] == "0" and len(words) > 2:
         return b"\0\0" + _as(kind, ["1", *words[1:]], origin)[2:]
+    if kind == "URI" and words[2:] == ['""']:
+        return _as(kind, [*words[:2], "x"], origin)[:4]
     return None
 
 
