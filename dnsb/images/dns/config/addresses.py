@@ -28,11 +28,12 @@ _BIND_OWN = (
     "allow-recursion-on",
     "allow-query-cache-on",
 )
-_BIND_CLIENTS = (
-    *("acl", "match-clients", "blackhole", "allow-transfer", "allow-notify", "allow-query"),
-    *("allow-query-cache", "allow-recursion", "allow-update", "allow-update-forwarding"),
-)
 BIND_QUERY_LISTS = ("allow-query", "allow-recursion", "allow-query-cache")
+_BIND_CLIENTS = (
+    *BIND_QUERY_LISTS,
+    *("acl", "match-clients", "blackhole"),
+    *("allow-transfer", "allow-notify", "allow-update", "allow-update-forwarding"),
+)
 _UNBOUND_TARGETS = ("primary", "master", "allow-notify", "forward-addr", "stub-addr")
 
 

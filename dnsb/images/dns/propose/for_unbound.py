@@ -170,8 +170,9 @@ class _UnboundSetup:
 
     def _allowed(self, rules: Iterable[Setting]) -> Iterator[str]:
         """An address from each of these rules' networks, if the server answers it."""
+        access = self.server.all("access-control")
         for address in candidates(rule.value for rule in rules):
-            rule = most_specific(self.server.all("access-control"), address)
+            rule = most_specific(access, address)
             if rule and rule.words[-1].startswith("allow"):
                 yield address
 
