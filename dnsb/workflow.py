@@ -5,7 +5,6 @@ It prints nothing: its `Reporter` passes each event on.
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -35,9 +34,7 @@ from dnsb.core.inputs import Inputs
 from dnsb.core.model import Lab
 from dnsb.core.options import Options
 from dnsb.core.problems import LabError, Problems, error
-from dnsb.core.scratch import temporary_folder
 from dnsb.core.secrets import SECRETS
-from dnsb.core.values import to_plain
 from dnsb.images.refused import judged_services, refused_zones, require_zones
 from dnsb.interfaces.agent import Request, Run
 from dnsb.output import writable
@@ -49,6 +46,7 @@ from dnsb.runtime.progress import Reporter, uninterrupted
 from dnsb.runtime.running import RunningLab, Tool
 from dnsb.runtime.workers import Workers
 from dnsb.targets import engines
+from dnsb.tool_images import build_tool_image
 
 if TYPE_CHECKING:
     from dnsb.pipeline.results import Compiled
@@ -369,30 +367,9 @@ class Workflow:
         return self._capacity
 
     def _tool_image(self, context: Context, tool: Tool) -> str:
-        """A lab of one client with a link gives the very images that a user's would have."""
-        written = context.lab.doc.get("mirror") or {}
-        mirror = to_plain(written)
-        if mirror.get("ca_bundle"):
-            mirror["ca_bundle"] = str(context.inputs.locate(written["ca_bundle"]))
-        lab = {
-            "name": "dnsb-tool",
-            "inet": "10.0.0.0/16",
-            "machines": {name: {"engine": engine} for name, engine in context.lab.machines.items()},
-            "mirror": mirror,
-            # The DNSViz of Debian 12 does not find its own Graphviz.
-            "images": {"dnsviz": {"ref": "client:13", "util": ["dnsviz"]}},
-            "builds": {"tool": {"image": "dnsviz" if tool == "dnsviz" else "client", "link": {"delay": "0"}}},
-        }
-        with temporary_folder("tool") as folder:
-            path = folder / "lab.yml"
-            path.write_text(json.dumps(lab))
-            made = Workflow(path, reporter=self.reporter, connect=self._connect).open()
-            wanted = made.blueprint.wanted
-            tag = next(
-                spec.image for spec in wanted.containers.values() if bool(spec.helps) == (tool == "link")
-            )
-            made.runtime.build(wanted._replace(images={tag: wanted.images[tag]}))
-        return tag
+        return build_tool_image(
+            context, tool, lambda path: Workflow(path, reporter=self.reporter, connect=self._connect).open()
+        )
 
 
 def _blueprint(built: BuildResult, compiled: Callable[[], Compiled]) -> tuple[Blueprint, Context]:
