@@ -11,6 +11,7 @@ SOFTWARE = {
     "salt": "dnsb.images.salt.software:SOFTWARE",
     "puppet": "dnsb.images.puppet.software:SOFTWARE",
     "client": "dnsb.images.client:SOFTWARE",
+    "router": "dnsb.images.subnets.router:SOFTWARE",
     "python": "dnsb.images.python:SOFTWARE",
     "package_cache": "dnsb.images.package_cache:SOFTWARE",
 }

@@ -101,7 +101,10 @@ class LiveLab:
 
     def address(self, node: str, *, ipv6: bool = False) -> str | None:
         name = self.running.running(node).service
-        return self.running.lab.service(name).ip6 if ipv6 else self.running.instances()[name].address
+        if ipv6:
+            return self.running.lab.service(name).ip6
+        instance = self.running.instances()[name]
+        return instance.subnet_address or instance.address
 
     def logs(self, node: str, tail: int | None = None) -> str:
         return self.running.logs(node, tail)

@@ -36,11 +36,12 @@ def ps_command(args: Namespace, session: Session) -> int:
     }
     shaped = links.in_force(lab)
     if args.json:
-        fields = ("service", "state", "health", "ready", "exit_code", "address")
+        fields = ("service", "state", "health", "ready", "exit_code")
         print_json(
             [
                 {field: getattr(container, field) for field in fields}
                 | {
+                    "address": container.subnet_address or container.address,
                     "container": container.name,
                     "ports": ports[container.id],
                     "machine": container.machine or None,
@@ -64,7 +65,7 @@ def ps_command(args: Namespace, session: Session) -> int:
                 instance.service,
                 instance.machine,
                 state,
-                instance.address or "-",
+                instance.subnet_address or instance.address or "-",
                 instance.name,
                 published,
                 link,

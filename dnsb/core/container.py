@@ -184,6 +184,8 @@ class ContainerSpec(NamedTuple):
     passed: Mapping[str, PassedVolume] = {}
     # The address of its DNS server.
     resolver: str | None = None
+    # A command that sets its network up, and then runs its further arguments. It goes before `entrypoint`.
+    network_setup: Sequence[str] = ()
     # The containers that must be ready first; or, if they are in `beside` too, only started.
     after: Sequence[str] = ()
     beside: Sequence[str] = ()
@@ -227,7 +229,7 @@ class ContainerSpec(NamedTuple):
 
     @property
     def address(self) -> str | None:
-        return None if self.network_helper else self.service.rip
+        return None if self.network_helper else self.service.carrier
 
     def with_compose(self, key: str, pairs: Mapping[str, str]) -> ContainerSpec:
         """With more entries in a Compose key such as `environment`."""

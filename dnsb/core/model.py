@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from ipaddress import IPv4Address, IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_address
 from typing import Literal, NamedTuple
 
 from dnsb.core.link import Link
@@ -18,6 +18,9 @@ CACHE_VOLUME = "dnsb-package-cache"
 CACHE_VARIABLE = "DNSB_PACKAGE_VOLUME"
 # The network that `inet` describes, by its name in the Compose project.
 LAB_NETWORK = "app_net"
+# What a service's `subnets` calls that network.
+INET = "inet"
+ROUTER = "router"
 # What `--list` and `--variant` call a lab with no matrix: an empty list would give a CI system no job.
 ONLY_VARIANT = "default"
 # The folder that DNSB's images start in.
@@ -67,6 +70,22 @@ class Interface(NamedTuple):
     # What DNS data gives. It differs from `address` only where the user's address is outside `inet`.
     advertised: str | None = None
     aliases: tuple[str, ...] = ()
+    # On a subnet: its further addresses, of either family.
+    more: tuple[str, ...] = ()
+
+    @property
+    def addresses(self) -> list[str]:
+        return list(filter(None, (self.address, self.address6, *self.more)))
+
+
+class Subnet(NamedTuple):
+    network: IPv4Network
+    network6: IPv6Network | None = None
+    pos: Pos | None = None
+
+    @property
+    def networks(self) -> list[IPv4Network | IPv6Network]:
+        return [self.network, self.network6] if self.network6 else [self.network]
 
 
 class ComposeKeys(NamedTuple):
@@ -90,6 +109,7 @@ class ComposeKeys(NamedTuple):
     privileged: Text | None = None
     read_only: Text | None = None
     environment: Mapping[str, str | None] = {}
+    dns: Sequence[Text] = ()
     ports: Sequence[Text | Map] = ()
     volumes: Sequence[Text | Map] = ()
     security_opt: Sequence[Text] = ()
@@ -116,8 +136,13 @@ class Service(NamedTuple):
     software: str | None = None
     roles: tuple[str, ...] = ()
     hostname: str = ""
-    # The one on the lab's network comes first. There is none with a `network_mode`.
+    # On the engine's networks, of which the lab's comes first. There is none with a `network_mode`.
     interfaces: tuple[Interface, ...] = ()
+    # In a lab with subnets, its places on those, or else on `INET`. The lab's network then only carries them.
+    subnets: tuple[Interface, ...] = ()
+    # The addresses that it shares with other services; and for a router, the subnets that it hides.
+    anycast: Sequence[Text] = ()
+    nat: Sequence[Text] = ()
     # Whether it is cut off: the lab is isolated, and the service has not asked for a way out.
     isolated: bool = False
     # False if it is scaled to no container.
@@ -146,19 +171,38 @@ class Service(NamedTuple):
     def lab_interface(self) -> Interface | None:
         return self.interfaces[0] if self.interfaces and self.interfaces[0].network == LAB_NETWORK else None
 
+    @property
+    def is_router(self) -> bool:
+        return self.software == ROUTER
+
+    @property
+    def carrier(self) -> str | None:
+        """The address that the engine gives it on the lab's network. Without subnets, that is `rip`."""
+        return interface.address if (interface := self.lab_interface) else None
+
+    @property
+    def addresses(self) -> list[str]:
+        """All at which the lab can reach it, `rip` first and `anycast` last."""
+        places = self.subnets or filter(None, [self.lab_interface])
+        return [*(address for place in places for address in place.addresses), *map(str, self.anycast)]
+
+    @property
+    def _first(self) -> Interface | None:
+        return self.subnets[0] if self.subnets else self.lab_interface
+
     # As the variables of these names: the address in DNS data, the container's own, and its IPv6 one.
 
     @property
     def ip(self) -> str | None:
-        return interface.advertised if (interface := self.lab_interface) else None
+        return interface.advertised if (interface := self._first) else None
 
     @property
     def rip(self) -> str | None:
-        return interface.address if (interface := self.lab_interface) else None
+        return interface.address if (interface := self._first) else None
 
     @property
     def ip6(self) -> str | None:
-        return interface.address6 if (interface := self.lab_interface) else None
+        return interface.address6 if (interface := self._first) else None
 
     def key_pos(self, key: str) -> Pos | None:
         """Where a key is written, for a message."""
@@ -230,6 +274,27 @@ class Lab(NamedTuple):
     checks: Sequence[Map] = ()
     # Whether the lab asks for DNSB's behaviour, where dnsb's own differs.
     like_dnsb: bool = False
+    # Empty, unless the lab file has some. Then `INET` is the first.
+    subnets: Mapping[str, Subnet] = {}
+
+    @property
+    def networks(self) -> list[IPv4Network | IPv6Network]:
+        """All in which its services have their own addresses."""
+        subnets = self.subnets.values() or [Subnet(self.inet, self.inet6)]
+        return [network for subnet in subnets for network in subnet.networks]
+
+    def resolver_address(self, service: Service) -> str | None:
+        """Its `resolver` is a service's name, or an anycast address."""
+        if service.resolver in self.services:
+            return self.services[str(service.resolver)].rip
+        return str(ip_address(service.resolver)) if service.resolver else None
+
+    def resolvers(self, service: Service) -> list[Service]:
+        """The service that its `resolver` names, or all that have that anycast address."""
+        if service.resolver in self.services:
+            return [self.services[str(service.resolver)]]
+        address = self.resolver_address(service)
+        return [other for other in self.services.values() if address in other.anycast] if address else []
 
     def service(self, name: str) -> Service:
         """The service that `name` names, or an error that points at `name`."""

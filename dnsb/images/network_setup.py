@@ -1,6 +1,6 @@
-"""What a service needs on its network before it starts: its `link`, and its IPv6 address.
+"""What a service needs on its network before it starts: its `link`, its IPv6 address, and its subnets.
 
-Any image can have both, from a network helper: a container that sets the network up, and then shares it.
+Any image can have them, from a network helper: a container that sets the network up, and then shares it.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dnsb import images
 from dnsb.core.container import ContainerSpec, Recipe
-from dnsb.core.files import File
+from dnsb.core.files import File, Tree
 from dnsb.core.link import PROGRAM, Link
 from dnsb.core.model import Image, Service
 from dnsb.core.problems import error
@@ -48,7 +48,9 @@ def check_link(service: Service) -> None:
 
 def with_network_setup(spec: ContainerSpec, context: Context) -> ContainerSpec:
     service = spec.service
-    if service.starts and (service.link or not _adds_its_address(service)):
+    # The helper announces an anycast address, and leads a published port on to a subnet.
+    needs_tools = service.link or service.anycast or (service.subnets and service.compose.ports)
+    if service.starts and (needs_tools or not _adds_its_address(service)):
         return spec._replace(network_helper=_helper_name(service))
     return _with_address(service, spec, context)
 
@@ -67,11 +69,10 @@ def _adds_its_address(service: Service) -> bool:
 
 
 def _with_address(service: Service, container: ContainerSpec, context: Context) -> ContainerSpec:
-    if not (service.ip6 and context.lab.inet6):
+    if service.subnets or not (service.ip6 and context.lab.inet6):
         return container
     address = f"{service.ip6}/{context.lab.inet6.prefixlen}"
-    first = ["sh", "-c", _ADD_ADDRESS, "sh", str(service.rip), address]
-    container = container._replace(entrypoint=[*first, *container.entrypoint])
+    container = container._replace(network_setup=["sh", "-c", _ADD_ADDRESS, "sh", str(service.rip), address])
     return container.with_compose("sysctls", {f"net.ipv6.conf.{key}": to for key, to in _SYSCTLS.items()})
 
 
@@ -82,7 +83,7 @@ def helper_of(service: Service, context: Context) -> ContainerSpec:
         folders={_SETTINGS: ""},
         command=[PROGRAM, "hold", f"{_SETTINGS}/link.json"],
         probe=f"{PROGRAM} show",
-        reload=[PROGRAM, "restore"],
+        reload=[PROGRAM, "reload"],
     )
     return _with_address(service, spec, context)
 
@@ -92,7 +93,7 @@ def tool_spec(name: str, service: Service, context: Context) -> ContainerSpec:
     image = Image(_TOOL.name, _TOOL.name, mirror=service.image.mirror)
     recipes = context.shared(_recipes)
     if image not in recipes:
-        files = _TOOL.build_context(image, context, base=BOOKWORM, program=PROGRAM)
+        files = tool_files(image, context)
         network = image.mirror.network and str(image.mirror.network)
         recipes[image] = Recipe(_TOOL.name, None, files, None, network)
     tool = Service(
@@ -106,6 +107,13 @@ def tool_spec(name: str, service: Service, context: Context) -> ContainerSpec:
         machine=service.machine,
     )
     return ContainerSpec(service=tool, recipe=recipes[image], helps=service.name)
+
+
+def tool_files(image: Image, context: Context) -> Tree:
+    """In a lab with subnets, routers and helpers share this one image."""
+    return _TOOL.build_context(
+        image, context, base=BOOKWORM, program=PROGRAM, routes=bool(context.lab.subnets)
+    )
 
 
 def _recipes(context: Context) -> dict[Image, Recipe]:

@@ -15,7 +15,7 @@ from dnsb.core.blueprint import Blueprint, Network, Pool, ProjectSpec
 from dnsb.core.container import ContainerSpec, HostMount, JudgedZone, Origin, Ports, ServedZone
 from dnsb.core.inputs import display
 from dnsb.core.link import Link
-from dnsb.core.model import ComposeKeys, Edge, Image, Interface, Lab, Mirror, Service
+from dnsb.core.model import ComposeKeys, Edge, Image, Interface, Lab, Mirror, Service, Subnet
 from dnsb.core.problems import Pos, Source
 from dnsb.core.values import Map, Seq, Text
 from dnsb.output.project import KEPT
@@ -50,7 +50,7 @@ def _pickled(blueprint: Blueprint) -> bytes:
 _PARTS = (
     *(Blueprint, ProjectSpec, ContainerSpec, Network, Pool, Ports, HostMount, Origin),
     *(ServedZone, JudgedZone),
-    *(Lab, Service, Interface, ComposeKeys, Link, Image, Mirror, Edge),
+    *(Lab, Service, Subnet, Interface, ComposeKeys, Link, Image, Mirror, Edge),
 )
 _NETWORKS = (IPv4Address, IPv4Network, IPv6Network)
 _READABLE = {

@@ -8,14 +8,16 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Network
 from itertools import chain
 
 from dnsb.core.inputs import digest
-from dnsb.core.model import PACKAGE_CACHE, cache_mode, is_private
+from dnsb.core.model import INET, PACKAGE_CACHE, cache_mode, is_private
 from dnsb.core.problems import LabError, error, position
 from dnsb.core.values import Text
 from dnsb.output import repair
 from dnsb.output.state import State
+from dnsb.pipeline import subnets
 from dnsb.pipeline.check_keys import check_lab, misspelling, require
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Addresses, OutputDir, UnresolvedLab
+from dnsb.pipeline.subnets import AssignedAddress, Membership, paired
 from dnsb.pipeline.unknown_keys import UnknownKeys
 from dnsb.pipeline.variables import Filler
 from dnsb.pipeline.variant_network import network_for
@@ -24,14 +26,10 @@ from dnsb.targets.generate import placement
 # The network's own address, the gateway, and .2, which is left for a static address.
 _FIRST_FREE = 3
 _LONGEST_NAME = 63
+# Before a service's name, among the kept addresses: the one that carries its subnets.
+_CARRIER = "_carrier-"
 # Unique local addresses, and the two ranges for documentation.
 _PRIVATE = tuple(map(IPv6Network, ("fc00::/7", "2001:db8::/32", "3fff::/20")))
-
-
-class AssignedAddress(Text):
-    """An address that dnsb chose, so a later pass may choose again."""
-
-    __slots__ = ()
 
 
 def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]:
@@ -89,7 +87,13 @@ def assign(job: Job, unresolved: UnresolvedLab, state: State) -> UnresolvedLab:
     if unresolved.doc.get("gateway"):
         unresolved = _fill_in(job, unresolved, "gateway", "10.88.0.254")
     gateway = int(_gateway(unresolved, inet))
-    static, automatic, dynamic, written = _requests(job, unresolved, inet)
+    inet6 = None
+    if "inet6" in unresolved.doc:
+        unresolved = _fill_in(job, unresolved, "inet6", "fd00:88::/64")
+        inet6 = _network6(unresolved.doc["inet6"], inet)
+    routed = subnets.read(job, unresolved, inet, inet6)
+    members = subnets.requests(job, unresolved, routed) if routed else {}
+    static, automatic, dynamic, written = _requests(job, unresolved, inet, members)
     # On a network that spans machines, Swarm takes an address for each of them.
     dynamic += machines if (machines := len(unresolved.doc.get("machines") or ())) > 1 else 0
     kept = state.section("addresses")
@@ -105,7 +109,9 @@ def assign(job: Job, unresolved: UnresolvedLab, state: State) -> UnresolvedLab:
         else:
             waiting.append(name)
             if number is not None:
-                job.problems.warn(f"'{name}' gets a new address: '{holders[number]}' now has {_text(number)}")
+                what = "carrier address" if name.startswith(_CARRIER) else "address"
+                taken = f"'{holders[number]}' now has {_text(number)}"
+                job.problems.warn(f"'{name.removeprefix(_CARRIER)}' gets a new {what}: {taken}")
     reserved = _dynamic_range(unresolved, inet, dynamic, holders | {gateway: ""}) if dynamic else range(0)
     free = (
         address
@@ -122,16 +128,21 @@ def assign(job: Job, unresolved: UnresolvedLab, state: State) -> UnresolvedLab:
         if name not in remembered or remembered[name] in holders or remembered[name] in reserved:
             del kept[name]
     kept.update(real)
+    places = subnets.assign(members, routed, real, state, job.problems)
     builds = unresolved.builds.copy()
-    for name, address in real.items():
-        config = builds[name] = builds[name].copy()
-        config["address"] = written.get(name) or AssignedAddress.at(address, position(name))
-    planned = Addresses(real, dynamic_range)
-    if "inet6" in unresolved.doc:
-        unresolved = _fill_in(job, unresolved, "inet6", "fd00:88::/64")
-        inet6 = _network6(unresolved.doc["inet6"], inet)
-        has_cache = bool(cache_mode(unresolved.doc.get("package_cache")))
-        planned = planned._replace(inet6=inet6, real6=_assign6(inet6, real, has_cache))
+    first = {**real, **{name: str(interfaces[0].address) for name, interfaces in places.items()}}
+    for name in (name for name in unresolved.builds if name in first):
+        if not (name in members and any(members[name].addresses.values())):
+            assigned = AssignedAddress.at(first[name], position(name))
+            builds[name] = builds[name].put("address", written.get(name) or assigned)
+    real = {
+        name: real[_CARRIER + name] if name in members else real[name] for name in first if name in builds
+    }
+    planned = Addresses(real, dynamic_range, inet6, subnets=routed, places=places)
+    if inet6 and not routed:
+        cache = PACKAGE_CACHE if cache_mode(unresolved.doc.get("package_cache")) else None
+        real6 = {name: paired(address, inet6) for name, address in real.items() if name != cache}
+        planned = planned._replace(real6=real6)
     return unresolved.put("builds", builds)._replace(addresses=planned)
 
 
@@ -146,7 +157,7 @@ def _gateway(unresolved: UnresolvedLab, inet: IPv4Network) -> IPv4Address:
 
 
 def _requests(
-    job: Job, unresolved: UnresolvedLab, inet: IPv4Network
+    job: Job, unresolved: UnresolvedLab, inet: IPv4Network, members: Mapping[str, Membership]
 ) -> tuple[dict[int, str], list[str], int, dict[str, Text]]:
     """Static addresses with their holders; who needs one; how many are left to Docker; what users wrote."""
     static: dict[int, str] = {}
@@ -155,8 +166,10 @@ def _requests(
     written: dict[str, Text] = {}
     filler = Filler(job, unresolved.doc, unresolved)
     for name, config in unresolved.builds.items():
-        address = config.get("address")
-        if isinstance(address, AssignedAddress) or not isinstance(address, str):
+        if name in members and INET not in members[name].addresses:
+            continue
+        address = subnets.on_inet(members[name]) if name in members else config.get("address")
+        if isinstance(address, AssignedAddress) or not isinstance(address, Text):
             address = None
         attached, given = placement(config)
         if not attached:
@@ -176,11 +189,13 @@ def _requests(
                 if number is not None:
                     static[number] = name
                     continue
-        elif config.get("address") is not None and not isinstance(config["address"], str):
-            job.problems.error("'address' must be a single value", config.key("address"))
+        elif name not in members and not isinstance(config.get("address", ""), str | None):
+            hint = "only a service on 'subnets' can have several"
+            job.problems.error("'address' must be a single value", config.key("address"), hint)
         automatic.append(name)
     _refuse_shared_outside(job, unresolved, written, static)
-    return static, automatic, dynamic, written
+    # Last, so that services get the addresses that they would have without subnets.
+    return static, [*automatic, *(_CARRIER + name for name in members)], dynamic, written
 
 
 def _one_address(first: Text, *other: Text) -> Text:
@@ -299,21 +314,3 @@ def _network6(inet6: str, inet: IPv4Network) -> IPv6Network:
         hint = f"use a /{96 + inet.prefixlen} or more; /64 is usual"
         raise error(f"{ipv6network} has fewer addresses than {inet}", inet6, hint)
     return ipv6network
-
-
-def _assign6(inet6: IPv6Network, real: Mapping[str, str], has_cache: bool) -> dict[str, str]:
-    """Each follows from the IPv4 one, so it is stable without being stored.
-
-    Where there is room, the two read alike: fd00::10:88:0:3 goes with 10.88.0.3.
-    """
-
-    def ending(address: str) -> int:
-        if inet6.prefixlen <= 64:
-            return int("".join(octet.zfill(4) for octet in address.split(".")), 16)
-        return int(IPv4Address(address)) % inet6.num_addresses
-
-    return {
-        name: str(inet6[ending(address)])
-        for name, address in real.items()
-        if not (has_cache and name == PACKAGE_CACHE)
-    }

@@ -11,7 +11,7 @@ from dnsb.core.values import Map
 from dnsb.pipeline.lab_schema import LAB_KEYS
 
 _MEANT = {
-    **{"services": "builds", "subnet": "inet", "ip": "address", "encryption": "encrypted"},
+    **{"services": "builds", "ip": "address", "encryption": "encrypted"},
     **dict.fromkeys(("isolation", "sealed"), "isolated"),
     "tests": "checks",
 }
@@ -51,6 +51,9 @@ def require(doc: Map, key: str, example: str) -> None:
 
 @lru_cache(maxsize=1024)
 def meant_by(key: str, known: tuple[str, ...]) -> str | None:
+    if key.lower() == "subnet":
+        # At the top, it is most often what another tool calls `inet`.
+        return next((meant for meant in ("inet", "subnets") if meant in known), None)
     if _MEANT.get(key.lower()) in known:
         return _MEANT[key.lower()]
     # Short words are all close to each other: `id` is no misspelling of `pid`.

@@ -116,10 +116,14 @@ SHAPING_KEYS: dict[str, Schema] = {
 }
 SERVICE_KEYS: dict[str, Schema] = {
     **SHAPING_KEYS,
-    "address": text('A fixed IPv4 address; "" leaves it to Docker.'),
+    "address": one_or_list(
+        text(), 'A fixed IPv4 address; "" leaves it to Docker. On subnets: any number, IPv6 too.'
+    ),
+    "subnets": one_or_list(text(), "The subnets that it is on. The first gives ${ip}. By default, inet."),
+    "anycast": one_or_list(text(), "An address that it shares with other services: the nearest one answers."),
     "isolated": boolean("false gives this service a way out of an isolated lab."),
     "machine": text("The entry of machines that it runs on. By default dnsb chooses."),
-    "resolver": text("The service that is this container's DNS server."),
+    "resolver": text("The service, or the anycast address, that is this container's DNS server."),
     "stands_for": one_or_list(text(), "Its production addresses, by which your own DNS configs name it."),
     "systemd": boolean("Boots systemd as process 1, like a real host."),
     "link": link.SCHEMA,
@@ -139,6 +143,9 @@ LAB_KEYS: dict[str, Schema] = {
     "name": text("Names the output folder and the containers.", pattern=NAME_PATTERN, means=NAME_MEANS),
     "inet": text("A private IPv4 network, such as 10.80.0.0/24."),
     "inet6": text("A private IPv6 network, such as fd00:88::/64. Each service gets an address in it too."),
+    "subnets": map_of(
+        one_or_list(text()), "More networks, by name, with any addresses. A router joins them."
+    ),
     "gateway": text("The address in inet that the host takes. By default it is the first."),
     "isolated": boolean("false gives every service a way out. By default the lab is cut off."),
     "machines": map_of(_MACHINE, "The Docker engines that the lab is spread over, by name."),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dnsb.context import Context
 from dnsb.core.blueprint import Blueprint
 from dnsb.core.container import ContainerSpec
-from dnsb.core.model import Edge, Lab
+from dnsb.core.model import Edge, Interface, Lab, Subnet
 from dnsb.core.problems import Problem
 from dnsb.core.secrets import LabSecrets
 from dnsb.core.values import Map
@@ -26,11 +26,14 @@ def builds_of(doc: Map) -> Map:
 
 
 class Addresses(NamedTuple):
-    # Each container's own address, and the range that the engine may choose from.
+    # The address that the engine gives each container, and the range that the engine may choose from.
     real: Mapping[str, str]
     dynamic_range: str | None
     inet6: IPv6Network | None = None
     real6: Mapping[str, str] = {}
+    # In a lab with subnets: those, and each service's places on them.
+    subnets: Mapping[str, Subnet] = {}
+    places: Mapping[str, tuple[Interface, ...]] = {}
 
 
 class UnresolvedLab(NamedTuple):

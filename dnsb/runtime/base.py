@@ -44,6 +44,8 @@ class Instance(NamedTuple):
     # As in `ContainerSpec`.
     helps: str = ""
     machine: str = ""
+    # Its first address on a subnet. `address` is then only the carrier.
+    subnet_address: str | None = None
 
     @property
     def running(self) -> bool:

@@ -53,7 +53,8 @@ class Replica(Revision):
         command = spec.command if keys.command is None else _words(keys.command)
         variables = [f"{name}={value}" for name, value in spec.compose.get("environment", {}).items()]
         folders = " ".join([*spec.volumes.values(), *spec.lasting.values()])
-        self.exec(service, ["sh", "-c", _START, folders, "env", *variables, *entrypoint, *command])
+        setup = () if spec.service.subnets else spec.network_setup
+        self.exec(service, ["sh", "-c", _START, folders, "env", *variables, *setup, *entrypoint, *command])
 
     def await_ready(self, service: str, seconds: int) -> bool:
         """Whether its probe passes in time. Raises if the daemon has ended."""

@@ -14,6 +14,8 @@ if [ "$1" = save ]; then
 fi
 
 cd "$notes" || exit
+# Subnets went with the interface that carried them.
+[ ! -e /etc/dnsb-network/setup ] || sh /etc/dnsb-network/setup true
 # The engine drops the lines that name other services.
 cmp -s hosts /etc/hosts || cat hosts >/etc/hosts
 while read -r _ name family address _; do

@@ -159,7 +159,7 @@ def test_std_auth_serves_every_service(compile_text, signed):
     assert not list(compiled.warnings)
 
 
-@pytest.mark.parametrize("name", sorted({*images.names()} - {"package_cache"}))
+@pytest.mark.parametrize("name", sorted({*images.names()} - {"package_cache", "router"}))
 def test_every_software_keeps_the_contract(write_lab, name):
     """Each series and role builds, twice to the same bytes, and tells when it is ready."""
     software = images.software(name)

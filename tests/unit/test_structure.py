@@ -31,6 +31,7 @@ def test_only_the_typed_options_read_a_services_keys_by_string():
         "images/dns/query/via.py",
         "images/puppet/nodes.py",
         "images/salt/options.py",
+        "images/subnets/router.py",
     ]
 
 

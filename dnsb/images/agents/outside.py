@@ -42,7 +42,7 @@ def outside_hint(said: str, lab: Lab, service: Service, running: RunningLab | No
     if not (wants_out and service.isolated):
         return ""
     hint = way_out_hint(service.name)
-    if service.resolver and lab.services[service.resolver].isolated:
+    if service.resolver in lab.services and lab.services[str(service.resolver)].isolated:
         hint += f"; for outside names, its resolver '{service.resolver}' needs that too"
     return hint
 

@@ -47,7 +47,12 @@ def generate(job: Job, resolved: Resolved) -> Output:
             specs[name] = specs[name]._replace(after=after, beside=beside)
     dynamic_range = resolved.unresolved.addresses and resolved.unresolved.addresses.dynamic_range
     tools = list({recipe.software: recipe for need in needs for recipe in need.tools}.values())
-    output = emit(with_forwarders(specs, dynamic_range, context), dynamic_range, host_paths, context, tools)
+    specs = with_forwarders(specs, dynamic_range, context)
+    if lab.subnets:
+        from dnsb.images.subnets.member import with_subnets
+
+        specs = with_subnets(specs, context)
+    output = emit(specs, dynamic_range, host_paths, context, tools)
     # With this, an edit to a check's files is a change to the lab, like one to its code.
     if digests := "".join(f"{need.files}\n" for need in needs if need.files):
         output.files["_checks.sum"] = File(digests.encode())
@@ -93,12 +98,13 @@ def _container(
         spec = host.as_host(spec, context)
     if service.clock is not None:
         spec = clock.shifted(service, spec)
-    return network_setup.with_network_setup(spec, context) if service.ip6 or service.link else spec
+    has_setup = service.ip6 or service.link or service.subnets
+    return network_setup.with_network_setup(spec, context) if has_setup else spec
 
 
 def _resolver(service: Service, lab: Lab) -> tuple[str | None, Tree]:
     """The DNS server to tell the engine of, and a resolv.conf where that is not enough."""
-    address = lab.services[service.resolver].rip if service.resolver else None
+    address = lab.resolver_address(service)
     # The engine's own DNS would answer for the lab's host names, and never ask the resolver.
     # Nor does the engine take a DNS server for a container that shares another's network.
     shares = service.compose.shares_network

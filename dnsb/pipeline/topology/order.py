@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from dnsb import images
 from dnsb.context import Context
-from dnsb.core.model import PACKAGE_CACHE, Edge
+from dnsb.core.model import PACKAGE_CACHE, Edge, Lab
 from dnsb.core.problems import error
+from dnsb.core.routing import Routing
 
 _MUST_BE_READY = ("resolver", "database")
 
@@ -37,7 +38,7 @@ def start_order(edges: Sequence[Edge], context: Context) -> dict[str, Waits]:
         if service.software:
             with images.software_of(service) as software:
                 wanted[name].update(dict.fromkeys(software.after(service, context)))
-    order = _acyclic(written, wanted)
+    order = _acyclic(_after_routers(written, lab), wanted)
     relied: dict[str, dict[str, None]] = {name: {} for name in lab.services}
     for edge in edges:
         if edge.kind in (*_MUST_BE_READY, "agent") and edge.target in lab.services:
@@ -59,6 +60,21 @@ def start_order(edges: Sequence[Edge], context: Context) -> dict[str, Waits]:
         )
         for name, after in order.items()
     }
+
+
+def _after_routers(written: dict[str, list[str]], lab: Lab) -> dict[str, list[str]]:
+    """A service's first packet must find its way, as on a real network."""
+    if not lab.subnets:
+        return written
+    routing, routers = Routing(lab), {name: dict[str, None]() for name in written}
+    for name, service in lab.services.items():
+        if not service.is_router:
+            reachable = routing.reachable(service)
+            on_the_way = (
+                router for subnet in lab.subnets if subnet in reachable for router in routing.routers[subnet]
+            )
+            routers[name] = dict.fromkeys(router.name for router in on_the_way)
+    return _acyclic(written, routers)
 
 
 def _acyclic(firm: dict[str, list[str]], wanted: dict[str, dict[str, None]]) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, ip_address
 
 from dnsb import images, targets
 from dnsb.core import link, unsupported
-from dnsb.core.model import LAB_NETWORK, Image, Interface, Lab, Service, cache_mode
+from dnsb.core.model import LAB_NETWORK, ROUTER, Image, Interface, Lab, Service, cache_mode
 from dnsb.core.problems import LabError, Problems, error, position
 from dnsb.core.values import Map, Text, flag, listed
 from dnsb.images import clock
@@ -71,6 +71,7 @@ def make_lab(job: Job, unresolved: UnresolvedLab) -> Lab:
         encrypted=len(doc.get("machines", ())) > 1 and flag(doc.get("encrypted"), True),
         checks=[check or Map(pos=position(doc["checks"])) for check in listed(doc.get("checks"))],
         like_dnsb="compat" in doc,
+        subnets=unresolved.addresses.subnets if unresolved.addresses else {},
     )
 
 
@@ -113,12 +114,15 @@ def _service(
         roles=tuple(role[2] for role in roles),
         hostname=str(compose.hostname or (f"{name}.{domain}" if domain else name)),
         interfaces=read_interfaces(compose, _lab_interface(unresolved, name, config)),
+        subnets=unresolved.addresses.places.get(name, ()) if unresolved.addresses else (),
+        anycast=_addresses(config.get("anycast"), problems),
+        nat=listed(config.get("nat")) if software == ROUTER else (),
         isolated=_is_isolated(unresolved, config, problems),
         starts=replicas(compose) != "0",
         number=int(config["index"]) if "index" in config else None,
         pinned_to=config.get("machine"),
         resolver=config.get("resolver"),
-        stands_for=_production_addresses(config, problems),
+        stands_for=_addresses(config.get("stands_for"), problems),
         systemd=flag(config.get("systemd")),
         clock=clock.read(config["clock"], problems) if "clock" in config else None,
         link=link.read(config["link"], problems) if "link" in config else None,
@@ -134,9 +138,9 @@ def _service(
     return service
 
 
-def _production_addresses(config: Map, problems: Problems) -> list[Text]:
+def _addresses(written: object, problems: Problems) -> list[Text]:
     addresses = []
-    for word in listed(config.get("stands_for")):
+    for word in listed(written):
         try:
             addresses.append(Text.at(str(ip_address(word)), position(word)))
         except ValueError:
@@ -147,6 +151,8 @@ def _production_addresses(config: Map, problems: Problems) -> list[Text]:
 def _lab_interface(unresolved: UnresolvedLab, name: str, config: Map) -> Interface:
     if not unresolved.addresses or not (address := unresolved.addresses.real.get(name)):
         return Interface(LAB_NETWORK)
+    if name in unresolved.addresses.places:
+        return Interface(LAB_NETWORK, address)
     return Interface(
         LAB_NETWORK, address, unresolved.addresses.real6.get(name), str(config.get("address", address))
     )

@@ -196,11 +196,14 @@ class VariableLookup:
             raise Unresolved(
                 f"'{service}' has no fixed address" if planned else "addresses are not planned yet"
             )
+        places = planned.places.get(service) if planned else None
         if planned and which == "ip6":
-            if service not in planned.real6:
+            if not (address := places[0].address6 if places else planned.real6.get(service)):
                 hint = None if planned.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
                 raise Unresolved(f"'{service}' has no IPv6 address", hint=hint)
-            return VariableValue(planned.real6[service], service)
+            return VariableValue(address, service)
+        if places:
+            return VariableValue(str(places[0].address), service)
         return VariableValue(real if which == "rip" else self._config(service)["address"], service)
 
     def _of_image(self, written: Text, words: list[str], service: str) -> VariableValue:

@@ -14,6 +14,8 @@ WAY_OUT = "dnsb_way_out"
 SHARED = "dnsb.shared"
 # The label by which a network helper names its service.
 HELPS = "dnsb.holds"
+# In a lab with subnets, where the engine knows only the carrier address.
+ADDRESS = "dnsb.address"
 # In a lab with `machines`: the list of them, and the label that names a service's own.
 MACHINES = "_machines.json"
 MACHINE = "dnsb.machine"

@@ -4,6 +4,7 @@
 hold FILE   does that as FILE says, until it is stopped
 visit       does that in a running service's stack, until there is nothing to do or the service has stopped
 set JSON, restore, show   tell the running one what to do, and print what is then in force
+reload      is `restore`, if FILE has changed
 """
 
 import heapq
@@ -149,6 +150,7 @@ class Server:
     def __init__(self, file):
         self.file = file
         self.link = NOTHING
+        self.last_read = None
         self.queue = None
         self.given = from_the_engine()
         # A visitor that is told nothing has lost its dnsb.
@@ -166,7 +168,8 @@ class Server:
 
     def declared(self):
         with open(self.file) as file:
-            return json.load(file)
+            self.last_read = json.load(file)
+        return self.last_read
 
     def is_orphan(self):
         return not self.file and not self.given.issubset(from_the_engine())
@@ -177,6 +180,8 @@ class Server:
             try:
                 if self.is_orphan():
                     raise OSError("the service has stopped")
+                if verb == "reload" and self.last_read == self.declared():
+                    verb = "show"
                 if verb != "show":
                     self.change(json.loads(given[0]) if given else self.declared())
                 json.dump(self.link, stream)

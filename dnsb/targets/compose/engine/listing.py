@@ -19,7 +19,7 @@ from dnsb.output.places import owner, places_of
 from dnsb.runtime.base import Instance
 from dnsb.targets.compose.engine.client import Engine, engine_errors, remove_container
 from dnsb.targets.compose.engine.versions import EngineVersion, engine_version
-from dnsb.targets.compose.project import HELPS
+from dnsb.targets.compose.project import ADDRESS, HELPS
 
 PROJECT = "com.docker.compose.project"
 # A helper container's labels: its lab's name, its purpose, and the id of the container that it is beside.
@@ -175,6 +175,7 @@ def _instance(listed: Mapping[str, Any], labels: Mapping[str, str]) -> Instance:
         created=listed["Created"],
         config_hash=labels.get("dnsb.config"),
         data_hash=labels.get("dnsb.data"),
+        subnet_address=labels.get(ADDRESS),
         address=addresses.get(f"{labels.get(PROJECT, '').removesuffix(_TEST)}_{LAB_NETWORK}")
         or next(filter(None, addresses.values()), None),
         networks=tuple(addresses),

@@ -9,10 +9,11 @@ from dnsb.core.container import ContainerSpec
 from dnsb.core.model import LAB_NETWORK, Service
 from dnsb.core.values import Map, listed
 from dnsb.targets.compose.generate.keys import typed
+from dnsb.targets.compose.generate.labels import labelled
 from dnsb.targets.compose.generate.mounts import Volume
 from dnsb.targets.compose.generate.ports import with_address
 from dnsb.targets.compose.generate.user_keys import merged, plain
-from dnsb.targets.compose.project import HELPS, WAY_OUT
+from dnsb.targets.compose.project import ADDRESS, HELPS, WAY_OUT
 
 Entry = dict[str, Any]
 # The keys that describe a network stack, which a network helper takes over, and those that it shares.
@@ -46,7 +47,7 @@ def make_entry(
         entry.update(init=True, stop_grace_period="2s")
     if not service.compose.network_mode:
         entry["hostname"] = service.hostname
-        entry["networks"] = {LAB_NETWORK: {"ipv4_address": service.rip} if service.rip else {}}
+        entry["networks"] = {LAB_NETWORK: {"ipv4_address": service.carrier} if service.carrier else {}}
     if spec.resolver:
         entry["dns"] = [spec.resolver]
     elif _knows_only_the_lab(spec):
@@ -64,16 +65,16 @@ def make_entry(
         entry["healthcheck"] = healthcheck(spec.probe, spec.start_seconds, adjusted=spec.custom_healthcheck)
     if spec.command:
         entry["command"] = list(spec.command)
-    if spec.entrypoint:
-        entry["entrypoint"] = list(spec.entrypoint)
+    if entrypoint := [*spec.network_setup, *spec.entrypoint]:
+        entry["entrypoint"] = entrypoint
     if not layers and entry.keys().isdisjoint(spec.compose):
         entry.update(spec.compose)
     else:
         entry = dict(typed(merged([dict(spec.compose), *layers], entry)))
-        if service.rip:
+        if service.carrier:
             # An `!override` of the networks must not part a container from its address.
             settings = entry["networks"][LAB_NETWORK] or {}
-            entry["networks"][LAB_NETWORK] = {**settings, "ipv4_address": service.rip}
+            entry["networks"][LAB_NETWORK] = {**settings, "ipv4_address": service.carrier}
     if spec.forwarder:
         del entry["ports"]
     elif entry.get("ports"):
@@ -81,6 +82,8 @@ def make_entry(
         entry["ports"] = [port for number, port in enumerate(ports) if port not in ports[:number]]
     if spec.helps:
         entry["labels"] = {HELPS: spec.helps}
+    if service.subnets:
+        entry = labelled(entry, {ADDRESS: str(service.rip)})
     if spec.way_out:
         entry["networks"] = {**(entry.get("networks") or {}), WAY_OUT: {}}
     return entry

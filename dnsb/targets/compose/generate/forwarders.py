@@ -79,7 +79,11 @@ class _ForwarderAddresses:
         self._dynamic = IPv4Network(dynamic_range) if dynamic_range else ()
         # Stage 6 gives a kept address to a service last, and then drops it here.
         self._kept = context.state.section("addresses")
-        self._taken = {place.address for service in lab.services.values() for place in service.interfaces}
+        self._taken = {
+            place.address
+            for service in lab.services.values()
+            for place in (*service.interfaces, *service.subnets)
+        }
         self._taken.add(str(lab.gateway))
 
     def next_to(self, service: Service) -> Interface:

@@ -107,7 +107,8 @@ def _leads_out(service: Service, lab: Lab) -> bool:
 def _asks_through_engine(spec: ContainerSpec) -> bool:
     """Whether only the engine's own DNS server can pass its queries on to a resolver."""
     has_file = any(path.endswith("/etc/resolv.conf") for path in (*spec.files, *spec.passed))
-    return spec.service.isolated and spec.service.lab_interface is not None and not has_file
+    service = spec.service
+    return service.isolated and service.lab_interface is not None and not (has_file or service.subnets)
 
 
 def _mounts(service: Service, volumes: Mapping[str, Volume], *, in_project: bool) -> list[HostMount]:

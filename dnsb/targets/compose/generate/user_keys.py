@@ -84,6 +84,7 @@ def read_compose_keys(config: Map, problems: Problems) -> ComposeKeys:
         **{key: keys.get(key) for key in (*_SINGLE, "cap_add", "cap_drop", "extends")},
         **{key: keys[key] for key in _FLAGS if flag(keys.get(key))},
         environment=_environment(keys.get("environment")),
+        dns=listed(keys.get("dns")),
         ports=listed(keys.get("ports")),
         volumes=[volume for volume in listed(keys.get("volumes")) if _is_mount(volume)],
         security_opt=listed(keys.get("security_opt")),

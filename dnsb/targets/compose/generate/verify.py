@@ -109,7 +109,7 @@ class _KeyChecker:
                 )
             text = mapping(settings).get("ipv4_address")
             if name == LAB_NETWORK:
-                if text is not None and text != service.rip and self._settled:
+                if text is not None and text != service.carrier and self._settled:
                     raise error(f"'{service.name}' cannot take its address from here", text, "use 'address'")
             elif text is not None and not networks.is_external(mapping(self._networks.get(name))):
                 self._address_on(name, text, service)

@@ -59,9 +59,10 @@ def _verify_encryption(lab: Lab, problems: Problems) -> None:
 
 def _verify_network(lab: Lab, problems: Problems) -> None:
     lab_network = _own_network(lab)
-    if lab.inet6 or flag(lab_network.get("enable_ipv6")):
-        at = lab.doc.key("inet6") if lab.inet6 else lab_network["enable_ipv6"]
-        hint = "Swarm's overlay network carries only the addresses that Swarm gave out"
+    is_bare = lab.inet6 and not lab.subnets
+    if is_bare or flag(lab_network.get("enable_ipv6")):
+        at = lab.doc.key("inet6") if is_bare else lab_network["enable_ipv6"]
+        hint = "Swarm's overlay carries only the addresses that Swarm gave out; 'subnets' carry any"
         problems.error("IPv6 does not work across machines", at, hint)
     if lab_network.get("driver", "overlay") != "overlay":
         problems.error(

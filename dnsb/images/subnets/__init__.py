@@ -1,0 +1,1 @@
+"""Subnets, routers and anycast. docs/guides/subnets.md says how they work."""

@@ -1,0 +1,1 @@
+# A router has no roles.
