@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from concurrent import futures
+from functools import partial
 from pathlib import Path
 
 import dns.edns
@@ -24,6 +25,8 @@ import dns.rrset
 
 PAYLOAD = 1232
 MOST_AT_ONCE = 1000
+# Linux's number, which Python names only from 3.12 on.
+IP_PKTINFO = 8
 
 
 class Query:
@@ -46,17 +49,20 @@ class Query:
 
     def rewrite(self, reply, *data, ttl=60, type=None):
         kind = type or self.type
-        family = {"A": 0, "AAAA": -1}.get(kind)
-        texts = [
-            self._services[text][family] if family is not None and text in self._services else text
-            for text in data
-        ]
+        texts = [self._address(text, kind) if kind in ("A", "AAAA") else text for text in data]
         owner = self.message.question[0].name
         records = dns.rrset.from_text_list(
             owner, ttl, "IN", kind, texts, origin=dns.name.root, relativize=False
         )
         reply.answer = [records] if texts else []
         return reply
+
+    def _address(self, text, kind):
+        """A service's first of that kind."""
+        fitting = (
+            address for address in self._services.get(text, ()) if (":" in address) == (kind == "AAAA")
+        )
+        return next(fitting, text)
 
     def forward(self, server, timeout=3):
         if server not in self._services and not set(server) <= set("0123456789abcdef:."):
@@ -174,8 +180,17 @@ def handle(wire, address, tcp, send):
 
 def serve_udp(listener):
     while True:
-        wire, peer = listener.recvfrom(65535)
-        workers.submit(handle, wire, peer[0], False, lambda reply, peer=peer: listener.sendto(reply, peer))
+        wire, arrival, _, peer = listener.recvmsg(65535, 64)
+        # An empty one is the probe of an anycast address.
+        if wire:
+            workers.submit(handle, wire, peer[0], False, partial(send_udp, listener, arrival[0], peer))
+
+
+def send_udp(listener, arrival, peer, reply):
+    """From the address that was asked, by whichever interface leads to the peer."""
+    level, kind, data = arrival
+    source = data[:16] + bytes(4) if level == socket.IPPROTO_IPV6 else bytes(4) + data[4:]
+    listener.sendmsg([reply], [(level, kind, source)], 0, peer)
 
 
 def serve_tcp(listener):
@@ -204,6 +219,9 @@ def listen(family):
     datagrams = socket.socket(family, socket.SOCK_DGRAM)
     if family == socket.AF_INET6:
         datagrams.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        datagrams.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+    else:
+        datagrams.setsockopt(socket.IPPROTO_IP, IP_PKTINFO, 1)
     datagrams.bind(("", 53))
     for serve, listener in (
         (serve_udp, datagrams),
@@ -217,7 +235,7 @@ script = Script(sys.argv[1])
 script.refresh()
 if script.failure:
     sys.exit(1)
-has_ipv6 = any(len(addresses) > 1 for addresses in script.services.values())
+has_ipv6 = any(":" in address for addresses in script.services.values() for address in addresses)
 for family in [socket.AF_INET] + [socket.AF_INET6] * has_ipv6:
     listen(family)
 threading.Event().wait()

@@ -47,7 +47,7 @@ def issued(context: Context) -> ca.Issued:
     """The CA, and an identity for each service that needs one. Get it with `context.shared(issued)`."""
     wanted = {}
     for service in filter(protocols, context.lab.services.values()):
-        addresses = filter(None, (service.ip, service.rip, service.ip6, "127.0.0.1"))
+        addresses = filter(None, (service.ip, *service.addresses, "127.0.0.1"))
         wanted[service.name] = ca.Subject(
             list({service.name, service.hostname, *(f"ip:{ip}" for ip in addresses)})
         )

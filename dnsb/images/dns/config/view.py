@@ -7,6 +7,7 @@ escaping within quotes. An address is IPv6 only in a lab with `inet6`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from ipaddress import IPv4Network, ip_network
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.inputs import digest
@@ -98,6 +99,14 @@ class ServerView(NamedTuple):
     protocols: frozenset[str] = frozenset()
     like_dnsb: bool = False
 
+    @property
+    def everywhere(self) -> list[str]:
+        """Where to listen, for a server that replies from the kernel's choice of address on a wildcard."""
+        service = self.service
+        if len(service.addresses) > 1 + bool(service.ip6):
+            return ["127.0.0.1", *["::1"] * bool(service.ip6), *service.addresses]
+        return ["0.0.0.0", *["::"] * bool(service.ip6)]
+
 
 def names_of(*groups: Iterable[Primary | Secondary | Upstream]) -> list[str]:
     return [zone.name for group in groups for zone in group]
@@ -156,7 +165,9 @@ def view_of(
     anchors = published.anchors if validates else []
     # The signed zones above would prove that such a zone does not exist.
     insecure = [plain(z) for z in (*server.forwards, *server.stubs) if anchors and z not in published.secured]
-    asks, clients = tsig.keys_of(service), context.shared(_clients)
+    asks = tsig.keys_of(service)
+    # It asks its own anycast address from that address.
+    clients = [*context.shared(_clients), *(str(ip_network(address)) for address in service.anycast)]
     return ServerView(
         service,
         hierarchy,
@@ -220,10 +231,13 @@ def _delivers(target: Target, name: str, hierarchy: Hierarchy, published: Publis
 
 
 def _clients(context: Context) -> list[str]:
-    first = context.lab.inet.network_address.packed
-    covered = first[0] in (10, 100, 172) or first[:2] == b"\xc0\xa8"
-    more = ["::1/128", str(context.lab.inet6)] if context.lab.inet6 else []
-    return [*_PRIVATE, *([] if covered else [str(context.lab.inet)]), *more]
+    private = list(map(IPv4Network, _PRIVATE))
+    networks = context.lab.networks
+    public = [
+        net for net in networks if isinstance(net, IPv4Network) and not any(map(net.subnet_of, private))
+    ]
+    networks6 = [net for net in networks if net.version == 6]
+    return [*_PRIVATE, *map(str, public), *["::1/128"] * bool(networks6), *map(str, networks6)]
 
 
 def _hints(server: NameServer, hierarchy: Hierarchy) -> list[tuple[str, str]]:

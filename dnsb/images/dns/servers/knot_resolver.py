@@ -48,7 +48,8 @@ class KnotResolver(DnsServer):
         # Only FORWARD validates, and it needs a resolver at the other end.
         routes = [(zone, bool(view.anchors) and zone.name not in view.insecure) for zone in view.forwards]
         routes += [(zone, False) for zone in view.stubs]
-        return {"routes": sorted(routes, key=lambda route: -len(route[0].name.rstrip(".")))}
+        routes.sort(key=lambda route: -len(route[0].name.rstrip(".")))
+        return {"routes": routes, "addresses": view.everywhere[::-1]}
 
 
 SOFTWARE = KnotResolver()

@@ -55,9 +55,7 @@ class Scripted(DnsServer):
         settings = {
             "code": script.code,
             "file": os.path.relpath(path, context.inputs.root) if path else "script",
-            "services": {
-                other.name: list(filter(None, (other.rip, other.ip6))) for other in services if other.rip
-            },
+            "services": {other.name: other.addresses for other in services if other.rip},
         }
         caches = not {"recursor", "forwarder"}.isdisjoint(service.roles)
         return ContainerSpec(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from dnsb.core.model import Service
+from dnsb.images.base import Placed
 from dnsb.images.dns.config import tls, unbound
 from dnsb.images.dns.config.dialect import Dialect
 from dnsb.images.dns.config.fragments import Fragments
@@ -70,6 +72,9 @@ class Unbound(DnsServer):
         self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
     ) -> MergedConfig:
         return unbound.UnboundConfig(user_config, parts, start).fit(view)
+
+    def values(self, view: ServerView, placed: Placed) -> dict[str, Any]:
+        return {"everywhere": ["::0" if address == "::" else address for address in view.everywhere]}
 
     def propose(self, existing: Existing) -> Proposal | None:
         from dnsb.images.dns import propose
