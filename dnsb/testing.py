@@ -91,12 +91,12 @@ class LiveLab:
         cut: str | Sequence[str] = (),
         clear: bool = False,
     ) -> None:
-        """As `dnsb link`, with values such as "200ms" and "30%"."""
+        """As `dnsb link`, with values such as "200ms" and "30%". `node` and `cut` may name subnets."""
         measures = {"delay": delay, "jitter": jitter, "loss": loss, "rate": rate}
         self.running.link([node], links.LinkChange(measures, _globs(cut), clear))
 
     def links(self) -> dict[str, dict[str, Any]]:
-        """What is in force, by service."""
+        """What is in force, by service or subnet."""
         return {name: link.as_data() for name, link in links.in_force(self.running).items()}
 
     def address(self, node: str, *, ipv6: bool = False) -> str | None:

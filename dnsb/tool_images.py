@@ -27,6 +27,9 @@ def build_tool_image(context: Context, tool: Tool, open_lab: Callable[[Path], Ru
         "images": {"dnsviz": {"ref": "client:13", "util": ["dnsviz"]}},
         "builds": {"tool": {"image": "dnsviz" if tool == "dnsviz" else "client", "link": {"delay": "0"}}},
     }
+    if tool == "link" and context.lab.subnets:
+        # It is then the routers' image, which has nftables.
+        lab["subnets"] = {"any": "192.0.2.0/24"}
     with temporary_folder("tool") as folder:
         path = folder / "lab.yml"
         path.write_text(json.dumps(lab))

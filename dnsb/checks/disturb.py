@@ -6,10 +6,11 @@ import time
 from typing import TYPE_CHECKING
 
 from dnsb.checks.kinds import SECONDS
-from dnsb.core import link
+from dnsb.core import cuts, link
 from dnsb.core.events import NodeResult
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import LabError, error, suggest
+from dnsb.core.routing import Routing
 from dnsb.core.schema import boolean, map_of, one_or_list, text
 from dnsb.core.values import Map, flag, listed
 from dnsb.core.words import grouped, some
@@ -52,9 +53,10 @@ class RebootStep(_Step):
 
         services = self.nodes(running.lab, check)
         if plain := [service.name for service in services if not service.systemd]:
-            restart(running, plain)
+            with links.cuts_kept(running):
+                restart(running, plain)
             for name in plain:
-                links.renew(running, running.step_links, name, running.link_image)
+                links.renew(running, running.step_links, name)
         faults = dict(on_each(running, [s for s in services if s.systemd], "rebooting", reboot))
         return Outcome(not any(faults.values()), "\n".join(f"{n}: {fault}" for n, fault in grouped(faults)))
 
@@ -70,28 +72,39 @@ def _reboot(running: RunningLab, node: str, ignored: list[str]) -> list[str]:
 class LinkStep(_Step):
     name = nodes_key = "link"
     keys = {
-        "link": one_or_list(text(), "The services whose link changes, until the checks are over."),
+        "link": one_or_list(text(), "The services or subnets whose link changes, until the checks are over."),
         **link.SCHEMA["properties"],
-        "cut": one_or_list(text(), "Drops all to and from these services."),
+        "cut": one_or_list(text(), "Drops all to and from these services or subnets."),
         "clear": boolean("Lifts all that was set before."),
     }
     judges = False
     shows_result = True
 
     def verify(self, lab: Lab, check: Map) -> None:
-        super().verify(lab, check)
         measures, cut, clear = _change(check)
+        subnets, globs = cuts.split(lab, listed(check["link"]))
+        peer_subnets, peer_globs = cuts.split(lab, cut)
+        super().verify(lab, check)
+        cuts.check(lab, subnets, peer_subnets, measures)
         if not (measures or cut or clear):
             raise error(
                 "this 'link' changes nothing", check, "give it delay, jitter, loss, rate, cut or clear"
             )
         # An earlier step may have set the delay that a jitter needs.
         link.Link(delay=float("inf")).changed(measures)
-        peers = lab.select(cut)
+        peers = lab.select(peer_globs)
         for peer in peers:
             require_container(peer, check["cut"])
-        if len(peers) == 1 and peers == self.nodes(lab, check):
-            raise error(f"'{peers[0].name}' cannot be cut from itself", check["cut"])
+        ends = [*(service.name for service in lab.select(globs)), *subnets]
+        if len(ends) == 1 and ends == [*(peer.name for peer in peers), *peer_subnets]:
+            raise error(f"'{ends[0]}' cannot be cut from itself", check["cut"])
+
+    def nodes(self, lab: Lab, check: Map) -> list[Service]:
+        """A subnet stands for its routers, which enforce its cuts, or else for all that are on it."""
+        subnets, globs = cuts.split(lab, listed(check["link"]))
+        members = [service for subnet in subnets for service in Routing(lab).members[subnet]]
+        names = [service.name for service in [one for one in members if one.is_router] or members]
+        return lab.select([*globs, *names])
 
     def run(self, running: RunningLab, check: Map) -> Outcome:
         if not running.step_links:

@@ -12,6 +12,7 @@ from itertools import cycle
 from dnsb.console.arguments import json_argument, lab_arguments
 from dnsb.console.printing import note, painter, print_json, print_table
 from dnsb.core.link import Link
+from dnsb.core.words import some
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime import links
 from dnsb.runtime.logs import log_lines
@@ -34,7 +35,10 @@ def ps_command(args: Namespace, session: Session) -> int:
         )
         for container in instances
     }
-    shaped = links.in_force(lab)
+    shaped, lacking = links.survey(lab)
+    if lacking:
+        note(f"cuts may leak at {some(lacking)}, restarted without dnsb; 'dnsb up' enforces them again")
+    subnets = {name: link for name, link in shaped.items() if name not in {one.service for one in instances}}
     if args.json:
         fields = ("service", "state", "health", "ready", "exit_code")
         print_json(
@@ -49,6 +53,7 @@ def ps_command(args: Namespace, session: Session) -> int:
                 | {"link": shaped.get(container.service, Link()).as_data()}
                 for container in instances
             ]
+            + [{"subnet": name, "link": link.as_data()} for name, link in subnets.items()]
         )
         return 0
     if not instances:
@@ -71,6 +76,7 @@ def ps_command(args: Namespace, session: Session) -> int:
                 link,
             )
         )
+    rows += [(name, "", "subnet", "", "", "", str(link)) for name, link in subnets.items()]
     print_table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
     return 0
 

@@ -14,15 +14,19 @@ from dnsb.runtime import links
 
 def link_arguments(parser: ArgumentParser) -> None:
     lab_arguments(parser)
-    parser.add_argument("nodes", nargs="*", metavar="NODES", help="names or globs")
+    parser.add_argument("nodes", nargs="*", metavar="NODES", help="names or globs of services, or subnets")
     parser.add_argument("--delay", metavar="TIME", help="add this to each round trip, such as 200ms")
     parser.add_argument("--jitter", metavar="TIME", help="vary the delay by up to this, either way")
     parser.add_argument("--loss", metavar="SHARE", help="drop this share of what arrives, such as 30%%")
     parser.add_argument("--rate", metavar="RATE", help="limit each direction, such as 8mbit")
     parser.add_argument(
-        "--cut", metavar="PEER", action="append", default=[], help="drop all to and from a name or glob"
+        "--cut",
+        metavar="PEER",
+        action="append",
+        default=[],
+        help="drop all to and from a name, glob or subnet",
     )
-    parser.add_argument("--clear", action="store_true", help="lift all, on NODES or else on every service")
+    parser.add_argument("--clear", action="store_true", help="lift all, on NODES or else everywhere")
     json_argument(parser)
     parser.set_defaults(usage_error=parser.error)
 

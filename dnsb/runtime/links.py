@@ -1,15 +1,19 @@
 """Reads and changes the links of a running lab. `templates/link/` has the program that enforces them.
 
 It runs in a service's network helper. A service without one gets a helper while its link does anything.
+In a lab with subnets, every router has a share in each cut, and so the routers also remember the cuts.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, NamedTuple
 
+from dnsb.core import cuts
 from dnsb.core.container import FORWARDER
 from dnsb.core.link import PROGRAM, Link
 from dnsb.core.model import Lab, Service
@@ -20,6 +24,8 @@ from dnsb.runtime.base import Action, Helper, Instance
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import uninterrupted
 
+# BGP gives a silent neighbour up after 3 s, and the news must then spread.
+ROUTING_SECONDS = 4
 _SECONDS = 30
 
 
@@ -29,6 +35,38 @@ class LinkChange(NamedTuple):
     measures: Mapping[str, Any]
     cut: Sequence[str] = ()
     clear: bool = False
+
+
+class LinkedLab(Deployment):
+    """What it takes to change a link. To read one, or to restart a service, needs no lab file."""
+
+    lab: Lab
+
+    def link_image(self) -> str:
+        raise NotImplementedError
+
+
+class _Share(NamedTuple):
+    """One service's part in the cuts of one owner, a service or a subnet. `Duty` has the last two."""
+
+    peers: Sequence[str]
+    # All that have a part.
+    services: Sequence[str]
+    # Of its helper, which a restart ends.
+    image: str
+    rules: Sequence[str]
+    unplugged: Sequence[str]
+
+
+class _State(NamedTuple):
+    """What one program enforces. `shares` is by owner."""
+
+    link: Link = Link()
+    shares: Mapping[str, _Share] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not (any(self.link) or self.shares)
 
 
 def _helpers(lab: Deployment) -> dict[str, Instance]:
@@ -44,107 +82,249 @@ def _helpers(lab: Deployment) -> dict[str, Instance]:
     } | network_helpers
 
 
-def _tell(lab: Deployment, name: str, helper: Instance, *words: str) -> Link:
-    result = lab.runtime.exec(helper, [PROGRAM, *words], timeout=_SECONDS)
+def _tell(lab: Deployment, name: str, helper: Instance, *words: str, stdin: bytes | None = None) -> _State:
+    result = lab.runtime.exec(helper, [PROGRAM, *words], stdin=stdin, timeout=_SECONDS)
     if result.code:
         raise error(f"cannot reach or set the link of '{name}'{quoted(result.output.splitlines()[-5:])}")
-    return Link(**json.loads(result.stdout))
+    said = json.loads(result.stdout)
+    shares = {owner: _Share(**share) for owner, share in said.pop("shares", {}).items()}
+    return _State(Link(**said), shares)
 
 
-def _read(lab: Deployment, helpers: Mapping[str, Instance]) -> dict[str, Link]:
-    def read(name: str) -> Link | None:
+class _Programs:
+    """The programs that run now, and what they enforce."""
+
+    def __init__(self, lab: Deployment) -> None:
+        self._lab, self._helpers = lab, _helpers(lab)
+        pairs = zip(self._helpers, in_parallel(self._read, list(self._helpers)), strict=True)
+        self.states = {name: state for name, state in pairs if state is not None}
+
+    def _read(self, name: str) -> _State | None:
         try:
-            return _tell(lab, name, helpers[name], "show")
+            return _tell(self._lab, name, self._helpers[name], "show")
         except LabError:
             # Such a helper ends by itself once its service has stopped.
-            if helpers[name].helps:
+            if self._helpers[name].helps:
                 raise
             return None
 
-    pairs = zip(helpers, in_parallel(read, list(helpers)), strict=True)
-    return {name: link for name, link in pairs if link is not None}
+    @property
+    def links(self) -> dict[str, Link]:
+        links = {name: state.link for name, state in self.states.items() if any(state.link)}
+        for state in self.states.values():
+            for owner, share in state.shares.items():
+                link = links.get(owner, Link())
+                links[owner] = link._replace(cut={**link.cut, **dict.fromkeys(share.peers, ())})
+        return links
+
+    def enforce(self, wanted: Mapping[str, _State], image: Callable[[], str], *, again: bool = False) -> None:
+        """Changes all or none. With `again`, a program is also told what it enforces already."""
+        before = {name: self.states.get(name, _State()) for name in wanted}
+        if not (names := [name for name in wanted if again or wanted[name] != before[name]]):
+            return
+        instances = self._lab.instances()
+        tag = image() if any(name not in self.states and not wanted[name].is_idle for name in names) else ""
+
+        def undo(name: str) -> None:
+            with suppress(LabError):
+                self._enforce(instances[name], before[name], tag or image(), again)
+
+        with uninterrupted(self._lab.reporter, "the change"):
+            try:
+                in_parallel(lambda name: self._enforce(instances[name], wanted[name], tag, again), names)
+            except LabError:
+                in_parallel(undo, names)
+                raise
+
+    def _enforce(self, service: Instance, wanted: _State, image: str, again: bool) -> None:
+        lab, name = self._lab, service.service
+        if name not in self.states:
+            if wanted.is_idle:
+                return
+            helper = Helper("link", image, [PROGRAM, "visit"], service, ["NET_ADMIN"])
+            self._helpers[name], self.states[name] = lab.runtime.start_helper(helper), _State()
+        program, now = self._helpers[name], self.states[name]
+        if wanted.is_idle and not program.helps:
+            # It is stopped, not killed, so that it takes its rules along.
+            lab.runtime.apply([Action("remove", program.service, "its link does nothing", program)])
+            del self.states[name]
+            return
+        # A visitor leaves as soon as it has nothing to do, so what is lifted comes last.
+        for verb in ("set", "share") if any(wanted.link) else ("share", "set"):
+            if verb == "set" and (again or wanted.link != now.link):
+                self.states[name] = _tell(lab, name, program, verb, json.dumps(wanted.link._asdict()))
+            elif verb == "share" and (wanted.shares != now.shares or (again and wanted.shares)):
+                shares = json.dumps({owner: share._asdict() for owner, share in wanted.shares.items()})
+                self.states[name] = _tell(lab, name, program, verb, stdin=shares.encode())
+
+    def restore(self, names: Collection[str]) -> None:
+        """Gives these services the links of the lab file again."""
+        wanted = {}
+        for name, state in self.states.items():
+            link = state.link
+            if name in names and self._helpers[name].helps:
+                self.states[name] = _tell(self._lab, name, self._helpers[name], "restore")
+                link = self.states[name].link
+            elif name in names:
+                link = Link()
+            wanted[name] = _State(
+                link, {key: share for key, share in state.shares.items() if key not in names}
+            )
+        self.enforce(wanted, str)
 
 
 def in_force(lab: Deployment) -> dict[str, Link]:
-    """The links that do anything, by service."""
-    return {name: link for name, link in _read(lab, _helpers(lab)).items() if any(link)}
+    """The links that do anything, by service or subnet."""
+    return _Programs(lab).links
 
 
-def reapply(lab: Deployment, wanted: Mapping[str, Link], image: Callable[[], str]) -> None:
-    """Puts links in force again, on containers that were off their network."""
-    helpers, instances = _helpers(lab), lab.instances()
-    for name, link in wanted.items():
-        helper = helpers.get(name) or _start_helper(lab, image(), instances[name])
-        _tell(lab, name, helper, "set", json.dumps(link._asdict()))
-
-
-def _start_helper(lab: Deployment, image: str, beside: Instance) -> Instance:
-    return lab.runtime.start_helper(Helper("link", image, [PROGRAM, "visit"], beside, ["NET_ADMIN"]))
+def survey(lab: Deployment) -> tuple[dict[str, Link], list[str]]:
+    """`in_force`, and the services that lack their share in a cut, having restarted without dnsb."""
+    programs = _Programs(lab)
+    shares = [pair for state in programs.states.values() for pair in state.shares.items()]
+    instances = lab.instances() if shares else {}
+    lacking = {
+        name
+        for owner, share in shares
+        for name in share.services
+        if name in instances and instances[name].running
+        if owner not in programs.states.get(name, _State()).shares
+    }
+    return programs.links, sorted(lacking)
 
 
 def restore(lab: Deployment, names: Collection[str]) -> None:
     """Gives these services the links of the lab file again."""
-    for name, helper in _helpers(lab).items():
-        if name in names and helper.helps:
-            _tell(lab, name, helper, "restore")
-        elif name in names:
-            _dismiss(lab, helper)
+    _Programs(lab).restore(names)
 
 
-def renew(lab: Deployment, wanted: Mapping[str, Link], name: str, image: Callable[[], str]) -> None:
-    """Gives a service its link of `wanted`, or else the lab file's. A reboot has ended its helper's rules."""
-    restore(lab, [name])
-    if name in wanted:
-        reapply(lab, {name: wanted[name]}, image)
+@contextmanager
+def restarting(lab: Deployment, names: Collection[str]) -> Iterator[None]:
+    """Around a restart. The services get the lab file's links, and keep their shares in others' cuts."""
+    programs = _Programs(lab)
+    programs.restore(names)
+    kept = {name: state for name, state in programs.states.items() if name in names and state.shares}
+    yield
+    if images := [share.image for state in kept.values() for share in state.shares.values()]:
+        _Programs(lab).enforce(kept, lambda: images[0])
 
 
-def _dismiss(lab: Deployment, helper: Instance) -> None:
-    """It is stopped, not killed, so that it takes its rules along."""
-    lab.runtime.apply([Action("remove", helper.service, "its link does nothing", helper)])
+@contextmanager
+def cuts_kept(lab: LinkedLab) -> Iterator[None]:
+    """Around an update, which may add services to a subnet, or replace the routers that enforce a cut."""
+    before = {name: link for name, link in in_force(lab).items() if link.cut} if lab.lab.subnets else {}
+    if not before:
+        yield
+        return
+    stacks = _stacks(lab)
+    try:
+        yield
+    finally:
+        programs, new_stacks = _Programs(lab), _stacks(lab)
+        now = programs.links
+        wanted = {
+            name: now.get(name, Link())._replace(
+                cut=link.cut if stacks.get(name) == new_stacks.get(name) else {}
+            )
+            for name, link in before.items()
+        }
+        _put(lab, programs, wanted)
 
 
-def change(
-    lab: Deployment, model: Lab, globs: Sequence[str], asked: LinkChange, image: Callable[[], str]
-) -> dict[str, Link]:
-    """Changes all the links or none, and returns them. `image` gives that of a helper."""
+def _stacks(lab: Deployment) -> dict[str, str]:
+    """By service, the id of the container that has its network stack."""
+    containers = [one for one in lab.containers().values() if not one.service.startswith(FORWARDER)]
+    return {one.service: one.id for one in containers} | {
+        one.helps: one.id for one in containers if one.helps
+    }
+
+
+def reapply(lab: LinkedLab, wanted: Mapping[str, Link]) -> None:
+    """Puts links in force again, on containers that were off their network."""
+    _put(lab, _Programs(lab), wanted, again=True)
+
+
+def reset(lab: LinkedLab, wanted: Mapping[str, Link], names: Collection[str]) -> None:
+    """Gives these services and subnets their links of `wanted`, or else the lab file's."""
+    declared = {name: service.link for name, service in lab.lab.services.items() if service.link}
+    _put(lab, _Programs(lab), {name: wanted.get(name, declared.get(name, Link())) for name in names})
+
+
+def renew(lab: LinkedLab, wanted: Mapping[str, Link], name: str, image: object = None) -> None:
+    """After a reboot, which has ended a helper's rules, and perhaps all that knew of a subnet's cut."""
+    reset(lab, wanted, [name, *(subnet for subnet in lab.lab.subnets if subnet in wanted)])
+
+
+def _put(lab: LinkedLab, programs: _Programs, wanted: Mapping[str, Link], *, again: bool = False) -> None:
+    """Sets these links, and returns when the routes have followed."""
+    model, before, image = lab.lab, programs.links, cache(lab.link_image)
+    instances = {name: container for name, container in lab.instances().items() if container.running}
+    states = {name: _State(link) for name, link in wanted.items() if name in instances}
+    after = {**before, **wanted}
+    if model.subnets:
+        after = _still_named(lab, after)
+        states = {
+            name: _State(state.link._replace(cut={})) for name, state in (programs.states | states).items()
+        }
+        planner = cuts.Cuts(model, {name: container.addresses for name, container in instances.items()})
+        present = lab.instances()
+        for owner, link in after.items():
+            duties = planner.duties(owner, link.cut)
+            for name, duty in duties.items():
+                # A paused router still forwards.
+                if name in instances or (name in present and present[name].state == "paused"):
+                    state = states.get(name, _State())
+                    share = _Share(list(link.cut), list(duties), image(), *duty)
+                    states[name] = state._replace(shares={**state.shares, owner: share})
+    programs.enforce(states, image, again=again)
+    if cuts.broken_links(model, before) != cuts.broken_links(model, after):
+        lab.reporter.status("waiting for the routes to follow")
+        time.sleep(ROUTING_SECONDS)
+        lab.reporter.status("")
+
+
+def _still_named(lab: LinkedLab, links: Mapping[str, Link]) -> dict[str, Link]:
+    """Without the cuts of which an end has left the lab file."""
+    known, kept = {*lab.lab.services, *lab.lab.subnets}, {}
+    for owner, link in links.items():
+        gone = [peer for peer in link.cut if not known.issuperset((owner, peer))]
+        for peer in gone:
+            lab.reporter.step(f"the cut of '{owner}' from '{peer}' ends, since the lab no longer has both")
+        kept[owner] = link._replace(cut={peer: () for peer in link.cut if peer not in gone})
+    return kept
+
+
+def change(lab: LinkedLab, names: Sequence[str], asked: LinkChange) -> dict[str, Link]:
+    """Changes all the links or none, and returns them. `names` are globs of services, or subnets."""
+    model = lab.lab
     with lab.locked():
         instances = {container.service: container for container in lab.select([])}
-        services, peers = (_linked(lab, model, named, instances) for named in (globs, asked.cut))
-        if len(peers) == 1 and peers == services:
-            raise error(f"'{peers[0].name}' cannot be cut from itself")
-        cut = {peer.name: [*filter(None, (*instances[peer.name].addresses, peer.ip6))] for peer in peers}
-        helpers = _helpers(lab)
-        before = _read(
-            lab, {service.name: helpers[service.name] for service in services if service.name in helpers}
-        )
+        (subnets, globs), (peer_subnets, peer_globs) = cuts.split(model, names), cuts.split(model, asked.cut)
+        cuts.check(model, subnets, peer_subnets, asked.measures)
+        programs = _Programs(lab)
+        before = programs.links
+        if asked.clear and not (asked.cut or any(asked.measures.values())):
+            # A partition, and the cut of a service that has stopped, live on in the routers.
+            matches = [service.name for service in model.select(globs)] + list(model.subnets) * ("*" in globs)
+            subnets += [name for name in matches if name in before and name not in programs.states]
+            globs = [glob for glob in globs if glob not in subnets]
+        services, peers = (_linked(lab, model, named, instances) for named in (globs, peer_globs))
+        owners = list(dict.fromkeys([*(service.name for service in services), *subnets]))
+        cut: dict[str, Sequence[str]] = {
+            peer.name: [*filter(None, (*instances[peer.name].addresses, peer.ip6))] for peer in peers
+        }
+        cut |= dict.fromkeys(peer_subnets, ())
+        if len(cut) == 1 and list(cut) == owners:
+            raise error(f"'{owners[0]}' cannot be cut from itself")
         wanted = {}
-        for name in (service.name for service in services):
+        for name in owners:
             link = (Link() if asked.clear else before.get(name, Link())).changed(asked.measures)
             wanted[name] = link._replace(
                 cut={peer: at for peer, at in {**link.cut, **cut}.items() if peer != name}
             )
-        new = [name for name, link in wanted.items() if name not in before and any(link)]
-        tag = image() if new else ""
-        helpers = {name: helpers[name] for name in before}
-
-        def enforce(name: str, link: Link) -> None:
-            if name not in helpers and any(link):
-                helpers[name] = _start_helper(lab, tag, instances[name])
-            if name in helpers and (any(link) or helpers[name].helps):
-                _tell(lab, name, helpers[name], "set", json.dumps(link._asdict()))
-            elif name in helpers:
-                _dismiss(lab, helpers.pop(name))
-
-        def undo(name: str) -> None:
-            with suppress(LabError):
-                enforce(name, before.get(name, Link()))
-
-        with uninterrupted(lab.reporter, "the change"):
-            try:
-                in_parallel(lambda name: enforce(name, wanted[name]), list(wanted))
-            except LabError:
-                in_parallel(undo, list(wanted))
-                raise
+        _put(lab, programs, wanted)
+        if lost := [name for name in subnets if wanted[name].cut and name not in programs.links]:
+            raise error(f"no router runs that could cut '{lost[0]}' off", hint="'dnsb up' starts them")
     return wanted
 
 

@@ -31,7 +31,7 @@ _NO_PROGRAM = (126, 127)
 T = TypeVar("T")
 
 
-class RunningLab(Deployment):
+class RunningLab(links.LinkedLab):
     """Outside packages may use `lab`, `context`, `exec`, `logs` and `warn`, from any thread."""
 
     def __init__(
@@ -89,7 +89,7 @@ class RunningLab(Deployment):
         For `probe`, see `Update.probe`.
         """
         self._passed.clear()
-        with self.locked():
+        with self.locked(), links.cuts_kept(self):
             self._note_loan(ready=False)
             update = self._update(fresh)
             if update.makes_network:
@@ -122,7 +122,7 @@ class RunningLab(Deployment):
         """Gives services a fresh disk, and returns their names when the whole lab is ready."""
         names = [service.name for service in self.lab.select(globs or ["*"])]
         self._passed.clear()
-        with self.alone():
+        with self.alone(), links.cuts_kept(self):
             self._note_loan(ready=False)
             update = self._update(names)
             self.changes, self.actions = update.run(), update.actions
@@ -151,12 +151,19 @@ class RunningLab(Deployment):
                 return
             # This may take minutes, for which no container need be away.
             self.runtime.build(self.blueprint.wanted)
-            in_force = {name: link for name, link in links.in_force(self).items() if name in names}
+            # A router that is set aside takes its share in the others' cuts along.
+            in_force = {
+                name: link
+                for name, link in links.in_force(self).items()
+                if name in names or (link.cut and self.lab.subnets)
+            }
             try:
                 with uninterrupted(self.reporter, "the change"):
                     # The engine may hold two of one service, after a recreation that was interrupted.
                     every = (instance for instance in self.runtime.instances() if not instance.one_off)
                     self.runtime.set_aside([instance for instance in every if instance.service in names])
+                    if in_force and self.lab.subnets:
+                        links.reset(self, {}, [name for name in in_force if name in names])
                 yield
             finally:
                 with uninterrupted(self.reporter, "the return of the lab's own containers"):
@@ -164,7 +171,7 @@ class RunningLab(Deployment):
                     if not containers:
                         self.runtime.down(False)
                     elif in_force:
-                        links.reapply(self, in_force, self.link_image)
+                        links.reapply(self, in_force)
 
     @contextmanager
     def spared(self) -> Iterator[None]:
@@ -193,8 +200,8 @@ class RunningLab(Deployment):
                 if result.code:
                     raise error(f"'{name}' could not forget its earlier work: {result.output.strip()}")
 
-    def link(self, globs: Sequence[str], change: links.LinkChange) -> dict[str, Link]:
-        return links.change(self, self.lab, globs, change, self.link_image)
+    def link(self, names: Sequence[str], change: links.LinkChange) -> dict[str, Link]:
+        return links.change(self, names, change)
 
     def link_image(self) -> str:
         return self._tool_image("link")
@@ -237,9 +244,7 @@ class RunningLab(Deployment):
         if names := list(self.step_links):
             self.step_links.clear()
             with uninterrupted(self.reporter, "the change"):
-                present = self.instances()
-                for name in (name for name in names if name in present and present[name].running):
-                    links.renew(self, self.links_before, name, self.link_image)
+                links.reset(self, self.links_before, names)
 
     def ask(self, service: str, argv: Sequence[str], request: Mapping[str, Any]) -> Message:
         """Asks a program that stays alive in the service. `workers.py` says what it must do."""

@@ -5,11 +5,13 @@ hold FILE   does that as FILE says, until it is stopped
 visit       does that in a running service's stack, until there is nothing to do or the service has stopped
 set JSON, restore, show   tell the running one what to do, and print what is then in force
 reload      is `restore`, if FILE has changed
+share       tells it its part in the cuts of a lab with subnets: JSON on stdin, as runtime/links.py has it
 """
 
 import heapq
 import json
 import random
+import re
 import select
 import signal
 import socket
@@ -28,6 +30,12 @@ BACKLOG_SECONDS = 0.25
 GATEWAYS = {"-4": "169.254.0.254", "-6": "fe80::dead"}
 NOWHERE = "01:80:c2:00:00:01"
 OWN_ROUTES = "213"
+# As in core/routing.py.
+VXLAN_PORT = 14789
+BGP_PORT = 1179
+TABLE = "inet dnsb-cuts"
+# By hook. Packets are marked before all other rules see them, and dropped after.
+PRIORITIES = {"prerouting": -500, "output": -500, "input": -500, "postrouting": 500}
 
 
 def run(*argv, stdin=None):
@@ -37,18 +45,28 @@ def run(*argv, stdin=None):
     return done.stdout
 
 
-def set_rules(family, link, peers):
+def has_subnets():
+    return f" dstport {VXLAN_PORT} " in run("ip", "-d", "link", "show", "type", "vxlan")
+
+
+def set_rules(family, link, peers, subnets):
     tool = "iptables" if family == "-4" else "ip6tables"
     queue = [f"-j NFQUEUE --queue-num {QUEUE} --queue-bypass"]
     arriving = [f"-s {peer} -j DROP" for peer in peers]
     arriving += queue if link["delay"] or link["loss"] or link["rate"] else []
     # Like ARP, finding a neighbour is left alone.
     exempt = [f"-p ipv6-icmp --icmpv6-type {kind} -j RETURN" for kind in (135, 136) if family == "-6"]
+    if subnets:
+        # A packet is met once, when it is unwrapped. Only a dead link takes ARP and BGP along.
+        exempt += [f"-p udp --dport {VXLAN_PORT} -j {'DROP' if link['loss'] == 100 else 'RETURN'}"]
+        exempt += [f"-p tcp --{end} {BGP_PORT} -j RETURN" for end in ("sport", "dport")]
+    leaving = queue if link["rate"] else ["-j RETURN"] * (subnets and link["loss"] == 100)
     # Delay is on arrival: on the way out, held packets count against the sender, and TCP crawls.
     # It comes before connection tracking, which drops a new flow's second packet if the first is still held.
     for table, hook, side, rules in (
         ("raw", "PREROUTING", "-i", arriving),
-        ("mangle", "POSTROUTING", "-o", queue * bool(link["rate"])),
+        # What a router forwards was paced as it arrived.
+        ("mangle", "OUTPUT" if subnets else "POSTROUTING", "-o", leaving),
     ):
         present, lines = run(f"{tool}-save", "-t", table), []
         chain, jump = f"dnsb-{hook}", f"{hook} ! {side} lo -j dnsb-{hook}"
@@ -77,26 +95,60 @@ def set_routes(family, peers):
             run("ip", "route", "replace", peer, "via", gateway, *device, "onlink", "proto", OWN_ROUTES)
 
 
-def enforce(link):
+def enforce(link, subnets):
     addresses = {address for addresses in link["cut"].values() for address in addresses}
     for family in GATEWAYS:
         if run("ip", "-o", family, "address"):
             peers = sorted(address for address in addresses if (":" in address) == (family == "-6"))
-            set_rules(family, link, peers)
+            set_rules(family, link, peers, subnets)
             set_routes(family, peers)
+
+
+def set_cuts(shares):
+    rules = dict.fromkeys(rule for share in shares.values() for rule in share["rules"])
+    if any("meta mark" in rule for rule in rules):
+        for table in re.split(r"(?m)^table ", run("nft", "list", "ruleset")):
+            if not table.startswith(TABLE) and re.search(r"meta mark set|\bMARK\b", table):
+                raise OSError("the router's own rules set packet marks, by which a cut tells packets apart")
+    lines = [f"add table {TABLE}", f"delete table {TABLE}"]
+    if rules:
+        lines.append(f"add table {TABLE}")
+        for hook, priority in PRIORITIES.items():
+            lines.append(f"add chain {TABLE} {hook} {{ type filter hook {hook} priority {priority}; }}")
+        lines += [f"add rule {TABLE} {rule}" for rule in rules]
+    run("nft", "--file", "-", stdin="\n".join([*lines, ""]))
+
+
+class Plugs:
+    """A router routes to a subnet while it has an address there, so an unplugged one gives those up."""
+
+    def __init__(self):
+        self.taken = {}
+
+    def pull(self, names):
+        for name in names:
+            listed = json.loads(run("ip", "-j", "address", "show", "dev", name))[0]["addr_info"]
+            if addresses := [address for address in listed if address["scope"] == "global"]:
+                self.taken[name] = addresses
+                run("ip", "address", "flush", "dev", name, "scope", "global")
+        for name in set(self.taken) - set(names):
+            for address in self.taken.pop(name):
+                flags = ["nodad"] * ("nodad" in address) + ["preferred_lft", "0"] * ("deprecated" in address)
+                run("ip", "address", "replace", "{local}/{prefixlen}".format(**address), "dev", name, *flags)
 
 
 class Queue:
     """The kernel keeps the packets. This sees each one's size and direction, and says when it may go."""
 
-    def __init__(self):
+    def __init__(self, subnets):
+        self.subnets = subnets
         self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 12)  # NETLINK_NETFILTER
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
         self.socket.setsockopt(270, 5, 1)  # NETLINK_NO_ENOBUFS
         self.socket.bind((0, 0))
         self.held = []
-        # By direction: when the packets that were let through will have been sent.
-        self.busy = {True: 0.0, False: 0.0}
+        # By lane: when the packets that were let through will have been sent.
+        self.busy = {}
         # Bind the queue, copy only a packet's first bytes, and set the queue's length.
         for option, value in enumerate((b"\1\0\0\0", struct.pack("!IB", 4, 2), struct.pack("!I", 65536)), 1):
             self.send(2, option, value, acknowledged=True)
@@ -123,12 +175,14 @@ class Queue:
             at += size + -size % 4
         number, arrives, size = fields[1][:4], fields[1][6] == 0, int.from_bytes(fields.get(13, b""))
         due = now = time.monotonic()
-        full = link["rate"] and self.busy[arrives] > now + BACKLOG_SECONDS
+        # The two directions through a router both arrive, each at its own interface.
+        lane = (arrives, self.subnets and fields.get(5))
+        full = link["rate"] and self.busy.setdefault(lane, 0) > now + BACKLOG_SECONDS
         if full or (arrives and random.random() * 100 < link["loss"]):
             self.decide(number, False)
             return
         if link["rate"]:
-            due = self.busy[arrives] = max(now, self.busy[arrives]) + size * 8 / link["rate"]
+            due = self.busy[lane] = max(now, self.busy[lane]) + size * 8 / link["rate"]
         if arrives:
             due += (link["delay"] + random.uniform(-link["jitter"], link["jitter"])) / 1000
         heapq.heappush(self.held, (due, number))
@@ -150,6 +204,9 @@ class Server:
     def __init__(self, file):
         self.file = file
         self.link = NOTHING
+        self.shares = {}
+        self.plugs = Plugs()
+        self.subnets = has_subnets()
         self.last_read = None
         self.queue = None
         self.given = from_the_engine()
@@ -158,13 +215,18 @@ class Server:
 
     def change(self, link):
         if self.queue is None and any(link[key] for key in ("delay", "loss", "rate")):
-            self.queue = Queue()
+            self.queue = Queue(self.subnets)
         try:
-            enforce(link)
+            enforce(link, self.subnets)
         except OSError:
-            enforce(self.link)
+            enforce(self.link, self.subnets)
             raise
         self.link, self.leaves = link, 0
+
+    def share(self, shares):
+        set_cuts(shares)
+        self.shares, self.leaves = shares, 0
+        self.plugs.pull([name for share in shares.values() for name in share["unplugged"]])
 
     def declared(self):
         with open(self.file) as file:
@@ -182,9 +244,11 @@ class Server:
                     raise OSError("the service has stopped")
                 if verb == "reload" and self.last_read == self.declared():
                     verb = "show"
-                if verb != "show":
+                if verb == "share":
+                    self.share(json.loads(given[0]))
+                elif verb != "show":
                     self.change(json.loads(given[0]) if given else self.declared())
-                json.dump(self.link, stream)
+                json.dump({**self.link, "shares": self.shares}, stream)
             except OSError as failure:
                 json.dump({"error": str(failure)}, stream)
 
@@ -196,6 +260,7 @@ class Server:
         while (
             self.file
             or self.link != NOTHING
+            or self.shares
             or time.monotonic() < self.leaves
             or (self.queue and self.queue.held)
         ):
@@ -226,7 +291,7 @@ def ask(request):
 
 def main(verb, *given):
     if verb not in ("hold", "visit"):
-        ask([verb, *given])
+        ask([verb, sys.stdin.read()] if verb == "share" else [verb, *given])
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     server = Server(given[0] if given else None)
@@ -234,7 +299,9 @@ def main(verb, *given):
         server.serve()
     finally:
         if server.link != NOTHING:
-            enforce(NOTHING)
+            enforce(NOTHING, server.subnets)
+        if server.shares:
+            server.share({})
 
 
 try:
