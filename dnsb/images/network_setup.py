@@ -65,7 +65,8 @@ def _adds_its_address(service: Service) -> bool:
     keys = service.compose
     # With any of these, the service's own container may be unable to add an address.
     obstacles = (service.image.base, keys.entrypoint, keys.user, keys.cap_add, keys.cap_drop, keys.extends)
-    return known and all(value is None for value in obstacles)
+    # Subnets also write /etc/hosts.
+    return known and not (service.subnets and keys.read_only) and all(value is None for value in obstacles)
 
 
 def _with_address(service: Service, container: ContainerSpec, context: Context) -> ContainerSpec:

@@ -45,7 +45,8 @@ def plan(job: Job, unresolved: UnresolvedLab) -> tuple[UnresolvedLab, OutputDir]
     if suffix:
         unresolved = _fill_in(job, unresolved, "inet", "10.88.0.0/24")
         inet = unresolved.doc["inet"]
-        own = network_for(job, unresolved.doc, network(inet), output_dir.state)
+        taken = [subnet.network for subnet in subnets.read(job, unresolved, network(inet), None).values()]
+        own = network_for(job, unresolved.doc, network(inet), taken, output_dir.state)
         unresolved = unresolved.put("inet", Text.at(str(own), inet.pos))
     return assign(job, unresolved, output_dir.state), output_dir
 

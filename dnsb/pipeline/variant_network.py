@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from ipaddress import IPv4Network
 
 from dnsb.core.files import Tree
@@ -18,7 +18,9 @@ from dnsb.pipeline.job import Job
 from dnsb.pipeline.key_readers import texts_of
 
 
-def network_for(job: Job, doc: Map, inet: IPv4Network, state: State) -> IPv4Network:
+def network_for(
+    job: Job, doc: Map, inet: IPv4Network, subnets: Collection[IPv4Network], state: State
+) -> IPv4Network:
     kept = state.section("variant")
     others = [value for key, value in doc.items() if key != "inet"]
     is_own = job.variant.is_first or "vars." in job.history["setup"].get("inet", "")
@@ -26,9 +28,9 @@ def network_for(job: Job, doc: Map, inet: IPv4Network, state: State) -> IPv4Netw
     if is_free or job.keeps_inet or _is_named(inet, map(str.encode, texts_of(others))):
         kept.clear()
         return inet
-    if kept.get("inet") != str(inet):
+    if kept.get("inet") != str(inet) or any(map(IPv4Network(kept["network"]).overlaps, subnets)):
         number = job.variant.number + (len(job.variant.names) if job.options.suffix else 0)
-        kept.update(inet=str(inet), network=str(_free(inet, number)))
+        kept.update(inet=str(inet), network=str(_free(inet, number, subnets)))
     job.moved_from = inet
     return IPv4Network(kept["network"])
 
@@ -46,11 +48,11 @@ def _is_named(inet: IPv4Network, texts: Iterable[bytes]) -> bool:
     return any(map(pattern.search, texts))
 
 
-def _free(inet: IPv4Network, number: int) -> IPv4Network:
+def _free(inet: IPv4Network, number: int, subnets: Collection[IPv4Network]) -> IPv4Network:
     """Near `inet`, which an ACL for a wider network then still covers; not beside it, as the next lab is."""
     around = inet.supernet(new_prefix=16 if inet.prefixlen >= 20 else inet.prefixlen - 2)
     slots = around.num_addresses // inet.num_addresses
     offset = 1 + (zlib.crc32(inet.network_address.packed) + number) % (slots - 1)
     start = (int(inet[0]) - int(around[0]) + offset * inet.num_addresses) % around.num_addresses
     like = IPv4Network((int(around[0]) + start, inet.prefixlen))
-    return free_subnet(like, [inet, *(route.network for route in host_routes())]) or inet
+    return free_subnet(like, [inet, *subnets, *(route.network for route in host_routes())]) or inet

@@ -15,6 +15,8 @@ _PLACES = [
     re.compile(pattern)
     for pattern in (
         r"(?P<path>[^\s:'\"]+):(?P<line>\d+)(?::\d+)?: +(?:error: )?(?P<said>.*)",
+        r"bird: (?P<path>\S+):(?P<line>\d+):\d+ (?P<said>.*)",
+        r"^(?P<path>[^\s:]+):(?P<line>\d+):\d+-\d+: Error: (?P<said>.*)",
         r"file '(?P<path>[^']+)', line (?P<line>\d+),?\s*(?P<said>.*)",
         r"dnsmasq: (?P<said>.*) at line (?P<line>\d+) of (?P<path>\S+)",
         r"from file '[^']+': (?P<said>.* on line (?P<line>\d+) of file '(?P<path>[^']+)'.*)",

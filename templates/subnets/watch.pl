@@ -1,6 +1,7 @@
-# watch UPDATE: asks the routers next to this service for their hardware address, and has UPDATE put the
-# routes of a silent one last. Its broadcasts also keep the subnet's packets passing a firewall on the node.
-# The list has a word for each subnet: NAME,OWN_ADDRESS,MEMBERS,ROUTER...
+# watch UPDATE: does what the lines of /dev/shm/.dnsb-watched say, until there are none.
+#
+# routers SUBNET OWN ROUTER...   Asks each for its hardware address. UPDATE puts a silent one's routes last.
+# peers PORT CARRIER PEER...     Sends to each, so that a firewall on this node takes their VXLAN for replies.
 use strict;
 use Socket;
 
@@ -10,25 +11,38 @@ open(my $lock, ">", "/dev/shm/.dnsb-watch") or die $!;
 flock($lock, 6) or exit;
 socket(my $link, $PF_PACKET, SOCK_DGRAM, unpack("S", pack("n", $ARP))) or die $!;
 
-sub first_line { open(my $file, "<", shift) or return ""; return scalar <$file> // ""; }
+sub lines { open(my $file, "<", shift) or return; return <$file>; }
 
 sub ask {
-    my ($name, $own, $wanted, $to) = @_;
-    my $index = first_line("/sys/class/net/$name/ifindex") or return;
-    my $hardware = pack("(H2)6", split(/:/, first_line("/sys/class/net/$name/address")));
-    my $request = pack("nnCCn a6 a4 x6 a4", 1, 0x0800, 6, 4, 1, $hardware, inet_aton($own), inet_aton($wanted));
+    my ($name, $own, $router, $to) = @_;
+    my ($index, $hardware) = map { lines("/sys/class/net/$name/$_") } "ifindex", "address" or return;
+    my $request = pack("nnCCn (H2)6 a4 x6 a4", 1, 0x0800, 6, 4, 1, split(/[:\n]/, $hardware), inet_aton($own), inet_aton($router));
     send($link, $request, 0, pack("S n i S C C a8", $PF_PACKET, $ARP, $index, 0, 0, 6, $to // "\xff" x 6));
+}
+
+sub greet {
+    my ($port, $carrier, @peers) = @_;
+    socket(my $raw, PF_INET, SOCK_RAW, 255) or die $!;
+    bind($raw, sockaddr_in(0, inet_aton($carrier))) or return;
+    for my $peer (map { inet_aton($_) } @peers) {
+        my $header = pack("C x7 C C x2 a4 a4", 0x45, 64, 17, inet_aton($carrier), $peer);
+        # A peer sends from either port: kernels differ in whether a range has its upper end.
+        send($raw, $header . pack("nnnn", $port, $_, 8, 0), 0, sockaddr_in(0, $peer)) for $port, $port + 1;
+    }
 }
 
 my (%missed, %hardware);
 my $silent = "";
-for (my $round = 0; my @subnets = split(" ", first_line("/dev/shm/.dnsb-watched")); $round++) {
+for (my $round = 0; my @lines = lines("/dev/shm/.dnsb-watched"); $round++) {
     my %asked;
-    for (@subnets) {
-        my ($name, $own, $members, @routers) = split(/,/);
-        # The more members hear it, the rarer it is; but a firewall forgets a silent peer after 30 s.
-        ask($name, $own, $own) if $round % ($members < 40 ? $members + 2 : 40) == 0;
-        $asked{$_} = 1, ask($name, $own, $_, $missed{$_}++ ? undef : $hardware{$_}) for @routers;
+    for (@lines) {
+        my ($kind, $first, $own, @others) = split;
+        if ($kind eq "routers") {
+            $asked{$_} = 1, ask($first, $own, $_, $missed{$_}++ ? undef : $hardware{$_}) for @others;
+        # Less often on a large subnet; but a firewall forgets a silent peer after 30 s.
+        } elsif ($round % (@others < 200 ? 1 + @others / 5 : 40) == 0) {
+            greet($first, $own, @others);
+        }
     }
     select(undef, undef, undef, $PAUSE);
     while (defined recv($link, my $packet, 64, MSG_DONTWAIT)) {

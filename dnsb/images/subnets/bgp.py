@@ -6,6 +6,7 @@ route from one neighbour, which `nat` needs.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 from typing import NamedTuple
@@ -28,6 +29,11 @@ class Peering(NamedTuple):
     own: Interface
     theirs: Interface
 
+    @property
+    def name(self) -> str:
+        """Of its protocol in BIRD. The address keeps it apart from any other."""
+        return re.sub(r"\W", "_", f"dnsb_{self.peer.name[:40]}_{self.theirs.address}")
+
 
 def routing_of(context: Context) -> Routing:
     return Routing(context.lab)
@@ -37,7 +43,7 @@ def render(name: str, /, **values: object) -> bytes:
     return templates_of(TEMPLATES / "subnets", DEBIAN).get_template(name).render(values).encode()
 
 
-def _sessions(service: Service, routing: Routing) -> Iterator[Peering]:
+def peerings(service: Service, routing: Routing) -> Iterator[Peering]:
     for own in service.subnets:
         for peer in routing.members[own.network]:
             if peer.name != service.name and (peer.is_router or (peer.anycast and service.is_router)):
@@ -67,7 +73,7 @@ def config(service: Service, context: Context, **values: object) -> bytes:
     return render(
         "router.conf.j2" if service.is_router else "anycast.conf.j2",
         service=service,
-        sessions=list(_sessions(service, routing)),
+        sessions=list(peerings(service, routing)),
         tables=local_tables(service, routing),
         as_number=_as_number,
         port=BGP_PORT,

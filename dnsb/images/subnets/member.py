@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Address, ip_address
 
 from dnsb.context import Context
 from dnsb.core.container import ContainerSpec
+from dnsb.core.cuts import vxlan_id
 from dnsb.core.files import File, Tree
 from dnsb.core.model import INET, PACKAGE_CACHE, Interface, Lab, Service
 from dnsb.core.paths import TEMPLATES
@@ -103,7 +103,7 @@ def _files(spec: ContainerSpec, names: str, forwarder: str | None, context: Cont
         port=VXLAN_PORT,
         cache=lab.services[PACKAGE_CACHE].carrier if lab.package_cache else None,
         tables=bgp.local_tables(service, routing) if service.is_router else {},
-        watched=_watched(service, context),
+        watched=list(_watched(service, context)),
         routes=own_routes,
         names=_hosts(spec, names, lab),
         mark=_MARK,
@@ -127,22 +127,20 @@ def _link(place: Interface, lab: Lab) -> tuple[str, int, list[str]]:
     """Its name, its number in VXLAN, and its addresses with their lengths."""
     lengths = {network.version: network.prefixlen for network in lab.subnets[place.network].networks}
     addresses = [f"{address}/{lengths[ip_address(address).version]}" for address in place.addresses]
-    return place.network, zlib.crc32(place.network.encode()) % (1 << 24), addresses
+    return place.network, vxlan_id(place.network), addresses
 
 
-def _watched(service: Service, context: Context) -> list[str]:
-    """The arguments of `watch.pl`, for one that has a choice of routers or may get a firewall."""
+def _watched(service: Service, context: Context) -> Iterator[str]:
+    """The lines for `watch.pl`, if the service has a choice of routers, or may get a firewall."""
     routing = context.shared(bgp.routing_of)
     choices = [] if service.is_router else gateways(service, routing)
-    if len(choices) < 2 and not (service.systemd or agent_of(service)):
-        return []
-    return [
-        ",".join(
-            [place.network, str(place.address), str(len(routing.members[place.network]))]
-            + [str(choice.place.address) for choice in choices if choice.place.network == place.network]
-        )
-        for place in service.subnets
-    ]
+    for place in service.subnets if len(choices) > 1 else ():
+        routers = (str(choice.place.address) for choice in choices if choice.place.network == place.network)
+        yield " ".join(["routers", place.network, str(place.address), *routers])
+    if service.systemd or agent_of(service):
+        members = (member for place in service.subnets for member in routing.members[place.network])
+        carriers = dict.fromkeys(str(member.carrier) for member in (service, *members))
+        yield " ".join(["peers", str(VXLAN_PORT), *carriers])
 
 
 def _has_own(spec: ContainerSpec, path: str) -> bool:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from dnsb.core.container import ConfigChange, ContainerSpec, Origin
+from dnsb.core.container import ConfigChange, ContainerSpec
 from dnsb.core.files import File, Tree
 from dnsb.core.model import INET, ROUTER, Edge, Image, Service
-from dnsb.core.problems import Pos, error, suggest
+from dnsb.core.problems import error, suggest
 from dnsb.core.routing import BGP_PORT, VXLAN_PORT
 from dnsb.core.schema import one_or_list, text
-from dnsb.core.values import Text
 from dnsb.images.base import Placed, Software
 from dnsb.images.network_setup import tool_files
 from dnsb.images.platforms.debian import BOOKWORM
 from dnsb.images.subnets import bgp
+from dnsb.images.subnets.router_files import RouterFile
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 _FOLDER = "/etc/bird"
 # By key: where the router has the user's text.
 _OWN = {"bird": f"{_FOLDER}/own.conf", "nftables": f"{_FOLDER}/own.nft"}
-_FLUSH = re.compile(r"(?m)^[ \t]*flush[ \t]+ruleset\b[ \t]*;?")
 
 
 class Router(Software):
@@ -62,54 +60,50 @@ class Router(Software):
         return {"NAT for": service.nat} if service.nat else {}
 
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
-        lab, routing = context.lab, context.shared(bgp.routing_of)
-        own = {key: _own_text(service.config[key], context) for key in _OWN if key in service.config}
-        texts = {key: text for key, (text, _) in own.items()}
-        changes = list(_flushes(*own["nftables"])) if "nftables" in own else []
-        if changes:
-            texts["nftables"] = _FLUSH.sub("", texts["nftables"])
-        values = {"service": service, "own": {key: _OWN[key] for key in own}, "folder": _FOLDER}
-        far = routing.reachable(service) - {place.network for place in service.subnets}
-        networks = [
-            network for name, subnet in lab.subnets.items() if name in far for network in subnet.networks
-        ]
-        has_ipv6 = any(place.address6 for place in service.subnets)
-        probe = self.template(
-            "probe.sh.j2", networks=[net for net in networks if has_ipv6 or net.version == 4]
+        own = {key: RouterFile.read(service.config[key], context) for key in _OWN if key in service.config}
+        changes: list[ConfigChange] = []
+        if "nftables" in own:
+            own["nftables"], changes = own["nftables"].without_flush()
+        for file in own.values():
+            file.check_interfaces([place.network for place in service.subnets], context.problems)
+        paths = {key: _OWN[key] for key in own}
+        replaced = own["bird"].own_protocols() if "bird" in own else ()
+        start = self.template(
+            "start.sh.j2",
+            service=service,
+            own=paths,
+            folder=_FOLDER,
+            bgp_port=BGP_PORT,
+            vxlan_port=VXLAN_PORT,
         )
-        start = self.template("start.sh.j2", bgp_port=BGP_PORT, vxlan_port=VXLAN_PORT, **values)
         return ContainerSpec(
             {
-                bgp.CONFIG: File(bgp.config(service, context, own=values["own"]), effect="reload"),
-                f"{_FOLDER}/probe": File(probe.encode(), effect="live"),
+                bgp.CONFIG: File(bgp.config(service, context, own=paths, replaced=replaced), effect="reload"),
+                f"{_FOLDER}/probe": File(self._probe(service, context).encode(), effect="live"),
                 f"{_FOLDER}/start": File(start.encode()),
-                **{_OWN[key]: File(text.encode()) for key, text in texts.items()},
+                **{paths[key]: File(file.text.encode()) for key, file in own.items()},
             },
             {_FOLDER: "bird"},
             command=["sh", f"{_FOLDER}/start"],
             probe=f"sh {_FOLDER}/probe",
             reload=["sh", f"{_FOLDER}/probe", "reload"],
-            origins=[_origin(_OWN[key], text, pos) for key, (text, pos) in own.items() if pos.source.path],
+            origins=[origin for key, file in own.items() for origin in file.origins(paths[key])],
             changes=changes,
         )
 
-
-def _own_text(written: Text, context: Context) -> tuple[str, Pos]:
-    """The text, and where its first line is."""
-    if re.search(r"[\n;{]", written) and (pos := written.line_pos(1)):
-        return f"{written}\n", pos
-    source = context.inputs.source(context.inputs.locate(written), written)
-    return "\n".join([*source.lines, ""]), Pos(source, 1, 1)
-
-
-def _origin(path: str, text: str, first: Pos) -> Origin:
-    return Origin(path, 1, text.count("\n") + 1, str(first.source.path), first.line, True)
-
-
-def _flushes(text: str, first: Pos) -> Iterable[ConfigChange]:
-    for match in _FLUSH.finditer(text):
-        pos = Pos(first.source, first.line + text.count("\n", 0, match.start()), 1)
-        yield ConfigChange(pos, match[0].strip(), "", "the router starts with no rules but those of 'link'")
+    def _probe(self, service: Service, context: Context) -> str:
+        routing = context.shared(bgp.routing_of)
+        far = routing.reachable(service) - {place.network for place in service.subnets}
+        networks = (
+            net for name, subnet in context.lab.subnets.items() if name in far for net in subnet.networks
+        )
+        # An IPv6 route needs IPv6 on every subnet of its path.
+        has_ipv6 = all(subnet.network6 for subnet in context.lab.subnets.values())
+        return self.template(
+            "probe.sh.j2",
+            networks=[network for network in networks if has_ipv6 or network.version == 4],
+            anycast=[peering for peering in bgp.peerings(service, routing) if peering.peer.anycast],
+        )
 
 
 SOFTWARE = Router()

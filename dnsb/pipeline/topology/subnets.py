@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from ipaddress import ip_network
+from urllib.parse import urlsplit
 
 from dnsb.core.model import INET, Edge, Lab, Service
 from dnsb.core.problems import Problems, error
@@ -28,12 +30,20 @@ def check_subnets(lab: Lab, edges: Sequence[Edge], problems: Problems) -> None:
         at = lab.doc.get("isolated") or lab.doc.key("subnets")
         problems.error("subnets need an isolated lab", at, hint)
         return
+    for name in (name for name in lab.subnets if name in lab.services):
+        message = f"'{name}' names a service and a subnet, which 'link' could not tell apart"
+        problems.error(message, lab.services[name], "rename one of them")
     routing = Routing(lab)
     for service in lab.services.values():
         with problems.collect():
             _check_seal(service)
         with problems.collect():
             _check_anycast(service, lab, routing)
+    for url in lab.package_sources:
+        with suppress(ValueError):
+            if (host := urlsplit(url).hostname or "") in routing.anycast or routing.subnet_of(host):
+                message = f"the package cache is on no subnet, so it would look for {host} outside the lab"
+                problems.error(message, url, "write the service's name in its place")
     if not problems.errors:
         _check_routes(lab, edges, routing, problems)
 
@@ -76,6 +86,10 @@ def _check_routes(lab: Lab, edges: Sequence[Edge], routing: Routing, problems: P
     for edge in edges:
         source, target = _on_network(lab, edge.source), _on_network(lab, edge.target)
         role = _NEEDED.get(edge.kind) or _ASKED.get(edge.kind)
+        if role and target and not source:
+            # With a way out, it would ask the address's real owner.
+            message = f"'{edge.source}' is on no subnet, so it has no route to its {role}, '{edge.target}'"
+            problems.error(message, edge.pos or lab.services[edge.source])
         if not (role and source and target and source.starts):
             continue
         shared = edge.label if edge.kind == "resolver" else ""

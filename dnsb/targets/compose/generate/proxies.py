@@ -59,11 +59,12 @@ def _own_variables(service: Service, context: Context) -> Iterator[tuple[str, st
 def _inside(context: Context) -> str:
     """Few programs understand a subnet in `no_proxy`, so each address is named too."""
     lab = context.lab
-    names: list[object] = ["localhost", "127.0.0.1", "::1", lab.inet, lab.inet6, lab.domain]
+    names: list[object] = ["localhost", "127.0.0.1", "::1", *lab.networks, lab.domain]
     for service in lab.services.values():
         names += (service.name, service.hostname, lab.container(service))
         for interface in service.interfaces:
             names += (interface.address, interface.address6, *interface.aliases)
+        names += service.addresses
     return ",".join(dict.fromkeys(map(str, filter(None, names))))
 
 
