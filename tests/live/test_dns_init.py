@@ -5,6 +5,7 @@ from textwrap import dedent
 import pytest
 import yaml
 
+from tests.live.diff_lab import Checkout
 from tests.live.helpers import edit, run_dnsb
 
 HEAD = "$TTL 60\n@ SOA ns1 root 1 60 60 600 60\n@ NS ns1\nns1 A 192.0.2.53\n"
@@ -25,6 +26,8 @@ BIND = {
             listen-on { 127.0.0.1; 192.168.7.2; };
             query-source address 192.168.7.2;
             allow-query { office; };
+            allow-query-on { 192.168.7.2; };
+            allow-recursion-on { 192.168.7.2; };
             forwarders { 203.0.113.1; };
             dnssec-validation auto;
         };
@@ -36,6 +39,7 @@ BIND = {
         };
         zone "2.0.192.in-addr.arpa" { type master; file "/var/lib/bind/db.192"; };
         zone "branch.example" { type slave; masters { 203.0.113.2 key transfer; }; file "db.branch"; };
+        zone "depot.example" { type slave; masters { 203.0.113.4; }; };
         zone "corp.example" { type forward; forward only; forwarders { 203.0.113.3; }; };
     """,
     "etc/bind/zones/db.shop": ZONE,
@@ -75,26 +79,76 @@ OCTODNS = {
     "zones/shop.example.yaml": "'': {type: TXT, value: v=spf1 -all; x}\n",
 }
 
-
-def machines(network):
-    soa = "$TTL 60\n@ SOA ns root 1 60 60 600 60\n@ NS ns\n"
-    hint = 'zone "." { type hint; file "/etc/bind/db.root"; };\n'
-    quiet = "options { recursion no; };\n"
-    return {
-        "root/etc/bind/named.conf": quiet + 'zone "." { type master; file "/etc/bind/db.root"; };\n',
-        "root/etc/bind/db.root": f"{soa}ns A {network}.1\nshop.example. NS ns.shop.example.\n"
-        f"ns.shop.example. A {network}.2\n",
-        "shop/etc/bind/named.conf": hint
-        + 'zone "shop.example" { type master; file "/etc/bind/db.shop"; };\n',
-        "shop/etc/bind/db.shop": f"{soa}ns A {network}.2\nwww A 192.0.2.80\n",
-        "local/etc/bind/named.conf": hint
-        + f"options {{ allow-recursion {{ {network}/24; }}; dnssec-validation no; }};\n",
-        **{f"{name}/etc/bind/db.root": f". 60 NS ns.\nns. 60 A {network}.1\n" for name in ("shop", "local")},
-        **{
-            f"{name}.startup": f"ip address add {network}.{number}/24 dev eth0\n"
-            for number, name in enumerate(("root", "shop", "local"), 1)
-        },
-    }
+_SOA = "$TTL 60\n@ SOA ns root 1 60 60 600 60\n@ NS ns\n"
+_HINT = 'zone "." { type hint; file "/etc/bind/db.root"; };\n'
+MACHINES = {
+    "root/etc/bind/named.conf": "options { recursion no; };\n"
+    'zone "." { type master; file "/etc/bind/db.root"; };\n',
+    "root/etc/bind/db.root": f"{_SOA}ns A 198.51.100.1\nshop.example. NS ns.shop.example.\n"
+    "ns.shop.example. A 203.0.113.2\n",
+    "root.startup": "ip address add 198.51.100.1/24 dev eth0\n",
+    "shop/etc/bind/named.conf": _HINT + 'zone "shop.example" { type master; file "/etc/bind/db.shop"; };\n',
+    "shop/etc/bind/db.shop": f"{_SOA}ns A 203.0.113.2\nwww A 192.0.2.80\n",
+    "shop.startup": "ifconfig eth0 203.0.113.2 netmask 255.255.255.252 up\n",
+    "local/etc/bind/named.conf": _HINT
+    + "options { allow-recursion { 192.168.8.0/24; }; dnssec-validation no; };\n",
+    "local.startup": "ip address add 192.168.7.3/24 dev eth0\n",
+    **{f"{name}/etc/bind/db.root": ". 60 NS ns.\nns. 60 A 198.51.100.1\n" for name in ("shop", "local")},
+}
+# Two servers that share an address, and a resolver on two subnets that finds them by the stand-in.
+_SHARED = "$TTL 60\n@ SOA ns root 1 60 60 600 60\n@ NS ns\nns A 192.0.2.53\nwww A 192.0.2.80\n"
+ANYCAST = {
+    "east/nsd.conf": """
+        server:
+            ip-address: 198.51.100.1
+            ip-address: 192.0.2.53
+            ip-address: 2001:db8:e::1
+        zone:
+            name: shop.example
+            zonefile: shop.example.zone
+    """,
+    "west/knot.conf": """
+        server:
+            listen: [203.0.113.1, 192.0.2.53]
+        zone:
+          - domain: shop.example
+            storage: /etc/knot
+    """,
+    **{f"{name}/shop.example.zone": _SHARED for name in ("east", "west")},
+    "cache/unbound.conf": """
+        server:
+            interface: 192.168.7.2
+            interface: 192.168.8.2
+            access-control: 0.0.0.0/0 deny
+            access-control: 192.168.7.0/24 allow
+            access-control: 192.168.8.0/24 allow
+    """,
+}
+_OPTIONS, _LOCAL = "etc/bind/named.conf.options", "etc/bind/named.conf.local"
+_WWW, _OUTSIDE = "www.shop.example A via", "outside.example TXT via"
+# For each site: a file, what a mistake replaces there and with what, and a check that then fails.
+MISTAKES = {
+    "bind": [
+        (_OPTIONS, "127.0.0.1; 192.168.7.2", "127.0.0.1; 192.168.7.3", f"{_WWW} bind"),
+        (_OPTIONS, "query-on { 192.168.7.2", "query-on { 192.168.7.3", f"{_WWW} bind"),
+        (_OPTIONS, "recursion-on { 192.168.7.2", "recursion-on { 192.168.7.3", f"{_OUTSIDE} bind"),
+        (_OPTIONS, "{ office; }", "{ any; }", f"{_OUTSIDE} bind from outsider"),
+        (_LOCAL, "203.0.113.3", "203.0.113.33", "corp.example TXT via bind"),
+        (_LOCAL, "203.0.113.4", "203.0.113.44", "depot.example TXT via bind"),
+    ],
+    "machines": [
+        ("root/etc/bind/db.root", "A 203.0.113.2", "A 203.0.113.20", f"{_WWW} local"),
+        ("local/etc/bind/db.root", "198.51.100.1", "198.51.100.11", f"{_WWW} local"),
+        # BIND's own list has only the server's subnets.
+        ("local/etc/bind/named.conf", "allow-recursion { 192.168.8.0/24; };", "", f"{_WWW} local"),
+    ],
+    "anycast": [
+        ("west/knot.conf", ", 192.0.2.53", "", "shop.example SOA via 192.0.2.53 from west"),
+        ("east/nsd.conf", "ip-address: 2001:db8:e::1", "", "shop.example SOA via 2001:db8:e::1"),
+        ("cache/unbound.conf", "interface: 192.168.8.2", "", f"{_WWW} 192.168.8.2"),
+        ("cache/unbound.conf", "192.168.8.0/24", "192.168.80.0/24", f"{_WWW} cache from client-2"),
+    ],
+}
 
 
 @pytest.fixture
@@ -135,7 +189,7 @@ def assert_fails_for_its_clients(config, folder):
     """The access list is edited to name the wrong network."""
     edit(config, "192.168.7.0/24", "192.168.70.0/24")
     lab = yaml.safe_load((folder / "lab.yml").read_text())
-    lab["checks"] = [lab["checks"][-1] | {"wait": 0}]
+    lab["checks"] = [lab["checks"][0] | {"wait": 0}]
     (folder / "lab.yml").write_text(yaml.safe_dump(lab))
     done = run_dnsb("test", "lab.yml", cwd=folder)
     assert done.returncode == 1 and "REFUSED" in done.stdout, done.stdout + done.stderr
@@ -164,16 +218,36 @@ def test_octodns(adopt, tmp_path):
     assert "IN A 192.0.2.88\n" in dnsb("dig", "www.new.example")
 
 
-@pytest.mark.parametrize("network", ["10.124.1", pytest.param("20.0.0", marks=pytest.mark.full)])
-def test_several_machines(adopt, tmp_path, network):
-    dnsb = adopt("test-init-machines", machines(network))
-    assert "ok    dns www.shop.example A via local" in dnsb("test")
-    assert ("10.124.1.1" in dnsb("ps")) == (network == "10.124.1")
-    assert "from local" in dnsb("dig", "www.shop.example")
-    if network == "10.124.1":
-        assert "referral to shop.example" in dnsb("dig", "www.shop.example", "--trace")
+def test_several_machines(adopt, tmp_path):
+    dnsb = adopt("test-init-machines", MACHINES)
+    said = dnsb("test")
+    assert f"ok    dns {_WWW} local" in said and "ok    dns shop.example NS via root" in said
+    assert "203.0.113.2" in dnsb("ps")
+    assert "from local" in dnsb("dig", "www.shop.example", "--from", "client")
+    assert "referral to shop.example" in dnsb("dig", "www.shop.example", "--trace")
     # With no resolver, only the servers themselves can tell which one has the zone.
     lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
     del lab["builds"]["local"], lab["checks"]
     (tmp_path / "lab.yml").write_text(yaml.safe_dump(lab))
     assert "NOERROR from shop" in dnsb("dig", "www.shop.example")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("site", "files"), [("bind", BIND), ("machines", MACHINES), ("anycast", ANYCAST)])
+def test_each_mistake_fails_the_test_and_shows_in_the_diff(adopt, tmp_path, site, files):
+    dnsb = adopt(f"test-init-{site}", files)
+    dnsb("test")
+    dnsb("down")
+    lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
+    # A check that fails would be tried for ten seconds.
+    lab["checks"] = [check | {"wait": 0} for check in lab["checks"]]
+    (tmp_path / "lab.yml").write_text(yaml.safe_dump(lab))
+    (tmp_path / ".gitignore").write_text("output/\n")
+    checkout = Checkout(tmp_path / "lab.yml")
+    for file, old, new, question in MISTAKES[site]:
+        checkout.edit(f"test-init-{site}/{file}", old, new)
+        broken = run_dnsb("test", "lab.yml", cwd=tmp_path)
+        assert broken.returncode == 1 and f"FAIL  dns {question}" in broken.stdout, (old, broken)
+        changes = checkout.diff("--exit-code")
+        assert changes.returncode == 1 and "->" in changes.stdout, (old, changes)
+        checkout.restore()

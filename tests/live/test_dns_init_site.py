@@ -134,7 +134,7 @@ MISTAKES = [
         "hidden/named.conf",
         "{ 192.168.7.0/24",
         "{ 192.168.6.0/24",
-        "www.shop.example A via hidden from client-office",
+        "www.shop.example A via hidden from client-2",
     ),
     ("hidden/named.conf", "203.0.113.0/28", "203.0.113.2", "www.member.example A via knot"),
     ("office/named.conf", 'zone "policy"; ', "", "ads.example A via office"),
@@ -153,7 +153,7 @@ def site(tmp_path_factory):
     run_dnsb("init", "--from", "test-init-site", cwd=home, check=True)
     text = (home / "lab.yml").read_text()
     assert "\nisolated: true\n" in text
-    (home / "lab.yml").write_text(text.replace(re.search(r'inet: "(.*)"', text)[1], "10.137.1.0/24"))
+    (home / "lab.yml").write_text(text.replace(re.search(r'inet: "(.*)"', text)[1], "10.143.0.0/24"))
     yield home
     run_dnsb("down", "lab.yml", "-v", cwd=home)
 
@@ -163,10 +163,10 @@ def test_a_sound_site_passes(site):
     for question in (
         *(mistake[-1] for mistake in MISTAKES),
         "blog.example MX via nsd",
-        "wiki.shop.example A via hidden: NXDOMAIN",
-        "staff.example SOA via hidden: REFUSED",
-        "blocked-2.example A via office: NXDOMAIN",
-        "listed.outside.example A via office: NOERROR []",
+        "wiki.shop.example A via hidden from outsider: NXDOMAIN",
+        "staff.example SOA via hidden from outsider: REFUSED",
+        "blocked-2.example A via office from client-2: NXDOMAIN",
+        "listed.outside.example A via office from client-2: NOERROR []",
     ):
         assert f"ok    dns {question}" in sound
 

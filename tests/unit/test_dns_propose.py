@@ -8,13 +8,12 @@ import pytest
 import yaml
 
 from dnsb.core import routes
-from dnsb.images.dns.config import bind_parser
-from dnsb.images.dns.propose.clients import BindClient
 from dnsb.pipeline import compile_lab
 
 HEAD = "$TTL 60\n@ SOA ns1 root 1 60 60 60 60\n@ NS ns1\nns1 A 192.0.2.53\n"
 ZONE = HEAD + "www A 192.0.2.80\n"
 SHOP = 'zone "shop.example" { type master; file "/etc/bind/db.shop"; };\n'
+STRANGER, OUTSIDE = "203.0.113.77", "outside.example TXT"
 QUIET = "options { recursion no; };\n"
 
 
@@ -33,13 +32,15 @@ def adopt(tmp_path, monkeypatch, cli):
             return SimpleNamespace(failure=failure)
         assert not builds or compile_lab(tmp_path / "lab.yml").lab.isolated
         lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
-        checks = {
-            (check["via"], check["dns"], *filter(None, [check.get("from")])): check.get(
-                "expect", check.get("rcode")
-            )
-            for check in lab["checks"]
-        }
-        return SimpleNamespace(lab=lab, builds=lab["builds"], checks=checks, said=said)
+        builds, checks, asked = lab["builds"], {}, {}
+        for check in lab["checks"]:
+            result = check.get("expect", check.get("rcode", check.get("additional")))
+            checks.setdefault((check["via"], check["dns"]), result)
+            client = builds[check["from"]]["address"] if "from" in check else "itself"
+            asked[check["via"], check["dns"], str(client)] = result
+        assert "stands_for" not in str(builds)
+        # `checks` has each question's first answer, and `asked` all, by the address of the client too.
+        return SimpleNamespace(lab=lab, builds=builds, checks=checks, asked=asked, said=said)
 
     return adopt
 
@@ -49,13 +50,21 @@ def test_checks_ask_only_what_the_zone_answers(adopt):
     deep = 'zone "deep.shop.example" { type master; file "/etc/bind/db.deep"; };'
     zone = HEAD + odd + 'www A 192.0.2.80\nwww A 192.0.2.81\nt TXT "${a} b"\n'
     made = adopt({"named.conf": QUIET + SHOP + deep, "db.shop": zone, "db.deep": HEAD})
-    assert made.builds == {"bind": {"image": "bind", "volumes": ["./theirs:/etc/bind"]}}
+    assert made.builds["bind"] == {
+        "image": "bind",
+        "subnets": "net1",
+        "address": "192.0.2.53",
+        "volumes": ["./theirs:/etc/bind"],
+    }
     assert {question: data for (_, question), data in made.checks.items()} == {
         "shop.example SOA": None,
         "www.shop.example A": ["192.0.2.80", "192.0.2.81"],
         "t.shop.example TXT": ['"$${a} b"'],
         "deep.shop.example SOA": None,
         "ns1.deep.shop.example A": ["192.0.2.53"],
+        "ns1.shop.example A": ["192.0.2.53"],
+        "sub.shop.example NS": ["ns.sub.shop.example. AAAA ::9"],
+        OUTSIDE: "REFUSED",
     }
 
 
@@ -101,17 +110,23 @@ def test_what_lies_outside_gets_a_stand_in_and_is_named_with_its_line(adopt):
     """
     made = adopt({"named.conf": conf, "db.copy": ZONE})
     service = made.builds["bind"]
-    assert service["behavior"] == ". forward stand-in\ncopy.example secondary stand-in\n"
-    assert "copy.example file ./theirs/db.copy\n" in made.builds["stand-in"]["behavior"]
+    # The stand-in has no key, so only the forwarder stays as written.
+    assert service["behavior"] == "copy.example secondary stand-in-zones\n"
+    assert made.builds["stand-in"]["address"] == "192.0.2.1"
+    assert "copy.example file ./theirs/db.copy\n" in made.builds["stand-in-zones"]["behavior"]
     assert service["files"]["/etc/bind/xfer.key"].startswith('key "xfer" {')
     assert "/etc/bind/db.lost" not in service["files"]
-    assert made.checks == {
-        ("bind", "lost.example SOA", "client"): None,
-        ("bind", "outside.example TXT", "client"): ["stand-in"],
-        ("bind", "www.copy.example A", "client"): ["192.0.2.80"],
+    assert made.asked == {
+        ("bind", "lost.example SOA", "192.168.7.77"): None,
+        ("bind", OUTSIDE, "192.168.7.77"): ["stand-in"],
+        ("bind", "www.copy.example A", "192.168.7.77"): ["192.0.2.80"],
+        ("bind", "lost.example SOA", STRANGER): None,
+        ("bind", "copy.example SOA", STRANGER): None,
+        ("bind", OUTSIDE, STRANGER): "REFUSED",
     }
-    assert service["lab_access"] is True and made.builds["client"]["stands_for"].startswith("192.168.7.")
-    words = {2: "192.0.2.1", 3: "192.0.2.2", 4: "allow-recursion", 7: "192.0.2.3", 8: "db.lost", 9: "xfer"}
+    assert service["address"] == "192.0.2.2" and "lab_access" not in service
+    assert list(service["files"]) == ["/etc/bind/xfer.key"]
+    words = {2: "192.0.2.1", 7: "192.0.2.3", 8: "db.lost", 9: "xfer"}
     for line, word in words.items():
         assert word in made.said.partition(f"missing: theirs/named.conf:{line}: ")[2].partition("\n")[0]
 
@@ -132,10 +147,10 @@ def test_each_view_gets_a_client_or_is_named(adopt):
     views = [("office", "192.168/16", "in"), ("keyed", "key k", "in"), ("world", "any", "out")]
     inner = HEAD + "www A 10.0.0.1\nwiki A 10.0.0.2\n"
     made = adopt({"named.conf": QUIET + "".join(view % words for words in views), "in": inner, "out": ZONE})
-    assert made.builds["client-office"] == {"image": "client", "stands_for": "192.168.0.77"}
-    assert made.checks["bind", "www.shop.example A", "client-office"] == ["10.0.0.1"]
-    assert made.checks["bind", "www.shop.example A"] == ["192.0.2.80"]
-    assert made.checks["bind", "wiki.shop.example A"] == "NXDOMAIN"
+    assert made.builds["client-office"]["address"] == "192.168.0.77"
+    assert made.asked["bind", "www.shop.example A", "192.168.0.77"] == ["10.0.0.1"]
+    assert made.asked["bind", "www.shop.example A", STRANGER] == ["192.0.2.80"]
+    assert made.asked["bind", "wiki.shop.example A", STRANGER] == "NXDOMAIN"
     assert "named.conf:3: the view keyed goes unchecked" in made.said
 
 
@@ -155,22 +170,79 @@ def test_a_policy_gets_checks_and_spoils_none(adopt):
 
 
 @pytest.mark.parametrize(
-    ("items", "admitted"),
+    ("items", "clients"),
     [
-        ("10/8;", True),
-        ("10.1.2.3;", False),
-        ("!10.1/16; any;", False),
-        ("! 192.0.2.1; localhost;", True),
-        ("key k; none; ::/0;", False),
-        ("ours;", True),
-        ("!ours; any;", False),
-        ("{ !10/8; any; }; none;", False),
-        ("!{ !10/8; any; }; localnets;", True),
+        ("10/8;", ["10.0.0.77"]),
+        ("10.1.2.3; 172.16.0.0/30;", ["10.1.2.3", "172.16.0.2"]),
+        ("!10.1/16; any;", [STRANGER]),
+        ("! 192.0.2.1; localhost;", ["itself"]),
+        ("localnets;", ["192.0.2.77"]),
+        ("key k; none; ::/0;", []),
+        ("ours;", ["10.1.0.77"]),
+        ("!ours; 10.1.2.0/24; 10.2.0.0/16;", ["10.2.0.77"]),
+        ("{ !10/8; 172.16/12; }; 10.1.2.3;", ["172.16.0.77", "10.1.2.3"]),
+        ("!{ !ours; any; }; 10/8;", ["10.1.0.77"]),
     ],
 )
-def test_address_match_lists(items, admitted):
-    acl, rule = bind_parser.read("", f"acl ours {{ ours; 10.1.0.0/16; }}; allow-query {{ {items} }};")
-    assert BindClient({"ours": acl}, IPv4Network("10.1.2.0/24")).passes(rule) is admitted
+def test_each_network_that_a_list_lets_in_gets_a_client(adopt, items, clients):
+    conf = f"acl ours {{ ours; 10.1.0.0/16; }}; options {{ recursion no; allow-query {{ {items} }}; }};"
+    made = adopt({"named.conf": conf + SHOP, "db.shop": ZONE})
+    served = [
+        client
+        for (_, question, client), result in made.asked.items()
+        if question == "shop.example SOA" and not result
+    ]
+    assert served == clients
+    assert (made.asked["bind", "shop.example SOA", STRANGER] == "REFUSED") is (STRANGER not in clients)
+
+
+def test_binds_lists_for_its_own_addresses_are_not_copied_and_choose_where_to_ask(adopt):
+    conf = """
+        options {
+          listen-on { 192.0.2.2; 10.1.0.2; }; listen-on-v6 { 2001:db8::2; };
+          allow-recursion { 10.1.0.0/27; }; allow-recursion-on { 10.1.0.2; };
+        };
+    """
+    made = adopt({"named.conf": conf + SHOP, "db.shop": ZONE})
+    assert "files" not in made.builds["bind"]
+    assert made.builds["bind"]["address"] == ["192.0.2.2", "10.1.0.2", "2001:db8::2"]
+    assert list(made.lab["subnets"].values())[:2] == [["192.0.2.0/24", "2001:db8::/64"], "10.1.0.0/27"]
+    assert made.asked["10.1.0.2", OUTSIDE, "10.1.0.16"] == ["stand-in"]
+    assert {via for via, _ in made.checks} == {"bind", "10.1.0.2", "2001:db8::2"}
+
+
+def test_a_bind_for_the_loopback_alone_is_opened_and_that_is_told(adopt):
+    made = adopt({"named.conf": "options { listen-on { 127.0.0.1; }; allow-query { 127.0.0.1; }; };"})
+    assert made.builds["bind"]["lab_access"] and "'lab_access' lets all of the lab in" in made.said
+    assert made.asked == {("bind", OUTSIDE, "itself"): ["stand-in"]}
+
+
+@pytest.mark.parametrize("address", ["192.0.3.0", "192.0.2.255"])
+def test_an_address_at_the_edge_of_the_usual_network_gets_a_wider_one(adopt, address):
+    made = adopt({"nsd.conf": f"server:\n ip-address: {address}\n"})
+    assert made.lab["subnets"]["net1"] == "192.0.2.0/23"
+
+
+def test_an_address_on_several_machines_is_anycast(adopt):
+    conf = (
+        "server:\n ip-address: 192.0.2.%d\n ip-address: 192.0.2.53\nzone:\n name: a.example\n zonefile: z\n"
+    )
+    made = adopt({"a/nsd.conf": conf % 1, "b/nsd.conf": conf % 2, "a/z": ZONE, "b/z": ZONE})
+    assert [made.builds[name]["anycast"] for name in "ab"] == ["192.0.2.53"] * 2
+    assert made.lab["subnets"]["net1"] == "192.0.2.0/27"
+    assert {("192.0.2.53", "a.example SOA", own) for own in ("192.0.2.1", "192.0.2.2")} <= {*made.asked}
+
+
+def test_the_stand_in_delegates_a_public_zone_to_its_own_servers(adopt):
+    inner = 'zone "corp.example" { type master; file "/etc/bind/db.shop"; allow-query { localhost; }; };'
+    resolver = "server:\n interface: 10.1.0.2\n access-control: 10.1.0.0/24 allow\n"
+    made = adopt({"ns/named.conf": QUIET + SHOP + inner, "ns/db.shop": ZONE, "res/unbound.conf": resolver})
+    assert made.builds["res"]["behavior"] == ". hint stand-in\n"
+    assert made.builds["stand-in"]["behavior"].splitlines()[1:] == [
+        ". master shop.example. NS ns1.shop.example.",
+        ". master ns1.shop.example. A 192.0.2.53",
+    ]
+    assert ("res", "www.shop.example A") in made.checks and "is not asked for corp.example" in made.said
 
 
 def test_unbound(adopt):
@@ -194,8 +266,11 @@ def test_unbound(adopt):
         ("unbound", "corp.example TXT"): ["stand-in"],
         ("unbound", "outside.example TXT"): ["stand-in"],
     }
-    assert f"access-control: {made.lab['inet']} allow" in made.builds["unbound"]["extra_conf"]
-    assert "d/a.conf:3: the lab cannot ask at 127.0.0.1" in made.said
+    assert (
+        made.builds["unbound"]["extra_conf"]
+        == "interface: 198.18.0.53@53\naccess-control: 198.18.0.53 allow\n"
+    )
+    assert "the lab has it listen at 198.18.0.53" in made.said and "it serves only the loopback" in made.said
 
 
 @pytest.mark.parametrize(
@@ -203,29 +278,25 @@ def test_unbound(adopt):
     [
         ("192.0.2.7", "", "192.0.2.7"),
         ("192.0.2.7", "@ NS b\nb A 192.0.2.8\n", "192.0.2.8"),
-        ("198.51.100.0/24", "", "198.51.100.77"),
+        ("198.51.100.0/24", "", "198.51.100.53"),
     ],
 )
 def test_a_secondary_follows_the_machine_that_has_its_zone(adopt, allowed, glue, address):
     primary = f"options {{ recursion no; allow-transfer {{ {allowed}; }}; }};\n{SHOP}"
     copy = 'zone "shop.example" { type slave; masters { 192.0.2.1; }; };'
     made = adopt({"a/named.conf": primary, "a/db.shop": ZONE + glue, "b/named.conf": QUIET + copy})
-    assert {name: one["stands_for"] for name, one in made.builds.items()} == {
-        "a": ["192.0.2.1"],
-        "b": [address],
-    }
+    assert [made.builds[name]["address"] for name in "ab"] == ["192.0.2.1", address]
     assert "behavior" not in made.builds["b"] and list(made.builds["b"]["depends_on"]) == ["a"]
     assert f"guessed: b: it is at {address} in production" in made.said
-    assert {"dns": "www.shop.example A", "via": "b", "expect": ["192.0.2.80"], "flags": ["aa"]} in made.lab[
-        "checks"
-    ]
+    check = {"dns": "www.shop.example A", "via": "b", "from": "outsider", "expect": ["192.0.2.80"]}
+    assert check | {"flags": ["aa"]} in made.lab["checks"]
 
 
 def test_a_secondary_that_names_the_wrong_primary_gets_no_stand_in(adopt):
     primary = f"options {{ recursion no; listen-on {{ 192.0.2.1; }}; }};\n{SHOP}"
     copy = 'zone "shop.example" { type slave; masters { 192.0.2.11; }; };'
     made = adopt({"a/named.conf": primary, "a/db.shop": ZONE, "b/named.conf": QUIET + copy})
-    assert list(made.builds) == ["a", "b"] and ("b", "www.shop.example A") in made.checks
+    assert "stand-in" not in str(made.builds) and ("b", "www.shop.example A") in made.checks
     assert "is at 192.0.2.1 and not at 192.0.2.11, so the transfer fails" in made.said
 
 
@@ -274,34 +345,34 @@ def test_so_is_one_that_is_all_there_is(adopt):
     assert "theirs/Corefile is not used: it is a config of CoreDNS" in adopt({"Corefile": ". {}"}).failure
 
 
-def teaching_lab(network):
-    return {
-        "ns/etc/bind/named.conf": SHOP + 'zone "." { type master; file "/etc/bind/db.root"; };',
-        "ns/etc/bind/db.shop": ZONE,
-        "ns/etc/bind/db.root": HEAD + "shop.example. NS ns1\n",
-        "ns.startup": f"ip address add {network}.1/24 dev eth0\n",
-        "res/etc/unbound/unbound.conf": "server:\n",
-        "res.startup": f"ifconfig eth0 {network}.9 up\n",
-    }
+TEACHING_LAB = {
+    "ns/etc/bind/named.conf": SHOP + 'zone "." { type master; file "/etc/bind/db.root"; };',
+    "ns/etc/bind/db.shop": ZONE,
+    "ns/etc/bind/db.root": HEAD + "shop.example. NS ns1\n",
+    "ns.startup": "ip address add 10.7.7.1/8 dev eth0\nip -6 addr add 2001:db8::1/48 dev eth0\n",
+    "res/etc/unbound/unbound.conf": "server:\n interface: 0.0.0.0\n access-control: 0.0.0.0/0 allow\n",
+    "res.startup": "/sbin/ifconfig eth0 20.0.0.9 netmask 255.255.255.248 up\nifconfig lo 127.0.0.1\n",
+}
 
 
-def test_machines_keep_private_addresses(adopt):
-    made = adopt(teaching_lab("10.7.7"))
-    assert (made.lab["inet"], made.lab["gateway"]) == ("10.7.7.0/24", "10.7.7.254")
-    assert [(name, one["address"]) for name, one in made.builds.items()] == [
-        ("res", "10.7.7.9"),
-        ("ns", "10.7.7.1"),
+def test_machines_keep_their_addresses_and_networks(adopt):
+    made = adopt(TEACHING_LAB)
+    assert list(made.lab["subnets"].values())[:2] == [["10.0.0.0/8", "2001:db8::/48"], "20.0.0.8/29"]
+    assert not IPv4Network(made.lab["inet"]).overlaps(IPv4Network("10.0.0.0/8"))
+    assert [made.builds[name]["address"] for name in ("res", "ns")] == [
+        "20.0.0.9",
+        ["10.7.7.1", "2001:db8::1"],
     ]
     assert "behavior" not in made.builds["res"] and ("res", "www.shop.example A") in made.checks
 
 
-@pytest.mark.parametrize("network", ["20.0.0", "10.7.7"])
-def test_but_not_public_ones_or_those_that_the_host_uses(adopt, cli, monkeypatch, network):
-    monkeypatch.setattr(routes, "host_routes", lambda: [routes.HostRoute(IPv4Network("10.7.0.0/16"), "eth0")])
-    made = adopt(teaching_lab(network))
-    assert "address" not in made.builds["ns"] and "cannot keep their addresses" in made.said
-    assert "shop.example stub ns\n" in made.builds["res"]["behavior"]
-    assert "does not serve" not in cli("validate", "lab.yml")[2]
+@pytest.mark.parametrize("line", ["interface: 20.0.0.10", "interface: 127.0.0.1"])
+def test_a_machine_that_does_not_listen_at_its_address_is_not_repaired(adopt, line):
+    conf = f"server:\n {line}\n access-control: 0.0.0.0/0 allow\n"
+    made = adopt(TEACHING_LAB | {"res/etc/unbound/unbound.conf": conf})
+    assert made.builds["res"]["address"] == "20.0.0.9" and "extra_conf" not in made.builds["res"]
+    assert "res: it is at 20.0.0.9 and does not listen there, so the test fails" in made.said
+    assert ("res", "www.shop.example A") in made.checks
 
 
 @pytest.mark.parametrize(
@@ -378,4 +449,8 @@ def test_the_members_of_a_catalog_are_asked_of_its_consumer(adopt):
         zone "cat.invalid" { type secondary; primaries { 192.0.2.1; }; };
     """
     made = adopt({"p/knot.conf": producer, "p/a.example.zone": ZONE, "c/named.conf": consumer})
-    assert [question for via, question in made.checks if via == "c"] == ["cat.invalid SOA", "www.a.example A"]
+    assert [question for via, question in made.checks if via == "c"] == [
+        "cat.invalid SOA",
+        "www.a.example A",
+        OUTSIDE,
+    ]

@@ -6,7 +6,7 @@ An access list then says of a service what it says in production, be that yes or
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.model import Service
@@ -130,7 +130,11 @@ class AddressMap:
         for service in self._others:
             source, address = service.stands_for[0], str(service.rip)
             if word == "localnets":
-                was_in, is_in = is_neighbour(source, self._user_config.service.stands_for), True
+                own = self._user_config.service
+                was_in = is_neighbour(source, own.stands_for or (own.addresses if own.subnets else ()))
+                is_in = not own.subnets or any(
+                    a.network == b.network for a in own.subnets for b in service.subnets
+                )
             else:
                 was_in, is_in = covers(word, source), covers(word, address)
             if was_in != is_in:
@@ -154,10 +158,10 @@ class AddressMap:
 
     def follow(self, primaries: Iterable[str], file: str, start: StartScript) -> None:
         """With its last copy of the zone, a secondary would answer although no transfer works."""
-        inet = str(self._user_config.context.lab.inet)
+        lab = self._user_config.context.lab
         addresses = filter(None, (single(word.partition("@")[0]) for word in primaries))
-        # With `stands_for`, a primary that is no service of the lab may be the very mistake.
-        if file and (self._services or any(covers(inet, address) for address in addresses)):
+        # With production's addresses, a primary that is no service of the lab may be the very mistake.
+        if file and (lab.subnets or self._services or any(covers(str(lab.inet), a) for a in addresses)):
             for path in self._user_config.find(file):
                 start.omit(path, why="the zone must come from its primary in the lab")
 
@@ -189,9 +193,10 @@ def let_lab_into_bind(user_config: UserConfig, options: Sequence[Statement]) -> 
     lab = user_config.context.lab
     others = (service for service in lab.services.values() if service is not user_config.service)
     judged = "".join(f"!{service.rip}; " for service in others if service.stands_for)
+    networks = "".join(f"{network}; " for network in lab.networks)
     for rule in named(options, *BIND_QUERY_LISTS, "blackhole"):
         if rule.inside is not None and not allows_nobody(rule):
-            entry = f"{'!' * (rule.name == 'blackhole')}{{ {judged}{lab.inet}; }};"
+            entry = f"{'!' * (rule.name == 'blackhole')}{{ {judged}{networks}}};"
             user_config.insert(rule.path, rule.inside, entry, why="the service has 'lab_access'")
 
 
@@ -252,7 +257,3 @@ def most_specific(rules: Iterable[Setting], address: str) -> Setting | None:
     spans = ((address_range(rule.value), rule) for rule in rules)
     sized = {int(span.last) - int(span.first): rule for span, rule in spans if span and span.covers(address)}
     return sized[min(sized)] if sized else None
-
-
-def covers_network(word: str, inet: IPv4Network) -> bool:
-    return covers(word, str(inet[0])) and covers(word, str(inet[-1]))

@@ -1,38 +1,36 @@
-"""Has the user's BIND listen on, and send from, the address that its container has."""
+"""Has the user's BIND listen on, and send from, an address that its container has."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from ipaddress import ip_address
 
-from dnsb.images.dns.config import addresses
+from dnsb.images.dns.config import addresses, listening
 from dnsb.images.dns.config.bind_parser import Statement, named
 from dnsb.images.dns.config.merge import NO_ADDRESS
 from dnsb.images.dns.config.user_config import UserConfig
 from dnsb.images.dns.config.view import ServerView
 
-_SOURCES = ("query-source", "transfer-source", "notify-source", "parental-source")
+SOURCES = ("query-source", "transfer-source", "notify-source", "parental-source")
+SOURCES_V6 = tuple(f"{name}-v6" for name in SOURCES)
 
 
 def fit_sources(user_config: UserConfig, statements: Sequence[Statement]) -> None:
     """`statements` are those at every depth."""
     service = user_config.service
-    for setting in named(statements, *_SOURCES):
-        foreign = next((word for word in setting.words if _is_foreign(word, service.rip)), None)
+    if listening.is_as_written(service):
+        items = (item for rule in named(statements, "listen-on", "listen-on-v6") for item in rule.children)
+        for setting in (*named(statements, *SOURCES, *SOURCES_V6), *items):
+            for word in setting.words:
+                listening.warn_if_foreign(user_config, word, setting)
+        return
+    for setting in named(statements, *SOURCES):
+        foreign = next((word for word in setting.words if listening.is_foreign(service, word)), None)
         if service.rip and foreign:
             text = " ".join(setting.words).replace(foreign, service.rip)
             user_config.replace(setting, f"{text};", why=NO_ADDRESS)
             if foreign not in service.stands_for:
                 message = f"the container does not have the address {foreign}, so it sends from {service.rip}"
                 user_config.warn(message, setting)
-
-
-def _is_foreign(word: str, own: str | None) -> bool:
-    with suppress(ValueError):
-        address = ip_address(word)
-        return not (address.is_loopback or address.is_unspecified or word == own)
-    return False
 
 
 def added(
@@ -43,18 +41,36 @@ def added(
     given, port = list(named(options, "listen-on")), next(named(options, "port"), None)
     if not given and not port:
         return ["any"] if view.protocols else []
-    acls = {acl.value: acl.children for acl in named(top, "acl")}
 
     def listens(address: str) -> bool:
-        plain = (statement for statement in given if _port(statement, port) == "53")
-        return any(_covers(statement.children, address, acls) for statement in plain)
+        return listens_at(address, options, top)
 
-    if not service.rip or listens(service.rip) or (not given and _port(None, port) == "53"):
+    if not service.rip or listens(service.rip):
         return ["127.0.0.1" if given else "any"]
+    if listening.is_as_written(service):
+        if not any(map(listens, service.addresses)):
+            listening.warn_of_no_listener(user_config, given[0] if given else port)
+        if port and not given:
+            why = "named takes that for granted only without dnsb's own 'listen-on'"
+            user_config.insert(port.path, port.end, "listen-on { any; };", why=why)
+        return ["127.0.0.1"]
     if not any(map(listens, service.stands_for)):
         message = f"this leaves out the service's address, so dnsb adds {service.rip}, port 53"
         user_config.warn(message, given[0] if given else port or options[0])
     return ["127.0.0.1", service.rip]
+
+
+def listens_at(address: str, options: Sequence[Statement], top: Sequence[Statement]) -> bool:
+    """Whether named takes plain DNS at this address of its own."""
+    given = list(named(options, "listen-on-v6" if ":" in address else "listen-on"))
+    default = next(named(options, "port"), None)
+    acls = {acl.value: acl.children for acl in named(top, "acl")}
+    plain = (statement for statement in given if _port(statement, default) == "53")
+    return (
+        any(_covers(rule.children, address, acls) for rule in plain)
+        if given
+        else _port(None, default) == "53"
+    )
 
 
 def _port(listen: Statement | None, default: Statement | None) -> str:

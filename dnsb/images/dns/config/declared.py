@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dnsb.core.container import ServedZone
+from dnsb.images.dns.config import listening
 from dnsb.images.dns.config.addresses import AddressMap, single
 from dnsb.images.dns.config.merge import MergedConfig, cede_zone, dotted, warn_if_empty, zone_key
 from dnsb.images.dns.config.start_script import StartScript
@@ -15,7 +15,6 @@ from dnsb.images.dns.config.user_config import EXTRA, UserConfig
 from dnsb.images.dns.config.view import ServerView
 
 NO_SUCH_ADDRESS = "the container does not have this address"
-_INTERFACE = re.compile(r"[a-z][\w.-]*")
 
 
 class DeclaredZone(NamedTuple):
@@ -40,6 +39,8 @@ class DeclaredZone(NamedTuple):
     is_open: bool = True
     # Whether the serial in its file counts.
     own_serial: bool = True
+    # Whether it asks its primaries, or its members', with a key or over TLS.
+    is_secured: bool = False
 
 
 def merged(
@@ -70,8 +71,10 @@ def merged(
     return MergedConfig(view, {"base": base}, declared, controlled=not base, answers=not base, zones=served)
 
 
-def own_places(user_config: UserConfig, words: Iterable[str], port: str, taken: set[str]) -> list[str]:
-    """`words` are ADDRESS or ADDRESS@PORT. The service's own address stands in for those that it lacks.
+def own_places(
+    user_config: UserConfig, setting: Setting, words: Iterable[str], port: str, taken: set[str]
+) -> list[str]:
+    """`words` are ADDRESS or ADDRESS@PORT. Off subnets, the service's own stands in for those that it lacks.
 
     `taken` has the places so far, since a server cannot listen twice at one.
     """
@@ -79,14 +82,18 @@ def own_places(user_config: UserConfig, words: Iterable[str], port: str, taken: 
     for word in words:
         written, at, own_port = word.partition("@")
         address = single(written)
-        if address is None and not _INTERFACE.fullmatch(written):
+        if address is None and not listening.INTERFACE.fullmatch(written):
             # It is a mistake, for the server to name, or the path of a socket.
             kept.append(word)
             continue
-        if address in ("::", "::1") and not service.ip6:
+        if address in ("::", "::1") and not listening.has_ipv6(service):
             continue
-        is_here = address in ("0.0.0.0", "::", "::1", service.rip, service.ip6) or written.startswith("127.")
-        address = str(address if address and is_here else service.rip or "0.0.0.0")
+        if address and listening.is_as_written(service):
+            listening.warn_if_foreign(user_config, address, setting)
+        elif written == "lo" and listening.is_as_written(service):
+            address = "127.0.0.1"
+        elif not address or listening.is_foreign(service, address):
+            address = service.rip or "0.0.0.0"
         place = f"{address}@{own_port or port}"
         if place not in taken:
             taken.add(place)
@@ -94,9 +101,27 @@ def own_places(user_config: UserConfig, words: Iterable[str], port: str, taken: 
     return kept
 
 
-def places_to_add(user_config: UserConfig, taken: set[str]) -> list[str]:
-    """dnsb asks a server at port 53, of its own address and of the loopback."""
+def places_to_add(user_config: UserConfig, taken: set[str], at: Setting | None) -> list[str]:
+    """dnsb asks a server at port 53, of its own address and of the loopback. `at` says where it listens."""
+    service = user_config.service
     if "0.0.0.0@53" in taken:
         return []
-    wanted = (f"{address}@53" for address in ("127.0.0.1", user_config.service.rip) if address)
+    own = service.rip
+    if listening.is_as_written(service):
+        own = None
+        if taken.isdisjoint(f"{address}@53" for address in service.addresses):
+            listening.warn_of_no_listener(user_config, at)
+    wanted = (f"{address}@53" for address in ("127.0.0.1", own) if address)
     return [place for place in wanted if place not in taken]
+
+
+def own_sources(user_config: UserConfig, setting: Setting) -> list[str]:
+    """Those of its words that stay. Off subnets, a server sends from the one address that it has."""
+    service = user_config.service
+    if not listening.is_as_written(service):
+        return [
+            word for word in setting.words if single(word.partition("@")[0]) in (None, *service.addresses)
+        ]
+    for word in setting.words:
+        listening.warn_if_foreign(user_config, word, setting)
+    return list(setting.words)

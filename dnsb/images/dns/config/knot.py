@@ -6,8 +6,8 @@ import posixpath
 from collections.abc import Sequence
 
 from dnsb.core.problems import error
-from dnsb.images.dns.config import declared, knot_parser
-from dnsb.images.dns.config.addresses import AddressMap, single
+from dnsb.images.dns.config import declared, knot_parser, listening
+from dnsb.images.dns.config.addresses import AddressMap
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.knot_parser import KnotConf
@@ -67,21 +67,22 @@ def _translate(user_config: UserConfig, conf: KnotConf) -> None:
         why = ", ".join(dict.fromkeys(why for _, why in changes if why))
         _rewrite(user_config, setting, [word for words, _ in changes for word in words], why)
     for setting in conf.sources():
-        kept = [word for word in setting.words if single(word) in (None, user_config.service.rip)]
-        _rewrite(user_config, setting, kept, declared.NO_SUCH_ADDRESS)
+        _rewrite(user_config, setting, declared.own_sources(user_config, setting), declared.NO_SUCH_ADDRESS)
 
 
 def _listening(user_config: UserConfig, conf: KnotConf) -> list[str]:
     """The places to add."""
     taken: dict[str, set[str]] = {name: set() for name in _PORTS}
     for setting in conf.all("server", *_PORTS):
-        places = declared.own_places(user_config, setting.words, _PORTS[setting.name], taken[setting.name])
+        port = _PORTS[setting.name]
+        places = declared.own_places(user_config, setting, setting.words, port, taken[setting.name])
         _rewrite(user_config, setting, places, declared.NO_SUCH_ADDRESS)
     for setting in (*conf.all("server", "listen-xdp"), *conf.all("xdp", "listen")):
         user_config.replace(setting, why="the container does not have this interface")
-    if taken["listen"]:
-        return declared.places_to_add(user_config, taken["listen"])
-    return ["0.0.0.0@53", *["::@53"] * bool(user_config.service.ip6)]
+    # Knot listens nowhere unless it is told to.
+    if taken["listen"] or (user_config.main and listening.is_as_written(user_config.service)):
+        return declared.places_to_add(user_config, taken["listen"], next(iter(conf.listening()), None))
+    return ["0.0.0.0@53", *["::@53"] * listening.has_ipv6(user_config.service)]
 
 
 def _paths(user_config: UserConfig, conf: KnotConf, start: StartScript) -> bool:

@@ -97,10 +97,13 @@ class KnotConf:
             file = _file_name((self.values(block, "file") or ["%s.zone"])[-1], name.value)
             file = posixpath.normpath(posixpath.join("/", storage, file))
             role = self.values(block, "catalog-role")
-            member_primaries = None
+            member_primaries, primaries = None, self.values(block, "master")
             if role == ["interpret"]:
                 template = self.item("template", "".join(self.values(block, "catalog-template")[:1]))
-                member_primaries = self._addresses(words(template, "master") if template else [])
+                for_members = words(template, "master") if template else []
+                member_primaries = self._addresses(for_members)
+                primaries += for_members
+            remotes = filter(None, (self.item("remote", remote) for remote in self._members(primaries)))
             yield DeclaredZone(
                 name.value,
                 name,
@@ -113,6 +116,7 @@ class KnotConf:
                 member_primaries,
                 members.get(zone_key(name.value), []) if role == ["generate"] else None,
                 own_serial=self.values(block, "zonefile-load") != ["difference-no-serial"],
+                is_secured=any(remote.all("key", "tls", "quic") for remote in remotes),
             )
 
     def values(self, zone: Clause, name: str) -> list[str]:
@@ -123,11 +127,13 @@ class KnotConf:
     def _addresses(self, remotes: Sequence[str]) -> list[str]:
         """A remote that is not defined stays as its name, so that its zone still counts as a secondary."""
         found = []
-        for name in remotes:
-            group = self.item("remotes", name)
-            for member in words(group, "remote") if group else [name]:
-                found += words(remote, "address") if (remote := self.item("remote", member)) else [member]
+        for member in self._members(remotes):
+            found += words(remote, "address") if (remote := self.item("remote", member)) else [member]
         return found
+
+    def _members(self, remotes: Sequence[str]) -> Iterator[str]:
+        for name in remotes:
+            yield from words(group, "remote") if (group := self.item("remotes", name)) else [name]
 
     def _allowed(self, names: Sequence[str]) -> list[str]:
         rules = (rule for name in names if (rule := self.item("acl", name)))

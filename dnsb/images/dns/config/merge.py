@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dnsb.core.container import ServedZone
 from dnsb.core.problems import error
+from dnsb.images.dns.config import listening
 from dnsb.images.dns.config.user_config import Span, TextSpan, UserConfig
 from dnsb.images.dns.config.view import Primary, ServerView
 from dnsb.images.dns.options import dns_options
@@ -106,7 +107,7 @@ def leads_to_lab(user_config: UserConfig, view: ServerView, hints: str, at: Span
     if view.hinted:
         return False
     services = user_config.context.lab.services.values()
-    addresses = {address for service in services for address in (service.ip, service.rip, service.ip6)}
+    addresses = {address for service in services for address in (service.ip, *service.addresses)}
     words = {word for path in files for word in user_config.text(path).split()}
     # The real root's hints need no word.
     if files and words.isdisjoint(addresses) and "198.41.0.4" not in words:
@@ -146,10 +147,18 @@ def appended(user_config: UserConfig, view: ServerView) -> MergedConfig:
 
 
 def _listens(user_config: UserConfig) -> bool:
-    """Whether the config listens on the service's address, port 53. If not, its addresses are left out."""
+    """Whether the config's places to listen stay. Off subnets, they go unless one is the service's."""
     lines = user_config.lines(user_config.dialect.listening) if user_config.dialect.listening else []
     plain = [(at, _IPV4.findall(rest)) for at, rest in lines if _is_for_port_53(rest)]
-    if any({"0.0.0.0", user_config.service.rip} & set(addresses) for _, addresses in plain):
+    service = user_config.service
+    if plain and listening.is_as_written(service):
+        for at, addresses in plain:
+            for address in addresses:
+                listening.warn_if_foreign(user_config, address, at)
+        if all({"0.0.0.0", *service.addresses}.isdisjoint(addresses) for _, addresses in plain):
+            listening.warn_of_no_listener(user_config, plain[0][0])
+        return True
+    if any({"0.0.0.0", service.rip} & set(addresses) for _, addresses in plain):
         return True
     for at, addresses in plain:
         user_config.replace(at, why=NO_ADDRESS)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dnsb.core.files import File
 from dnsb.core.problems import error
-from dnsb.images.dns.config import declared, nsd_parser
-from dnsb.images.dns.config.addresses import AddressMap, single
+from dnsb.images.dns.config import declared, listening, nsd_parser
+from dnsb.images.dns.config.addresses import AddressMap
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import MergedConfig
@@ -73,7 +73,7 @@ def _translate(user_config: UserConfig, conf: NsdConf) -> None:
                 text = " ".join(f"{rule.name}: {part}{at}{port}{rest}" for part in ranges[0])
                 user_config.replace(rule, text, why=ranges[1])
     for setting in conf.sources():
-        if single(setting.value.partition("@")[0]) not in (None, user_config.service.rip):
+        if not declared.own_sources(user_config, setting):
             user_config.replace(setting, why=declared.NO_SUCH_ADDRESS)
 
 
@@ -81,13 +81,18 @@ def _listening(user_config: UserConfig, conf: NsdConf, view: ServerView) -> list
     """The places to add. With none at all, NSD listens on every address."""
     port, taken = conf.last("port") or "53", set[str]()
     for setting in conf.listening():
-        places = declared.own_places(user_config, setting.words[:1], port, taken)
+        address, at, own_port = setting.value.partition("@")
+        words = [f"{one}{at}{own_port}" for one in listening.spread(user_config, address, setting)]
+        places = declared.own_places(user_config, setting, words, port, taken)
         if places != [setting.value]:
-            text = "".join(f"{setting.name}: {place}" for place in places)
-            user_config.replace(setting, text, why=declared.NO_SUCH_ADDRESS)
+            text = " ".join(f"{setting.name}: {place}" for place in places)
+            why = listening.SEVERAL if len(words) > 1 else declared.NO_SUCH_ADDRESS
+            user_config.replace(setting, text, why=why)
     if taken:
-        return declared.places_to_add(user_config, taken)
-    if port == "53" and not view.protocols:
+        return declared.places_to_add(user_config, taken, conf.listening()[0])
+    if port != "53" and listening.is_as_written(user_config.service):
+        added = declared.places_to_add(user_config, taken, conf.all("server", "port")[-1])
+        return [*(f"{address}@{port}" for address in view.everywhere), *added]
+    if port == "53" and not view.protocols and "0.0.0.0" in view.everywhere:
         return []
-    everywhere = ["0.0.0.0", *["::"] * bool(user_config.service.ip6)]
-    return [f"{address}@{number}" for address in everywhere for number in dict.fromkeys((port, "53"))]
+    return [f"{address}@{number}" for address in view.everywhere for number in dict.fromkeys((port, "53"))]

@@ -66,10 +66,12 @@ class NsdConf:
     def _zone(self, name: Setting, clause: Clause, lines: Sequence[Setting]) -> DeclaredZone:
         whole = self._expanded(clause)
         file = _last(whole, "zonefile")
-        member_primaries = None
+        member_primaries, requests = None, whole.all("request-xfr")
         if _last(whole, "catalog") == "consumer":
             pattern = self._patterns.get(_last(whole, "catalog-member-pattern"), Clause(None, []))
-            member_primaries = list(map(target, self._expanded(pattern).all("request-xfr")))
+            for_members = self._expanded(pattern).all("request-xfr")
+            member_primaries = list(map(target, for_members))
+            requests += for_members
         return DeclaredZone(
             name.value,
             name,
@@ -82,6 +84,7 @@ class NsdConf:
             member_primaries,
             [] if _last(whole, "catalog") == "producer" else None,
             not whole.all("allow-query"),
+            is_secured=any(request.words[-1:] != ("NOKEY",) for request in requests),
         )
 
     def _expanded(self, clause: Clause, above: tuple[str, ...] = ()) -> Clause:

@@ -11,7 +11,7 @@ from dnsb.core.container import ServedZone
 from dnsb.core.model import Image
 from dnsb.core.problems import error
 from dnsb.core.values import flag
-from dnsb.images.dns.config import addresses, unbound_parser, unbound_reach
+from dnsb.images.dns.config import addresses, listening, unbound_parser, unbound_reach
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import (
@@ -29,13 +29,20 @@ from dnsb.images.dns.config.merge import (
 )
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.unbound_parser import Clause, Setting
-from dnsb.images.dns.config.user_config import EXTRA, UserConfig, within
+from dnsb.images.dns.config.user_config import EXTRA, TextSpan, UserConfig, within
 from dnsb.images.dns.config.view import ETC, Primary, ServerView, names_of
 from dnsb.images.dns.options import dns_options
 from dnsb.images.old_base_images import release
 
 MAIN = f"{ETC}/unbound/unbound.conf"
 _ANCHOR_FILES = ("auto-trust-anchor-file", "trust-anchor-file", "trusted-keys-file")
+_BY_INTERFACE = (
+    "interface-action",
+    "interface-view",
+    "interface-tag",
+    "interface-tag-action",
+    "interface-tag-data",
+)
 _ROOT_KEY_FILE = re.compile(r"(?:^|[/_.-])root[^/]*$|/dnssec-root/|(?:^|/)trusted-key\.key$")
 
 
@@ -80,7 +87,9 @@ class UnboundConfig:
     def fit(self, view: ServerView) -> MergedConfig:
         user_config = self._user_config
         addresses.fit_unbound(user_config, self._clauses, self._start)
-        unbound_reach.spare_lab(user_config, self._all("server", "do-not-query-address"))
+        is_as_written = listening.is_as_written(user_config.service)
+        if not is_as_written:
+            unbound_reach.spare_lab(user_config, self._all("server", "do-not-query-address"))
         view, declared = self._zones(self._hints(self._validation(view)))
         for setting in self._all("server", "directory"):
             self._start.writable(setting.value or "/")
@@ -101,8 +110,8 @@ class UnboundConfig:
             "unblocked": [name for name in dict.fromkeys(unblocked) if zone_key(name) not in local_zones],
             "private_servers": unbound_reach.filtered_servers(private, view.hierarchy) if private else [],
             "strict": is_strict,
-            "listen": self._listening(),
-            "allowed": self._allowed() if self._is_base else [],
+            "listen": self._listening_as_written() if is_as_written else self._listening(view),
+            "allowed": self._allowed() if self._is_base and not is_as_written else [],
             "extended_errors": _has_extended_errors(view.service.image),
             "control": self._control() if self._is_base else "socket",
         }
@@ -180,7 +189,46 @@ class UnboundConfig:
         for setting in filter(None, (clause.head, *clause.settings)):
             self._user_config.replace(setting, why=RULE_WINS)
 
-    def _listening(self) -> list[str]:
+    def _listening_as_written(self) -> list[str]:
+        """The addresses to add: at most the loopback, for dnsb's own questions."""
+        user_config, service = self._user_config, self._user_config.service
+        port = next((setting.value for setting in reversed(self._all("server", "port"))), "53")
+        given, places = self._all("server", "interface", "ip-address"), set[str]()
+        for setting in self._all("server", "outgoing-interface"):
+            listening.warn_if_foreign(user_config, setting.value, setting)
+        for setting in self._all("server", *_BY_INTERFACE):
+            self._own_interface(setting)
+        is_automatic = any(setting.value == "yes" for setting in self._all("server", "interface-automatic"))
+        for setting in given:
+            word, at, own_port = setting.value.partition("@")
+            listening.warn_if_foreign(user_config, word, setting)
+            each = [word] if is_automatic else listening.spread(user_config, word, setting)
+            if len(each) > 1:
+                lines = (f"{setting.name}: {address}{at}{own_port}" for address in each)
+                user_config.replace(setting, " ".join(lines), why=listening.SEVERAL)
+            if (own_port or port) == "53":
+                places.update(self._own_interface(setting) or each)
+        if not self._is_base or "0.0.0.0" in places or (is_automatic and port == "53"):
+            return []
+        if set(map(addresses.single, places)).isdisjoint(service.addresses):
+            listening.warn_of_no_listener(user_config, given[0] if given else None)
+        return [] if "127.0.0.1" in places else ["127.0.0.1"]
+
+    def _own_interface(self, setting: Setting) -> list[str]:
+        """If it names an interface, that one's addresses. The first subnet stands in for a foreign one."""
+        name, places = setting.value.partition("@")[0], self._user_config.service.subnets
+        if not listening.INTERFACE.fullmatch(name):
+            return []
+        if name == "lo":
+            return ["127.0.0.1"]
+        place = next((place for place in places if place.network == name), places[0])
+        if place.network != name:
+            start = self._user_config.text(setting.path).index(name, setting.start + len(setting.name))
+            at = TextSpan(setting.path, start, start + len(name))
+            self._user_config.replace(at, place.network, why="that is the container's interface")
+        return place.addresses
+
+    def _listening(self, view: ServerView) -> list[str]:
         """The addresses to add. Unbound does not start if it is to listen on one that it lacks."""
         user_config, service = self._user_config, self._user_config.service
         port = next((setting.value for setting in reversed(self._all("server", "port"))), "53")
@@ -209,18 +257,15 @@ class UnboundConfig:
                 f"this leaves out the service's address, so dnsb adds {service.rip}, port 53", remaining[0]
             )
             return [service.rip]
-        return ["0.0.0.0", *(["::0"] if service.ip6 else [])]
+        return ["::0" if address == "::" else address for address in view.everywhere]
 
     def _lacks(self, address: str) -> bool:
         service = self._user_config.service
         with suppress(ValueError):
             parsed = ip_address(address)
-            if parsed.version == 6 and not service.ip6:
+            if parsed.version == 6 and not listening.has_ipv6(service):
                 return True
-            return not (
-                parsed.is_loopback or parsed.is_unspecified or str(parsed) in (service.rip, service.ip6)
-            )
-        return False
+        return listening.is_foreign(service, address)
 
     def _allowed(self) -> list[str]:
         """The lab's networks on which the config has no word. Unbound would refuse them."""
@@ -229,8 +274,7 @@ class UnboundConfig:
         for setting in given:
             with suppress(ValueError):
                 named.append(ip_network(setting.value, strict=False))
-        networks = [ip_network(inet) for inet in (lab.inet, lab.inet6) if inet]
-        silent = [str(network) for network in networks if not any(map(network.overlaps, named))]
+        silent = [str(network) for network in lab.networks if not any(map(network.overlaps, named))]
         if given and str(lab.inet) in silent:
             self._user_config.warn(
                 f"no 'access-control' covers the lab's network, so dnsb allows {lab.inet}", given[0]

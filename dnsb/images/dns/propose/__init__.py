@@ -8,7 +8,7 @@ from dnsb.images.dns.propose.for_nsd_knot import read_knot, read_nsd
 from dnsb.images.dns.propose.for_octodns import propose_octodns
 from dnsb.images.dns.propose.for_unbound import read_unbound
 from dnsb.images.dns.propose.for_zones import propose_zones
-from dnsb.images.dns.propose.machines import find_machines, own_network
+from dnsb.images.dns.propose.machines import find_machines
 from dnsb.images.dns.propose.proposal import DnsProposal
 from dnsb.interfaces.proposal import Existing, Proposal
 
@@ -22,9 +22,7 @@ def propose(existing: Existing, software: str) -> Proposal | None:
         return None
     proposal: Proposal
     if machines:
-        inet = own_network(machines) or existing.inet
-        setups = [_READERS[machine.software](machine, inet) for machine in machines]
-        proposal = DnsProposal(existing, setups, inet)
+        proposal = DnsProposal(existing, [_READERS[machine.software](machine) for machine in machines])
         used = {file for machine in machines for file in machine.files.seen}
     else:
         proposal, used = propose_octodns(existing) or propose_zones(existing)

@@ -1,45 +1,41 @@
-"""What a named.conf serves, whom it relies on, and what of it would shut a lab out."""
+"""What a named.conf serves, and which files it needs."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from ipaddress import IPv4Network
+from collections.abc import Iterator
 
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
 from dnsb.images.dns.config import bind_parser
-from dnsb.images.dns.config.addresses import BIND_QUERY_LISTS, allows_nobody
+from dnsb.images.dns.config.bind_listening import SOURCES, SOURCES_V6
 from dnsb.images.dns.config.bind_parser import Statement, named, walk
 from dnsb.images.dns.config.retired_options import retired
 from dnsb.images.dns.options import RETIRED_OPTIONS
-from dnsb.images.dns.propose.bind_views import BindViews, first_word
-from dnsb.images.dns.propose.clients import BindClient
+from dnsb.images.dns.propose.bind_access import BindAccess, first_word
+from dnsb.images.dns.propose.bind_views import BindViews
 from dnsb.images.dns.propose.machines import DEBIAN_PARTS, ServerFolder
 from dnsb.images.dns.propose.setup import NO_REAL_ROOT, PUT_YOURS, Setup, new_secret, real_addresses
 from dnsb.images.dns.zones.names import ROOT
-from dnsb.images.dns.zones.rdata import IPV4
 
 # Debian's package has these, so the image does.
 _STOCK = {*DEBIAN_PARTS, "zones.rfc1918", "bind.keys", "rndc.key"}
 # A lab can do without these: keys, and what other systems' packages have.
 _DISPENSABLE = re.compile(r"key|secret|tsig|rfc191[28]|crypto-policies|root-hints", re.I)
-_OWN_ADDRESSES = ("allow-query-on", "allow-recursion-on", "allow-query-cache-on")
-_SOURCES = ("transfer-source", "transfer-source-v6")
 _OTHER_FILES = ("key-file", "cert-file", "ca-file", "dhparam-file", "bindkeys-file")
 
 
-def read_bind(machine: ServerFolder, inet: IPv4Network) -> Setup:
+def read_bind(machine: ServerFolder) -> Setup:
     try:
-        return _BindSetup(machine, inet).read()
+        return _BindSetup(machine).read()
     except bind_parser.Unreadable as failure:
         raise machine.files.located(failure) from None
 
 
 class _BindSetup:
-    def __init__(self, machine: ServerFolder, inet: IPv4Network) -> None:
-        self.setup, self.files, self.inet = Setup(machine), machine.files, inet
+    def __init__(self, machine: ServerFolder) -> None:
+        self.setup, self.files = Setup(machine), machine.files
         if not os.path.lexists(self.files.folder / "named.conf"):
             parts = (f'include "/etc/bind/{part}";\n' for part in DEBIAN_PARTS)
             self.files.made["/etc/bind/named.conf"] = "".join(parts)
@@ -56,8 +52,6 @@ class _BindSetup:
         for found in (self._lost, self.files.used, self.files.moved):
             found.clear()
         self.top = bind_parser.read(*self.files.main("named.conf"), self._include)
-        self.options = [statement for block in named(self.top, "options") for statement in block.children]
-        self.itself = BindClient({acl.value: acl for acl in named(self.top, "acl")}, inet)
 
     def _include(self, include: Statement) -> Iterator[tuple[str, str]]:
         for path in self.files.matches(include.value):
@@ -73,13 +67,15 @@ class _BindSetup:
 
     def read(self) -> Setup:
         self._stand_in_for_includes()
-        self._use_own_address()
+        access = self.setup.access = BindAccess(self.setup, self.top)
+        sources = named(walk(self.top), *SOURCES, *SOURCES_V6)
+        self.setup.sources = real_addresses([word for rule in sources for word in rule.words])
         self._find_other_files()
         if gone := list(retired(self.top)):
             listed = some(list(dict.fromkeys(statement.name for statement in gone)))
             remedy = f"remove that, or give the service 'allow: {RETIRED_OPTIONS}'"
             self.setup.lacks(self._at(gone[0]), f"BIND no longer has {listed}, so the lab fails; {remedy}")
-        BindViews(self.setup, self.top, self.itself, self._let_lab_in()).read()
+        BindViews(self.setup, self.top, access).read()
         return self.setup
 
     def _stand_in_for_includes(self) -> None:
@@ -113,44 +109,6 @@ class _BindSetup:
                 )
             self.setup.lacks(self._at(include), f"{path} is not here, so {what}; {PUT_YOURS}")
 
-    def _let_lab_in(self) -> list[Statement]:
-        """Returns the rules that the lab widens."""
-        # Whoever allows recursion to nobody means that.
-        shut = [
-            rule
-            for rule in named(self.options, *BIND_QUERY_LISTS, *_OWN_ADDRESSES)
-            if not self.itself.passes(rule) and not allows_nobody(rule)
-        ]
-        shut += filter(self.itself.passes, named(self.options, "blackhole"))
-        for rule in shut:
-            if rule.name in _OWN_ADDRESSES:
-                self.setup.options.append(f"{rule.name} {{ localnets; {_written(rule.children)}}};")
-                remedy = "the lab adds its network"
-            else:
-                self.setup.needs_lab_access = True
-                remedy = "'lab_access' lets in the services without 'stands_for'"
-            self.setup.lacks(self._at(rule), f"{rule.name} shuts out {self.inet}, so {remedy}")
-        return [rule for rule in shut if rule.name not in _OWN_ADDRESSES]
-
-    def _use_own_address(self) -> None:
-        listens = list(named(self.options, "listen-on"))
-        given = [first_word(item) for rule in listens for item in rule.children]
-        more = [first_word(item) for rule in named(self.options, "listen-on-v6") for item in rule.children]
-        self.setup.addresses = real_addresses([*given, *more])
-        self.setup.sources = real_addresses([rule.value for rule in named(walk(self.top), *_SOURCES)])
-        usual = [rule for rule in listens if rule.words[1:] in ((), ("port", "53"))]
-        if listens and not any(map(self.itself.passes, usual)):
-            self.setup.options.append("listen-on { any; };")
-            self.setup.cannot_listen(self._at(listens[0]), given)
-        for rule in named(self.options, "query-source", "transfer-source", "notify-source"):
-            if address := next(filter(IPV4.fullmatch, rule.words), None):
-                self.setup.options.append(
-                    f"{rule.name} {'address *' if rule.name == 'query-source' else '*'};"
-                )
-                self.setup.lacks(
-                    self._at(rule), f"the lab cannot send from {address}, so its own address stands in"
-                )
-
     def _find_other_files(self) -> None:
         for statement in walk(self.top):
             if (
@@ -174,12 +132,3 @@ class _BindSetup:
 
 def _key(name: str) -> str:
     return f'key "{name}" {{ algorithm hmac-sha256; secret "{new_secret(name.rstrip("."))}"; }};\n'
-
-
-def _written(items: Sequence[Statement]) -> str:
-    """The items of an address match list, as text."""
-    texts = []
-    for item in items:
-        words = (f'"{word}"' if re.search(r"[^\w.:/!-]", word) else word for word in item.words)
-        texts.append(" ".join([*words, *([f"{{ {_written(item.children)}}}"] if item.children else [])]))
-    return "".join(f"{text}; " for text in texts)

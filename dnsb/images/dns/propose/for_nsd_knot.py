@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from ipaddress import IPv4Network
 
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
@@ -13,7 +12,16 @@ from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.declared import DeclaredZone
 from dnsb.images.dns.config.unbound_parser import Clause, Opener, Setting
 from dnsb.images.dns.propose.machines import ServerFolder
-from dnsb.images.dns.propose.setup import PUT_YOURS, CatalogZone, Pointer, Setup, new_secret, real_addresses
+from dnsb.images.dns.propose.setup import (
+    PUT_YOURS,
+    Access,
+    CatalogZone,
+    Pointer,
+    Setup,
+    has_usual_port,
+    new_secret,
+    real_addresses,
+)
 from dnsb.images.dns.propose.zones import ZoneContent
 from dnsb.images.dns.zones import names
 
@@ -23,7 +31,7 @@ _KNOT_KEY = 'key:\n  - id: "{}"\n    algorithm: hmac-sha256\n    secret: "{}"\n'
 _KNOT_MODULES = ("geoip", "dnstap")
 
 
-def read_nsd(machine: ServerFolder, inet: IPv4Network) -> Setup:
+def read_nsd(machine: ServerFolder) -> Setup:
     reader, files = _AuthoritativeSetup(machine), machine.files
     conf = nsd_parser.NsdConf(reader.clauses("nsd.conf", nsd_parser.read))
     files.directory = conf.directory
@@ -38,19 +46,25 @@ def read_nsd(machine: ServerFolder, inet: IPv4Network) -> Setup:
     defined = ["NOKEY", "BLOCKED", *(setting.value for setting in conf.all("key", "name"))]
     reader.stand_in_for_keys(wanted, defined, _NSD_KEY)
     reader.find(conf.all("server", "tls-service-key", "tls-service-pem"))
-    reader.serve(conf.zones(files.open(conf.zone_list) or ""), conf.listening(), conf.sources())
+    listening = [setting.value for setting in conf.listening()] or ["0.0.0.0", "::"]
+    # With a line for one address, NSD no longer takes all.
+    form = "ip-address: {}@53" + ("" if conf.listening() else "\nip-address: 0.0.0.0")
+    reader.listen(listening, conf.last("port") or "53", form)
+    reader.serve(conf.zones(files.open(conf.zone_list) or ""), conf.sources())
     if any(clause.all("catalog") for clause in conf.clauses):
         reader.setup.series = "4.12"
     return reader.setup
 
 
-def read_knot(machine: ServerFolder, inet: IPv4Network) -> Setup:
+def read_knot(machine: ServerFolder) -> Setup:
     reader = _AuthoritativeSetup(machine)
     conf = knot_parser.KnotConf(reader.clauses("knot.conf", knot_parser.read))
     wanted = [word for section in ("acl", "remote") for key in conf.all(section, "key") for word in key.words]
     reader.stand_in_for_keys(wanted, [setting.value for setting in conf.all("key", "id")], _KNOT_KEY)
     reader.find([*conf.all("server", "key-file", "cert-file"), *conf.all("mod-geoip", "config-file")])
-    reader.serve(conf.zones(), conf.listening(), conf.sources())
+    listening = [word for setting in conf.listening() for word in setting.words]
+    reader.listen(listening, "53", "server:\n  listen: {}@53")
+    reader.serve(conf.zones(), conf.sources())
     sections = {clause.name for clause in conf.clauses}
     reader.setup.packages = [f"knot-module-{name}" for name in _KNOT_MODULES if f"mod-{name}" in sections]
     if conf.all("server", "listen-tls", "listen-quic") or conf.all("remote", "tls", "quic"):
@@ -98,10 +112,13 @@ class _AuthoritativeSetup:
             if setting.value and not self.files.find(setting.value):
                 self.setup.lacks(self._at(setting), f"{setting.value} is not here; put it under 'volumes'")
 
-    def serve(
-        self, zones: Iterable[DeclaredZone], listening: Sequence[Setting], sources: Sequence[Setting]
-    ) -> None:
-        self.setup.addresses = real_addresses([word for setting in listening for word in setting.words])
+    def listen(self, words: Sequence[str], port: str, form: str) -> None:
+        self.setup.addresses = real_addresses(words)
+        self.setup.access = Access(
+            self.setup, [word if "@" in word else f"{word}@{port}" for word in words], form
+        )
+
+    def serve(self, zones: Iterable[DeclaredZone], sources: Sequence[Setting]) -> None:
         self.setup.sources = real_addresses([word for setting in sources for word in setting.words])
         for declared in zones:
             if zone := self.setup.zone_name(declared.name):
@@ -111,8 +128,10 @@ class _AuthoritativeSetup:
         setup, view = self.setup, self.view
         setup.notified += real_addresses(declared.notified)
         setup.allowed += declared.allowed
+        asked = [*declared.primaries, *(declared.member_primaries or ())]
+        is_plain = has_usual_port(asked) and not declared.is_secured
         if declared.member_primaries is not None:
-            view.catalogs.append(CatalogZone(zone, declared.member_primaries, at))
+            view.catalogs.append(CatalogZone(zone, declared.member_primaries, at, is_plain))
         # These servers answer no question about a catalog.
         if declared.member_primaries is not None or declared.members is not None:
             view.hidden.add(zone)
@@ -121,7 +140,7 @@ class _AuthoritativeSetup:
             setup.guessed.append(f"{names.plain(zone)} has no checks, as it has an allow-query")
         if declared.primaries:
             copy = setup.copy(zone, declared.file)
-            view.pointers.append(Pointer(zone, "secondary", declared.primaries, at, copy))
+            view.pointers.append(Pointer(zone, "secondary", declared.primaries, at, is_plain, copy))
         elif declared.members is not None:
             members = filter(None, map(setup.zone_name, declared.members))
             sets = {(f"{number}.zones.{zone}", "PTR"): [member] for number, member in enumerate(members)}

@@ -1,29 +1,32 @@
-"""What an unbound.conf serves, whom it relies on, and what of it would shut a lab out."""
+"""What an unbound.conf serves, whom it relies on, and whom it lets in."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from ipaddress import IPv4Network, ip_address
+from ipaddress import ip_address
 
 from dnsb.core.problems import Pos
 from dnsb.core.words import some
 from dnsb.images.dns.config import unbound_parser
-from dnsb.images.dns.config.addresses import covers_network, most_specific
+from dnsb.images.dns.config.addresses import most_specific, single
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.unbound_parser import Clause, Setting
-from dnsb.images.dns.propose.clients import candidates
 from dnsb.images.dns.propose.machines import ServerFolder, fragment_folders
 from dnsb.images.dns.propose.setup import (
     NO_REAL_ROOT,
     PUT_YOURS,
+    Access,
+    Asker,
     Pointer,
     Pointing,
     ResponsePolicy,
     Setup,
+    Treatment,
     View,
+    has_usual_port,
     real_addresses,
 )
 from dnsb.images.dns.propose.zones import ZoneContent
@@ -31,6 +34,7 @@ from dnsb.images.dns.zones import names, rdata
 
 _MAIN = "/etc/unbound/unbound.conf"
 _KINDS: dict[str, Pointing] = {"forward-zone": "forward", "stub-zone": "stub", "auth-zone": "secondary"}
+_TLS = ("-tls-upstream", "-ssl-upstream")
 _FILES = (
     *("tls-service-key", "tls-service-pem", "trust-anchor-file", "trusted-keys-file", "python-script"),
     *("server-key-file", "server-cert-file", "control-key-file", "control-cert-file"),
@@ -42,18 +46,56 @@ _LOCAL = (
 )
 
 
-def read_unbound(machine: ServerFolder, inet: IPv4Network) -> Setup:
+def read_unbound(machine: ServerFolder) -> Setup:
     try:
-        return _UnboundSetup(machine, inet).read()
+        return _UnboundSetup(machine).read()
     except Unreadable as failure:
         raise machine.files.located(failure) from None
 
 
+class _UnboundAccess(Access):
+    def __init__(self, setup: Setup, server: Clause) -> None:
+        port = _last(server, "port") or "53"
+        words = [setting.value for setting in server.all("interface", "ip-address")]
+        words += ["0.0.0.0", "::"] * (_last(server, "interface-automatic") == "yes")
+        super().__init__(
+            setup, [word if "@" in word else f"{word}@{port}" for word in words], "interface: {}@53"
+        )
+        self._server, self._admitted = server, "127.0.0.1"
+        self.entries = [rule.value for rule in server.all("access-control", "access-control-view")]
+
+    def let_in(self, address: str) -> None:
+        self._admitted = address
+        self.setup.options.append(f"access-control: {address} allow")
+        self.setup.lacks(None, f"it serves only the loopback, so the lab lets in its own address, {address}")
+
+    def treat(self, asker: Asker) -> Treatment | None:
+        client, (common, *views) = asker.client or asker.at, self.setup.views
+        action = (
+            "allow"
+            if client == self._admitted
+            else self._chosen("access-control", "action", asker) or "refuse"
+        )
+        if action in ("deny", "refuse"):
+            return Treatment(refuses=True) if action == "refuse" else None
+        own = [view for view in views if view.name == self._chosen("access-control-view", "view", asker)]
+        return Treatment([*own, common], action.startswith("allow"), refuses=action == "refuse_non_local")
+
+    def _chosen(self, by_client: str, by_interface: str, asker: Asker) -> str:
+        """The most specific rule for the client counts, or else one for the interface."""
+        rules = self._server.all(f"interface-{by_interface}")
+        hosts = ((rule, rule.value.partition("@")[0]) for rule in rules)
+        here = (
+            rule for rule, host in hosts if host != "lo" and single(host) in (None, asker.at, "0.0.0.0", "::")
+        )
+        rule = most_specific(self._server.all(by_client), asker.client or asker.at) or next(here, None)
+        return rule.words[-1] if rule else ""
+
+
 class _UnboundSetup:
-    def __init__(self, machine: ServerFolder, inet: IPv4Network) -> None:
-        self.setup, self.files, self.inet = Setup(machine), machine.files, inet
+    def __init__(self, machine: ServerFolder) -> None:
+        self.setup, self.files = Setup(machine), machine.files
         self.view = self.setup.add_view()
-        self.view.recursive = True
         if not os.path.lexists(self.files.folder / "unbound.conf"):
             self._include_fragments()
         self.clauses = unbound_parser.read(*self.files.main(_MAIN), self._include)
@@ -86,8 +128,10 @@ class _UnboundSetup:
         return self.files.pos(setting.path, setting.start)
 
     def read(self) -> Setup:
-        self._use_own_address()
-        self._let_lab_in()
+        self.setup.access = _UnboundAccess(self.setup, self.server)
+        self.setup.addresses = real_addresses(self.setup.access.places)
+        self.setup.sources = real_addresses([rule.value for rule in self.server.all("outgoing-interface")])
+        self._drop_tls()
         self._find_other_files()
         self._local_data(self.view, self.server)
         for clause in self.clauses:
@@ -104,7 +148,12 @@ class _UnboundSetup:
         if _last(clause, "for-downstream") == "no":
             view.hidden.add(zone)
         if targets and clause.name in _KINDS:
-            view.pointers.append(Pointer(zone, _KINDS[clause.name], targets, at, self.setup.copy(zone, file)))
+            has_tls = any(s.name.endswith(_TLS) and s.value == "yes" for s in clause.settings)
+            is_plain = has_usual_port([s.value for s in clause.all(*keys)]) and not (
+                has_tls or self.setup.drops_tls
+            )
+            copy = self.setup.copy(zone, file)
+            view.pointers.append(Pointer(zone, _KINDS[clause.name], targets, at, is_plain, copy))
         elif targets and not (file and self.files.find(file)):
             text = f"the policy zone {names.plain(zone)} goes unchecked: the lab cannot fetch it from"
             self.setup.lacks(at, f"{text} {some(targets)}; give it a zonefile")
@@ -119,66 +168,18 @@ class _UnboundSetup:
 
     def _views(self) -> None:
         """A view has local data alone. So only that is asked of it."""
-        rules = self.server.all("access-control-view")
         for clause in self.clauses:
-            if not (clause.head and clause.name == "view"):
-                continue
-            name = _last(clause, "name")
-            allowed = self._allowed(rule for rule in rules if rule.words[-1:] == (name,))
-            able = (address for address in allowed if self._view_of(address) == name)
-            view = self.setup.add_view(name, next(able, None))
-            self._local_data(view, clause)
-            if view.client is None:
-                why = "no address has both it and access to the server"
-                self.setup.lacks(self._at(clause.head), f"the view {name} goes unchecked: {why}")
-        # The server's own questions would get that view, and not the local data of all.
-        if not self.view.client and any(covers_network(rule.value, self.inet) for rule in rules):
-            self.view.questions.clear()
+            if clause.head and clause.name == "view":
+                self._local_data(self.setup.add_view(_last(clause, "name"), self._at(clause.head)), clause)
 
-    def _use_own_address(self) -> None:
-        listens = self.server.all("interface", "ip-address")
-        port = _last(self.server, "port") or "53"
-        given = [listen.value if "@" in listen.value else f"{listen.value}@{port}" for listen in listens]
-        self.setup.addresses = real_addresses(given)
-        self.setup.sources = real_addresses([rule.value for rule in self.server.all("outgoing-interface")])
-        if "0.0.0.0@53" not in given and (_last(self.server, "interface-automatic"), port) != ("yes", "53"):
-            self.setup.options.append("interface: 0.0.0.0@53")
-            if listens:
-                self.setup.cannot_listen(self._at(listens[0]), [listen.value for listen in listens])
-            else:
-                self.setup.guessed.append("it listens only on loopback, so the lab adds its own address")
+    def _drop_tls(self) -> None:
         for name in ("tls-upstream", "ssl-upstream"):
             if _last(self.server, name) == "yes":
+                self.setup.drops_tls = True
                 self.setup.options.append(f"{name}: no")
                 self.setup.lacks(
                     self._at(self.server.all(name)[-1]), "no stand-in has TLS, so the lab turns it off"
                 )
-
-    def _let_lab_in(self) -> None:
-        """The most specific rule counts."""
-        rules: dict[int, Setting] = {}
-        for rule in self.server.all("access-control"):
-            with suppress(ValueError):
-                if self.inet.subnet_of(network := IPv4Network(rule.value, strict=False)):
-                    rules[network.prefixlen] = rule
-        if not rules or not rules[max(rules)].words[-1].startswith("allow"):
-            self.setup.options.append(f"access-control: {self.inet} allow")
-            self.setup.guessed.append(f"its access-control leaves out {self.inet}, so the lab adds that")
-            # A question from the server itself could then show no mistake in the list.
-            allowed = self._allowed(self.server.all("access-control"))
-            self.view.client = next((address for address in allowed if self._view_of(address) is None), "")
-
-    def _allowed(self, rules: Iterable[Setting]) -> Iterator[str]:
-        """An address from each of these rules' networks, if the server answers it."""
-        access = self.server.all("access-control")
-        for address in candidates(rule.value for rule in rules):
-            rule = most_specific(access, address)
-            if rule and rule.words[-1].startswith("allow"):
-                yield address
-
-    def _view_of(self, address: str) -> str | None:
-        rule = most_specific(self.server.all("access-control-view"), address)
-        return rule.words[-1] if rule else None
 
     def _find_other_files(self) -> None:
         for setting in self.server.all("root-hints", "tls-cert-bundle"):

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from ipaddress import IPv4Address, IPv4Network
+from contextlib import suppress
+from ipaddress import ip_interface
 from pathlib import Path
 from typing import NamedTuple
 
-from dnsb.core.model import is_private
-from dnsb.core.routes import unrouted
 from dnsb.images.dns.propose.files import ConfigFiles, head, listing
-from dnsb.images.dns.zones.rdata import IPV4
+from dnsb.images.dns.propose.networks import Network
 from dnsb.interfaces.proposal import Existing
 
 # Debian's named.conf is only these includes, so people often keep the parts without it.
@@ -30,7 +29,11 @@ _UNBOUND = re.compile(
     r"|harden-[\w-]+|prefetch|num-threads|cache-\w+-ttl|qname-minimisation|(?:auto-)?trust-anchor-file):",
     re.M,
 )
-_ASSIGNMENT = re.compile(r"^\s*(?:ip\s+a\w*\s+a\w*|ifconfig\s+(?!lo\b)\S+)\s+([0-9.]+)", re.M)
+_ASSIGNMENT = re.compile(
+    r"^\s*(?:\S*/)?(?:ip\s+(?:-[46]\s+)?a\w*\s+a\w*(?:\s+dev\s+\S+)?|ifconfig\s+\S+(?:\s+(?:inet6?|add|up))*)"
+    r"\s+(?P<address>[0-9a-fA-F.:]+(?:/\d+)?)(?:.*\snetmask\s+(?P<mask>[0-9.]+))?",
+    re.M,
+)
 
 
 class ServerFolder(NamedTuple):
@@ -39,6 +42,7 @@ class ServerFolder(NamedTuple):
     files: ConfigFiles
     # Those that Kathará's NAME.startup gives it.
     addresses: Sequence[str] = ()
+    networks: Sequence[Network] = ()
 
 
 def find_machines(existing: Existing) -> list[ServerFolder]:
@@ -67,9 +71,20 @@ def _machines(existing: Existing, folders: Sequence[Path]) -> list[ServerFolder]
         if len(servers) == 1:
             files.top = existing.folder
         startup = files.text(existing.folder / f"{folder.name}.startup") or ""
-        addresses = [word for word in _ASSIGNMENT.findall(startup) if IPV4.fullmatch(word)]
-        machines.append(ServerFolder(name, software, files, addresses))
+        machines.append(ServerFolder(name, software, files, *_assigned(startup)))
     return machines
+
+
+def _assigned(startup: str) -> tuple[list[str], list[Network]]:
+    """The addresses that a script assigns, and their networks where those have room for others."""
+    addresses, networks = [], []
+    for line in _ASSIGNMENT.finditer(startup):
+        with suppress(ValueError):
+            interface = ip_interface("/".join(filter(None, line.group("address", "mask"))))
+            addresses.append(str(interface.ip))
+            is_link = 8 <= interface.network.prefixlen <= (30 if interface.version == 4 else 104)
+            networks += [interface.network] * is_link
+    return addresses, networks
 
 
 def service_name(text: str) -> str:
@@ -100,16 +115,3 @@ def fragment_folders(folder: Path) -> list[Path]:
     # Its `*.conf` must all be Unbound's.
     is_shared = any(os.path.isfile(folder / mark) for marks in _MARKS.values() for mark in marks)
     return inner or ([folder] if has_parts(folder) and not is_shared else [])
-
-
-def own_network(machines: Sequence[ServerFolder]) -> IPv4Network | None:
-    """The network in which all can keep their addresses. Docker routes it, so the host must not use it."""
-    wanted = {IPv4Address(machine.addresses[0]) for machine in machines if machine.addresses}
-    if len(machines) < 2 or len(wanted) < len(machines):
-        return None
-    for prefix in range(24, 15, -1):
-        inet = IPv4Network((min(wanted), prefix), strict=False)
-        if inet[0] < min(wanted) and max(wanted) < inet[-2]:
-            usable = is_private(inet) and not (inet.is_loopback or inet.is_link_local or inet.is_reserved)
-            return inet if usable and unrouted(inet) == inet else None
-    return None

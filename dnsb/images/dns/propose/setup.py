@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import posixpath
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from ipaddress import ip_address
 from secrets import token_bytes
 from typing import Literal, NamedTuple
 
 from dnsb.core.problems import Pos
-from dnsb.core.words import some
 from dnsb.images.dns.config.addresses import single
+from dnsb.images.dns.config.listening import INTERFACE
 from dnsb.images.dns.propose.machines import ServerFolder
+from dnsb.images.dns.propose.networks import Network
 from dnsb.images.dns.propose.zones import Question, ZoneContent, read_zone
 from dnsb.images.dns.zones import names
 
@@ -30,6 +32,8 @@ class Pointer(NamedTuple):
     kind: Pointing
     addresses: Sequence[str]
     at: Pos
+    # Whether it asks at port 53, with no key and no TLS. Only then can a stand-in take those addresses.
+    is_plain: bool
     # A secondary's last copy of the zone.
     copy: ZoneContent | None = None
 
@@ -48,8 +52,61 @@ class CatalogZone(NamedTuple):
     zone: str
     primaries: Sequence[str]
     at: Pos
-    # Whether it stays a catalog under a `secondary` rule, and the stand-in can send its members.
-    takes_stand_in: bool = False
+    # As a pointer's.
+    is_plain: bool
+
+
+class Asker(NamedTuple):
+    """Asks from the address `client`, or else from the server itself, at the server's address `at`."""
+
+    client: str
+    at: str
+
+
+class Treatment(NamedTuple):
+    """What a client gets. Its own view comes first, and with none it is refused altogether."""
+
+    views: Sequence[View] = ()
+    recursion: bool = False
+    hidden: frozenset[str] = frozenset()
+    # Whether it is refused a name outside the server's zones.
+    refuses: bool = False
+
+
+class Access:
+    """Where a server listens, and whom it lets in. Unless a subclass says otherwise, that is everyone."""
+
+    def __init__(self, setup: Setup, places: Sequence[str] = (), form: str = "") -> None:
+        """`places` are ADDRESS@PORT or INTERFACE@PORT, and `form` is the line for one more address."""
+        self.setup, self.places, self._form = setup, places, form
+        self.is_local = all(place.startswith(("127.", "::1@", "lo@")) for place in places)
+        # The entries of the lists that say who may ask.
+        self.entries: list[str] = []
+        # Whether it recurses for its neighbours only because the config has no word on that.
+        self.recurses_by_default = False
+        # The server's addresses and subnets, once they are known.
+        self.own: Sequence[str] = ()
+        self.networks: Sequence[Network] = ()
+
+    @property
+    def counts_neighbours(self) -> bool:
+        return self.recurses_by_default or "localnets" in self.entries
+
+    def listens(self, address: str) -> bool:
+        """Whether it would, at port 53, if it had this address."""
+        hosts = [place.removesuffix("@53") for place in self.places if place.endswith("@53")]
+        wildcard = "::" if ":" in address else "0.0.0.0"
+        return any(single(h) in (address, wildcard) or (h != "lo" and INTERFACE.fullmatch(h)) for h in hosts)
+
+    def listener(self, address: str) -> str:
+        return self._form.format(address)
+
+    def treat(self, asker: Asker) -> Treatment | None:
+        """None if it gets no reply."""
+        return Treatment(self.setup.views)
+
+    def let_in(self, address: str) -> None:
+        """Has it serve its own address as it does the loopback."""
 
 
 @dataclass(eq=False)
@@ -57,7 +114,10 @@ class Setup:
     """All of a server. What it answers is in its views, of which a server without any has one."""
 
     machine: ServerFolder
+    access: Access = field(init=False)
     views: list[View] = field(default_factory=list)
+    # What it must refuse a stranger.
+    refused: dict[Asker, list[Question]] = field(default_factory=dict)
     # The addresses that it listens on, and that it is told to send from.
     addresses: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
@@ -66,27 +126,28 @@ class Setup:
     allowed: list[str] = field(default_factory=list)
     # Lines that the lab adds to its options.
     options: list[str] = field(default_factory=list)
-    # Whether BIND's lists leave out the lab's network.
+    # Whether BIND's lists let in only the loopback, and whether the lab turns Unbound's TLS off.
     needs_lab_access: bool = False
+    drops_tls: bool = False
     # The release that its config needs, if the default will not do, and the packages.
     series: str | None = None
     packages: list[str] = field(default_factory=list)
     guessed: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
 
-    def add_view(self, name: str = "", client: str | None = "") -> View:
-        self.views.append(View(self, name, client))
+    def add_view(self, name: str = "", at: Pos | None = None) -> View:
+        self.views.append(View(self, name, at))
         return self.views[-1]
+
+    def listens(self, address: str) -> bool:
+        return self.access.listens(address) or self.access.listener(address) in self.options
 
     def holds(self, zone: str) -> list[ZoneContent]:
         """Its versions of a zone that it is the primary of."""
         return [view.held[zone] for view in self.views if zone in view.held]
 
-    def lacks(self, at: Pos, text: str) -> None:
-        self.missing.append(f"{at.source.name}:{at.line}: {text}")
-
-    def cannot_listen(self, at: Pos, given: Sequence[str]) -> None:
-        self.lacks(at, f"the lab cannot ask at {some(given)}, so its own address and port 53 stand in")
+    def lacks(self, at: Pos | None, text: str) -> None:
+        self.missing.append(f"{at.source.name}:{at.line}: {text}" if at else f"{self.machine.name}: {text}")
 
     def zone_name(self, word: str) -> str | None:
         """None for a name that the server will refuse, and say why."""
@@ -124,8 +185,13 @@ class Setup:
 class View:
     setup: Setup
     name: str
-    # The address of a client that sees it. Empty if the server itself does, and None if no client can.
-    client: str | None
+    at: Pos | None
+    # Who asks its checks, if any client can.
+    asker: Asker | None = None
+    # Further ones, each with whether it gets recursion and with the zones that it sees.
+    others: dict[Asker, tuple[bool, Sequence[str]]] = field(default_factory=dict)
+    # The zones that anyone may ask for.
+    public: Collection[str] = ()
     recursive: bool = False
     # The zones that it is the primary of, and those of them that a check can ask for.
     held: dict[str, ZoneContent] = field(default_factory=dict)
@@ -141,6 +207,14 @@ class View:
     # The zones that it does not answer this client for.
     hidden: set[str] = field(default_factory=set)
 
+    @property
+    def all_zones(self) -> list[str]:
+        return [*self.zones, *(pointer.zone for pointer in self.pointers if pointer.kind == "secondary")]
+
+    def hide(self, zones: Collection[str]) -> None:
+        self.hidden.update(zones)
+        self.zones = {zone: content for zone, content in self.zones.items() if zone not in zones}
+
     def passes_on(self, name: str) -> bool:
         """Whether the lab's question for this name gets as far as another server."""
         for above in (name, *names.ancestors(name)):
@@ -151,9 +225,15 @@ class View:
 
 def real_addresses(words: Sequence[str]) -> list[str]:
     """Those of the words, each perhaps with a port, that another machine could reach."""
-    addresses = (single(word.partition("@")[0]) for word in words)
-    found = (a for a in addresses if a and a not in ("::", "::1") and not a.startswith(("0.", "127.")))
-    return list(dict.fromkeys(found))
+    addresses = map(ip_address, filter(None, (single(word.partition("@")[0]) for word in words)))
+    usable = (
+        a for a in addresses if not (a.is_loopback or a.is_link_local or a.is_multicast or a.is_reserved)
+    )
+    return list(dict.fromkeys(text for text in map(str, usable) if not text.startswith(("0.", "fec0:"))))
+
+
+def has_usual_port(words: Sequence[str]) -> bool:
+    return all(word.partition("#")[0].partition("@")[2] in ("", "53") for word in words)
 
 
 @cache

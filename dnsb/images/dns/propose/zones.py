@@ -38,6 +38,9 @@ class Question(NamedTuple):
     rcode: str = ""
     # A resolver could fetch the same answer, and so hide that it lacks its own copy of the zone.
     from_copy: bool = False
+    # For a referral: its NS records and its glue.
+    authority: Sequence[str] = ()
+    additional: Sequence[str] = ()
 
     def check(self, via: str, client: str = "") -> dict[str, Any]:
         return {
@@ -47,6 +50,11 @@ class Question(NamedTuple):
             **({} if self.data is None else {"expect": list(self.data)}),
             **({"rcode": self.rcode} if self.rcode else {}),
             **({"flags": ["aa"]} if self.from_copy else {}),
+            **(
+                {"authority": list(self.authority), "additional": list(self.additional)}
+                if self.authority
+                else {}
+            ),
         }
 
 
@@ -80,6 +88,34 @@ class ZoneContent(NamedTuple):
         for question in self.answers(others):
             by_type.setdefault(question.kind, question)
         return [by_type[kind] for kind in _TYPES if kind in by_type]
+
+    def name_servers(self, others: Collection[str]) -> Iterator[Question]:
+        """The addresses of its own name servers."""
+        servers = {server.lower() for server in self.sets.get((self.zone, "NS"), ())}
+        return (q for q in self.answers(others) if q.name in servers and q.kind in ("A", "AAAA"))
+
+    def referrals(self, others: Collection[str]) -> Iterator[Question]:
+        """Its delegations that have glue. Servers differ on glue that is not below its own delegation."""
+        cuts = [name for name, kind in self.sets if kind == "NS" and name != self.zone]
+        closed = {*cuts, *(zone for zone in others if not names.within(self.zone, zone))}
+        for cut in cuts:
+            servers = [server.lower() for server in self.sets[cut, "NS"]]
+            inner = [server for server in servers if names.within(server, cut)]
+            glue = [
+                f"{n} {kind} {a}"
+                for n in inner
+                for kind in ("A", "AAAA")
+                for a in self.sets.get((n, kind), ())
+            ]
+            if (
+                0 < sum(map(len, glue)) <= _LONGEST_ANSWER
+                and all(map(PLAIN_NAME.fullmatch, (cut, *servers)))
+                and names.within(cut, self.zone)
+                and cut not in others
+                and closed.isdisjoint(names.ancestors(cut))
+                and not any(names.within(server, zone) for server in {*servers} - {*inner} for zone in others)
+            ):
+                yield Question(cut, "NS", authority=[f"{cut} NS {n}" for n in servers], additional=glue)
 
     def sample(self) -> Question:
         return next(iter(self.samples()), Question(self.zone, "SOA"))
