@@ -7,12 +7,13 @@ a veth pair to it. They share the helper's processes, which lets them name it by
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from dnsb.core.problems import error
 from dnsb.core.words import quoted
 from dnsb.runtime.base import Helper, Instance, Result, started_helper
+from dnsb.runtime.replica_subnets import CopiedSubnets
 from dnsb.runtime.revision import COPY_SECONDS, Revision
 
 _BRIDGE = "ip link add lab type bridge; ip address add $0 dev lab; ip link set lab up"
@@ -43,9 +44,27 @@ class Replica(Revision):
             raise error("the copies need a server whose image dnsb makes, for the tools in it")
         self._tools = self.specs[own[0]].image
         self.provide(self._tools)
-        self._switch = self._helper(self._tools, machine=self.lab.services[services[0]].machine)
-        self._run(self._switch, _BRIDGE, f"{self.lab.gateway}/{self.lab.inet.prefixlen}")
+        machine = self.lab.services[services[0]].machine
+        if self.lab.subnets:
+            self._subnets = CopiedSubnets(self.lab, [self.lab.services[name] for name in services])
+            self._switch = self._router(machine)
+        else:
+            self._switch = self._helper(self._tools, machine=machine)
+            self._run(self._switch, _BRIDGE, f"{self.lab.gateway}/{self.lab.inet.prefixlen}")
         self._run(self._switch, _ADD_CLIENTS, "sh", *clients)
+
+    def _router(self, machine: str) -> Instance:
+        image, rules = self._tools, self._subnets.nat()
+        if rules:
+            # Only a router's image has `nft`.
+            image = next(spec.image for spec in self.specs.values() if spec.service.nat)
+            self.provide(image)
+        router = self._helper(image, machine=machine, sysctls=self._subnets.sysctls())
+        self._ip(router, [*self._subnets.switch(), *self._subnets.anycast(4)])
+        self._ip(router, self._subnets.anycast(6), "-6")
+        if rules:
+            self._run(router, "nft --file -", stdin=rules)
+        return router
 
     def start(self, service: str) -> None:
         spec, keys = self.specs[service], self.lab.services[service].compose
@@ -77,12 +96,17 @@ class Replica(Revision):
     def new_copy(self, service: str, image: str) -> Instance:
         # Another's image may lack `ip` and `perl`, so one of dnsb's holds its place on the network.
         is_own = self.lab.services[service].image.generated
-        sysctls = self.specs[service].compose.get("sysctls", {})
+        spec = self.specs[service]
+        sysctls = self.specs[spec.network_helper or service].compose.get("sysctls", {})
         plug = self._helper(image if is_own else self._tools, sharing=self._switch, sysctls=sysctls)
         port, address = f"port{len(self._plugs)}", self.lab.services[service].rip
         self._plugs[service] = plug
-        self._run(plug, _PLUG, port, f"{address}/{self.lab.inet.prefixlen}", str(self.lab.gateway))
-        self._run(self._switch, _ATTACH, port)
+        if spec.service.subnets:
+            self._ip(plug, self._subnets.plug(spec.service, port))
+            self._ip(self._switch, self._subnets.attach(spec.service, port))
+        else:
+            self._run(plug, _PLUG, port, f"{address}/{self.lab.inet.prefixlen}", str(self.lab.gateway))
+            self._run(self._switch, _ATTACH, port)
         return plug if is_own else self._helper(image, beside=plug)
 
     def _helper(self, image: str, sharing: Instance | None = None, **how: Any) -> Instance:
@@ -91,8 +115,12 @@ class Replica(Revision):
         helper = Helper("compile", image, ["sleep", str(COPY_SECONDS)], capabilities=["NET_ADMIN"], **how)
         return self.cleanup.enter_context(started_helper(self.runtime, helper))
 
-    def _run(self, container: Instance, script: str, *arguments: str) -> None:
-        result = self.runtime.exec(container, ["sh", "-ec", script, *arguments])
+    def _ip(self, container: Instance, commands: Iterable[str], family: str = "") -> None:
+        if text := "".join(f"{command}\n" for command in commands):
+            self._run(container, f"ip {family} -batch -", stdin=text)
+
+    def _run(self, container: Instance, script: str, *arguments: str, stdin: str = "") -> None:
+        result = self.runtime.exec(container, ["sh", "-ec", script, *arguments], stdin=stdin.encode() or None)
         if result.code:
             raise error(f"cannot make a network for the copies:{quoted(result.output.splitlines()[-5:])}")
 

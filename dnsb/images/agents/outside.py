@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from dnsb import shipped
 from dnsb.core.isolation import looks_cut_off, way_out_hint
-from dnsb.core.model import Lab, Service
+from dnsb.core.model import INET, Lab, Service
 
 if TYPE_CHECKING:
     from dnsb.runtime.running import RunningLab
@@ -41,17 +41,20 @@ def outside_hint(said: str, lab: Lab, service: Service, running: RunningLab | No
         wants_out = looks_cut_off(said)
     if not (wants_out and service.isolated):
         return ""
+    if any(place.network != INET for place in service.subnets):
+        return f"'{service.name}' is on a subnet, so it reaches no outside host"
     hint = way_out_hint(service.name)
-    if service.resolver in lab.services and lab.services[str(service.resolver)].isolated:
-        hint += f"; for outside names, its resolver '{service.resolver}' needs that too"
+    if sealed := [resolver.name for resolver in lab.resolvers(service) if resolver.isolated]:
+        hint += f"; for outside names, its resolver '{sealed[0]}' needs that too"
     return hint
 
 
 def _server(words: str, lab: Lab, service: Service) -> str | None:
-    """The service that a lookup asks."""
-    if not (asked := re.findall(r"(?:^| )@([\w.-]+)", words)):
+    """The service that a lookup asks, by its name or an address."""
+    if not (asked := re.findall(r"(?:^| )@([\w.:-]+)", words)):
         return service.resolver
-    return next((other.name for other in lab.services.values() if asked[0] in (other.name, other.rip)), None)
+    is_known = any(asked[0] in (other.name, *other.addresses) for other in lab.services.values())
+    return asked[0] if is_known else None
 
 
 def _is_outside(host: str, lab: Lab, running: RunningLab | None) -> bool:
@@ -66,4 +69,5 @@ def _is_outside(host: str, lab: Lab, running: RunningLab | None) -> bool:
             and host not in own
             and not (running and resolve_name(shipped.IN_A_ZONE)(running, host))
         )
-    return not (address.is_loopback or address in lab.inet or any(place.address == host for place in places))
+    is_held = any(place.address == host for place in places) or any(host in one.anycast for one in services)
+    return not (address.is_loopback or is_held or any(address in network for network in lab.networks))

@@ -51,3 +51,8 @@ def allows(service: Service, mistake: str) -> bool:
 def has_user_config(service: Service) -> bool:
     """Whether the server may do what no rule says."""
     return bool(service.volumes or service.mounts or service.files or dns_options(service).extra_conf)
+
+
+def may_forward_ports(service: Service) -> bool:
+    """Whether it is a router with rules of the user's, which may pass port 53 on to a server."""
+    return service.is_router and "nftables" in service.config

@@ -1,7 +1,7 @@
 """One DNS server's part of the hierarchy, as its templates see it.
 
 Zone names have no final dot, but for the root's. They hold only letters, digits and `-_*/.`, so none needs
-escaping within quotes. An address is IPv6 only in a lab with `inet6`.
+escaping within quotes. An address is IPv6 only in a lab with an IPv6 network.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dnsb.core.inputs import digest
 from dnsb.core.model import Service
-from dnsb.core.problems import error
 from dnsb.images.dns.config import tls, tsig
+from dnsb.images.dns.config.transfer_peers import TransferPeers
 from dnsb.images.dns.options import dns_options
 from dnsb.images.dns.publish import dnssec_settings
 from dnsb.images.dns.zones import names
@@ -47,6 +47,8 @@ class Primary(NamedTuple):
     # If it takes updates: the server's own copy of `file`, and whether the key `updates` asked for that.
     live: str = ""
     open: bool = False
+    # `secondaries` are notified. These are the other addresses from which they may ask, such as a NAT's.
+    fetchers: Sequence[str] = ()
 
 
 class Secondary(NamedTuple):
@@ -61,6 +63,9 @@ class Secondary(NamedTuple):
     keys: Mapping[str, str] = {}
     # A primary that has the zone unless it refuses the user's file.
     likely: str = ""
+    fetchers: Sequence[str] = ()
+    # The addresses other than `primaries` from which those may notify it. `keys` has them too.
+    notifiers: Sequence[str] = ()
 
 
 class Upstream(NamedTuple):
@@ -98,14 +103,19 @@ class ServerView(NamedTuple):
     # "dot" and "doh", if it serves them.
     protocols: frozenset[str] = frozenset()
     like_dnsb: bool = False
+    # Whether any of its addresses is IPv6.
+    ipv6: bool = False
 
     @property
     def everywhere(self) -> list[str]:
         """Where to listen, for a server that replies from the kernel's choice of address on a wildcard."""
-        service = self.service
-        if len(service.addresses) > 1 + bool(service.ip6):
-            return ["127.0.0.1", *["::1"] * bool(service.ip6), *service.addresses]
-        return ["0.0.0.0", *["::"] * bool(service.ip6)]
+        if len(self.service.addresses) > 1 + self.ipv6:
+            return ["127.0.0.1", *["::1"] * self.ipv6, *self.service.addresses]
+        return ["0.0.0.0", *["::"] * self.ipv6]
+
+
+def has_ipv6(service: Service) -> bool:
+    return any(":" in address for address in service.addresses)
 
 
 def names_of(*groups: Iterable[Primary | Secondary | Upstream]) -> list[str]:
@@ -118,17 +128,7 @@ def view_of(
     """`has_base` says that the main config is the user's, which may recurse whatever the role."""
     server, lab = hierarchy.servers[service.name], context.lab
 
-    def secondaries(zone: str) -> list[str]:
-        """Each by the address that it asks from."""
-        addresses = (
-            other.ip6 if ":" in target.address else other.rip
-            for other in {
-                secondary.name: secondary for secondary in server.secondaries.get(zone, ())
-            }.values()
-            for target in hierarchy.servers[other.name].copies[zone]
-            if target.name == service.name
-        )
-        return list(filter(None, addresses))
+    peers = TransferPeers(server, hierarchy, context)
 
     def sources(zone: str) -> dict[str, Zone]:
         return {
@@ -142,8 +142,9 @@ def view_of(
             plain(name),
             f"{ETC}/zones/{_file_name(name)}",
             *published.files[zone],
-            secondaries(name),
+            peers.notified(name),
             verbatim=zone.verbatim is not None,
+            fetchers=peers.fetchers(name),
         )
         for name, zone in server.zones.items()
     ]
@@ -151,11 +152,13 @@ def view_of(
         Secondary(
             plain(name),
             f"/tmp/{_file_name(name)}",
-            [target.reach for target in targets],
-            secondaries(name),
+            list(dict.fromkeys(target.reach for target in targets)),
+            peers.notified(name),
             any(zone.verbatim is None for zone in sources(name).values()),
-            _primaries_keys(service, targets, context),
+            peers.keys(name),
             next(iter(sources(name)), ""),
+            peers.fetchers(name),
+            peers.notifiers(name),
         )
         for name, targets in server.copies.items()
     ]
@@ -190,20 +193,8 @@ def view_of(
         private=clients,
         protocols=tls.protocols(service),
         like_dnsb=lab.like_dnsb,
+        ipv6=has_ipv6(service),
     )
-
-
-def _primaries_keys(service: Service, targets: list[Target], context: Context) -> dict[str, str]:
-    keys = {}
-    for target in targets:
-        if target.service and (key := tsig.keys_of(context.lab.services[target.name]).transfers):
-            if not tsig.takes(service):
-                message = (
-                    f"'{target.name}' asks for a TSIG key, and {service.software} cannot sign a transfer"
-                )
-                raise error(message, target.rule.at(target.word), "these can: bind, knot, nsd, pdns")
-            keys[target.reach] = key
-    return keys
 
 
 def _file_name(zone: str) -> str:
@@ -242,11 +233,12 @@ def _clients(context: Context) -> list[str]:
 
 def _hints(server: NameServer, hierarchy: Hierarchy) -> list[tuple[str, str]]:
     if targets := server.hints.get(ROOT):
-        return [
-            (names.host("ns-", target.name, ROOT), address)
+        hints = (
+            (names.host("ns-", hierarchy.label(target.address), ROOT), address)
             for target in targets
             for address in (target.address, *target.also)
-        ]
+        )
+        return list(dict.fromkeys(hints))
     roots = [(name, address) for name, first in hierarchy.roots for address in hierarchy.both(first)]
     return roots or (_NO_ROOT if server.service.isolated or ROOT in server.forwards else [])
 

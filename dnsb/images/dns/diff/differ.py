@@ -11,6 +11,7 @@ from dnsb.images.dns.config.view import ETC
 from dnsb.images.dns.diff import configs
 from dnsb.images.dns.diff.answers import MOST_RESOLVED, AnswerChanges
 from dnsb.images.dns.diff.faults import zone_faults
+from dnsb.images.dns.diff.network import network_of
 from dnsb.images.dns.diff.sides import DnsSide, dns_servers, held_zones
 from dnsb.images.dns.options import REFUSED_ZONES, allows, dns_options
 from dnsb.images.dns.servers.base import dns_software
@@ -21,7 +22,10 @@ from dnsb.runtime.replica import Replica
 
 
 def add_changes(old: Replica, new: Replica, chosen: Sequence[str], changes: ChangeLog) -> None:
-    if _all_inputs(old) == _all_inputs(new):
+    networks = network_of(old, new), network_of(new, old)
+    if networks[0] != networks[1]:
+        changes.add_untold("subnets", *networks)
+    elif _all_inputs(old) == _all_inputs(new):
         for server in chosen:
             changes.add(server, {}, {})
         return
@@ -65,9 +69,10 @@ def _all_inputs(side: Replica) -> dict[str, object]:
 def _clients(sides: Sequence[DnsSide]) -> list[str]:
     """The addresses to ask from: those of the lab's other services, and what the configs name."""
     specs = [side.replica.specs[server] for side in sides for server in side.servers]
-    taken = {spec.service.rip for spec in specs if spec.service.rip}
+    taken = {address for spec in specs for address in spec.service.addresses if ":" not in address}
     services = [service for side in sides for service in side.replica.lab.services.values()]
-    others = [service.rip for service in services if service.rip and service.rip not in taken]
+    places = (place for service in services for place in service.subnets or [service.lab_interface] if place)
+    others = [place.address for place in places if place.address and place.address not in taken]
     named = configs.client_addresses(specs, taken)
     return list(dict.fromkeys([*others, *named])) if any(spec.configs for spec in specs) else []
 

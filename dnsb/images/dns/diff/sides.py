@@ -13,7 +13,7 @@ from dnsb.core.problems import LabError, error
 from dnsb.core.words import quoted, some
 from dnsb.images.dns.diff import configs
 from dnsb.images.dns.judge.refusals import refusals
-from dnsb.images.dns.query.bulk import channel_to
+from dnsb.images.dns.query.bulk import Channel, channel_to
 from dnsb.images.dns.query.packets import gist_of
 from dnsb.images.dns.query.questions import Question
 from dnsb.images.dns.query.reply import NO_REPLY
@@ -86,12 +86,13 @@ class DnsSide:
 
     def _await_zones(self, server: str) -> None:
         """A secondary that gets no zone has that as its answer."""
-        began, channel = time.monotonic(), channel_to(self.replica, server)
+        began = time.monotonic()
         is_ready = self.replica.await_ready(server, 1)
         self.refused += refusals(self.replica, server)
         refused = self.refused_on(server)
         zones = [zone for zone in held_zones(self.replica, server) if zone.name not in refused]
         while True:
+            channel = self._channel(server)
             replies = channel.ask([(zone.name, "SOA") for zone in zones], recurse=False, timeout=2)
             pairs = zip(zones, map(gist_of, replies), strict=True)
             zones = [zone for zone, reply in pairs if reply.rcode in ("SERVFAIL", NO_REPLY)]
@@ -105,11 +106,17 @@ class DnsSide:
             fault = f"does not load {some(primaries)}" if primaries else "does not answer over TCP"
             raise error(f"'{server}' {fault}:{quoted(self.replica.log(server).splitlines()[-10:])}")
 
+    def _channel(self, server: str) -> Channel:
+        """On subnets a config keeps its `listen` lines, which may leave out the server's first address."""
+        first, service = channel_to(self.replica, server), self.replica.lab.services[server]
+        addresses = [*service.addresses, "127.0.0.1"] if service.subnets else ()
+        channels = (first._replace(address=address) for address in addresses)
+        return next((way for way in channels if way.ask([(names.ROOT, "SOA")], False, timeout=2)[0]), first)
+
     def refused_on(self, server: str) -> set[str]:
         return {names.absolute(refusal.zone) for refusal in self.refused if refusal.service == server}
 
     def _list(self, server: str) -> None:
-        channel = channel_to(self.replica, server)
         refused = self.refused_on(server)
         zones = [*held_zones(self.replica, server), *configs.policy_files(self.replica.specs[server])]
         for zone in zones if server not in self.failures else ():
@@ -119,6 +126,6 @@ class DnsSide:
                 pairs, self.serials[server, zone.view, zone.name] = read_zone_file(self.replica, server, zone)
             except LabError as failure:
                 # Such as a binary file, or a zone in a database.
-                if not (pairs := set() if zone.view else channel.transfer(zone.name)):
+                if not (pairs := set() if zone.view else self._channel(server).transfer(zone.name)):
                     self.failures[server] = failure
             self.contents.setdefault(zone.name, []).append(pairs)

@@ -22,13 +22,14 @@ _MARKER = configs.VIEW_MARKER, "TXT"
 
 
 class DnsClient(NamedTuple):
-    """Without an address, it has that of the lab's gateway."""
+    """Without an address, it has that of the lab's gateway. `to` is a further one of the server's."""
 
     address: str = ""
     key: str = ""
+    to: str = ""
 
     def __str__(self) -> str:
-        where = f"from {self.address or 'the lab'}"
+        where = f"from {self.address or 'the lab'}" + f" to {self.to}" * bool(self.to)
         return f"{where} with the key {self.key}" if self.key else where
 
 
@@ -76,7 +77,8 @@ def _channel(side: DnsSide, server: str, client: DnsClient) -> Channel | None:
     if client.address == _LOCAL:
         return channel._replace(address=_LOCAL)
     key = configs.view_keys(side.replica.specs[server]).get(client.key) if client.key else None
-    return channel._replace(run=side.replica.as_client, source=client.address, key=key)
+    address = client.to or channel.address
+    return channel._replace(run=side.replica.as_client, address=address, source=client.address, key=key)
 
 
 def viewpoints(
@@ -88,6 +90,12 @@ def viewpoints(
     if any(spec.configs for spec in specs):
         keys = sorted({key for spec in specs for key in configs.view_keys(spec)})
         clients += [*map(DnsClient, [*addresses, _LOCAL]), *(DnsClient(key=key) for key in keys)]
+        # A config may listen on only some of the server's addresses, or choose a view by them.
+        shared = set.intersection(*(set(spec.service.addresses[1:]) for spec in specs))
+        further = sorted(address for address in shared if ":" not in address)
+        clients += [
+            client._replace(to=to) for to in further for client in clients if client.address != _LOCAL
+        ]
     every = [Viewpoint(server, client, sides) for client in clients]
     apexes = [(zone, "SOA") for zone in zones]
     deadline = time.monotonic() + LOAD_SECONDS
@@ -115,6 +123,12 @@ def viewpoints(
 def _probe(points: Sequence[Viewpoint], questions: Sequence[Question], recurse: bool) -> None:
     """A config may name hundreds of addresses, so one program asks from them all."""
     plain = [point for point in points if not point.client.key and point.client.address != _LOCAL]
+    for to in dict.fromkeys(point.client.to for point in plain):
+        _probe_at_once([point for point in plain if point.client.to == to], questions, recurse)
+    in_parallel(lambda point: point.ask(questions, recurse), [x for x in points if x not in plain])
+
+
+def _probe_at_once(plain: Sequence[Viewpoint], questions: Sequence[Question], recurse: bool) -> None:
     sources = [point.client.address for point in plain]
     count = len(questions)
     replies = in_parallel(
@@ -126,7 +140,6 @@ def _probe(points: Sequence[Viewpoint], questions: Sequence[Question], recurse: 
         point.replies[recurse].update(
             zip(questions, pairs[number * count : (number + 1) * count], strict=True)
         )
-    in_parallel(lambda point: point.ask(questions, recurse), [x for x in points if x not in plain])
 
 
 def _is_loading(point: Viewpoint, sides: Sequence[DnsSide]) -> bool:

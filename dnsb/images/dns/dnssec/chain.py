@@ -73,7 +73,7 @@ class Chain:
 
     def _delegating(self, zone: Zone) -> list[Zone]:
         """The zones whose delegation leads to this copy of the zone."""
-        family = {member.ip for member in self._hierarchy.family(zone)}
+        family = {one for member in self._hierarchy.family(zone) for one in (member.ip, *member.addresses)}
         alone = len(self._hierarchy.zones.get(zone.name, ())) <= 1
         return [
             parent

@@ -7,11 +7,12 @@ from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 from dnsb.core.parallel import in_parallel
-from dnsb.core.values import Map, flag, listed
+from dnsb.core.values import Map, flag
 from dnsb.core.words import grouped
 from dnsb.images.dns.query import via
+from dnsb.images.dns.query.check import asked
 from dnsb.images.dns.query.dead_end import hint_for
-from dnsb.images.dns.query.dig import query
+from dnsb.images.dns.query.dig import query, those_up
 from dnsb.images.dns.query.expected import judge
 from dnsb.images.dns.query.reply import Reply
 from dnsb.interfaces.check import Outcome
@@ -27,7 +28,7 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
     name, rdtype, *_ = [*str(check["dns"]).split(), "A"]
     if rdtype.upper() == "PTR":
         name = _reverse(name)
-    servers = [server.name for server in via.servers(running.lab, listed(check["via"]))]
+    servers = via.places(running.lab, asked(running.lab, check))
     counts = check.get("max_queries") is not None
     how: dict[str, Any] = {
         "over": check.get("over"),
@@ -37,7 +38,7 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
 
     def ask(server: str) -> Outcome:
         if flag(check.get("flush")):
-            running.flush([server])
+            running.flush(those_up(running, via.holders(running.lab, server)))
         # A count has to cover all of the resolver's work, so it gets all of the time.
         timeout = seconds if counts or float(check.get("timeout") or 0) else _SECONDS
         reply = query(running, server, name, rdtype, upstream=counts, timeout=timeout, **how)
@@ -54,7 +55,9 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
     failed = {server: outcome for server, outcome in outcomes.items() if not outcome.ok}
     is_final = any(outcome.final for outcome in failed.values())
     # Just after a change, a cache can fill from a secondary that has yet to catch up, and then stay stale.
-    may_be_stale = any(running.changes) and any(running.specs[name].flush for name in failed)
+    may_be_stale = any(running.changes) and any(
+        running.specs[service.name].flush for service in via.servers(running.lab, failed)
+    )
     if may_be_stale and not (running.keep_caches or running.has_rebuilds or is_final):
         running.flush()
     details = {server: outcome.detail for server, outcome in (failed or outcomes).items()}

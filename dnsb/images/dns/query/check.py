@@ -26,7 +26,9 @@ _RCODES = (
     "YXDOMAIN",
     "NOTAUTH",
     "BADVERS",
+    "NO REPLY",
 )
+_ABOUT_A_REPLY = ("expect", "secure", "ttl", "flags", "authority", "additional", "ede", "member")
 # The commonest types, which spare a build the import of dnspython.
 _USUAL_TYPES = {"A", "AAAA", "CAA", "CNAME", "DNSKEY", "DS", "MX", "NS", "PTR", "SOA", "SRV", "TXT"}
 
@@ -35,9 +37,13 @@ class DnsCheck(CheckKind):
     name = "dns"
     keys = {
         "dns": text("The question: NAME TYPE. The type is A by default."),
-        "via": one_or_list(text(), "The services to ask: names or globs."),
+        "via": one_or_list(
+            text(), "Whom to ask: names, globs or addresses. By default the resolver of `from`."
+        ),
         "expect": one_or_list(text(), "The data of all the answer's records, in any order."),
-        "rcode": text("The reply's code, such as NXDOMAIN; NOERROR by default."),
+        "rcode": text(
+            "The reply's code, such as NXDOMAIN; NOERROR by default. NO REPLY means that none comes."
+        ),
         "secure": boolean("Whether the reply carries the AD flag."),
         "ttl": text(
             "The TTL of the answer, or a range such as 290-300.",
@@ -49,18 +55,20 @@ class DnsCheck(CheckKind):
         "additional": one_or_list(text(), "Likewise, such as a referral's glue."),
         "ede": one_or_list(text(), "Extended errors that the reply has, by number or name. [] means none."),
         "from": text("The service that asks. By default the server asks itself."),
+        "member": text("The service that must answer at the anycast address."),
         "max_queries": integer("The most queries that the resolver may send for this answer."),
         "flush": boolean("Empties the resolver's cache first."),
         "ipv6": boolean("Asks at the service's IPv6 address."),
         "over": text("How to ask: udp, tcp, tls or https. The last two verify the server by the lab's CA."),
     }
-    required = ("via",)
     seconds = 10
     shows_result = True
     read_only = True
 
     def verify(self, lab: Lab, check: Map) -> None:
-        if not listed(check["via"]):
+        if check.get("from") is not None:
+            _verify_client(lab, check)
+        if not asked(lab, check):
             raise error("'via' is empty, so this check would check nothing", check.key("via"))
         question = check["dns"]
         words = question.split()
@@ -82,6 +90,9 @@ class DnsCheck(CheckKind):
         rcode = check.get("rcode")
         if rcode is not None and rcode.upper() not in _RCODES:
             raise error(f"unknown reply code '{rcode}'", rcode, suggest(rcode, _RCODES))
+        for key in _ABOUT_A_REPLY if rcode is not None and rcode.upper() == "NO REPLY" else ():
+            if check.get(key) is not None:
+                raise error(f"'{key}' needs a reply, and this check expects none", check.key(key))
         if words[1:] in ([], ["A"], ["a"]):
             for data in listed(check.get("expect")):
                 if data not in lab.services and not _is_address(data):
@@ -93,17 +104,18 @@ class DnsCheck(CheckKind):
             from dnsb.images.dns.query import expected
 
             expected.verify(lab, check)
-        if check.get("from") is not None:
-            _verify_client(lab, check)
         for server in self.nodes(lab, check):
             if check.get("over") is not None:
                 via.require_transport(server, check["over"], [*words, "A"][1].upper())
-            if flag(check.get("ipv6")) and not server.ip6:
-                hint = None if lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
-                raise error(f"'{server.name}' has no IPv6 address", check["ipv6"], hint)
+        for place in via.places(lab, asked(lab, check)):
+            via.address_for(lab, place, flag(check.get("ipv6")), check.get("ipv6"))
+            if check.get("from") is None:
+                via.require_client(lab, place, "'from'")
+            if check.get("member") is not None:
+                _verify_member(lab, place, check["member"])
 
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
-        return via.servers(lab, listed(check["via"]))
+        return via.servers(lab, asked(lab, check))
 
     def wait(self, check: Map) -> float:
         """A question changes nothing, and a change takes a moment to reach the secondaries."""
@@ -113,6 +125,28 @@ class DnsCheck(CheckKind):
         from dnsb.images.dns.query import answers
 
         return answers.check_dns(running, check, self.timeout(check))
+
+
+def asked(lab: Lab, check: Map) -> list[str]:
+    """The words of `via`, or else the client's resolver."""
+    if check.get("via") is not None:
+        return list(listed(check["via"]))
+    if check.get("from") is not None and (resolver := lab.service(check["from"]).resolver):
+        return [resolver]
+    raise error(
+        "a 'dns' check needs 'via'",
+        check,
+        "name the server to ask, or with 'from' a client that has a 'resolver'",
+    )
+
+
+def _verify_member(lab: Lab, place: str, member: Text) -> None:
+    address = via.address_in(lab, place)
+    if not any(address in holder.anycast for holder in via.holders(lab, place)):
+        raise error(f"'member' needs an anycast address in 'via', and '{place}' is none", member)
+    if address not in lab.service(member).anycast:
+        hint = f"these do: {', '.join(holder.name for holder in via.holders(lab, place))}"
+        raise error(f"'{member}' does not have the address {place}", member, hint)
 
 
 def _verify_client(lab: Lab, check: Map) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from dnsb.images.dns.query import via
 from dnsb.images.dns.query.reply import NO_REPLY, Reply
 from dnsb.images.dns.servers.base import lab_hierarchy
 from dnsb.images.dns.zones import diagnose, names
@@ -25,9 +26,13 @@ def _absolute(name: str) -> str:
 
 
 def dead_end(running: RunningLab, server: str, name: str) -> str:
-    """Follows the rules from `server` on. Returns what to write, if they end at the seal."""
+    """What to write, if the rules from `server` on end at the seal. It is a name or an address."""
+    hints = [_from(running, holder.name, _absolute(name)) for holder in via.holders(running.lab, server)]
+    return hints[0] if all(hints) else ""
+
+
+def _from(running: RunningLab, server: str, name: str) -> str:
     hierarchy, seen = running.context.shared(lab_hierarchy), set()
-    name = _absolute(name)
     while server not in seen and (here := hierarchy.servers.get(server)):
         seen.add(server)
         for zone in (name, *names.ancestors(name)):
@@ -38,10 +43,12 @@ def dead_end(running: RunningLab, server: str, name: str) -> str:
         else:
             recurses = running.specs[server].caches and "forwarder" not in here.service.roles
             if recurses and here.service.isolated and not hierarchy.roots:
-                return f"'{server}' has no root server to ask; {diagnose.FOR_A_ROOT}"
+                return f"'{server}' has no root server to ask; {diagnose.for_a_root(here.service)}"
             return ""
         if all(diagnose.is_sealed_off(target, here.service, running.lab) for target in targets):
             outside = f"'{server}' asks {targets[0].address}, which is outside this isolated lab"
+            if not diagnose.can_leave(here.service):
+                return f"{outside}; {diagnose.INSTEAD_OF_LEAVING}"
             return f"{outside}; to let it, give it 'isolated: false'"
         server = next((target.name for target in here.forwards.get(zone, ()) if target.service), "")
     return ""

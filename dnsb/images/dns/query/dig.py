@@ -11,13 +11,15 @@ import dns.message
 import dns.name
 import dns.rdatatype
 
+from dnsb.core.model import Service
 from dnsb.core.parallel import in_parallel
 from dnsb.core.paths import TEMPLATES
 from dnsb.core.problems import error
+from dnsb.core.routing import Routing
 from dnsb.core.words import quoted
 from dnsb.images.dns.config import tls
-from dnsb.images.dns.query import via
-from dnsb.images.dns.query.reply import NO_REPLY, Reply, read_reply
+from dnsb.images.dns.query import anycast, via
+from dnsb.images.dns.query.reply import NO_REPLY, Reply, Sent, read_reply
 from dnsb.images.dns.query.upstream import PACKET, with_upstream
 
 if TYPE_CHECKING:
@@ -41,14 +43,8 @@ def _make(name: str, rdtype: str, *, recurse: bool, dnssec: bool, validate: bool
 
 
 def address_of(running: RunningLab, server: str, ipv6: bool) -> str:
-    service = running.lab.service(server)
-    if ipv6 and not service.ip6:
-        raise error(
-            f"'{server}' has no IPv6 address",
-            server,
-            None if running.lab.inet6 else "give the lab an 'inet6'",
-        )
-    return (service.ip6 if ipv6 else service.rip) or running.running(server).address or "127.0.0.1"
+    fixed = via.address_for(running.lab, server, ipv6)
+    return fixed or running.running(server).address or "127.0.0.1"
 
 
 def perl_program(parts: Sequence[str], address: str, timeout: float, source: str = "") -> list[str]:
@@ -56,9 +52,18 @@ def perl_program(parts: Sequence[str], address: str, timeout: float, source: str
     return ["perl", "-e", script, address, str(timeout), source]
 
 
-def _authority(running: RunningLab, server: str) -> str:
+def _authority(running: RunningLab, servers: Sequence[Service]) -> str:
     """The CA's certificate goes along with the question, which may start in a container beside the server."""
-    return running.remembered("dns-ca", lambda: running.exec(server, ["cat", tls.CA_FILE]).stdout)
+    return running.remembered(
+        "dns-ca", lambda: running.exec(those_up(running, servers)[0], ["cat", tls.CA_FILE]).stdout
+    )
+
+
+def those_up(running: RunningLab, servers: Sequence[Service]) -> list[str]:
+    """Of the holders of an address, some may have been stopped on purpose. If none runs, all."""
+    containers = running.instances() if len(servers) > 1 else {}
+    names = [server.name for server in servers]
+    return [name for name in names if name in containers and containers[name].running] or names
 
 
 def query(
@@ -77,19 +82,25 @@ def query(
     client: str | None = None,
     timeout: float = 3,
 ) -> Reply:
-    """Sends one question to `server`, a service's name. `dnssec` asks for signatures too.
+    """Sends one question to `server`, a service's name or address. `dnssec` asks for signatures too.
 
     `over` is "udp", "tcp", "tls" or "https". It starts at the service `client`, or else at the server.
     """
     question = _make(name, rdtype, recurse=recurse, dnssec=dnssec, validate=validate)
     kind = dns.rdatatype.to_text(question.question[0].rdtype)
     how = over or ("tcp" if tcp or kind in ("ANY", "AXFR") else "udp")
-    via.require_transport(running.lab.service(server), how, kind)
-    trusted = [_authority(running, server)] if how in via.ENCRYPTED else []
+    holders, address = via.holders(running.lab, server), address_of(running, server, ipv6)
+    if not client:
+        via.require_client(running.lab, server, "'client'")
+    for holder in holders:
+        via.require_transport(holder, how, kind)
+    trusted = [_authority(running, holders)] if how in via.ENCRYPTED else []
     parts = [*["tls"] * bool(trusted), *["taps"] * upstream, "relay"]
-    program = perl_program(parts, address_of(running, server, ipv6), timeout)
+    program = perl_program(parts, address, timeout)
     argv = [*program, *trusted, how, kind, question.to_wire().hex()]
-    result = running.run_tool(client or server, argv, timeout=timeout + 30)
+    asker = client or holders[0].name
+    member = anycast.member(running, asker, address, holders) if address in holders[0].anycast else ""
+    result = running.run_tool(asker, argv, timeout=timeout + 30)
     lines = result.stdout.splitlines()
     if result.code:
         reply = Reply(NO_REPLY, kind, failure=result.stderr.strip() or f"status {result.code}")
@@ -98,7 +109,24 @@ def query(
         reply = read_reply([bytes.fromhex(message) for message in messages], kind)._replace(
             milliseconds=int(took)
         )
-    return with_upstream(reply, question.question[0].name, lines, running.lab) if upstream else reply
+        # The routes may have changed meanwhile.
+        if member and member == anycast.member(running, asker, address, holders):
+            reply = reply._replace(member=member)
+    if upstream:
+        reply = with_upstream(reply, question.question[0].name, lines, running.lab)
+        return reply._replace(upstream=_with_members(running, asker, reply.upstream))
+    return reply
+
+
+def _with_members(running: RunningLab, resolver: str, queries: Sequence[Sent]) -> list[Sent]:
+    """Names the service that has answered at an anycast address."""
+    routing = Routing(running.lab)
+    shared = {sent.address for sent in queries if sent.address in routing.anycast}
+    members = {one: anycast.member(running, resolver, one, routing.anycast[one]) for one in shared}
+    return [
+        sent if sent.rcode == NO_REPLY else sent._replace(to=members.get(sent.address) or sent.to)
+        for sent in queries
+    ]
 
 
 def query_all(

@@ -15,7 +15,7 @@ from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.questions import asking_arguments, question, switches
 from dnsb.images.dns.query.reply import NO_REPLY, Reply, Sent
 from dnsb.images.dns.query.trace import trace
-from dnsb.images.dns.query.via import ENCRYPTED, require_transport
+from dnsb.images.dns.query.via import ENCRYPTED, holders, require_client, require_transport
 from dnsb.images.dns.zones import names
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.running import RunningLab
@@ -32,7 +32,12 @@ def dig_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="a name, or an address to look up in reverse")
     parser.add_argument("type", metavar="TYPE", nargs="?", help="a record type (default: A)")
     parser.add_argument(
-        "--via", metavar="SERVICE", help="the server to ask (default: the lab's first recursor)"
+        "--via",
+        metavar="SERVICE",
+        help="the server to ask, by name or address (default: the client's resolver, or the first recursor)",
+    )
+    parser.add_argument(
+        "--from", dest="client", metavar="SERVICE", help="the client that asks (default: the server itself)"
     )
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--trace", action="store_true", help="follow the referrals down from the root")
@@ -57,31 +62,41 @@ def dig_command(args: Namespace, session: Session) -> int:
         args.usage_error(f"--trace asks as a resolver does, so it cannot go with --{args.over}")
     if args.why and (args.cd or kind in ("ANY", "AXFR", "RRSIG")):
         args.usage_error(f"--why explains validation, so it cannot go with {'--cd' if args.cd else kind}")
+    if args.client and (args.upstream or (args.diagram and not args.why)):
+        args.usage_error("a resolver's queries are seen at the resolver, so they cannot go with --from")
     running = session.open()
+    lab = running.lab
 
-    via = running.lab.service(args.via).name if args.via else None
+    own = lab.service(args.client).resolver if args.client else None
+    via: str | None = args.via or (own and str(own))
+    if via and not args.client:
+        require_client(lab, via, "--from")
     if args.trace:
+        resolvers = holders(lab, via) if via else []
         session.start(restart=False)
-        return _trace(running, name, kind, via, args)
+        return _trace(running, name, kind, resolvers[0].name if resolvers else None, args)
     servers = [via] if via else candidates(running, name, args.over)
-    if args.over:
-        require_transport(running.lab.service(servers[0]), args.over, kind)
-    if args.why and not running.specs[servers[0]].caches:
-        raise error(
-            f"'{servers[0]}' is no resolver, so it validates nothing", hint="--why needs one in --via"
-        )
+    for holder in holders(lab, servers[0]):
+        if args.over:
+            require_transport(holder, args.over, kind)
+        if args.why and not running.specs[holder.name].caches:
+            message = f"'{holder.name}' is no resolver, so it validates nothing"
+            raise error(message, hint="--why needs one in --via")
     session.start(restart=False)
     via = choose(running, servers, name)
     if args.why:
         return _why(running, name, kind, via, args)
     upstream = args.upstream or bool(args.diagram)
-    reply = query(running, via, name, kind, over=args.over, upstream=upstream, **switches(args))
+    reply = query(
+        running, via, name, kind, over=args.over, upstream=upstream, client=args.client, **switches(args)
+    )
     if args.diagram:
         _draw(args.diagram, _exchanges(via, f"{names.plain(name)} {kind}", reply))
     if args.json:
         sent = {"upstream": [sent._asdict() for sent in reply.upstream], "unreachable": reply.unreachable}
+        who = _who(running, via, reply)
         print_json(
-            {"name": name, "type": kind, "service": via, **reply.as_data(), **(sent if upstream else {})}
+            {"name": name, "type": kind, "service": who, **reply.as_data(), **(sent if upstream else {})}
         )
         return int(reply.rcode == NO_REPLY)
     if args.diagram != "-":
@@ -97,8 +112,11 @@ def dig_command(args: Namespace, session: Session) -> int:
 def _why(running: RunningLab, name: str, kind: str, via: str, args: Namespace) -> int:
     from dnsb.images.dns.query.why import explain
 
-    reply = query(running, via, name, kind, over=args.over, **switches(args))
-    explanation, picture = explain(running, via, name, kind, reply, args.diagram and _ending(args.diagram))
+    reply = query(running, via, name, kind, over=args.over, client=args.client, **switches(args))
+    if (who := _who(running, via, reply)) is None:
+        said = reply.failure or "the routes do not tell which"
+        raise error(f"no known server has replied at {via}: {said}", hint="name one with --via")
+    explanation, picture = explain(running, who, name, kind, reply, args.diagram and _ending(args.diagram))
     if picture:
         path = Path(args.diagram)
         try:
@@ -109,7 +127,7 @@ def _why(running: RunningLab, name: str, kind: str, via: str, args: Namespace) -
         note(f"wrote {args.diagram}")
     if args.json:
         print_json(
-            {"name": name, "type": kind, "service": via, **reply.as_data(), "why": explanation._asdict()}
+            {"name": name, "type": kind, "service": who, **reply.as_data(), "why": explanation._asdict()}
         )
     else:
         _print_reply(via, reply, upstream=False)
@@ -121,13 +139,19 @@ def _why(running: RunningLab, name: str, kind: str, via: str, args: Namespace) -
     return int(reply.rcode == NO_REPLY)
 
 
+def _who(running: RunningLab, via: str, reply: Reply) -> str | None:
+    first, *others = holders(running.lab, via)
+    return reply.member or (None if others else first.name)
+
+
 def _ending(file: str) -> str:
     return Path(file).suffix.lower().removeprefix(".")
 
 
 def _print_reply(via: str, reply: Reply, upstream: bool) -> None:
     if reply.rcode != NO_REPLY:
-        print(f";; {reply.rcode} from {via}, flags: {' '.join(sorted(reply.flags))}, {reply.milliseconds} ms")
+        who = f"{reply.member} ({via})" if reply.member else via
+        print(f";; {reply.rcode} from {who}, flags: {' '.join(sorted(reply.flags))}, {reply.milliseconds} ms")
     for reason in reply.errors:
         print(f";; extended error {reason}")
     for record in reply.answer or reply.authority:
@@ -200,7 +224,7 @@ def _draw(file: str, exchanges: list[diagram.Arrow]) -> None:
 
 def _trace(running: RunningLab, name: str, kind: str, via: str | None, args: Namespace) -> int:
     hops = []
-    for hop in trace(running, name, kind, via, over=args.over, **switches(args, 3)):
+    for hop in trace(running, name, kind, via, over=args.over, client=args.client, **switches(args, 3)):
         hops.append(hop)
         if not args.json:
             who = f"{hop.service} ({hop.address})" if hop.service else hop.address

@@ -22,6 +22,10 @@ from dnsb.interfaces.check import Outcome
 
 T = TypeVar("T")
 _FLAGS = ("qr", "aa", "tc", "rd", "ra", "ad", "cd")
+# In the words of the C library, curl and OpenSSL.
+_SILENCE = re.compile(
+    r"(?i)timed out|unreachable|no route to host|connection refused|couldn't connect|failed to connect"
+)
 _RECORD = re.compile(r"(\S+)(?:\s+(\d+))?(?:\s+IN)?\s+(\S+)(?:\s+(.*))?", re.I | re.S)
 
 
@@ -32,6 +36,8 @@ class _Demand(NamedTuple):
 
 
 def judge(lab: Lab, check: Map, reply: Reply) -> Outcome:
+    if str(check.get("rcode")).upper() == NO_REPLY:
+        return _silence(reply)
     demands = [*_code_and_answer(lab, check, reply), *_rest(lab, check, reply)]
     ok = reply.rcode != NO_REPLY and all(demand.is_met for demand in demands)
     actual = " ".join([*(demand.actual for demand in demands), *_remarks(reply)])
@@ -43,6 +49,16 @@ def judge(lab: Lab, check: Map, reply: Reply) -> Outcome:
     if reply.referral and check.get("authority") is None:
         detail += "\nhint: a referral is no answer; to expect one, give its NS records as 'authority'"
     return Outcome(False, detail)
+
+
+def _silence(reply: Reply) -> Outcome:
+    """A malformed reply is a reply, and so is a certificate that fails."""
+    if reply.rcode == NO_REPLY and _SILENCE.search(reply.failure):
+        return Outcome(True, f"no reply ({reply.failure})")
+    actual = reply.failure or f"{reply.rcode} {_list(reply.values)}" + f" from {reply.member}" * bool(
+        reply.member
+    )
+    return Outcome(False, f"expected: no reply\nactual:   {actual}")
 
 
 def verify(lab: Lab, check: Map) -> None:
@@ -86,6 +102,11 @@ def _rest(lab: Lab, check: Map, reply: Reply) -> Iterator[_Demand]:
             yield _Demand(
                 is_same, f"{section} {_list(texts)}", f"{section} {_list(sorted(map(str, records)))}"
             )
+    if (member := check.get("member")) is not None:
+        actual = f"from {reply.member or 'a member that the routes do not tell'}"
+        yield _Demand(reply.member == member, f"from {member}", actual)
+    elif reply.member:
+        yield _Demand(True, "", f"from {reply.member}")
     if check.get("ede") is not None:
         codes = list(map(_extended_error, listed(check["ede"])))
         is_met = set(codes) <= set(reply.ede) if codes else not reply.ede

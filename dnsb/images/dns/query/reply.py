@@ -66,6 +66,8 @@ class Reply(NamedTuple):
     # sought in vain, so that a query to them never left.
     upstream: Sequence[Sent] = ()
     unreachable: Sequence[str] = ()
+    # For a question to an anycast address, the service that it reached. Empty if that is not known.
+    member: str = ""
 
     @property
     def data(self) -> list[dns.rdata.Rdata]:

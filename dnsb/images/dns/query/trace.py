@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dnsb.core.problems import LabError, error
 from dnsb.images.dns.query.default_server import configured_authorities
-from dnsb.images.dns.query.dig import query
+from dnsb.images.dns.query.dig import query, those_up
 from dnsb.images.dns.query.reply import NO_REPLY, Reply
 from dnsb.images.dns.servers.base import lab_hierarchy
 from dnsb.images.dns.zones import names
@@ -21,7 +21,7 @@ _MOST_ALIASES = 16
 
 
 class Hop(NamedTuple):
-    """One question. `service` is None for an address outside the lab, which is never asked."""
+    """One question. `service` is None outside the lab, where nothing is asked, and for an unknown member."""
 
     name: str
     zone: str
@@ -35,6 +35,9 @@ class Hop(NamedTuple):
 def trace(running: RunningLab, name: str, rdtype: str, via: str | None, **switches: Any) -> Iterator[Hop]:
     """Starts where the resolver `via` would. The last hop tells how it ended. `switches` are `query`'s."""
     hierarchy = running.context.shared(lab_hierarchy)
+    if running.lab.subnets:
+        # Routes, views and anycast depend on who asks.
+        switches["client"] = switches.get("client") or via
     for _ in range(_MOST_ALIASES):
         zone, addresses = _start(running, hierarchy, name, via)
         while addresses:
@@ -57,7 +60,7 @@ def _start(running: RunningLab, hierarchy: Hierarchy, name: str, via: str | None
     for zone in above if server else ():
         assert server
         if targets := server.stubs.get(zone) or server.hints.get(zone):
-            return zone, [target.reach for target in targets]
+            return zone, list(dict.fromkeys(target.reach for target in targets))
         if server.serves(zone) and server.service.rip:
             return zone, [server.service.rip]
     if hierarchy.roots:
@@ -84,11 +87,16 @@ def _ask(
     if service is None:
         summary = "no service has this address, so it is not asked"
         return Hop(name, zone, None, address, "failure", summary, Reply(NO_REPLY, rdtype))
+    # With `ipv6`, a server is asked at its IPv6 address, whichever one the referral had.
+    twin = hierarchy.both(hierarchy.usual(address))[-1] if switches.get("ipv6") else address
     try:
-        reply = query(running, service.name, name, rdtype, recurse=False, **switches)
+        client = switches.get("client") or those_up(running, hierarchy.holders(address))[0]
+        how = {**switches, "client": client, "recurse": False}
+        reply = query(running, service.name if address == service.ip else twin, name, rdtype, **how)
     except LabError as failure:
         reply = Reply(NO_REPLY, rdtype, failure=failure.problems[0].message)
-    hop = Hop(name, zone, service.name, address, "failure", "", reply)
+    who = reply.member or None if address in hierarchy.anycast else service.name
+    hop = Hop(name, zone, who, address, "failure", "", reply)
     if reply.rcode not in ("NOERROR", "NXDOMAIN"):
         lame = f" (lame: it does not serve {plain(zone)})" if reply.rcode == "REFUSED" else ""
         return hop._replace(summary=reply.failure or reply.rcode + lame)

@@ -97,8 +97,14 @@ def summary(reply: Reply) -> str:
 def with_upstream(reply: Reply, asked: dns.name.Name, lines: Iterable[str], lab: Lab) -> Reply:
     packets = [line.split(" ")[1:] for line in lines if line.startswith(PACKET)]
     services = {
-        address: service.name for service in lab.services.values() for address in (service.rip, service.ip6)
+        address: service.name
+        for service in lab.services.values()
+        for address in service.addresses
+        if address not in service.anycast
     }
+    # Each packet on a subnet shows once more, inside one between these.
+    carriers = {service.carrier for service in lab.services.values() if service.subnets} - services.keys()
+    packets = [packet for packet in packets if packet[3] not in carriers]
     sent: list[Sent] = []
     waiting: dict[object, int] = {}
     # The names that this answer is known to rest on, and those that other clients asked for meanwhile.
@@ -125,6 +131,11 @@ def with_upstream(reply: Reply, asked: dns.name.Name, lines: Iterable[str], lab:
         # It came from the cache, and what was sent is left over from earlier questions.
         return reply._replace(upstream=[])
     heard = {peer for _, way, _, peer, _ in packets if way != "seek"}
+    if reply.rcode in ("NOERROR", "NXDOMAIN"):
+        # A host keeps looking for a router that has failed, though it has another.
+        heard.update(
+            one for service in lab.services.values() if service.is_router for one in service.addresses
+        )
     lost = (services.get(peer, peer) for _, _, _, peer, _ in packets if peer not in heard)
     return reply._replace(
         upstream=[

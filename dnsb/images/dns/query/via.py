@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from ipaddress import ip_address
 
 from dnsb import images
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, position, suggest
 from dnsb.core.values import flag, listed
+from dnsb.core.words import some
 from dnsb.images import agent_of
 from dnsb.images.dns.config import tls
-from dnsb.images.dns.options import dns_options
+from dnsb.images.dns.options import dns_options, may_forward_ports
 from dnsb.images.dns.servers.base import dns_software
 from dnsb.interfaces.check import require_container
 
@@ -20,19 +22,67 @@ ENCRYPTED = {"tls": "dot", "https": "doh"}
 TRANSPORTS = ("udp", "tcp", *ENCRYPTED)
 
 
+def address_in(lab: Lab, word: str) -> str | None:
+    """In its usual spelling, if the word is an address and no service's name."""
+    try:
+        return None if word in lab.services else str(ip_address(word))
+    except ValueError:
+        return None
+
+
+def holders(lab: Lab, word: str) -> list[Service]:
+    """The service of that name, or all that have that address."""
+    if (address := address_in(lab, word)) is None:
+        return [lab.service(word)]
+    if found := [service for service in lab.services.values() if address in service.addresses]:
+        return [service for service in found if service.starts] or found
+    raise error(f"no service has the address {word}", word, "dnsb asks only the lab's own servers")
+
+
+def address_for(lab: Lab, word: str, ipv6: bool, at: object = None) -> str | None:
+    """Where to ask. None if the engine chooses the address. An error points at `at`, or else at the word."""
+    if address := address_in(lab, word):
+        if ipv6 and ":" not in address:
+            raise error(f"{address} is not an IPv6 address", at or word)
+        return address
+    service = lab.service(word)
+    if not ipv6:
+        return service.rip
+    if own := [one for one in service.addresses if ":" in one and one not in service.anycast]:
+        return own[0]
+    hint = None if lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
+    raise error(f"'{word}' has no IPv6 address", at or word, hint)
+
+
+def require_client(lab: Lab, word: str, how: str) -> None:
+    """For a question that no client sends. `how` is the way to name one."""
+    if len(found := holders(lab, word)) > 1:
+        message = (
+            f"which of {some([service.name for service in found])} answers at {word} depends on who asks"
+        )
+        raise error(message, word, f"name a client with {how}, or ask one of them by its name")
+
+
+def places(lab: Lab, words: Sequence[str]) -> list[str]:
+    """What to ask: the names of the servers that names and globs stand for, and the addresses."""
+    named = servers(lab, (word for word in words if not address_in(lab, word)))
+    addresses = [word for word in words if address_in(lab, word)]
+    return [*(service.name for service in named), *dict.fromkeys(addresses)]
+
+
 def servers(lab: Lab, globs: Iterable[str]) -> list[Service]:
     """In the lab's order. Of a glob's matches, those count that are DNS servers, or else may be."""
     chosen: set[str] = set()
     for glob in globs:
-        matches = lab.select([glob]) if set("*?[") & set(glob) else [lab.service(glob)]
+        matches = lab.select([glob]) if set("*?[") & set(glob) else holders(lab, glob)
         able = [match for match in matches if match.starts and _may_answer(lab, match)]
-        if not able and matches[0].name != glob:
+        if not able and matches[0].name != glob and not address_in(lab, glob):
             raise error(f"no DNS server matches '{glob}'", glob)
         if not able:
             require_container(matches[0], glob)
             resolver = matches[0].resolver
             hint = f"ask its resolver: 'via: {resolver}'" if resolver else "'via' names the server to ask"
-            raise error(f"'{glob}' runs no DNS server", glob, hint)
+            raise error(f"'{matches[0].name}' runs no DNS server", glob, hint)
         known = [service for service in able if dns_software(service) or not service.image.generated]
         chosen.update(service.name for service in known or able)
     return [service for name, service in lab.services.items() if name in chosen]
@@ -65,6 +115,7 @@ def _may_answer(lab: Lab, service: Service) -> bool:
         or not service.image.generated
         or dns_software(service)
         or agent_of(service)
+        or may_forward_ports(service)
     ):
         return True
     guests = any(other.compose.network_mode == f"service:{name}" for other in lab.services.values())

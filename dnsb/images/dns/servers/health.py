@@ -54,7 +54,9 @@ def _answers(zones: Sequence[str], server: str = "127.0.0.1") -> str:
 
 
 def any_reply(service: Service) -> str:
-    asks = f"{_DIG} @{service.rip or '127.0.0.1'} version.bind CH TXT | grep -q 'status: '"
+    # On subnets a config keeps its `listen` lines. A wrong one is for a check to find.
+    servers = ["127.0.0.1", service.rip] if service.subnets else [service.rip or "127.0.0.1"]
+    asks = " || ".join(f"{_DIG} @{server} version.bind CH TXT | grep -q 'status: '" for server in servers)
     return (
         f"if command -v dig >/dev/null; then {asks}; else grep -q ':0035 ' /proc/net/udp /proc/net/udp6; fi"
     )

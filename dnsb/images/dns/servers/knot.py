@@ -61,8 +61,13 @@ class Knot(DnsServer):
         lists = [zone.secondaries for zone in view.zones] + [copy.secondaries for copy in view.copies]
         peers = {(address, view.asks.transfers) for addresses in lists for address in addresses}
         peers |= {(address, copy.keys.get(address, "")) for copy in view.copies for address in copy.primaries}
+        fetchers = [zone.fetchers for zone in view.zones] + [copy.fetchers for copy in view.copies]
+        others = {("transfer", one, view.asks.transfers) for addresses in fetchers for one in addresses}
+        others |= {("notify", one, copy.keys.get(one, "")) for copy in view.copies for one in copy.notifiers}
         return {
             "peers": sorted(peers),
+            # What the peers may do from their other addresses.
+            "others": sorted(others),
             # Knot's `include` works only between sections.
             "own_settings": dedent(inlined(view.section_includes, placed, view.service)),
         }

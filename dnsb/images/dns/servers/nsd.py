@@ -47,14 +47,7 @@ class Nsd(DnsServer):
     def fit(
         self, view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript
     ) -> MergedConfig:
-        fit = nsd.fit(view, user_config, parts, start)
-        if user_config.main or "0.0.0.0" in view.everywhere:
-            return fit
-        # With no place at all, it takes the wildcard.
-        places = fit.values["listen"] or ["0.0.0.0@53"] * (not user_config.says("ip-address|interface"))
-        ports = [port for host, _, port in (x.partition("@") for x in places) if host == "0.0.0.0"]
-        listen = [f"{address}@{port}" for port in ports for address in view.everywhere]
-        return fit._replace(values={**fit.values, "listen": listen or places})
+        return nsd.fit(view, user_config, parts, start)
 
     def propose(self, existing: Existing) -> Proposal | None:
         from dnsb.images.dns import propose

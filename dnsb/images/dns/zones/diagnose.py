@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from ipaddress import ip_address
 
 from dnsb.context import Context
-from dnsb.core.model import Lab, Service
+from dnsb.core.model import INET, Lab, Service
 from dnsb.core.problems import Problems
-from dnsb.images.dns.options import dns_options, has_user_config
+from dnsb.images.dns.options import dns_options, has_user_config, may_forward_ports
 from dnsb.images.dns.zones import names
 from dnsb.images.dns.zones.names import ROOT, plain
 from dnsb.images.dns.zones.rules import Rule
 from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Record, Target, Zone
+from dnsb.images.subnets.bgp import routing_of
 
 _BESIDE_CNAME = {"CNAME", "RRSIG", "NSEC", "KEY"}
 # A config file, or a server's folder as the target.
 _CONFIG_MOUNT = re.compile(r"\.conf\b(?!\.)|/etc(?:/(?:bind|unbound|nsd|knot|powerdns))?/?(?:[:']|$)")
 _REFUSED = "BIND, NSD and Knot refuse to load such a zone"
-FOR_A_ROOT = "add a server for the zone '.', or for the real root give this one 'isolated: false'"
+
+INSTEAD_OF_LEAVING = "give that address to a server of the lab, on a subnet or as 'anycast'"
+# A secondary that asks its primary this often, in seconds, needs no NOTIFY.
+_SOON = 60
 
 
 def diagnose(hierarchy: Hierarchy, context: Context) -> None:
@@ -28,6 +33,7 @@ def diagnose(hierarchy: Hierarchy, context: Context) -> None:
         _check_name_servers(zone, hierarchy, context.problems)
     for server in hierarchy.servers.values():
         _check_targets(server, hierarchy, context)
+        _check_notify(server, hierarchy, context)
         _check_root(server, hierarchy, context)
     _check_loops(hierarchy, context.problems)
 
@@ -35,6 +41,8 @@ def diagnose(hierarchy: Hierarchy, context: Context) -> None:
 def _lacks(service: Service, zone: str, hierarchy: Hierarchy) -> bool:
     """Whether the service surely does not serve the zone. The user's own image or config might."""
     server = hierarchy.servers.get(service.name)
+    if may_forward_ports(service):
+        return False
     if server is None:
         return service.image.generated and service.compose.command is None
     if server.serves(zone):
@@ -99,11 +107,15 @@ def _check_address(zone: Zone, record: Record, problems: Problems) -> None:
 
 def _check_delegation(zone: Zone, record: Record, hierarchy: Hierarchy, problems: Problems) -> None:
     for address in hierarchy.addresses_of(record.data, zone):
-        service = hierarchy.by_address.get(address)
-        if service and _lacks(service, record.name, hierarchy):
-            at = record.at.at(service.name) if isinstance(record.at, Rule) else record.at
-            message = f"lame delegation: '{service.name}' does not serve {plain(record.name)}"
-            problems.warn(message, at, _who_serves(record.name, hierarchy))
+        for service in hierarchy.holders(address):
+            if _lacks(service, record.name, hierarchy):
+                at = record.at.at(hierarchy.label(address)) if isinstance(record.at, Rule) else record.at
+                message = f"lame delegation: {_who(service, address)} does not serve {plain(record.name)}"
+                problems.warn(message, at, _who_serves(record.name, hierarchy))
+
+
+def _who(service: Service, address: str) -> str:
+    return f"'{service.name}'" + f", which has {address}," * (address in service.anycast)
 
 
 def _who_serves(zone: str, hierarchy: Hierarchy) -> str:
@@ -118,21 +130,26 @@ def _check_targets(server: NameServer, hierarchy: Hierarchy, context: Context) -
         for zone, targets in table.items():
             for target in targets:
                 if target.service is None:
-                    address = ip_address(target.address)
-                    if address.version == 6 and address not in (lab.inet6 or ()):
-                        message = f"{address} is outside the lab, which has no IPv6 way out"
+                    if ":" in target.address and not _is_inside(target.address, lab):
+                        message = f"{target.address} is outside the lab, which has no IPv6 way out"
                         problems.warn(message, target.rule.at(target.word))
                     elif is_sealed_off(target, service, lab):
                         message = f"{target.address} is outside this isolated lab, so it cannot be reached"
                         hint = f"to let '{service.name}' ask it, give that service 'isolated: false'"
+                        hint = hint if can_leave(service) else INSTEAD_OF_LEAVING
                         problems.warn(message, target.rule.at(target.word), hint)
+                elif _is_unrouted(service, target, context):
+                    message = f"'{service.name}' has no route to {target.address}"
+                    report = problems.error if table is server.copies else problems.warn
+                    report(message, target.rule.at(target.word), "add a router, or name another address")
                 elif _lacks(target.service, zone, hierarchy):
+                    who = _who(target.service, target.address)
                     if table is not server.forwards:
                         what = "the root zone" if zone == ROOT else plain(zone)
-                        message = f"'{target.name}' does not serve {what}"
+                        message = f"{who} does not serve {what}"
                         problems.warn(message, target.rule.at(target.word), _who_serves(zone, hierarchy))
                     elif not _can_answer(hierarchy.servers.get(target.name), zone):
-                        message = f"'{target.name}' neither recurses nor serves {plain(zone)}"
+                        message = f"{who} neither recurses nor serves {plain(zone)}"
                         problems.warn(message, target.rule.at(target.word))
     if "forwarder" in service.roles and not server.forwards and not dns_options(service).behavior:
         problems.warn(
@@ -143,8 +160,42 @@ def _check_targets(server: NameServer, hierarchy: Hierarchy, context: Context) -
 def is_sealed_off(target: Target, service: Service, lab: Lab) -> bool:
     if target.service or not service.isolated:
         return False
-    address = ip_address(target.address)
-    return address.version == 4 and address not in lab.inet
+    return ":" not in target.address and not _is_inside(target.address, lab)
+
+
+def _is_inside(address: str, lab: Lab) -> bool:
+    return any(ip_address(address) in network for network in lab.networks)
+
+
+def can_leave(service: Service) -> bool:
+    """Whether it may have `isolated: false`."""
+    return all(place.network == INET for place in service.subnets)
+
+
+def _is_unrouted(service: Service, target: Target, context: Context) -> bool:
+    """But for a server that it cannot reach at all, which the check of the lab's edges reports."""
+    if not (service.subnets and target.service and target.service.subnets):
+        return False
+    reaches = partial(context.shared(routing_of).reaches, service)
+    is_reported = target.rule.kind != "hint" and not any(map(reaches, target.service.addresses))
+    return not (reaches(target.address) or is_reported)
+
+
+def _check_notify(server: NameServer, hierarchy: Hierarchy, context: Context) -> None:
+    """A secondary behind NAT can fetch a zone, but hears of no change."""
+    routing, service = context.shared(routing_of), server.service
+    for name, targets in server.copies.items() if service.subnets else ():
+        primaries = [target.service for target in targets if target.service and target.service.subnets]
+        own = [str(place.address) for place in service.subnets]
+        if not primaries or any(routing.reaches(one, address) for one in primaries for address in own):
+            continue
+        soas = (data for zone in hierarchy.zones.get(name, ()) for data in zone.get(name, "SOA"))
+        refresh = max((int(word) for data in soas for word in data.split()[3:4] if word.isdigit()), default=0)
+        if refresh > _SOON and routing.reaches(service, targets[0].address):
+            message = (
+                f"no NOTIFY can reach '{service.name}', so an edit of {plain(name)} takes up to {refresh} s"
+            )
+            context.problems.warn(message, targets[0].rule.pos, "that is the refresh time in its SOA record")
 
 
 def _check_root(server: NameServer, hierarchy: Hierarchy, context: Context) -> None:
@@ -153,7 +204,12 @@ def _check_root(server: NameServer, hierarchy: Hierarchy, context: Context) -> N
     is_idle = "recursor" in service.roles and not (rules or hierarchy.roots or has_user_config(service))
     if is_idle and service.isolated and "isolated" not in context.lab.doc:
         message = f"'{service.name}' has no root server to ask, and the lab is isolated"
-        context.problems.warn(message, service.pos, FOR_A_ROOT)
+        context.problems.warn(message, service.pos, for_a_root(service))
+
+
+def for_a_root(service: Service) -> str:
+    real = ", or for the real root give this one 'isolated: false'"
+    return f"add a server for the zone '.'{real * can_leave(service)}"
 
 
 def _can_answer(server: NameServer | None, zone: str) -> bool:

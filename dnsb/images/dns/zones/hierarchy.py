@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import chain
 
 from dnsb.context import Context
@@ -14,9 +14,10 @@ from dnsb.images.dns.zones.diagnose import diagnose
 from dnsb.images.dns.zones.generate import RecordLimit
 from dnsb.images.dns.zones.names import ROOT, Invalid, plain
 from dnsb.images.dns.zones.rdata import DEFAULT_TTL
-from dnsb.images.dns.zones.records import RecordMaker, is_domain, reverse_zones
+from dnsb.images.dns.zones.records import RecordMaker, has_ipv6, is_domain, reverse_zones
 from dnsb.images.dns.zones.rules import Rule
 from dnsb.images.dns.zones.zone import Hierarchy, NameServer, Record, Target, Zone, as_text
+from dnsb.images.subnets.bgp import routing_of
 
 # Refresh and retry are short, so that a secondary that missed a NOTIFY still follows an edit soon.
 _QUICK = "10 5"
@@ -126,18 +127,32 @@ def _point(server: NameServer, rule: Rule, maker: RecordMaker) -> None:
     if rule.kind != "hint":
         _claim(server, rule.zone, rule, tables[rule.kind])
     server.recursive |= rule.kind != "secondary"
-    targets = {target.address: target for target in tables[rule.kind].get(rule.zone, ())}
-    for word in rules.items(rule.words):
-        address = maker.addresses(word)[0]
-        target = Target(maker.hierarchy.by_address.get(address), address, word, rule)
+    targets = {(target.address, target.name): target for target in tables[rule.kind].get(rule.zone, ())}
+    for target in _targets(server.service, rule, maker):
         if rule.kind == "secondary" and target.service is server.service:
-            raise Invalid(f"'{target.name}' cannot copy a zone from itself", word)
+            hint = "it has that anycast address too: name the primary" * (
+                target.address in target.service.anycast
+            )
+            raise Invalid(f"'{target.name}' cannot copy a zone from itself", target.word, hint or None)
         if rule.kind == "secondary" and target.service and not server.service.rip:
             raise Invalid(f"'{server.service.name}' needs a fixed address to be a secondary", rule.kind)
-        if targets.setdefault(address, target) is target:
+        if targets.setdefault((target.address, target.name), target) is target:
             edge = Edge(_EDGES[rule.kind], server.service.name, target.name, plain(rule.zone), rule.pos)
             server.edges.append(edge)
     tables[rule.kind][rule.zone] = list(targets.values())
+
+
+def _targets(asker: Service, rule: Rule, maker: RecordMaker) -> Iterator[Target]:
+    for word in rules.items(rule.words):
+        address = maker.addresses(word)[0]
+        if (named := maker.services.get(word)) and len(named.subnets) > 1:
+            # Its first subnet may be one that no route leads to.
+            routing, own = maker.context.shared(routing_of), (str(place.address) for place in named.subnets)
+            address = next((one for one in own if routing.reaches(asker, one)), address)
+        if holders := maker.hierarchy.holders(address):
+            yield from (Target(holder, address, word, rule) for holder in holders)
+        else:
+            yield Target(None, address, word, rule)
 
 
 def _link_secondaries(hierarchy: Hierarchy) -> None:
@@ -171,12 +186,15 @@ def _name_hosts(
         for parent in hierarchy.zones[above] if above else ():
             if parent.verbatim is None and zone.name not in parent.nodes and not parent.cut_above(zone.name):
                 try:
-                    for member in hierarchy.family(zone):
-                        if member.ip:
-                            like = Record(zone.name, "NS", DEFAULT_TTL, "", rule)
-                            maker.name_server(parent, zone.name, hierarchy.both(member.ip), like)
+                    like = Record(zone.name, "NS", DEFAULT_TTL, "", rule)
+                    for address in _public(hierarchy, hierarchy.family(zone), zone.name):
+                        maker.name_server(parent, zone.name, hierarchy.both(address), like)
                 except Invalid as failure:
                     rule.report(failure, context.problems)
+
+
+def _public(hierarchy: Hierarchy, members: Iterable[Service], zone: str) -> list[str]:
+    return list(dict.fromkeys(address for member in members for address in hierarchy.public(member, zone)))
 
 
 def _keep_whole_file(zone: Zone, context: Context) -> None:
@@ -206,9 +224,8 @@ def _find_delegated(hierarchy: Hierarchy) -> None:
                 glue = hierarchy.addresses_of(record.data, zone)
                 addresses += glue
                 for address in glue:
-                    service = hierarchy.by_address.get(address)
-                    target = service.name if service else address
-                    edges.append(Edge("delegation", zone.server, target, plain(cut), position(record.at)))
+                    for target in [service.name for service in hierarchy.holders(address)] or [address]:
+                        edges.append(Edge("delegation", zone.server, target, plain(cut), position(record.at)))
 
 
 def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> None:
@@ -221,16 +238,11 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
         named = dict.fromkeys(
             hinted if name == ROOT else (a for parent in parents for a in parent.cuts[name])
         )
-        listed = [
-            service.ip
-            for service in map(hierarchy.by_address.get, named)
-            if service
-            and service.ip
-            and service.name in hierarchy.servers
-            and hierarchy.servers[service.name].serves(name)
-        ]
+        listed = [hierarchy.usual(address) for address in named if any(hierarchy.serves_at(address, name))]
+        fronts = {service.name for address in listed for service in hierarchy.holders(address)}
         for zone in copies:
-            family = [member.ip for member in hierarchy.family(zone) if member.ip]
+            members = hierarchy.family(zone)
+            family = _public(hierarchy, members, name)
             if zone.verbatim is not None:
                 if named:
                     verbatim.warn_of_far_servers(zone, hierarchy, context)
@@ -238,12 +250,10 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
                     hierarchy.roots = [(names.host("ns-", address, ROOT), address) for address in family]
                 continue
             # A primary that the parent does not name stays hidden. So does one behind a script.
-            fronted = any(
-                hierarchy.servers[hierarchy.by_address[address].name].scripted for address in listed
-            )
-            public = (
-                [*listed, *family[1:]] if fronted or any(address in named for address in family) else family
-            )
+            fronted = any(hierarchy.servers[front].scripted for front in fronts & hierarchy.servers.keys())
+            unlisted = _public(hierarchy, (one for one in members[1:] if one.name not in fronts), name)
+            is_named = any(member.name in fronts for member in members)
+            public = [*listed, *unlisted] if fronted or is_named else family
             try:
                 _complete_apex(zone, public, maker)
             except Invalid:
@@ -251,7 +261,7 @@ def _complete(hierarchy: Hierarchy, maker: RecordMaker, context: Context) -> Non
                 context.problems.error(message, zone.at)
                 continue
             for parent in parents:
-                _copy_glue(parent, zone, ("A", "AAAA") if context.lab.inet6 else ("A",))
+                _copy_glue(parent, zone, ("A", "AAAA") if has_ipv6(context.lab) else ("A",))
             if name == ROOT and not hierarchy.roots:
                 hierarchy.roots = [
                     (ns, a) for ns in zone.get(ROOT, "NS") for a in hierarchy.addresses_of(ns, zone)

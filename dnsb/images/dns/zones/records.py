@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network
 from itertools import chain, product
 
 from dnsb.context import Context
@@ -52,7 +53,7 @@ class RecordMaker:
         """All that a server's name or address stands for. An address is only itself."""
         if ":" not in word:
             return self.hierarchy.both(self.address(word)) if word in self.services else [self.address(word)]
-        address = rdata.parse("AAAA", [word], names.ROOT)[1] if self.context.lab.inet6 else None
+        address = rdata.parse("AAAA", [word], names.ROOT)[1] if has_ipv6(self.context.lab) else None
         if address is None:
             raise Invalid(f"{shown(word)} is not an IPv4 address", word, "for IPv6, give the lab an 'inet6'")
         return [address]
@@ -60,7 +61,7 @@ class RecordMaker:
     def _address6(self, word: str) -> str:
         if (service := self.services.get(word)) and service.ip6 is None:
             self.address(word)
-            hint = None if self.context.lab.inet6 else "give the lab a line like 'inet6: fd00:88::/64'"
+            hint = None if has_ipv6(self.context.lab) else "give the lab a line like 'inet6: fd00:88::/64'"
             raise Invalid(f"'{word}' has no IPv6 address", word, hint)
         return rdata.parse("AAAA", [(service and service.ip6) or word], names.ROOT)[1]
 
@@ -175,7 +176,8 @@ class RecordMaker:
                         spellings.append(other)
             for spelling in spellings:
                 self._give_addresses(zone, spelling, self.hierarchy.both(service.ip))
-            for address, reverse in product(self.hierarchy.both(service.rip or service.ip), reverses):
+            own = [address for address in service.addresses if address not in service.anycast]
+            for address, reverse in product(own or [service.ip], reverses):
                 pointer = names.reverse(address)
                 if not reverse.nodes.get(pointer) and names.within(pointer, reverse.name):
                     reverse.add(Record(pointer, "PTR", DEFAULT_TTL, spellings[-1]))
@@ -190,8 +192,7 @@ class RecordMaker:
         self, zone: Zone, owner: str, addresses: Sequence[str], like: Record | None = None
     ) -> None:
         """Adds an NS record for the server with these addresses, and its glue."""
-        service = self.hierarchy.by_address.get(addresses[0])
-        label = service.name if service else addresses[0]
+        label = self.hierarchy.label(addresses[0])
         name = names.host("ns-", label, owner.removeprefix("*.") or names.ROOT)
         children = self.hierarchy.zones.get(owner, ())
         holders = [zone] if names.within(owner, zone.name) else []
@@ -272,12 +273,21 @@ def _starts_with_ttl(kind: str, words: Sequence[str], origin: str) -> bool:
     return False
 
 
-def reverse_zones(lab: Lab) -> Iterator[str]:
-    """The smallest that cover `inet`, then `inet6`."""
-    octets = str(lab.inet.network_address).split(".")[: max(1, min(lab.inet.prefixlen // 8, 3))]
-    yield names.reverse(".".join(octets))
-    if lab.inet6:
-        yield names.reverse(str(lab.inet6.network_address))[2 * (32 - lab.inet6.prefixlen // 4) :]
+def reverse_zones(lab: Lab) -> list[str]:
+    """The smallest that cover the lab's networks, but for one that lies within another."""
+    zones = dict.fromkeys(map(_reverse_zone, lab.networks))
+    return [zone for zone in zones if zones.keys().isdisjoint(names.ancestors(zone))]
+
+
+def _reverse_zone(network: IPv4Network | IPv6Network) -> str:
+    if network.version == 6:
+        return names.reverse(str(network.network_address))[2 * (32 - network.prefixlen // 4) :]
+    octets = str(network.network_address).split(".")[: max(1, min(network.prefixlen // 8, 3))]
+    return names.reverse(".".join(octets))
+
+
+def has_ipv6(lab: Lab) -> bool:
+    return any(network.version == 6 for network in lab.networks)
 
 
 def is_domain(zone: Zone, lab: Lab) -> bool:

@@ -58,7 +58,8 @@ def warn_of_far_servers(zone: Zone, hierarchy: Hierarchy, context: Context) -> N
     addresses = [address for name in servers for address in hierarchy.addresses_of(name, zone)]
     if addresses and not any(address in hierarchy.by_address for address in addresses):
         message = f"{plain(zone.name)} puts its servers at {', '.join(addresses)}, where the lab has none"
-        hint = f"the PowerDNS Recursor goes there; give '{zone.server}' such an 'address', within 'inet'"
+        where = "on a subnet" if context.lab.subnets else "within 'inet'"
+        hint = f"the PowerDNS Recursor goes there; give '{zone.server}' such an 'address', {where}"
         context.problems.warn(message, next(iter(servers.values())).at, hint)
 
 

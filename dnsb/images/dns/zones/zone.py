@@ -102,7 +102,10 @@ def as_text(records: Iterable[Record]) -> str:
 
 
 class Target(NamedTuple):
-    """A server that a rule names. `service` is None for an address that no service has."""
+    """A server that a rule names. `service` is None for an address that no service has.
+
+    An anycast address gives one for each of its holders.
+    """
 
     service: Service | None
     address: str
@@ -116,12 +119,21 @@ class Target(NamedTuple):
     @property
     def reach(self) -> str:
         """The address to connect to, which differs from `address` if that is outside `inet`."""
-        return (self.service.rip if self.service and ":" not in self.address else None) or self.address
+        return (
+            self.service.rip if self.service and self.address == self.service.ip else None
+        ) or self.address
 
     @property
     def also(self) -> list[str]:
         """A service's name stands for its IPv6 address too."""
-        return [self.service.ip6] if self.service and self.service.ip6 and self.word == self.name else []
+        return _with_ipv6(self.service, self.address)[1:] if self.service and self.word == self.name else []
+
+
+def _with_ipv6(service: Service, address: str) -> list[str]:
+    """One of its addresses; and if that is its first on a network, its IPv6 one there."""
+    places = filter(None, service.subnets or [service.lab_interface])
+    twins = (place.address6 for place in places if address in (place.address, place.advertised))
+    return [address, *filter(None, twins)]
 
 
 class NameServer:
@@ -155,9 +167,14 @@ class Hierarchy:
     """All DNS of the lab."""
 
     def __init__(self, services: Iterable[Service]) -> None:
-        self.by_address = {
-            ip: service for service in services for ip in (service.rip, service.ip, service.ip6) if ip
-        }
+        self.by_address: dict[str, Service] = {}
+        # The services that share each anycast address. `by_address` has the first of them.
+        self.anycast: dict[str, list[Service]] = {}
+        for service in services:
+            self.by_address |= dict.fromkeys(filter(None, (service.ip, *service.addresses)), service)
+            for address in service.anycast if service.starts else ():
+                self.anycast.setdefault(str(address), []).append(service)
+        self.by_address |= {address: holders[0] for address, holders in self.anycast.items()}
         self.servers: dict[str, NameServer] = {}
         # By name: each server's copy of the zone, and the zones that delegate it.
         self.zones: dict[str, list[Zone]] = {}
@@ -173,6 +190,25 @@ class Hierarchy:
         nodes = [node for zone in self.all_zones() for node in zone.nodes.values()]
         sets = chain.from_iterable(map(dict.values, nodes))
         return max(map(len, nodes), default=0) > 45 or max(map(len, sets), default=0) > 95
+
+    def holders(self, address: str) -> list[Service]:
+        return self.anycast.get(address) or list(filter(None, [self.by_address.get(address)]))
+
+    def label(self, address: str) -> str:
+        """What stands for the server at an address, in a name."""
+        service = self.by_address.get(address)
+        return service.name if service and address not in service.anycast else address
+
+    def serves_at(self, address: str, zone: str) -> list[bool]:
+        """For each service that has the address, whether its rules have it serve the zone."""
+        servers = (self.servers.get(service.name) for service in self.holders(address))
+        return [bool(server and server.serves(zone)) for server in servers]
+
+    def public(self, service: Service, zone: str) -> list[str]:
+        """Where a server offers a zone, unless a rule says: by anycast, if all the others there do too."""
+        shared = [str(address) for address in service.anycast if all(self.serves_at(address, zone))]
+        has_ipv4 = any(":" not in address for address in shared)
+        return shared if has_ipv4 or not service.ip else [service.ip, *shared]
 
     def all_zones(self) -> Iterator[Zone]:
         return (zone for copies in self.zones.values() for zone in copies)
@@ -193,17 +229,25 @@ class Hierarchy:
         return next((zone for zone in (name, *ancestors(name)) if zone in self.zones), None)
 
     def addresses_of(self, name: str, zone: Zone) -> list[str]:
-        """A name server's IPv4 addresses: by its glue in `zone`, else by the zone that holds the name."""
+        """A name server's addresses, as `usual` gives them: by its glue in `zone`, else by its own zone."""
         addresses = self._addresses_in(zone, name)
         for copy in () if addresses else self.zones.get(self.holder(name) or "", ()):
             addresses += self._addresses_in(copy, name)
         return list(dict.fromkeys(addresses))
 
     def _addresses_in(self, zone: Zone, name: str) -> list[str]:
-        services = map(self.by_address.get, zone.get(name, "AAAA"))
-        return [*zone.get(name, "A"), *(service.ip for service in services if service and service.ip)]
+        own = (address for address in zone.get(name, "AAAA") if address in self.by_address)
+        return [*zone.get(name, "A"), *map(self.usual, own)]
+
+    def usual(self, address: str) -> str:
+        """For a service's first addresses on a network, the IPv4 one of DNS data. Any other is itself."""
+        service = self.by_address[address]
+        for place in filter(None, service.subnets or [service.lab_interface]):
+            if address in (place.address, place.address6):
+                return place.advertised or place.address or address
+        return address
 
     def both(self, address: str) -> list[str]:
-        """An IPv4 address, and the IPv6 one of the service that has it."""
+        """An address, and the IPv6 one that goes with it."""
         service = self.by_address.get(address)
-        return [address, service.ip6] if service and service.ip6 else [address]
+        return _with_ipv6(service, address) if service else [address]
