@@ -53,8 +53,7 @@ class RebootStep(_Step):
 
         services = self.nodes(running.lab, check)
         if plain := [service.name for service in services if not service.systemd]:
-            with links.cuts_kept(running):
-                restart(running, plain)
+            restart(running, plain)
             for name in plain:
                 links.renew(running, running.step_links, name)
         faults = dict(on_each(running, [s for s in services if s.systemd], "rebooting", reboot))

@@ -18,6 +18,9 @@ from dnsb.core.model import Interface, Lab, Service
 from dnsb.core.problems import error, suggest
 from dnsb.core.routing import VXLAN_PORT
 
+# A router that is about to restart leaves its rules here, and loads them before it forwards again.
+SAVED_RULES = "/var/tmp/dnsb-cuts.nft"
+SAVE = f"nft list table inet dnsb-cuts >{SAVED_RULES}"
 _FIRST_MARK = 20000
 _VXLAN = f"udp dport {VXLAN_PORT}"
 
@@ -28,9 +31,11 @@ class Duty(NamedTuple):
     rules: Sequence[str]
     # A router's subnets, to which it must find another path.
     unplugged: Sequence[str]
+    # Whether the service is a router.
+    routes: bool
 
 
-class _Place(NamedTuple):
+class _Endpoint(NamedTuple):
     service: Service
     interface: Interface
     mark: int
@@ -93,7 +98,7 @@ class Cuts:
         self._lab, self._engine_addresses = lab, engine_addresses
         services = [service for service in lab.services.values() if service.starts]
         pairs = ((service, interface) for service in services for interface in service.subnets)
-        self._places = [_Place(*pair, mark) for mark, pair in enumerate(pairs, _FIRST_MARK)]
+        self._places = [_Endpoint(*pair, mark) for mark, pair in enumerate(pairs, _FIRST_MARK)]
         self._routers = [service for service in services if service.is_router]
 
     def duties(self, owner: str, peers: Iterable[str]) -> dict[str, Duty]:
@@ -114,10 +119,13 @@ class Cuts:
                     chain(self._one_way(router, ours, theirs), self._one_way(router, theirs, ours))
                 )
         return {
-            name: Duty(list(dict.fromkeys(lines)), unplugged.get(name, [])) for name, lines in rules.items()
+            name: Duty(
+                list(dict.fromkeys(lines)), unplugged.get(name, []), self._lab.services[name].is_router
+            )
+            for name, lines in rules.items()
         }
 
-    def _end(self, name: str) -> list[_Place]:
+    def _end(self, name: str) -> list[_Endpoint]:
         if name in self._lab.subnets:
             return [place for place in self._places if place.interface.network == name]
         return [place for place in self._places if place.service.name == name]
@@ -143,7 +151,9 @@ class Cuts:
             yield f"prerouting iifname != {inner} {_family(address)} saddr {address} drop"
             yield f"postrouting oifname != {inner} {_family(address)} daddr {address} drop"
 
-    def _one_way(self, router: Service, senders: list[_Place], receivers: list[_Place]) -> Iterator[str]:
+    def _one_way(
+        self, router: Service, senders: list[_Endpoint], receivers: list[_Endpoint]
+    ) -> Iterator[str]:
         if not (senders and receivers):
             return
         own, routers = _subnets(router), _set(str(other.carrier) for other in self._routers)

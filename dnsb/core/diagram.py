@@ -30,6 +30,8 @@ class Arrow(NamedTuple):
     target: str
     label: str = ""
     dashed: bool = False
+    # Whether it is a thick line with no head.
+    wire: bool = False
 
 
 class Diagram(NamedTuple):
@@ -75,7 +77,7 @@ def to_dot(diagram: Diagram) -> str:
         fill = f", fillcolor={_dot(node.fill)}" if node.fill else ""
         lines.append(f"  {_dot(node.name)} [label={label}{fill}];")
     for link in diagram.links:
-        style = ", style=dashed" if link.dashed else ""
+        style = ", style=dashed" if link.dashed else ', dir=none, penwidth=2, color="#0284c7"' * link.wire
         lines.append(f"  {_dot(link.source)} -> {_dot(link.target)} [label={_dot(link.label)}{style}];")
     return "\n".join([*lines, "}\n"])
 
@@ -89,7 +91,8 @@ def to_mermaid(diagram: Diagram) -> str:
         label = _mermaid("\n".join([node.name, *node.details]))
         lines.append(f"  {ids[node.name]}({label})")
     for link in diagram.links:
-        arrow = ("-.->" if link.dashed else "-->") + (f"|{_mermaid(link.label)}|" if link.label else "")
+        arrow = "===" if link.wire else "-.->" if link.dashed else "-->"
+        arrow += f"|{_mermaid(link.label)}|" if link.label else ""
         lines.append(f"  {ids[link.source]} {arrow} {ids[link.target]}")
     for fill in dict.fromkeys(node.fill for node in nodes if node.fill):
         members = ",".join(ids[node.name] for node in nodes if node.fill == fill)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dnsb import images
 from dnsb.core.events import Card, Relation, Topology
 from dnsb.core.model import Edge, Service
+from dnsb.core.words import plural
 
 if TYPE_CHECKING:
     from dnsb.context import Context
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
 # What a card is, and its colours, where its software does not say.
 _OTHER = ("other", "#f1f5f9", "#76828f")
 _OUTSIDE = ("outside", "#ffffff", "#76828f")
+_SUBNET = ("subnet", "#e0f2fe", "#0284c7")
+# The relations of a service to its subnets. By the second, a router hides the subnet.
+ON, NAT = "on", "NAT"
 _FOR_ZONES = ("delegation", "forward", "stub", "transfer")
 _LONGEST_NAME = 32
 
@@ -42,7 +47,7 @@ def _card(service: Service, context: Context) -> Card:
                 (kind.families[role] for role in (*service.roles, "*") if role in kind.families), _OTHER
             )
             facts = dict(kind.facts(service, context))
-    facts = {name: values for name, values in facts.items() if values}
+    facts = {name: values for name, values in {"anycast": service.anycast, **facts}.items() if values}
     software = image.registry or image.dockerfile or made
     return Card(service.name, *family, ", ".join(service.roles), software, address, facts)
 
@@ -55,12 +60,34 @@ def topology_of(context: Context, edges: Sequence[Edge]) -> Topology:
         if edge.target not in cards:
             cards[edge.target] = Card(edge.target, *_OUTSIDE, "no service of this lab")
         zones = subjects.setdefault((edge.kind, edge.source, edge.target), {})
-        if edge.label and edge.kind in _FOR_ZONES:
+        if edge.label and edge.kind in (*_FOR_ZONES, "resolver"):
             zones[edge.label] = None
     relations = [Relation(*ends, list(zone_names)) for ends, zone_names in subjects.items()]
-    return Topology(
-        lab.name, f"{lab.inet}{', isolated' if lab.isolated else ''}", list(cards.values()), relations
-    )
+    subnets = {}
+    for service in lab.services.values():
+        for place in service.subnets:
+            # No service's name has a space.
+            name, (first, *others) = f"subnet {place.network}", lab.subnets[place.network].networks
+            subnets[name] = Card(
+                name, *_SUBNET, address=str(first), facts={"IPv6": [*map(str, others)]} if others else {}
+            )
+            relations.append(
+                Relation(NAT if place.network in service.nat else ON, service.name, name, place.addresses)
+            )
+    network = plural(len(subnets), "subnet") if subnets else lab.inet
+    everything = [*cards.values(), *subnets.values()]
+    return Topology(lab.name, f"{network}{', isolated' if lab.isolated else ''}", everything, relations)
+
+
+def drawn_ends(lab: Topology) -> list[Relation]:
+    """The relations, turned so that a subnet is drawn after its routers and before its other members."""
+    counts = Counter(relation.source for relation in lab.relations if relation.kind in (ON, NAT))
+    return [
+        relation._replace(source=relation.target, target=relation.source)
+        if relation.kind == ON and counts[relation.source] == 1
+        else relation
+        for relation in lab.relations
+    ]
 
 
 def card_lines(card: Card, most: int) -> list[str]:

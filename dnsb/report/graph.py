@@ -10,7 +10,7 @@ from dnsb.core.diagram import Arrow, Box, Diagram
 from dnsb.core.events import Topology
 from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS
-from dnsb.images.topology import card_lines, some, topology_of
+from dnsb.images.topology import NAT, ON, card_lines, drawn_ends, some, topology_of
 from dnsb.report.page import to_html
 
 if TYPE_CHECKING:
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 def _diagram(lab: Topology) -> Diagram:
     nodes = [Box(card.name, card_lines(card, 4), card.fill) for card in lab.cards]
     links = [
-        Arrow(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
-        for kind, source, target, subjects in lab.relations
+        Arrow(source, target, "\n".join([*subjects, *["NAT"] * (kind == NAT)]), wire=True)
+        if kind in (ON, NAT)
+        else Arrow(source, target, f"{kind} {some(subjects, 3)}".strip(), dashed=kind == "resolver")
+        for kind, source, target, subjects in drawn_ends(lab)
     ]
     return Diagram(nodes, links, lab.name)
 

@@ -15,7 +15,7 @@ from unicodedata import east_asian_width
 from dnsb.core.events import Card, Relation, Topology
 from dnsb.core.paths import TEMPLATES
 from dnsb.images.templating import environment
-from dnsb.images.topology import card_lines, shortened, some
+from dnsb.images.topology import NAT, ON, card_lines, drawn_ends, shortened, some
 from dnsb.report.layout import GraphLayout, Point, Route, Size, lay_out
 
 # The page's font is fixed-width, so text can be measured here. All sizes are in pixels.
@@ -51,8 +51,14 @@ class _PlacedArrow(NamedTuple):
     kind: str
     ends: tuple[int, int]
     subjects: list[str]
+    # The two lines of its label.
+    title: str
     note: str
     size: Size
+
+    @property
+    def has_head(self) -> bool:
+        return self.kind not in (ON, NAT)
 
 
 class Drawing(NamedTuple):
@@ -74,7 +80,10 @@ def _groups(cards: Sequence[Card], relations: Sequence[Relation]) -> list[list[C
         ties[target].add((kind, "from", source))
     alike: dict[frozenset[tuple[str, str, str]], list[Card]] = {}
     for card in cards:
-        alike.setdefault(frozenset(ties[card.name]), []).append(card)
+        # A subnet or a router is no part of a crowd: each of its lines has an address of its own.
+        wires = [tie for tie in ties[card.name] if tie[0] in (ON, NAT)]
+        apart = [("", "", card.name)] * (card.family == "subnet" or len(wires) > 1)
+        alike.setdefault(frozenset([*ties[card.name], *apart]), []).append(card)
     groups = []
     for members in alike.values():
         groups += [members] if len(members) >= _SMALLEST_GROUP else [[card] for card in members]
@@ -107,9 +116,10 @@ def _arrows(relations: Sequence[Relation], box_of: dict[str, int]) -> list[_Plac
         merged.setdefault((kind, box_of[source], box_of[target]), {}).update(dict.fromkeys(subjects))
     arrows = []
     for (kind, start, end), relations_between in merged.items():
-        note = some(list(relations_between), 1)
-        size = max(len(kind), _letters(note)) * _LETTER + _PAD, (2 if note else 1) * _LINE + 2
-        arrows.append(_PlacedArrow(kind, (start, end), list(relations_between), note, size))
+        names = list(relations_between)
+        title, note = (names[0], some(names[1:], 1)) if kind == ON else (kind, some(names, 1))
+        size = max(len(title), _letters(note)) * _LETTER + _PAD, (2 if note else 1) * _LINE + 2
+        arrows.append(_PlacedArrow(kind, (start, end), names, title, note, size))
     return arrows
 
 
@@ -135,7 +145,7 @@ def _path(route: Route, across: bool) -> str:
 
 def draw(lab: Topology) -> Drawing:
     # A service's relation to itself is written on its card.
-    between = [relation for relation in lab.relations if relation.source != relation.target]
+    between = [relation for relation in drawn_ends(lab) if relation.source != relation.target]
     cards = {card.name: card for card in lab.cards}
     for relation in lab.relations:
         if relation.source == relation.target:
@@ -175,7 +185,7 @@ def to_html(lab: Topology) -> str:
     relies: dict[str, list[Relation]] = {card.name: [] for card in lab.cards}
     for relation in lab.relations:
         relies[relation.source].append(relation)
-    services = [card for card in lab.cards if card.family != "outside"]
+    services = [card for card in lab.cards if card.family not in ("outside", "subnet")]
     return render(
         "graph/page.html.j2", lab=lab, services=services, relies=relies, drawing=draw(lab), marks={}
     )

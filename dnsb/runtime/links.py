@@ -47,7 +47,7 @@ class LinkedLab(Deployment):
 
 
 class _Share(NamedTuple):
-    """One service's part in the cuts of one owner, a service or a subnet. `Duty` has the last two."""
+    """One service's part in the cuts of one owner, a service or a subnet. `Duty` has the last three."""
 
     peers: Sequence[str]
     # All that have a part.
@@ -56,9 +56,10 @@ class _Share(NamedTuple):
     image: str
     rules: Sequence[str]
     unplugged: Sequence[str]
+    routes: bool
 
 
-class _State(NamedTuple):
+class _Enforced(NamedTuple):
     """What one program enforces. `shares` is by owner."""
 
     link: Link = Link()
@@ -82,13 +83,13 @@ def _helpers(lab: Deployment) -> dict[str, Instance]:
     } | network_helpers
 
 
-def _tell(lab: Deployment, name: str, helper: Instance, *words: str, stdin: bytes | None = None) -> _State:
+def _tell(lab: Deployment, name: str, helper: Instance, *words: str, stdin: bytes | None = None) -> _Enforced:
     result = lab.runtime.exec(helper, [PROGRAM, *words], stdin=stdin, timeout=_SECONDS)
     if result.code:
         raise error(f"cannot reach or set the link of '{name}'{quoted(result.output.splitlines()[-5:])}")
     said = json.loads(result.stdout)
     shares = {owner: _Share(**share) for owner, share in said.pop("shares", {}).items()}
-    return _State(Link(**said), shares)
+    return _Enforced(Link(**said), shares)
 
 
 class _Programs:
@@ -99,7 +100,7 @@ class _Programs:
         pairs = zip(self._helpers, in_parallel(self._read, list(self._helpers)), strict=True)
         self.states = {name: state for name, state in pairs if state is not None}
 
-    def _read(self, name: str) -> _State | None:
+    def _read(self, name: str) -> _Enforced | None:
         try:
             return _tell(self._lab, name, self._helpers[name], "show")
         except LabError:
@@ -117,9 +118,11 @@ class _Programs:
                 links[owner] = link._replace(cut={**link.cut, **dict.fromkeys(share.peers, ())})
         return links
 
-    def enforce(self, wanted: Mapping[str, _State], image: Callable[[], str], *, again: bool = False) -> None:
+    def enforce(
+        self, wanted: Mapping[str, _Enforced], image: Callable[[], str], *, again: bool = False
+    ) -> None:
         """Changes all or none. With `again`, a program is also told what it enforces already."""
-        before = {name: self.states.get(name, _State()) for name in wanted}
+        before = {name: self.states.get(name, _Enforced()) for name in wanted}
         if not (names := [name for name in wanted if again or wanted[name] != before[name]]):
             return
         instances = self._lab.instances()
@@ -136,13 +139,13 @@ class _Programs:
                 in_parallel(undo, names)
                 raise
 
-    def _enforce(self, service: Instance, wanted: _State, image: str, again: bool) -> None:
+    def _enforce(self, service: Instance, wanted: _Enforced, image: str, again: bool) -> None:
         lab, name = self._lab, service.service
         if name not in self.states:
             if wanted.is_idle:
                 return
             helper = Helper("link", image, [PROGRAM, "visit"], service, ["NET_ADMIN"])
-            self._helpers[name], self.states[name] = lab.runtime.start_helper(helper), _State()
+            self._helpers[name], self.states[name] = lab.runtime.start_helper(helper), _Enforced()
         program, now = self._helpers[name], self.states[name]
         if wanted.is_idle and not program.helps:
             # It is stopped, not killed, so that it takes its rules along.
@@ -167,7 +170,7 @@ class _Programs:
                 link = self.states[name].link
             elif name in names:
                 link = Link()
-            wanted[name] = _State(
+            wanted[name] = _Enforced(
                 link, {key: share for key, share in state.shares.items() if key not in names}
             )
         self.enforce(wanted, str)
@@ -188,14 +191,9 @@ def survey(lab: Deployment) -> tuple[dict[str, Link], list[str]]:
         for owner, share in shares
         for name in share.services
         if name in instances and instances[name].running
-        if owner not in programs.states.get(name, _State()).shares
+        if owner not in programs.states.get(name, _Enforced()).shares
     }
     return programs.links, sorted(lacking)
-
-
-def restore(lab: Deployment, names: Collection[str]) -> None:
-    """Gives these services the links of the lab file again."""
-    _Programs(lab).restore(names)
 
 
 @contextmanager
@@ -204,6 +202,11 @@ def restarting(lab: Deployment, names: Collection[str]) -> Iterator[None]:
     programs = _Programs(lab)
     programs.restore(names)
     kept = {name: state for name, state in programs.states.items() if name in names and state.shares}
+    routers = (one for one in lab.containers().values() if one.service in kept and one.running)
+    for router in (
+        one for one in routers if any(share.routes for share in kept[one.service].shares.values())
+    ):
+        lab.runtime.exec(router, ["sh", "-c", cuts.SAVE], timeout=_SECONDS)
     yield
     if images := [share.image for state in kept.values() for share in state.shares.values()]:
         _Programs(lab).enforce(kept, lambda: images[0])
@@ -250,7 +253,7 @@ def reset(lab: LinkedLab, wanted: Mapping[str, Link], names: Collection[str]) ->
     _put(lab, _Programs(lab), {name: wanted.get(name, declared.get(name, Link())) for name in names})
 
 
-def renew(lab: LinkedLab, wanted: Mapping[str, Link], name: str, image: object = None) -> None:
+def renew(lab: LinkedLab, wanted: Mapping[str, Link], name: str) -> None:
     """After a reboot, which has ended a helper's rules, and perhaps all that knew of a subnet's cut."""
     reset(lab, wanted, [name, *(subnet for subnet in lab.lab.subnets if subnet in wanted)])
 
@@ -258,22 +261,22 @@ def renew(lab: LinkedLab, wanted: Mapping[str, Link], name: str, image: object =
 def _put(lab: LinkedLab, programs: _Programs, wanted: Mapping[str, Link], *, again: bool = False) -> None:
     """Sets these links, and returns when the routes have followed."""
     model, before, image = lab.lab, programs.links, cache(lab.link_image)
-    instances = {name: container for name, container in lab.instances().items() if container.running}
-    states = {name: _State(link) for name, link in wanted.items() if name in instances}
+    # A paused router still forwards.
+    instances = {name: one for name, one in lab.instances().items() if one.state in ("running", "paused")}
+    reachable = {*instances, *programs.states}
+    states = {name: _Enforced(link) for name, link in wanted.items() if name in reachable}
     after = {**before, **wanted}
     if model.subnets:
         after = _still_named(lab, after)
         states = {
-            name: _State(state.link._replace(cut={})) for name, state in (programs.states | states).items()
+            name: _Enforced(state.link._replace(cut={})) for name, state in (programs.states | states).items()
         }
         planner = cuts.Cuts(model, {name: container.addresses for name, container in instances.items()})
-        present = lab.instances()
         for owner, link in after.items():
             duties = planner.duties(owner, link.cut)
             for name, duty in duties.items():
-                # A paused router still forwards.
-                if name in instances or (name in present and present[name].state == "paused"):
-                    state = states.get(name, _State())
+                if name in reachable:
+                    state = states.get(name, _Enforced())
                     share = _Share(list(link.cut), list(duties), image(), *duty)
                     states[name] = state._replace(shares={**state.shares, owner: share})
     programs.enforce(states, image, again=again)
@@ -306,7 +309,7 @@ def change(lab: LinkedLab, names: Sequence[str], asked: LinkChange) -> dict[str,
         if asked.clear and not (asked.cut or any(asked.measures.values())):
             # A partition, and the cut of a service that has stopped, live on in the routers.
             matches = [service.name for service in model.select(globs)] + list(model.subnets) * ("*" in globs)
-            subnets += [name for name in matches if name in before and name not in programs.states]
+            subnets += [name for name in matches if name in before]
             globs = [glob for glob in globs if glob not in subnets]
         services, peers = (_linked(lab, model, named, instances) for named in (globs, peer_globs))
         owners = list(dict.fromkeys([*(service.name for service in services), *subnets]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 
 from dnsb.core.container import Origin
 from dnsb.core.isolation import looks_cut_off, way_out_hint
@@ -141,17 +142,17 @@ def restart(lab: Deployment, globs: Sequence[str]) -> list[str]:
     """Restarts services as they are, and returns their names when they are ready again."""
     with lab.locked():
         instances = lab.select(globs)
+        names = [container.service for container in instances]
         checked = {container.service for container in instances if lab.runtime.inspect(container).checked}
-        with uninterrupted(lab.reporter, "the restart"):
-            lab.reporter.status(f"restarting {some([container.service for container in instances])}")
-            links.restore(lab, [container.service for container in instances])
-            lab.runtime.apply(
-                [
-                    Action("restart", container.service, "it was asked for", container)
-                    for container in instances
-                ]
-            )
-        Readiness(lab, {container.service: None for container in instances}, checked).wait(
-            settle=len(checked) < len(instances)
-        )
-    return [container.service for container in instances]
+        with ExitStack() as stack:
+            with uninterrupted(lab.reporter, "the restart"):
+                lab.reporter.status(f"restarting {some(names)}")
+                stack.enter_context(links.restarting(lab, names))
+                lab.runtime.apply(
+                    [
+                        Action("restart", container.service, "it was asked for", container)
+                        for container in instances
+                    ]
+                )
+            Readiness(lab, dict.fromkeys(names), checked).wait(settle=len(checked) < len(instances))
+    return names

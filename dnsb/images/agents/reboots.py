@@ -104,7 +104,7 @@ class Boot:
                 raise error(f"'{node}' has powered off", hint=hint)
             time.sleep(0.1)
         Readiness(running, {node: None}, [node]).wait(settle=False)
-        links.renew(running, running.step_links, node, running.link_image)
+        links.renew(running, running.step_links, node)
 
 
 def failed_units(

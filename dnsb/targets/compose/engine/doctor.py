@@ -10,6 +10,7 @@ from dnsb.runtime.base import Finding, findings
 from dnsb.targets.compose.engine import conflicts
 from dnsb.targets.compose.engine.client import Engine, connect, endpoint, engine_errors
 from dnsb.targets.compose.engine.images import has_image
+from dnsb.targets.compose.engine.kernel import examine_kernel
 from dnsb.targets.compose.engine.listing import Listing
 from dnsb.targets.compose.engine.program import buildx_version, find_compose
 from dnsb.targets.compose.engine.versions import EngineVersion, bad_pairs, engine_version
@@ -73,5 +74,6 @@ def examine_lab(blueprint: Blueprint, project: Path) -> list[Finding]:
         *findings("names", names, "none that it needs is taken"),
         *findings("subnet", subnet, f"{lab.inet} overlaps no other network"),
         *findings("ports", conflicts.port_conflicts(engine, blueprint, everything), ports),
+        *examine_kernel(engine.engine, blueprint),
         Finding("images", "ok", f"'dnsb up' will build {', '.join(missing)}" if missing else "all are built"),
     ]

@@ -11,6 +11,7 @@ from dnsb.runtime.base import Finding, findings
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine.client import Engine
 from dnsb.targets.compose.engine.doctor import examine_compose
+from dnsb.targets.compose.engine.kernel import examine_kernel
 from dnsb.targets.compose.layout import MachineLayout
 from dnsb.targets.compose.machines import packets, swarm
 from dnsb.targets.compose.machines.cluster import Cluster, attempts
@@ -32,6 +33,9 @@ def examine_machines(blueprint: Blueprint, project: Path) -> tuple[list[Finding]
     all_findings += examine_compose()
     if all(finding.status != "error" for finding in all_findings):
         all_findings += _examine_together(cluster, blueprint, infos)
+    answering = [member for member in members if member.engine in infos]
+    for found in attempts(answering, lambda member: examine_kernel(member.engine, blueprint)):
+        all_findings += findings("kernel", found.problems) if isinstance(found, LabError) else found
     return all_findings, {engine.machine: int(info["MemTotal"]) >> 20 for engine, info in infos.items()}
 
 
