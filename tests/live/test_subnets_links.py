@@ -22,8 +22,8 @@ LAB = """
       r3: {image: router, subnets: [core, west, east]}
       desk: {image: client, subnets: office}
       pc: {image: client, subnets: office}
-      ns-e: {image: nsd, subnets: east, anycast: [192.0.2.53, "2001:db8::53"], behavior: a.test master w TXT e}
-      ns-w: {image: nsd, subnets: west, anycast: 192.0.2.54, behavior: a.test master w TXT w}
+      ns-e: {image: nsd, subnets: east, anycast: [192.0.2.53, "2001:db8::53"], behavior: a master w TXT e}
+      ns-w: {image: nsd, subnets: west, anycast: 192.0.2.54, behavior: a master w TXT w}
     checks:
       - {link: office, cut: east}
       - {reboot: "r[23]"}
@@ -32,8 +32,6 @@ LAB = """
 """
 EAST, WEST = ["192.0.2.53", "2001:db8::53"], "192.0.2.54"
 ECHOES = "cd /proc/net; awk '/^Icmp6InEchos/ {n += $2} /^Icmp: [0-9]/ {n += $10} END {print n}' snmp snmp6"
-    "awk '/^Icmp6InEchos/ {n += $2} /^Icmp: [0-9]/ {n += $10} END {print n}' /proc/net/snmp /proc/net/snmp6"
-)
 
 
 @pytest.fixture(scope="module")
