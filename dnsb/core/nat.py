@@ -17,7 +17,8 @@ def masks(routing: Routing, start: str, goal: str) -> list[Interface | None]:
     seen = set(states)
     for here, mask in states:
         for router in routing.routers[here] if here != goal else ():
-            for place in router.subnets:
+            # No way leads through a router twice.
+            for place in () if mask in router.subnets else router.subnets:
                 hides = here in router.nat and place.network not in router.nat
                 state = place.network, place if hides else mask
                 is_on = place.network in onward(router, here) and place.network not in (start, here)
