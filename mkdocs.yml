@@ -37,6 +37,7 @@ nav:
       - Try DNS experiments: guides/experiments.md
       - Script a DNS server: guides/scripted.md
       - Delay links, add IPv6, shift clocks: guides/networks.md
+      - Route between subnets: guides/subnets.md
       - Seal a lab: guides/isolation.md
       - Keep secrets out of reports: guides/secrets.md
       - Work behind a proxy, or in a container: guides/workplace.md

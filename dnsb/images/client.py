@@ -12,13 +12,21 @@ from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
 if TYPE_CHECKING:
     from dnsb.context import Context
 
+# An anycast address is announced only while a program listens there. This is the discard service.
+_DISCARD = """use Socket qw(:all);
+socket(DISCARD, PF_INET6, SOCK_DGRAM, 0) && bind(DISCARD, pack_sockaddr_in6(9, IN6ADDR_ANY)) or die $!;
+1 while defined recv(DISCARD, $_, 1, 0)"""
+
 
 class Client(Software):
     name = "client"
     releases = {"12": BOOKWORM, "13": TRIXIE}
 
     def render(self, service: Service, context: Context, placed: Placed) -> ContainerSpec:
-        return ContainerSpec(host=True)
+        is_idle = not service.systemd and service.compose.entrypoint is None
+        return ContainerSpec(
+            host=True, command=["perl", "-e", _DISCARD] if service.anycast and is_idle else ()
+        )
 
 
 SOFTWARE = Client()

@@ -13,10 +13,11 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 HERE = os.path.dirname(__file__)
 SOCKET = "/dev/shm/bird.ctl"
+ANNOUNCED = "/dev/shm/announced.conf"
 CONNECTED = "/dev/shm/connected"
 # A program that leaves a probe unread for this long is frozen.
 STUCK_SECONDS = 2
@@ -50,10 +51,9 @@ def listeners(address, protocol):
 
 
 class Anycast:
-    def __init__(self, name, address, source, own_port):
-        self.name, self.address, self.own_port = name, ip_address(address), own_port
+    def __init__(self, address, source, own_port):
+        self.address, self.own_port = ip_address(address), own_port
         self.source = "::1" if self.address.version == 6 else source
-        self.announced = False
         self.probed = self.drained = self.unread = 0
 
     def works(self):
@@ -84,24 +84,32 @@ class Anycast:
             probe.connect((str(self.address), port))
             probe.send(b"")
 
-    def follow(self):
-        if (works := self.works()) != self.announced and birdc("enable" if works else "disable", self.name):
-            self.announced = works
-            print(f"{'announces' if works else 'withdraws'} {self.address}", flush=True)
+
+def write_routes(working):
+    with open(f"{ANNOUNCED}.new", "w") as file:
+        for version in (4, 6):
+            routes = (
+                f"route {ip_network(address)} blackhole;" for address in working if address.version == version
+            )
+            print(f"protocol static anycast{version} {{ ipv{version};", *routes, "}", file=file)
+    os.replace(file.name, ANNOUNCED)
 
 
 def announce(addresses, source, ports):
+    write_routes(announced := [])
     bird = subprocess.Popen(["bird", "-f", "-c", f"{HERE}/bird.conf", "-s", SOCKET])
-    every = [Anycast(f"anycast{number}", address, source, ports) for number, address in enumerate(addresses)]
+    every = [Anycast(address, source, ports) for address in addresses]
     latest = time.monotonic() + CONNECT_SECONDS
     while bird.poll() is None:
         if not os.path.exists(CONNECTED):
             sessions = [line for line in birdc("show", "protocols").splitlines() if " BGP " in line]
             if (sessions and all("Established" in line for line in sessions)) or time.monotonic() > latest:
                 open(CONNECTED, "w").close()
-        for anycast in every:
-            anycast.follow()
-        time.sleep(0.2 if all(anycast.announced for anycast in every) else 0.05)
+        if (working := [anycast.address for anycast in every if anycast.works()]) != announced:
+            write_routes(working)
+            announced = working if birdc("configure") else None
+            print("announces", *announced or ["nothing"], flush=True)
+        time.sleep(0.2 if len(working) == len(every) else 0.05)
     with suppress(FileNotFoundError):
         os.remove(CONNECTED)
 

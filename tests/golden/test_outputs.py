@@ -11,7 +11,14 @@ from dnsb.pipeline import compile_lab
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*/lab.yml"))
 NOW = 1_800_000_000
-PROGRAMS = ("salt/warm/**/*.py", "puppet/warm.rb", "link/image/*.py", "scripted/image/*.py", "host/clock.c")
+PROGRAMS = (
+    "salt/warm/**/*.py",
+    "puppet/warm.rb",
+    "link/image/*.py",
+    "scripted/image/*.py",
+    "host/clock.c",
+    "subnets/*.p[ly]",
+)
 # Keys are new in each lab, and so is all that is derived from them.
 RANDOM = [
     (r"(?s)-----BEGIN ([A-Z0-9 ]+)-----.*?-----END \1-----", r"<\1>"),

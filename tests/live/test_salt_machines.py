@@ -330,6 +330,25 @@ def test_a_lab_without_machines_runs_on_a_far_engine(lab):
     assert lab.two.leftovers() == []
 
 
+def test_subnets_span_the_machines_with_ipv6_and_anycast(lab):
+    builds = """
+      gw: {image: router, subnets: [office, dc], nat: office, machine: one}
+      desk: {image: client, subnets: office, machine: two}
+      ns: {image: bind, subnets: dc, anycast: 192.0.2.53, behavior: test master www A 192.0.2.1, machine: two}"""
+    more = "inet6: fd00:17::/64\nsubnets: {office: 192.168.1.0/24, dc: 198.51.100.0/24}\n"
+    lab = small(lab, "routed", lab.site.section(), builds, more)
+    lab("up")
+    assert lab.inside("desk", "dig +short @192.0.2.53 www.test") == "192.0.2.1"
+    # Larger than a packet, so the sizes of both tunnels must fit.
+    assert "ttl=63" in lab.inside(
+        "desk", "ping -c1 -s 3000 ns; ping -c1 -s 3000 fd00:17:c633:6400:198:51:100:3"
+    )
+    lab("link", "office", "--cut", "dc")
+    lab("exec", "desk", "ping", "-c1", "-W1", "ns", status=1)
+    lab("down")
+    assert lab.one.leftovers() == lab.two.leftovers() == []
+
+
 @pytest.mark.full
 def test_a_lab_grows_to_two_machines_and_shrinks_again(lab, tmp_path):
     lab.site.run("docker", "--config", tmp_path, "context", "create", "far", f"--docker=host={lab.two.host}")

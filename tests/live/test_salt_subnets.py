@@ -311,6 +311,7 @@ def test_a_new_service_and_subnet_restart_only_their_router(lab):
     assert (changes.started, changes.recreated) == (["late"], ["spare"])
     assert pings(lab, "desk", "late") and pings(lab, "ns", "late") and pings(lab, "flat", "172.31.0.3")
     assert output(lab, "visitor", "getent hosts late").split()[0] == lab.address("late")
+    assert (site(lab, "desk"), site(lab, "late")) == (EAST, EAST)
     assert lab.links() == {"flat": {"delay": "1ms"}}
 
 

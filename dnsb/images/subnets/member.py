@@ -11,7 +11,7 @@ from dnsb.core.cuts import vxlan_id
 from dnsb.core.files import File, Tree
 from dnsb.core.model import INET, PACKAGE_CACHE, Interface, Lab, Service
 from dnsb.core.paths import TEMPLATES
-from dnsb.core.routing import BGP_PORT, PROBE_SOURCE, VXLAN_PORT
+from dnsb.core.routing import BGP_PORT, PROBE_SOURCE, VXLAN_PORT, Routing
 from dnsb.images import agent_of
 from dnsb.images.subnets import bgp
 from dnsb.images.subnets.routes import gateways, routes
@@ -81,13 +81,16 @@ def _sysctls(service: Service) -> dict[str, str]:
 def _files(spec: ContainerSpec, names: str, forwarder: str | None, context: Context) -> Tree:
     service, lab, routing = spec.service, context.lab, context.shared(bgp.routing_of)
     servers = _name_servers(spec)
+    # Swarm's overlay knows only the hardware addresses that it gave out.
+    on_one_machine = len(lab.machines) < 2
     setup = bgp.render(
         "setup.sh.j2",
         folder=FOLDER,
         service=service,
         lab=lab,
         links=[_link(place, lab) for place in service.subnets],
-        hardware="02:db:" + IPv4Address(service.carrier).packed.hex(":"),
+        on_one_machine=on_one_machine,
+        hardware=IPv4Address(service.carrier).packed.hex(":"),
         port=VXLAN_PORT,
         on_inet=next((place.address for place in service.subnets if place.network == INET), None),
         forwarder=forwarder,
@@ -99,7 +102,8 @@ def _files(spec: ContainerSpec, names: str, forwarder: str | None, context: Cont
         "update.sh.j2",
         folder=FOLDER,
         service=service,
-        members=routing.members,
+        on_one_machine=on_one_machine,
+        peers={place.network: _peers(service, place.network, routing) for place in service.subnets},
         port=VXLAN_PORT,
         cache=lab.services[PACKAGE_CACHE].carrier if lab.package_cache else None,
         tables=bgp.local_tables(service, routing) if service.is_router else {},
@@ -130,6 +134,10 @@ def _link(place: Interface, lab: Lab) -> tuple[str, int, list[str]]:
     return place.network, vxlan_id(place.network), addresses
 
 
+def _peers(service: Service, subnet: str, routing: Routing) -> list[str]:
+    return [str(member.carrier) for member in routing.members[subnet] if member.name != service.name]
+
+
 def _watched(service: Service, context: Context) -> Iterator[str]:
     """The lines for `watch.pl`, if the service has a choice of routers, or may get a firewall."""
     routing = context.shared(bgp.routing_of)
@@ -138,9 +146,8 @@ def _watched(service: Service, context: Context) -> Iterator[str]:
         routers = (str(choice.place.address) for choice in choices if choice.place.network == place.network)
         yield " ".join(["routers", place.network, str(place.address), *routers])
     if service.systemd or agent_of(service):
-        members = (member for place in service.subnets for member in routing.members[place.network])
-        carriers = dict.fromkeys(str(member.carrier) for member in (service, *members))
-        yield " ".join(["peers", str(VXLAN_PORT), *carriers])
+        peers = (peer for place in service.subnets for peer in _peers(service, place.network, routing))
+        yield " ".join(["peers", str(VXLAN_PORT), str(service.carrier), *dict.fromkeys(peers)])
 
 
 def _has_own(spec: ContainerSpec, path: str) -> bool:
@@ -150,9 +157,9 @@ def _has_own(spec: ContainerSpec, path: str) -> bool:
 def _name_servers(spec: ContainerSpec) -> Sequence[str]:
     """In place of the engine's own, which knows only carrier addresses. Empty if the file stays as it is."""
     service = spec.service
-    if _has_own(spec, "/etc/resolv.conf") or not service.isolated or len(service.interfaces) > 1:
+    if _has_own(spec, "/etc/resolv.conf") or len(service.interfaces) > 1:
         return ()
-    return [*filter(None, [spec.resolver]), *service.compose.dns] or [_NO_RESOLVER]
+    return [*filter(None, [spec.resolver]), *service.compose.dns] or [_NO_RESOLVER] * service.isolated
 
 
 def _names(lab: Lab) -> str:

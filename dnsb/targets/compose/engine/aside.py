@@ -17,6 +17,7 @@ from typing import Any
 from docker import APIClient
 from docker.errors import APIError, NotFound
 
+from dnsb.core.model import LAB_NETWORK
 from dnsb.core.parallel import in_parallel
 from dnsb.core.paths import TEMPLATES
 from dnsb.output import atomic, writable
@@ -75,7 +76,15 @@ def set_aside(lab: Listing, instances: Sequence[Instance]) -> None:
 def _place(api: APIClient, instance: Instance) -> dict[str, Any]:
     """A stopped container holds no address or port. One on the host's network must stop to free them."""
     details = api.inspect_container(instance.id)
-    networks = (details["State"]["Running"] and details["NetworkSettings"]["Networks"]) or {}
+    # Podman lists the networks of a container whose stack this one shares.
+    has_own = details["State"]["Running"] and not details["HostConfig"]["NetworkMode"].startswith(
+        "container:"
+    )
+    networks = (has_own and details["NetworkSettings"]["Networks"]) or {}
+    for name, endpoint in networks.items():
+        # Podman does not say which address was asked for.
+        if name.endswith(f"_{LAB_NETWORK}") and not endpoint.get("IPAMConfig"):
+            endpoint["IPAMConfig"] = {"IPv4Address": endpoint["IPAddress"]}
     return {
         "name": instance.name,
         "stopped": "host" in networks,
@@ -145,7 +154,10 @@ def remove_tested(lab: Listing) -> None:
     tested = lab.tested_containers()
     ours = [listed.instance.id for listed in tested if listed.ours]
     in_parallel(lab.remove_helper, lab.helpers_beside(ours) if ours else [])
-    in_parallel(lambda key: remove_container(api, key), ours)
+    # Podman keeps a network helper while its service's container is there.
+    helpers = {listed.instance.id for listed in tested if listed.instance.helps}
+    for keys in ([key for key in ours if key not in helpers], [key for key in ours if key in helpers]):
+        in_parallel(lambda key: remove_container(api, key), keys)
     if len(ours) == len(tested):
         for network in api.networks(filters={"label": label}):
             api.remove_network(network["Id"])
