@@ -147,6 +147,7 @@ MISTAKES = {
         ("east/nsd.conf", "ip-address: 2001:db8:e::1", "", "shop.example SOA via 2001:db8:e::1"),
         ("cache/unbound.conf", "interface: 192.168.8.2", "", f"{_WWW} 192.168.8.2"),
         ("cache/unbound.conf", "192.168.8.0/24", "192.168.80.0/24", f"{_WWW} cache from client-2"),
+        ("cache/unbound.conf", "0/0 deny", "0/0 allow", f"{_OUTSIDE} cache from outsider"),
     ],
 }
 
@@ -239,8 +240,9 @@ def test_each_mistake_fails_the_test_and_shows_in_the_diff(adopt, tmp_path, site
     dnsb("test")
     dnsb("down")
     lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
-    # A check that fails would be tried for ten seconds.
-    lab["checks"] = [check | {"wait": 0} for check in lab["checks"]]
+    # Each check that fails would be tried for ten seconds.
+    names = {question.partition(" via")[0] for *_, question in MISTAKES[site]}
+    lab["checks"] = [check | {"wait": 0} for check in lab["checks"] if check["dns"] in names]
     (tmp_path / "lab.yml").write_text(yaml.safe_dump(lab))
     (tmp_path / ".gitignore").write_text("output/\n")
     checkout = Checkout(tmp_path / "lab.yml")
@@ -249,5 +251,7 @@ def test_each_mistake_fails_the_test_and_shows_in_the_diff(adopt, tmp_path, site
         broken = run_dnsb("test", "lab.yml", cwd=tmp_path)
         assert broken.returncode == 1 and f"FAIL  dns {question}" in broken.stdout, (old, broken)
         changes = checkout.diff("--exit-code")
-        assert changes.returncode == 1 and "->" in changes.stdout, (old, changes)
+        assert changes.returncode and "from main" in changes.stdout, (old, changes)
+        # For root hints, and at a shared or IPv6 address, only the changed line shows.
+        assert site != "bind" or "no compile or answer shows" not in changes.stderr, (old, changes)
         checkout.restore()

@@ -266,6 +266,7 @@ def test_unbound(adopt):
         ("unbound", "corp.example TXT"): ["stand-in"],
         ("unbound", "outside.example TXT"): ["stand-in"],
     }
+    assert made.asked["unbound", OUTSIDE, STRANGER] == "REFUSED"
     assert (
         made.builds["unbound"]["extra_conf"]
         == "interface: 198.18.0.53@53\naccess-control: 198.18.0.53 allow\n"

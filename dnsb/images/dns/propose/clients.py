@@ -11,6 +11,7 @@ from dnsb.images.dns.propose.networks import Networks
 from dnsb.images.dns.propose.setup import Asker, Setup, Treatment, View, real_addresses
 from dnsb.images.dns.propose.stand_in import OUTSIDE
 from dnsb.images.dns.propose.zones import PLAIN_NAME, Question
+from dnsb.images.dns.query.reply import NO_REPLY
 from dnsb.images.dns.zones.names import plain
 
 # For what is meant for everyone.
@@ -67,14 +68,11 @@ class Clients:
             treated = {asker: access.treat(asker) or Treatment()}
         for view in setup.views:
             self._choose_for(view, treated, strangers)
-        refused = (a for a, treatment in treated.items() if a.client in strangers and treatment.refuses)
-        for asker in sorted(refused, key=lambda asker: ":" in asker.at)[:1]:
-            zones = (zone for view in setup.views for zone in view.zones if PLAIN_NAME.fullmatch(zone))
-            hidden = [] if treated[asker].views else [Question(zone, "SOA") for zone in islice(zones, 1)]
-            if self._place(asker):
-                setup.refused[asker] = [
-                    q._replace(rcode="REFUSED") for q in (*hidden, Question(OUTSIDE, "TXT"))
-                ]
+        # Where the lab has let itself in, a stranger may be let in too.
+        outside = (asker for asker in askers if asker.client in strangers and not setup.needs_lab_access)
+        for asker in sorted(outside, key=lambda asker: ":" in asker.at)[:1]:
+            if (refused := _refused(setup, access.treat(asker))) and self._place(asker):
+                setup.refused[asker] = refused
 
     def _choose_for(self, view: View, treated: dict[Asker, Treatment], strangers: Sequence[str]) -> None:
         def rank(asker: Asker) -> tuple[object, ...]:
@@ -121,6 +119,15 @@ class Clients:
         view.hide(its.hidden)
         for zone in sorted(its.hidden - {p.zone for p in view.policies} - {c.zone for c in view.catalogs}):
             view.setup.guessed.append(f"{plain(zone)} has no checks, as its allow-query refuses the client")
+
+
+def _refused(setup: Setup, treatment: Treatment | None) -> list[Question]:
+    """The questions that show if a stranger is let in further."""
+    if treatment is None:
+        return [Question(OUTSIDE, "TXT", rcode=NO_REPLY)]
+    zones = (zone for view in setup.views for zone in view.zones if PLAIN_NAME.fullmatch(zone))
+    hidden = [Question(zone, "SOA", rcode="REFUSED") for zone in islice(zones, 0 if treatment.views else 1)]
+    return [*hidden, Question(OUTSIDE, "TXT", rcode="REFUSED")] if treatment.refuses else []
 
 
 def _is_for_loopback(setup: Setup, at: str, others: Collection[Treatment]) -> bool:

@@ -114,7 +114,7 @@ class Locations:
     def settle(self) -> Networks:
         """Gives each server that still lacks one an address, and each address a subnet."""
         for setup in self._setups:
-            if not self.addresses[setup]:
+            if not setup.machine.addresses and all(":" in address for address in self.addresses[setup]):
                 self._guess_from_itself(setup)
         given = (network for setup in self._setups for network in setup.machine.networks)
         networks = Networks(given, [word for setup in self._setups for word in setup.access.entries])
@@ -131,9 +131,10 @@ class Locations:
                 self._drop(setup, address, "no subnet can hold that beside the other addresses")
         for setup, own in self.addresses.items():
             is_relied_on = bool(own) and (bool(setup.machine.addresses) or not self.named.isdisjoint(own))
-            if set(own) <= set(networks.anycast):
+            # A config that names only IPv6 addresses does not say that the machine has no others.
+            if all(a in networks.anycast or (":" in a and not setup.machine.addresses) for a in own):
                 own.insert(0, networks.invent())
-                setup.guessed.append(f"nothing tells its own address, so it is at {own[0]}; {_CORRECT}")
+                setup.guessed.append(f"nothing tells its own IPv4 address, so it is at {own[0]}; {_CORRECT}")
             elif own[0] in networks.anycast:
                 own.sort(key=networks.anycast.__contains__)
             if any(map(setup.listens, own)):
