@@ -203,12 +203,14 @@ def test_routes_have_moved_when_the_change_returns(lab, router, change):
 @pytest.mark.full
 def test_nothing_passes_a_partition_while_its_routers_restart(lab):
     lab.link("office", cut="east")
-    before = lab.run("ns-e", ECHOES).stdout
-    lab.run("desk", f"ping -i0.01 -w90 {lab.address('ns-e')} >/dev/null 2>&1 & echo $! >/tmp/ping")
+    # By IPv6, since a router that starts pings its neighbours by IPv4.
+    echoes, target = "grep Icmp6InEchos /proc/net/snmp6", lab.address("ns-e", ipv6=True)
+    before = lab.run("ns-e", echoes).stdout
+    lab.run("desk", f"ping -i0.01 -w90 {target} >/dev/null 2>&1 & echo $! >/tmp/ping")
     run_dnsb("restart", lab.path, "gw", "r2", "r3", check=True)
     eventually(lambda: reached(lab, "desk", [WEST]), {WEST})
     lab.run("desk", "kill $(cat /tmp/ping)")
-    assert (lab.run("ns-e", ECHOES).stdout, lab.links()) == (before, {"office": {"cut": ["east"]}})
+    assert (lab.run("ns-e", echoes).stdout, lab.links()) == (before, {"office": {"cut": ["east"]}})
 
 
 @pytest.mark.full
@@ -260,3 +262,15 @@ def test_a_cut_is_refused_where_a_routers_own_marks_would_spoil_it(lab):
         lab.link("office", cut="east")
     assert (lab.links(), lab.running.runtime.helpers("link")) == ({}, {})
     lab.run("r2", "nft delete table ip own")
+
+
+@pytest.mark.full
+def test_a_paused_router_still_enforces_a_cut(lab):
+    subprocess.run(["docker", "pause", paused := container_id(lab, "gw")], check=True)
+    try:
+        lab.link("office", cut="core")
+        assert not reached(lab, "desk", [lab.address("r2")])
+        lab.link("office", clear=True)
+        assert reached(lab, "desk", [lab.address("r2")])
+    finally:
+        subprocess.run(["docker", "unpause", paused], check=True)
