@@ -119,6 +119,8 @@ def test_each_server_answers_from_the_address_that_was_asked(start_lab):
         for address in lab.running.lab.services[f"s{number}"].addresses:
             reply = lab.dig("www.shop.test", via=address, client="desk")
             assert reply.values == ["192.0.2.80"], (number, address, reply)
+        # Its anycast addresses have been probed several times a second.
+        assert len(lab.logs(f"s{number}").splitlines()) < 80
 
 
 ZONE = "$TTL 60\n@ SOA a.example. a.example. 1 3600 3600 86400 60\n@ NS a.example.\nwww A 192.0.2.80\n"

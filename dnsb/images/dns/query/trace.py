@@ -41,6 +41,8 @@ def trace(running: RunningLab, name: str, rdtype: str, via: str | None, **switch
     for _ in range(_MOST_ALIASES):
         zone, addresses = _start(running, hierarchy, name, via)
         while addresses:
+            if switches.get("ipv6"):
+                addresses.sort(key=lambda address: ":" not in hierarchy.both(address)[-1])
             hop = _ask(running, hierarchy, name, rdtype, zone, addresses.pop(0), switches)
             yield hop
             if hop.outcome == "answer":
@@ -128,6 +130,9 @@ def _referral(hierarchy: Hierarchy, reply: Reply) -> tuple[str, list[str]]:
         # One address of a server is enough.
         kind = "A" if any(extra.type == "A" for extra in extras) else "AAAA"
         glue = [extra.data.to_text() for extra in extras if extra.type == kind]
+        # But an IPv6 anycast address cannot be told from an IPv4 one.
+        shared = (extra.data.to_text() for extra in extras if extra.type == "AAAA")
+        glue += filter(hierarchy.anycast.__contains__, shared)
         copies = (
             () if names.within(server, child) else hierarchy.zones.get(hierarchy.holder(server) or "", ())
         )
