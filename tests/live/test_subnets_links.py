@@ -201,16 +201,16 @@ def test_routes_have_moved_when_the_change_returns(lab, router, change):
 
 
 @pytest.mark.full
-def test_nothing_passes_a_partition_while_its_routers_restart(lab):
-    lab.link("office", cut="east")
-    # By IPv6, since a router that starts pings its neighbours by IPv4.
-    echoes, target = "grep Icmp6InEchos /proc/net/snmp6", lab.address("ns-e", ipv6=True)
-    before = lab.run("ns-e", echoes).stdout
+def test_nothing_passes_a_partition_while_its_router_restarts(lab):
+    """gw needs no BGP for this path. It is by IPv6, since a router that starts pings others by IPv4."""
+    lab.link("office", cut="core")
+    echoes, target = "grep Icmp6InEchos /proc/net/snmp6", lab.address("r2", ipv6=True)
+    before = lab.run("r2", echoes).stdout
     lab.run("desk", f"ping -i0.01 -w90 {target} >/dev/null 2>&1 & echo $! >/tmp/ping")
-    run_dnsb("restart", lab.path, "gw", "r2", "r3", check=True)
+    run_dnsb("restart", lab.path, "gw", check=True)
     eventually(lambda: reached(lab, "desk", [WEST]), {WEST})
     lab.run("desk", "kill $(cat /tmp/ping)")
-    assert (lab.run("ns-e", echoes).stdout, lab.links()) == (before, {"office": {"cut": ["east"]}})
+    assert (lab.run("r2", echoes).stdout, lab.links()) == (before, {"office": {"cut": ["core"]}})
 
 
 @pytest.mark.full
