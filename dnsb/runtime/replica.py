@@ -86,7 +86,10 @@ class Replica(Revision):
     def log(self, service: str) -> str:
         return self.exec(service, ["cat", _LOG]).stdout
 
-    def as_client(self, argv: Sequence[str], **how: Any) -> Result:
+    def as_client(self, server: str, argv: Sequence[str], **how: Any) -> Result:
+        """Of the copies that share an anycast address, `server` is the one that it reaches."""
+        if self.lab.services[server].anycast:
+            argv = ["setpriv", f"--reuid={self._subnets.user_for(server)}", *argv]
         return self.runtime.exec(self._switch, argv, **how)
 
     def run_tool(self, service: str, argv: Sequence[str], **how: Any) -> Result:

@@ -16,6 +16,8 @@ from dnsb.core.routing import Routing
 
 _GATEWAY6 = "fe80::1"
 _FIRST_TABLE = 1000
+# Each has the routing table of its number.
+_FIRST_USER = 20000
 
 
 class CopiedSubnets:
@@ -49,7 +51,7 @@ class CopiedSubnets:
                 yield f"address add {address} dev {self._bridges[mask.network]}"
 
     def anycast(self, version: int) -> Iterator[str]:
-        """From each subnet to the nearest copy that has the address. The helper itself asks the first."""
+        """From each subnet to the nearest copy that has the address; from the helper, see `user_for`."""
         holders: dict[str, list[Interface]] = {}
         for service in self._services:
             for address in map(str, service.anycast):
@@ -62,8 +64,16 @@ class CopiedSubnets:
             for address, places in holders.items():
                 nearest = min(places, key=lambda place: self._distance(name, place.network))
                 yield f"{self._route(address, nearest)} table {table}"
-        for address, places in holders.items():
-            yield self._route(address, places[0]) + f" src {self._lab.gateway}" * (version == 4)
+        for service in self._services if version == 4 else ():
+            if shared := [address for address in service.anycast if ":" not in address]:
+                user = self.user_for(service.name)
+                yield f"rule add uidrange {user}-{user} table {user}"
+                for address in shared:
+                    yield f"{self._route(address, service.subnets[0])} src {self._lab.gateway} table {user}"
+
+    def user_for(self, name: str) -> int:
+        """The user on the helper whose packets to an anycast address go to this copy."""
+        return _FIRST_USER + [service.name for service in self._services].index(name)
 
     def _route(self, address: str, holder: Interface) -> str:
         via = holder.address6 if ":" in address else holder.address

@@ -167,6 +167,7 @@ view "nat" {
 def test_diff_has_the_labs_addresses_and_its_nat(place_lab):
     text = HEAD.format("diff", 3).replace("nat: office", "nat: office, address: 203.0.113.254")
     text += """\
+  twin: {image: nsd, subnets: office, anycast: 192.0.2.53, behavior: twin.test master www A 192.0.2.7}
   ns: {image: bind, subnets: far, address: 203.0.113.10, anycast: 192.0.2.53, volumes: ["./bind:/etc/bind"]}
   copy: {image: knot, subnets: office, behavior: shop.test secondary ns}
   rec: {image: unbound, subnets: [back, near], behavior: shop.test stub 192.0.2.53}

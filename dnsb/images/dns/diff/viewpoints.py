@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dnsb.core.parallel import in_parallel
@@ -78,7 +79,8 @@ def _channel(side: DnsSide, server: str, client: DnsClient) -> Channel | None:
         return channel._replace(address=_LOCAL)
     key = configs.view_keys(side.replica.specs[server]).get(client.key) if client.key else None
     address = client.to or channel.address
-    return channel._replace(run=side.replica.as_client, address=address, source=client.address, key=key)
+    run = partial(side.replica.as_client, server)
+    return channel._replace(run=run, address=address, source=client.address, key=key)
 
 
 def viewpoints(

@@ -10,7 +10,6 @@ from dnsb.core.parallel import in_parallel
 from dnsb.core.values import Map, flag
 from dnsb.core.words import grouped
 from dnsb.images.dns.query import via
-from dnsb.images.dns.query.check import asked
 from dnsb.images.dns.query.dead_end import hint_for
 from dnsb.images.dns.query.dig import query, those_up
 from dnsb.images.dns.query.expected import judge
@@ -28,7 +27,7 @@ def check_dns(running: RunningLab, check: Map, seconds: float) -> Outcome:
     name, rdtype, *_ = [*str(check["dns"]).split(), "A"]
     if rdtype.upper() == "PTR":
         name = _reverse(name)
-    servers = via.places(running.lab, asked(running.lab, check))
+    servers = via.places(running.lab, via.asked(running.lab, check))
     counts = check.get("max_queries") is not None
     how: dict[str, Any] = {
         "over": check.get("over"),

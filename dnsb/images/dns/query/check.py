@@ -68,7 +68,7 @@ class DnsCheck(CheckKind):
     def verify(self, lab: Lab, check: Map) -> None:
         if check.get("from") is not None:
             _verify_client(lab, check)
-        if not asked(lab, check):
+        if not via.asked(lab, check):
             raise error("'via' is empty, so this check would check nothing", check.key("via"))
         question = check["dns"]
         words = question.split()
@@ -107,7 +107,7 @@ class DnsCheck(CheckKind):
         for server in self.nodes(lab, check):
             if check.get("over") is not None:
                 via.require_transport(server, check["over"], [*words, "A"][1].upper())
-        for place in via.places(lab, asked(lab, check)):
+        for place in via.places(lab, via.asked(lab, check)):
             via.address_for(lab, place, flag(check.get("ipv6")), check.get("ipv6"))
             if check.get("from") is None:
                 via.require_client(lab, place, "'from'")
@@ -115,7 +115,7 @@ class DnsCheck(CheckKind):
                 _verify_member(lab, place, check["member"])
 
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
-        return via.servers(lab, asked(lab, check))
+        return via.servers(lab, via.asked(lab, check))
 
     def wait(self, check: Map) -> float:
         """A question changes nothing, and a change takes a moment to reach the secondaries."""
@@ -125,19 +125,6 @@ class DnsCheck(CheckKind):
         from dnsb.images.dns.query import answers
 
         return answers.check_dns(running, check, self.timeout(check))
-
-
-def asked(lab: Lab, check: Map) -> list[str]:
-    """The words of `via`, or else the client's resolver."""
-    if check.get("via") is not None:
-        return list(listed(check["via"]))
-    if check.get("from") is not None and (resolver := lab.service(check["from"]).resolver):
-        return [resolver]
-    raise error(
-        "a 'dns' check needs 'via'",
-        check,
-        "name the server to ask, or with 'from' a client that has a 'resolver'",
-    )
 
 
 def _verify_member(lab: Lab, place: str, member: Text) -> None:

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from dnsb import images
 from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, position, suggest
-from dnsb.core.values import flag, listed
+from dnsb.core.values import Map, flag, listed
 from dnsb.core.words import some
 from dnsb.images import agent_of
 from dnsb.images.dns.config import tls
@@ -61,6 +61,19 @@ def require_client(lab: Lab, word: str, how: str) -> None:
             f"which of {some([service.name for service in found])} answers at {word} depends on who asks"
         )
         raise error(message, word, f"name a client with {how}, or ask one of them by its name")
+
+
+def asked(lab: Lab, check: Map) -> list[str]:
+    """The words of `via`, or else the client's resolver."""
+    if check.get("via") is not None:
+        return list(listed(check["via"]))
+    if check.get("from") is not None and (resolver := lab.service(check["from"]).resolver):
+        return [resolver]
+    raise error(
+        "a 'dns' check needs 'via'",
+        check,
+        "name the server to ask, or with 'from' a client that has a 'resolver'",
+    )
 
 
 def places(lab: Lab, words: Sequence[str]) -> list[str]:
