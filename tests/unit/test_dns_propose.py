@@ -211,6 +211,14 @@ def test_binds_lists_for_its_own_addresses_are_not_copied_and_choose_where_to_as
     assert {via for via, _ in made.checks} == {"bind", "10.1.0.2", "2001:db8::2"}
 
 
+@pytest.mark.parametrize("exemption", ["", "forwarders { };"])
+def test_a_stub_zone_is_checked_unless_the_forwarders_take_it(adopt, exemption):
+    stub = f'zone "corp.example" {{ type stub; primaries {{ 192.0.2.7; }}; {exemption} }};'
+    made = adopt({"named.conf": "options { forwarders { 192.0.2.1; }; };" + stub})
+    assert (("bind", "corp.example TXT") in made.checks) is bool(exemption)
+    assert ("the stub zone corp.example goes unchecked" in made.said) is not bool(exemption)
+
+
 def test_a_bind_for_the_loopback_alone_is_opened_and_that_is_told(adopt):
     made = adopt({"named.conf": "options { listen-on { 127.0.0.1; }; allow-query { 127.0.0.1; }; };"})
     assert made.builds["bind"]["lab_access"] and "'lab_access' lets all of the lab in" in made.said

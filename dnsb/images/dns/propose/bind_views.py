@@ -20,7 +20,7 @@ from dnsb.images.dns.propose.setup import (
     View,
     real_addresses,
 )
-from dnsb.images.dns.zones.names import ROOT
+from dnsb.images.dns.zones.names import ROOT, plain
 
 _UNUSUAL = re.compile(r"(?:^| )(?:key |tls |port (?!53\b))")
 _EMPTY_ZONE = "$TTL 60\n@ SOA localhost. nobody.invalid. 1 3600 600 86400 60\n@ NS localhost.\n"
@@ -95,7 +95,11 @@ class BindViews:
             targets, is_plain = self._targets(primaries), self._is_plain(primaries)
             view.pointers.append(Pointer(zone, "secondary", targets, self._at(block), is_plain, copy))
         elif servers := block.child(*BIND_PRIMARIES, "server-addresses", "server-names"):
-            self._point(view, zone, "stub", servers)
+            if block.child("forwarders") or all(p[:2] != (ROOT, "forward") for p in view.pointers):
+                self._point(view, zone, "stub", servers)
+            else:
+                why = "BIND asks the forwarders instead, unless the zone has 'forwarders { };'"
+                self._setup.lacks(self._at(block), f"the stub zone {plain(zone)} goes unchecked: {why}")
         elif (forwarders := block.child("forwarders")) and forwarders.children:
             self._point(view, zone, "forward", forwarders)
 

@@ -11,7 +11,6 @@ from dnsb.images.dns.propose.networks import Networks
 from dnsb.images.dns.propose.setup import Asker, Setup, Treatment, View, real_addresses
 from dnsb.images.dns.propose.stand_in import OUTSIDE
 from dnsb.images.dns.propose.zones import PLAIN_NAME, Question
-from dnsb.images.dns.query.reply import NO_REPLY
 from dnsb.images.dns.zones.names import plain
 
 # For what is meant for everyone.
@@ -124,7 +123,7 @@ class Clients:
 def _refused(setup: Setup, treatment: Treatment | None) -> list[Question]:
     """The questions that show if a stranger is let in further."""
     if treatment is None:
-        return [Question(OUTSIDE, "TXT", rcode=NO_REPLY)]
+        return [Question(OUTSIDE, "TXT", rcode="NO REPLY")]
     zones = (zone for view in setup.views for zone in view.zones if PLAIN_NAME.fullmatch(zone))
     hidden = [Question(zone, "SOA", rcode="REFUSED") for zone in islice(zones, 0 if treatment.views else 1)]
     return [*hidden, Question(OUTSIDE, "TXT", rcode="REFUSED")] if treatment.refuses else []
