@@ -48,8 +48,6 @@ def vxlan_id(subnet: str) -> int:
 def split(lab: Lab, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The subnets among these, and the rest: globs, which match only services."""
     for name in names:
-        if name in lab.subnets and name in lab.services:
-            raise error(f"'{name}' is both a service and a subnet", name, "rename one of them")
         if lab.subnets and not any(
             name in lab.subnets or fnmatchcase(service, name) for service in lab.services
         ):

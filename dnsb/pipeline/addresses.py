@@ -17,7 +17,7 @@ from dnsb.pipeline import subnets
 from dnsb.pipeline.check_keys import check_lab, misspelling, require
 from dnsb.pipeline.job import Job
 from dnsb.pipeline.results import Addresses, OutputDir, UnresolvedLab
-from dnsb.pipeline.subnets import AssignedAddress, Membership, paired
+from dnsb.pipeline.subnets import AssignedAddress, Membership, network_of, paired
 from dnsb.pipeline.unknown_keys import UnknownKeys
 from dnsb.pipeline.variables import Filler
 from dnsb.pipeline.variant_network import network_for
@@ -67,14 +67,7 @@ def _fill_in(job: Job, unresolved: UnresolvedLab, key: str, example: str) -> Unr
 
 
 def network(inet: str) -> IPv4Network:
-    try:
-        network = IPv4Network(inet, strict=False)
-    except ValueError:
-        network = None
-    if network is None or "/" not in inet:
-        raise error(f"'{inet}' is not an IPv4 network", inet, "write one like 10.88.0.0/24")
-    if str(network.network_address) != inet.partition("/")[0]:
-        raise error(f"'{inet}' does not start its network", inet, f"did you mean '{network}'?")
+    network = network_of(inet, IPv4Network, "an IPv4 network", "10.88.0.0/24")
     unusable = network.is_loopback or network.is_link_local or network.is_reserved or inet.startswith("0.")
     if not is_private(network) or unusable:
         hint = "use a part of 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 or 100.64.0.0/10"
@@ -301,14 +294,7 @@ def _number(text: str) -> int:
 
 
 def _network6(inet6: str, inet: IPv4Network) -> IPv6Network:
-    try:
-        ipv6network = IPv6Network(inet6, strict=False)
-    except ValueError:
-        ipv6network = None
-    if ipv6network is None or "/" not in inet6 or "%" in inet6:
-        raise error(f"'{inet6}' is not an IPv6 network", inet6, "write one like fd00:88::/64")
-    if ipv6network.network_address != IPv6Network(inet6.partition("/")[0]).network_address:
-        raise error(f"'{inet6}' does not start its network", inet6, f"did you mean '{ipv6network}'?")
+    ipv6network = network_of(inet6, IPv6Network, "an IPv6 network", "fd00:88::/64")
     if not any(ipv6network.subnet_of(private) for private in _PRIVATE):
         raise error(f"'{inet6}' is not a private network", inet6, "use a part of fd00::/8 or 2001:db8::/32")
     if ipv6network.num_addresses < inet.num_addresses:

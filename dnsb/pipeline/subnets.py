@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dnsb.core.model import INET, PACKAGE_CACHE, ROUTER, Interface, Subnet
 from dnsb.core.problems import LabError, Problems, error, position, suggest
@@ -18,6 +18,7 @@ from dnsb.pipeline.results import UnresolvedLab
 from dnsb.pipeline.variables import Filler
 from dnsb.targets.generate import placement
 
+Network = TypeVar("Network", bound=IPv4Network | IPv6Network)
 SUBNETS_HINT = "add a line like 'subnets: {office: 192.168.1.0/24}' at the top"
 # It names an interface in each container, where the engine's own are lo, eth0 and so on.
 _NAME = re.compile(r"(?!(?:lo|all|default|eth\d+)$)[A-Za-z][A-Za-z0-9_-]{0,14}")
@@ -107,15 +108,20 @@ def _subnet(name: str, texts: Sequence[Text], inet6: IPv6Network | None) -> Subn
     return Subnet(four[0], six[0] if six else None, position(name))
 
 
-def _network(text: Text) -> IPv4Network | IPv6Network:
+def network_of(text: str, parse: Callable[..., Network], what: str, example: str) -> Network:
     try:
-        network = ip_network(text, strict=False)
+        network = parse(text, strict=False)
     except ValueError:
         network = None
     if network is None or "/" not in text or "%" in text:
-        raise error(f"'{text}' is not a network", text, "write one like 192.0.2.0/24")
+        raise error(f"'{text}' is not {what}", text, f"write one like {example}")
     if network.network_address != ip_address(text.partition("/")[0]):
         raise error(f"'{text}' does not start its network", text, f"did you mean '{network}'?")
+    return network
+
+
+def _network(text: Text) -> IPv4Network | IPv6Network:
+    network = network_of(text, ip_network, "a network", "192.0.2.0/24")
     if not is_unicast(network):
         raise error(f"{text} has addresses that no host can have: loopback, link-local or multicast", text)
     return network

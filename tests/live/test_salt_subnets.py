@@ -40,7 +40,7 @@ LAB = """
         bird: "protocol static own { ipv4; route 198.19.0.0/24 prohibit; }"
         nftables: ./edge.nft
       desk: {image: client, subnets: office, address: 192.168.1.20, resolver: 192.0.2.53}
-      visitor: {image: "debian:12", command: sleep infinity, subnets: west}
+      visitor: {image: "debian:12", command: sleep infinity, init: true, subnets: west}
       flat: {image: client}
       box: {image: client, systemd: true, subnets: east}
       ns:

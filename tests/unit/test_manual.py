@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from dnsb.core import events
-from dnsb.core.paths import PACKAGE
+from dnsb.core.paths import PACKAGE, TEMPLATES
 from tests.manual import DOCS, code_blocks
 
 
@@ -25,11 +25,16 @@ def test_each_event_is_documented_with_its_fields(kind):
 
 
 def test_troubleshooting_quotes_real_messages():
-    source = "\n".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+    source = "\n".join(path.read_text() for path in (*PACKAGE.rglob("*.py"), *TEMPLATES.rglob("*.j2")))
     messages = re.findall(r"(?m)^\| `([^`]+)`", (DOCS / "troubleshooting.md").read_text())
     pieces = [piece.strip() for message in messages for piece in message.split("…")]
     assert len(messages) > 20
     assert [piece for piece in pieces if piece not in source] == []
+
+
+def test_the_first_lab_of_the_guide_to_subnets_is_valid(compile_text):
+    compiled = compile_text(code_blocks("guides/subnets.md")["yaml"][0])
+    assert (compiled.warnings, compiled.lab.services["desk"].ip) == ([], "192.168.1.20")
 
 
 def test_the_lab_of_the_concepts_is_valid(compile_text):

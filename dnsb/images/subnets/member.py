@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, ip_address
 
 from dnsb.context import Context
 from dnsb.core.container import ContainerSpec
-from dnsb.core.cuts import vxlan_id
+from dnsb.core.cuts import SAVED_RULES, vxlan_id
 from dnsb.core.files import File, Tree
 from dnsb.core.model import INET, PACKAGE_CACHE, Interface, Lab, Service
 from dnsb.core.paths import TEMPLATES
@@ -95,6 +95,7 @@ def _files(spec: ContainerSpec, names: str, forwarder: str | None, context: Cont
         on_inet=next((place.address for place in service.subnets if place.network == INET), None),
         forwarder=forwarder,
         servers=servers,
+        cuts=SAVED_RULES,
         refused=_NO_RESOLVER if servers == [_NO_RESOLVER] and not routing.subnet_of(_NO_RESOLVER) else None,
     )
     own_routes = [] if service.is_router else routes(service, lab, routing)
