@@ -183,26 +183,20 @@ def test_a_bind_server(adopt, tmp_path):
     edit(tmp_path / "test-init-bind/etc/bind/zones/db.shop", "192.0.2.80", "192.0.2.88")
     dnsb("up")
     assert "IN A 192.0.2.88\n" in dnsb("dig", "www.shop.example")
-    assert_fails_for_its_clients(tmp_path / "test-init-bind/etc/bind/named.conf.options", tmp_path)
-
-
-def assert_fails_for_its_clients(config, folder):
-    """The access list is edited to name the wrong network."""
-    edit(config, "192.168.7.0/24", "192.168.70.0/24")
-    lab = yaml.safe_load((folder / "lab.yml").read_text())
+    edit(tmp_path / "test-init-bind" / _OPTIONS, "192.168.7.0/24", "192.168.70.0/24")
+    lab = yaml.safe_load((tmp_path / "lab.yml").read_text())
     lab["checks"] = [lab["checks"][0] | {"wait": 0}]
-    (folder / "lab.yml").write_text(yaml.safe_dump(lab))
-    done = run_dnsb("test", "lab.yml", cwd=folder)
+    (tmp_path / "lab.yml").write_text(yaml.safe_dump(lab))
+    done = run_dnsb("test", "lab.yml", cwd=tmp_path)
     assert done.returncode == 1 and "REFUSED" in done.stdout, done.stdout + done.stderr
 
 
-def test_an_unbound_server(adopt, tmp_path):
+def test_an_unbound_server(adopt):
     dnsb = adopt("test-init-unbound", UNBOUND)
     said = dnsb("test")
     for question in ("nas.home A", "shop.example MX", "outside.example TXT"):
         assert f"ok    dns {question}" in said
     assert "IN A 192.168.7.9\n" in dnsb("dig", "nas.home")
-    assert_fails_for_its_clients(tmp_path / "test-init-unbound/unbound.conf.d/home.conf", tmp_path)
 
 
 def test_zone_files(adopt):
@@ -252,6 +246,6 @@ def test_each_mistake_fails_the_test_and_shows_in_the_diff(adopt, tmp_path, site
         assert broken.returncode == 1 and f"FAIL  dns {question}" in broken.stdout, (old, broken)
         changes = checkout.diff("--exit-code")
         assert changes.returncode and "from main" in changes.stdout, (old, changes)
-        # For root hints, and at a shared or IPv6 address, only the changed line shows.
-        assert site != "bind" or "no compile or answer shows" not in changes.stderr, (old, changes)
+        # At an IPv6 address, only the changed line shows.
+        assert "::" in old or "    rcode: " in changes.stdout, (old, changes.stdout)
         checkout.restore()

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from dnsb.images.dns.config.addresses import BIND_QUERY_LISTS, allows_nobody, covers
 from dnsb.images.dns.config.bind_listening import listens_at
 from dnsb.images.dns.config.bind_parser import Statement, named, walk
-from dnsb.images.dns.propose.setup import Access, Asker, Setup, Treatment, View, real_addresses
+from dnsb.images.dns.propose.setup import Asker, ServerAccess, Setup, Treatment, View, real_addresses
 from dnsb.images.dns.propose.stand_in import OUTSIDE
 from dnsb.images.dns.zones import names
 
@@ -22,7 +22,7 @@ def first_word(statement: Statement) -> str:
     return "".join(statement.words[:1])
 
 
-class BindAccess(Access):
+class BindAccess(ServerAccess):
     def __init__(self, setup: Setup, top: Sequence[Statement]) -> None:
         super().__init__(setup)
         self._top, self._acls = top, {acl.value: acl for acl in named(top, "acl")}

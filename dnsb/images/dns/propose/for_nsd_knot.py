@@ -14,9 +14,9 @@ from dnsb.images.dns.config.unbound_parser import Clause, Opener, Setting
 from dnsb.images.dns.propose.machines import ServerFolder
 from dnsb.images.dns.propose.setup import (
     PUT_YOURS,
-    Access,
     CatalogZone,
     Pointer,
+    ServerAccess,
     Setup,
     has_usual_port,
     new_secret,
@@ -114,7 +114,7 @@ class _AuthoritativeSetup:
 
     def listen(self, words: Sequence[str], port: str, form: str) -> None:
         self.setup.addresses = real_addresses(words)
-        self.setup.access = Access(
+        self.setup.access = ServerAccess(
             self.setup, [word if "@" in word else f"{word}@{port}" for word in words], form
         )
 

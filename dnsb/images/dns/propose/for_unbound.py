@@ -18,11 +18,11 @@ from dnsb.images.dns.propose.machines import ServerFolder, fragment_folders
 from dnsb.images.dns.propose.setup import (
     NO_REAL_ROOT,
     PUT_YOURS,
-    Access,
     Asker,
     Pointer,
     Pointing,
     ResponsePolicy,
+    ServerAccess,
     Setup,
     Treatment,
     View,
@@ -53,7 +53,7 @@ def read_unbound(machine: ServerFolder) -> Setup:
         raise machine.files.located(failure) from None
 
 
-class _UnboundAccess(Access):
+class _UnboundAccess(ServerAccess):
     def __init__(self, setup: Setup, server: Clause) -> None:
         port = _last(server, "port") or "53"
         words = [setting.value for setting in server.all("interface", "ip-address")]

@@ -73,7 +73,7 @@ class Treatment(NamedTuple):
     refuses: bool = False
 
 
-class Access:
+class ServerAccess:
     """Where a server listens, and whom it lets in. Unless a subclass says otherwise, that is everyone."""
 
     def __init__(self, setup: Setup, places: Sequence[str] = (), form: str = "") -> None:
@@ -114,7 +114,7 @@ class Setup:
     """All of a server. What it answers is in its views, of which a server without any has one."""
 
     machine: ServerFolder
-    access: Access = field(init=False)
+    access: ServerAccess = field(init=False)
     views: list[View] = field(default_factory=list)
     # What it must refuse a stranger.
     refused: dict[Asker, list[Question]] = field(default_factory=dict)
