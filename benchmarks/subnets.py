@@ -52,13 +52,15 @@ def main() -> None:
                 path.write_text(yaml.safe_dump(lab, sort_keys=False))
                 running = Workflow(path).open()
                 running.runtime.build(running.blueprint.wanted)
-                with running.borrowed():
+                try:
                     began = time.perf_counter()
                     subprocess.run(
                         [sys.executable, "-m", "dnsb", "up", path], check=True, capture_output=True
                     )
                     times[name].append(time.perf_counter() - began)
                     assert running.exec("root", ["ping", "-c1", "-W1", "s7"]).code == 0
+                finally:
+                    running.down(volumes=True)
     print(
         f"{args.services} services, {args.subnets} subnets, {args.rounds} rounds: seconds (median, range, ratio)"
     )

@@ -63,11 +63,13 @@ def main() -> None:
         times = {name: [] for name in ways}
         for _ in range(args.rounds):
             for name, argv in ways.items():
-                with running.borrowed():
+                try:
                     began = time.perf_counter()
                     subprocess.run(argv, cwd=running.project, check=True, capture_output=True)
                     times[name].append(time.perf_counter() - began)
                     assert sum(one.ready for one in running.instances().values()) == args.services
+                finally:
+                    running.down(volumes=True)
     print(f"{args.services} BIND containers, {args.rounds} rounds: seconds (median, range)")
     for name, seconds in times.items():
         print(f"{name:<40}{statistics.median(seconds):6.1f}  {min(seconds):.1f}-{max(seconds):.1f}")
