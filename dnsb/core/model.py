@@ -153,8 +153,6 @@ class Service(NamedTuple):
     machine: str = ""
     pinned_to: Text | None = None
     resolver: Text | None = None
-    # Its addresses in production. It sends from the first.
-    stands_for: Sequence[Text] = ()
     systemd: bool = False
     # By how many seconds its time is shifted.
     clock: int | None = None

@@ -124,7 +124,6 @@ SERVICE_KEYS: dict[str, Schema] = {
     "isolated": boolean("false gives this service a way out of an isolated lab."),
     "machine": text("The entry of machines that it runs on. By default dnsb chooses."),
     "resolver": text("The service, or the anycast address, that is this container's DNS server."),
-    "stands_for": one_or_list(text(), "Its production addresses, by which your own DNS configs name it."),
     "systemd": boolean("Boots systemd as process 1, like a real host."),
     "link": link.SCHEMA,
     "clock": clock.SCHEMA,

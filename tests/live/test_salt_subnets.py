@@ -195,7 +195,7 @@ def test_no_route_leads_out(lab):
         if not service.subnets:
             continue
         routes = json.loads(
-            lab.running.run_tool(name, "ip -j route show table all".split(), timeout=9).stdout
+            lab.running.run_tool(name, ["ip", "-j", "route", "show", "table", "all"], timeout=9).stdout
         )
         assert routes
         for route in (
@@ -250,7 +250,7 @@ def test_a_partition_cuts_that_pair_alone(lab):
 
 def test_the_nearest_anycast_server_answers(lab):
     assert (site(lab, "box"), site(lab, "ns-e"), site(lab, "ns-w")) == (EAST, EAST, WEST)
-    west = lab.running.run_tool("visitor", "dig +short @192.0.2.53 at.site.test".split(), timeout=9)
+    west = lab.running.run_tool("visitor", ["dig", "+short", "@192.0.2.53", "at.site.test"], timeout=9)
     assert west.stdout.strip() == WEST
 
 

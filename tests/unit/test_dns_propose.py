@@ -38,7 +38,6 @@ def adopt(tmp_path, monkeypatch, cli):
             checks.setdefault((check["via"], check["dns"]), result)
             client = builds[check["from"]]["address"] if "from" in check else "itself"
             asked[check["via"], check["dns"], str(client)] = result
-        assert "stands_for" not in str(builds)
         # `checks` has each question's first answer, and `asked` all, by the address of the client too.
         return SimpleNamespace(lab=lab, builds=builds, checks=checks, asked=asked, said=said)
 

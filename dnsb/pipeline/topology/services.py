@@ -122,7 +122,6 @@ def _service(
         number=int(config["index"]) if "index" in config else None,
         pinned_to=config.get("machine"),
         resolver=config.get("resolver"),
-        stands_for=_addresses(config.get("stands_for"), problems),
         systemd=flag(config.get("systemd")),
         clock=clock.read(config["clock"], problems) if "clock" in config else None,
         link=link.read(config["link"], problems) if "link" in config else None,

@@ -106,7 +106,7 @@ class BindConfig:
 
     def fit(self, view: ServerView) -> MergedConfig:
         user_config, given = self._user_config, {statement.name for statement in self._options}
-        addresses.fit_bind(user_config, self._all, self._start)
+        addresses.omit_binds_copies(user_config, self._all, self._start)
         if flag(dns_options(user_config.service).lab_access):
             addresses.let_lab_into_bind(user_config, self._options)
         recursion = [

@@ -28,9 +28,8 @@ def fit_sources(user_config: UserConfig, statements: Sequence[Statement]) -> Non
         if service.rip and foreign:
             text = " ".join(setting.words).replace(foreign, service.rip)
             user_config.replace(setting, f"{text};", why=NO_ADDRESS)
-            if foreign not in service.stands_for:
-                message = f"the container does not have the address {foreign}, so it sends from {service.rip}"
-                user_config.warn(message, setting)
+            message = f"the container does not have the address {foreign}, so it sends from {service.rip}"
+            user_config.warn(message, setting)
 
 
 def added(
@@ -54,9 +53,8 @@ def added(
             why = "named takes that for granted only without dnsb's own 'listen-on'"
             user_config.insert(port.path, port.end, "listen-on { any; };", why=why)
         return ["127.0.0.1"]
-    if not any(map(listens, service.stands_for)):
-        message = f"this leaves out the service's address, so dnsb adds {service.rip}, port 53"
-        user_config.warn(message, given[0] if given else port or options[0])
+    message = f"this leaves out the service's address, so dnsb adds {service.rip}, port 53"
+    user_config.warn(message, given[0] if given else port or options[0])
     return ["127.0.0.1", service.rip]
 
 

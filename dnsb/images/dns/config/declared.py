@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dnsb.core.container import ServedZone
 from dnsb.images.dns.config import listening
-from dnsb.images.dns.config.addresses import AddressMap, single
+from dnsb.images.dns.config.addresses import omit_last_copy, single
 from dnsb.images.dns.config.merge import MergedConfig, cede_zone, dotted, warn_if_empty, zone_key
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.unbound_parser import Setting
@@ -48,7 +48,7 @@ def merged(
 ) -> MergedConfig:
     """The user's primary zone wins over the lab's records. A `secondary` rule replaces the user's zone."""
     ours, copies = {zone.name: zone for zone in view.zones}, {copy.name for copy in view.copies}
-    addresses, declared, served = AddressMap(user_config), [], []
+    declared, served = [], []
     for zone in zones:
         name = zone_key(zone.name)
         if name in copies or (name in ours and zone.primaries):
@@ -58,7 +58,7 @@ def merged(
         if (primary := ours.pop(name, None)) and cede_zone(user_config, primary, zone.file, zone.at):
             declared.append(primary)
         if zone.primaries:
-            addresses.follow(zone.primaries, zone.file, start)
+            omit_last_copy(user_config, zone.primaries, zone.file, start)
             served.append(ServedZone(dotted(name), "secondary"))
         elif zone.members is None:
             warn_if_empty(user_config, zone.file, zone.at)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from dnsb.core.problems import error
 from dnsb.images.dns.config import declared, knot_parser, listening
-from dnsb.images.dns.config.addresses import AddressMap
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.knot_parser import KnotConf
@@ -24,7 +23,8 @@ _READ_ONLY = "the copy of your folder is read-only"
 
 def fit(view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript) -> MergedConfig:
     conf = read(user_config, parts)
-    _translate(user_config, conf)
+    for setting in conf.sources():
+        _rewrite(user_config, setting, declared.own_sources(user_config, setting), declared.NO_SUCH_ADDRESS)
     for setting in conf.all("server", "user"):
         user_config.replace(setting, why="it runs as root, which can read the lab's keys")
     values = {
@@ -56,18 +56,6 @@ def read(user_config: UserConfig, parts: Fragments) -> KnotConf:
 def _rewrite(user_config: UserConfig, setting: Setting, words: Sequence[str], why: str) -> None:
     if tuple(words) != setting.words:
         user_config.replace(setting, f"{setting.name}: [{', '.join(words)}]" if words else "", why=why)
-
-
-def _translate(user_config: UserConfig, conf: KnotConf) -> None:
-    addresses = AddressMap(user_config)
-    for setting in conf.all("remote", "address"):
-        addresses.redirect(setting, setting.words)
-    for setting in conf.all("acl", "address"):
-        changes = [addresses.ranges(word) or ([word], "") for word in setting.words]
-        why = ", ".join(dict.fromkeys(why for _, why in changes if why))
-        _rewrite(user_config, setting, [word for words, _ in changes for word in words], why)
-    for setting in conf.sources():
-        _rewrite(user_config, setting, declared.own_sources(user_config, setting), declared.NO_SUCH_ADDRESS)
 
 
 def _listening(user_config: UserConfig, conf: KnotConf) -> list[str]:

@@ -15,7 +15,7 @@ SEVERAL = "on a wildcard it may reply from another address than the one that was
 
 def is_as_written(service: Service) -> bool:
     """On subnets a service can have its production addresses, so to fit its config would hide mistakes."""
-    return bool(service.subnets) and not service.stands_for
+    return bool(service.subnets)
 
 
 def has_ipv6(service: Service) -> bool:

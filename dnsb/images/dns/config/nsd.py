@@ -5,7 +5,6 @@ from __future__ import annotations
 from dnsb.core.files import File
 from dnsb.core.problems import error
 from dnsb.images.dns.config import declared, listening, nsd_parser
-from dnsb.images.dns.config.addresses import AddressMap
 from dnsb.images.dns.config.bind_parser import Unreadable
 from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import MergedConfig
@@ -24,7 +23,7 @@ _LEFT_OUT = {
 
 def fit(view: ServerView, user_config: UserConfig, parts: Fragments, start: StartScript) -> MergedConfig:
     conf = _read(user_config, parts)
-    _translate(user_config, conf)
+    _fit_sources(user_config, conf)
     listen = _listening(user_config, conf, view)
     for setting in conf.all("server", *_LEFT_OUT):
         user_config.replace(setting, why=_LEFT_OUT[setting.name])
@@ -61,17 +60,7 @@ def _read(user_config: UserConfig, parts: Fragments) -> NsdConf:
     return NsdConf(clauses) if user_config.main else NsdConf(clauses, "/tmp")
 
 
-def _translate(user_config: UserConfig, conf: NsdConf) -> None:
-    addresses = AddressMap(user_config)
-    for clause in conf.clauses:
-        for setting in clause.all("request-xfr", "notify"):
-            addresses.redirect(setting, [nsd_parser.target(setting)])
-        for rule in clause.all("provide-xfr", "allow-notify", "allow-query"):
-            word, at, port = rule.value.partition("@")
-            if ranges := addresses.ranges(word):
-                rest = "".join(f' "{part}"' for part in rule.words[1:])
-                text = " ".join(f"{rule.name}: {part}{at}{port}{rest}" for part in ranges[0])
-                user_config.replace(rule, text, why=ranges[1])
+def _fit_sources(user_config: UserConfig, conf: NsdConf) -> None:
     for setting in conf.sources():
         if not declared.own_sources(user_config, setting):
             user_config.replace(setting, why=declared.NO_SUCH_ADDRESS)

@@ -86,7 +86,7 @@ class UnboundConfig:
 
     def fit(self, view: ServerView) -> MergedConfig:
         user_config = self._user_config
-        addresses.fit_unbound(user_config, self._clauses, self._start)
+        addresses.omit_unbounds_copies(user_config, self._clauses, self._start)
         is_as_written = listening.is_as_written(user_config.service)
         if not is_as_written:
             unbound_reach.spare_lab(user_config, self._all("server", "do-not-query-address"))
@@ -237,13 +237,8 @@ class UnboundConfig:
         for setting in (*given, *self._all("server", "outgoing-interface")):
             address, _, own_port = setting.value.partition("@")
             if self._lacks(address):
-                is_own = address in service.stands_for
                 user_config.replace(setting, why=NO_ADDRESS)
-                if (
-                    not is_own
-                    and not ip_address(address).is_loopback
-                    and not ip_address(address).is_unspecified
-                ):
+                if not ip_address(address).is_loopback and not ip_address(address).is_unspecified:
                     user_config.warn(
                         f"the container does not have the address {address}, so this is left out", setting
                     )

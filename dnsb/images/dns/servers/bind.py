@@ -104,7 +104,7 @@ class Bind(DnsServer):
         "tsig": tsig.SCHEMA,
         "updates": updates.SCHEMA,
         "tls": tls.SCHEMA,
-        "lab_access": schema.boolean("Lets services without `stands_for` ask, whatever your options allow."),
+        "lab_access": schema.boolean("Lets all of the lab ask, whatever your options allow."),
     }
     dialect = Dialect(
         opening=r"(?:controls|logging|managed-keys|options|statistics-channels|trust-anchors|trusted-keys)\s*\{"

@@ -1,10 +1,9 @@
-"""`stands_for`, and the fitting of NSD's and Knot's configs."""
+"""The fitting of NSD's and Knot's configs."""
 
 import json
 
 import pytest
 
-from dnsb.core.problems import LabError
 from dnsb.images.dns.config import knot_parser, nsd_parser
 from dnsb.pipeline import compile_lab
 
@@ -13,18 +12,17 @@ MAINS = {"bind": "named.conf", "unbound": "unbound.conf", "nsd": "nsd.conf", "kn
 
 @pytest.fixture
 def fitted(tmp_path, cli):
-    """The config as the server gets it. The server is at .5, and its peer at .9."""
+    """The config as the server gets it. The server is at .5."""
 
-    def fitted(software, config, peer="203.0.113.2", **keys):
+    def fitted(software, config, **keys):
         main = f"/etc/{software}/{MAINS[software]}"
         server = {
             "image": software,
             "address": "10.9.0.5",
-            "stands_for": "198.51.100.1",
             "files": {main: config},
             **keys,
         }
-        builds = {"ns": server, "peer": {"image": "client", "address": "10.9.0.9", "stands_for": peer}}
+        builds = {"ns": server}
         (tmp_path / "lab.yml").write_text(json.dumps({"name": "x", "inet": "10.9.0.0/24", "builds": builds}))
         compile_lab(tmp_path / "lab.yml")
         assert cli("build", str(tmp_path / "lab.yml"), "-o", str(tmp_path / "out"))[0] == 0
@@ -34,49 +32,12 @@ def fitted(tmp_path, cli):
     return fitted
 
 
-@pytest.mark.parametrize(
-    ("written", "result"),
-    [
-        ("203.0.113.2;", "10.9.0.9;"),
-        ("203.0.113.20;", "203.0.113.20;"),
-        ("!203.0.113/24; any;", "!{ 10.9.0.9; 203.0.113/24; }; any;"),
-        ("10/8;", "{ !10.9.0.9; 10/8; };"),
-        ("localnets;", "{ !10.9.0.9; localnets; };"),
-        ("0.0.0.0/0;", "0.0.0.0/0;"),
-    ],
-)
-def test_a_list_of_binds_says_of_a_peer_what_it_does_in_production(fitted, written, result):
-    assert f"allow-transfer {{ {result} }};" in fitted(
-        "bind", f"options {{ allow-transfer {{ {written} }}; }};"
-    )
-
-
-@pytest.mark.parametrize(
-    ("written", "results"),
-    [
-        ("203.0.113.2", ["10.9.0.9"]),
-        ("203.0.113.1-203.0.113.9", ["10.9.0.9", "203.0.113.1-203.0.113.9"]),
-        ("10.0.0.0/8", ["10.0.0.0-10.9.0.8", "10.9.0.10-10.255.255.255"]),
-        ("10.9.0.9", ["0.0.0.0"]),
-    ],
-)
-def test_so_does_one_of_nsds_or_knots(fitted, written, results):
-    nsd = fitted("nsd", f"pattern:\n name: p\n provide-xfr: {written} k\n")
-    assert "name: p " + "".join(f'provide-xfr: {result} "k" ' for result in results) + "server:" in nsd
-    assert f"address: [{', '.join(results)}]" in fitted("knot", f"acl:\n  - id: a\n    address: {written}\n")
-
-
-def test_lab_access_leaves_the_peer_to_the_users_lists(fitted):
+def test_lab_access_opens_each_list_that_allows_anyone(fitted):
     lists = "allow-query {192.0.2.0/24;}; allow-recursion { none; }; blackhole { 10/8; };"
     config = fitted("bind", f"options {{ {lists} }};", lab_access=True)
-    assert "allow-query { { !10.9.0.9; 10.9.0.0/24; }; 192.0.2.0/24;};" in config
+    assert "allow-query { { 10.9.0.0/24; }; 192.0.2.0/24;};" in config
     assert "allow-recursion { none; };" in config
-    assert "blackhole { !{ !10.9.0.9; 10.9.0.0/24; }; { !10.9.0.9; 10/8; }; };" in config
-
-
-def test_and_one_of_unbounds(fitted):
-    config = "server:\n access-control: 0.0.0.0/0 allow\n access-control: 203.0.113.0/24 deny\n"
-    assert "access-control: 10.9.0.9 deny" in fitted("unbound", config)
+    assert "blackhole { !{ 10.9.0.0/24; }; 10/8; };" in config
 
 
 def test_a_server_listens_at_its_own_address_and_its_own_ports(fitted):
@@ -87,14 +48,6 @@ def test_a_server_listens_at_its_own_address_and_its_own_ports(fitted):
     assert "ip-address: 127.0.0.1@53 ip-address: 10.9.0.5@53" in nsd
     knot = fitted("knot", "server:\n  listen: [ 192.0.2.1@53, 2001:db8::1@53, ::@53 ] # all\n")
     assert "listen: [10.9.0.5@53] # all" in knot and "automatic-acl" not in knot
-
-
-@pytest.mark.parametrize(
-    ("peer", "reason"), [("198.51.100.1", "stands for 198.51.100.1 too"), ("ns2", "not an IP")]
-)
-def test_bad_addresses(fitted, peer, reason):
-    with pytest.raises(LabError, match=reason):
-        fitted("nsd", "server:\n", peer)
 
 
 def test_the_files_of_nsds_zones():
@@ -117,7 +70,7 @@ def test_the_files_of_knots_zones():
     assert files == ["/z/a.test.zone", "/var/lib/knot/test/bc/bc.test.db"]
 
 
-@pytest.mark.parametrize("primary", ["203.0.113.2", "203.0.113.3"])
+@pytest.mark.parametrize("primary", ["10.9.0.9", "10.9.0.10"])
 def test_a_secondary_starts_without_its_last_copy(tmp_path, cli, primary):
     (tmp_path / "nsd").mkdir()
     (tmp_path / "nsd/nsd.conf").write_text(
@@ -127,7 +80,7 @@ def test_a_secondary_starts_without_its_last_copy(tmp_path, cli, primary):
         (tmp_path / "nsd" / name).write_text("@ SOA a b 1 1 1 1 1\n")
     builds = {
         "ns": {"image": "nsd", "volumes": ["./nsd:/etc/nsd"]},
-        "p": {"image": "client", "stands_for": "203.0.113.2"},
+        "p": {"image": "client", "address": "10.9.0.9"},
     }
     (tmp_path / "lab.yml").write_text(json.dumps({"name": "x", "inet": "10.9.0.0/24", "builds": builds}))
     assert cli("build", str(tmp_path / "lab.yml"), "-o", str(tmp_path / "out"))[0] == 0
