@@ -61,9 +61,7 @@ def main() -> None:
                     assert running.exec("root", ["ping", "-c1", "-W1", "s7"]).code == 0
                 finally:
                     running.down(volumes=True)
-    print(
-        f"{args.services} services, {args.subnets} subnets, {args.rounds} rounds: seconds (median, range, ratio)"
-    )
+    print(f"{args.services} services, {args.rounds} rounds: seconds (median, range, ratio)")
     floor = statistics.median(times["one network"])
     for name, seconds in times.items():
         median = statistics.median(seconds)

@@ -334,11 +334,11 @@ def test_subnets_span_the_machines_with_ipv6_and_anycast(lab):
     builds = """
       gw: {image: router, subnets: [office, dc], nat: office, machine: one}
       desk: {image: client, subnets: office, machine: two}
-      ns: {image: bind, subnets: dc, anycast: 192.0.2.53, behavior: test master www A 192.0.2.1, machine: two}"""
+      ns: {image: bind, subnets: dc, anycast: 192.0.2.53, behavior: t master www A 192.0.2.1, machine: two}"""
     more = "inet6: fd00:17::/64\nsubnets: {office: 192.168.1.0/24, dc: 198.51.100.0/24}\n"
     lab = small(lab, "routed", lab.site.section(), builds, more)
     lab("up")
-    assert lab.inside("desk", "dig +short @192.0.2.53 www.test") == "192.0.2.1"
+    assert lab.inside("desk", "dig +short @192.0.2.53 www.t") == "192.0.2.1"
     # Larger than a packet, so the sizes of both tunnels must fit.
     assert "ttl=63" in lab.inside(
         "desk", "ping -c1 -s 3000 ns; ping -c1 -s 3000 fd00:17:c633:6400:198:51:100:3"

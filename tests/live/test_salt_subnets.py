@@ -279,14 +279,8 @@ def test_a_hardened_node_gets_packages_and_stays_on_its_subnet(lab):
     assert lab.run("box", "nft -f -", stdin=FIREWALL.encode()).code == 0
     eventually(lambda: pings(lab, "desk", "box") and pings(lab, "ns-e", "box"), seconds=10)
     # Flows differ in their source port on the carrier, so one is not enough.
-    assert (
-        output(
-            lab,
-            "desk",
-            "for n in $(seq 12); do timeout 1 bash -c ': </dev/tcp/box/81' 2>&1; done | grep -c 'connect: .*refused'",
-        )
-        == "12"
-    )
+    tries = lab.run("desk", "for n in $(seq 12); do timeout 1 bash -c ': </dev/tcp/box/81'; done")
+    assert tries.stderr.count("connect: Connection refused") == 12
     assert ask(lab, "box", "@ns www.shop.test") == "10.0.0.2"
     output(lab, "box", "nft flush ruleset")
 
