@@ -181,6 +181,11 @@ def test_a_published_port_leads_to_the_subnet(lab, port):
     assert str(reply.answer[0][0]) == "10.0.0.3"
 
 
+def test_the_host_reaches_a_service_on_inet(lab):
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((lab.address("flat"), 81), 5)
+
+
 def test_a_routers_own_config_and_rules_take_effect(lab):
     assert connects(lab, "visitor", "salt", 4505) and connects(lab, "flat", "salt", 4506)
     assert not connects(lab, "visitor", "salt", 4506)

@@ -21,8 +21,8 @@ _UPDATE = f"{FOLDER}/update"
 _ANNOUNCE = f"{FOLDER}/announce"
 # Ends each line of /etc/hosts that an update replaces.
 _MARK = "# dnsb"
-# An address for documentation. The service gets a route that refuses it, so a lookup fails at once.
-_NO_RESOLVER = "192.0.2.0"
+# A reserved address, which no subnet can have. The service gets a route that refuses it, so lookups fail.
+_NO_RESOLVER = "240.0.0.0"
 
 
 def with_subnets(specs: Mapping[str, ContainerSpec], context: Context) -> dict[str, ContainerSpec]:
@@ -96,7 +96,7 @@ def _files(spec: ContainerSpec, names: str, forwarder: str | None, context: Cont
         forwarder=forwarder,
         servers=servers,
         cuts=SAVED_RULES,
-        refused=_NO_RESOLVER if servers == [_NO_RESOLVER] and not routing.subnet_of(_NO_RESOLVER) else None,
+        refused=_NO_RESOLVER if servers == [_NO_RESOLVER] else None,
     )
     own_routes = [] if service.is_router else routes(service, lab, routing)
     update = bgp.render(
