@@ -101,7 +101,8 @@ class LinkStep(_Step):
     def nodes(self, lab: Lab, check: Map) -> list[Service]:
         """A subnet stands for its routers, which enforce its cuts, or else for all that are on it."""
         subnets, globs = cuts.split(lab, listed(check["link"]))
-        members = [service for subnet in subnets for service in Routing(lab).members[subnet]]
+        routing = Routing(lab)
+        members = [service for subnet in subnets for service in routing.members[subnet]]
         names = [service.name for service in [one for one in members if one.is_router] or members]
         return lab.select([*globs, *names])
 

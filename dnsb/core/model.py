@@ -87,6 +87,11 @@ class Subnet(NamedTuple):
     def networks(self) -> list[IPv4Network | IPv6Network]:
         return [self.network, self.network6] if self.network6 else [self.network]
 
+    def with_length(self, address: str) -> str:
+        """As `ip address add` takes it."""
+        lengths = {network.version: network.prefixlen for network in self.networks}
+        return f"{address}/{lengths[ip_address(address).version]}"
+
 
 class ComposeKeys(NamedTuple):
     """The user's Compose keys, from beside dnsb's and from under `compose`. None means absent.
@@ -185,6 +190,10 @@ class Service(NamedTuple):
         return [*(address for place in places for address in place.addresses), *map(str, self.anycast)]
 
     @property
+    def has_ipv6(self) -> bool:
+        return any(":" in address for address in self.addresses)
+
+    @property
     def _first(self) -> Interface | None:
         return self.subnets[0] if self.subnets else self.lab_interface
 
@@ -280,6 +289,11 @@ class Lab(NamedTuple):
         """All in which its services have their own addresses."""
         subnets = self.subnets.values() or [Subnet(self.inet, self.inet6)]
         return [network for subnet in subnets for network in subnet.networks]
+
+    def stack_owner(self, service: Service) -> Service:
+        """The service whose network stack this one uses: by `network_mode` another's, or else its own."""
+        kind, _, name = (service.compose.network_mode or "").partition(":")
+        return self.services.get(name, service) if kind == "service" else service
 
     def resolver_address(self, service: Service) -> str | None:
         """Its `resolver` is a service's name, or an anycast address."""

@@ -96,11 +96,10 @@ class CopiedSubnets:
     def plug(self, service: Service, port: str) -> Iterator[str]:
         """For the copy. The helper gets the other end of each link, under a name that starts with `port`."""
         for number, place in enumerate(service.subnets):
-            lengths = {net.version: net.prefixlen for net in self._lab.subnets[place.network].networks}
+            subnet = self._lab.subnets[place.network]
             yield f"link add name {place.network} up type veth peer name {port}-{number} netns 1"
             for address in place.addresses:
-                length = lengths[ip_address(address).version]
-                yield f"address add {address}/{length} dev {place.network}{_flags(address, place)}"
+                yield f"address add {subnet.with_length(address)} dev {place.network}{_flags(address, place)}"
         for address in service.anycast:
             yield f"address add {address} dev lo{_flags(address, service.subnets[0])}"
         yield from self._routes(service)

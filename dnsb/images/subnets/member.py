@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from ipaddress import IPv4Address, ip_address
+from ipaddress import IPv4Address
 
 from dnsb.context import Context
 from dnsb.core.container import ContainerSpec
@@ -113,25 +113,28 @@ def _files(spec: ContainerSpec, names: str, forwarder: str | None, context: Cont
         names=_hosts(spec, names, lab),
         mark=_MARK,
     )
+    programs = context.shared(_programs)
     files = {
         "setup": File(setup),
         "update": File(update, effect="reload"),
-        "watch": _program("watch.pl", context),
+        "watch": programs["watch.pl"],
     }
     if service.anycast:
-        files["announce"] = _program("announce.py", context)
+        files["announce"] = programs["announce.py"]
         files["bird.conf"] = File(bgp.config(service, context), effect="reload")
     return files
 
 
-def _program(name: str, context: Context) -> File:
-    return File(context.inputs.file(TEMPLATES / "subnets" / name).data, 0o755)
+def _programs(context: Context) -> Tree:
+    folder = TEMPLATES / "subnets"
+    return {
+        name: File(context.inputs.file(folder / name).data, 0o755) for name in ("watch.pl", "announce.py")
+    }
 
 
 def _link(place: Interface, lab: Lab) -> tuple[str, int, list[str]]:
     """Its name, its number in VXLAN, and its addresses with their lengths."""
-    lengths = {network.version: network.prefixlen for network in lab.subnets[place.network].networks}
-    addresses = [f"{address}/{lengths[ip_address(address).version]}" for address in place.addresses]
+    addresses = list(map(lab.subnets[place.network].with_length, place.addresses))
     return place.network, vxlan_id(place.network), addresses
 
 

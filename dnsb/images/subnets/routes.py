@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_network
+from operator import itemgetter
 from typing import NamedTuple
 
 from dnsb.core.model import Interface, Lab, Service
@@ -50,11 +51,9 @@ def routes(service: Service, lab: Lab, routing: Routing) -> list[StaticRoute]:
     result = [route for target in _DEFAULTS if is_sealed for route in _ranked(target, choices)]
     if len(choices) > 1 or not is_sealed:
         for target, subnets in _targets(service, lab, routing):
-            nearest = sorted(choices, key=lambda gateway: _distance(gateway, subnets, routing))
-            result += _ranked(target, [one for one in nearest if _distance(one, subnets, routing) < _FAR])
-            result += (
-                [] if is_sealed or (":" in target and not service.ip6) else [StaticRoute(target, None, _FAR)]
-            )
+            result += _ranked(target, _nearest_first(choices, subnets, routing))
+            if not is_sealed and (service.ip6 or ":" not in target):
+                result.append(StaticRoute(target, None, _FAR))
     return result
 
 
@@ -71,6 +70,12 @@ def _targets(service: Service, lab: Lab, routing: Routing) -> Iterator[tuple[str
     for address, holders in routing.anycast.items():
         if address not in service.anycast:
             yield str(ip_network(address)), [place.network for holder in holders for place in holder.subnets]
+
+
+def _nearest_first(choices: Sequence[Gateway], subnets: Sequence[str], routing: Routing) -> list[Gateway]:
+    """Those that lead to any of these subnets."""
+    measured = ((_distance(gateway, subnets, routing), gateway) for gateway in choices)
+    return [gateway for distance, gateway in sorted(measured, key=itemgetter(0)) if distance < _FAR]
 
 
 def _distance(gateway: Gateway, subnets: Sequence[str], routing: Routing) -> int:

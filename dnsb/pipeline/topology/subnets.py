@@ -105,9 +105,7 @@ def _check_routes(lab: Lab, edges: Sequence[Edge], routing: Routing, problems: P
 
 def _on_network(lab: Lab, name: str) -> Service | None:
     """The service whose place on the subnets this one has: its own, or by `network_mode` another's."""
-    service = lab.services.get(name)
-    if service and service.compose.shares_network:
-        service = lab.services.get(str(service.compose.network_mode).removeprefix("service:"))
+    service = lab.stack_owner(lab.services[name]) if name in lab.services else None
     return service if service and service.subnets else None
 
 

@@ -86,7 +86,7 @@ def own_places(
             # It is a mistake, for the server to name, or the path of a socket.
             kept.append(word)
             continue
-        if address in ("::", "::1") and not listening.has_ipv6(service):
+        if address in ("::", "::1") and not service.has_ipv6:
             continue
         if address and listening.is_as_written(service):
             listening.warn_if_foreign(user_config, address, setting)

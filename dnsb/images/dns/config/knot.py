@@ -70,7 +70,7 @@ def _listening(user_config: UserConfig, conf: KnotConf) -> list[str]:
     # Knot listens nowhere unless it is told to.
     if taken["listen"] or (user_config.main and listening.is_as_written(user_config.service)):
         return declared.places_to_add(user_config, taken["listen"], next(iter(conf.listening()), None))
-    return ["0.0.0.0@53", *["::@53"] * listening.has_ipv6(user_config.service)]
+    return ["0.0.0.0@53", *["::@53"] * user_config.service.has_ipv6]
 
 
 def _paths(user_config: UserConfig, conf: KnotConf, start: StartScript) -> bool:

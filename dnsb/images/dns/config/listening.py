@@ -18,10 +18,6 @@ def is_as_written(service: Service) -> bool:
     return bool(service.subnets)
 
 
-def has_ipv6(service: Service) -> bool:
-    return any(":" in address for address in service.addresses)
-
-
 def is_foreign(service: Service, word: str) -> bool:
     """Whether it is an address, and one of another machine."""
     if (address := single(word)) is None:

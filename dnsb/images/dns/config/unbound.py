@@ -258,7 +258,7 @@ class UnboundConfig:
         service = self._user_config.service
         with suppress(ValueError):
             parsed = ip_address(address)
-            if parsed.version == 6 and not listening.has_ipv6(service):
+            if parsed.version == 6 and not service.has_ipv6:
                 return True
         return listening.is_foreign(service, address)
 

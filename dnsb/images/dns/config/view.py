@@ -114,10 +114,6 @@ class ServerView(NamedTuple):
         return ["0.0.0.0", *["::"] * self.ipv6]
 
 
-def has_ipv6(service: Service) -> bool:
-    return any(":" in address for address in service.addresses)
-
-
 def names_of(*groups: Iterable[Primary | Secondary | Upstream]) -> list[str]:
     return [zone.name for group in groups for zone in group]
 
@@ -193,7 +189,7 @@ def view_of(
         private=clients,
         protocols=tls.protocols(service),
         like_dnsb=lab.like_dnsb,
-        ipv6=has_ipv6(service),
+        ipv6=service.has_ipv6,
     )
 
 

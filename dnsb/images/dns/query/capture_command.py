@@ -16,6 +16,7 @@ from dnsb.core.problems import error
 from dnsb.core.routing import BGP_PORT, PROBE_SOURCE, VXLAN_PORT, Routing
 from dnsb.core.words import plural, some
 from dnsb.images.dns.query.questions import seconds
+from dnsb.images.subnets.routes import gateways
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.base import Capture
 from dnsb.runtime.running import RunningLab
@@ -41,7 +42,7 @@ def capture_command(args: Namespace, session: Session) -> int:
         raise error("a capture is not text", hint="name a file with -o, or pipe it into 'wireshark -k -i -'")
     running = session.open()
     service = running.lab.service(args.service).name
-    host = _stack_owner(running.lab, service)
+    host = running.lab.stack_owner(running.lab.services[service])
     subnets = [place.network for place in host.subnets]
     if args.interface in running.lab.subnets and args.interface not in subnets:
         hint = f"it is on {some(subnets)}" if subnets else None
@@ -70,15 +71,6 @@ def capture_command(args: Namespace, session: Session) -> int:
     return 0
 
 
-def _stack_owner(lab: Lab, name: str) -> Service:
-    """The service whose network stack this one uses."""
-    service = lab.services[name]
-    mode = service.compose.network_mode or ""
-    return (
-        lab.services.get(mode.removeprefix("service:"), service) if mode.startswith("service:") else service
-    )
-
-
 def _only(running: RunningLab, service: str, subnets: Sequence[str]) -> str:
     """tcpdump listens on one interface or on all, and its filter knows them only by number."""
     result = running.run_tool(
@@ -96,10 +88,7 @@ def _own_packets(lab: Lab, service: Service) -> Iterator[str]:
     yield f"icmp and icmp[0] = 3 and icmp[17] = 17 and icmp[28:2] = {VXLAN_PORT}"
     yield f"tcp port {BGP_PORT}"
     # Hosts ask their routers twice a second whether they are there.
-    routers = Routing(lab).routers
-    for own in service.subnets:
-        places = (place for router in routers[own.network] for place in router.subnets)
-        yield from (f"arp host {place.address}" for place in places if place.network == own.network)
+    yield from (f"arp host {gateway.place.address}" for gateway in gateways(service, Routing(lab)))
     for address in service.anycast:
         yield f"host {address} and host {'::1' if ':' in address else PROBE_SOURCE}"
 

@@ -16,7 +16,7 @@ from dnsb.images.dns.config.fragments import Fragments
 from dnsb.images.dns.config.merge import MergedConfig
 from dnsb.images.dns.config.start_script import StartScript
 from dnsb.images.dns.config.user_config import UserConfig
-from dnsb.images.dns.config.view import ETC, HOME, SECRETS, ServerView, has_ipv6
+from dnsb.images.dns.config.view import ETC, HOME, SECRETS, ServerView
 from dnsb.images.dns.options import OPTIONS
 from dnsb.images.dns.servers.base import AUTHORITATIVE, RESOLVING, ControlCommands, DnsServer
 from dnsb.images.platforms.debian import BOOKWORM, TRIXIE
@@ -140,7 +140,7 @@ class Bind(DnsServer):
         return propose.propose(existing, self.name)
 
     def command_of(self, service: Service) -> Sequence[str]:
-        return [word for word in self.command if word != "-4" or not has_ipv6(service)]
+        return [word for word in self.command if word != "-4" or not service.has_ipv6]
 
     def stock(self, service: Service) -> Mapping[str, str]:
         # The package's own would name the real root servers, and lack the lab's options.
