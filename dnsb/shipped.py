@@ -52,6 +52,7 @@ COMMANDS = {
     "shell": ("dnsb.cli.containers:SHELL", "open a shell in a service"),
     "test": ("dnsb.cli.checks:TEST", "start the lab and run its checks"),
     "watch": ("dnsb.cli.checks:WATCH", "rebuild, update and check on each save"),
+    "ui": ("dnsb.cli.ui:UI", "watch the lab in a browser, with its queries as they happen"),
     "doctor": ("dnsb.cli.doctor:DOCTOR", "find what would keep a lab from starting"),
     "dig": ("dnsb.images.dns.query.dig_command:DIG", "ask the lab's DNS servers"),
     "compare": ("dnsb.images.dns.query.compare_command:COMPARE", "show where DNS servers' answers differ"),

@@ -164,10 +164,11 @@ class Workflow:
             targets.project_name(resolved.lab.name), resolved.output_dir.project, resolved.lab
         )
 
-    def require_engine(self) -> None:
-        """Raises if the user's own engine does not answer, unless the lab runs on others."""
+    def require_watchable(self) -> None:
+        """Raises for what no save could mend: there is no lab file, or no engine for it."""
         from dnsb import pipeline
 
+        self.path.stat()
         try:
             engines.require(to_start=False)
         except LabError:
@@ -322,8 +323,13 @@ class Workflow:
         if self._strict and (warnings := {str(e): None for e in events if isinstance(e, CodeWarning)}):
             raise error("\n".join(["expected no warning, as --strict is given", *warnings]))
 
-    def watch(self) -> None:
-        """Builds, updates and checks on each save. Returns at a Ctrl-C between two rounds."""
+    def watch(
+        self, begins: Callable[[], None] = lambda: None, opened: Callable[[RunningLab], None] = lambda _: None
+    ) -> None:
+        """Builds, updates and checks on each save. Returns at a Ctrl-C between two rounds.
+
+        `begins` is called before each build, and `opened` with each that has succeeded.
+        """
         from dnsb import pipeline
         from dnsb.runtime import watch
 
@@ -331,6 +337,7 @@ class Workflow:
         while True:
             inputs = Inputs(self.options.root(self.path))
             watcher = None
+            begins()
             try:
                 running = self.open(inputs)
                 mounts = watch.followed_mounts(running.specs.values(), running.project)
@@ -339,6 +346,7 @@ class Workflow:
                     self.reporter.emit(Renamed(last.name, running.name))
                     last.down()
                 last = running
+                opened(running)
                 with running.in_use():
                     running.keep_up()
                     running.rebuild()
@@ -367,9 +375,10 @@ class Workflow:
         return self._capacity
 
     def _tool_image(self, context: Context, tool: Tool) -> str:
-        return build_tool_image(
-            context, tool, lambda path: Workflow(path, reporter=self.reporter, connect=self._connect).open()
-        )
+        def open_lab(path: Path) -> RunningLab:
+            return Workflow(path, reporter=self.reporter, connect=self._connect).open(quietly=True)
+
+        return build_tool_image(context, tool, open_lab)
 
 
 def _blueprint(built: BuildResult, compiled: Callable[[], Compiled]) -> tuple[Blueprint, Context]:

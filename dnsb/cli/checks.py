@@ -75,11 +75,7 @@ def test_command(args: Namespace, session: Session) -> int:
     def passes(workflow: Workflow) -> bool:
         if args.upgrade_from is not None and args.reuse:
             raise error("--upgrade-from needs fresh nodes, so it cannot go with --reuse")
-        names = []
-        # The build will say all that is wrong.
-        with suppress(LabError):
-            names = variants(args.lab, workflow.options)
-        if not names:
+        if not (names := variant_names(workflow)):
             return _test(args, workflow)
         from dnsb.runner.variants import VariantTest, test_variants
 
@@ -99,11 +95,22 @@ def _test(args: Namespace, workflow: Workflow) -> bool:
     return all(result.ok for result in results)
 
 
+def variant_folder(output: Path, name: str) -> Path:
+    return Path(f"{absolute(output)}{Variant(name).suffix}")
+
+
+def variant_names(workflow: Workflow) -> list[str]:
+    # The build will say all that is wrong.
+    with suppress(LabError):
+        return variants(workflow.path, workflow.options)
+    return []
+
+
 def _variant_workflow(args: Namespace, first: str, name: str, reporter: Reporter) -> Workflow:
     """The folder of `-o` goes to the first variant that is tested. The others get folders beside it."""
     output = args.output_dir
     if output and name != first:
-        output = Path(f"{absolute(output)}{Variant(name).suffix}")
+        output = variant_folder(output, name)
     return workflow_for(Namespace(**vars(args) | {"variant": name, "output_dir": output}), reporter)
 
 
@@ -137,7 +144,7 @@ def watch_arguments(parser: ArgumentParser) -> None:
     events_argument(parser)
 
 
-class _WatchTerminal(CommandTerminal):
+class WatchTerminal(CommandTerminal):
     def show(self, event: Event) -> None:
         if isinstance(event, Ready):
             self.print(f"{time.strftime('%H:%M:%S')} {ready_line(event)}")
@@ -147,13 +154,11 @@ class _WatchTerminal(CommandTerminal):
 
 def watch_command(args: Namespace, session: Session) -> int:
     def watch(workflow: Workflow) -> bool:
-        # No save could mend these two.
-        args.lab.stat()
-        workflow.require_engine()
+        workflow.require_watchable()
         workflow.watch()
         return True
 
-    return run_workflow(args, watch, _WatchTerminal(args))
+    return run_workflow(args, watch, WatchTerminal(args))
 
 
 TEST = Command(test_arguments, test_command)

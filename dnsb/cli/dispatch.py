@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from dnsb import shipped
 from dnsb.console.printing import note, show_problems
-from dnsb.core import plugins, unsupported
+from dnsb.core import plugins
 from dnsb.core.problems import as_problems, closest
 from dnsb.core.secrets import SECRETS
 from dnsb.interfaces.command import Command
@@ -40,8 +40,6 @@ def add_command(name: str, add_parser: Callable[..., ArgumentParser]) -> None:
 
 
 def mistyped(word: str) -> str:
-    if word in unsupported.COMMANDS:
-        return unsupported.COMMANDS[word]
     match = closest(word, COMMANDS.names())
     return f"'{word}' is neither a command nor a file" + (f"; did you mean '{match}'?" if match else "")
 

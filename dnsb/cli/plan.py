@@ -11,7 +11,7 @@ from dnsb.builder import plan_lab
 from dnsb.cli.build import plan_json
 from dnsb.console.arguments import json_argument, lab_arguments, lab_options
 from dnsb.console.printing import print_json, show_problems
-from dnsb.core.secrets import SECRETS
+from dnsb.core.secrets import SECRETS, holds_private_key
 from dnsb.core.words import plural
 from dnsb.interfaces.command import Command, Session
 from dnsb.output.plan import Plan
@@ -52,7 +52,7 @@ def diff(plan: Plan, output: Output, project: Path) -> Iterator[str]:
             continue
         file = output.files.get(path)
         old, new = _read(project / path), file.data if file else b""
-        if not SECRETS.shown and (b"PRIVATE KEY" in old + new or b"PrivateKey" in old + new):
+        if holds_private_key(old + new):
             yield f"Private key {path} {'is removed' if file is None else 'changes' if old else 'is new'}"
         elif b"\0" in old + new:
             yield f"Binary file {path} differs"

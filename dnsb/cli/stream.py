@@ -11,12 +11,11 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import UTC, datetime
 from pathlib import Path
 
 from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_options
-from dnsb.core.events import Diagnostic, Error, Event, Finished, InVariant, Reader, as_data, type_of
+from dnsb.core.events import Diagnostic, Error, Event, Finished, Reader, event_as_data
 from dnsb.core.problems import as_problems, error
 from dnsb.report import destination
 from dnsb.runtime.progress import Reporter
@@ -68,7 +67,7 @@ def workflow_for(args: Namespace, reporter: Reporter | None = None) -> Workflow:
         lab_options(args)._replace(say=stream.step, progress=count),
         reporter=stream,
         keep_caches=getattr(args, "keep_caches", False),
-        with_topology=bool(getattr(args, "html", None) or getattr(args, "events", None)),
+        with_topology=any(getattr(args, flag, None) for flag in ("html", "events", "draws")),
         strict=getattr(args, "strict", False),
         coverage=getattr(args, "coverage", False),
     )
@@ -121,10 +120,6 @@ def _event_file(args: Namespace) -> Iterator[list[Reader]]:
     with nullcontext(sys.stdout) if _events_on_stdout(args) else destination.opened(args.events) as file:
 
         def write(event: Event) -> None:
-            head = {"type": "", "time": datetime.now(UTC).isoformat(timespec="milliseconds")}
-            if isinstance(event, InVariant):
-                head["variant"], event = event
-            head["type"] = type_of(type(event))
-            print(json.dumps(head | as_data(event)), file=file, flush=True)
+            print(json.dumps(event_as_data(event)), file=file, flush=True)
 
         yield [write]

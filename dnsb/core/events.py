@@ -1,13 +1,14 @@
-"""All that `up`, `test`, `watch` and `converge` report, as plain data. docs/reference/events.md lists it.
+"""All that the commands which run a lab report, as plain data. docs/reference/events.md lists it.
 
-The terminal, the JSON result, JUnit, the HTML report and `--events` read nothing but this stream.
+The terminal, the JSON result, JUnit, the HTML report, `--events` and `dnsb ui` are readers of this stream.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 from dnsb.core.problems import Pos, Problem, Source
 
@@ -66,6 +67,9 @@ class Card(NamedTuple):
     software: str = ""
     address: str = ""
     facts: Mapping[str, Sequence[str]] = {}
+    machine: str = ""
+    # The service whose `count` has made it.
+    copy_of: str = ""
 
 
 class Relation(NamedTuple):
@@ -75,6 +79,17 @@ class Relation(NamedTuple):
     source: str
     target: str
     subjects: Sequence[str]
+
+
+class ServiceState(NamedTuple):
+    """`state` is "ready", "starting", "unhealthy", "absent", or else the engine's word, such as "exited"."""
+
+    name: str
+    state: str
+    exit_code: int | None = None
+    # Whether its queries are heard. If that was tried in vain, `tap_error` says why.
+    tapped: bool = False
+    tap_error: str = ""
 
 
 # The events. Each one's `type` is its class name, as in `check_result`.
@@ -305,6 +320,44 @@ class Waiting(NamedTuple):
     """`watch` waits for the next save."""
 
 
+class Services(NamedTuple):
+    """`links` has those in force, by service or subnet. With an `error`, nothing is known."""
+
+    states: Sequence[ServiceState]
+    links: Mapping[str, Mapping[str, Any]]
+    error: str = ""
+
+
+class Query(NamedTuple):
+    """`source` and `target` are services, or else addresses. `at` is Unix time by the engine's clock."""
+
+    number: int
+    at: float
+    source: str
+    target: str
+    name: str
+    record_type: str
+    transport: str
+
+
+class Response(NamedTuple):
+    """The reply to the query of this `number`. At an anycast address, `server` is the one that got it."""
+
+    number: int
+    server: str
+    rcode: str
+    summary: str
+    records: Sequence[str]
+    milliseconds: float
+
+
+class Traffic(NamedTuple):
+    """The queries that each service got in a second, and the services of which only a sample is shown."""
+
+    rates: Mapping[str, int]
+    sampled: Sequence[str]
+
+
 class Finished(NamedTuple):
     """The last event."""
 
@@ -315,7 +368,7 @@ class Finished(NamedTuple):
 Event = (
     Built | Topology | Steps | Progress | Status | Ready | CheckStarted | AgentsStarted | AgentRun
     | CodeWarning | NodeResult | Case | CompileResult | CheckResult | Summary | Coverage | Variants
-    | InVariant | VariantResult | Renamed | Error | Waiting | Finished
+    | InVariant | VariantResult | Renamed | Error | Waiting | Services | Query | Response | Traffic | Finished
 )  # fmt: skip
 Reader = Callable[[Event], None]
 
@@ -331,6 +384,28 @@ def as_data(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
     return list(map(as_data, value)) if isinstance(value, list | tuple) else value
+
+
+def event_as_data(event: Event) -> dict[str, Any]:
+    """As a line of `--events` has it."""
+    head = {"type": "", "time": datetime.now(UTC).isoformat(timespec="milliseconds")}
+    if isinstance(event, InVariant):
+        head["variant"], event = event
+    return {**head, "type": type_of(type(event)), **as_data(event)}
+
+
+def event_from_data(data: Mapping[str, Any]) -> Event:
+    def typed(value: Any, hint: Any) -> Any:
+        if isinstance(value, list):
+            return [typed(item, get_args(hint)[0]) for item in value]
+        kind = hint if get_origin(hint) is None else get_args(hint)[0]
+        if isinstance(value, dict) and hasattr(kind, "_fields"):
+            return kind(**{name: typed(value[name], part) for name, part in get_type_hints(kind).items()})
+        return value
+
+    kind = next(kind for kind in get_args(Event) if type_of(kind) == data["type"])
+    event: Event = typed(data, kind)
+    return InVariant(data["variant"], event) if "variant" in data and kind is not VariantResult else event
 
 
 def with_texts(value: T, change: Callable[[str], str]) -> T:

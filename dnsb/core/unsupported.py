@@ -28,7 +28,6 @@ _SOFTWARE = {
     "knot_resolver6": "take version 5, as in 'image: knot_resolver'; or run its registry image with no 'ref' "
     "or 'behavior', and mount a config of your own",
 }
-COMMANDS = {"ui": "DNSB's 'ui' is not supported; 'dnsb graph LAB -o lab.html' draws a lab as a web page"}
 
 
 def compat_hint(service: str, services: Container[str]) -> str | None:

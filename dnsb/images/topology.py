@@ -49,7 +49,9 @@ def _card(service: Service, context: Context) -> Card:
             facts = dict(kind.facts(service, context))
     facts = {name: values for name, values in {"anycast": service.anycast, **facts}.items() if values}
     software = image.registry or image.dockerfile or made
-    return Card(service.name, *family, ", ".join(service.roles), software, address, facts)
+    copy_of = service.name.rpartition("-")[0] if service.name.endswith(f"-{service.number}") else ""
+    roles = ", ".join(service.roles)
+    return Card(service.name, *family, roles, software, address, facts, service.machine, copy_of)
 
 
 def topology_of(context: Context, edges: Sequence[Edge]) -> Topology:
@@ -94,4 +96,6 @@ def card_lines(card: Card, most: int) -> list[str]:
     """What stands under the name, with at most `most` values of each fact."""
     what = " · ".join(filter(None, [card.role, shortened(card.software)]))
     facts = [f"{name}: {some(values, most)}" for name, values in card.facts.items()]
-    return [line for line in (what, card.address, *facts) if line]
+    return [
+        line for line in (what, card.address, card.machine and f"machine: {card.machine}", *facts) if line
+    ]

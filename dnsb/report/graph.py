@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from dnsb.core import diagram
 from dnsb.core.diagram import Arrow, Box, Diagram
-from dnsb.core.events import Topology
+from dnsb.core.events import Relation, Topology
 from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS
 from dnsb.images.topology import NAT, ON, card_lines, drawn_ends, some, topology_of
-from dnsb.report.page import to_html
+from dnsb.report.drawing import draw
+from dnsb.report.page import render
 
 if TYPE_CHECKING:
     from dnsb.pipeline.results import Resolved
@@ -28,10 +29,20 @@ def _diagram(lab: Topology) -> Diagram:
     return Diagram(nodes, links, lab.name)
 
 
+def _page(lab: Topology) -> str:
+    relies: dict[str, list[Relation]] = {card.name: [] for card in lab.cards}
+    for relation in lab.relations:
+        relies[relation.source].append(relation)
+    services = [card for card in lab.cards if card.family not in ("outside", "subnet")]
+    return render(
+        "graph/page.html.j2", lab=lab, services=services, relies=relies, drawing=draw(lab), marks={}
+    )
+
+
 def render_graph(resolved: Resolved, form: str) -> str:
     """`form` is 'dot', 'mermaid', 'markdown' or 'html'."""
     lab = SECRETS.hide(topology_of(resolved.context, resolved.edges))
-    return to_html(lab) if form == "html" else diagram.render(_diagram(lab), form)
+    return _page(lab) if form == "html" else diagram.render(_diagram(lab), form)
 
 
 def write_graph(resolved: Resolved, path: Path, form: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The results of `dnsb test` as one HTML page, which needs no network."""
+"""The results of a test as HTML: the page of `--html`, and the same body for `dnsb ui`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from dnsb.core import compile_table
 from dnsb.core.events import AgentRun, CheckResult, NodeResult
 from dnsb.core.words import plural
 from dnsb.report import remarks
-from dnsb.report.page import draw, render
+from dnsb.report.drawing import draw
+from dnsb.report.page import render
 from dnsb.report.recording import Recording
 from dnsb.version import __version__
 
@@ -99,36 +100,70 @@ def _as_one(test: Recording) -> Recording:
         whole.warnings += (f"{part.variant}: {line}" for line in part.remarks())
     if coverage := test.coverage():
         whole.warnings += remarks.unreached(coverage)
-    whole.seconds = test.seconds
     return whole
 
 
-def results_page(test: Recording) -> str:
-    verdicts, test = test.verdicts, _as_one(test)
-    lab, results, nodes = test.topology, test.results, _nodes(test)
+def node_verdicts(test: Recording) -> dict[str, str]:
+    """Each node that was judged, as "passed" or "failed". A `dns` check judges the servers that it asks."""
+    verdicts: dict[str, str] = {}
+    for check in test.results:
+        own = {e.node: e.ok for e in test.on_nodes.get(check.number, ()) if isinstance(e, NodeResult)}
+        # A check can also fail as a whole, as under --strict.
+        if not own or (all(own.values()) and not check.ok):
+            own = dict.fromkeys(check.nodes, check.ok)
+        for node, ok in own.items():
+            verdicts[node] = verdicts.get(node, "passed") if ok else "failed"
+    return verdicts
+
+
+def outcome(test: Recording) -> tuple[bool, str]:
+    results = [result for part in test.parts for result in part.results]
     failed, checks = sum(not result.ok for result in results), plural(len(results), "check")
-    summary = f"{failed} of {checks} failed" if failed else f"{checks} passed"
+    return (
+        not failed,
+        f"{failed} of {checks} failed" if failed else f"{checks} passed" if results else "no checks",
+    )
+
+
+def _body(test: Recording) -> dict[str, object]:
+    """The values for `results/body.html.j2`."""
+    variants = remarks.variant_rows(test.verdicts) or [["VARIANT", "RESULT"]]
+    pending = ["pending", *[""] * (len(variants[0]) - 2)]
+    variants += ([name, *pending] for name, part in test.variants.items() if not part.verdict)
+    whole = _as_one(test)
+    nodes = _nodes(whole)
+    return {
+        "variants": variants if test.variants else [],
+        "results": whole.results,
+        "cases": remarks.folded_cases,
+        "case_counts": remarks.cases,
+        "compiles": compile_table.rows,
+        "remarks": whole.remarks(),
+        "qualifier": remarks.marks,
+        "notes": lambda result: [*remarks.skipped(result), *remarks.warnings(result)],
+        "nodes": nodes,
+        "unfolded": sum(bool(node.failures) for node in nodes) <= _MOST_OPEN,
+        "lines": _lines,
+        "duration": remarks.duration,
+    }
+
+
+def results_body(test: Recording) -> str:
+    return render("results/body.html.j2", **_body(test))
+
+
+def results_page(test: Recording) -> str:
+    lab, (ok, summary) = test.topology, outcome(test)
     return render(
         "results/page.html.j2",
-        name=test.name,
+        **_body(test),
+        name=test.parts[0].name,
         lab=lab,
         drawing=draw(lab) if lab else None,
-        marks={node.name: "failed" if node.failures else "passed" for node in nodes},
-        ok=not failed,
-        summary=summary if results else "no checks",
-        variants=remarks.variant_rows(verdicts),
-        results=results,
-        cases=remarks.folded_cases,
-        case_counts=remarks.cases,
-        compiles=compile_table.rows,
-        remarks=test.remarks(),
-        qualifier=remarks.marks,
-        notes=lambda result: [*remarks.skipped(result), *remarks.warnings(result)],
-        nodes=nodes,
-        unfolded=sum(bool(node.failures) for node in nodes) <= _MOST_OPEN,
+        marks=node_verdicts(test),
+        ok=ok,
+        summary=summary,
         seconds=test.seconds,
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         version=__version__,
-        lines=_lines,
-        duration=remarks.duration,
     )

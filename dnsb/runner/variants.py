@@ -43,7 +43,7 @@ class VariantTest(NamedTuple):
     run: Callable[[Workflow], object]
 
 
-class _Tally:
+class Tally:
     """Passes a variant's events on, and gives its verdict."""
 
     def __init__(self, name: str, reporter: Reporter) -> None:
@@ -89,7 +89,7 @@ class _Running(NamedTuple):
 def test_variants(names: Sequence[str], test: VariantTest, reporter: Reporter, jobs: int | None) -> bool:
     """Whether all have passed. `jobs` limits how many run at once; by default the engine's cores do."""
     reporter.emit(Variants(names))
-    tallies = [_Tally(name, reporter) for name in names]
+    tallies = [Tally(name, reporter) for name in names]
     if len(names) > 1 and jobs != 1:
         _Scheduler(test, jobs).run(tallies)
     else:
@@ -120,7 +120,7 @@ class _Scheduler:
         self._running: dict[str, _Running] = {}
         self._changed = threading.Condition()
 
-    def run(self, tallies: Sequence[_Tally]) -> None:
+    def run(self, tallies: Sequence[Tally]) -> None:
         try:
             for tally in tallies:
                 self._start(tally)
@@ -129,7 +129,7 @@ class _Scheduler:
             self._interrupt()
             raise
 
-    def _start(self, tally: _Tally) -> None:
+    def _start(self, tally: Tally) -> None:
         def pass_progress(event: Event) -> None:
             if isinstance(event, Progress | Status):
                 tally(event)
@@ -167,7 +167,7 @@ class _Scheduler:
             self._running[tally.name] = _Running(child.pid, claims, needs)
             threading.Thread(target=self._follow, args=(tally, events, child), daemon=True).start()
 
-    def _follow(self, tally: _Tally, events: Connection, child: multiprocessing.Process) -> None:
+    def _follow(self, tally: Tally, events: Connection, child: multiprocessing.Process) -> None:
         try:
             with events, suppress(EOFError):
                 while True:

@@ -136,6 +136,23 @@ class Capture(NamedTuple):
     listening: Callable[[], None]
 
 
+class Stream(Protocol):
+    """A program that waits for a line of input, and then prints until its input ends."""
+
+    def chunks(self) -> Iterator[bytes]:
+        """Gives it that line, and yields all that it prints."""
+
+    def close(self) -> None:
+        """Ends it, from any thread."""
+
+
+class Usage(NamedTuple):
+    """What a container has used since its start, and what it holds now without the kernel's caches."""
+
+    cpu_seconds: float
+    memory_bytes: int
+
+
 class Helper(NamedTuple):
     """A container that dnsb runs for its own ends. It is removed when `argv` ends, or else by `down`."""
 
@@ -178,6 +195,8 @@ class Lifecycle(Protocol):
     def survey(self, wanted: ProjectSpec | None = None) -> EngineState: ...
 
     def inspect(self, instance: Instance) -> ContainerDetails: ...
+
+    def usage(self, instance: Instance) -> Usage: ...
 
     def capacity(self) -> Capacity: ...
 
@@ -234,6 +253,9 @@ class Execution(Protocol):
         self, commands: Mapping[str, tuple[Instance, Sequence[str]]], timeout: float
     ) -> dict[str, bool]:
         """Whether each command exits with 0 in time. It reads no output, so it is cheaper than `exec`."""
+
+    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> Stream:
+        """Runs `argv` as root in the container; with `image`, in a helper beside it that ends with it."""
 
     def attach(
         self,

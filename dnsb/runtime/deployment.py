@@ -123,6 +123,12 @@ class Deployment:
             self.locks.is_changing = False
             self.reporter.status("")
 
+    def last_locked(self) -> float:
+        """The Unix time at which a command last set out to change the lab."""
+        with suppress(OSError):
+            return (self.project / KEPT / "up.lock").stat().st_mtime
+        return 0
+
     def put_back(self) -> None:
         if returned := self.runtime.put_back():
             record = UpRecord(self.project)

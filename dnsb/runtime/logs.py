@@ -17,17 +17,19 @@ class LogLine(NamedTuple):
     text: str
 
 
-def _lines(service: str, chunks: Iterable[bytes]) -> Iterator[LogLine]:
-    def line(data: bytes) -> LogLine:
-        time, _, text = data.decode(errors="replace").rstrip("\r").partition(" ")
-        return LogLine(time, service, text)
-
+def text_lines(chunks: Iterable[bytes]) -> Iterator[str]:
     rest = b""
     for chunk in chunks:
         *whole, rest = (rest + chunk).split(b"\n")
-        yield from map(line, whole)
+        yield from (line.decode(errors="replace") for line in whole)
     if rest:
-        yield line(rest)
+        yield rest.decode(errors="replace")
+
+
+def _lines(service: str, chunks: Iterable[bytes]) -> Iterator[LogLine]:
+    for line in text_lines(chunks):
+        time, _, text = line.rstrip("\r").partition(" ")
+        yield LogLine(time, service, text)
 
 
 def log_lines(

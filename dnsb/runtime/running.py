@@ -14,7 +14,7 @@ from dnsb.core.events import CodeWarning
 from dnsb.core.link import Link
 from dnsb.core.problems import LabError, error
 from dnsb.runtime import caches, links
-from dnsb.runtime.base import Action, Capacity, Capture, Instance, Result, idle_helper
+from dnsb.runtime.base import Action, Capacity, Capture, Instance, Result, Stream, idle_helper
 from dnsb.runtime.decide import with_dependents
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import NodeProgress, uninterrupted
@@ -283,17 +283,30 @@ class RunningLab(links.LinkedLab):
         """Runs a program that dnsb's images have on a service's network stack, whatever its image."""
         instance = self.running(service)
         if self.lab.services[service].image.generated:
-            # A shifted clock would spoil the program's timing.
-            real_time = ["env", "-u", "LD_PRELOAD"] if self.lab.services[service].clock is not None else []
-            result = self.runtime.exec(instance, [*real_time, *argv], stdin=stdin, timeout=timeout)
+            result = self.runtime.exec(
+                instance, self._in_real_time(service, argv), stdin=stdin, timeout=timeout
+            )
             # An outside package's image need not be built on Debian, and a service may lack a capability.
             if result.code not in _NO_PROGRAM:
                 return result
-            image = self._tool_image("client")
-        else:
-            image = self._any_generated_image() or self._tool_image("client")
-        with idle_helper(self.runtime, "tool", image, instance, timeout + 30) as helper:
+        with idle_helper(self.runtime, "tool", self._image_beside(service), instance, timeout + 30) as helper:
             return self.runtime.exec(helper, argv, stdin=stdin, timeout=timeout)
+
+    def tool_streams(self, instance: Instance, argv: Sequence[str]) -> Iterator[Stream]:
+        """As `run_tool`, for a program that goes on: each way to run it, until one has worked."""
+        service = instance.service
+        if self.lab.services[service].image.generated:
+            yield self.runtime.stream(instance, self._in_real_time(service, argv))
+        yield self.runtime.stream(self.running(service), argv, self._image_beside(service))
+
+    def _in_real_time(self, service: str, argv: Sequence[str]) -> Sequence[str]:
+        """A shifted clock would spoil the program's timing."""
+        return argv if self.lab.services[service].clock is None else ["env", "-u", "LD_PRELOAD", *argv]
+
+    def _image_beside(self, service: str) -> str:
+        """For a tool that cannot run in the service itself."""
+        is_ours = self.lab.services[service].image.generated
+        return (not is_ours and self._any_generated_image()) or self._tool_image("client")
 
     def tool_beside(self, service: str, tool: Tool, seconds: float) -> AbstractContextManager[Instance]:
         """A container of the tool's image on a service's network stack, to run commands in."""

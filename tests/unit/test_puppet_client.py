@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from dnsb.core.difference import difference
 from dnsb.core.problems import LabError, Problems, Source
 from dnsb.images.puppet import catalog, facts
-from dnsb.images.puppet.client import Query, catalog_form
+from dnsb.images.puppet.client import CatalogQuery, catalog_form
 from dnsb.images.puppet.code import Code
 from dnsb.images.puppet.errors import explain
 
@@ -19,11 +19,11 @@ from dnsb.images.puppet.errors import explain
 @given(st.text())
 def test_any_fact_survives_the_servers_two_unescapings(text):
     sent = facts.document("web", {"motto": text})
-    assert json.loads(unquote_plus(parse_qs(catalog_form(sent, Query()))["facts"][0])) == sent
+    assert json.loads(unquote_plus(parse_qs(catalog_form(sent, CatalogQuery()))["facts"][0])) == sent
 
 
 def test_the_form_has_what_the_query_asks_for():
-    query = Query("next", "production", static=True, checksum_types=["md5", "sha256"], job_id="7")
+    query = CatalogQuery("next", "production", static=True, checksum_types=["md5", "sha256"], job_id="7")
     form = {key: value for key, [value] in parse_qs(catalog_form(None, query)).items()}
     assert len(form.pop("transaction_uuid")) == 36
     assert form == {

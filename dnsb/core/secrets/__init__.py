@@ -13,7 +13,7 @@ from dnsb.core.secrets.lines import HIDDEN, hide_alike, hide_replaced, masked, s
 from dnsb.core.secrets.names import all_values, is_ordinary, is_telling, named_values
 from dnsb.core.secrets.shapes import Span
 
-__all__ = ["CHANGED", "HIDDEN", "SECRETS", "LabSecrets", "masked"]
+__all__ = ["CHANGED", "HIDDEN", "SECRETS", "LabSecrets", "holds_private_key", "masked"]
 
 T = TypeVar("T")
 
@@ -154,3 +154,8 @@ class Secrets:
 
 # For the whole process, as its output is: a secret of one lab is none the less so in a message about another.
 SECRETS = Secrets()
+
+
+def holds_private_key(data: bytes) -> bool:
+    """Whether a whole file is to be withheld."""
+    return not SECRETS.shown and (b"PRIVATE KEY" in data or b"PrivateKey" in data)

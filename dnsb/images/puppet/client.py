@@ -30,7 +30,7 @@ _SECRETS_OF_FAILURE = "/dev/shm/.dnsb-secrets-"
 _RICH = "application/vnd.puppet.rich+json, application/json"
 
 
-class Query(NamedTuple):
+class CatalogQuery(NamedTuple):
     """How a catalog is asked for. With `overrule`, `environment` holds whatever the classifier says."""
 
     environment: str = DEFAULT_ENVIRONMENT
@@ -46,7 +46,7 @@ class Query(NamedTuple):
     lookup: str | None = None
 
 
-def catalog_form(facts: Json | None, query: Query) -> str:
+def catalog_form(facts: Json | None, query: CatalogQuery) -> str:
     """A catalog request's parameters, as its body or its query string."""
     form = {
         "environment": query.environment,
@@ -80,7 +80,7 @@ class PuppetClient:
         self.service = service
         self.code = code_of(service, running.context)
 
-    def catalog(self, node: str, facts: Json | None, query: Query) -> Json:
+    def catalog(self, node: str, facts: Json | None, query: CatalogQuery) -> Json:
         """The catalog that the node would get. Neither it nor the facts are stored."""
         self._check_environment(query.environment)
         path = f"catalog/{quote(node, safe='')}"

@@ -21,7 +21,7 @@ from dnsb.images.agents.listed import find_listed, listed_nodes
 from dnsb.images.puppet import certificates, secrets
 from dnsb.images.puppet import lookup as lookups
 from dnsb.images.puppet.catalog import contents, diagram, resources
-from dnsb.images.puppet.client import CHECKSUM_TYPES, Json, Query
+from dnsb.images.puppet.client import CHECKSUM_TYPES, CatalogQuery, Json
 from dnsb.images.puppet.compile_script import ask, reporting
 from dnsb.images.puppet.errors import users_paths
 from dnsb.images.puppet.facts import overlay, parse, refuse_reserved
@@ -164,9 +164,9 @@ def _what_if(args: Namespace, node: Node, given: Json | None) -> Json | None:
     return overlay(given or node.facts(), args.fact) if given or args.fact else None
 
 
-def _query(args: Namespace, node: Node, environment: str | None) -> Query:
+def _query(args: Namespace, node: Node, environment: str | None) -> CatalogQuery:
 
-    return Query(
+    return CatalogQuery(
         environment=environment or node.environment,
         configured_environment=node.environment,
         overrule=environment is not None,
@@ -257,7 +257,7 @@ def _fact_lines(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 def _lookup(args: Namespace, node: Node, given: Json | None) -> None:
-    query = Query(
+    query = CatalogQuery(
         args.environment or node.environment, node.environment, bool(args.environment), lookup=args.key
     )
     answer = lookups.read(args.key, node.lookup(_what_if(args, node, given), query), node)

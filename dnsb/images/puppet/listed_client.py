@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dnsb.core.problems import LabError
 from dnsb.images.puppet import compile_script
-from dnsb.images.puppet.client import Json, PuppetClient, Query
+from dnsb.images.puppet.client import CatalogQuery, Json, PuppetClient
 from dnsb.images.puppet.facts import document, overlay
 from dnsb.interfaces.compiler import Facts, ListedNode
 
@@ -32,7 +32,7 @@ class ListedClient(PuppetClient):
     def stored_facts(self, node: str) -> Json:
         return document(node, self._compile(self._asking(), show="facts")["facts"])
 
-    def catalog(self, node: str, facts: Json | None, query: Query) -> Json:
+    def catalog(self, node: str, facts: Json | None, query: CatalogQuery) -> Json:
         self.check_own_environment(query.environment)
         asked: Json = self._asking() | {"environment": query.environment}
         asked["trusted"] |= query.trusted

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dnsb.core.problems import error
 from dnsb.images.puppet import report as reports
 from dnsb.images.puppet import warm
-from dnsb.images.puppet.client import Json, PuppetClient, Query
+from dnsb.images.puppet.client import CatalogQuery, Json, PuppetClient
 
 
 class LocalClient(PuppetClient):
-    def catalog(self, node: str, facts: Json | None, query: Query) -> Json:
+    def catalog(self, node: str, facts: Json | None, query: CatalogQuery) -> Json:
         if query.job_id or query.method != "POST":
             raise error(f"'{self.service.name}' is masterless, so it makes no request to vary")
         self.check_own_environment(query.environment)

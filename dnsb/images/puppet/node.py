@@ -11,7 +11,7 @@ from dnsb.core.model import Lab, Service
 from dnsb.core.problems import error, suggest
 from dnsb.images.puppet import certificates, logs, nodes, secrets, warm
 from dnsb.images.puppet import report as reports
-from dnsb.images.puppet.client import Json, PuppetClient, Query
+from dnsb.images.puppet.client import CatalogQuery, Json, PuppetClient
 from dnsb.images.puppet.code import DEFAULT_ENVIRONMENT
 from dnsb.images.puppet.facts import document
 from dnsb.images.puppet.masterless import LocalClient
@@ -48,26 +48,26 @@ class Node(NamedTuple):
         names = {"fqdn": self.certname, "hostname": hostname, **({"domain": domain} if domain else {})}
         return document(self.certname, {"clientcert": self.certname, "networking": names, **names})
 
-    def catalog(self, facts: Json | None = None, query: Query | None = None) -> Json:
+    def catalog(self, facts: Json | None = None, query: CatalogQuery | None = None) -> Json:
         """Passes the compiler's warnings on, and raises the errors that it only logged."""
         catalog, logged = self._compile(facts, query)
         self._heed(logged)
         return catalog
 
-    def lookup(self, facts: Json | None, query: Query) -> Json:
+    def lookup(self, facts: Json | None, query: CatalogQuery) -> Json:
         """lookup.rb's answer for the query's key."""
         catalog, logged = self._compile(facts, query)
         answer = next(entry["message"] for entry in logged if entry["level"] == "lookup")
         return {**json.loads(answer), "environment": catalog["environment"]}
 
-    def _compile(self, facts: Json | None, query: Query | None) -> tuple[Json, Sequence[logs.Entry]]:
+    def _compile(self, facts: Json | None, query: CatalogQuery | None) -> tuple[Json, Sequence[logs.Entry]]:
         # A masterless node gathers its facts as it compiles.
         if facts is None and not (self.listed or nodes.is_masterless(self.server.service)):
             # A manifest may have changed the agent's settings.
             facts, environment = self._look(self.agent) if self.agent else (self.facts(), self.environment)
-            query = query or Query(environment)
+            query = query or CatalogQuery(environment)
         own = certificates.as_facts(puppet_options(self.agent).trusted) if self.agent else {}
-        query = (query or Query(self.environment))._replace(trusted={**own, **self.trusted})
+        query = (query or CatalogQuery(self.environment))._replace(trusted={**own, **self.trusted})
         catalog = self.server.catalog(self.certname, facts, query)
         logged = catalog.pop("dnsb_log", ())
         secrets.learn(catalog["resources"], logged)

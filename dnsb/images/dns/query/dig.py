@@ -95,7 +95,7 @@ def query(
     for holder in holders:
         via.require_transport(holder, how, kind)
     trusted = [_authority(running, holders)] if how in via.ENCRYPTED else []
-    parts = [*["tls"] * bool(trusted), *["taps"] * upstream, "relay"]
+    parts = [*["tls"] * bool(trusted), *["taps", "packets"] * upstream, "relay"]
     program = perl_program(parts, address, timeout)
     argv = [*program, *trusted, how, kind, question.to_wire().hex()]
     asker = client or holders[0].name

@@ -92,16 +92,15 @@ def dig_command(args: Namespace, session: Session) -> int:
     )
     if args.diagram:
         _draw(args.diagram, _exchanges(via, f"{names.plain(name)} {kind}", reply))
+    hint = hint_for(running, via, name, reply)
     if args.json:
         sent = {"upstream": [sent._asdict() for sent in reply.upstream], "unreachable": reply.unreachable}
-        who = _who(running, via, reply)
-        print_json(
-            {"name": name, "type": kind, "service": who, **reply.as_data(), **(sent if upstream else {})}
-        )
+        asked = {"name": name, "type": kind, "service": _who(running, via, reply)}
+        why = {key: text for key, text in {"failure": reply.failure, "hint": hint}.items() if text}
+        print_json({**asked, **reply.as_data(), **why, **(sent if upstream else {})})
         return int(reply.rcode == NO_REPLY)
     if args.diagram != "-":
         _print_reply(via, reply, upstream)
-    hint = hint_for(running, via, name, reply)
     if reply.rcode == NO_REPLY:
         raise error(f"'{via}' did not reply: {reply.failure}", hint=hint or None)
     if hint:

@@ -1,4 +1,4 @@
-"""Finds the queries that a resolver sent for an answer, in what `templates/dns/taps.pl` printed."""
+"""Finds the queries that a resolver sent for an answer, in what `templates/dns/packets.pl` printed."""
 
 from __future__ import annotations
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from docker.errors import APIError, NotFound
 
@@ -25,6 +26,8 @@ from dnsb.runtime.base import (
     Helper,
     Instance,
     Result,
+    Stream,
+    Usage,
 )
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine import aside, conflicts, versions
@@ -41,6 +44,7 @@ from dnsb.targets.compose.engine.helpers import start_helper
 from dnsb.targets.compose.engine.images import build_missing, image_id
 from dnsb.targets.compose.engine.listing import PROJECT, Listed, Listing, is_labs, read_network
 from dnsb.targets.compose.engine.program import compose_argv, find_compose, run_program
+from dnsb.targets.compose.engine.streams import exec_stream, helper_stream
 from dnsb.targets.compose.engine.volumes import Volumes
 from dnsb.targets.compose.project import OVERRIDE, file_of
 
@@ -134,6 +138,15 @@ class ComposeRuntime(Listing):
             bool(state.get("OOMKilled")),
             _unix_time(state["StartedAt"]),
         )
+
+    @engine_errors()
+    def usage(self, instance: Instance) -> Usage:
+        stats: Any = self.api.stats(instance.id, stream=False, one_shot=True)
+        memory = stats["memory_stats"]
+        # As `docker stats` counts, under either version of cgroups.
+        parts = memory.get("stats") or {}
+        cached = parts.get("total_inactive_file", parts.get("inactive_file", 0))
+        return Usage(stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, memory.get("usage", 0) - cached)
 
     @engine_errors()
     def clock(self) -> float:
@@ -311,6 +324,12 @@ class ComposeRuntime(Listing):
 
         parts = in_parallel(run, [list(commands)[lane::lanes] for lane in range(lanes)])
         return {name: ok for part in parts for name, ok in part.items()}
+
+    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> Stream:
+        if not image:
+            return exec_stream(self.api, instance, argv)
+        helper = Helper("capture", image, argv, instance, ["NET_RAW"], processes_of=instance)
+        return helper_stream(self.api, self.name, helper)
 
     def attach(
         self,

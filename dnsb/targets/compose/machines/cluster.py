@@ -23,6 +23,8 @@ from dnsb.runtime.base import (
     Helper,
     Instance,
     Result,
+    Stream,
+    Usage,
 )
 from dnsb.runtime.progress import Reporter
 from dnsb.targets.compose.engine.client import Engine, Unreachable
@@ -295,6 +297,14 @@ class Cluster:
     def helpers(self, purpose: str) -> dict[str, Instance]:
         parts = self._each(lambda member: member.helpers(purpose))
         return {key: helper for part in parts for key, helper in part.items()}
+
+    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> Stream:
+        with self._with_image(instance, image) if image else self._at(instance) as member:
+            return member.stream(instance, argv, image)
+
+    def usage(self, instance: Instance) -> Usage:
+        with self._at(instance) as member:
+            return member.usage(instance)
 
     def capture(self, instance: Instance, image: str, capture: Capture) -> int:
         with self._with_image(instance, image) as member:

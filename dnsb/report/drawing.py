@@ -1,0 +1,168 @@
+"""The map of a lab, which `templates/graph/drawing.svg.j2` prints: its boxes and arrows, each in its place.
+
+The copies of a `count` share a box, and services with the same relations a frame and one arrow. That is what
+keeps a large lab readable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from dnsb.core.events import Card, Relation, Topology
+from dnsb.images.topology import NAT, ON, drawn_ends, some
+from dnsb.report.boxes import LINE, PAD, PlacedBox, alone, framed, text_width
+from dnsb.report.layout import GraphLayout, Point, Route, Size, lay_out
+
+T = TypeVar("T")
+_SMALLEST_GROUP = 3
+# The width of a window by its height.
+_WINDOW = 1.6
+
+
+class _PlacedArrow(NamedTuple):
+    kind: str
+    ends: tuple[int, int]
+    subjects: list[str]
+    # The two lines of its label.
+    title: str
+    note: str
+    size: Size
+
+    @property
+    def has_head(self) -> bool:
+        return self.kind not in (ON, NAT)
+
+
+class Drawing(NamedTuple):
+    """The boxes with their centres, and the arrows with their paths and the places of their labels."""
+
+    size: Size
+    boxes: list[tuple[PlacedBox, Point]]
+    arrows: list[tuple[_PlacedArrow, str, Point]]
+
+
+def views(lab: Topology) -> list[str]:
+    """The ways to group this lab's services, the most telling first."""
+    has_subnets, machines = any(card.family == "subnet" for card in lab.cards), {c.machine for c in lab.cards}
+    return [*["subnet"] * has_subnets, *["machine"] * (len(machines - {""}) > 1), "relation"]
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _copies(cards: Iterable[Card]) -> list[list[Card]]:
+    return _grouped(cards, lambda card: (card.copy_of,) if card.copy_of else card.name)
+
+
+def _by_relation(cards: Sequence[Card], relations: Sequence[Relation]) -> list[PlacedBox]:
+    ties: dict[str, set[tuple[str, str, str]]] = {card.name: set() for card in cards}
+    for kind, source, target, _ in relations:
+        ties[source].add((kind, "to", target))
+        ties[target].add((kind, "from", source))
+
+    def likeness(copies: list[Card]) -> Hashable:
+        # A subnet or a router is no part of a crowd: each of its lines has an address of its own.
+        card = copies[0]
+        wires = sum(tie[0] in (ON, NAT) for tie in ties[card.name])
+        return card.name if copies[1:] or card.family == "subnet" or wires > 1 else frozenset(ties[card.name])
+
+    boxes: list[PlacedBox] = []
+    for alike in _grouped(_copies(cards), likeness):
+        is_crowd = len(alike) >= _SMALLEST_GROUP
+        boxes += [framed(f"{len(alike)} services", alike)] if is_crowd else map(alone, alike)
+    return boxes
+
+
+def _by_subnet(cards: Sequence[Card], wires: Sequence[Relation]) -> list[PlacedBox]:
+    """A service on several subnets, such as a router, stands between their frames."""
+    homes = {own[0].source: own[0].target for own in _grouped(wires, lambda wire: wire.source) if not own[1:]}
+    boxes = [
+        framed(
+            f"{c.name}  {c.address}", _copies(one for one in cards if homes.get(one.name) == c.name), c.name
+        )
+        for c in cards
+        if c.family == "subnet"
+    ]
+    rest = (card for card in cards if card.name not in homes and card.family not in ("subnet", "outside"))
+    return [*boxes, *map(alone, _copies(rest))]
+
+
+def _by_machine(cards: Sequence[Card]) -> list[PlacedBox]:
+    machines = _grouped((card for card in cards if card.machine), lambda card: card.machine)
+    return [
+        framed(f"machine {own[0].machine}", _copies(card._replace(machine="") for card in own))
+        for own in machines
+    ]
+
+
+def _arrows(relations: Sequence[Relation], boxes: Sequence[PlacedBox]) -> list[_PlacedArrow]:
+    box_of = {
+        name: index
+        for index, box in enumerate(boxes)
+        for name in (box.name, *(card.name for tile, _ in box.tiles for card in tile.cards))
+    }
+    merged: dict[tuple[str, int, int], dict[str, None]] = {}
+    for kind, source, target, subjects in relations:
+        if source in box_of and box_of[source] != box_of.get(target, box_of[source]):
+            merged.setdefault((kind, box_of[source], box_of[target]), {}).update(dict.fromkeys(subjects))
+    arrows = []
+    for (kind, start, end), relations_between in merged.items():
+        names = list(relations_between)
+        title, note = (names[0], some(names[1:], 1)) if kind == ON else (kind, some(names, 1))
+        size = max(text_width(title), text_width(note)) + PAD, (2 if note else 1) * LINE + 2
+        arrows.append(_PlacedArrow(kind, (start, end), names, title, note, size))
+    return arrows
+
+
+def _best_layout(boxes: list[PlacedBox], arrows: list[_PlacedArrow], window: float) -> GraphLayout:
+    """Left to right, unless top-down needs less shrinking to fit the window."""
+    plan = [box.size for box in boxes], [arrow.ends for arrow in arrows], [arrow.size for arrow in arrows]
+    both = lay_out(*plan, across=True), lay_out(*plan, across=False)
+    return min(both, key=lambda layout: max(layout.size[0], layout.size[1] * window))
+
+
+def _path(route: Route, across: bool) -> str:
+    def at(x: float, y: float) -> str:
+        return f"{x:.0f},{y:.0f}"
+
+    steps = [f"M{at(*route.points[0])}"]
+    for index in range(1, len(route.points)):
+        (x0, y0), (x1, y1) = route.points[index - 1 : index + 1]
+        x, y = (x0 + x1) / 2, (y0 + y1) / 2
+        bend = f"{at(x, y0)} {at(x, y1)}" if across else f"{at(x0, y)} {at(x1, y)}"
+        steps.append(f"L{at(x1, y1)}" if index % 2 else f"C{bend} {at(x1, y1)}")
+    return "".join(steps)
+
+
+def _with_own_relations(lab: Topology) -> list[Card]:
+    """A relation within one box has no arrow, so it is written on the card."""
+    cards = {card.name: card for card in lab.cards}
+    for kind, source, target, subjects in lab.relations:
+        card = cards[source]
+        if source == target or (card.copy_of and card.copy_of == cards[target].copy_of):
+            fact = f"{kind} to {'itself' if source == target else target}"
+            cards[source] = card._replace(facts={**card.facts, fact: subjects or ["yes"]})
+    return list(cards.values())
+
+
+def draw(lab: Topology, view: str = "relation", window: float = _WINDOW) -> Drawing:
+    """`view` is one of `views`."""
+    cards, relations = _with_own_relations(lab), drawn_ends(lab)
+    if view == "subnet":
+        relations = [relation for relation in lab.relations if relation.kind in (ON, NAT)]
+        boxes = _by_subnet(cards, relations)
+    else:
+        boxes = _by_machine(cards) if view == "machine" else _by_relation(cards, relations)
+    arrows = _arrows(relations, boxes)
+    layout = _best_layout(boxes, arrows, window) if boxes else GraphLayout((0, 0), [], [], True)
+    routes = zip(arrows, layout.routes, strict=True)
+    return Drawing(
+        layout.size,
+        list(zip(boxes, layout.centres, strict=True)),
+        [(arrow, _path(route, layout.across), route.label) for arrow, route in routes],
+    )

@@ -1,0 +1,130 @@
+// What is drawn over the map: links, cuts and packets. It is a layer of its own, so a large map is not repainted.
+const MOST_FLIGHTS = 24, FLIGHT_MS = 450, STAGGER_MS = 110, LONGEST_WAIT_MS = 1800;
+
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+const layers = { links: shape("g", {}), flights: shape("g", {}), held: shape("g", {}) };
+const overlay = shape("svg", { class: "overlay", "aria-hidden": true }, ...Object.values(layers));
+let routes = new Map(), nextFlight = 0;
+
+function resetOverlay() {
+  routes = new Map();
+  layers.flights.replaceChildren();
+}
+
+// The element of a service or a subnet, if this view has one.
+function placeOf(name) {
+  const subnet = `subnet ${name}`;
+  return map.cards.get(name) ?? map.cards.get(subnet) ?? all("[data-subnet]").find((frame) => frame.dataset.subnet === subnet);
+}
+
+// Where the line from a box's middle to a point leaves the box.
+function edge(box, to) {
+  const dx = to.x - box.x, dy = to.y - box.y;
+  const share = Math.min(box.width / 2 / Math.abs(dx), box.height / 2 / Math.abs(dy), 1);
+  return `${box.x + dx * share},${box.y + dy * share}`;
+}
+
+// It bends to its right, so the way there and the way back are apart.
+function arc(from, to) {
+  const [a, b] = [map.bounds(from), map.bounds(to)];
+  if (from === to) {
+    const x = a.left + a.width - Math.min(24, a.width / 2);
+    return `M${x - 8},${a.top} c-16,-34 32,-34 16,0`;
+  }
+  const bend = { x: (a.x + b.x) / 2 - (b.y - a.y) / 7, y: (a.y + b.y) / 2 + (b.x - a.x) / 7 };
+  return `M${edge(a, bend)} Q${bend.x},${bend.y} ${edge(b, bend)}`;
+}
+
+// Along the arrow between two cards, if there is one. What is not on the map shows as a loop at the other end.
+function routeOf(source, target) {
+  const from = map.cards.get(source) ?? map.cards.get(target), to = map.cards.get(target) ?? from;
+  if (!from) return null;
+  const key = `${from.dataset.name} ${to.dataset.name}`;
+  if (!routes.has(key)) {
+    const isAlone = (card) => card.parentNode.matches(".box") && card.parentNode.children.length === 1;
+    const between = (a, b) => map.arrows.find(({ dataset }) => dataset.from === boxOf(a) && dataset.to === boxOf(b));
+    const arrow = isAlone(from) && isAlone(to) && (between(from, to) ?? between(to, from));
+    const d = arrow ? one("path", arrow).getAttribute("d") : arc(from, to);
+    routes.set(key, { d, isReversed: Boolean(arrow) && !between(from, to) });
+  }
+  return routes.get(key);
+}
+
+// A query is a dot, a reply a square, and a failure a cross. Each points the way that it goes.
+function packet({ source, target, kind }) {
+  const route = routeOf(source, target);
+  if (!route) return null;
+  const signs = { query: "M-6,0a6,6 0 1 0 12,0a6,6 0 1 0 -12,0", reply: "M-5,-5h10v10h-10z", failure: "M-5,-5L5,5M-5,5L5,-5" };
+  const sign = shape("path", { class: "sign", d: signs[kind] }), carrier = shape("g", {}, sign);
+  carrier.style.cssText = `offset-path: path("${route.d}"); offset-rotate: 0deg`;
+  const stops = route.isReversed ? ["100%", "0%"] : ["0%", "100%"];
+  const group = shape("g", { class: `packet ${kind}` }, shape("path", { class: "trail", d: route.d }), carrier);
+  const isStill = matchMedia("(prefers-reduced-motion)").matches;
+  const travel = (timing) =>
+    carrier.animate({ offsetDistance: isStill ? stops[1] : stops }, { duration: FLIGHT_MS, fill: "both", ...timing });
+  return { group, travel };
+}
+
+// A whole resolution takes milliseconds. Its packets leave one after another, so that the eye can follow.
+function fly(message) {
+  const now = performance.now(), delay = Math.max(0, nextFlight - now);
+  const flight = !document.hidden && delay < LONGEST_WAIT_MS && layers.flights.childElementCount < MOST_FLIGHTS && packet(message);
+  if (!flight) return;
+  nextFlight = now + delay + STAGGER_MS;
+  flight.group.style.opacity = 0;
+  layers.flights.append(flight.group);
+  flight.travel({ delay });
+  const fade = [{ opacity: 1 }, { opacity: 1, offset: 0.6 }, { opacity: 0 }];
+  flight.group.animate(fade, { delay, duration: FLIGHT_MS * 1.7 }).onfinish = () => flight.group.remove();
+}
+
+// Shows one packet until the next, or with null none.
+function hold(message) {
+  const flight = message && packet(message);
+  layers.held.replaceChildren(...(flight ? [flight.group] : []));
+  if (!flight) return;
+  layers.flights.replaceChildren();
+  flight.travel({});
+}
+
+function badge(x, y, text, tone) {
+  const width = text.length * 7.25 + 12, box = shape("rect", { x: -width / 2, y: -9, width, height: 18, rx: 9 });
+  const label = shape("g", {}, box, shape("text", { y: 4 }, text));
+  return shape("g", { class: `badge ${tone}`, transform: `translate(${x},${y})` }, label);
+}
+
+const measuresOf = (link) => Object.entries(link).filter(([key]) => key !== "cut").map((pair) => pair.join(" "));
+
+function drawLinks() {
+  const lines = [], badges = [], below = new Map(), drawn = new Set();
+  const tileOf = (place) => place.closest(".copies") ?? place;
+  for (const [name, link] of Object.entries(lab.links)) {
+    const place = placeOf(name), texts = measuresOf(link);
+    if (!place) continue;
+    for (const peer of link.cut ?? []) {
+      const other = placeOf(peer);
+      // All the cuts of a count's copies from one peer share a line.
+      const ends = other && [place, other].map((end) => JSON.stringify(map.bounds(tileOf(end)))).sort().join();
+      if (!other || other.parentNode.contains(place) && other.matches(".frame")) texts.push(`cut from ${peer}`);
+      else if (!drawn.has(ends)) {
+        const line = shape("path", { class: "cut", d: arc(place, other) });
+        const { x, y } = line.getPointAtLength(line.getTotalLength() / 2);
+        drawn.add(ends);
+        lines.push(line);
+        badges.push(badge(x, y, "✂ cut", "failed"));
+      }
+    }
+    below.set(tileOf(place), new Set([...(below.get(tileOf(place)) ?? []), ...texts]));
+  }
+  for (const [tile, texts] of below) {
+    const { x, top, height } = map.bounds(tile);
+    if (texts.size) badges.push(badge(x, top + height + 4, [...texts].slice(0, 3).join(", "), "slowed"));
+  }
+  layers.links.replaceChildren(...lines, ...badges);
+}
