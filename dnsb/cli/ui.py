@@ -16,7 +16,7 @@ from dnsb.core import limits
 from dnsb.core.events import CheckResult, Event, Ready
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.progress import Reporter
-from dnsb.ui.commands import Commands
+from dnsb.ui.commands import CommandRunner
 from dnsb.ui.feed import Feed
 from dnsb.ui.monitor import Monitor
 from dnsb.ui.rounds import Rounds
@@ -69,7 +69,7 @@ def _open_browser(url: str) -> None:
 def ui_command(args: Namespace, session: Session) -> int:
     from dnsb.ui.server import Api, WebServer
 
-    feed, commands = Feed(), Commands(str(args.lab), partial(passed_flags, args))
+    feed, commands = Feed(), CommandRunner(str(args.lab), partial(passed_flags, args))
     rounds, monitor = Rounds(args.lab.stem, feed, commands), Monitor(Reporter(feed).emit)
 
     def look(event: Event) -> None:

@@ -186,6 +186,8 @@ class ContainerSpec(NamedTuple):
     resolver: str | None = None
     # A command that sets its network up, and then runs its further arguments. It goes before `entrypoint`.
     network_setup: Sequence[str] = ()
+    # Whether that adds its DNS servers to resolv.conf, for an engine that would pass nothing on to them.
+    names_resolvers: bool = False
     # The containers that must be ready first; or, if they are in `beside` too, only started.
     after: Sequence[str] = ()
     beside: Sequence[str] = ()
@@ -230,6 +232,13 @@ class ContainerSpec(NamedTuple):
     @property
     def address(self) -> str | None:
         return None if self.network_helper else self.service.carrier
+
+    @property
+    def asks_through_engine(self) -> bool:
+        """Whether it is isolated, and has the engine's own DNS server in its resolv.conf."""
+        has_file = any(path.endswith("/etc/resolv.conf") for path in (*self.files, *self.passed))
+        service = self.service
+        return service.isolated and service.lab_interface is not None and not (has_file or service.subnets)
 
     def with_compose(self, key: str, pairs: Mapping[str, str]) -> ContainerSpec:
         """With more entries in a Compose key such as `environment`."""

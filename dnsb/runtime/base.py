@@ -136,7 +136,7 @@ class Capture(NamedTuple):
     listening: Callable[[], None]
 
 
-class Stream(Protocol):
+class ProgramStream(Protocol):
     """A program that waits for a line of input, and then prints until its input ends."""
 
     def chunks(self) -> Iterator[bytes]:
@@ -254,7 +254,7 @@ class Execution(Protocol):
     ) -> dict[str, bool]:
         """Whether each command exits with 0 in time. It reads no output, so it is cheaper than `exec`."""
 
-    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> Stream:
+    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> ProgramStream:
         """Runs `argv` as root in the container; with `image`, in a helper beside it that ends with it."""
 
     def attach(

@@ -14,7 +14,7 @@ from dnsb.core.events import CodeWarning
 from dnsb.core.link import Link
 from dnsb.core.problems import LabError, error
 from dnsb.runtime import caches, links
-from dnsb.runtime.base import Action, Capacity, Capture, Instance, Result, Stream, idle_helper
+from dnsb.runtime.base import Action, Capacity, Capture, Instance, ProgramStream, Result, idle_helper
 from dnsb.runtime.decide import with_dependents
 from dnsb.runtime.deployment import Deployment
 from dnsb.runtime.progress import NodeProgress, uninterrupted
@@ -292,7 +292,7 @@ class RunningLab(links.LinkedLab):
         with idle_helper(self.runtime, "tool", self._image_beside(service), instance, timeout + 30) as helper:
             return self.runtime.exec(helper, argv, stdin=stdin, timeout=timeout)
 
-    def tool_streams(self, instance: Instance, argv: Sequence[str]) -> Iterator[Stream]:
+    def tool_streams(self, instance: Instance, argv: Sequence[str]) -> Iterator[ProgramStream]:
         """As `run_tool`, for a program that goes on: each way to run it, until one has worked."""
         service = instance.service
         if self.lab.services[service].image.generated:

@@ -51,7 +51,7 @@ def read_request(body: bytes) -> tuple[str, list[str]]:
     raise error('send JSON such as {"command": "flush", "arguments": ["recursor"]}')
 
 
-class Commands:
+class CommandRunner:
     """Any thread may run one."""
 
     def __init__(self, lab: str, flags: Callable[[str, str], list[str]]) -> None:

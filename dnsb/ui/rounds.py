@@ -28,7 +28,7 @@ from dnsb.core.problems import LabError
 from dnsb.report.recording import Recording
 from dnsb.runner.variants import Tally
 from dnsb.runtime.progress import Reporter
-from dnsb.ui.commands import CommandResult, Commands
+from dnsb.ui.commands import CommandResult, CommandRunner
 from dnsb.ui.feed import Feed
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Round:
 class Rounds:
     """A reader of the events of `watch`."""
 
-    def __init__(self, name: str, feed: Feed, commands: Commands) -> None:
+    def __init__(self, name: str, feed: Feed, commands: CommandRunner) -> None:
         self._name, self._feed, self._commands = name, feed, commands
         self._lock = threading.RLock()
         self._shown = self._watched = Round(name, "watch")

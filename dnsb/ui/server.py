@@ -28,7 +28,7 @@ from dnsb.report.page import render, visible
 from dnsb.runtime.base import Instance
 from dnsb.runtime.running import RunningLab
 from dnsb.ui import views
-from dnsb.ui.commands import ALLOWED, CommandResult, Commands, read_request
+from dnsb.ui.commands import ALLOWED, CommandResult, CommandRunner, read_request
 from dnsb.ui.feed import Feed
 from dnsb.ui.monitor import Monitor
 from dnsb.ui.rounds import Rounds
@@ -60,7 +60,7 @@ def _refused(request: Request, failure: Exception) -> Response:
 class Api:
     """Starlette runs each plain method in a thread, so it may wait for the engine."""
 
-    def __init__(self, feed: Feed, rounds: Rounds, monitor: Monitor, commands: Commands) -> None:
+    def __init__(self, feed: Feed, rounds: Rounds, monitor: Monitor, commands: CommandRunner) -> None:
         self._feed, self._rounds, self._monitor, self._commands = feed, rounds, monitor, commands
         self.is_closing = False
         routes = [

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dnsb.core.events import Reader
 from dnsb.core.problems import LabError
 from dnsb.images.dns.query.traffic import LISTENING, QueryLog, tap_program
-from dnsb.runtime.base import Instance, Stream
+from dnsb.runtime.base import Instance, ProgramStream
 from dnsb.runtime.logs import text_lines
 from dnsb.runtime.running import RunningLab
 
@@ -38,7 +38,7 @@ class _Tap(threading.Thread):
     def __init__(self, running: RunningLab, instance: Instance, log: QueryLog) -> None:
         super().__init__(daemon=True)
         self._running, self.instance, self._log = running, instance, log
-        self._stream: Stream | None = None
+        self._stream: ProgramStream | None = None
         self._is_closed = False
         self.is_listening = False
         self.error = ""

@@ -20,7 +20,9 @@ class Ui:
         self.lab, self._log = lab, lab.parent / "output.ui.log"
         argv = [sys.executable, "-m", "dnsb", "ui", lab.name, "--no-browser", *flags]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(argv, cwd=lab.parent, stdout=subprocess.PIPE, stderr=log, text=True)
+            self.process = subprocess.Popen(
+                argv, cwd=lab.parent, stdout=subprocess.PIPE, stderr=log, text=True
+            )
         self.url = self.process.stdout.readline().strip()
         assert self.url, self.said()
         threading.Thread(target=self.process.stdout.read, daemon=True).start()
@@ -90,7 +92,10 @@ def opened(browser, url, **options):
     """The page, which must have no error in a script."""
     page, errors = browser.new_page(**{"viewport": {"width": 1360, "height": 800}, **options}), []
     page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("console", lambda line: line.type == "warning" and "fetch" not in line.text and errors.append(line.text))
+    page.on(
+        "console",
+        lambda line: line.type == "warning" and "fetch" not in line.text and errors.append(line.text),
+    )
     page.goto(url)
     yield page
     page.close()

@@ -7,7 +7,7 @@ import pytest
 
 from dnsb.checks.steps import check_steps, run_steps
 from dnsb.core.problems import LabError
-from dnsb.images.puppet.client import Query
+from dnsb.images.puppet.client import CatalogQuery
 from dnsb.images.puppet.facts import document
 from dnsb.images.puppet.node import find_node
 from tests.live import puppet_lab
@@ -131,7 +131,7 @@ def test_a_static_catalog_has_checksums_and_a_code_id_that_follows_the_code(lab,
     assert checksum == "{sha256}" + sha256((files / "ticker.conf").read_bytes()).hexdigest()
 
     node = find_node(lab.running, "two")
-    by_md5 = node.catalog(query=Query(static=True, checksum_types=["nonsense", "md5", "sha256"]))
+    by_md5 = node.catalog(query=CatalogQuery(static=True, checksum_types=["nonsense", "md5", "sha256"]))
     entries = by_md5["recursive_metadata"]["/tmp/src"]["puppet:///modules/demo/src"]
     assert {e["relative_path"]: e["checksum"]["value"] for e in entries if e["type"] == "file"} == {
         name: "{md5}" + md5((files / "src" / name).read_bytes()).hexdigest()
@@ -188,11 +188,16 @@ def test_a_catalog_prints_with_the_users_paths_and_draws(lab):
 @pytest.mark.parametrize(
     ("name", "facts_of", "query", "expected"),
     [
-        ("one", "two", Query(), "the facts are those of 'two', but the catalog is for 'one'"),
-        ("stranger", "stranger", Query(), "no 'node' block in the manifests matches 'stranger'"),
-        ("one", "one", Query("canery"), "no environment 'canery'\n   hint: did you mean 'canary'?"),
-        ("one", "one", Query(static=True, checksum_types=["crc"]), "knows none of the checksum types 'crc'"),
-        ("guest-crash", "guest-crash", Query(), "status 1 for 'guest-crash': the inventory is down"),
+        ("one", "two", CatalogQuery(), "the facts are those of 'two', but the catalog is for 'one'"),
+        ("stranger", "stranger", CatalogQuery(), "no 'node' block in the manifests matches 'stranger'"),
+        ("one", "one", CatalogQuery("canery"), "no environment 'canery'\n   hint: did you mean 'canary'?"),
+        (
+            "one",
+            "one",
+            CatalogQuery(static=True, checksum_types=["crc"]),
+            "knows none of the checksum types 'crc'",
+        ),
+        ("guest-crash", "guest-crash", CatalogQuery(), "status 1 for 'guest-crash': the inventory is down"),
     ],
 )
 def test_the_servers_errors_are_plain(lab, name, facts_of, query, expected):

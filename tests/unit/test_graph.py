@@ -66,7 +66,7 @@ def test_the_page_shows_each_service_and_joins_the_arrows_of_like_ones(write_lab
         ["hint"],
         ["resolver"],
     ]
-    assert not re.search(r'//|src=|@import|url\((?!#)|href="(?!data:)', re.sub(r"(?m)^// .*", "", text))
+    assert not re.search(r'//|src=|@import|url\((?!#)|href="(?!data:)', re.sub(r"(?m)^ *// .*", "", text))
 
 
 def test_text_stays_text_in_the_page(write_lab, cli):

@@ -98,8 +98,9 @@ def _container(
         spec = host.as_host(spec, context)
     if service.clock is not None:
         spec = clock.shifted(service, spec)
-    has_setup = service.ip6 or service.link or service.subnets
-    return network_setup.with_network_setup(spec, context) if has_setup else spec
+    if service.ip6 or service.link or service.subnets:
+        spec = network_setup.with_network_setup(spec, context)
+    return network_setup.with_resolvers_named(spec)
 
 
 def _resolver(service: Service, lab: Lab) -> tuple[str | None, Tree]:

@@ -25,8 +25,8 @@ from dnsb.runtime.base import (
     EngineState,
     Helper,
     Instance,
+    ProgramStream,
     Result,
-    Stream,
     Usage,
 )
 from dnsb.runtime.progress import Reporter
@@ -91,11 +91,15 @@ class ComposeRuntime(Listing):
             for listed_container in ours
             if not existing.issuperset(listed_container.network_ids)
         }
-        if wanted and any(spec.dns_servers for spec in wanted.containers.values()) and self.version.drops_dns:
+        if wanted and any(map(self.version.needs_direct_dns, wanted.containers.values())):
             label = versions.hosts_label(wanted)
             for container in ours:
                 spec = wanted.containers.get(container.instance.service)
-                if spec and spec.dns_servers and container.labels.get(versions.HOSTS) != label:
+                if (
+                    spec
+                    and self.version.needs_direct_dns(spec)
+                    and container.labels.get(versions.HOSTS) != label
+                ):
                     stale[container.instance.id] = (
                         "the lab's names changed, which this engine's DNS cannot give it"
                     )
@@ -239,9 +243,7 @@ class ComposeRuntime(Listing):
 
     def _additions(self) -> list[Path]:
         """The Compose files that this engine needs on top of the generated one."""
-        if not self.version.drops_dns:
-            return []
-        return versions.direct_dns(self._wanted, self.project, self.engine.machine)
+        return versions.direct_dns(self.version, self._wanted, self.project, self.engine.machine)
 
     def _hand_over(self, services: Collection[str]) -> list[Path]:
         """Before Compose makes or recreates these. Returns the files that give them their volumes."""
@@ -325,7 +327,7 @@ class ComposeRuntime(Listing):
         parts = in_parallel(run, [list(commands)[lane::lanes] for lane in range(lanes)])
         return {name: ok for part in parts for name, ok in part.items()}
 
-    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> Stream:
+    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> ProgramStream:
         if not image:
             return exec_stream(self.api, instance, argv)
         helper = Helper("capture", image, argv, instance, ["NET_RAW"], processes_of=instance)

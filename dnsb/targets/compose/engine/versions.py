@@ -11,6 +11,7 @@ from docker import APIClient
 
 from dnsb.core import yaml_writer
 from dnsb.core.blueprint import ProjectSpec
+from dnsb.core.container import ContainerSpec
 from dnsb.output import atomic
 from dnsb.output.project import KEPT
 from dnsb.runtime.base import Finding
@@ -41,6 +42,12 @@ class EngineVersion(NamedTuple):
     def drops_dns(self) -> bool:
         """Whether its own DNS server passes nothing on to a container's `dns` on an internal network."""
         return self.podman or any(first <= self.version < last for first, last in _NO_FORWARDING)
+
+    def needs_direct_dns(self, spec: ContainerSpec) -> bool:
+        """A distribution may have given any older engine that fault, under the same version."""
+        return bool(spec.dns_servers) and (
+            self.drops_dns or (self.version < (26,) and not spec.names_resolvers)
+        )
 
     def cannot_recreate(self, compose: str) -> bool:
         """Compose 1 then looks for a field that images no longer have."""
@@ -81,12 +88,14 @@ def _hosts(wanted: ProjectSpec) -> list[str]:
     ]
 
 
-def direct_dns(wanted: ProjectSpec, project: Path, machine: str = "") -> list[Path]:
+def direct_dns(version: EngineVersion, wanted: ProjectSpec, project: Path, machine: str = "") -> list[Path]:
     """A Compose file, if any, by which services ask their DNS servers directly and still know each other."""
+    if not any(map(version.needs_direct_dns, wanted.containers.values())):
+        return []
     folder, hosts, label = project / KEPT / "running", _hosts(wanted), hosts_label(wanted)
     services: dict[str, Any] = {}
     for name, spec in wanted.containers.items():
-        if spec.dns_servers and spec.service.machine == machine:
+        if version.needs_direct_dns(spec) and spec.service.machine == machine:
             path = folder / "resolv" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             # In place, since a container may have it mounted.

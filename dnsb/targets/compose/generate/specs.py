@@ -47,7 +47,7 @@ class Completer:
             has_healthcheck=bool(spec.probe),
             networks=self._engine_names(joined),
             dns_names=(service.name, service.hostname, name),
-            dns_servers=(spec.resolver,) if spec.resolver and _asks_through_engine(spec) else (),
+            dns_servers=(spec.resolver,) if spec.resolver and spec.asks_through_engine else (),
             disks=[f"{self._project}_{service.name}-{volume}" for volume in spec.volumes],
             project_mounts=_mounts(service, volumes, in_project=True),
             user_mounts=_mounts(service, volumes, in_project=False),
@@ -85,7 +85,7 @@ class Completer:
             networks=self._engine_names([*keys["networks"], *[WAY_OUT] * spec.way_out]),
             ports=() if spec.forwarder else list(filter(None, map(published, listed(keys.get("ports"))))),
             dns_names=list(filter(None, (service.name, service.hostname, name, *aliases))),
-            dns_servers=list(map(str, listed(dns_servers))) if _asks_through_engine(spec) else (),
+            dns_servers=list(map(str, listed(dns_servers))) if spec.asks_through_engine else (),
             project_mounts=_mounts(service, volumes, in_project=True),
             user_mounts=_mounts(service, volumes, in_project=False),
             config_files=[
@@ -104,13 +104,6 @@ def _leads_out(service: Service, lab: Lab) -> bool:
     return networks.way_out(with_networks(service.compose.layers), lab) is not None
 
 
-def _asks_through_engine(spec: ContainerSpec) -> bool:
-    """Whether only the engine's own DNS server can pass its queries on to a resolver."""
-    has_file = any(path.endswith("/etc/resolv.conf") for path in (*spec.files, *spec.passed))
-    service = spec.service
-    return service.isolated and service.lab_interface is not None and not (has_file or service.subnets)
-
-
 def _mounts(service: Service, volumes: Mapping[str, Volume], *, in_project: bool) -> list[HostMount]:
     folder = f"./{service.name}/contents"
     return [mount for _, mount in volumes.values() if mount and mount.path.startswith(folder) == in_project]
@@ -126,6 +119,7 @@ def hand_over_networks(specs: dict[str, ContainerSpec]) -> None:
                 profiles=spec.profiles,
                 dns_names=[*specs[helper].dns_names, *spec.dns_names],
                 dns_servers=spec.dns_servers,
+                names_resolvers=spec.names_resolvers,
             )
             specs[name] = spec._replace(
                 networks=(),

@@ -22,8 +22,8 @@ from dnsb.runtime.base import (
     EngineState,
     Helper,
     Instance,
+    ProgramStream,
     Result,
-    Stream,
     Usage,
 )
 from dnsb.runtime.progress import Reporter
@@ -298,7 +298,7 @@ class Cluster:
         parts = self._each(lambda member: member.helpers(purpose))
         return {key: helper for part in parts for key, helper in part.items()}
 
-    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> Stream:
+    def stream(self, instance: Instance, argv: Sequence[str], image: str = "") -> ProgramStream:
         with self._with_image(instance, image) if image else self._at(instance) as member:
             return member.stream(instance, argv, image)
 

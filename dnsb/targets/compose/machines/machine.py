@@ -120,8 +120,7 @@ class MachineRuntime(ComposeRuntime):
         if not specs:
             self._store.remove()
             return
-        if self.version.drops_dns:
-            versions.direct_dns(blueprint.wanted, self.project, self.machine)
+        versions.direct_dns(self.version, blueprint.wanted, self.project, self.machine)
         if not self._store.is_open():
             self._store.open(self._pulled(image))
         probe = cache(lambda path: has_path(self.engine, self.name, image, path))

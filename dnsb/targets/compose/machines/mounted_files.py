@@ -92,7 +92,7 @@ def _is_meant_here(source: str, read_only: bool, inputs: Inputs) -> bool:
 
 
 def _resolver_file(name: str, spec: ContainerSpec, project: Path) -> list[str]:
-    """See `quirks.direct_dns`."""
+    """See `versions.direct_dns`."""
     path = f"./{KEPT}/running/resolv/{name}"
     return [path] if spec.dns_servers and (project / path).exists() else []
 
