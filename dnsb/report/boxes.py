@@ -104,9 +104,8 @@ def framed(title: str, members: Sequence[Sequence[Card]], name: str = "") -> Pla
     singles = [cards[0] for cards in members if not cards[1:]]
     is_brief = len(singles) > _MOST_DETAILED
     tiles = [_measured(Tile(card, [] if is_brief else card_lines(card, 1), (0, 0))) for card in singles]
-    if tiles:
-        size = max(tile.size[0] for tile in tiles), max(tile.size[1] for tile in tiles)
-        tiles = [tile._replace(size=size) for tile in tiles]
+    widest = max((tile.size[0] for tile in tiles), default=0)
+    tiles = [tile._replace(size=(widest, tile.size[1])) for tile in tiles]
     tiles += (_folded(cards) for cards in members if cards[1:])
     area = sum((tile.size[0] + PAD) * (tile.size[1] + PAD) for tile in tiles)
     limit = max([sqrt(_SHAPE * area), text_width(title), *(tile.size[0] for tile in tiles)]) + PAD

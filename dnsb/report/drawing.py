@@ -24,10 +24,17 @@ class _PlacedArrow(NamedTuple):
     kind: str
     ends: tuple[int, int]
     subjects: list[str]
-    # The two lines of its label.
+    # The two parts of its label.
     title: str
     note: str
-    size: Size
+
+    @property
+    def size(self) -> Size:
+        return text_width(f"{self.title} {self.note}".strip()) + PAD, LINE + 2
+
+    @property
+    def stacked_size(self) -> Size:
+        return max(text_width(self.title), text_width(self.note)) + PAD, (2 if self.note else 1) * LINE + 2
 
     @property
     def has_head(self) -> bool:
@@ -40,6 +47,8 @@ class Drawing(NamedTuple):
     size: Size
     boxes: list[tuple[PlacedBox, Point]]
     arrows: list[tuple[_PlacedArrow, str, Point]]
+    # Whether it runs from left to right. Labels then take two lines, to be narrow.
+    across: bool
 
 
 def views(lab: Topology) -> list[str]:
@@ -114,15 +123,17 @@ def _arrows(relations: Sequence[Relation], boxes: Sequence[PlacedBox]) -> list[_
     for (kind, start, end), relations_between in merged.items():
         names = list(relations_between)
         title, note = (names[0], some(names[1:], 1)) if kind == ON else (kind, some(names, 1))
-        size = max(text_width(title), text_width(note)) + PAD, (2 if note else 1) * LINE + 2
-        arrows.append(_PlacedArrow(kind, (start, end), names, title, note, size))
+        arrows.append(_PlacedArrow(kind, (start, end), names, title, note))
     return arrows
 
 
 def _best_layout(boxes: list[PlacedBox], arrows: list[_PlacedArrow], window: float) -> GraphLayout:
     """Left to right, unless top-down needs less shrinking to fit the window."""
-    plan = [box.size for box in boxes], [arrow.ends for arrow in arrows], [arrow.size for arrow in arrows]
-    both = lay_out(*plan, across=True), lay_out(*plan, across=False)
+    plan = [box.size for box in boxes], [arrow.ends for arrow in arrows]
+    both = (
+        lay_out(*plan, [arrow.stacked_size for arrow in arrows], across=True),
+        lay_out(*plan, [arrow.size for arrow in arrows], across=False),
+    )
     return min(both, key=lambda layout: max(layout.size[0], layout.size[1] * window))
 
 
@@ -165,4 +176,5 @@ def draw(lab: Topology, view: str = "relation", window: float = _WINDOW) -> Draw
         layout.size,
         list(zip(boxes, layout.centres, strict=True)),
         [(arrow, _path(route, layout.across), route.label) for arrow, route in routes],
+        layout.across,
     )

@@ -15,7 +15,7 @@ Size = tuple[float, float]
 Point = tuple[float, float]
 Slots = list[list[int]]
 _SIDE_GAP = 20
-_LAYER_GAP = 26
+_LAYER_GAP = 17
 _SWEEPS = 12
 
 

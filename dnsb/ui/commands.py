@@ -32,6 +32,8 @@ class CommandResult(NamedTuple):
     code: int
     stdout: str
     stderr: str
+    # Of `converge`, which prints only the first line of each change.
+    diffs: Sequence[str] = ()
 
 
 def read_request(body: bytes) -> tuple[str, list[str]]:

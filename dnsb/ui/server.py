@@ -18,7 +18,7 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from dnsb.core.events import AgentRun, Event
+from dnsb.core.events import AgentRun, Event, with_texts
 from dnsb.core.problems import LabError, as_problems, error
 from dnsb.core.secrets import SECRETS
 from dnsb.report.drawing import draw
@@ -123,22 +123,26 @@ class Api:
         return HTMLResponse(self._rounds.look(lambda current: results_body(current.test)))
 
     async def command(self, request: Request) -> Response:
-        line, code, *printed = await run_in_threadpool(self._run, *read_request(await request.body()))
-        return _json(CommandResult(SECRETS.hide(line), code, *map(visible, SECRETS.hide(printed)))._asdict())
+        result = await run_in_threadpool(self._run, *read_request(await request.body()))
+        # The command has hidden its own secrets.
+        return _json(with_texts(result, visible)._asdict())
 
     def _run(self, command: str, arguments: list[str]) -> CommandResult:
-        def pass_runs(event: Event) -> None:
+        diffs: list[str] = []
+
+        def note_run(event: Event) -> None:
             if isinstance(event, AgentRun):
                 self._feed(event)
+                diffs.extend(f"{event.node}: {text}" for text in event.changes if text not in event.detail)
 
         if command == "test":
             result = self._rounds.test()
         else:
             result = self._commands.run(
-                command, arguments, reader=pass_runs if command == "converge" else None
+                command, arguments, reader=note_run if command == "converge" else None
             )
         self._monitor.look(with_links=command != "dig")
-        return result
+        return result._replace(diffs=diffs)
 
     def config(self, request: Request) -> Response:
         return _json(views.config(self._running(), request.path_params["name"]))

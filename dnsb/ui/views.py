@@ -26,6 +26,8 @@ _LARGEST_FILE = 256 << 10
 def checks_summary(current: Round) -> dict[str, Any]:
     """`ok` is None until all have run, unless one has failed already."""
     ok, text = outcome(current.test)
+    if [result.kind for result in current.test.parts[0].results] == ["lab"]:
+        text = "the lab has an error"
     is_judged = current.ended and any(part.results for part in current.test.parts)
     return {
         "ok": ok if is_judged or not ok else None,

@@ -3,6 +3,7 @@ const token = new URLSearchParams(location.search).get("token");
 const one = (selector, within = document) => within.querySelector(selector);
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const plural = (count, word) => `${count.toLocaleString("en")} ${word}${count === 1 ? "" : "s"}`;
+const clock = (time) => new Date(time).toTimeString().slice(0, 8);
 const map = new LabMap(one("#find"));
 // The last answer to /api/lab, and its services by name.
 let lab = null, services = new Map();
@@ -21,7 +22,7 @@ function setText(node, text) {
 
 function setOptions(select, options) {
   if (select.dataset.options === JSON.stringify(options)) return;
-  const before = select.value;
+  const before = select.selectedOptions[0]?.value;
   select.dataset.options = JSON.stringify(options);
   select.replaceChildren(...options.map(([value, label]) => new Option(label ?? value, value, false, value === before)));
 }
@@ -93,9 +94,9 @@ async function press(button, words) {
   };
   button.ariaBusy = "true";
   show("running…", "quiet", "");
-  const { code, stdout, stderr } = await run(words);
+  const { code, stdout, stderr, diffs = [] } = await run(words);
   button.ariaBusy = null;
-  if (code || lastPressed === mine) show(code ? "✗ failed" : "✓ done", code ? "failed" : "passed", (stdout + stderr).trim());
+  if (code || lastPressed === mine) show(code ? "✗ failed" : "✓ done", code ? "failed" : "passed", [stdout + stderr, ...diffs].join("\n").trim());
 }
 
 // By the name of a form, what gives its command. Without one, the form is hidden.

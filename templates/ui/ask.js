@@ -21,9 +21,24 @@ const recordsOf = (reply) => (reply.answer.length ? reply.answer : reply.authori
 const line = (text, className = "") => element("p", { className }, text);
 const block = (lines) => (lines.length ? [element("pre", {}, lines.join("\n"))] : []);
 
+// Each item is its text, and whether it is a failure. Tries that are alike share a line.
 function numbered(title, items) {
-  const item = ([text, hasFailed]) => element("li", { className: hasFailed ? "failed" : "" }, `${text}${hasFailed ? " ✗" : ""}`);
-  return items.length ? [line(title, "quiet"), element("ol", {}, ...items.map(item))] : [];
+  const item = ([text, hasFailed]) => {
+    const times = items.filter(([other]) => other === text).length;
+    const said = `${text}${times > 1 ? `, ${times} times` : ""}${hasFailed ? " ✗" : ""}`;
+    return element("li", { className: hasFailed ? "failed" : "" }, said);
+  };
+  return items.length ? [line(title, "quiet"), element("ol", {}, ...[...new Map(items)].map(item))] : [];
+}
+
+// The servers that never replied, with what the page knows of them.
+function silences({ service, upstream }) {
+  const replied = new Set(upstream.filter(({ took_ms }) => took_ms !== null).map(({ to }) => to));
+  return [...new Set(upstream.map(({ to }) => to))].filter((name) => !replied.has(name)).map((name) => {
+    const state = services.get(name)?.state ?? "ready", links = [name, service].filter((end) => Object.hasOwn(lab.links, end));
+    const known = [...(state === "ready" ? [] : [`It is ${state}.`]), ...links.map((end) => `${end}: ${linkText(lab.links[end])}.`)];
+    return [`${name} never replied to ${service}.`, ...known].join(" ");
+  });
 }
 
 function replyParts(reply) {
@@ -31,6 +46,7 @@ function replyParts(reply) {
   const headline = `${hasFailed ? "✗" : "✓"} ${reply.rcode} from ${who}${reply.flags.includes("ad") ? ", validated" : ""}`;
   const sent = (query) => [`${query.to}: ${query.name} ${query.type} → ${query.summary}`, isFailure(query)];
   const reasons = [
+    ...(hasFailed ? silences(reply) : []),
     reply.failure,
     ...reply.errors.map((reason) => `extended error ${reason}`),
     ...reply.unreachable.map((server) => `${server} is not on the network, so a query to it could not leave`),

@@ -1,5 +1,5 @@
 // What is drawn over the map: links, cuts and packets. It is a layer of its own, so a large map is not repainted.
-const MOST_FLIGHTS = 24, FLIGHT_MS = 450, STAGGER_MS = 110, LONGEST_WAIT_MS = 1800;
+const BEND = 0.4, MOST_FLIGHTS = 24, FLIGHT_MS = 450, STAGGER_MS = 110, LONGEST_WAIT_MS = 1800;
 
 function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -34,25 +34,31 @@ function edge(box, to) {
 function arc(from, to) {
   const [a, b] = [map.bounds(from), map.bounds(to)];
   if (from === to) {
-    const x = a.left + a.width - Math.min(24, a.width / 2);
-    return `M${x - 8},${a.top} c-16,-34 32,-34 16,0`;
+    const isAbove = map.svg.matches(".across") || from.matches(".cell");
+    return isAbove ? `M${a.x - 8},${a.top} c-16,-40 32,-40 16,0` : `M${a.left},${a.y - 8} c-40,-16 -40,32 0,16`;
   }
-  const bend = { x: (a.x + b.x) / 2 - (b.y - a.y) / 7, y: (a.y + b.y) / 2 + (b.x - a.x) / 7 };
+  // Between boxes that almost touch, it goes round their side.
+  const dx = b.x - a.x, dy = b.y - a.y, gap = Math.max(Math.abs(dx) - (a.width + b.width) / 2, Math.abs(dy) - (a.height + b.height) / 2);
+  const side = Math.abs(dx) > Math.abs(dy) ? Math.min(a.height, b.height) : Math.min(a.width, b.width);
+  const share = gap < 40 ? (side / 2 + 80) / (Math.hypot(dx, dy) || 1) : BEND;
+  const bend = { x: a.x + dx / 2 - dy * share, y: a.y + dy / 2 + dx * share };
   return `M${edge(a, bend)} Q${bend.x},${bend.y} ${edge(b, bend)}`;
 }
 
-// Along the arrow between two cards, if there is one. What is not on the map shows as a loop at the other end.
+// Along the arrow between the two, if there is one.
+function pathBetween(from, to) {
+  const isAlone = (end) => end.parentNode.matches(".box") && end.parentNode.children.length === 1;
+  const between = (a, b) => map.arrows.find(({ dataset }) => dataset.from === boxOf(a) && dataset.to === boxOf(b));
+  const arrow = isAlone(from) && isAlone(to) && (between(from, to) ?? between(to, from));
+  return { d: arrow ? one("path", arrow).getAttribute("d") : arc(from, to), isReversed: Boolean(arrow) && !between(from, to) };
+}
+
+// What is not on the map shows as a loop at the other end.
 function routeOf(source, target) {
   const from = map.cards.get(source) ?? map.cards.get(target), to = map.cards.get(target) ?? from;
   if (!from) return null;
   const key = `${from.dataset.name} ${to.dataset.name}`;
-  if (!routes.has(key)) {
-    const isAlone = (card) => card.parentNode.matches(".box") && card.parentNode.children.length === 1;
-    const between = (a, b) => map.arrows.find(({ dataset }) => dataset.from === boxOf(a) && dataset.to === boxOf(b));
-    const arrow = isAlone(from) && isAlone(to) && (between(from, to) ?? between(to, from));
-    const d = arrow ? one("path", arrow).getAttribute("d") : arc(from, to);
-    routes.set(key, { d, isReversed: Boolean(arrow) && !between(from, to) });
-  }
+  if (!routes.has(key)) routes.set(key, pathBetween(from, to));
   return routes.get(key);
 }
 
@@ -93,16 +99,19 @@ function hold(message) {
   flight.travel({});
 }
 
-function badge(x, y, text, tone) {
-  const width = text.length * 7.25 + 12, box = shape("rect", { x: -width / 2, y: -9, width, height: 18, rx: 9 });
-  const label = shape("g", {}, box, shape("text", { y: 4 }, text));
+// The point is its middle, or with `hangs` near its upper right corner.
+function badge(x, y, text, tone, hangs = false) {
+  const width = text.length * 7.25 + 12, [dx, dy] = hangs ? [12 - width / 2, 3] : [0, 0];
+  const box = shape("rect", { x: dx - width / 2, y: dy - 9, width, height: 18, rx: 9 });
+  const label = shape("g", {}, box, shape("text", { x: dx, y: dy + 4 }, text));
   return shape("g", { class: `badge ${tone}`, transform: `translate(${x},${y})` }, label);
 }
 
 const measuresOf = (link) => Object.entries(link).filter(([key]) => key !== "cut").map((pair) => pair.join(" "));
+const linkText = (link) => [...measuresOf(link), ...(link.cut ? [`cut from ${link.cut.join(" and ")}`] : [])].join(", ");
 
 function drawLinks() {
-  const lines = [], badges = [], below = new Map(), drawn = new Set();
+  const lines = [], badges = [], labels = new Map(), drawn = new Set();
   const tileOf = (place) => place.closest(".copies") ?? place;
   for (const [name, link] of Object.entries(lab.links)) {
     const place = placeOf(name), texts = measuresOf(link);
@@ -113,18 +122,20 @@ function drawLinks() {
       const ends = other && [place, other].map((end) => JSON.stringify(map.bounds(tileOf(end)))).sort().join();
       if (!other || other.parentNode.contains(place) && other.matches(".frame")) texts.push(`cut from ${peer}`);
       else if (!drawn.has(ends)) {
-        const line = shape("path", { class: "cut", d: arc(place, other) });
+        // In this order it bends left or down, where the badges are not.
+        const order = (end) => map.bounds(end).x + map.bounds(end).y;
+        const line = shape("path", { class: "cut", d: pathBetween(...[place, other].sort((a, b) => order(a) - order(b))).d });
         const { x, y } = line.getPointAtLength(line.getTotalLength() / 2);
         drawn.add(ends);
         lines.push(line);
         badges.push(badge(x, y, "✂ cut", "failed"));
       }
     }
-    below.set(tileOf(place), new Set([...(below.get(tileOf(place)) ?? []), ...texts]));
+    labels.set(tileOf(place), new Set([...(labels.get(tileOf(place)) ?? []), ...texts]));
   }
-  for (const [tile, texts] of below) {
-    const { x, top, height } = map.bounds(tile);
-    if (texts.size) badges.push(badge(x, top + height + 4, [...texts].slice(0, 3).join(", "), "slowed"));
+  for (const [tile, texts] of labels) {
+    const { left, top, width, height } = map.bounds(tile), text = [...texts].slice(0, 3).join(", ");
+    if (text) badges.push(badge(left + width, top + height, text, "slowed", true));
   }
   layers.links.replaceChildren(...lines, ...badges);
 }

@@ -76,7 +76,7 @@ function showLinks() {
   drawLinks();
   const alike = new Map();
   for (const [name, link] of Object.entries(lab.links)) {
-    const text = [...measuresOf(link), ...(link.cut ? [`cut from ${link.cut.join(" and ")}`] : [])].join(", ");
+    const text = linkText(link);
     alike.set(text, [...(alike.get(text) ?? []), name]);
   }
   const row = ([text, names]) => {
@@ -95,7 +95,7 @@ function showOutcome() {
   setText(one("#name"), lab.name || lab.file);
   setText(one("#status"), status.split("\n")[0] || (lab.name && `${plural(lab.services.length, "service")} on ${lab.network}`));
   const how = by === "test" ? "By dnsb test, on fresh nodes" : "On the running lab, as by dnsb watch";
-  setText(one("#judged"), `${how}${ended ? `, at ${new Date(ended).toTimeString().slice(0, 8)}` : ""}. Each save checks again.`);
+  setText(one("#judged"), `${how}${ended ? `, at ${clock(ended)}` : ""}. Each save checks again.`);
   document.title = `${sign}${lab.name || lab.file}: ${text}`;
 }
 
@@ -127,6 +127,7 @@ async function readMap() {
   map.canvas.append(overlay);
   map.load({ refit: !drawnMap.startsWith(view) });
   resetOverlay();
+  goTo(step);
   if (map.cards.has(focused)) map.focus(map.cards.get(focused));
   [drawnMap, drawnLinks] = [wanted, ""];
 }

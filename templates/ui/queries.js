@@ -31,9 +31,9 @@ const shownQueries = () => (frozen ?? [...queries.values()]).filter(matching()).
 function rowOf(query) {
   const cell = (className) => element("td", { className });
   query.row ??= element("tr", { query }, cell("quiet"), cell(""), cell("question"), cell(""), cell("time quiet"));
-  const at = new Date(query.at * 1000), reply = replyOf(query);
+  const reply = replyOf(query);
   const texts = [
-    `${at.toTimeString().slice(0, 8)}.${at.toISOString().slice(20, 23)}`,
+    clock(query.at * 1000),
     query.source === serverOf(query) ? `within ${query.source}` : `${query.source} → ${serverOf(query)}`,
     questionOf(query),
     reply,

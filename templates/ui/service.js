@@ -53,7 +53,10 @@ async function readLog() {
 async function readConfig() {
   const said = chosen && (await about("")), select = one("#file");
   if (!said) return;
-  setOptions(select, [["", "its entry, resolved"], ...(said.files ?? []).map((file) => [file])]);
+  // The daemon's own config comes first.
+  const files = said.files ?? [], main = files.find((file) => /(?<!resolv)\.conf$|salt\/(master|minion)$/.test(file));
+  const entry = ["", "its entry in the lab, resolved"];
+  setOptions(select, [...(main ? [[main]] : []), entry, ...files.filter((file) => file !== main).map((file) => [file])]);
   const file = select.value && (await about(`/file?${new URLSearchParams({ path: select.value })}`));
   if (file !== null) setText(one("#config"), said.error ?? (file ? file.error ?? file.text : said.config));
 }

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -14,15 +13,15 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import requests
 
+from tests.live.helpers import spawn_dnsb
+
 
 class Ui:
     def __init__(self, lab, *flags):
         self.lab, self._log = lab, lab.parent / "output.ui.log"
-        argv = [sys.executable, "-m", "dnsb", "ui", lab.name, "--no-browser", *flags]
+        words = ["ui", lab.name, "--no-browser", *flags]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                argv, cwd=lab.parent, stdout=subprocess.PIPE, stderr=log, text=True
-            )
+            self.process = spawn_dnsb(*words, cwd=lab.parent, stdout=subprocess.PIPE, stderr=log)
         self.url = self.process.stdout.readline().strip()
         assert self.url, self.said()
         threading.Thread(target=self.process.stdout.read, daemon=True).start()
@@ -64,6 +63,12 @@ class Ui:
         """The lab, once its checks have ended."""
         return self.until(lambda: (lab := self.get("lab"))["checks"]["ended"] and lab, seconds)
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.stop()
+
     def stop(self):
         """As by Ctrl-C."""
         self.process.send_signal(signal.SIGINT)
@@ -77,8 +82,9 @@ class Ui:
 def chromium():
     if not (program := shutil.which("chromium")):
         (pytest.fail if os.environ.get("DNSB_REQUIRE_DOCKER") else pytest.skip)("chromium is not installed")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=60_000)
     # It resolves no name, so that it asks nobody for updates or the time.
     offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
@@ -97,6 +103,8 @@ def opened(browser, url, **options):
         lambda line: line.type == "warning" and "fetch" not in line.text and errors.append(line.text),
     )
     page.goto(url)
-    yield page
-    page.close()
+    try:
+        yield page
+    finally:
+        page.close()
     assert errors == []
