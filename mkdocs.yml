@@ -21,6 +21,7 @@ nav:
       - Orchestrate, reboot and cut: guides/steps.md
       - Come from Kitchen or Litmus: guides/from-kitchen.md
       - Run a lab, and follow your edits: guides/running.md
+      - Watch a lab in the browser: guides/ui.md
       - Compile every role on every platform: guides/compile.md
       - See what a branch changes: guides/diff.md
       - Test Salt code: guides/salt.md
@@ -52,6 +53,7 @@ nav:
       - Commands: reference/commands.md
       - The command line and Python: reference/command-line.md
       - Events: reference/events.md
+      - The API of dnsb ui: reference/ui-api.md
       - The output: reference/output.md
       - Engines: reference/engines.md
   - Internals:

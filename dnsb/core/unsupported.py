@@ -7,8 +7,8 @@ from collections.abc import Container
 
 from dnsb.core.problems import error
 
-_WATCH = "'dnsb dig --upstream' shows a resolver's queries, and 'dnsb capture' records a service's packets"
-_MEASURE = "'dnsb ps' and 'dnsb logs' watch a lab; for more, add a service on the tool's own image"
+_WATCH = "'dnsb ui' shows queries as they happen, and 'dnsb capture' records a service's packets"
+_MEASURE = "'dnsb ui' plots CPU, memory and queries; for more, add a service on the tool's own image"
 _SCRIPT = "use 'image: scripted', whose 'script' is Python that makes or rewrites each answer"
 
 # By a pattern for the path below `resource:/`.

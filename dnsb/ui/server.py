@@ -97,7 +97,7 @@ class Api:
             is_last = False
             while not is_last:
                 await asyncio.sleep(_POLL_SECONDS)
-                is_last = self.is_closing
+                is_last = self.is_closing or await request.is_disconnected()
                 if (texts := self._feed.since(place)) is None:
                     return
                 if texts:

@@ -17,11 +17,13 @@ from tests.live.helpers import spawn_dnsb
 
 
 class Ui:
-    def __init__(self, lab, *flags):
+    def __init__(self, lab, *flags, env=None):
         self.lab, self._log = lab, lab.parent / "output.ui.log"
         words = ["ui", lab.name, "--no-browser", *flags]
         with self._log.open("w") as log:
-            self.process = spawn_dnsb(*words, cwd=lab.parent, stdout=subprocess.PIPE, stderr=log)
+            self.process = spawn_dnsb(
+                *words, cwd=lab.parent, stdout=subprocess.PIPE, stderr=log, env=os.environ | (env or {})
+            )
         self.url = self.process.stdout.readline().strip()
         assert self.url, self.said()
         threading.Thread(target=self.process.stdout.read, daemon=True).start()
@@ -58,6 +60,17 @@ class Ui:
 
     def having(self, kind, **fields):
         return [event for event in self.events if ({"type": kind} | fields).items() <= event.items()]
+
+    def exchanges(self, name):
+        """Who asked whom for this name, how, and what came of it."""
+        replies = {reply["number"]: reply for reply in self.having("response")}
+        asked = ((query, replies.get(query["number"], {})) for query in self.having("query", name=name))
+        return [
+            (q["source"], r.get("server", q["target"]), q["transport"], r.get("summary")) for q, r in asked
+        ]
+
+    def await_taps(self, *but):
+        self.until(lambda: all(one["tapped"] or one["name"] in but for one in self.get("lab")["services"]))
 
     def settled(self, seconds=600):
         """The lab, once its checks have ended."""

@@ -5,12 +5,14 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from playwright.sync_api import expect
 
 from dnsb.core.paths import PACKAGE
 from dnsb.core.yaml_writer import dump
 from dnsb.images.dns.dnssec_options import FAULTS
 from dnsb.images.dns.query.dig import query
 from dnsb.images.dns.query.why import explain
+from tests.live.browser import Ui, chromium, opened
 from tests.live.helpers import eventually, run_dnsb
 
 # The cause that --why names, and Unbound's extended error. Without one, the answer is insecure.
@@ -166,6 +168,15 @@ def test_why_in_other_cases(lab, question, status, cause, record):
 
     assert (said.status, said.cause) == (status, cause)
     assert said.record.endswith(record)
+
+
+def test_the_page_of_the_ui_says_why_too(lab):
+    with Ui(lab.path) as ui, chromium() as browser, opened(browser, ui.url) as page:
+        page.select_option("[name=via]", "unbound")
+        page.fill("[name=question]", "www.wrong-ds")
+        page.press("[name=question]", "Enter")
+        expect(page.locator("#answer")).to_contain_text("✗ SERVFAIL from unbound")
+        expect(page.locator("#answer")).to_contain_text(why(lab, "www.wrong-ds.").sentence, timeout=120_000)
 
 
 def test_dig_says_why_and_draws_the_chain(lab, tmp_path):

@@ -20,7 +20,8 @@ LAB = """
       unbound: {image: unbound, ref: std:recursor, behavior: . hint root}
       forwarder: {image: unbound, ref: std:forwarder, behavior: . forward named}
       salt: {image: salt, ref: std:master, salt: {states: ./states}}
-      web: {image: salt, ref: std:minion, count: 2}
+      web: {image: salt, ref: std:minion, count: 2, resolver: forwarder}
+      pc: {image: client, resolver: named, healthcheck: {test: "true", interval: 1s}}
 """
 STATES = {
     "states/top.sls": "base: {'*': [motd]}\n",
@@ -62,6 +63,9 @@ class Plain:
         assert {name: self.address_of_www(name) for name in RESOLVERS} == dict.fromkeys(
             RESOLVERS, "192.0.2.80"
         )
+        assert self.compose("exec", "-T", "pc", "dig", "+short", "www.example.com") == "192.0.2.80\n"
+        names = ["salt", "www.example.com"]
+        assert self.compose("exec", "-T", "web-1", "getent", "hosts", *names).split()[1::2] == names
         eventually(lambda: self.salt("test.ping"), dict.fromkeys(MINIONS, True))
         applied = self.salt("state.apply")
         for minion in MINIONS:

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -247,6 +248,36 @@ def test_logs_link_and_capture_reach_both_machines(lab, tmp_path):
     lab.one.docker("exec", "--detach", "spread-pc", "ping", "-qc300", "-i0.5", "sld")
     lab("capture", "sld", "--seconds", "2", "--filter", "icmp", "-o", tmp_path / "pcap")
     assert (tmp_path / "pcap").stat().st_size > 100
+
+
+# Prints what the API of `dnsb ui` has under a path. Of the events, those so far.
+FETCH = """
+import sys, itertools, urllib.request as web
+root, token = sys.argv[1].split("/?token=")
+asked = web.Request(f"{root}/api/{sys.argv[2]}", headers={"Authorization": f"Bearer {token}"})
+lines = web.build_opener(web.ProxyHandler({})).open(asked)
+sys.stdout.buffer.writelines(itertools.takewhile(lambda line: line != b": live\\n", lines))
+"""
+
+
+def test_the_ui_follows_a_query_from_one_machine_to_the_other(lab):
+    with lab.site.spawn("ui", lab.path, "--no-browser", stdout=subprocess.PIPE) as ui:
+        url = ui.stdout.readline().strip()
+
+        def fetch(path):
+            return lab.site.run(sys.executable, "-c", FETCH, url, path).stdout
+
+        try:
+            eventually(lambda: json.loads(fetch("lab"))["checks"]["ok"], seconds=120)
+            assert ">machine two<" in fetch("map")
+            lab.inside("pc", "dig @sld far.test")
+            eventually(
+                lambda: fetch("events").count('"source": "pc", "target": "sld", "name": "far.test"'), 1
+            )
+            assert json.loads(fetch("services/sld/usage"))["memory_bytes"] > 1 << 20
+        finally:
+            ui.send_signal(signal.SIGINT)
+    assert ui.returncode == 0 and "dnsb-tap" not in lab.inside("pc", "ps ax")
 
 
 def test_diff_converge_and_reset(lab):

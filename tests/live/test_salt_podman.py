@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from tests.live import engines
-from tests.live.helpers import edit, run_dnsb
+from tests.live.browser import Ui
+from tests.live.helpers import edit, eventually, run_dnsb
 from tests.live.images import ROOT
 
 pytestmark = pytest.mark.full
@@ -42,6 +43,18 @@ def test_a_node_knows_the_labs_names_and_asks_its_resolver(engine):
     names = ["new", "salt", "www.example.com"]
     said = run_dnsb("exec", engine.lab, "web-1", "getent", "hosts", *names, env=engine.env, check=True).stdout
     assert said.split()[1::2] == names
+
+
+def test_the_ui_hears_queries_from_helpers_and_follows_a_recreation(engine):
+    """Podman's containers lack the right to read packets."""
+    with Ui(engine.lab, env=engine.env) as ui:
+        assert ui.settled()["checks"]["ok"], ui.said()
+        edit(engine.lab, "new: {image: bind}", "new: {image: bind, environment: {A: b}}")
+        ui.until(lambda: ui.having("ready", recreated=["new"]))
+        ui.await_taps()
+        ui.run("dig", "podman.test", "--via", "new")
+        eventually(lambda: [hop[:2] for hop in ui.exchanges("podman.test")], [("new", "new")])
+        assert ui.get("services/new/usage")["memory_bytes"] > 1 << 20
 
 
 def test_a_link_holds_from_the_start_and_can_be_changed(engine):

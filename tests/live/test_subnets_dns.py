@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.live.browser import Ui
 from tests.live.diff_lab import Checkout, pairs
 from tests.live.helpers import edit, eventually, run_dnsb
 
@@ -67,6 +68,18 @@ def test_dig_names_the_member(lab):
     lab.flush()
     said = json.loads(dig("--via", "rec", "--upstream", "--json").stdout)
     assert {sent["to"] for sent in said["upstream"]} == {"root", "ns-w"} and not said["unreachable"]
+
+
+def test_the_ui_names_both_ends_of_a_query_through_nat_and_anycast(lab):
+    with Ui(lab.path) as ui:
+        assert ui.settled()["views"] == ["subnet", "relation"]
+        ui.await_taps("gw")
+        ui.run("dig", "hidden.shop.test", "--via", "192.0.2.53", "--from", "copy")
+        eventually(
+            lambda: ui.exchanges("hidden.shop.test") and ui.exchanges("hidden.shop.test")[0][3], "NXDOMAIN"
+        )
+        [(source, server, _, _)] = ui.exchanges("hidden.shop.test")
+        assert source == "copy" and server in ("ns-e", "ns-w")
 
 
 @pytest.mark.full

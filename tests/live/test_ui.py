@@ -37,7 +37,13 @@ checks:
 """
 # A DNS server that dnsb knows nothing of. It refuses all, and logs markup and a secret.
 OWN = {
-    "own/Dockerfile": 'FROM debian:12\nCOPY serve /\nUSER nobody\nSTOPSIGNAL SIGKILL\nCMD ["perl", "/serve"]\n',
+    "own/Dockerfile": """
+        FROM debian:12
+        COPY serve /
+        USER nobody
+        STOPSIGNAL SIGKILL
+        CMD ["perl", "/serve"]
+    """,
     "own/serve": f"""
         use IO::Socket::INET;
         $| = 1;
@@ -52,7 +58,7 @@ OWN = {
 def ui(place_lab):
     with Ui(place_lab(LAB, OWN)) as ui:
         assert ui.settled()["checks"]["ok"], ui.said()
-        ui.until(lambda: all(service["tapped"] for service in ui.get("lab")["services"]))
+        ui.await_taps()
         yield ui
 
 
@@ -77,13 +83,6 @@ def card(page, name):
     return page.locator(f'.card[data-name="{name}"]')
 
 
-def exchanges(ui, name):
-    """Who asked whom for this name, and what came of it."""
-    replies = {reply["number"]: reply["summary"] for reply in ui.having("response")}
-    asked = ui.having("query", name=name)
-    return [(q["source"], q["target"], q["transport"], replies.get(q["number"])) for q in asked]
-
-
 def test_a_query_is_listed_once_for_each_hop_and_travels_on_the_map(ui, page):
     page.evaluate("""() => {
         window.flights = [];
@@ -101,10 +100,10 @@ def test_a_query_is_listed_once_for_each_hop_and_travels_on_the_map(ui, page):
 
 def test_queries_show_over_tcp_and_ipv6_and_at_any_software(ui):
     inside(ui, "pc", "dig +tcp @shop tcp.any.shop.test; dig @fd00:161:1::10:161:1:4 six.any.shop.test")
-    eventually(lambda: exchanges(ui, "tcp.any.shop.test"), [("pc", "shop", "tcp", "answer")])
-    eventually(lambda: exchanges(ui, "six.any.shop.test"), [("pc", "shop", "udp", "answer")])
+    eventually(lambda: ui.exchanges("tcp.any.shop.test"), [("pc", "shop", "tcp", "answer")])
+    eventually(lambda: ui.exchanges("six.any.shop.test"), [("pc", "shop", "udp", "answer")])
     ui.run("dig", "alien.test", "--via", "own")
-    eventually(lambda: exchanges(ui, "alien.test"), [("own", "own", "udp", "REFUSED")])
+    eventually(lambda: ui.exchanges("alien.test"), [("own", "own", "udp", "REFUSED")])
 
 
 def test_a_save_turns_a_check_red_and_then_green(ui, page):
@@ -199,17 +198,17 @@ def test_a_service_that_stops_shows_and_is_heard_again_after_a_restart(ui, page)
     page.click("[data-action=restart] button")
     expect(page.locator("#service h2")).to_have_text("own ● ready")
     assert ui.run("restart", "shop")["code"] == 0
-    ui.until(lambda: all(service["tapped"] for service in ui.get("lab")["services"]))
+    ui.await_taps()
     for server in ("own", "shop"):
         ui.run("dig", "again.test", "--via", server)
-    eventually(lambda: [hop[1] for hop in exchanges(ui, "again.test")], ["own", "shop"])
+    eventually(lambda: [hop[1] for hop in ui.exchanges("again.test")], ["own", "shop"])
 
 
 def test_a_service_shows_its_config_log_and_plots_as_text_without_secrets(ui, page):
     card(page, "own").click()
     expect(page.locator("#log")).to_contain_text(f"{MARKUP} logs in with (sensitive)")
     card(page, "pc").click()
-    expect(page.locator("#config")).to_contain_text("DB_PASSWORD: (sensitive)")
+    expect(page.locator("#config")).to_contain_text('DB_PASSWORD: "(sensitive)"')
     card(page, "shop").click()
     expect(page.locator("#config")).to_contain_text(
         re.compile(r'secret "\(sensitive\)".*zone "shop.test', re.S)
@@ -276,7 +275,7 @@ def test_ctrl_c_leaves_the_lab_and_nothing_else(ui, page):
 
     with Ui(ui.lab) as killed:
         eventually(lambda: len(helpers()), 1)
-        killed.until(lambda: all(service["tapped"] for service in killed.get("lab")["services"]))
+        killed.await_taps()
         killed.process.kill()
     eventually(helpers, [])
     assert "dnsb-tap" not in inside(ui, "pc", "ps ax")

@@ -10,6 +10,7 @@ from dnsb.pipeline import Options, resolve_lab
 from dnsb.report.drawing import draw, views
 
 SITES = """
+inet: 10.88.0.0/22
 machines: {one: {engine: "ssh://one.test"}, two: {engine: "ssh://two.test"}}
 subnets: {office: 192.168.0.0/22, east: 198.51.100.0/24}
 builds:

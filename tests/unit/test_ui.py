@@ -131,7 +131,9 @@ def test_only_a_services_own_files_are_shown_and_none_of_their_secrets(ui):
     assert "correct-horse" not in str(texts) and "PRIVATE" not in str(texts)
     for path in ("../../.dnsb/state.json", "/etc/passwd", ""):
         assert ui.call(f"/api/services/ns/file?path={path}").json() == {"error": f"'ns' has no file '{path}'"}
-    assert ui.call("/api/services/nz/log").json() == {"error": "no service named 'nz'; did you mean 'ns'?"}
+    assert ui.call("/api/services/nz/log").json() == {
+        "error": "no service named 'nz'; choose from: salt, ns, cache, guest"
+    }
 
 
 @pytest.mark.parametrize(
