@@ -1,4 +1,7 @@
-"""Sizes the boxes of a lab's map: a card for a service, one for all copies of a `count`, and frames."""
+"""Sizes the boxes of a lab's map: a card for a service, one for all copies of a `count`, and frames.
+
+A `shape` says how much wider than high a grid is meant to be.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +23,6 @@ _CELL_HEIGHT, _CELL_GAP = 16, 3
 _FRAME_TITLE = 20
 # A frame with more cards than this shows only their names.
 _MOST_DETAILED = 16
-# How much wider than high a grid is meant to be.
-_SHAPE = 1.4
 
 
 class Cell(NamedTuple):
@@ -68,7 +69,7 @@ def _measured(tile: Tile) -> Tile:
     return tile._replace(size=(width + 2 * PAD, (len(tile.lines) + 1) * LINE + 1.6 * PAD))
 
 
-def _folded(cards: Sequence[Card]) -> Tile:
+def _folded(cards: Sequence[Card], shape: float) -> Tile:
     first, last = cards[0], cards[-1]
     facts = {
         name: list(dict.fromkeys(v for c in cards for v in c.facts.get(name, ()))) for name in first.facts
@@ -82,7 +83,7 @@ def _folded(cards: Sequence[Card]) -> Tile:
     across, down = max(map(len, labels)) * _CELL_LETTER + _MARK + _CELL_GAP, _CELL_HEIGHT + _CELL_GAP
     tile = _measured(Tile(first, card_lines(together, 1), (0, 0), [Cell(card, "", (0, 0)) for card in cards]))
     width, top = tile.size
-    columns = max(int((width - 2 * PAD) // across), ceil(sqrt(_SHAPE * len(cards) * down / across)))
+    columns = max(int((width - 2 * PAD) // across), ceil(sqrt(shape * len(cards) * down / across)))
     # In fives, a number is easy to find.
     columns = min(len(cards), columns if columns < 5 else round(columns / 5) * 5)
     cells = [
@@ -93,22 +94,22 @@ def _folded(cards: Sequence[Card]) -> Tile:
     return tile._replace(size=size, cells=cells, cell=(across - _CELL_GAP, _CELL_HEIGHT))
 
 
-def alone(cards: Sequence[Card]) -> PlacedBox:
+def alone(cards: Sequence[Card], shape: float) -> PlacedBox:
     """For one service, or the copies of one."""
-    tile = _folded(cards) if cards[1:] else _measured(Tile(cards[0], card_lines(cards[0], 2), (0, 0)))
+    tile = _folded(cards, shape) if cards[1:] else _measured(Tile(cards[0], card_lines(cards[0], 2), (0, 0)))
     return PlacedBox("", [(tile, (0, 0))], tile.size)
 
 
-def framed(title: str, members: Sequence[Sequence[Card]], name: str = "") -> PlacedBox:
+def framed(title: str, members: Sequence[Sequence[Card]], shape: float, name: str = "") -> PlacedBox:
     """Each member is one service, or the copies of one."""
     singles = [cards[0] for cards in members if not cards[1:]]
     is_brief = len(singles) > _MOST_DETAILED
     tiles = [_measured(Tile(card, [] if is_brief else card_lines(card, 1), (0, 0))) for card in singles]
     widest = max((tile.size[0] for tile in tiles), default=0)
     tiles = [tile._replace(size=(widest, tile.size[1])) for tile in tiles]
-    tiles += (_folded(cards) for cards in members if cards[1:])
+    tiles += (_folded(cards, shape) for cards in members if cards[1:])
     area = sum((tile.size[0] + PAD) * (tile.size[1] + PAD) for tile in tiles)
-    limit = max([sqrt(_SHAPE * area), text_width(title), *(tile.size[0] for tile in tiles)]) + PAD
+    limit = max([sqrt(shape * area), text_width(title), *(tile.size[0] for tile in tiles)]) + PAD
     placed: list[tuple[Tile, Point]] = []
     x, y, right, bottom = float(PAD), float(_FRAME_TITLE + PAD), text_width(title) + PAD, float(_FRAME_TITLE)
     for tile in tiles:

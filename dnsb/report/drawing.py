@@ -12,12 +12,14 @@ from typing import NamedTuple, TypeVar
 from dnsb.core.events import Card, Relation, Topology
 from dnsb.images.topology import NAT, ON, drawn_ends, some
 from dnsb.report.boxes import LINE, PAD, PlacedBox, alone, framed, text_width
-from dnsb.report.layout import GraphLayout, Point, Route, Size, lay_out
+from dnsb.report.layout import Point, Route, Size, lay_out
 
 T = TypeVar("T")
 _SMALLEST_GROUP = 3
 # The width of a window by its height.
 _WINDOW = 1.6
+# The same of a grid of cards. The others are tried only for many services.
+_SHAPES, _MANY = (1.4, 4, 0.4), 60
 
 
 class _PlacedArrow(NamedTuple):
@@ -68,7 +70,7 @@ def _copies(cards: Iterable[Card]) -> list[list[Card]]:
     return _grouped(cards, lambda card: (card.copy_of,) if card.copy_of else card.name)
 
 
-def _by_relation(cards: Sequence[Card], relations: Sequence[Relation]) -> list[PlacedBox]:
+def _by_relation(cards: Sequence[Card], relations: Sequence[Relation], shape: float) -> list[PlacedBox]:
     ties: dict[str, set[tuple[str, str, str]]] = {card.name: set() for card in cards}
     for kind, source, target, _ in relations:
         ties[source].add((kind, "to", target))
@@ -83,28 +85,29 @@ def _by_relation(cards: Sequence[Card], relations: Sequence[Relation]) -> list[P
     boxes: list[PlacedBox] = []
     for alike in _grouped(_copies(cards), likeness):
         is_crowd = len(alike) >= _SMALLEST_GROUP
-        boxes += [framed(f"{len(alike)} services", alike)] if is_crowd else map(alone, alike)
+        boxes += (
+            [framed(f"{len(alike)} services", alike, shape)]
+            if is_crowd
+            else (alone(one, shape) for one in alike)
+        )
     return boxes
 
 
-def _by_subnet(cards: Sequence[Card], wires: Sequence[Relation]) -> list[PlacedBox]:
+def _by_subnet(cards: Sequence[Card], wires: Sequence[Relation], shape: float) -> list[PlacedBox]:
     """A service on several subnets, such as a router, stands between their frames."""
     homes = {own[0].source: own[0].target for own in _grouped(wires, lambda wire: wire.source) if not own[1:]}
-    boxes = [
-        framed(
-            f"{c.name}  {c.address}", _copies(one for one in cards if homes.get(one.name) == c.name), c.name
-        )
-        for c in cards
-        if c.family == "subnet"
-    ]
+    boxes = []
+    for subnet in (card for card in cards if card.family == "subnet"):
+        members = _copies(card for card in cards if homes.get(card.name) == subnet.name)
+        boxes.append(framed(f"{subnet.name}  {subnet.address}", members, shape, subnet.name))
     rest = (card for card in cards if card.name not in homes and card.family not in ("subnet", "outside"))
-    return [*boxes, *map(alone, _copies(rest))]
+    return [*boxes, *(alone(copies, shape) for copies in _copies(rest))]
 
 
-def _by_machine(cards: Sequence[Card]) -> list[PlacedBox]:
+def _by_machine(cards: Sequence[Card], shape: float) -> list[PlacedBox]:
     machines = _grouped((card for card in cards if card.machine), lambda card: card.machine)
     return [
-        framed(f"machine {own[0].machine}", _copies(card._replace(machine="") for card in own))
+        framed(f"machine {own[0].machine}", _copies(card._replace(machine="") for card in own), shape)
         for own in machines
     ]
 
@@ -125,16 +128,6 @@ def _arrows(relations: Sequence[Relation], boxes: Sequence[PlacedBox]) -> list[_
         title, note = (names[0], some(names[1:], 1)) if kind == ON else (kind, some(names, 1))
         arrows.append(_PlacedArrow(kind, (start, end), names, title, note))
     return arrows
-
-
-def _best_layout(boxes: list[PlacedBox], arrows: list[_PlacedArrow], window: float) -> GraphLayout:
-    """Left to right, unless top-down needs less shrinking to fit the window."""
-    plan = [box.size for box in boxes], [arrow.ends for arrow in arrows]
-    both = (
-        lay_out(*plan, [arrow.stacked_size for arrow in arrows], across=True),
-        lay_out(*plan, [arrow.size for arrow in arrows], across=False),
-    )
-    return min(both, key=lambda layout: max(layout.size[0], layout.size[1] * window))
 
 
 def _path(route: Route, across: bool) -> str:
@@ -161,20 +154,29 @@ def _with_own_relations(lab: Topology) -> list[Card]:
     return list(cards.values())
 
 
-def draw(lab: Topology, view: str = "relation", window: float = _WINDOW) -> Drawing:
-    """`view` is one of `views`."""
-    cards, relations = _with_own_relations(lab), drawn_ends(lab)
-    if view == "subnet":
-        relations = [relation for relation in lab.relations if relation.kind in (ON, NAT)]
-        boxes = _by_subnet(cards, relations)
-    else:
-        boxes = _by_machine(cards) if view == "machine" else _by_relation(cards, relations)
-    arrows = _arrows(relations, boxes)
-    layout = _best_layout(boxes, arrows, window) if boxes else GraphLayout((0, 0), [], [], True)
+def _laid_out(boxes: list[PlacedBox], arrows: list[_PlacedArrow], across: bool) -> Drawing:
+    labels = [arrow.stacked_size if across else arrow.size for arrow in arrows]
+    layout = lay_out([box.size for box in boxes], [arrow.ends for arrow in arrows], labels, across)
     routes = zip(arrows, layout.routes, strict=True)
     return Drawing(
         layout.size,
         list(zip(boxes, layout.centres, strict=True)),
-        [(arrow, _path(route, layout.across), route.label) for arrow, route in routes],
-        layout.across,
+        [(arrow, _path(route, across), route.label) for arrow, route in routes],
+        across,
     )
+
+
+def draw(lab: Topology, view: str = "relation", window: float = _WINDOW) -> Drawing:
+    """`view` is one of `views`. Of several ways to draw it, this is the one that fits the window best."""
+    cards = _with_own_relations(lab)
+    relations = (
+        [one for one in lab.relations if one.kind in (ON, NAT)] if view == "subnet" else drawn_ends(lab)
+    )
+    group = {"relation": _by_relation, "subnet": _by_subnet}.get(view)
+    drawings: list[Drawing] = []
+    for shape in _SHAPES if len(cards) > _MANY else _SHAPES[:1]:
+        if boxes := group(cards, relations, shape) if group else _by_machine(cards, shape):
+            arrows = _arrows(relations, boxes)
+            drawings += (_laid_out(boxes, arrows, across) for across in (True, False))
+    empty = Drawing((0, 0), [], [], True)
+    return min(drawings, key=lambda one: max(one.size[0], one.size[1] * window), default=empty)

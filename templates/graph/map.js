@@ -4,6 +4,7 @@ const boxOf = (card) => card.closest(".box").dataset.box;
 // The map of a lab: it fits its frame, zooms, and finds services. It sends `choose` when one is picked.
 class LabMap extends EventTarget {
   static LARGEST_FIT = 1.25;
+  static LEAST_READABLE = 0.5;
   static DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
   // The middle of the view and its scale, once the user has moved it.
   #view = null;
@@ -22,7 +23,9 @@ class LabMap extends EventTarget {
     search.addEventListener("input", () => this.#find(search.value));
     search.addEventListener("keydown", (event) => {
       const [first] = event.key === "Enter" ? this.#find(search.value) : [];
-      if (first) this.#choose(this.focus(first));
+      if (!first) return;
+      if (this.#current().scale < LabMap.LEAST_READABLE) this.#apply({ ...this.bounds(first), scale: 1 });
+      this.#choose(first);
     });
     search.hidden = document.querySelector(".zoom").hidden = false;
   }
@@ -71,7 +74,6 @@ class LabMap extends EventTarget {
     if (x < shown.x || x > shown.x + shown.width || y < shown.y || y > shown.y + shown.height) {
       this.#apply({ ...this.#current(), x, y });
     }
-    return card;
   }
 
   #choose(card) {

@@ -10,10 +10,10 @@ function shape(tag, attributes, ...children) {
 
 const layers = { links: shape("g", {}), flights: shape("g", {}), held: shape("g", {}) };
 const overlay = shape("svg", { class: "overlay", "aria-hidden": true }, ...Object.values(layers));
-let routes = new Map(), nextFlight = 0;
+let routes = new Map(), tiles = null, nextFlight = 0;
 
 function resetOverlay() {
-  routes = new Map();
+  [routes, tiles] = [new Map(), null];
   layers.flights.replaceChildren();
 }
 
@@ -30,7 +30,19 @@ function edge(box, to) {
   return `${box.x + dx * share},${box.y + dy * share}`;
 }
 
-// It bends to its right, so the way there and the way back are apart.
+// At how many points a curve is over a card, or off the map.
+function coveredBy(a, bend, b) {
+  const holds = ({ left, top, width, height }, x, y) => x >= left && x <= left + width && y >= top && y <= top + height;
+  tiles ??= all(".box > :is(.card, .copies)", map.svg).map((tile) => map.bounds(tile));
+  const others = tiles.filter((tile) => !holds(tile, a.x, a.y) && !holds(tile, b.x, b.y)), shown = map.svg.viewBox.baseVal;
+  const view = { left: shown.x, top: shown.y, width: shown.width, height: shown.height };
+  return [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9].filter((t) => {
+    const [x, y] = ["x", "y"].map((axis) => (1 - t) ** 2 * a[axis] + 2 * t * (1 - t) * bend[axis] + t ** 2 * b[axis]);
+    return !holds(view, x, y) || others.some((tile) => holds(tile, x, y));
+  }).length;
+}
+
+// It bends to its right, so that the way there and the way back are apart, unless another bend covers less.
 function arc(from, to) {
   const [a, b] = [map.bounds(from), map.bounds(to)];
   if (from === to) {
@@ -41,7 +53,8 @@ function arc(from, to) {
   const dx = b.x - a.x, dy = b.y - a.y, gap = Math.max(Math.abs(dx) - (a.width + b.width) / 2, Math.abs(dy) - (a.height + b.height) / 2);
   const side = Math.abs(dx) > Math.abs(dy) ? Math.min(a.height, b.height) : Math.min(a.width, b.width);
   const share = gap < 40 ? (side / 2 + 80) / (Math.hypot(dx, dy) || 1) : BEND;
-  const bend = { x: a.x + dx / 2 - dy * share, y: a.y + dy / 2 + dx * share };
+  const bends = [1, -1, 1.6, -1.6].map((times) => ({ x: a.x + dx / 2 - dy * share * times, y: a.y + dy / 2 + dx * share * times }));
+  const covered = bends.map((bend) => coveredBy(a, bend, b)), bend = bends[covered.indexOf(Math.min(...covered))];
   return `M${edge(a, bend)} Q${bend.x},${bend.y} ${edge(b, bend)}`;
 }
 
