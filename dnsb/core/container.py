@@ -235,7 +235,9 @@ class ContainerSpec(NamedTuple):
 
     @property
     def asks_through_engine(self) -> bool:
-        """Whether it is isolated, and has the engine's own DNS server in its resolv.conf."""
+        """Whether it is an isolated service with the engine's own DNS server in its resolv.conf."""
+        if self.helps:
+            return False
         has_file = any(path.endswith("/etc/resolv.conf") for path in (*self.files, *self.passed))
         service = self.service
         return service.isolated and service.lab_interface is not None and not (has_file or service.subnets)
