@@ -16,6 +16,7 @@ from dnsb.core import limits
 from dnsb.core.events import CheckResult, Event, Ready
 from dnsb.interfaces.command import Command, Session
 from dnsb.runtime.progress import Reporter
+from dnsb.runtime.running import RunningLab
 from dnsb.ui.commands import CommandRunner
 from dnsb.ui.feed import Feed
 from dnsb.ui.monitor import Monitor
@@ -76,6 +77,10 @@ def ui_command(args: Namespace, session: Session) -> int:
         if isinstance(event, Ready) or (isinstance(event, CheckResult) and event.kind in ("link", "reboot")):
             monitor.look(with_links=isinstance(event, CheckResult))
 
+    def opened(running: RunningLab) -> None:
+        monitor.follow(running)
+        rounds.built.set()
+
     with ExitStack() as stack:
 
         def serve(workflow: Workflow) -> bool:
@@ -86,7 +91,7 @@ def ui_command(args: Namespace, session: Session) -> int:
                 # A browser that runs in the foreground must not hold the lab up.
                 threading.Thread(target=_open_browser, args=(server.url,), daemon=True).start()
             with closing(commands), closing(monitor):
-                workflow.watch(lambda: rounds.begin(variant_names(workflow)), monitor.follow)
+                workflow.watch(lambda: rounds.begin(variant_names(workflow)), opened)
             return True
 
         return run_workflow(args, serve, WatchTerminal(args), look, rounds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
+# One thread may build a tool's image while another builds the lab.
+_LOCK = threading.RLock()
 
 
 class _EntryPoint(NamedTuple):
@@ -95,7 +98,8 @@ class PluginTable(Generic[T]):
         ]
 
     def forget(self) -> None:
-        self._outside = None
+        with _LOCK:
+            self._outside = None
 
     def _load_warning(self, name: str) -> Problem | None:
         first, *others = offers = self._offered()[name]
@@ -113,17 +117,17 @@ class PluginTable(Generic[T]):
         return None
 
     def _offered(self) -> dict[str, list[_EntryPoint]]:
-        if self._outside is None:
-            by_name: dict[str, list[_EntryPoint]] = {}
-            # At once, since a plugin may look up a name while it loads.
-            self._outside = by_name
-            points = _entry_points(self.group)
-            for point in sorted(points, key=_package):
-                # Python loads a module once, so what was noted then stays true for this process.
-                key = (_package(point), point.name, point.value)
-                self._tried[key] = self._tried.get(key) or self._try(point)
-                by_name.setdefault(point.name, []).append(self._tried[key])
-        return self._outside
+        with _LOCK:
+            if self._outside is None:
+                by_name: dict[str, list[_EntryPoint]] = {}
+                # At once, since a plugin may look up a name while it loads.
+                self._outside = by_name
+                for point in sorted(_entry_points(self.group), key=_package):
+                    # Python loads a module once, so what was noted then stays true for this process.
+                    key = (_package(point), point.name, point.value)
+                    self._tried[key] = self._tried.get(key) or self._try(point)
+                    by_name.setdefault(point.name, []).append(self._tried[key])
+            return self._outside
 
     def _try(self, point: metadata.EntryPoint) -> _EntryPoint:
         try:

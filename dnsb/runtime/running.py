@@ -50,7 +50,7 @@ class RunningLab(links.LinkedLab):
         self.lab = blueprint.lab
         self.specs = blueprint.wanted.containers
         self.context = context
-        self._tool_image = tool_image
+        self._build_tool, self._tool_tags = tool_image, dict[Tool, Answer[str]]()
         self._workers = workers or Workers()
         self.capacity = capacity or cache(place.runtime.capacity)
         self.progress = NodeProgress(place.reporter)
@@ -297,7 +297,13 @@ class RunningLab(links.LinkedLab):
         service = instance.service
         if self.lab.services[service].image.generated:
             yield self.runtime.stream(instance, self._in_real_time(service, argv))
+            # If it lacks only a capability, as on Podman, no image need be built.
+            yield self.runtime.stream(self.running(service), argv, self.specs[service].image)
         yield self.runtime.stream(self.running(service), argv, self._image_beside(service))
+
+    def _tool_image(self, tool: Tool) -> str:
+        """Built once, however many threads need it."""
+        return self._tool_tags.setdefault(tool, Answer(lambda: self._build_tool(tool))).get()
 
     def _in_real_time(self, service: str, argv: Sequence[str]) -> Sequence[str]:
         """A shifted clock would spoil the program's timing."""

@@ -15,7 +15,8 @@ from dnsb.runtime.base import Instance
 from dnsb.runtime.running import RunningLab
 from dnsb.ui.taps import Taps
 
-_PAUSE_SECONDS = 0.5
+# Seconds between two looks.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 5
 # Links are slow to read. That is done at each look for this long after a change, and else this rarely.
 _LINK_SECONDS = 10
 # How long a round waits for new taps, so that the queries of its checks are seen.
@@ -48,12 +49,11 @@ class Monitor:
             threading.Thread(target=self._keep_looking, daemon=True).start()
 
     def _keep_looking(self) -> None:
-        took = 0.0
-        # A large lab, or a remote one, is looked at less often.
-        while not self._closed.wait(max(_PAUSE_SECONDS, 4 * took)):
+        while not self._closed.is_set():
             began = time.monotonic()
             self.look()
-            took = time.monotonic() - began
+            # A large lab, or a remote one, is looked at less often.
+            self._closed.wait(min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, 4 * (time.monotonic() - began))))
 
     def look(self, *, with_links: bool = False) -> None:
         with self._lock:

@@ -55,7 +55,7 @@ class Rounds:
         self._read: Reader = self._reader(self._watched)
         self._is_whole = True
         self.topology: Topology | None = None
-        # Set once the first build has ended, however it went.
+        # Set once the first build has failed, or the monitor has it.
         self.built = threading.Event()
 
     def look(self, at: Callable[[Round], T]) -> T:
@@ -84,7 +84,7 @@ class Rounds:
             self._read(event)
         if isinstance(event, Summary):
             self._is_whole = event.passed + event.failed == event.total
-        if isinstance(event, Topology | Error):
+        if isinstance(event, Error):
             self.built.set()
 
     def test(self) -> CommandResult:

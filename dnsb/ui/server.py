@@ -109,10 +109,8 @@ class Api:
     def map(self, request: Request) -> Response:
         if not (lab := self._rounds.topology):
             return HTMLResponse("")
-        view, window = (
-            request.query_params.get("view") or map_views(lab)[0],
-            request.query_params.get("window", "1"),
-        )
+        view = request.query_params.get("view") or map_views(lab)[0]
+        window = request.query_params.get("window", "1")
         if view not in map_views(lab):
             raise error(f"this lab's views are {', '.join(map_views(lab))}")
         if not window.replace(".", "", 1).isdecimal():
@@ -178,7 +176,7 @@ class WebServer:
         try:
             listener = socket.create_server((_LOOPBACK, port))
         except OSError as failure:
-            hint = "without --port, dnsb takes a free one"
+            hint = "without --port, dnsb takes a free one" if port else None
             raise error(f"cannot listen on port {port}: {failure.strerror}", hint=hint) from None
         self._api, self._token = api, token_urlsafe(32)
         self._host = f"{_LOOPBACK}:{listener.getsockname()[1]}"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 
 from dnsb.core.events import Reader
-from dnsb.core.problems import LabError
+from dnsb.core.problems import LabError, as_problems
 from dnsb.images.dns.query.traffic import LISTENING, QueryLog, tap_program
 from dnsb.runtime.base import Instance, ProgramStream
 from dnsb.runtime.logs import text_lines
@@ -49,8 +49,8 @@ class _Tap(threading.Thread):
     def run(self) -> None:
         try:
             self.error = self._listen()
-        except LabError as failure:
-            self.error = failure.problems[0].message
+        except Exception as failure:
+            self.error = as_problems(failure)[0].message
         finally:
             self._log.forget(self.instance.service)
             self.again = time.monotonic() + (_AGAIN_SECONDS if self.error else 0)

@@ -71,6 +71,7 @@ class Site:
         self.switch = switch = f"dnsb-{token_hex(3)}"
         run("ip", "netns", "add", switch)
         stack.callback(run, "ip", "netns", "delete", switch)
+        run("ip", "-n", switch, "link", "set", "lo", "up")
         run("ip", "-n", switch, "link", "add", "switch", "up", "type", "bridge")
         run("ip", "-n", switch, "address", "add", f"{SUBNET}.1/24", "dev", "switch")
         self.machines = [Machine(stack, switch, number) for number in range(count)]

@@ -45,18 +45,6 @@ def test_a_node_knows_the_labs_names_and_asks_its_resolver(engine):
     assert said.split()[1::2] == names
 
 
-def test_the_ui_hears_queries_from_helpers_and_follows_a_recreation(engine):
-    """Podman's containers lack the right to read packets."""
-    with Ui(engine.lab, env=engine.env) as ui:
-        assert ui.settled()["checks"]["ok"], ui.said()
-        edit(engine.lab, "new: {image: bind}", "new: {image: bind, environment: {A: b}}")
-        ui.until(lambda: ui.having("ready", recreated=["new"]))
-        ui.await_taps()
-        ui.run("dig", "podman.test", "--via", "new")
-        eventually(lambda: [hop[:2] for hop in ui.exchanges("podman.test")], [("new", "new")])
-        assert ui.get("services/new/usage")["memory_bytes"] > 1 << 20
-
-
 def test_a_link_holds_from_the_start_and_can_be_changed(engine):
     def round_trip(node):
         said = run_dnsb("exec", engine.lab, "web-1", "dig", f"@{node}", "test", env=engine.env, check=True)
@@ -78,6 +66,18 @@ def test_a_sealed_service_publishes_its_port(engine):
     up(engine)
     ask = "import dns.message as m, dns.query as q; q.udp(m.make_query('test', 'A'), '127.0.0.1', 5, 5300)"
     engines.run(*engine.inside, sys.executable, "-c", ask)
+
+
+def test_the_ui_hears_queries_from_helpers_and_follows_a_recreation(engine):
+    """Podman's containers lack the right to read packets."""
+    with Ui(engine.lab, env=engine.env) as ui:
+        assert ui.settled()["checks"]["ok"], ui.said()
+        edit(engine.lab, "far: {image: bind,", "far: {image: bind, environment: {A: b},")
+        ui.until(lambda: [event for event in ui.having("ready") if "far" in event["recreated"]])
+        ui.await_taps()
+        ui.run("dig", "podman.test", "--via", "far")
+        eventually(lambda: [hop[:2] for hop in ui.exchanges("podman.test")], [("far", "far")])
+        assert ui.get("services/new/usage")["memory_bytes"] > 1 << 20
 
 
 def test_a_failing_service_is_never_ready(engine):

@@ -57,6 +57,7 @@ OWN = {
 @pytest.fixture(scope="module")
 def ui(place_lab):
     with Ui(place_lab(LAB, OWN)) as ui:
+        assert len(ui.get("lab")["services"]) == 8, "the first answer waits for the build"
         assert ui.settled()["checks"]["ok"], ui.said()
         ui.await_taps()
         yield ui

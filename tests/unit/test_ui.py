@@ -47,6 +47,7 @@ def ui(fleet, write_lab):
     runner = commands.CommandRunner(str(path), lambda command, variant: [])
     rounds, monitor = Rounds("lab", stream, runner), Monitor(stream)
     monitor.running = Workflow(path, reporter=Reporter(rounds), with_topology=True).open()
+    rounds.built.set()
     with closing(WebServer(Api(stream, rounds, monitor, runner), 0)) as server, requests.Session() as session:
         session.trust_env = False
         root, _, token = server.url.partition("/?token=")

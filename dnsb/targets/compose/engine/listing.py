@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from docker import APIClient
-from docker.errors import NotFound
+from docker.errors import APIError
 
 from dnsb.core.blueprint import Network, Pool, ProjectSpec
 from dnsb.core.model import LAB_NETWORK
@@ -80,7 +80,8 @@ class Listing:
         return any(place.folder == real and made_by in (None, place.owner) for place in self._output_places)
 
     def everything(self) -> list[Listed]:
-        return self._containers([])
+        """Without helpers, which Podman lists with the address and ports of their service."""
+        return [container for container in self._containers([]) if HELPER not in container.labels]
 
     def project_containers(self, service: str | None = None) -> list[Listed]:
         """The containers of any Compose project with this name; in a test, with the test's own."""
@@ -148,7 +149,10 @@ class Listing:
         """Podman's list does not tell. Nor does it say "starting" at once."""
         try:
             details = self.api.inspect_container(key)
-        except NotFound:
+        except APIError as failure:
+            # For a container that is just being removed, the status is not 404.
+            if failure.status_code != 404 and "no such container" not in str(failure):
+                raise
             return "starting"
         if (details["Config"].get("Healthcheck") or {}).get("Test") in (None, [], ["NONE"]):
             return None
