@@ -102,12 +102,12 @@ function freeze() {
 
 function goTo(next) {
   step = next;
-  one("#caption").hidden = !step;
   hold(step && messageOf(step.query, step.isReply));
   drawQueries();
-  if (!step) return;
+  if (!step) return all("#caption > *").forEach((part) => setText(part, ""));
   const { query, isReply } = step, every = steps(), count = `${placeAmong(every) + 1} of ${every.length}`;
-  const said = isReply ? `${serverOf(query)} tells ${query.source}: ${query.response.summary}` : `${query.source} asks ${serverOf(query)}`;
+  const server = serverOf(query), client = query.source === server ? `a program within ${server}` : query.source;
+  const said = isReply ? `${server} tells ${client}: ${query.response.summary}` : `${client} asks ${server}`;
   setText(one("#caption b"), `${count}: ${said}`);
   setText(one("#caption pre"), isReply ? query.response.records.join("\n") || "no records" : questionOf(query));
   query.row.scrollIntoView({ block: "nearest" });

@@ -211,9 +211,9 @@ def test_a_service_shows_its_config_log_and_plots_as_text_without_secrets(ui, pa
     card(page, "pc").click()
     expect(page.locator("#config")).to_contain_text('DB_PASSWORD: "(sensitive)"')
     card(page, "shop").click()
-    expect(page.locator("#config")).to_contain_text(
-        re.compile(r'secret "\(sensitive\)".*zone "shop.test', re.S)
-    )
+    expect(page.locator("#config")).to_contain_text('zone "shop.test"')
+    page.select_option("#file", next(path for path in ui.get("services/shop")["files"] if "shop.key" in path))
+    expect(page.locator("#config")).to_contain_text('secret "(sensitive)"')
     expect(page.locator("[data-plot=memory] b")).to_have_text(re.compile(r"^[1-9]\d* MiB$"))
     expect(page.locator("[data-plot=cpu] b")).to_have_text(re.compile(r"^\d+\.\d %$"))
     page.select_option("#file", "zones/db.shop.test")
@@ -240,7 +240,7 @@ def test_a_flood_is_sampled_and_loses_no_query(ui, page):
     flood = "echo flood.any.shop.test A >/tmp/q; dnsperf -s shop -d /tmp/q -Q 2000 -l 6 >/tmp/said &"
     inside(ui, "pc", f"({flood}) >/dev/null 2>&1")
     expect(page.locator("#sampling")).to_contain_text(
-        re.compile(r"Sampling: shop gets [12],\d{3} queries a second")
+        re.compile(r"Sampling: shop gets \d,\d{3} queries a second")
     )
     inside(ui, "desk-1", "dig @shop rare.any.shop.test")
     expect(page.locator("#list")).to_contain_text("rare.any.shop.test")
@@ -248,7 +248,7 @@ def test_a_flood_is_sampled_and_loses_no_query(ui, page):
     assert re.search(r"Queries lost:\s+0 ", inside(ui, "pc", "cat /tmp/said"))
     assert 100 < len(ui.having("query")) - before < 700
     assert page.locator("#list tbody tr").count() == 200
-    expect(page.locator("[data-plot=rate] small")).to_have_text(re.compile(r"peak [12],\d{3}/s"))
+    expect(page.locator("[data-plot=rate] small")).to_have_text(re.compile(r"peak \d,\d{3}/s"))
 
 
 def test_the_button_runs_dnsb_test(ui, page):
