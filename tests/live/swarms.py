@@ -91,9 +91,9 @@ class Site:
         for machine in others:
             machine.docker("swarm", "join", f"--token={token}", f"{first.address}:2377")
 
-    def await_swarm(self):
+    def await_swarm(self, wanted=("Ready",)):
         states = ("node", "ls", "--format={{.Status}}")
-        eventually(lambda: set(self.machines[0].docker(*states).split()), {"Ready"})
+        eventually(lambda: set(self.machines[0].docker(*states).split()), set(wanted))
 
     def serve_ssh(self):
         """From now on, each machine's `host` leads through an sshd of its own, which has the usual limits."""

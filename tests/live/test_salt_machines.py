@@ -307,6 +307,8 @@ def test_a_cut_link_gives_a_quick_error_and_up_mends_the_lab(lab):
         said = lab("down", "-v", status=1).stderr
         assert re.search(r"what may be left is .*sld.* on 'two'; the network spread_app_net", said)
         assert lab.one.leftovers() == ["spread_app_net"]
+        # Otherwise the manager may notice the cut only after it has ended.
+        lab.site.await_swarm(["Ready", "Down"])
     lab.site.await_swarm()
     lab("up")
     assert far <= lab.ids()
