@@ -11,7 +11,8 @@ from dnsb.cli.stream import CommandTerminal, events_argument, run_workflow, work
 from dnsb.cli.terminal import ready_line
 from dnsb.console.arguments import json_argument, keep_caches_argument, lab_arguments
 from dnsb.console.printing import note, print_json
-from dnsb.core.events import Event, Ready, as_data
+from dnsb.core.event_json import as_data
+from dnsb.core.events import Event, Ready
 from dnsb.core.model import CACHE_VARIABLE, CACHE_VOLUME
 from dnsb.core.words import plural, some
 from dnsb.interfaces.command import Command, Session

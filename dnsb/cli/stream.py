@@ -15,7 +15,8 @@ from pathlib import Path
 
 from dnsb.cli.terminal import Terminal
 from dnsb.console.arguments import lab_options
-from dnsb.core.events import Diagnostic, Error, Event, Finished, Reader, event_as_data
+from dnsb.core.event_json import event_as_data
+from dnsb.core.events import Diagnostic, Error, Event, Finished, Reader
 from dnsb.core.problems import as_problems, error
 from dnsb.report import destination
 from dnsb.runtime.progress import Reporter

@@ -187,7 +187,7 @@ class ContainerSpec(NamedTuple):
     # A command that sets its network up, and then runs its further arguments. It goes before `entrypoint`.
     network_setup: Sequence[str] = ()
     # Whether that adds its DNS servers to resolv.conf, for an engine that would pass nothing on to them.
-    names_resolvers: bool = False
+    adds_resolvers: bool = False
     # The containers that must be ready first; or, if they are in `beside` too, only started.
     after: Sequence[str] = ()
     beside: Sequence[str] = ()
@@ -238,9 +238,12 @@ class ContainerSpec(NamedTuple):
         """Whether it is an isolated service with the engine's own DNS server in its resolv.conf."""
         if self.helps:
             return False
-        has_file = any(path.endswith("/etc/resolv.conf") for path in (*self.files, *self.passed))
-        service = self.service
+        service, has_file = self.service, self.has_file("/etc/resolv.conf")
         return service.isolated and service.lab_interface is not None and not (has_file or service.subnets)
+
+    def has_file(self, path: str) -> bool:
+        """Whether it is mounted there, or copied there at the start."""
+        return any(placed.endswith(path) for placed in (*self.files, *self.passed))
 
     def with_compose(self, key: str, pairs: Mapping[str, str]) -> ContainerSpec:
         """With more entries in a Compose key such as `environment`."""

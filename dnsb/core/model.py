@@ -290,6 +290,15 @@ class Lab(NamedTuple):
         subnets = self.subnets.values() or [Subnet(self.inet, self.inet6)]
         return [network for subnet in subnets for network in subnet.networks]
 
+    def names_by_address(self) -> dict[str, str]:
+        """Each service's name, by the addresses that it shares with no other."""
+        return {
+            address: service.name
+            for service in self.services.values()
+            for address in service.addresses
+            if address not in service.anycast
+        }
+
     def stack_owner(self, service: Service) -> Service:
         """The service whose network stack this one uses: by `network_mode` another's, or else its own."""
         kind, _, name = (service.compose.network_mode or "").partition(":")

@@ -64,14 +64,14 @@ def with_network_setup(spec: ContainerSpec, context: Context) -> ContainerSpec:
     return _with_address(service, spec, context)
 
 
-def with_resolvers_named(spec: ContainerSpec) -> ContainerSpec:
+def with_resolvers_added(spec: ContainerSpec) -> ContainerSpec:
     """For a service whose queries only the engine can pass on, if it can write its own resolv.conf."""
     service, keys = spec.service, spec.service.compose
     servers = [*([spec.resolver] if spec.resolver and "dns" not in keys.replaced else []), *keys.dns]
-    if not (servers and spec.asks_through_engine and _starts_as_root(service)) or keys.read_only:
+    if not (servers and spec.asks_through_engine and _can_wrap_start(service)) or keys.read_only:
         return spec
     setup = ["sh", "-c", _ADD_RESOLVERS, "sh", " ".join(map(str, servers))]
-    return spec._replace(network_setup=[*setup, *spec.network_setup], names_resolvers=True)
+    return spec._replace(network_setup=[*setup, *spec.network_setup], adds_resolvers=True)
 
 
 def _helper_name(service: Service) -> str:
@@ -79,22 +79,19 @@ def _helper_name(service: Service) -> str:
     return f"_net-{service.name}"
 
 
-def _starts_as_root(service: Service) -> bool:
+def _can_wrap_start(service: Service) -> bool:
     """Whether dnsb knows all of its start, and so can put a command before that."""
-    known, keys = (
-        service.image.generated and images.SOFTWARE.is_shipped(str(service.software)),
-        service.compose,
-    )
-    return known and all(
-        value is None for value in (service.image.base, keys.entrypoint, keys.user, keys.extends)
-    )
+    known = service.image.generated and images.SOFTWARE.is_shipped(str(service.software))
+    keys = service.compose
+    obstacles = (service.image.base, keys.entrypoint, keys.user, keys.extends)
+    return known and all(value is None for value in obstacles)
 
 
 def _adds_its_address(service: Service) -> bool:
     keys = service.compose
     # Subnets also write /etc/hosts.
     can_write = not (service.subnets and keys.read_only)
-    return _starts_as_root(service) and can_write and keys.cap_add is None and keys.cap_drop is None
+    return _can_wrap_start(service) and can_write and keys.cap_add is None and keys.cap_drop is None
 
 
 def _with_address(service: Service, container: ContainerSpec, context: Context) -> ContainerSpec:

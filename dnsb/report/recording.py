@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dnsb.core.event_json import as_data
 from dnsb.core.events import (
     AgentRun,
     Built,
@@ -20,7 +21,6 @@ from dnsb.core.events import (
     Topology,
     VariantResult,
     Variants,
-    as_data,
 )
 from dnsb.report import remarks
 

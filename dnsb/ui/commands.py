@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
-from dnsb.core.events import Diagnostic, Error, Finished, Reader, event_from_data
+from dnsb.core.event_json import event_from_data
+from dnsb.core.events import Diagnostic, Error, Finished, Reader
 from dnsb.core.problems import error
 
 # The commands that a page may run, with their flags. None of these reads or writes a file of its choosing.

@@ -7,7 +7,8 @@ import threading
 from collections import deque
 from itertools import islice
 
-from dnsb.core.events import Event, Query, Response, Services, Topology, Traffic, event_as_data
+from dnsb.core.event_json import event_as_data
+from dnsb.core.events import Event, Query, Response, Services, Topology, Traffic
 
 _MOST_BEHIND = 5000
 # What a reader that comes late is given.

@@ -26,7 +26,9 @@ _TAP_SECONDS = 2
 def _state_of(instance: Instance | None) -> str:
     if instance is None:
         return "absent"
-    return "ready" if instance.ready else instance.health or "" if instance.running else instance.state
+    if not instance.running:
+        return instance.state
+    return "ready" if instance.ready else str(instance.health)
 
 
 class Monitor:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dnsb.core import yaml_writer
-from dnsb.core.events import Services, ServiceState, Topology, as_data
+from dnsb.core.event_json import as_data
+from dnsb.core.events import Services, ServiceState, Topology
 from dnsb.core.problems import error
 from dnsb.core.secrets import SECRETS, holds_private_key
 from dnsb.core.values import to_plain

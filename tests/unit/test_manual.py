@@ -7,6 +7,7 @@ from typing import get_args
 import pytest
 
 from dnsb.core import events
+from dnsb.core.event_json import type_of
 from dnsb.core.paths import PACKAGE, TEMPLATES
 from tests.manual import DOCS, code_blocks
 
@@ -17,10 +18,10 @@ def test_the_generated_reference_is_up_to_date():
 
 
 @pytest.mark.parametrize(
-    "kind", [kind for kind in get_args(events.Event) if kind is not events.InVariant], ids=events.type_of
+    "kind", [kind for kind in get_args(events.Event) if kind is not events.InVariant], ids=type_of
 )
 def test_each_event_is_documented_with_its_fields(kind):
-    row = re.search(rf"(?m)^\| `{events.type_of(kind)}` .*", (DOCS / "reference/events.md").read_text())[0]
+    row = re.search(rf"(?m)^\| `{type_of(kind)}` .*", (DOCS / "reference/events.md").read_text())[0]
     assert [field for field in kind._fields if f"`{field}`" not in row] == []
 
 

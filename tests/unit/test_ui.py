@@ -16,7 +16,8 @@ import requests
 from dnsb.cli.parser import make_parser
 from dnsb.cli.ui import passed_flags
 from dnsb.core import events
-from dnsb.core.events import CheckResult, Progress, Summary, Waiting, event_as_data, event_from_data
+from dnsb.core.event_json import event_as_data, event_from_data
+from dnsb.core.events import CheckResult, Progress, Summary, Waiting
 from dnsb.runtime.progress import Reporter
 from dnsb.ui import commands, feed
 from dnsb.ui.monitor import Monitor

@@ -154,14 +154,10 @@ def _watched(service: Service, context: Context) -> Iterator[str]:
         yield " ".join(["peers", str(VXLAN_PORT), str(service.carrier), *dict.fromkeys(peers)])
 
 
-def _has_own(spec: ContainerSpec, path: str) -> bool:
-    return any(placed.endswith(path) for placed in (*spec.files, *spec.passed))
-
-
 def _name_servers(spec: ContainerSpec) -> Sequence[str]:
     """In place of the engine's own, which knows only carrier addresses. Empty if the file stays as it is."""
     service = spec.service
-    if _has_own(spec, "/etc/resolv.conf") or len(service.interfaces) > 1:
+    if spec.has_file("/etc/resolv.conf") or len(service.interfaces) > 1:
         return ()
     return [*filter(None, [spec.resolver]), *service.compose.dns] or [_NO_RESOLVER] * service.isolated
 
@@ -178,7 +174,7 @@ def _lines(service: Service, lab: Lab) -> str:
 
 
 def _hosts(spec: ContainerSpec, names: str, lab: Lab) -> str:
-    if _has_own(spec, "/etc/hosts"):
+    if spec.has_file("/etc/hosts"):
         return ""
     # As in any lab with a `domain`, it is then for the resolver to know the others.
     return _lines(spec.service, lab) if lab.domain and spec.service.resolver else names

@@ -100,7 +100,7 @@ def _container(
         spec = clock.shifted(service, spec)
     if service.ip6 or service.link or service.subnets:
         spec = network_setup.with_network_setup(spec, context)
-    return network_setup.with_resolvers_named(spec)
+    return network_setup.with_resolvers_added(spec)
 
 
 def _resolver(service: Service, lab: Lab) -> tuple[str | None, Tree]:

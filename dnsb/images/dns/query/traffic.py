@@ -60,14 +60,8 @@ class QueryLog:
 
     def follow(self, lab: Lab) -> None:
         """Takes the names and addresses of a new build."""
-        services = lab.services.values()
-        self._addresses = {service.name: service.addresses for service in services}
-        self._names = {
-            address: service.name
-            for service in services
-            for address in service.addresses
-            if address not in service.anycast
-        }
+        self._addresses = {service.name: service.addresses for service in lab.services.values()}
+        self._names = lab.names_by_address()
 
     def hear(self, service: str, line: str) -> None:
         words = line.split()

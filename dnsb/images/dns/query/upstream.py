@@ -96,12 +96,7 @@ def summary(reply: Reply) -> str:
 
 def with_upstream(reply: Reply, asked: dns.name.Name, lines: Iterable[str], lab: Lab) -> Reply:
     packets = [line.split(" ")[1:] for line in lines if line.startswith(PACKET)]
-    services = {
-        address: service.name
-        for service in lab.services.values()
-        for address in service.addresses
-        if address not in service.anycast
-    }
+    services = lab.names_by_address()
     # Each packet on a subnet shows once more, inside one between these.
     carriers = {service.carrier for service in lab.services.values() if service.subnets} - services.keys()
     packets = [packet for packet in packets if packet[3] not in carriers]

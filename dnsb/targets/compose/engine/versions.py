@@ -46,7 +46,7 @@ class EngineVersion(NamedTuple):
     def needs_direct_dns(self, spec: ContainerSpec) -> bool:
         """A distribution may have given any older engine that fault, under the same version."""
         return bool(spec.dns_servers) and (
-            self.drops_dns or (self.version < (26,) and not spec.names_resolvers)
+            self.drops_dns or (self.version < (26,) and not spec.adds_resolvers)
         )
 
     def cannot_recreate(self, compose: str) -> bool:

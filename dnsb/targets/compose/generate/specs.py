@@ -119,7 +119,7 @@ def hand_over_networks(specs: dict[str, ContainerSpec]) -> None:
                 profiles=spec.profiles,
                 dns_names=[*specs[helper].dns_names, *spec.dns_names],
                 dns_servers=spec.dns_servers,
-                names_resolvers=spec.names_resolvers,
+                adds_resolvers=spec.adds_resolvers,
             )
             specs[name] = spec._replace(
                 networks=(),
